@@ -53,7 +53,7 @@ linters:
           allow: [cmp, container/heap, errors, fmt, maps, math, slices, strings, time, forage/job, forage/internal/expr, forage/internal/words]
         leaves:
           list-mode: lax
-          files: ["**/job/*.go", "**/internal/expr/*.go", "**/internal/wire/*.go", "**/internal/apiwire/*.go", "**/internal/unixsock/*.go", "**/internal/files/*.go", "**/internal/tomlfile/*.go"]
+          files: ["**/job/*.go", "**/internal/expr/*.go", "**/internal/wire/*.go", "**/internal/apiwire/*.go", "**/internal/net/unixsock/*.go", "**/internal/files/*.go", "**/internal/site/tomlfile/*.go"]
           allow: [forage/job, forage/internal/clock]
           deny: &forage [{pkg: forage/, desc: see the layout in docs/architecture.md}]
         identity:
@@ -63,8 +63,8 @@ linters:
           deny: *forage
         mesh:
           list-mode: lax
-          files: ["**/internal/mesh/**", "!$test"]
-          allow: [forage/identity, forage/internal/clock, forage/internal/signed, forage/internal/wire, forage/internal/mesh]
+          files: ["**/internal/net/mesh/**", "!$test"]
+          allow: [forage/identity, forage/internal/clock, forage/internal/signed, forage/internal/wire, forage/internal/net/mesh]
           deny: *forage
         gossip:
           list-mode: lax
@@ -74,46 +74,46 @@ linters:
         lrms:
           list-mode: lax
           files: ["**/lrms/**", "!$test"]
-          allow: [forage/job, forage/lrms, forage/internal/clock, forage/internal/expr, forage/internal/machine, forage/internal/proc]
+          allow: [forage/job, forage/lrms, forage/internal/clock, forage/internal/expr, forage/internal/site/machine, forage/internal/task/proc]
           deny: *forage
         api:
           list-mode: lax
           files: ["**/api/*.go", "!$test"]
-          allow: [forage/job, forage/internal/apiwire, forage/internal/clock, forage/internal/unixsock]
+          allow: [forage/job, forage/internal/apiwire, forage/internal/clock, forage/internal/net/unixsock]
           deny: *forage
         execution:
           list-mode: lax
-          files: ["**/internal/pool/**", "**/internal/worker/**", "**/internal/sandbox/**"]
+          files: ["**/internal/peer/pool/**", "**/internal/task/worker/**", "**/internal/task/sandbox/**"]
           deny:
             - {pkg: forage/scheduling, desc: workers carry out decisions and make none}
             - {pkg: forage/node, desc: the peer imports its parts}
-            - {pkg: forage/internal/store, desc: only the peer's loop stores}
+            - {pkg: forage/internal/peer/store, desc: only the peer's loop stores}
             - {pkg: github.com/libp2p, desc: a worker talks only to its own peer}
         readers:
           list-mode: lax
-          files: ["**/internal/jobfile/*/*.go", "!$test"]
-          allow: [forage/job, forage/internal/jobfile/, forage/internal/expr, forage/internal/tomlfile]
+          files: ["**/internal/client/jobfile/*/*.go", "!$test"]
+          allow: [forage/job, forage/internal/client/jobfile/, forage/internal/expr, forage/internal/site/tomlfile]
           deny:
             - {pkg: forage/, desc: a reader turns text into a draft and does no more}
         clients:
           list-mode: lax
-          files: ["**/internal/web/*.go", "**/internal/probe/*.go", "!$test"]
+          files: ["**/internal/peer/web/*.go", "**/internal/site/probe/*.go", "!$test"]
           allow: [forage/api, forage/job, forage/internal/apiwire]
           deny: *forage
         simulator:
           list-mode: lax
-          files: ["**/testnet/sim/*.go", "**/internal/check/*.go", "!$test"]
-          allow: [forage/job, forage/scheduling, forage/internal/expr, forage/internal/check, forage/testnet/workload]
+          files: ["**/testnet/sim/*.go", "**/internal/lab/check/*.go", "!$test"]
+          allow: [forage/job, forage/scheduling, forage/internal/expr, forage/internal/lab/check, forage/testnet/workload]
           deny: *forage
         commands:
           list-mode: lax
-          files: ["**/internal/cli/*.go"]
+          files: ["**/internal/client/cli/*.go"]
           deny:
             - {pkg: forage/scheduling, desc: commands go through the local API}
-            - {pkg: forage/internal/store, desc: commands go through the local API}
-            - {pkg: forage/internal/server, desc: commands go through the local API}
+            - {pkg: forage/internal/peer/store, desc: commands go through the local API}
+            - {pkg: forage/internal/peer/server, desc: commands go through the local API}
         main:
           list-mode: lax
           files: ["**/cmd/forage/*.go", "!$test"]
-          allow: [forage/internal/cli]
+          allow: [forage/internal/client/cli]
           deny: *forage

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"forage/internal/clock"
-	"forage/internal/unixsock"
+	"forage/internal/net/unixsock"
 )
 
 // ErrUnreachable is wrapped by errors that mean the peer is not running, or stopped in mid-call.

@@ -442,7 +442,7 @@ components:
         400 for a request that is wrong, 403 for one that is not the caller's to make, 404, 409 and 422 for one that cannot be done,
         413 and 429 past a limit, 502 if another site cannot be reached, 503 while the peer stops, and 507 while there is no room.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
-  # The rest is made from the Go types, whose names its descriptions use, by "go generate ./internal/manual".
+  # The rest is made from the Go types, whose names its descriptions use, by "go generate ./internal/tests/manual".
   schemas:
     Attempt:
       description: Attempt is one binding of a task to a site.

@@ -7,7 +7,7 @@ import (
 
 	pubsub "github.com/libp2p/go-libp2p-pubsub"
 
-	"forage/internal/mesh/meshtest"
+	"forage/internal/net/mesh/meshtest"
 )
 
 func TestASiteThatPublishesTooFastIsCutShortAlone(t *testing.T) {

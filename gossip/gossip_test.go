@@ -11,8 +11,8 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 
-	"forage/internal/mesh"
-	"forage/internal/mesh/meshtest"
+	"forage/internal/net/mesh"
+	"forage/internal/net/mesh/meshtest"
 )
 
 func federation(t testing.TB, size int, period time.Duration) []*site {

@@ -19,7 +19,7 @@ import (
 
 	"forage/identity"
 	"forage/internal/expr"
-	"forage/internal/mesh/meshtest"
+	"forage/internal/net/mesh/meshtest"
 	"forage/internal/wire"
 	"forage/scheduling"
 )

@@ -16,8 +16,8 @@ import (
 
 	"forage/identity"
 	"forage/internal/expr"
-	"forage/internal/mesh"
-	"forage/internal/mesh/meshtest"
+	"forage/internal/net/mesh"
+	"forage/internal/net/mesh/meshtest"
 	"forage/job"
 	"forage/scheduling"
 )

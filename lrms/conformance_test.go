@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"forage/internal/cluster/clustertest"
+	"forage/internal/lab/batchrig/rigtest"
 	"forage/job"
 	"forage/lrms"
 	"forage/lrms/internal/batch"
@@ -33,9 +33,9 @@ func TestConformance(t *testing.T) {
 	together(t, systems, func(t *testing.T, name string, _ system) {
 		var peer, user string
 		if os.Geteuid() == 0 {
-			peer, user = clustertest.NewAccount(t), clustertest.NewAccount(t)
+			peer, user = rigtest.NewAccount(t), rigtest.NewAccount(t)
 		}
-		c := startCluster(t, name, clustertest.Options{Cores: clusterCores, Tuned: true})
+		c := startCluster(t, name, rigtest.Options{Cores: clusterCores, Tuned: true})
 		t.Run("capacity falls by what a worker holds", func(t *testing.T) { testCapacity(c.newSite(t)) })
 		together(t, map[string]func(*site){
 			"arguments and input arrive byte for byte and the environment does not": testData,
@@ -163,7 +163,7 @@ func testRestart(s *site) {
 }
 
 func testToken(s *site) {
-	clustertest.NeedRoot(s.t, "looking as another account")
+	rigtest.NeedRoot(s.t, "looking as another account")
 	s = s.newSite(s.t, withOptions(s.never))
 	request := s.request("secret", lasting)
 	request.Input = []byte(rand.Text())

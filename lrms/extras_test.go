@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"forage/internal/cluster/clustertest"
+	"forage/internal/lab/batchrig/rigtest"
 	"forage/lrms"
 )
 
@@ -20,8 +20,8 @@ func TestParticulars(t *testing.T) {
 }
 
 func testTwoNodes(t *testing.T) {
-	clustertest.Need(t, "OpenMPI", "mpicc", "mpirun")
-	s := startCluster(t, "slurm", clustertest.Options{Nodes: 2, Cores: 2, Tuned: true}).newSite(t)
+	rigtest.Need(t, "OpenMPI", "mpicc", "mpirun")
+	s := startCluster(t, "slurm", rigtest.Options{Nodes: 2, Cores: 2, Tuned: true}).newSite(t)
 	source, err := filepath.Abs("testdata/ranks.c")
 	check(t, err)
 	s.Run(t, "mpicc", "-o", s.shared+"/ranks", source)
@@ -38,7 +38,7 @@ func testTwoNodes(t *testing.T) {
 }
 
 func testSlurmPartitions(t *testing.T) {
-	c := startCluster(t, "slurm", clustertest.Options{Nodes: 2, Cores: 2, Tuned: true, Config: []string{
+	c := startCluster(t, "slurm", rigtest.Options{Nodes: 2, Cores: 2, Tuned: true, Config: []string{
 		"PreemptType=preempt/partition_prio", "PreemptMode=REQUEUE", "ReturnToService=0",
 		"PartitionName=urgent Nodes=ALL MaxTime=30 MaxNodes=1 PriorityTier=9",
 	}})
@@ -72,10 +72,10 @@ func testSlurmPartitions(t *testing.T) {
 }
 
 func testGridEngineCell(t *testing.T) {
-	c := startCluster(t, "gridengine", clustertest.Options{Tuned: true})
+	c := startCluster(t, "gridengine", rigtest.Options{Tuned: true})
 	c.Run(t, "sh", "-ec", `qconf -sc | awk '$1 == "virtual_free" { $6 = "YES" } 1; END { print "gpu gpu INT <= YES YES 0 0" }' >complexes
 		qconf -Mc complexes; qconf -mattr exechost complex_values gpu=2,virtual_free=4G localhost`)
-	settings, err := c.detect(t.Context(), c.through(t, c.settings, clustertest.OpenDir(t)))
+	settings, err := c.detect(t.Context(), c.through(t, c.settings, rigtest.OpenDir(t)))
 	check(t, err)
 	c.settings.Kinds = settings.Kinds
 	s := c.newSite(t)

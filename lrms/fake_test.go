@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"forage/internal/cluster/clustertest"
+	"forage/internal/lab/batchrig/rigtest"
 	"forage/job"
 	"forage/lrms"
 	"forage/lrms/internal/batch"
@@ -18,7 +18,7 @@ type fakeSite struct{ *site }
 
 func newFakeSite(t *testing.T, edits ...func(*lrms.Settings)) fakeSite {
 	dir := t.TempDir()
-	s := &site{t: t, dir: t.TempDir(), shared: dir, cluster: &cluster{system: systems["slurm"], Cluster: &clustertest.Cluster{}}}
+	s := &site{t: t, dir: t.TempDir(), shared: dir, cluster: &cluster{system: systems["slurm"], Cluster: &rigtest.Cluster{}}}
 	s.settings = lrms.Settings{
 		Tag: "t", Env: []string{"PATH=" + dir + ":/usr/bin:/bin"},
 		Kinds: []lrms.KindSettings{{Name: "main", Nodes: 2, Cores: 4, Memory: job.Size{Bytes: 1 << 30}}},
@@ -240,7 +240,7 @@ func newScriptSite(t *testing.T) fakeSite {
 	f.prints("quiet", "")
 	quiet := []string{f.shared + "/quiet"}
 	f.settings.Script = lrms.Script{Submit: []string{f.shared + "/submit"}, List: quiet, Cancel: quiet, Capacity: quiet}
-	f.system, f.settings.Spool = systems["script"], clustertest.OpenDir(t)
+	f.system, f.settings.Spool = systems["script"], rigtest.OpenDir(t)
 	f.restart()
 	return f
 }

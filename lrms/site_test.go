@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"forage/internal/cluster/clustertest"
+	"forage/internal/lab/batchrig/rigtest"
 	"forage/job"
 	"forage/lrms"
 	"forage/lrms/gridengine"
@@ -27,7 +27,7 @@ const clusterCores = 12
 
 // system is a driver, the real batch system to try it on, and what that system's admin types.
 type system struct {
-	start  func(testing.TB, clustertest.Options) *clustertest.Cluster
+	start  func(testing.TB, rigtest.Options) *rigtest.Cluster
 	detect func(context.Context, lrms.Settings) (lrms.Settings, error)
 	open   func(lrms.Settings, string) (lrms.Batch, error)
 	// These are lines of shell, which get a job's ID as $1. inspect prints all that anyone can see of it.
@@ -40,7 +40,7 @@ type system struct {
 
 func slurmSystem(detect func(context.Context, lrms.Settings) (lrms.Settings, error), open func(lrms.Settings, string) (lrms.Batch, error)) system {
 	return system{
-		start: clustertest.Slurm, detect: detect, open: open, status: "squeue",
+		start: rigtest.Slurm, detect: detect, open: open, status: "squeue",
 		drain: "scontrol update NodeName=n1 State=DRAIN Reason=test", evict: "scancel $1",
 		expire: "scontrol update JobId=$1 EndTime=now+2", inspect: "scontrol -d show job $1",
 		hold: []string{"--hold"}, never: []string{"--begin=now+1hour"},
@@ -51,12 +51,12 @@ var systems = map[string]system{
 	"slurm":  slurmSystem(slurm.Detect, slurm.New),
 	"script": slurmSystem(script.Detect, script.New),
 	"htcondor": {
-		start: clustertest.HTCondor, detect: htcondor.Detect, open: htcondor.New, status: "condor_q",
+		start: rigtest.HTCondor, detect: htcondor.Detect, open: htcondor.New, status: "condor_q",
 		drain: "condor_drain $(condor_status -af Name -constraint PartitionableSlot)", evict: "condor_vacate_job $1", inspect: "condor_q -long $1",
 		hold: []string{"hold = true"}, never: []string{"requirements = TARGET.Cpus < 0"},
 	},
 	"gridengine": {
-		start: clustertest.GridEngine, detect: gridengine.Detect, open: gridengine.New, status: "qstat",
+		start: rigtest.GridEngine, detect: gridengine.Detect, open: gridengine.New, status: "qstat",
 		drain: "qmod -d main", evict: "qdel $1", inspect: "qstat -j $1; cat $SGE_ROOT/qmaster/job_scripts/$1",
 		hold: []string{"-h"}, never: []string{"-a", "203701010000"},
 	},
@@ -65,12 +65,12 @@ var systems = map[string]system{
 // cluster is a running system with its detected settings.
 type cluster struct {
 	system
-	*clustertest.Cluster
+	*rigtest.Cluster
 	name     string
 	settings lrms.Settings
 }
 
-func startCluster(t *testing.T, name string, o clustertest.Options) *cluster {
+func startCluster(t *testing.T, name string, o rigtest.Options) *cluster {
 	c := &cluster{system: systems[name], name: name}
 	c.Cluster = c.start(t, o)
 	c.settings.Env = c.Env
@@ -82,7 +82,7 @@ func startCluster(t *testing.T, name string, o clustertest.Options) *cluster {
 		}
 	}
 	var err error
-	c.settings, err = c.detect(t.Context(), c.through(t, c.settings, clustertest.OpenDir(t)))
+	c.settings, err = c.detect(t.Context(), c.through(t, c.settings, rigtest.OpenDir(t)))
 	check(t, err)
 	c.settings.Env = c.Env
 	return c
@@ -123,7 +123,7 @@ type site struct {
 }
 
 func (c *cluster) newSite(t *testing.T, edits ...func(*lrms.Settings)) *site {
-	s := &site{cluster: c, t: t, dir: clustertest.OpenDir(t), shared: clustertest.OpenDir(t)}
+	s := &site{cluster: c, t: t, dir: rigtest.OpenDir(t), shared: rigtest.OpenDir(t)}
 	check(t, os.Chmod(s.shared, 0o777))
 	s.settings = c.through(t, c.settings, s.dir)
 	s.settings.Tag, s.settings.Spool, s.settings.Kinds = rand.Text()[:8], s.dir+"/spool", slices.Clone(c.settings.Kinds)

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"forage/internal/cluster/clustertest"
+	"forage/internal/lab/batchrig/rigtest"
 	"forage/lrms"
 )
 
@@ -20,11 +20,11 @@ type errand struct {
 const errandVariable = "FORAGE_TEST_ERRAND"
 
 func testSudo(s *site, peer, user string) {
-	clustertest.NeedRoot(s.t, "making accounts")
-	clustertest.Need(s.t, "sudo", "sudo")
+	rigtest.NeedRoot(s.t, "making accounts")
+	rigtest.Need(s.t, "sudo", "sudo")
 	self, err := os.Executable()
 	check(s.t, err)
-	dir := clustertest.OpenDir(s.t)
+	dir := rigtest.OpenDir(s.t)
 	s.Run(s.t, "install", self, dir+"/peer")
 	s.Run(s.t, "chown", peer, dir)
 	e := errand{System: s.name, Dir: dir, Shared: s.shared, User: user, Settings: s.settings}
@@ -41,7 +41,7 @@ func testSudo(s *site, peer, user string) {
 	try()
 	rule, err := s.SudoRule(peer, user)
 	check(s.t, err)
-	clustertest.AddSudoRule(s.t, rule)
+	rigtest.AddSudoRule(s.t, rule)
 	e.Allowed = true
 	try()
 }
@@ -52,7 +52,7 @@ func TestAsPeer(t *testing.T) {
 	if json.Unmarshal([]byte(os.Getenv(errandVariable)), &e) != nil {
 		return
 	}
-	c := &cluster{system: systems[e.System], Cluster: &clustertest.Cluster{}}
+	c := &cluster{system: systems[e.System], Cluster: &rigtest.Cluster{}}
 	s := &site{cluster: c, t: t, settings: e.Settings, dir: e.Dir, shared: e.Shared}
 	s.restart()
 	check(t, s.CheckAccount(t.Context(), ""))

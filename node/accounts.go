@@ -9,8 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"forage/internal/runas"
-	"forage/internal/sandbox"
+	"forage/internal/peer/runas"
+	"forage/internal/task/account"
+	"forage/internal/task/sandbox"
 )
 
 // accounts adds to the site's rules what the machine says of them.
@@ -25,7 +26,7 @@ type accounts struct {
 func (n *node) openAccounts() {
 	a := &n.accounts
 	a.root, a.allowed = os.Getuid() == 0, map[string]time.Time{}
-	a.Peer, a.Guest = sandbox.UserName(os.Getuid()), n.config.Lending.Account
+	a.Peer, a.Guest = account.UserName(os.Getuid()), n.config.Lending.Account
 	a.Shared = n.config.UsesBatch() && (n.config.Batch.Shared || a.root)
 }
 

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"forage/internal/drivers"
-	"forage/internal/metrics"
-	"forage/internal/pool"
+	"forage/internal/peer/metrics"
+	"forage/internal/peer/pool"
+	"forage/internal/site/drivers"
 	"forage/lrms"
 	"forage/scheduling"
 )

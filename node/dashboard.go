@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"forage/api"
-	"forage/internal/config"
-	"forage/internal/web"
+	"forage/internal/peer/web"
+	"forage/internal/site/config"
 )
 
 // dashboard holds no port until someone asks for it, unless the admin has fixed one.

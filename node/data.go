@@ -9,8 +9,8 @@ import (
 
 	"forage/internal/clock"
 	"forage/internal/files"
-	"forage/internal/replicas"
-	"forage/internal/transfer"
+	"forage/internal/net/transfer"
+	"forage/internal/peer/replicas"
 	"forage/job"
 	"forage/scheduling"
 )

@@ -7,7 +7,7 @@ import (
 
 	"forage/internal/clock"
 	"forage/internal/files"
-	"forage/internal/store"
+	"forage/internal/peer/store"
 	"forage/scheduling"
 )
 

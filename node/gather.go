@@ -6,7 +6,7 @@ import (
 	"path"
 	"strconv"
 
-	"forage/internal/store"
+	"forage/internal/peer/store"
 	"forage/job"
 	"forage/scheduling"
 )

@@ -6,8 +6,8 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
-	"forage/internal/pool"
-	"forage/internal/transfer"
+	"forage/internal/net/transfer"
+	"forage/internal/peer/pool"
 	"forage/scheduling"
 )
 

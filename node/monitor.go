@@ -13,12 +13,12 @@ import (
 	"time"
 
 	"forage/api"
-	"forage/internal/doctor"
-	"forage/internal/machine"
-	"forage/internal/metrics"
-	"forage/internal/server"
+	"forage/internal/peer/metrics"
+	"forage/internal/peer/server"
+	"forage/internal/peer/web"
+	"forage/internal/site/doctor"
+	"forage/internal/site/machine"
 	"forage/internal/version"
-	"forage/internal/web"
 	"forage/scheduling"
 )
 

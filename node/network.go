@@ -13,8 +13,8 @@ import (
 	"forage/identity"
 	"forage/internal/clock"
 	"forage/internal/files"
-	"forage/internal/mesh"
-	"forage/internal/transfer"
+	"forage/internal/net/mesh"
+	"forage/internal/net/transfer"
 	"forage/scheduling"
 )
 

@@ -14,13 +14,14 @@ import (
 	"time"
 
 	"forage/identity"
-	"forage/internal/config"
-	"forage/internal/delivery"
 	"forage/internal/files"
-	"forage/internal/server"
-	"forage/internal/sitedir"
-	"forage/internal/store"
-	"forage/internal/unixsock"
+	"forage/internal/net/unixsock"
+	"forage/internal/peer/delivery"
+	"forage/internal/peer/server"
+	"forage/internal/peer/store"
+	"forage/internal/site/config"
+	"forage/internal/site/setup"
+	"forage/internal/site/sitedir"
 	"forage/job"
 	"forage/scheduling"
 )
@@ -37,7 +38,7 @@ type Options struct {
 }
 
 type node struct {
-	dir         config.Dir
+	dir         sitedir.Dir
 	config      *config.Config
 	credentials *identity.Credentials
 	self        scheduling.SiteID
@@ -68,7 +69,7 @@ type node struct {
 func Serve(ctx context.Context, options Options) error {
 	// The loop outlives the API, so that a request in flight gets its answer.
 	inner, stop := context.WithCancel(context.WithoutCancel(ctx))
-	n := &node{dir: config.Dir(options.Dir), log: options.Log, ctx: inner}
+	n := &node{dir: sitedir.Dir(options.Dir), log: options.Log, ctx: inner}
 	defer func() {
 		stop()
 		n.background.Wait()
@@ -112,7 +113,7 @@ func (n *node) onClose(closer func() error) { n.closers = append(n.closers, clos
 
 // open takes the site's directory and reads what is in it.
 func (n *node) open() (err error) {
-	if n.credentials, n.config, err = sitedir.Load(n.dir); err != nil {
+	if n.credentials, n.config, err = setup.Load(n.dir); err != nil {
 		return err
 	}
 	unlock, err := sitedir.Lock(n.dir)

@@ -3,9 +3,9 @@ package node
 import (
 	"time"
 
-	"forage/internal/notify"
-	"forage/internal/server"
-	"forage/internal/store"
+	"forage/internal/peer/notify"
+	"forage/internal/peer/server"
+	"forage/internal/peer/store"
 	"forage/job"
 )
 

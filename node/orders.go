@@ -3,7 +3,7 @@ package node
 import (
 	"cmp"
 
-	"forage/internal/pool"
+	"forage/internal/peer/pool"
 	"forage/scheduling"
 )
 

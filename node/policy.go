@@ -11,10 +11,10 @@ import (
 
 	"forage/identity"
 	"forage/internal/clock"
-	"forage/internal/config"
-	"forage/internal/machine"
-	"forage/internal/sandbox"
-	"forage/internal/tomlfile"
+	"forage/internal/site/config"
+	"forage/internal/site/machine"
+	"forage/internal/site/tomlfile"
+	"forage/internal/task/sandbox"
 	"forage/scheduling"
 )
 

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"forage/internal/expr"
-	"forage/internal/runas"
-	"forage/internal/sitedir"
-	"forage/internal/workerwire"
+	"forage/internal/peer/runas"
+	"forage/internal/site/setup"
+	"forage/internal/task/workerwire"
 	"forage/job"
 	"forage/scheduling"
 )
@@ -16,7 +16,7 @@ import (
 
 func (w *workers) WorkerUp(id string, self *workerwire.Self, held []job.AttemptID) {
 	w.loop.post(func(s *scheduling.Site, now scheduling.Time) {
-		worker := scheduling.Worker{ID: scheduling.WorkerID(id), Kind: sitedir.OwnMachine}
+		worker := scheduling.Worker{ID: scheduling.WorkerID(id), Kind: setup.OwnMachine}
 		w.runners[worker.ID] = runas.Runner{User: self.User, Root: self.Root}
 		if name, joined := workerwire.MachineOf(id); joined {
 			w.setMachine(s, now, name, self.Machine)

@@ -8,10 +8,10 @@ import (
 
 	"forage/internal/clock"
 	"forage/internal/expr"
-	"forage/internal/pool"
-	"forage/internal/sitedir"
-	"forage/internal/software"
-	"forage/internal/workerwire"
+	"forage/internal/peer/pool"
+	"forage/internal/site/setup"
+	"forage/internal/site/software"
+	"forage/internal/task/workerwire"
 	"forage/scheduling"
 )
 
@@ -57,7 +57,7 @@ func (n *node) watchSoftware() {
 			w.setSoftware(n, inventory)
 			w.kinds = slices.Clone(w.kinds)
 			for i, kind := range w.kinds {
-				if kind.Batch || kind.Name == sitedir.OwnMachine || n.config.Software.JoinedMachines {
+				if kind.Batch || kind.Name == setup.OwnMachine || n.config.Software.JoinedMachines {
 					w.kinds[i].Attributes = maps.Clone(kind.Attributes)
 					maps.Copy(w.kinds[i].Attributes, w.attributes)
 				}

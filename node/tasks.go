@@ -10,9 +10,9 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
-	"forage/internal/server"
-	"forage/internal/tasklink"
-	"forage/internal/workerwire"
+	"forage/internal/net/tasklink"
+	"forage/internal/peer/server"
+	"forage/internal/task/workerwire"
 	"forage/job"
 	"forage/scheduling"
 )

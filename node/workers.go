@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"forage/internal/expr"
-	"forage/internal/machine"
-	"forage/internal/pool"
-	"forage/internal/runas"
-	"forage/internal/sitedir"
-	"forage/internal/software"
-	"forage/internal/workerwire"
+	"forage/internal/peer/pool"
+	"forage/internal/peer/runas"
+	"forage/internal/site/machine"
+	"forage/internal/site/setup"
+	"forage/internal/site/software"
+	"forage/internal/task/workerwire"
 	"forage/job"
 	"forage/lrms"
 	"forage/lrms/local"
@@ -52,7 +52,7 @@ func (w *workers) open(n *node, command []string, saved *scheduling.Saved) error
 	maps.Copy(own.Attributes, w.attributes)
 	if settings.Cores > 0 {
 		w.kinds = []scheduling.Kind{{
-			Name: sitedir.OwnMachine, Attributes: own.Attributes, Node: own.Resources, Nodes: 1, MaxTime: settings.MaxTime.Duration,
+			Name: setup.OwnMachine, Attributes: own.Attributes, Node: own.Resources, Nodes: 1, MaxTime: settings.MaxTime.Duration,
 		}}
 	}
 	options := pool.Options{
@@ -91,7 +91,7 @@ func (w *workers) open(n *node, command []string, saved *scheduling.Saved) error
 
 // secure gives a pool what it needs of the site's key.
 func secure(n *node, options *pool.Options) error {
-	endpoint, key, err := sitedir.WorkerEndpoint(n.credentials, &n.config.Workers)
+	endpoint, key, err := setup.WorkerEndpoint(n.credentials, &n.config.Workers)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"forage/internal/e2e"
+	"forage/internal/tests/e2e"
 )
 
 func TestMain(m *testing.M) { e2e.Main(m) }

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra/doc"
 	"github.com/spf13/pflag"
 
-	"forage/internal/cli"
+	"forage/internal/client/cli"
 )
 
 // writeManuals stages the man pages and the completions.

@@ -20,8 +20,9 @@ import (
 
 	"forage/api"
 	"forage/internal/clock"
-	"forage/internal/config"
-	"forage/internal/sitedir"
+	"forage/internal/site/config"
+	"forage/internal/site/setup"
+	"forage/internal/site/sitedir"
 	"forage/job"
 )
 
@@ -123,33 +124,33 @@ func claim(dir string) error {
 func (n *Net) Add(ctx context.Context, plan Plan) (site *Site, err error) {
 	// The sites share this machine, so each is given the default memory for its cores, whatever there is.
 	memory := int64(max(plan.Cores, 1)) * config.Default().Jobs.DefaultMemoryPerCore.Bytes
-	setup := sitedir.Setup{Dir: filepath.Join(n.dir, plan.Name), Name: plan.Name, Announce: plan.Announce, NoListen: plan.NoListen, Cores: &plan.Cores, Memory: memory}
+	options := setup.Options{Dir: filepath.Join(n.dir, plan.Name), Name: plan.Name, Announce: plan.Announce, NoListen: plan.NoListen, Cores: &plan.Cores, Memory: memory}
 	if !plan.NoListen {
-		setup.Listen = cmp.Or(plan.Host, "127.0.0.1") + ":0"
+		options.Listen = cmp.Or(plan.Host, "127.0.0.1") + ":0"
 	}
-	var made sitedir.Created
+	var made setup.Created
 	var invitation string
 	if len(n.Sites) > 0 {
-		invitation, err = sitedir.Invite(n.Sites[0].Dir, time.Now().Add(time.Hour), false)
+		invitation, err = setup.Invite(n.Sites[0].Dir, time.Now().Add(time.Hour), false)
 	}
 	switch {
 	case err != nil:
 	case plan.Prefix != nil:
-		made, err = n.createByCommand(plan.Prefix, setup, invitation)
+		made, err = n.createByCommand(plan.Prefix, options, invitation)
 	case invitation == "":
-		made, err = sitedir.Init(setup)
+		made, err = setup.Init(options)
 	default:
-		made, err = sitedir.Join(ctx, setup, invitation)
+		made, err = setup.Join(ctx, options, invitation)
 	}
 	if err == nil {
-		err = plan.configure(config.Dir(setup.Dir))
+		err = plan.configure(sitedir.Dir(options.Dir))
 	}
 	if err != nil {
 		return nil, err
 	}
 	site = &Site{
 		Name: made.Name, ID: made.ID, Federation: made.Federation, Dir: made.Dir, Listen: made.Listen, Cores: made.Cores,
-		Client: api.NewClient(config.Dir(setup.Dir).Socket()), Log: setup.Dir + ".log", prefix: plan.Prefix,
+		Client: api.NewClient(sitedir.Dir(options.Dir).Socket()), Log: options.Dir + ".log", prefix: plan.Prefix,
 	}
 	n.Sites = append(n.Sites, site)
 	return site, n.Serve(ctx, site)
@@ -161,21 +162,21 @@ func (n *Net) command(prefix []string, args ...string) *exec.Cmd {
 }
 
 // createByCommand makes a site in a network that this process is not in.
-func (n *Net) createByCommand(prefix []string, setup sitedir.Setup, invitation string) (made sitedir.Created, err error) {
+func (n *Net) createByCommand(prefix []string, options setup.Options, invitation string) (made setup.Created, err error) {
 	args := []string{"init"}
 	if invitation != "" {
 		args = []string{"join", invitation}
 	}
-	if setup.NoListen {
+	if options.NoListen {
 		args = append(args, "--no-listen")
 	} else {
-		args = append(args, "--listen", setup.Listen)
+		args = append(args, "--listen", options.Listen)
 	}
-	if setup.Announce != "" {
-		args = append(args, "--announce", setup.Announce)
+	if options.Announce != "" {
+		args = append(args, "--announce", options.Announce)
 	}
-	command := n.command(prefix, append(args, "--json", "--dir", setup.Dir, "--name", setup.Name,
-		"--cores", strconv.Itoa(*setup.Cores), "--memory", job.FormatBytes(setup.Memory))...)
+	command := n.command(prefix, append(args, "--json", "--dir", options.Dir, "--name", options.Name,
+		"--cores", strconv.Itoa(*options.Cores), "--memory", job.FormatBytes(options.Memory))...)
 	output, err := command.Output()
 	if failure, ok := errors.AsType[*exec.ExitError](err); ok {
 		return made, fmt.Errorf("`forage %s` failed: %s", args[0], failure.Stderr)
@@ -186,7 +187,7 @@ func (n *Net) createByCommand(prefix []string, setup sitedir.Setup, invitation s
 	return made, err
 }
 
-func (p *Plan) configure(dir config.Dir) error {
+func (p *Plan) configure(dir sitedir.Dir) error {
 	settings, err := config.Load(dir.Config())
 	if err != nil {
 		return err
@@ -282,8 +283,8 @@ func Stop(ctx context.Context, dir string) error {
 	}
 	var stopping errgroup.Group
 	for _, entry := range entries {
-		if site := filepath.Join(dir, entry.Name()); config.Dir(site).HoldsSite() {
-			stopping.Go(func() error { return sitedir.Stop(ctx, site) })
+		if site := filepath.Join(dir, entry.Name()); sitedir.Dir(site).HoldsSite() {
+			stopping.Go(func() error { return setup.Stop(ctx, site) })
 		}
 	}
 	return stopping.Wait()

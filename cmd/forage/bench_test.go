@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"forage/internal/e2e"
+	"forage/internal/tests/e2e"
 	"forage/testnet"
 )
 

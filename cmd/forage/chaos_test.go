@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"forage/internal/chaos"
-	"forage/internal/e2e"
-	"forage/internal/mesh/meshtest"
-	"forage/internal/netns"
+	"forage/internal/lab/chaos"
+	"forage/internal/lab/netns"
+	"forage/internal/net/mesh/meshtest"
+	"forage/internal/tests/e2e"
 )
 
 func needNamespaces(tb testing.TB) {

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"forage/internal/cluster/clustertest"
-	"forage/internal/e2e"
+	"forage/internal/lab/batchrig/rigtest"
+	"forage/internal/tests/e2e"
 	"forage/testnet"
 )
 
@@ -19,12 +19,12 @@ import (
 // their default settings.
 type slurmBench struct {
 	*testing.B
-	*clustertest.Cluster
+	*rigtest.Cluster
 	net *testnet.Net
 }
 
 func newSlurmBench(b *testing.B) *slurmBench {
-	s := &slurmBench{B: b, Cluster: clustertest.Slurm(b, clustertest.Options{Cores: 8}), net: federation(b, 0, 0)}
+	s := &slurmBench{B: b, Cluster: rigtest.Slurm(b, rigtest.Options{Cores: 8}), net: federation(b, 0, 0)}
 	binary, dir := e2e.Binary(b), filepath.Join(e2e.Dir(b), "cluster")
 	s.Cluster.Run(b, binary, "join", s.forage("invite"), "--dir", dir, "--name", "cluster", "--listen", "127.0.0.1:0", "--driver", "slurm")
 	peer := s.Command("", binary, "serve", "--dir", dir)

@@ -16,10 +16,10 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/network"
 
-	"forage/internal/config"
-	"forage/internal/e2e"
-	"forage/internal/mesh"
-	"forage/internal/mesh/meshtest"
+	"forage/internal/net/mesh"
+	"forage/internal/net/mesh/meshtest"
+	"forage/internal/site/sitedir"
+	"forage/internal/tests/e2e"
 )
 
 // An input's way from its home to a lender, from the submit until it is verified and on the lender's
@@ -51,7 +51,7 @@ func largeInput(b *testing.B, size int64, seed byte) {
 	plain := plainStream(b, size)
 	began = time.Now()
 	forage(b, net, "submit", "--data", "input", "--", "test", "-s", "input")
-	for arrived := filepath.Join(config.Dir(net.Sites[1].Dir).Files(), cid); time.Since(began) < 10*time.Minute; time.Sleep(5 * time.Millisecond) {
+	for arrived := filepath.Join(sitedir.Dir(net.Sites[1].Dir).Files(), cid); time.Since(began) < 10*time.Minute; time.Sleep(5 * time.Millisecond) {
 		if _, err := os.Stat(arrived); err == nil {
 			break
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"forage/internal/e2e"
+	"forage/internal/tests/e2e"
 )
 
 func TestFullDisks(t *testing.T) { runWithSmallDisk(t, "", "testdata/disks/*.txtar") }

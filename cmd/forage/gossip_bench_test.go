@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"forage/internal/sitedir"
+	"forage/internal/site/setup"
 	"forage/testnet"
 )
 
@@ -46,7 +46,7 @@ func BenchmarkGossip(b *testing.B) {
 				return bytes
 			}
 			for b.Loop() {
-				forAll(func(site *testnet.Site) error { return sitedir.Stop(b.Context(), site.Dir) })
+				forAll(func(site *testnet.Site) error { return setup.Stop(b.Context(), site.Dir) })
 				start := time.Now()
 				forAll(func(site *testnet.Site) error { return net.Serve(b.Context(), site) })
 				if err := net.AwaitAllKnown(b.Context()); err != nil {

@@ -5,7 +5,7 @@ import (
 	"context"
 	"os"
 
-	"forage/internal/cli"
+	"forage/internal/client/cli"
 )
 
 func main() {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"forage/internal/e2e"
+	"forage/internal/tests/e2e"
 )
 
 func TestMain(m *testing.M) { e2e.Main(m) }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"forage/internal/e2e"
-	"forage/internal/netns"
+	"forage/internal/lab/netns"
+	"forage/internal/tests/e2e"
 )
 
 func relayedSize() string {

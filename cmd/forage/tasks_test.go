@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"forage/internal/e2e"
+	"forage/internal/tests/e2e"
 )
 
 // Under the peer's own account, only confinement keeps a task's socket and container apart from the site.

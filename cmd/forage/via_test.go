@@ -11,7 +11,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"forage/internal/e2e"
+	"forage/internal/tests/e2e"
 )
 
 // startSSH serves one account on loopback, with a real sshd for each connection as under inetd. It

@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"forage/internal/config"
-	"forage/internal/e2e"
-	"forage/internal/e2e/peers"
+	"forage/internal/site/sitedir"
+	"forage/internal/tests/e2e"
+	"forage/internal/tests/e2e/peers"
 	"forage/testnet"
 )
 
@@ -15,7 +15,7 @@ func TestMain(m *testing.M) { e2e.Main(m) }
 func TestSquaresComeFromAnotherSite(t *testing.T) {
 	net := peers.Up(t, testnet.Plan{Name: "home"}, testnet.Plan{Name: "lender", Cores: 2})
 	var out strings.Builder
-	if err := squares(t.Context(), config.Dir(net.Sites[0].Dir).Socket(), &out); err != nil {
+	if err := squares(t.Context(), sitedir.Dir(net.Sites[0].Dir).Socket(), &out); err != nil {
 		t.Fatal(err)
 	}
 	if want := "1 from lender\n4 from lender\n9 from lender\nsquares succeeded\n"; out.String() != want {

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"forage/internal/clock"
-	"forage/internal/machine"
-	"forage/internal/proc"
+	"forage/internal/site/machine"
+	"forage/internal/task/proc"
 	"forage/lrms"
 )
 

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"forage/internal/check"
+	"forage/internal/lab/check"
 	"forage/job"
 	"forage/scheduling"
 	"forage/testnet/workload"

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"sort"
 
-	"forage/internal/tomlfile"
+	"forage/internal/site/tomlfile"
 	"forage/job"
 )
 

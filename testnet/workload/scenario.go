@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"forage/identity"
-	"forage/internal/tomlfile"
+	"forage/internal/site/tomlfile"
 	"forage/job"
 	"forage/scheduling"
 )

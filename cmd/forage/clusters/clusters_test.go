@@ -12,8 +12,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"forage/internal/cluster/clustertest"
-	"forage/internal/e2e"
+	"forage/internal/lab/batchrig/rigtest"
+	"forage/internal/tests/e2e"
 )
 
 func TestMain(m *testing.M) {
@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 
 // onClusters runs a script of testdata with peers under an ordinary account, which find the
 // clusters as a person's shell would. The script's own batch commands run as the clusters' admin.
-func onClusters(t *testing.T, script, account string, vars []string, clusters ...*clustertest.Cluster) {
+func onClusters(t *testing.T, script, account string, vars []string, clusters ...*rigtest.Cluster) {
 	if os.Getuid() != 0 {
 		account = ""
 	}
@@ -51,12 +51,12 @@ func onClusters(t *testing.T, script, account string, vars []string, clusters ..
 
 func TestEachDriverRunsJobs(t *testing.T) {
 	t.Parallel()
-	for driver, start := range map[string]func(testing.TB, clustertest.Options) *clustertest.Cluster{
-		"slurm": clustertest.Slurm, "htcondor": clustertest.HTCondor, "gridengine": clustertest.GridEngine, "script": clustertest.Slurm,
+	for driver, start := range map[string]func(testing.TB, rigtest.Options) *rigtest.Cluster{
+		"slurm": rigtest.Slurm, "htcondor": rigtest.HTCondor, "gridengine": rigtest.GridEngine, "script": rigtest.Slurm,
 	} {
 		t.Run(driver, func(t *testing.T) {
 			t.Parallel()
-			cluster := start(t, clustertest.Options{Tuned: true})
+			cluster := start(t, rigtest.Options{Tuned: true})
 			choice := "--driver=" + driver
 			if driver == "script" {
 				choice = "--scripts=" + slurmScripts(t)
@@ -83,7 +83,7 @@ func TestOnSlurm(t *testing.T) {
 	for script, config := range map[string][]string{"capacity": nil, "busy": nil, "failures": nil, "restart": nil, "guests": nil, "doctor": nil, "preemption": preemption} {
 		t.Run(script, func(t *testing.T) {
 			t.Parallel()
-			cluster := clustertest.Slurm(t, clustertest.Options{Tuned: true, Config: config})
+			cluster := rigtest.Slurm(t, rigtest.Options{Tuned: true, Config: config})
 			onClusters(t, script, cluster.Account, nil, cluster)
 		})
 	}
@@ -91,21 +91,21 @@ func TestOnSlurm(t *testing.T) {
 
 func TestWorkstationSlurmAndHTCondorTogether(t *testing.T) {
 	t.Parallel()
-	slurm, htcondor := clustertest.Slurm(t, clustertest.Options{Tuned: true, Cores: 1}), clustertest.HTCondor(t, clustertest.Options{Tuned: true, Cores: 1})
+	slurm, htcondor := rigtest.Slurm(t, rigtest.Options{Tuned: true, Cores: 1}), rigtest.HTCondor(t, rigtest.Options{Tuned: true, Cores: 1})
 	onClusters(t, "together", slurm.Account, nil, slurm, htcondor)
 }
 
 func TestSharedSite(t *testing.T) {
 	t.Parallel()
-	clustertest.Need(t, "MPI", "mpicc", "mpirun")
-	peer, user, guest, outsider := clustertest.NewAccount(t), clustertest.NewAccount(t), clustertest.NewAccount(t), clustertest.NewAccount(t)
+	rigtest.Need(t, "MPI", "mpicc", "mpirun")
+	peer, user, guest, outsider := rigtest.NewAccount(t), rigtest.NewAccount(t), rigtest.NewAccount(t), rigtest.NewAccount(t)
 	sbatch, _ := exec.LookPath("sbatch")
 	// This is the rule of docs/clusters.md, with one user in place of the group.
-	clustertest.AddSudoRule(t, peer+" ALL=("+user+", "+guest+") NOPASSWD:SETENV: "+sbatch+", "+filepath.Join(filepath.Dir(sbatch), "scancel")+", "+e2e.Binary(t)+" deliver")
+	rigtest.AddSudoRule(t, peer+" ALL=("+user+", "+guest+") NOPASSWD:SETENV: "+sbatch+", "+filepath.Join(filepath.Dir(sbatch), "scancel")+", "+e2e.Binary(t)+" deliver")
 	for _, script := range []string{"shared", "mpi", "scripts"} {
 		t.Run(script, func(t *testing.T) {
 			t.Parallel()
-			cluster := clustertest.Slurm(t, clustertest.Options{Tuned: true, Nodes: 2, Cores: 2})
+			cluster := rigtest.Slurm(t, rigtest.Options{Tuned: true, Nodes: 2, Cores: 2})
 			onClusters(t, script, peer, []string{"PEER=" + peer, "ALICE=" + user, "GUEST=" + guest, "OUTSIDER=" + outsider}, cluster)
 		})
 	}
@@ -113,7 +113,7 @@ func TestSharedSite(t *testing.T) {
 
 func TestPeerAsRoot(t *testing.T) {
 	t.Parallel()
-	clustertest.NeedRoot(t, "a peer as root")
-	clustertest.Need(t, "sudo", "sudo")
-	onClusters(t, "root", "", nil, clustertest.Slurm(t, clustertest.Options{Tuned: true}))
+	rigtest.NeedRoot(t, "a peer as root")
+	rigtest.Need(t, "sudo", "sudo")
+	onClusters(t, "root", "", nil, rigtest.Slurm(t, rigtest.Options{Tuned: true}))
 }

@@ -1,0 +1,233 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"forage/api"
+	"forage/internal/client/userfiles"
+	"forage/internal/files"
+	"forage/job"
+)
+
+const aRef = "a CID or a name, which `forage data ls` lists"
+
+func (a *app) data() *cobra.Command {
+	data := group("data", "Keep, share and get the files that jobs use",
+		a.putData(), a.getData(), a.listData(), a.removeData(), a.pinData(), a.whereData(), a.shareData(), a.unshareData())
+	data.Long = "Keep, share and get the files that jobs use. A CID stands for the content of a file or folder, and\n" +
+		"every site with a copy is a replica. A job names it with --data PATH=CID or --data PATH=NAME."
+	return data
+}
+
+func (a *app) putData() *cobra.Command {
+	var name string
+	command := &cobra.Command{
+		Use: "put PATH", Short: "Store a file or folder at this site, and print its CID", Args: arguments("a file or folder", 1, 1),
+		Long:    "Store a file or folder at this site, and print its CID. It is kept until `forage data rm`, and only you\nand your jobs can read it until you share it.",
+		Example: "  forage data put genome.fa --name genome\n  forage run --data ref.fa=genome -- grep -c '>' ref.fa",
+	}
+	command.Flags().StringVar(&name, "name", "", "a `name` that you can use in place of the CID (default: the base name; none inside a task)")
+	return a.reporting(command, func(ctx context.Context, args []string) error {
+		if whole, err := filepath.Abs(args[0]); !command.Flags().Changed("name") && a.taskSocket() == "" && err == nil && files.CheckName(filepath.Base(whole)) == nil {
+			name = filepath.Base(whole)
+		}
+		if err := files.CheckName(name); name != "" && err != nil {
+			return usageError{err}
+		}
+		data, err := userfiles.Put(ctx, a.client(), args[0], name, a.meter)
+		if err != nil {
+			return err
+		}
+		return a.printCID(data)
+	})
+}
+
+func (a *app) printCID(data api.Data) error {
+	return result(a, data, func() {
+		a.warn(data.Warnings)
+		fmt.Fprintln(a.stdout, data.CID)
+	})
+}
+
+func (a *app) getData() *cobra.Command {
+	var to string
+	command := &cobra.Command{
+		Use: "get CID|NAME", Short: "Write a file or folder, from whichever site has it", Args: arguments(aRef, 1, 1),
+		Long: "Write a file or folder, from whichever site has it. Files of the same name are replaced, each only once\nit is whole and verified.",
+	}
+	command.Flags().StringVar(&to, "to", "", "the `path` to write, a folder to write into, or - for standard output (default: its name or CID)")
+	return a.reporting(command, func(ctx context.Context, args []string) error {
+		switch err := checkRefs(args); {
+		case err != nil:
+			return err
+		case to == "-" && a.json:
+			return usage("--json and --to - both want standard output")
+		case to == "-":
+			return userfiles.Cat(ctx, a.client(), args[0], a.stdout, a.meter)
+		}
+		got, err := userfiles.Get(ctx, a.client(), args[0], to, a.meter)
+		if err != nil {
+			return err
+		}
+		return result(a, got, func() {
+			if got.Path != to {
+				a.say("wrote %s", got.Path)
+			}
+		})
+	})
+}
+
+// checkRefs refuses what could not be part of a request's path.
+func checkRefs(refs []string) error {
+	for _, ref := range refs {
+		if files.CheckCID(ref) != nil && files.CheckName(ref) != nil {
+			return usage("%.80q is not %s", ref, aRef)
+		}
+	}
+	return nil
+}
+
+func (a *app) listData() *cobra.Command {
+	var all bool
+	command := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List your data, this site's data sets, and your outputs that were left at other sites"}
+	command.Flags().BoolVar(&all, "all", false, "every user's, for the admin")
+	return a.reporting(command, func(ctx context.Context, _ []string) error {
+		listed, err := a.client().ListData(ctx, all)
+		if err != nil {
+			return err
+		}
+		return result(a, listed, func() {
+			if len(listed) == 0 {
+				a.say("there is no data yet; `forage data put` stores some")
+				return
+			}
+			t := a.table("NAME", "CID", "SIZE", "OWNER", "KIND", "SHARED WITH")
+			for _, data := range listed {
+				kind := string(data.Kind)
+				if data.Kind == api.DataLeft {
+					kind = fmt.Sprintf("left at %s by %s", data.Site, data.Job)
+				}
+				t.row(cmp.Or(data.Name, "-"), cmp.Or(data.CID, "-"), job.FormatBytes(data.Size), cmp.Or(data.Owner, "-"), kind, strings.Join(data.SharedWith, ", "))
+				a.warn(data.Warnings)
+			}
+			t.print()
+		})
+	})
+}
+
+func (a *app) removeData() *cobra.Command {
+	var owner string
+	command := &cobra.Command{
+		Use: "rm CID|NAME...", Aliases: []string{"unpin"}, Short: "Stop keeping data", Args: arguments(aRef, 1, unlimited),
+		Long: "Remove a name, or all your names of a CID, or give up outputs that were left at another site. With the last\n" +
+			"name its shares end, and this site's copy goes as soon as no job or other user needs it.",
+	}
+	command.Flags().StringVar(&owner, "owner", "", "the `user` whose data it is, for the admin")
+	return a.reporting(command, func(ctx context.Context, args []string) error {
+		if err := checkRefs(args); err != nil {
+			return err
+		}
+		client, removed := a.client(), []api.Data{}
+		var failed error
+		for _, ref := range args {
+			data, err := client.RemoveData(ctx, ref, owner)
+			switch {
+			case err == nil:
+				removed = append(removed, data)
+			case isRefusal(err):
+				a.say("%v", err)
+				failed = exitStatus(1)
+			default:
+				return err
+			}
+		}
+		return cmp.Or(result(a, removed, func() {
+			for _, data := range removed {
+				a.warn(data.Warnings)
+			}
+		}), failed)
+	})
+}
+
+func (a *app) pinData() *cobra.Command {
+	var name string
+	command := &cobra.Command{
+		Use: "pin CID", Short: "Keep a replica at this site", Args: arguments(aRef, 1, 1),
+		Long: "Keep a replica at this site until `forage data rm`: of what was shared with you, or of a job's outputs.",
+	}
+	command.Flags().StringVar(&name, "name", "", "a `name` that you can use in place of the CID")
+	return a.reporting(command, func(ctx context.Context, args []string) error {
+		if err := checkRefs(args); err != nil {
+			return err
+		}
+		data, err := userfiles.Pin(ctx, a.client(), args[0], name, a.meter)
+		if err != nil {
+			return err
+		}
+		return a.printCID(data)
+	})
+}
+
+func (a *app) whereData() *cobra.Command {
+	command := &cobra.Command{Use: "where CID|NAME", Short: "List the sites from which you could have some data, best first", Args: arguments(aRef, 1, 1)}
+	return a.reporting(command, func(ctx context.Context, args []string) error {
+		if err := checkRefs(args); err != nil {
+			return err
+		}
+		data, err := a.client().Data(ctx, args[0], true)
+		if err != nil {
+			return err
+		}
+		return result(a, data, func() {
+			t := a.table("SITE", "SIZE", "KEPT UNTIL")
+			for _, replica := range data.Replicas {
+				until := ""
+				if replica.KeptUntil != nil {
+					until = replica.KeptUntil.Local().Format(time.DateTime)
+				}
+				t.row(replica.Site, job.FormatBytes(data.Size), until)
+			}
+			t.print()
+		})
+	})
+}
+
+func (a *app) shareData() *cobra.Command {
+	return a.changeShares(&cobra.Command{
+		Use: "share CID|NAME WHO...", Short: "Let others read data that you keep",
+		Long:    "Let others read data that you keep, and use it in their jobs. WHO is USER@SITE, a SITE for all its users,\nor '*' for every member. They need its CID.",
+		Example: "  forage data share genome ada@north south",
+	}, (*api.Client).ShareData)
+}
+
+func (a *app) unshareData() *cobra.Command {
+	return a.changeShares(&cobra.Command{
+		Use: "unshare CID|NAME WHO...", Short: "Withdraw a share", Long: "Withdraw a share. Copies that others have already made stay theirs.",
+	}, (*api.Client).UnshareData)
+}
+
+func (a *app) changeShares(command *cobra.Command, change func(*api.Client, context.Context, string, string) (api.Data, error)) *cobra.Command {
+	command.Args = arguments("a CID or a name, and then USER@SITE, SITE or '*'", 2, unlimited)
+	return a.reporting(command, func(ctx context.Context, args []string) (err error) {
+		if err := checkRefs(args[:1]); err != nil {
+			return err
+		}
+		client, data := a.client(), api.Data{}
+		for _, with := range args[1:] {
+			if strings.Trim(with, ".") == "" {
+				return usage("%q is not USER@SITE, SITE or '*'", with)
+			}
+			if data, err = change(client, ctx, args[0], with); err != nil {
+				return err
+			}
+		}
+		return result(a, data, func() { a.say("%s is shared with %s", data.CID, cmp.Or(strings.Join(data.SharedWith, ", "), "nobody")) })
+	})
+}

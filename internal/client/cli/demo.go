@@ -1,0 +1,35 @@
+package cli
+
+import (
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"forage/internal/lab/demo"
+)
+
+func (a *app) demo() *cobra.Command {
+	options := demo.Options{Width: 1200}
+	command := &cobra.Command{
+		Use:   "demo",
+		Short: "Render a picture on a small real federation",
+		Long:  "Start four real sites on loopback, give one of them more work than it has cores for, show where the\nwork runs, compare the time with that site alone, and clean up.",
+	}
+	command.Flags().StringVar(&options.Picture, "out", "forage-demo.png", "the `file` that gets the picture")
+	command.Flags().Var(countFlag(&options.Width, 60), "width", "of the picture, in pixels (default 1200)")
+	tile := a.command(&cobra.Command{Use: "tile INDEX WIDTH", Hidden: true, Args: arguments("an index and a width", 2, 2)},
+		func(_ context.Context, args []string) error { return demo.Tile(args[0], args[1]) })
+	command.AddCommand(tile)
+	return a.reporting(command, func(ctx context.Context, _ []string) (err error) {
+		if options.Program, err = os.Executable(); err != nil {
+			return err
+		}
+		options.Progress, options.Terminal = a.stderr, isTerminal(a.stderr)
+		report, err := demo.Run(ctx, options)
+		if err != nil {
+			return err
+		}
+		return result(a, report, func() { report.Print(a.stdout) })
+	})
+}

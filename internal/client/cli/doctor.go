@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"forage/api"
+	"forage/internal/site/doctor"
+	"forage/internal/site/probe"
+)
+
+func (a *app) doctor() *cobra.Command {
+	var noProbe bool
+	options := probe.Options{Patience: 2 * time.Minute}
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check the site, and say how to fix what is wrong",
+		Long: "Check the config, directory, disk and confinement, whether other sites can reach this one, its relay and its\n" +
+			"batch system. Then run a probe job, which reports how a task is confined on a compute node.\n" +
+			"The exit status is 1 if a check fails.",
+	}
+	command.Flags().BoolVar(&noProbe, "no-probe", false, "submit no job")
+	command.Flags().StringVar(&options.Kind, "kind", "", "probe the kind of node of this `name` (default: any, and one of the batch system's if there is one)")
+	command.Flags().Var(timeFlag(&options.Patience), "timeout", "how long to wait for the probe (default 2m)")
+	return a.reporting(command, func(ctx context.Context, _ []string) error {
+		var checks []api.Check
+		note := func(more ...api.Check) {
+			if checks = append(checks, more...); !a.json {
+				a.printChecks(more)
+			}
+		}
+		client := a.client()
+		found, err := client.Examine(ctx)
+		switch {
+		case errors.Is(err, api.ErrUnreachable) && !errors.Is(err, fs.ErrPermission) && a.tunnel == nil:
+			offline, err := doctor.Examine(ctx, a.dir)
+			if err != nil {
+				return err
+			}
+			note(append(offline, api.Check{
+				Name: "peer", Result: api.CheckFailed, Detail: "it is not running, so the network and the probe were not tried", Fix: "start it with " + a.howToStart(),
+			})...)
+		case err != nil:
+			return err
+		case noProbe:
+			note(found.Checks...)
+		default:
+			note(found.Checks...)
+			check, err := probe.Run(ctx, client, &found, options)
+			if err != nil {
+				return err
+			}
+			note(check)
+		}
+		if err = result(a, checks, func() {}); err == nil && slices.ContainsFunc(checks, func(c api.Check) bool { return c.Result == api.CheckFailed }) {
+			return exitStatus(1)
+		}
+		return err
+	})
+}
+
+// printChecks has fixed columns, so that the first lines need not wait for the probe.
+func (a *app) printChecks(checks []api.Check) {
+	for _, check := range checks {
+		fmt.Fprintf(a.stdout, "%-8s %-12s %s\n", printable(string(check.Result)), printable(check.Name), printable(check.Detail))
+		if check.Fix != "" {
+			fmt.Fprintf(a.stdout, "%21s %s\n", "fix:", printable(check.Fix))
+		}
+	}
+}

@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"forage/api"
+	"forage/internal/client/jobfile"
+	"forage/internal/client/jobfile/draft"
+	"forage/internal/words"
+	"forage/job"
+)
+
+// maxStepsShown keeps the text of a dry run readable. Its JSON has all steps.
+const maxStepsShown = 20
+
+type dryRunReport struct {
+	Format   string          `json:"format,omitempty"`
+	Jobs     []understoodJob `json:"jobs"`
+	Warnings []string        `json:"warnings"`
+}
+
+type understoodJob struct {
+	Name    string   `json:"name"`
+	Command []string `json:"command"`
+	job.Resources
+	Nodes       int      `json:"nodes"`
+	NTasks      int      `json:"ntasks,omitempty"`
+	TimeSeconds float64  `json:"time_seconds"`
+	Count       int      `json:"count"`
+	Array       string   `json:"array,omitempty"`
+	AtOnce      int      `json:"at_once,omitempty"`
+	Env         []string `json:"env"`
+	Inputs      []string `json:"inputs"`
+	Outputs     []string `json:"outputs"`
+	job.Launch
+	Folder  string `json:"folder,omitempty"`
+	InPlace bool   `json:"in_place"`
+	// After has the names of steps, and the IDs of other jobs.
+	After      []string           `json:"after,omitempty"`
+	Priority   int                `json:"priority,omitempty"`
+	Retries    int                `json:"retries,omitempty"`
+	NoRerun    bool               `json:"no_rerun,omitempty"`
+	Checkpoint *job.Checkpointing `json:"checkpoint,omitempty"`
+	Notify     *job.Notify        `json:"notify,omitempty"`
+	Table      *job.Table         `json:"table,omitempty"`
+	Require    string             `json:"require"`
+	Rank       string             `json:"rank"`
+	OnlyAt     []string           `json:"only_at,omitempty"`
+	Sites      []api.Verdict      `json:"sites"`
+}
+
+func (a *app) dryRun(ctx context.Context, client *api.Client, plan *draft.Plan, submission *api.Submission) error {
+	previews, warnings, err := a.preview(ctx, client, submission)
+	if err != nil {
+		return err
+	}
+	names := map[job.ID]string{}
+	for _, step := range submission.Steps {
+		names[step.ID] = step.Name
+	}
+	report := dryRunReport{Format: plan.Format, Warnings: orEmpty(slices.Concat(plan.Warnings, warnings))}
+	for i := range previews {
+		report.Jobs = append(report.Jobs, understand(&previews[i], names))
+	}
+	return result(a, report, func() {
+		for i := range previews[:min(len(previews), maxStepsShown)] {
+			if i > 0 {
+				fmt.Fprintln(a.stdout)
+			}
+			a.printPreview(&previews[i], names)
+		}
+		if more := len(previews) - maxStepsShown; more > 0 {
+			fmt.Fprintf(a.stdout, "\nand %s; --json shows all\n", words.Count(more, "more step"))
+		}
+		a.warn(report.Warnings)
+	})
+}
+
+// preview says what would become of each job, as far as that is known without a peer if there is none.
+func (a *app) preview(ctx context.Context, client *api.Client, submission *api.Submission) ([]api.Preview, []string, error) {
+	// Where a job could not run is part of the answer, and no error.
+	submission.HoldForSite = true
+	var offline []api.Preview
+	for i := range submission.Steps {
+		submission.Steps[i].HoldForSite = true
+		offline = append(offline, api.Preview{Spec: jobfile.WithDefaults(submission.Steps[i].Spec)})
+	}
+	preview, err := client.Preview(ctx, submission)
+	if errors.Is(err, api.ErrUnreachable) {
+		preview = api.Preview{Spec: jobfile.WithDefaults(submission.Spec), Steps: offline}
+		preview.Warnings, err = []string{"no site or expression was checked, and the defaults are the usual ones: " + a.explain(err).Error()}, nil
+	}
+	if len(preview.Steps) == 0 {
+		return []api.Preview{preview}, preview.Warnings, err
+	}
+	return preview.Steps, preview.Warnings, err
+}
+
+func understand(preview *api.Preview, names map[job.ID]string) understoodJob {
+	spec := &preview.Spec
+	u := understoodJob{
+		Name: spec.Name, Command: spec.Command, Resources: spec.Resources, Nodes: spec.Nodes, NTasks: spec.NTasks, TimeSeconds: spec.Time.Seconds(),
+		Count: spec.Array.Count(), Array: spec.Array.String(), AtOnce: spec.AtOnce, Table: spec.Table,
+		Env: orEmpty(spec.Env), Inputs: inputPaths(spec), Outputs: orEmpty(spec.Outputs), Launch: spec.Launch, Folder: spec.Folder, InPlace: spec.InPlace,
+		Priority: spec.Priority, Retries: spec.Retries, NoRerun: spec.NoRerun, Checkpoint: spec.Checkpoint, Notify: spec.Notify,
+		Require: spec.Require, Rank: spec.Rank, OnlyAt: spec.Sites, Sites: orEmpty(preview.Sites),
+	}
+	for _, id := range spec.Awaits() {
+		u.After = append(u.After, string(named(id, names)))
+	}
+	slices.Sort(u.After)
+	return u
+}
+
+func named(id job.ID, names map[job.ID]string) job.ID {
+	if name, isStep := names[id]; isStep {
+		return job.ID(name)
+	}
+	return id
+}
+
+func (a *app) printPreview(preview *api.Preview, names map[job.ID]string) {
+	spec := &preview.Spec
+	// The steps' IDs would mean nothing, since nothing is submitted.
+	for i, id := range spec.After {
+		spec.After[i] = named(id, names)
+	}
+	for i, input := range spec.Inputs {
+		spec.Inputs[i].From = named(input.From, names)
+	}
+	fields := a.table()
+	fields.field("Name", spec.Name)
+	describeSpec(fields, spec)
+	if spec.Table != nil {
+		first := spec.Task(spec.Array.Index(0))
+		fields.field("First task", shellWords(first.Command))
+	}
+	fields.print()
+	a.printVerdicts(preview.Sites)
+}

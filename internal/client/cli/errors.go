@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"forage/api"
+	"forage/internal/site/sitedir"
+)
+
+// usageError is wrong usage that a command found itself.
+type usageError struct{ error }
+
+func usage(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// exitStatus ends the program with a status and no further message.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+const interrupted exitStatus = 128 + exitStatus(syscall.SIGINT)
+
+// report prints an error, and returns the exit status for it.
+func (a *app) report(command *cobra.Command, err error) int {
+	if err == nil {
+		return 0
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	if _, wrong := errors.AsType[usageError](err); wrong || !a.running {
+		a.say("%v; see `%s --help`", err, command.CommandPath())
+		return 2
+	}
+	a.say("%v", a.explain(err))
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status == http.StatusBadRequest {
+		return 2
+	}
+	return 1
+}
+
+// explain says why a peer cannot be reached, and what to do.
+func (a *app) explain(err error) error {
+	switch {
+	case !errors.Is(err, api.ErrUnreachable) || a.tunnel != nil || a.taskSocket() != "":
+		return err
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("you may not reach the site in %s; ask its admin to let others enter that directory", a.dir)
+	case !a.dir.HoldsSite():
+		return sitedir.NoSiteError(a.dir)
+	case (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)) && a.dir.IsService():
+		return fmt.Errorf("the peer of the site in %s is not running; its admin starts it with %s", a.dir, a.howToStart())
+	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED):
+		return fmt.Errorf("the peer of the site in %s is not running; start it with `forage serve --dir %s`", a.dir, shellWord(string(a.dir)))
+	default:
+		return fmt.Errorf("%w; once it is back, see in `forage jobs` or `forage data ls` what it had stored, and try again", err)
+	}
+}
+
+func (a *app) howToStart() string {
+	if a.dir.IsService() {
+		return "`sudo systemctl enable --now forage`"
+	}
+	return "`forage serve" + a.dirArgument() + "`"
+}
+
+// dirArgument repeats --dir in a command that is suggested.
+func (a *app) dirArgument() string {
+	if a.dirFlag == "" {
+		return ""
+	}
+	return " --dir " + shellWord(a.dirFlag)
+}
+
+// isRefusal reports whether the peer has turned down one request, and may yet grant the next.
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[*api.Error](err)
+	return refused && !errors.Is(err, api.ErrUnreachable)
+}

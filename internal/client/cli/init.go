@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"forage/identity"
+	"forage/internal/site/config"
+	"forage/internal/site/setup"
+	"forage/internal/site/sitedir"
+	"forage/internal/words"
+	"forage/lrms"
+)
+
+// creating is a command that makes a site.
+func (a *app) creating(command *cobra.Command, create func(context.Context, setup.Options, []string) (setup.Created, error)) *cobra.Command {
+	var options setup.Options
+	var cores int
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.Var(parsed[string]{&options.Name, checked(identity.CheckName), "name"}, "name", "the site's name in the federation (required)")
+	flags.Var(parsed[string]{&options.Listen, checked(config.CheckListen), "HOST:PORT"}, "listen", "where other sites reach this one (default: 0.0.0.0:4770, or the next free port)")
+	flags.Var(parsed[string]{&options.Announce, checked(config.CheckAnnounce), "HOST:PORT"}, "announce", "what other sites dial, if a NAT or a forwarded port makes that differ from --listen")
+	flags.Var(countFlag(&cores, 0), "cores", "cores for tasks, of this machine or at most of the cluster; 0 makes a site that only submits (default: all)")
+	flags.Var(sizeFlag(&options.Memory), "memory", "memory of this machine for tasks (default: nine tenths)")
+	flags.Var(parsed[string]{&options.Driver, checked(checkDriver), "driver"}, "driver", "how tasks are started: "+strings.Join(config.Drivers, ", "))
+	flags.Var(parsed[string]{&options.WorkerListen, checked(config.CheckListen), "HOST:PORT"}, "worker-listen", "where workers on other machines reach this site (default for a cluster: the port of --worker-address, or a free one)")
+	flags.Var(parsed[string]{&options.WorkerAddress, checked(config.CheckListen), "HOST:PORT"}, "worker-address", "what those workers dial, if that is not --worker-listen")
+	flags.StringVar(&options.Guest, "guest", "", "the local `account` for other sites' tasks, where accounts can be switched (default: nobody)")
+	flags.Var(parsed[string]{&options.Metrics, checked(config.CheckListen), "HOST:PORT"}, "metrics", "where Prometheus reads /metrics and /health (default: only on the site's socket)")
+	batchOnly := batchFlags(&options)
+	flags.AddFlagSet(batchOnly)
+	if command.Name() == "join" {
+		flags.BoolVar(&options.NoListen, "no-listen", false, "only dial out; other sites cannot dial this one")
+	}
+	return a.reporting(command, func(ctx context.Context, args []string) error {
+		var misplaced string
+		batchOnly.VisitAll(func(flag *pflag.Flag) {
+			if flag.Changed && (options.Driver == "" || options.Driver == "local") {
+				misplaced = flag.Name
+			}
+		})
+		switch {
+		case misplaced != "":
+			return usage("--%s is for a batch system; name one with --driver", misplaced)
+		case flags.Changed("memory") && options.Driver != "" && options.Driver != "local":
+			return usage("--memory is for this machine, and a batch system reports its nodes' own; leave it out")
+		case (options.Driver == "script") != flags.Changed("scripts"):
+			return usage("give --driver script and --scripts together")
+		case options.Name == "":
+			return usage("give the site a name with --name")
+		case options.NoListen && options.Listen != "":
+			return usage("give --listen or --no-listen, not both")
+		case options.NoListen && options.Announce != "":
+			return usage("give --announce or --no-listen, not both")
+		case flags.Changed("cores"):
+			options.Cores = &cores
+		}
+		var err error
+		if a.dir, err = sitedir.FindNewDir(a.dirFlag); err != nil {
+			return err
+		}
+		options.Dir = string(a.dir)
+		created, err := create(ctx, options, args)
+		if err != nil {
+			return err
+		}
+		return result(a, created, func() {
+			a.say("made site %s in %s, with %s; its settings are in config.toml there", created.Name, created.Dir, words.Count(created.Cores, "core"))
+			if created.WorkerListen != "" {
+				a.say("its workers' machines must be able to reach this one at %s", created.WorkerListen)
+			}
+			a.say("start it with %s", a.howToStart())
+		})
+	})
+}
+
+func batchFlags(options *setup.Options) *pflag.FlagSet {
+	flags, batch := pflag.NewFlagSet("", pflag.ContinueOnError), &options.Batch
+	flags.SortFlags = false
+	flags.BoolVar(&options.Shared, "shared", false, "submit each user's batch jobs as that user, through a sudoers rule")
+	flags.StringSliceVar(&batch.Partitions, "partition", nil, "use only the partition or queue of this `name` (repeatable)")
+	flags.StringVar(&batch.Account, "account", "", "the `name` that the batch system charges")
+	flags.StringVar(&batch.QOS, "qos", "", "the `name` of the quality of service to ask for")
+	flags.StringArrayVar(&batch.Options, "batch-option", nil, "a further `option` for each submit (repeatable)")
+	flags.StringVar(&batch.Spool, "spool", "", "the `folder` for workers' tokens and errors, for all drivers but slurm (default: in the site's)")
+	flags.Func("scripts", "the `folder` that holds the script driver's programs: submit, list, cancel and capacity", func(dir string) error {
+		dir, err := filepath.Abs(dir)
+		in := func(name string) []string { return []string{filepath.Join(dir, name)} }
+		batch.Script = lrms.Script{Submit: in("submit"), List: in("list"), Cancel: in("cancel"), Capacity: in("capacity")}
+		return err
+	})
+	return flags
+}
+
+func checkDriver(name string) error {
+	if !slices.Contains(config.Drivers, name) {
+		return errors.New("the drivers are " + strings.Join(config.Drivers, ", "))
+	}
+	return nil
+}
+
+func (a *app) initSite() *cobra.Command {
+	command := &cobra.Command{Use: "init --name NAME", Short: "Found a federation with this site in it"}
+	return a.creating(command, func(_ context.Context, options setup.Options, _ []string) (setup.Created, error) {
+		return setup.Init(options)
+	})
+}
+
+func (a *app) join() *cobra.Command {
+	command := &cobra.Command{
+		Use: "join INVITATION --name NAME", Short: "Make a site that is a member of another's federation",
+		Args: arguments("the invitation that `forage invite` printed at a member", 1, 1),
+	}
+	return a.creating(command, func(ctx context.Context, options setup.Options, args []string) (setup.Created, error) {
+		return setup.Join(ctx, options, args[0])
+	})
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"forage/api"
+	"forage/internal/site/setup"
+	"forage/internal/words"
+)
+
+func (a *app) invite() *cobra.Command {
+	var admin bool
+	lasts := 7 * 24 * time.Hour
+	command := &cobra.Command{
+		Use:   "invite",
+		Short: "Print an invitation for one new site",
+		Long:  "Print an invitation for one new site. Whoever has it can join, so send it privately.\nThis site's peer must be running when it is used.",
+	}
+	command.Flags().BoolVar(&admin, "admin", false, "let the new site invite others")
+	command.Flags().Var(timeFlag(&lasts), "expires", "how long the invitation is good (default 7d)")
+	return a.reporting(command, func(ctx context.Context, _ []string) error {
+		expires := time.Now().Add(lasts).Truncate(time.Second)
+		token, err := setup.Invite(string(a.dir), expires, admin)
+		if err != nil {
+			return err
+		}
+		if _, err := a.client().Peer(ctx); errors.Is(err, api.ErrUnreachable) {
+			a.say("run %s before the invitation is used", a.howToStart())
+		}
+		return result(a, struct {
+			Invitation string    `json:"invitation"`
+			Expires    time.Time `json:"expires"`
+		}{token, expires}, func() { fmt.Fprintln(a.stdout, token) })
+	})
+}
+
+func (a *app) revoke() *cobra.Command {
+	command := &cobra.Command{
+		Use: "revoke SITE", Short: "End another site's membership, for good",
+		Long: "End the membership of a site, given by name or ID, for good. Its connections close, its tasks at\n" +
+			"other sites stop, and theirs at it run again elsewhere. Its name becomes free.",
+		Args: arguments("the name or ID of the site to revoke", 1, 1),
+	}
+	return a.departing(command, "is revoked", func(ctx context.Context, args []string, keep api.Keep) (api.Departure, error) {
+		return a.client().Revoke(ctx, args[0], keep)
+	})
+}
+
+func (a *app) leave() *cobra.Command {
+	command := &cobra.Command{
+		Use: "leave", Short: "End this site's membership, for good",
+		Long: "End this site's membership, for good. Other sites' tasks here stop; to let them finish, run\n" +
+			"`forage drain` first and wait. The site keeps its jobs, and goes on running those that it can.",
+	}
+	return a.departing(command, "has left", func(ctx context.Context, _ []string, keep api.Keep) (api.Departure, error) {
+		return a.client().Leave(ctx, keep)
+	})
+}
+
+// departing is a command that ends a membership.
+func (a *app) departing(command *cobra.Command, done string, depart func(context.Context, []string, api.Keep) (api.Departure, error)) *cobra.Command {
+	var keep api.Keep
+	flags := command.Flags()
+	flags.StringSliceVar(&keep.Sites, "keep", nil, "a `site` that it invited and that stays a member (repeatable); the others go")
+	flags.BoolVar(&keep.All, "keep-all", false, "keep every site that it is known here to have invited")
+	flags.BoolVar(&keep.None, "keep-none", false, "keep none of the sites that it invited")
+	return a.reporting(command, func(ctx context.Context, args []string) error {
+		departure, err := depart(ctx, args, keep)
+		if err != nil {
+			return err
+		}
+		if err := result(a, departure, func() { a.printDeparture(&departure, done) }); err != nil || len(departure.Undecided) == 0 {
+			return err
+		}
+		return fmt.Errorf("nothing has changed: %s invited %s; say which stay with --keep SITE, --keep-all or --keep-none",
+			departure.Name, words.Count(len(departure.Undecided), "site"))
+	})
+}
+
+func (a *app) printDeparture(departure *api.Departure, done string) {
+	if len(departure.Undecided) > 0 {
+		rows := a.table("INVITEE", "ID")
+		for _, invitee := range departure.Undecided {
+			rows.row(invitee.Name, invitee.ID)
+		}
+		rows.print()
+		return
+	}
+	a.say("site %s %s; %s confirmed it", departure.Name, done, words.Count(departure.Told, "other member"))
+	for _, site := range departure.Kept {
+		a.say("site %s stays", site.Name)
+	}
+	for _, site := range departure.Removed {
+		a.say("site %s goes with it", site.Name)
+	}
+	if departure.Told == 0 {
+		a.say("keep this peer running: any other members learn of it when they next connect")
+	}
+}

@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"forage/internal/lab/compare"
+	"forage/internal/words"
+	"forage/job"
+	"forage/testnet/sim"
+)
+
+type compareFlags struct {
+	scenarioFlags
+	compare.Sweep
+	policies []string
+	seeds    int
+	out      string
+	csv      string
+}
+
+func (a *app) testnetCompare() *cobra.Command {
+	flags := compareFlags{seeds: 3, csv: "first"}
+	command := &cobra.Command{
+		Use:   "compare (--scenario hotspot|FILE | --trace FILE)",
+		Short: "Compare policies over a sweep of settings and seeds",
+		Long: "Simulate policies at each combination of gossip period, load and sites, for several seeds. Print a table\n" +
+			"with 95% confidence intervals, and write report.html, staleness.svg and per-job CSV files.",
+		Example: "  forage testnet compare --scenario hotspot --jobs 50000 --load 0.9,0.95",
+	}
+	set := command.Flags()
+	flags.register(set)
+	set.Var(listFlag(&flags.policies, checked(func(name string) error { _, err := sim.FindPolicy(name, ""); return err }), "names"),
+		"policy", "the policies (default: all)")
+	set.Var(listFlag(&flags.Gossip, positive(job.ParseDuration), "times"), "gossip", "gossip periods (default 10s,60s,300s,900s)")
+	set.Var(listFlag(&flags.Loads, parseLoad, "shares"), "load", "loads, like 0.8,0.9")
+	set.Var(listFlag(&flags.Sites, countFlag(nil, 1).parse, "counts"), "sites", "numbers of sites, like 10,50")
+	set.Var(countFlag(&flags.seeds, 1), "seeds", "how many seeds, from --seed on (default 3)")
+	set.StringVar(&flags.out, "out", "forage-compare", "the `folder` for the report")
+	set.Var(parsed[string]{&flags.csv, checked(func(which string) error {
+		if !slices.Contains([]string{"first", "all", "none"}, which) {
+			return fmt.Errorf("give first, all or none")
+		}
+		return nil
+	}), "seeds"}, "csv", "which seeds get per-job CSV files: first, all or none (default first)")
+	return a.reporting(command, func(ctx context.Context, _ []string) error {
+		tuneForSimulation()
+		if err := flags.plan(); err != nil {
+			return err
+		}
+		report, err := a.runSweep(ctx, &flags)
+		if err != nil {
+			return err
+		}
+		a.warn(report.Notes)
+		defer a.say("the report is in %s", filepath.Join(flags.out, "report.html"))
+		return result(a, report, func() {
+			for _, c := range report.Cases {
+				fmt.Fprintf(a.stdout, "%s: %s, %s\n\n", printable(report.Workload), c.Title(), words.Count(len(report.Seeds), "seed"))
+				rows := a.table()
+				for _, row := range c.Table() {
+					rows.row(row...)
+				}
+				rows.print()
+				fmt.Fprintln(a.stdout)
+			}
+		})
+	})
+}
+
+// plan completes the sweep, and checks all its settings before any run is made.
+func (f *compareFlags) plan() (err error) {
+	if f.Scenario, err = f.load(); err != nil {
+		return err
+	}
+	if len(f.Gossip) == 0 {
+		f.Gossip = []time.Duration{10 * time.Second, time.Minute, 5 * time.Minute, 15 * time.Minute}
+	}
+	for _, policy := range sim.Policies() {
+		if (len(f.policies) == 0 && (policy.Name != sim.NoData || f.Scenario.Data.Files > 0)) || slices.Contains(f.policies, policy.Name) {
+			policy, _ = sim.FindPolicy(policy.Name, f.Scenario.Weight)
+			f.Policies = append(f.Policies, policy)
+		}
+	}
+	for i := range f.seeds {
+		f.Seeds = append(f.Seeds, f.seed+uint64(i))
+	}
+	for _, extreme := range []func([]float64) float64{slices.Min[[]float64], slices.Max[[]float64]} {
+		s := *f.Scenario
+		s.Gossip.Duration = slices.Min(f.Gossip)
+		if len(f.Loads) > 0 {
+			s.Workload.Load = extreme(f.Loads)
+		}
+		override(&s.Workload.Sites, slices.Max(append(f.Sites, 0)))
+		if err := checkScenario(&s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *app) runSweep(ctx context.Context, f *compareFlags) (*compare.Report, error) {
+	if err := os.MkdirAll(f.out, 0o777); err != nil {
+		return nil, fmt.Errorf("cannot make the report's folder: %w; name another with --out", err)
+	}
+	defer os.Remove(f.out) // if it is still empty
+	bar := a.progress("runs", f.Runs())
+	written := make(chan string, f.Runs())
+	f.OnRun = func(run compare.Run) error {
+		defer bar.step()
+		if f.csv == "none" || (f.csv == "first" && run.Seed != f.seed) {
+			return nil
+		}
+		name := fmt.Sprintf("case%d-%s", run.Case+1, run.Policy)
+		if run.UsesGossip {
+			name += fmt.Sprintf("-%gs", run.GossipSeconds)
+		}
+		path := filepath.Join(f.out, fmt.Sprintf("%s-seed%d.csv", name, run.Seed))
+		written <- path
+		return run.WriteCSV(path)
+	}
+	report, err := f.Run(ctx)
+	bar.end()
+	if close(written); err != nil {
+		for path := range written { // part of a sweep could be taken for all of it
+			_ = os.Remove(path)
+		}
+		return nil, err
+	}
+	var page bytes.Buffer
+	if err := report.WriteHTML(&page); err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(filepath.Join(f.out, "report.html"), page.Bytes(), 0o666); err != nil {
+		return nil, err
+	}
+	return report, os.WriteFile(filepath.Join(f.out, "staleness.svg"), report.Cases[0].StalenessPlot(), 0o666)
+}

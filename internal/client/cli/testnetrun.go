@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"forage/internal/lab/replay"
+	"forage/internal/words"
+	"forage/job"
+	"forage/testnet/sim"
+)
+
+// realRun sets what real peers measured beside what the simulator predicts.
+type realRun struct {
+	Jobs           int     `json:"jobs"`
+	Sites          int     `json:"sites"`
+	Speed          float64 `json:"speed"`
+	MeanTurnaround float64 `json:"mean_turnaround_s"`
+	MeanWait       float64 `json:"mean_wait_s"`
+	P99Wait        float64 `json:"p99_wait_s"`
+	Forwarded      float64 `json:"forwarded_share"`
+	// Difference is real mean turnaround over simulated, less 1.
+	Difference float64     `json:"difference"`
+	Simulated  *sim.Result `json:"simulated"`
+}
+
+func (a *app) testnetRun() *cobra.Command {
+	var flags singleRun
+	speed := 100
+	command := &cobra.Command{
+		Use:     "run (--scenario hotspot|FILE | --trace FILE)",
+		Short:   "Run a scenario on real peers, beside the simulator",
+		Long:    "Run a scenario on real peers on loopback, with jobs that sleep and a faster clock, and compare\nthe outcome with the simulator's. Links have no delay, and gossip keeps its real period.",
+		Example: "  forage testnet run --scenario examples/scenarios/eight-sites.toml",
+	}
+	flags.register(command.Flags())
+	command.Flags().Var(countFlag(&speed, 1), "speed", "the scenario's seconds in a real one (default 100)")
+	return a.reporting(command, func(ctx context.Context, _ []string) error {
+		s, w, err := flags.build()
+		if err != nil {
+			return err
+		}
+		a.warn(w.Notes)
+		r, err := a.replay(ctx, replay.Options{Workload: w, Speed: float64(speed), Weight: s.Weight})
+		if err == nil && flags.csv != "" {
+			err = r.WriteCSV(flags.csv)
+		}
+		if err != nil {
+			return err
+		}
+		policy, _ := sim.FindPolicy("forage", s.Weight) // the scenario has been checked
+		simulated, err := sim.Run(ctx, w, policy, sim.Options{Gossip: s.Gossip.Duration, Seed: flags.seed})
+		if err != nil {
+			return err
+		}
+		difference := r.MeanTurnaround/max(simulated.MeanTurnaround, 1e-9) - 1
+		return result(a, realRun{r.Jobs, r.Sites, float64(speed), r.MeanTurnaround, r.MeanWait, r.P99Wait, r.Forwarded, difference, simulated}, func() {
+			fields := a.runFields(s, r)
+			describeRun(fields, r)
+			fields.field("Simulated", fmt.Sprintf("%.1f s turnaround on average; the real peers differ by %+.1f%%", simulated.MeanTurnaround, 100*difference))
+			fields.print()
+		})
+	})
+}
+
+func (a *app) replay(ctx context.Context, options replay.Options) (*sim.Result, error) {
+	program, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "forage-run-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.Remove(dir)
+	w, jobs := options.Workload, 0
+	for _, j := range w.Jobs {
+		if !j.Local {
+			jobs++
+		}
+	}
+	a.say("jobs will come to %s for %s", words.Count(len(w.Sites), "real peer"),
+		job.FormatDuration(time.Duration(float64(w.Span())/options.Speed).Round(time.Second)))
+	bar := a.progress("jobs", jobs)
+	defer bar.end()
+	options.OnEnd = bar.step
+	return replay.Run(ctx, program, dir, options)
+}

@@ -1,0 +1,174 @@
+package jobfile
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"forage/api"
+	"forage/internal/apiwire"
+	"forage/internal/client/jobfile/draft"
+	"forage/internal/client/jobfile/sweep"
+	"forage/internal/client/userfiles"
+	"forage/internal/site/config"
+	"forage/job"
+)
+
+// Builder turns a plan into a submission.
+type Builder struct {
+	// Sites lists the federation. It is asked only for a job that uses absolute paths.
+	Sites func() ([]api.Site, error)
+	// Earlier describes a job that a script waits for.
+	Earlier func(job.ID) (api.Details, error)
+	// HomeSees reports whether a folder of this machine is one of the home's too.
+	HomeSees    func(folder string) bool
+	FolderLimit int64
+	// Anywhere lets a script travel, whatever it seems to need.
+	Anywhere bool
+	// Inputs gets the files to upload.
+	Inputs userfiles.Inputs
+
+	plan *draft.Plan
+	seen map[string]bool
+}
+
+// InvalidError is a job that no peer would accept.
+type InvalidError struct{ error }
+
+// Build scans the plan's files, each once, and checks its jobs as far as that is possible without a peer.
+func (b *Builder) Build(ctx context.Context, plan *draft.Plan) (*api.Submission, error) {
+	b.plan, b.seen = plan, map[string]bool{}
+	if len(plan.Jobs) > draft.MaxSteps {
+		return nil, fmt.Errorf("there are %d steps and the limit is %d; make arrays of those that are alike", len(plan.Jobs), draft.MaxSteps)
+	}
+	if err := link(plan.Jobs); err != nil {
+		return nil, err
+	}
+	began := time.Now()
+	steps := make([]api.Submission, len(plan.Jobs))
+	for i, j := range plan.Jobs {
+		if err := b.finish(ctx, j); err != nil {
+			return nil, err
+		}
+		if j.Folder != "" {
+			j.CopiedAt = began.UnixMilli()
+		}
+		steps[i] = api.Submission{Spec: j.Spec, ID: j.ID, HoldForSite: j.HoldForSite}
+		spec := WithDefaults(j.Spec)
+		if err := cmp.Or(spec.Validate(), apiwire.CheckText(&spec)); err != nil {
+			return nil, InvalidError{j.At.Wrap(err)}
+		}
+	}
+	if plan.Workflow == nil {
+		return &steps[0], nil
+	}
+	return &api.Submission{Spec: *plan.Workflow, Steps: steps}, nil
+}
+
+// WithDefaults fills in what a site would, if its admin has changed nothing.
+func WithDefaults(spec job.Spec) job.Spec {
+	defaults().Fill(&spec)
+	return spec
+}
+
+var defaults = sync.OnceValue(func() *config.Jobs { return &config.Default().Jobs })
+
+// link puts IDs in the place of the steps' names.
+func link(steps []*draft.Job) error {
+	_, byName, err := draft.Order(steps)
+	if err != nil {
+		return err
+	}
+	for _, step := range steps {
+		for _, link := range step.Links {
+			other := steps[byName[link.Step]]
+			switch {
+			case link.Path == "":
+				step.After = append(step.After, other.ID)
+			case !other.HasOutputs():
+				return link.At.Errorf("%s takes the outputs of %s, which returns none; declare its outputs, or only wait for it", step.Name, other.Name)
+			default:
+				step.Inputs = append(step.Inputs, job.Input{Path: link.Path, From: other.ID, Layout: link.Layout})
+			}
+		}
+	}
+	return nil
+}
+
+func (b *Builder) finish(ctx context.Context, j *draft.Job) error {
+	if j.Table != nil && len(j.Table.Rows) != j.Array.Count() {
+		return InvalidError{j.At.Errorf("the job has values for %d tasks and an array of %d; leave out the array", len(j.Table.Rows), j.Array.Count())}
+	}
+	if !j.Folded {
+		if err := sweep.KeepAsData(b.plan, j); err != nil {
+			return InvalidError{err}
+		}
+	}
+	if j.Settle != nil {
+		if err := j.Settle(); err != nil {
+			return err
+		}
+	}
+	if j.Memory == 0 && j.MemoryPerCore > 0 {
+		j.Memory = j.MemoryPerCore * int64(WithDefaults(j.Spec).Cores)
+	}
+	if j.Memory == 0 && j.LeastMemory > 0 && j.LeastMemory > WithDefaults(j.Spec).Memory {
+		j.Memory = j.LeastMemory
+	}
+	for _, name := range j.Withheld {
+		if !slices.ContainsFunc(j.Env, func(entry string) bool { return strings.HasPrefix(entry, name.Text+"=") }) {
+			b.plan.Warn(name.At, "the script reads $%s, but your value of it stays here; to send it with the job, add --env %[1]s", name.Text)
+		}
+	}
+	b.followEarlier(j)
+	if err := b.decidePlace(j); err != nil {
+		return err
+	}
+	if err := contain(b.plan, j); err != nil {
+		return err
+	}
+	var platforms []string
+	for _, program := range j.Programs {
+		platforms = append(platforms, fmt.Sprintf("os == %q && arch == %q", program.OS, program.Arch))
+	}
+	j.Need(strings.Join(platforms, " || "))
+	j.Require = draft.All(append([]string{j.Require}, j.Conditions...)...)
+	if err := wrap(j); err != nil {
+		return err
+	}
+	return b.scan(ctx, j)
+}
+
+// wrap has a shell give files their other names around the command. The names reach it as arguments.
+func wrap(j *draft.Job) error {
+	if len(j.Aliases)+len(j.Renames) == 0 {
+		return nil
+	}
+	if len(j.Programs) > 0 {
+		return j.At.Errorf("files cannot be renamed for a job with a program for each platform; have the program use their final names")
+	}
+	var before, after string
+	var names []string
+	pair := func(move draft.Move) (from, to string) {
+		names = append(names, move.From, move.To)
+		return `"${` + strconv.Itoa(len(names)-1) + `}"`, `"${` + strconv.Itoa(len(names)) + `}"`
+	}
+	for _, alias := range j.Aliases {
+		from, to := pair(alias)
+		before += fmt.Sprintf(`mkdir -p -- "$(dirname -- %[2]s)" && ln -sfn -- "$PWD"/%[1]s %[2]s; `, from, to)
+		after += fmt.Sprintf(`[ -L %s ] && rm -- %[1]s; `, to)
+	}
+	for _, rename := range j.Renames {
+		from, to := pair(rename)
+		after += fmt.Sprintf(`[ -e %s ] && mkdir -p -- "$(dirname -- %s)" && mv -f -- %[1]s %[2]s; `, from, to)
+	}
+	script := fmt.Sprintf(`%s(shift %d; exec "$@"); code=$?; %sexit $code`, before, len(names), after)
+	j.Name = WithDefaults(j.Spec).Name
+	j.Command = slices.Concat([]string{"sh", "-c", script, "sh"}, names, j.Command)
+	return nil
+}

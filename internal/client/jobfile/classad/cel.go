@@ -1,0 +1,280 @@
+package classad
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"forage/internal/client/jobfile/draft"
+)
+
+// errOfTheSite marks an expression that speaks of the old site's machines.
+var errOfTheSite = errors.New("of the old site")
+
+// Require adds a Requirements expression to a job. Each part that && joins is taken by itself: one about
+// the old site is dropped with a warning, and a least time or memory also becomes the job's own.
+func Require(plan *draft.Plan, j *draft.Job, e *Expr) error {
+	if e.Kind == Operation && e.Text == "&&" {
+		return cmp.Or(Require(plan, j, e.Args[0]), Require(plan, j, e.Args[1]))
+	}
+	if e.Kind == Operation && (e.Text == ">=" || e.Text == ">") {
+		least, constant := e.Args[1].Value(nil)
+		switch name := attributeName(e.Args[0]); {
+		case constant && timeLimit().MatchString(name):
+			limit, err := draft.Time(fmt.Sprint(least), time.Minute)
+			j.Time = max(j.Time, limit)
+			return e.At.Wrap(err)
+		case constant && attributes[name].cel == "memory":
+			size, _ := draft.Bytes(least * draft.MiB)
+			j.LeastMemory = max(j.LeastMemory, size)
+		}
+	}
+	t := translator{plan: plan}
+	condition, err := t.as(truth, e)
+	if errors.Is(err, errOfTheSite) {
+		plan.Ignore(e.At, "the requirement "+e.Source)
+		return nil
+	}
+	if err == nil && condition != "true" {
+		j.Require = strings.TrimPrefix(j.Require+" && "+bare(condition, e.Text != "||" && e.Text != "?:" && e.Text != "ifthenelse" && !t.guarded), " && ")
+	}
+	return err
+}
+
+// Rank gives a job its Rank expression.
+func Rank(plan *draft.Plan, j *draft.Job, e *Expr) error {
+	t := translator{plan: plan, isRank: true}
+	score, err := t.as(quantity, e)
+	if errors.Is(err, errOfTheSite) {
+		plan.Ignore(e.At, "the rank "+e.Source)
+		return nil
+	}
+	j.Rank = bare(score, true)
+	return err
+}
+
+// bare drops the brackets that every translated operation has, if that is safe.
+func bare(cel string, safe bool) string {
+	if safe && strings.HasPrefix(cel, "(") {
+		return cel[1 : len(cel)-1]
+	}
+	return cel
+}
+
+type translator struct {
+	plan   *draft.Plan
+	isRank bool
+	// guarded says that the result has an || that the source has not.
+	guarded bool
+}
+
+func untranslatable(e *Expr) error {
+	return e.At.Errorf("%.80s cannot be said in Forage's terms; remove it, and say what the job needs with --require or --rank", e.Source)
+}
+
+// as translates an expression that must be of one sort.
+func (t *translator) as(want sort, e *Expr) (string, error) {
+	got, err := t.term(e)
+	switch {
+	case err != nil:
+		return "", err
+	case got.sort == custom && want == truth:
+		return "(has(" + got.cel + ") && " + got.cel + " == true)", nil
+	case got.sort == custom && want == quantity:
+		return "(has(" + got.cel + ") ? double(" + got.cel + ") : 0.0)", nil
+	case got.sort == custom:
+		return got.cel, nil
+	case got.sort == truth && want == quantity:
+		return "(" + got.cel + " ? 1.0 : 0.0)", nil
+	case got.sort != want:
+		return "", untranslatable(e)
+	case want != quantity || e.Kind != Name:
+		return got.cel, nil
+	}
+	// A rank's arithmetic is all in floating point, and a condition's must be made so.
+	format := "double(%s)"
+	if t.isRank {
+		format = "%s"
+	}
+	if got.unit == "" {
+		return fmt.Sprintf(format, got.cel), nil
+	}
+	return fmt.Sprintf("("+format+" / "+format+")", got.cel, got.unit), nil
+}
+
+func (t *translator) term(e *Expr) (term, error) {
+	switch e.Kind {
+	case Number:
+		return term{cel: t.literal(e.Number), sort: quantity}, nil
+	case Text:
+		return term{cel: strconv.Quote(e.Text), sort: text}, nil
+	case Name:
+		return t.attribute(e)
+	case List:
+		items := make([]string, len(e.Args))
+		for i, item := range e.Args {
+			items[i] = strconv.Quote(item.String())
+		}
+		return term{cel: "[" + strings.Join(items, ", ") + "]", sort: list}, nil
+	case Operation, Call:
+		return t.operation(e)
+	default:
+		return term{}, untranslatable(e)
+	}
+}
+
+func (t *translator) literal(n float64) string {
+	digits := strconv.FormatFloat(n, 'f', -1, 64)
+	if !t.isRank && !strings.Contains(digits, ".") {
+		return digits + ".0"
+	}
+	return digits
+}
+
+var plainName = draft.Pattern(`^[a-z_][a-z0-9_]*$`)
+
+func (t *translator) attribute(e *Expr) (term, error) {
+	name := attributeName(e)
+	found, isKnown := known(name)
+	switch {
+	case isKnown && (t.isRank || !found.isLoad):
+		return found, nil
+	case isKnown || ofTheSite().MatchString(name):
+		return term{}, errOfTheSite
+	case name == "undefined" || !plainName().MatchString(name):
+		return term{}, untranslatable(e)
+	}
+	t.plan.Warn(e.At, "%s is taken for the attribute %s, which only a site's admin can set", e.Text, name)
+	return term{cel: "attr." + name, sort: custom}, nil
+}
+
+// format translates the arguments, each to its sort, and puts them into a format.
+func (t *translator) format(result sort, format string, args []*Expr, sorts ...sort) (term, error) {
+	parts := make([]any, len(args))
+	var failure error
+	for i, arg := range args {
+		var err error
+		if parts[i], err = t.as(sorts[i], arg); failure == nil || errors.Is(err, errOfTheSite) {
+			failure = err
+		}
+	}
+	return term{cel: fmt.Sprintf(format, parts...), sort: result}, failure
+}
+
+func (t *translator) operation(e *Expr) (term, error) {
+	switch name, n := e.Text, len(e.Args); {
+	case n == 2 && (name == "&&" || name == "||"):
+		return t.format(truth, "(%s "+name+" %s)", e.Args, truth, truth)
+	case n == 1 && name == "!":
+		return t.format(truth, "(!%s)", e.Args, truth)
+	case n == 1 && name == "-":
+		return t.format(quantity, "(-%s)", e.Args, quantity)
+	case n == 2 && draft.OneOf(name, "+ - * /"):
+		return t.format(quantity, "(%s "+name+" %s)", e.Args, quantity, quantity)
+	case n == 3 && (name == "?:" || name == "ifthenelse"):
+		result := truth
+		if yes, _ := t.term(e.Args[1]); yes.sort == quantity {
+			result = quantity
+		}
+		return t.format(result, "(%s ? %s : %s)", e.Args, truth, result, result)
+	case n == 2 && draft.OneOf(name, "== != < <= > >= =?= =!= is isnt"):
+		return t.comparison(e)
+	case n == 1 && name == "isundefined":
+		return t.defined(e.Args[0], false)
+	case n == 2 && (name == "member" || name == "ismember"):
+		return t.format(truth, "(%s in %s)", e.Args, text, list)
+	case n == 2 && name == "stringlistmember":
+		return t.listed(e)
+	case n >= 2 && name == "regexp" && e.Args[0].Kind == Text:
+		pattern := e.Args[0].Text
+		if n > 2 && strings.ContainsAny(e.Args[2].Text, "iI") {
+			pattern = "(?i)" + pattern
+		}
+		return t.matches(e, e.Args[1], pattern)
+	}
+	return term{}, untranslatable(e)
+}
+
+func (t *translator) listed(e *Expr) (term, error) {
+	if e.Args[1].Kind != Text {
+		return t.format(truth, "(%s in %s)", e.Args, text, list)
+	}
+	subject, _ := t.term(e.Args[0])
+	words := strings.FieldsFunc(e.Args[1].Text, func(r rune) bool { return r == ',' || r == ' ' })
+	for i, word := range words {
+		if subject.spell != nil {
+			word = subject.spell(word)
+		}
+		words[i] = regexp.QuoteMeta(word)
+	}
+	return t.matches(e, e.Args[0], "^("+strings.Join(words, "|")+")$")
+}
+
+func (t *translator) matches(e, subject *Expr, pattern string) (term, error) {
+	cel, err := t.as(text, subject)
+	if _, bad := regexp.Compile(pattern); err == nil && bad != nil {
+		err = untranslatable(e)
+	}
+	if cel += ".matches(" + strconv.Quote(pattern) + ")"; strings.HasPrefix(cel, "attr.") {
+		cel = "(has(attr." + attributeName(subject) + ") && " + cel + ")"
+	}
+	return term{cel: cel}, err
+}
+
+func (t *translator) defined(e *Expr, want bool) (term, error) {
+	subject, err := t.term(e)
+	if subject.sort != custom {
+		return term{cel: strconv.FormatBool(want)}, err
+	}
+	return term{cel: fmt.Sprintf("(has(%s) == %t)", subject.cel, want)}, err
+}
+
+var (
+	strictly = map[string]string{"=?=": "==", "is": "==", "=!=": "!=", "isnt": "!="}
+	mirrored = map[string]string{"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+)
+
+func (t *translator) comparison(e *Expr) (term, error) {
+	left, right, operator := e.Args[0], e.Args[1], cmp.Or(strictly[e.Text], e.Text)
+	if left.Kind != Name && right.Kind == Name {
+		left, right, operator = right, left, cmp.Or(mirrored[operator], operator)
+	}
+	if attributeName(right) == "undefined" {
+		return t.defined(left, operator == "!=")
+	}
+	subject, err := t.term(left)
+	other, otherErr := t.term(right)
+	if errors.Is(otherErr, errOfTheSite) || err == nil {
+		err = otherErr
+	}
+	amount, constant := right.Value(nil)
+	value := other.cel
+	switch {
+	case err != nil:
+		return term{}, err
+	case right.Kind == Text && subject.spell != nil:
+		value = strconv.Quote(subject.spell(right.Text))
+	case right.Kind == Text && (e.Text == "==" || e.Text == "!="): // these two ignore case
+		matches, err := t.matches(e, left, "(?i)^"+regexp.QuoteMeta(right.Text)+"$")
+		if e.Text == "!=" {
+			matches.cel = "(!" + matches.cel + ")"
+		}
+		return matches, err
+	case constant && other.sort == quantity && left.Kind == Name && subject.sort != truth && (subject.unit == "" || amount == float64(int64(amount))):
+		value = strings.TrimSuffix(strconv.FormatFloat(amount, 'f', -1, 64)+" * "+subject.unit, " * ")
+	case subject.sort != custom:
+		return t.format(truth, "(%s "+operator+" %s)", []*Expr{left, right}, subject.sort, subject.sort)
+	}
+	guard := ""
+	if subject.sort == custom {
+		guard = "has(" + subject.cel + ") && "
+		if strictly[e.Text] == "!=" {
+			guard, t.guarded = "!has("+subject.cel+") || ", true
+		}
+	}
+	return term{cel: "(" + guard + subject.cel + " " + operator + " " + value + ")"}, nil
+}

@@ -1,0 +1,295 @@
+package classad
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"forage/internal/client/jobfile/draft"
+)
+
+const maxDepth = 200
+
+type parser struct {
+	text string
+	pos  int
+	// at is the place of the offset counted.
+	at      draft.Place
+	counted int
+	depth   int
+}
+
+// Parse reads an expression that begins at a place.
+func Parse(at draft.Place, text string) (*Expr, error) {
+	p := &parser{text: text, at: at}
+	e, err := p.expr()
+	if err == nil && !p.ended() {
+		return nil, p.expected("an operator")
+	}
+	return e, err
+}
+
+// ParseFile reads a record, whose outer brackets may be left out.
+func ParseFile(file *draft.File) (*Expr, error) {
+	p, closer := &parser{text: file.Text, at: file.At(1)}, ""
+	if p.take("[") {
+		closer = "]"
+	}
+	record, err := p.record(closer)
+	if p.take(";"); err == nil && !p.ended() {
+		return nil, p.expected("the end of the file")
+	}
+	return record, err
+}
+
+func (p *parser) place() draft.Place {
+	if p.pos < p.counted {
+		p.at.Line -= strings.Count(p.text[p.pos:p.counted], "\n")
+	} else {
+		p.at.Line += strings.Count(p.text[p.counted:p.pos], "\n")
+	}
+	p.counted = p.pos
+	return p.at
+}
+
+func (p *parser) expected(what string) error {
+	if p.ended() {
+		p.pos = len(strings.TrimRight(p.text, " \t\n"))
+		return p.place().Errorf("it ends where %s should follow; if the file was cut short, get it again", what)
+	}
+	line, _, _ := strings.Cut(p.text[p.pos:], "\n")
+	return p.place().Errorf("expected %s before %.40q%s", what, line, draft.Pasted(line))
+}
+
+// rest skips spaces and comments, and returns what is left.
+func (p *parser) rest() string {
+	for {
+		rest := strings.TrimLeft(p.text[p.pos:], " \t\n\r\u00a0")
+		switch p.pos = len(p.text) - len(rest); {
+		case strings.HasPrefix(rest, "#"), strings.HasPrefix(rest, "//"):
+			line, _, _ := strings.Cut(rest, "\n")
+			p.pos += len(line)
+		case strings.HasPrefix(rest, "/*") && strings.Contains(rest[2:], "*/"):
+			p.pos += strings.Index(rest[2:], "*/") + len("/**/")
+		default:
+			return rest
+		}
+	}
+}
+
+func (p *parser) ended() bool { return p.rest() == "" }
+
+func (p *parser) take(token string) bool {
+	found := strings.HasPrefix(p.rest(), token)
+	if found {
+		p.pos += len(token)
+	}
+	return found
+}
+
+var (
+	namePattern   = draft.Pattern(`^[\pL_][\pL\pN_.]*`)
+	numberPattern = draft.Pattern(`^(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?`)
+	fieldPattern  = draft.Pattern(`^[\pL_][\pL\pN_]*\s*=\s*\[`)
+)
+
+func (p *parser) match(pattern *regexp.Regexp) string {
+	rest := p.rest()
+	found := pattern.FindString(rest[:min(len(rest), 256)])
+	p.pos += len(found)
+	return found
+}
+
+func (p *parser) record(closer string) (*Expr, error) {
+	record := &Expr{Kind: Record, At: p.place()}
+	for {
+		for p.take(";") {
+			continue
+		}
+		if closer == "" && p.ended() || closer != "" && p.take(closer) {
+			return record, nil
+		}
+		name := p.match(namePattern())
+		if name == "" {
+			return nil, p.expected(strings.TrimSuffix("a name or "+closer, " or "))
+		}
+		if !p.take("=") {
+			return nil, p.expected("= after " + name)
+		}
+		value, err := p.value(";]}")
+		if err != nil {
+			return nil, err
+		}
+		record.Fields = append(record.Fields, Field{name, value})
+	}
+}
+
+// value reads an expression that one of enders, or the end, must follow; or else bare words up to there.
+func (p *parser) value(enders string) (*Expr, error) {
+	rest := p.rest()
+	start, at := p.pos, p.place()
+	e, err := p.expr()
+	if err == nil && (p.ended() || strings.Contains(enders, p.rest()[:1])) {
+		return e, nil
+	}
+	end := strings.IndexAny(rest, enders+"\n\"“”‘’'({[")
+	if end > 0 && strings.Contains(enders, rest[end:end+1]) {
+		p.pos = start + end
+		return &Expr{Kind: Bare, At: at, Source: strings.TrimSpace(rest[:end])}, nil
+	}
+	if err == nil {
+		err = p.expected(enders[:1])
+	}
+	return nil, err
+}
+
+// operators are in rising order of precedence.
+var operators = [...][]string{{"||"}, {"&&"}, {"=?=", "=!=", "==", "!=", "isnt ", "is "}, {"<=", ">=", "<", ">"}, {"+", "-"}, {"*", "/", "%"}}
+
+// node makes an operation that began at an offset and ends here.
+func (p *parser) node(start int, operator string, args ...*Expr) *Expr {
+	return &Expr{Kind: Operation, At: args[0].At, Text: strings.TrimSpace(operator), Args: args, Source: strings.TrimSpace(p.text[start:p.pos])}
+}
+
+func (p *parser) expr() (*Expr, error) {
+	start := len(p.text) - len(p.rest())
+	condition, err := p.binary(0)
+	if end := p.pos; err != nil || !p.take("?") {
+		p.pos = end
+		return condition, err
+	}
+	yes, err := p.nested(p.expr)
+	if err != nil {
+		return nil, err
+	} else if !p.take(":") {
+		return nil, p.expected(":")
+	}
+	no, err := p.nested(p.expr)
+	if err != nil {
+		return nil, err
+	}
+	return p.node(start, "?:", condition, yes, no), nil
+}
+
+func (p *parser) nested(parse func() (*Expr, error)) (*Expr, error) {
+	defer func() { p.depth-- }()
+	if p.depth++; p.depth > maxDepth {
+		return nil, p.place().Errorf("this is nested over %d deep; simplify it", maxDepth)
+	}
+	return parse()
+}
+
+func (p *parser) binary(level int) (*Expr, error) {
+	if level == len(operators) {
+		return p.nested(p.unary)
+	}
+	start := len(p.text) - len(p.rest())
+	left, err := p.binary(level + 1)
+	for terms := 0; err == nil; terms++ {
+		end := p.pos
+		i := slices.IndexFunc(operators[level], p.take)
+		if i < 0 || terms > maxDepth {
+			p.pos = end
+			break
+		}
+		var right *Expr
+		if right, err = p.binary(level + 1); err == nil {
+			left = p.node(start, operators[level][i], left, right)
+		}
+	}
+	return left, err
+}
+
+func (p *parser) unary() (*Expr, error) {
+	start, at := len(p.text)-len(p.rest()), p.place()
+	for _, operator := range [...]string{"!", "-", "+"} {
+		if p.take(operator) {
+			operand, err := p.nested(p.unary)
+			if err != nil {
+				return nil, err
+			}
+			return p.node(start, operator, operand), nil
+		}
+	}
+	e, err := p.primary()
+	if err != nil {
+		return nil, err
+	}
+	e.At, e.Source = at, p.text[start:p.pos]
+	if e.Kind != Name || !strings.HasPrefix(p.text[p.pos:], "[") {
+		return e, nil
+	}
+	p.pos++
+	index, err := p.closed("]")
+	if err != nil {
+		return nil, err
+	}
+	return p.node(start, "[]", e, index), nil
+}
+
+func (p *parser) closed(closer string) (*Expr, error) {
+	e, err := p.expr()
+	if err == nil && !p.take(closer) {
+		return nil, p.expected(closer)
+	}
+	return e, err
+}
+
+func (p *parser) primary() (*Expr, error) {
+	switch {
+	case p.take("("):
+		return p.closed(")")
+	case p.take("["):
+		return p.record("]")
+	case p.take("{"):
+		if rest := p.rest(); fieldPattern().MatchString(rest[:min(len(rest), 256)]) {
+			return p.record("}")
+		}
+		return p.items(&Expr{Kind: List}, "}")
+	case p.take(`"`):
+		return p.quoted()
+	}
+	if digits := p.match(numberPattern()); digits != "" {
+		n, _ := strconv.ParseFloat(digits, 64)
+		return &Expr{Kind: Number, Number: n}, nil
+	}
+	name := p.match(namePattern())
+	if name == "" {
+		return nil, p.expected("a value")
+	}
+	end := p.pos
+	if p.take("(") {
+		return p.items(&Expr{Kind: Call, Text: strings.ToLower(name)}, ")")
+	}
+	p.pos = end
+	return &Expr{Kind: Name, Text: name}, nil
+}
+
+func (p *parser) items(e *Expr, closer string) (*Expr, error) {
+	for !p.take(closer) {
+		item, err := p.value("," + closer)
+		if err != nil {
+			return nil, err
+		}
+		e.Args = append(e.Args, item)
+		p.take(",")
+	}
+	return e, nil
+}
+
+func (p *parser) quoted() (*Expr, error) {
+	var text strings.Builder
+	for i := p.pos; i < len(p.text) && p.text[i] != '\n'; i++ {
+		switch c := p.text[i]; {
+		case c == '"':
+			p.pos = i + 1
+			return &Expr{Kind: Text, Text: text.String()}, nil
+		case c == '\\' && i+1 < len(p.text) && (p.text[i+1] == '"' || p.text[i+1] == '\\'):
+			i++
+		}
+		text.WriteByte(p.text[i])
+	}
+	line, _, _ := strings.Cut(p.text[p.pos:], "\n")
+	return nil, p.place().Errorf(`a quote is not closed on this line; write a quote inside a text as \"%s`, draft.Pasted(line))
+}

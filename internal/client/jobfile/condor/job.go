@@ -1,0 +1,271 @@
+package condor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"forage/internal/client/jobfile/classad"
+	"forage/internal/client/jobfile/draft"
+	"forage/job"
+)
+
+const refused = "outputdestination deferraltime cronminute cronhour cronmonth crondayofweek crondayofmonth checkpointexitcode machinecount"
+
+// flavours are the named time limits of CERN's pool.
+var flavours = map[string]time.Duration{
+	"espresso": 20 * time.Minute, "microcentury": time.Hour, "longlunch": 2 * time.Hour, "workday": 8 * time.Hour,
+	"tomorrow": 24 * time.Hour, "testmatch": 3 * 24 * time.Hour, "nextweek": 7 * 24 * time.Hour,
+}
+
+// description reads the commands that are in force for one job. It keeps the first error.
+type description struct {
+	*submit
+	job *draft.Job
+	err error
+}
+
+// get returns the value of the first of some commands that is set.
+func (d *description) get(keys ...string) (m draft.Mention) {
+	for _, key := range keys {
+		name := d.commands[key]
+		if name == "" {
+			continue
+		}
+		d.used[name] = true
+		text, err := d.expand(d.defined[name].at, d.defined[name].value)
+		if d.fail(err); m.Text == "" {
+			m = draft.Mention{At: d.defined[name].at, Text: text}
+		}
+		if strings.Contains(text, "$$(") && key != "executable" {
+			d.fail(m.At.Errorf("$$( ) takes a value from the machine, which cannot be honoured; have the job look for itself"))
+		}
+	}
+	return m
+}
+
+func (d *description) fail(err error) { d.err = cmp.Or(d.err, err) }
+
+// with has a function read a command's value, if it has one.
+func (d *description) with(read func(value draft.Mention) error, keys ...string) {
+	if value := d.get(keys...); value.Text != "" {
+		d.fail(value.At.Wrap(read(value)))
+	}
+}
+
+func (d *description) truth(key string, usual bool) bool {
+	d.with(func(value draft.Mention) (err error) { usual, err = draft.Truth(value.Text); return err }, key)
+	return usual
+}
+
+// constant computes an expression as it stands before a job's first run.
+func constant(text string) (float64, error) {
+	if e, err := classad.Parse(draft.Place{}, text); err == nil {
+		if n, defined := e.Value(func(name string) (float64, bool) { return 0, name == "numjobstarts" }); defined {
+			return n, nil
+		}
+	}
+	return 0, fmt.Errorf("%q is neither a number nor an expression that gives one at submit; write the amount", text)
+}
+
+func (d *description) count(target *int, least int, keys ...string) {
+	d.with(func(value draft.Mention) error {
+		n, err := constant(value.Text)
+		if err == nil {
+			*target, err = draft.Count(strconv.FormatFloat(n, 'f', -1, 64), least)
+		}
+		return err
+	}, keys...)
+}
+
+func (d *description) size(target *int64, unit int64, key string) {
+	d.with(func(value draft.Mention) (err error) {
+		if *target, err = draft.Size(value.Text, unit); err == nil {
+			return nil
+		}
+		n, err := constant(value.Text)
+		if err == nil {
+			*target, err = draft.Bytes(n * float64(unit))
+		}
+		return err
+	}, key)
+}
+
+// describe makes a job of the commands that are in force.
+func (s *submit) describe(at draft.Place) (*draft.Job, error) {
+	d := &description{submit: s, job: draft.NewJob(at)}
+	j := d.job
+	j.Dialect, j.Name = job.HTCondor, strings.Trim(d.get("batchname", "jobbatchname", "my.jobbatchname").Text, `"`)
+	d.refuse()
+	d.needs()
+	d.wishes()
+	d.arguments()
+	d.environment()
+	d.files(d.universe())
+	return j, d.err
+}
+
+func (d *description) refuse() {
+	for key := range strings.FieldsSeq(refused) {
+		d.with(func(draft.Mention) error {
+			return fmt.Errorf("%s cannot be honoured; remove it, if the job can do without", d.commands[key])
+		}, key)
+	}
+	if d.truth("hold", false) {
+		d.fail(d.get("hold").At.Errorf("a job cannot start on hold; submit it when it may run"))
+	}
+	if code := d.get("successexitcode"); code.Text != "" && code.Text != "0" {
+		d.fail(code.At.Errorf("only the exit code 0 is a success here; have the job exit with that"))
+	}
+}
+
+// universe reports whether the job runs where it was submitted.
+func (d *description) universe() (isLocal bool) {
+	d.with(func(value draft.Mention) error {
+		switch name := strings.ToLower(value.Text); {
+		case name == "local" || name == "scheduler":
+			isLocal = true
+			d.job.Ties = append(d.job.Ties, draft.Tie{At: value.At, Why: "its universe is " + name, Fix: "make that vanilla"})
+		case name == "grid" || name == "standard":
+			d.plan.Ignore(value.At, "the universe "+name)
+		case !draft.OneOf(name, "vanilla docker container"):
+			return fmt.Errorf("the universe %s cannot be honoured; use vanilla with a script that starts the program, and --nodes for MPI", name)
+		}
+		return nil
+	}, "universe")
+	if image := d.get("dockerimage"); image.Text != "" {
+		d.job.Container = draft.Mention{At: image.At, Text: "docker://" + strings.TrimPrefix(image.Text, "docker://")}
+	} else if image := d.get("containerimage", "my.singularityimage"); image.Text != "" {
+		d.job.Container = draft.Mention{At: image.At, Text: draft.ImageFrom(d.folder, strings.Trim(image.Text, `"`))}
+	}
+	return isLocal
+}
+
+func (d *description) needs() {
+	j := d.job
+	d.count(&j.Cores, 1, "requestcpus")
+	d.count(&j.GPUs, 0, "requestgpus")
+	d.size(&j.Memory, draft.MiB, "requestmemory")
+	d.size(&j.Disk, draft.KiB, "requestdisk")
+	d.with(func(value draft.Mention) error {
+		if j.Time = flavours[strings.ToLower(strings.Trim(value.Text, `"`))]; j.Time > 0 {
+			return nil
+		}
+		seconds, err := constant(value.Text)
+		if err == nil {
+			j.Time, err = draft.Time(fmt.Sprint(seconds), time.Second)
+		}
+		return err
+	}, "allowedexecuteduration", "allowedjobduration", "my.maxruntime", "my.requestruntime", "my.jobflavour")
+	d.expression("requirements", classad.Require)
+	d.expression("rank", classad.Rank)
+}
+
+func (d *description) expression(key string, apply func(*draft.Plan, *draft.Job, *classad.Expr) error) {
+	if value := d.get(key); value.Text != "" {
+		e, err := classad.Parse(value.At, value.Text)
+		if err == nil {
+			err = apply(d.plan, d.job, e)
+		}
+		d.fail(err)
+	}
+}
+
+func (d *description) wishes() {
+	j := d.job
+	d.count(&j.Retries, 0, "maxretries")
+	d.count(&j.AtOnce, 1, "maxmaterialize")
+	d.count(&j.Priority, -1<<20, "priority", "prio")
+	address := d.get("notifyuser")
+	d.with(func(value draft.Mention) error {
+		when := strings.ToLower(value.Text)
+		if !draft.OneOf(when, "always complete error never start") {
+			return fmt.Errorf("%q is none of Always, Complete, Error and Never", value.Text)
+		}
+		if when != "never" && when != "start" {
+			if j.Notify = (&job.Notify{OnFailure: when == "error"}); address.Text != "" {
+				j.Notify.Email = d.plan.Mail(address.At, address.Text)
+			}
+		}
+		return nil
+	}, "notification")
+}
+
+func (d *description) arguments() {
+	if s := d.defined[d.commands["arguments"]]; s.comment != "" && !strings.HasPrefix(s.value, `"`) {
+		d.plan.Warn(s.at, "%.40q is taken for a comment; to pass it, put all the arguments in double quotes", s.comment)
+	}
+	d.with(func(value draft.Mention) (err error) {
+		if strings.HasPrefix(value.Text, `"`) {
+			d.job.Command, err = quotedWords(value.Text)
+		} else {
+			d.job.Command = strings.Fields(strings.ReplaceAll(value.Text, `\"`, `"`))
+		}
+		for _, word := range d.job.Command {
+			if strings.HasPrefix(word, "–") || strings.HasPrefix(word, "—") {
+				d.plan.Warn(value.At, "%s begins with a long dash, which a program does not take for - or --", word)
+			}
+		}
+		return err
+	}, "arguments", "args")
+}
+
+func (d *description) environment() {
+	d.with(func(value draft.Mention) error {
+		if all, err := draft.Truth(value.Text); err == nil {
+			if all {
+				d.plan.Warn(value.At, "your whole environment does not go to other sites; name what the job needs, as in getenv = NAME, OTHER")
+			}
+			return nil
+		}
+		for _, name := range itemBreak().Split(value.Text, -1) {
+			if text, set := os.LookupEnv(name); set {
+				d.job.Env = append(d.job.Env, name+"="+text)
+			} else {
+				d.plan.Warn(value.At, "%s is not in your environment, so the job does not get it", name)
+			}
+		}
+		return nil
+	}, "getenv")
+	d.with(func(value draft.Mention) (err error) {
+		entries := strings.FieldsFunc(value.Text, func(r rune) bool { return r == ';' })
+		if strings.HasPrefix(value.Text, `"`) {
+			entries, err = quotedWords(value.Text)
+		}
+		for _, entry := range entries {
+			d.job.Env = append(d.job.Env, strings.TrimLeft(entry, " "))
+		}
+		return err
+	}, "environment", "env")
+}
+
+// quotedWords reads the form in double quotes: single quotes group, and either quote twice is itself.
+func quotedWords(text string) (words []string, err error) {
+	inner := strings.TrimSuffix(text[1:], `"`)
+	if len(inner) != len(text)-2 || strings.Contains(strings.ReplaceAll(inner, `""`, ""), `"`) {
+		return nil, errors.New(`the whole value goes in one pair of double quotes; group words with ', and write a double quote as ""`)
+	}
+	inner = strings.ReplaceAll(inner, `""`, `"`) + " "
+	var word []byte
+	quoted := false
+	for i := 0; i < len(inner); i++ {
+		switch c := inner[i]; {
+		case c == '\'' && quoted && inner[i+1] == '\'':
+			word, i = append(word, c), i+1
+		case c == '\'':
+			word, quoted = append([]byte{}, word...), !quoted
+		case quoted || c != ' ' && c != '\t':
+			word = append(word, c)
+		case word != nil:
+			words, word = append(words, string(word)), nil
+		}
+	}
+	if quoted {
+		return nil, errors.New("a single quote is not closed; write one that stands for itself as '' inside single quotes")
+	}
+	return words, nil
+}

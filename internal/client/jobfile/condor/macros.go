@@ -1,0 +1,253 @@
+package condor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"forage/internal/client/jobfile/classad"
+	"forage/internal/client/jobfile/draft"
+	"forage/job"
+)
+
+const (
+	maxExpansions = 10_000
+	maxValueBytes = 1 << 20
+)
+
+// errPerJob says that a value cannot be written once for all of a queue line's jobs.
+var errPerJob = errors.New("it differs for each job")
+
+// macros are the assignments so far, and the variables of the job being made. Names are in lower case.
+type macros struct {
+	plan    *draft.Plan
+	defined map[string]statement
+	live    map[string]string
+	used    map[string]bool
+	// expansions bounds the work for one value, since macros may refer to each other in a loop.
+	expansions int
+}
+
+// define expands only what a macro says of its own earlier value. The rest waits for a queue line.
+func (m *macros) define(s statement) {
+	name := strings.ToLower(s.name)
+	if rest, found := strings.CutPrefix(name, "+"); found {
+		name = "my." + rest
+	}
+	if strings.Contains(s.value, "$(") && strings.Contains(strings.ToLower(s.value), "$("+name) {
+		self := regexp.MustCompile(`(?i)\$\(` + regexp.QuoteMeta(name) + `(?::([^)]*))?\)`)
+		s.value = self.ReplaceAllStringFunc(s.value, func(use string) string {
+			old := m.defined[name].value
+			return cmp.Or(old[:min(len(old), maxValueBytes)], self.FindStringSubmatch(use)[1])
+		})
+	}
+	m.defined[name] = s
+}
+
+func (m *macros) expand(at draft.Place, text string) (string, error) {
+	m.expansions = 0
+	value, err := m.replace(at, text)
+	return strings.TrimSpace(value), at.Wrap(err)
+}
+
+var macroStart = draft.Pattern(`\$(\$?[A-Za-z_]*)\(`)
+
+func (m *macros) replace(at draft.Place, text string) (string, error) {
+	if !strings.Contains(text, "$") {
+		return text, nil
+	}
+	var result strings.Builder
+	for {
+		found := macroStart().FindStringSubmatchIndex(text)
+		if found == nil {
+			return result.String() + text, nil
+		}
+		end := closing(text, found[1])
+		if m.expansions++; m.expansions > maxExpansions || result.Len() > maxValueBytes {
+			return "", errors.New("its macros refer to each other without end; break the loop")
+		} else if end < 0 {
+			return "", fmt.Errorf("%.40s lacks its )", text[found[0]:])
+		}
+		inner, err := m.replace(at, text[found[1]:end])
+		if err != nil {
+			return "", err
+		}
+		value, err := m.call(at, text[found[2]:found[3]], inner)
+		if err != nil {
+			return "", err
+		}
+		result.WriteString(text[:found[0]] + value)
+		text = text[end+1:]
+	}
+}
+
+// closing finds the bracket that closes one opened before start.
+func closing(text string, start int) int {
+	for i, open := start, 1; i < len(text); i++ {
+		switch text[i] {
+		case '(':
+			open++
+		case ')':
+			if open--; open == 0 {
+				return i
+			}
+		}
+	}
+	return -1
+}
+
+func (m *macros) lookup(at draft.Place, name string) (value string, found bool, err error) {
+	name = strings.ToLower(strings.TrimSpace(name))
+	if value, found = m.live[name]; found {
+		if value == perJob {
+			return "", true, errPerJob
+		}
+		return value, true, nil
+	}
+	s, found := m.defined[name]
+	if m.used[name] = true; name == "dollar" {
+		return "$", true, nil
+	}
+	value, err = m.replace(at, s.value)
+	return value, found, err
+}
+
+// perJob is the value of a live variable that no placeholder can stand for.
+const perJob = "\x00"
+
+func (m *macros) call(at draft.Place, function, inner string) (string, error) {
+	name, fallback, hasFallback := strings.Cut(inner, ":")
+	switch function = strings.ToUpper(function[:min(len(function), 1)]) + function[min(len(function), 1):]; function {
+	case "$": // filled from the machine, once there is one
+		return "$$(" + inner + ")", nil
+	case "":
+		value, found, err := m.lookup(at, name)
+		if !found && !hasFallback {
+			m.plan.Warn(at, "$(%s) is not defined, so it stands for nothing", name)
+		}
+		return cmp.Or(value, fallback), err
+	case "ENV":
+		value, set := os.LookupEnv(name)
+		if !set && !hasFallback {
+			return "", fmt.Errorf("%s is not in your environment; set it, or write $ENV(%[1]s:DEFAULT)", name)
+		}
+		return cmp.Or(value, fallback), nil
+	}
+	args := strings.Split(inner, ",")
+	for i, arg := range args {
+		args[i] = strings.TrimSpace(arg)
+	}
+	if strings.HasPrefix(function, "RANDOM_") {
+		if m.live["process"] == job.TaskPlaceholder {
+			return "", errPerJob
+		}
+		return random(function, args)
+	}
+	value, found, err := m.lookup(at, args[0])
+	switch {
+	case err != nil:
+		return "", err
+	case strings.Contains(value, job.TaskPlaceholder):
+		return "", errPerJob
+	case found:
+		args[0] = value
+	}
+	return m.compute(at, function, args)
+}
+
+var numberFormat = draft.Pattern(`^[^%]*%[-+ 0]*\d{0,2}(\.\d{1,2})?([dixXofeg])[^%]*$`)
+
+func (m *macros) compute(at draft.Place, function string, args []string) (string, error) {
+	switch {
+	case function == "BASENAME" || function == "DIRNAME":
+		return fileParts(map[string]string{"BASENAME": "nx", "DIRNAME": "p"}[function], args[0]), nil
+	case function[0] == 'F' && strings.Trim(function[1:], "fpdnxbqa") == "":
+		return fileParts(function[1:], args[0]), nil
+	case !draft.OneOf(function, "INT REAL CHOICE"):
+		return "", fmt.Errorf("the function $%s is not understood; write out its result", function)
+	}
+	e, err := classad.Parse(draft.Place{}, args[0])
+	if err != nil {
+		return "", err
+	}
+	n, defined := e.Value(nil)
+	if !defined {
+		return "", fmt.Errorf("$%s needs a number, and gets %q", function, args[0])
+	}
+	if function == "CHOICE" {
+		choices := args[1:]
+		if list, found, _ := m.lookup(at, strings.Join(choices, ",")); found {
+			choices = strings.Split(list, ",")
+		}
+		if !(n >= 0 && n < float64(len(choices))) {
+			return "", fmt.Errorf("$CHOICE has no item %g", n)
+		}
+		return strings.TrimSpace(choices[int(n)]), nil
+	}
+	format := append(args, map[string]string{"INT": "%d", "REAL": "%.16g"}[function])[1]
+	verb := numberFormat().FindStringSubmatchIndex(format)
+	switch {
+	case verb == nil:
+		return "", fmt.Errorf("%q is not a format for a number, like %%03d", format)
+	case strings.ContainsAny(format[verb[4]:verb[5]], "feg"):
+		return fmt.Sprintf(format, n), nil
+	}
+	return fmt.Sprintf(format[:verb[4]]+strings.Replace(format[verb[4]:verb[5]], "i", "d", 1)+format[verb[5]:], int64(n)), nil
+}
+
+func random(function string, args []string) (string, error) {
+	if function == "RANDOM_CHOICE" {
+		return args[rand.IntN(len(args))], nil
+	}
+	var numbers [3]int64
+	var err error
+	for i, arg := range append(args, "1", "", "")[:3] {
+		if numbers[i], err = strconv.ParseInt(arg, 10, 48); err != nil {
+			break
+		}
+	}
+	least, most, step := numbers[0], numbers[1], numbers[2]
+	if err != nil || function != "RANDOM_INTEGER" || most < least || step < 1 {
+		return "", fmt.Errorf("$%s is not understood; write $RANDOM_INTEGER(LEAST, MOST) or $RANDOM_CHOICE(A, B)", function)
+	}
+	return strconv.FormatInt(least+step*rand.Int64N((most-least)/step+1), 10), nil
+}
+
+// fileParts keeps the parts of a path that the letters of $F name.
+func fileParts(letters, path string) string {
+	has := func(letter string) bool { return strings.Contains(letters, letter) }
+	if path = strings.Trim(path, `"`); has("f") {
+		path, _ = filepath.Abs(path)
+	}
+	folder, name := filepath.Split(path)
+	if strings.ContainsAny(letters, "pdnx") {
+		path = ""
+	}
+	if has("p") {
+		path = folder
+	} else if has("d") && folder != "" {
+		path = filepath.Base(folder) + "/"
+	}
+	if has("n") {
+		path += draft.Stem(name)
+	}
+	if has("x") {
+		path += name[len(draft.Stem(name)):]
+	}
+	if has("b") && !has("n") {
+		path = strings.TrimPrefix(strings.TrimSuffix(path, "/"), ".")
+	}
+	switch {
+	case has("q") && has("a"):
+		return "'" + path + "'"
+	case has("q"):
+		return `"` + path + `"`
+	}
+	return path
+}

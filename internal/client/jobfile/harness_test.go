@@ -1,0 +1,130 @@
+package jobfile
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"forage/api"
+	"forage/internal/client/jobfile/draft"
+	"forage/job"
+)
+
+// fixtures are in the folder of every case.
+var fixtures = map[string]string{
+	"run.sh": "#!/bin/sh\n", "a.txt": "a", "b c.txt": "b", "data/1.in": "1", "data/2.in": "2", "run0/in": "0", "run1/in": "1", "box.sif": "image",
+}
+
+// enter makes the current folder a new one with the fixtures, for a submitter with a plain environment.
+func enter(t testing.TB, more map[string]string) {
+	t.Chdir(t.TempDir())
+	t.Setenv("PATH", "/usr/bin:/bin")
+	for _, files := range [...]map[string]string{fixtures, more} {
+		for name, text := range files {
+			_ = os.MkdirAll(filepath.Dir(name), 0o755)
+			if err := os.WriteFile(name, []byte(text), 0o755); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+}
+
+// build reads a text as the file "job", in a federation where one site advertises /shared.
+func build(text string) (*draft.Plan, *api.Submission, error) {
+	plan, err := draft.NewPlan()
+	if err != nil {
+		return nil, nil, err
+	}
+	file, err := draft.Decode("job", []byte(text))
+	if err == nil {
+		err = Read(plan, file, "")
+	}
+	if err != nil {
+		return plan, nil, err
+	}
+	builder := Builder{
+		Sites: func() ([]api.Site, error) {
+			return []api.Site{{Kinds: []api.Kind{{Attributes: map[string]json.RawMessage{"paths": []byte(`["/shared"]`)}}}}}, nil
+		},
+		Earlier:  func(job.ID) (api.Details, error) { return api.Details{}, api.ErrUnreachable },
+		HomeSees: func(string) bool { return true },
+	}
+	submission, err := builder.Build(context.Background(), plan)
+	return plan, submission, err
+}
+
+// facts describes a submission in lines of KEY=VALUE, from its last task. A step's begin with its name and a colon.
+func facts(plan *draft.Plan, submission *api.Submission) []string {
+	all := []string{"format=" + plan.Format}
+	names := map[job.ID]string{}
+	for _, step := range submission.Steps {
+		names[step.ID] = step.Name
+	}
+	describe := func(prefix string, spec job.Spec) {
+		task := spec.Task(spec.Array.Index(spec.Array.Count() - 1))
+		var inputs, after []string
+		for _, input := range spec.Inputs {
+			inputs = append(inputs, strings.TrimSuffix(spec.Fill(input.Path, spec.Array.Index(spec.Array.Count()-1))+"<"+names[input.From], "<"))
+		}
+		for _, id := range spec.Awaits() {
+			after = append(after, map[bool]string{true: string(id), false: names[id]}[names[id] == ""])
+		}
+		slices.Sort(after)
+		for key, value := range map[string]any{
+			"name": spec.Name, "command": strings.Join(task.Command, "|"), "env": strings.Join(task.Env, "|"), "cores": spec.Cores, "nodes": spec.Nodes,
+			"ntasks": spec.NTasks, "gpus": spec.GPUs, "memory": job.Size{Bytes: spec.Memory}, "disk": job.Size{Bytes: spec.Disk}, "time": job.FormatDuration(spec.Time),
+			"array": spec.Array, "at_once": spec.AtOnce, "rows": spec.Table != nil, "inputs": strings.Join(inputs, "|"), "outputs": strings.Join(task.Outputs, "|"),
+			"stdin": task.Stdin, "stdout": task.Stdout, "stderr": task.Stderr, "work_dir": task.WorkDir, "changed": spec.ReturnChanged, "in_place": spec.InPlace,
+			"folder": strings.Replace(spec.Folder, plan.Folder, ".", 1), "require": spec.Require, "rank": spec.Rank, "image": spec.Image, "programs": spec.Programs,
+			"after": strings.Join(after, "|"), "notify": spec.Notify, "retries": spec.Retries, "priority": spec.Priority, "no_rerun": spec.NoRerun, "checkpoint": spec.Checkpoint,
+		} {
+			all = append(all, fmt.Sprintf("%s%s=%v", prefix, key, value))
+		}
+	}
+	describe("", submission.Spec)
+	for _, step := range submission.Steps {
+		describe(step.Name+":", step.Spec)
+	}
+	slices.Sort(all)
+	return all
+}
+
+// reading is a file and what must come of it. Each entry of want is a fact, or "warn=" and a pattern for a
+// warning, or "warn=" alone for no warning at all, or "error=" and a pattern.
+type reading struct {
+	text string
+	want []string
+}
+
+func is(text string, want ...string) reading { return reading{text, want} }
+
+func check(t *testing.T, more map[string]string, readings ...reading) {
+	t.Helper()
+	enter(t, more)
+	for _, r := range readings {
+		plan, submission, err := build(r.text)
+		if pattern, fails := strings.CutPrefix(r.want[0], "error="); fails || err != nil {
+			if !fails || err == nil || !regexp.MustCompile(pattern).MatchString(err.Error()) {
+				t.Errorf("%s\n=> error %v, want %s", r.text, err, r.want[0])
+			}
+			continue
+		}
+		got := facts(plan, submission)
+		for _, want := range r.want {
+			key, value, _ := strings.Cut(want, "=")
+			if key == "warn" {
+				if slices.ContainsFunc(plan.Warnings, regexp.MustCompile(value).MatchString) == (value == "") {
+					t.Errorf("%s\n=> warnings %q, want %q", r.text, plan.Warnings, value)
+				}
+			} else if !slices.Contains(got, want) {
+				t.Errorf("%s\n=> %q, want %s", r.text, slices.DeleteFunc(slices.Clone(got), func(fact string) bool { return !strings.HasPrefix(fact, key+"=") }), want)
+			}
+		}
+	}
+}

@@ -1,0 +1,223 @@
+// Package jdl reads the Job Description Language of gLite, CREAM and DIRAC.
+package jdl
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"mvdan.cc/sh/v3/shell"
+
+	"forage/internal/client/jobfile/classad"
+	"forage/internal/client/jobfile/draft"
+	"forage/internal/client/jobfile/sweep"
+	"forage/job"
+)
+
+const (
+	// structural attributes are read before a job's others.
+	structural = "type executable arguments nodename parameters parameterstart parameterstep parameterfactor"
+	refused    = "inputdata outputdata datarequirements prologue epilogue inputsandboxbaseuri outputsandboxdesturi"
+)
+
+// Read adds a job, a parametric job, a collection or a DAG to the plan.
+func Read(plan *draft.Plan, file *draft.File) error {
+	root, err := classad.ParseFile(file)
+	if err != nil {
+		return err
+	}
+	if root.Get("nodes") != nil {
+		return readNodes(plan, file, root)
+	}
+	plan.Jobs, err = readJobs(plan, root, nil)
+	for _, j := range plan.Jobs {
+		j.Name = cmp.Or(j.Name, draft.Stem(file.Name))
+	}
+	plan.NameSteps(draft.Stem(file.Name))
+	return err
+}
+
+// reader makes one job from a description.
+type reader struct {
+	plan *draft.Plan
+	job  *draft.Job
+	// graph is the collection or DAG that holds the job, if any.
+	graph *graph
+	// fill puts a parametric job's values into a text.
+	fill                       *strings.Replacer
+	processors, perNode, hosts int
+}
+
+func (r *reader) text(e *classad.Expr) string {
+	if e == nil {
+		return ""
+	}
+	return r.fill.Replace(e.String())
+}
+
+func (r *reader) read(description *classad.Expr) error {
+	j, executable := r.job, description.Get("executable")
+	if r.text(executable) == "" {
+		return description.At.Errorf(`there is no Executable; add one like Executable = "run.sh";`)
+	}
+	for _, field := range description.Fields {
+		if name := strings.ToLower(field.Name); field.Value == description.Get(name) && !draft.OneOf(name, structural) && !strings.HasPrefix(name, "parameter") {
+			if err := r.set(field.Name, field.Value); err != nil {
+				return err
+			}
+		}
+	}
+	if r.perNode > 0 {
+		r.hosts = cmp.Or(r.hosts, draft.Spread(r.processors, r.perNode))
+	}
+	j.Nodes, j.Cores = r.hosts, max(r.perNode, draft.Spread(r.processors, r.hosts))
+	r.plan.AddExecutable(j, executable.At, r.text(executable))
+	if err := r.arguments(description.Get("arguments")); err != nil {
+		return err
+	}
+	if strings.HasPrefix(strings.ToLower(r.text(description.Get("jobtype"))), "mpi") {
+		j.Command = append([]string{"mpirun"}, j.Command...)
+	}
+	if j.Stdin != "" && !j.Brings(j.Stdin) {
+		j.Sends = append(j.Sends, draft.Send{At: description.Get("stdinput").At, Source: r.text(description.Get("stdinput")), Path: j.Stdin})
+	}
+	return nil
+}
+
+// arguments follows the middleware, which puts them on a shell's command line.
+func (r *reader) arguments(e *classad.Expr) error {
+	j := r.job
+	if e != nil && e.Kind == classad.List {
+		for _, item := range e.Args {
+			j.Command = append(j.Command, r.text(item))
+		}
+		return nil
+	}
+	line := r.text(e)
+	if strings.ContainsAny(strings.ReplaceAll(line, job.TaskPlaceholder, ""), "$`<>|;&*?(){}~#") {
+		j.Command = []string{"sh", "-c", `"$0" ` + line, j.Command[0]}
+		return nil
+	}
+	words, err := shell.Fields(line, func(string) string { return "" })
+	if err != nil {
+		return e.At.Errorf("Arguments: %w", err)
+	}
+	j.Command = append(j.Command, words...)
+	return nil
+}
+
+func (r *reader) set(name string, e *classad.Expr) (err error) {
+	j, key, value := r.job, strings.ToLower(name), r.text(e)
+	counts := map[string]*int{
+		"cpunumber": &r.processors, "nodenumber": &r.processors, "numberofprocessors": &r.processors, "minnumberofprocessors": &r.processors,
+		"smpgranularity": &r.perNode, "hostnumber": &r.hosts, "gpunumber": &j.GPUs, "priority": &j.Priority,
+	}
+	switch key {
+	case "jobname":
+		j.Name = value
+	case "jobtype":
+		if draft.OneOf(strings.ToLower(value), "interactive checkpointable partitionable") {
+			err = fmt.Errorf("a job of type %s cannot be honoured; make it Normal", value)
+		}
+	case "stdinput":
+		if value != "" && value != os.DevNull {
+			j.Stdin = filepath.Base(value)
+		}
+	case "stdoutput":
+		j.Stdout = r.plan.LogName(e.At, "", value)
+	case "stderror":
+		j.Stderr = r.plan.LogName(e.At, "", value)
+	case "inputsandbox":
+		return r.inputs(e, 0)
+	case "outputsandbox":
+		for _, item := range e.Items() {
+			j.Outputs = append(j.Outputs, r.text(item))
+		}
+	case "environment", "executionenvironment":
+		for _, item := range e.Items() {
+			if j.Env = append(j.Env, r.text(item)); strings.Contains(r.text(item), "$") {
+				r.plan.Warn(item.At, "the $ in %s stays as it is; to build on another variable, set this one in the job's script", item.Source)
+			}
+		}
+	case "requirements", "cerequirements", "rank":
+		return r.expression(key, e)
+	case "cputime", "maxcputime":
+		j.Time, err = draft.Time(value, time.Second)
+		r.plan.Warn(e.At, "%s is taken for seconds on the clock, whatever the speed of the machine; change it with --time", name)
+	default:
+		if counts[key] == nil {
+			return r.other(name, e)
+		}
+		*counts[key], err = draft.Count(value, 0)
+	}
+	if err != nil {
+		return e.At.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+func (r *reader) other(name string, e *classad.Expr) error {
+	switch key := strings.ToLower(name); {
+	case e.String() == "" || e.Kind == classad.List && len(e.Args) == 0:
+	case key == "outputsandboxbasedesturi" && strings.Contains(e.String(), "://localhost"): // CREAM's way to keep them for fetching
+	case draft.OneOf(key, refused+" outputsandboxbasedesturi"):
+		return e.At.Errorf("%s cannot be honoured; keep to the sandboxes, and use `forage data put` and --data for large files", name)
+	case key == "retrycount" || key == "shallowretrycount":
+		r.plan.Warn(e.At, "%s is ignored: a task that a site fails always runs again, and --retries does so for one that fails by itself", name)
+	default:
+		r.plan.Ignore(e.At, name)
+	}
+	return nil
+}
+
+func (r *reader) expression(key string, e *classad.Expr) (err error) {
+	if e.Kind == classad.Text || e.Kind == classad.Bare {
+		if e, err = classad.Parse(e.At, e.String()); err != nil {
+			return err
+		}
+	}
+	if key == "rank" {
+		return classad.Rank(r.plan, r.job, e)
+	}
+	return classad.Require(r.plan, r.job, e)
+}
+
+// inputs takes a sandbox, whose entries may refer to the root's or to the outputs of other nodes.
+func (r *reader) inputs(sandbox *classad.Expr, depth int) error {
+	for _, item := range sandbox.Items() {
+		var err error
+		if item.Kind != classad.Text && strings.HasPrefix(strings.ToLower(item.Source), "root.") && depth == 0 {
+			err = r.reference(item)
+		} else {
+			err = r.input(item)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) input(e *classad.Expr) error {
+	source, err := draft.Local(r.text(e))
+	if err != nil || source == "" {
+		return e.At.Wrap(err)
+	}
+	sources := []string{source}
+	if strings.ContainsAny(source, "*?") {
+		if sources, _ = sweep.Glob(".", source); len(sources) == 0 {
+			return e.At.Errorf("no file matches %q; check the pattern and the current folder", source)
+		}
+	}
+	for _, source := range sources {
+		send := draft.Send{At: e.At, Source: filepath.Clean(source), Path: filepath.Base(source)}
+		if !slices.ContainsFunc(r.job.Sends, func(other draft.Send) bool { return other.Source == send.Source }) {
+			r.job.Sends = append(r.job.Sends, send)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,177 @@
+// Package jsdl reads the Job Submission Description Language, with its POSIX and HPC Profile applications.
+package jsdl
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"forage/internal/client/jobfile/draft"
+)
+
+// Read adds the file's job to the plan.
+func Read(plan *draft.Plan, file *draft.File) error {
+	document, err := parse(file)
+	if err != nil {
+		return err
+	}
+	definition := document.child("jobdefinition")
+	if definition.key == "" {
+		return file.At(0).Errorf("it is XML, but has no JobDefinition at the top, so it is not JSDL")
+	}
+	r := reader{plan: plan, job: draft.NewJob(file.At(0)), amounts: map[string]float64{}}
+	r.job.Name = draft.Stem(file.Name)
+	if err := r.read(definition); err != nil {
+		return err
+	}
+	plan.Jobs = append(plan.Jobs, r.job)
+	return r.finish()
+}
+
+type reader struct {
+	plan              *draft.Plan
+	job               *draft.Job
+	executable, stdin draft.Mention
+	application       string
+	// amounts has seconds, bytes and counts, by their elements' keys.
+	amounts map[string]float64
+}
+
+const (
+	groups = "jobdefinition jobdescription jobidentification application posixapplication hpcprofileapplication spmdapplication resources " +
+		"operatingsystem operatingsystemtype cpuarchitecture"
+	remarks = "description jobannotation applicationversion"
+	amounts = "walltimelimit cputimelimit individualcputime totalcputime memorylimit individualphysicalmemory totalphysicalmemory " +
+		"individualdiskspace totaldiskspace individualcpucount totalcpucount totalresourcecount numberofprocesses"
+)
+
+func (r *reader) read(e *element) error {
+	switch {
+	case draft.OneOf(e.key, groups):
+		for _, child := range e.children {
+			if err := r.read(child); err != nil {
+				return err
+			}
+		}
+		return nil
+	case e.key == "argument":
+		r.job.Command = append(r.job.Command, e.text)
+		return nil
+	case draft.OneOf(e.key, remarks) || e.text == "" && e.label == "" && len(e.children) == 0:
+		return nil
+	}
+	if err := r.set(e); err != nil {
+		return e.at.Errorf("%s: %w", e.name, err)
+	}
+	return nil
+}
+
+func (r *reader) set(e *element) (err error) {
+	j := r.job
+	switch e.key {
+	case "jobname":
+		j.Name = e.text
+	case "applicationname":
+		r.application = e.text
+	case "executable":
+		r.executable.At = e.at
+		r.executable.Text, err = draft.Local(e.text)
+	case "input":
+		r.stdin = draft.Mention{At: e.at, Text: e.text}
+	case "output":
+		j.Stdout = r.plan.LogName(e.at, "", e.text)
+	case "error":
+		j.Stderr = r.plan.LogName(e.at, "", e.text)
+	case "environment":
+		j.Env = append(j.Env, e.label+"="+e.text)
+	case "workingdirectory":
+		if j.WorkDir = filepath.Clean(e.text); !filepath.IsLocal(j.WorkDir) {
+			j.WorkDir = ""
+			r.plan.Warn(e.at, "the job starts in a directory of its own with its staged files, and not in %s", e.text)
+		}
+	case "operatingsystemname":
+		j.Require = draft.All(j.Require, "os == "+strconv.Quote(draft.OS(e.text)))
+	case "cpuarchitecturename":
+		j.Require = draft.All(j.Require, "arch == "+strconv.Quote(draft.Arch(e.text)))
+	case "datastaging":
+		err = r.stage(e)
+	case "sweep":
+		err = errors.New("this cannot be honoured; remove it, and use --array or --table")
+	default:
+		if draft.OneOf(e.key, amounts) {
+			r.amounts[e.key], err = amount(e)
+		} else {
+			r.plan.Ignore(e.at, e.name)
+		}
+	}
+	return err
+}
+
+// amount reads a number, or the least that a range allows. Of a range with only a top, it takes that.
+func amount(e *element) (float64, error) {
+	text := cmp.Or(e.text, e.child("exact").text, e.child("lowerboundedrange").text, e.child("range").child("lowerbound").text, e.child("upperboundedrange").text)
+	n, err := strconv.ParseFloat(text, 64)
+	if err != nil || !(n >= 0 && n <= 1<<50) {
+		return 0, fmt.Errorf("%q is not a number of seconds, bytes or processors", text)
+	}
+	return n, nil
+}
+
+func (r *reader) stage(e *element) error {
+	j, name := r.job, e.child("filename").text
+	source, sourceErr := draft.Local(e.child("source").child("uri").text)
+	target, targetErr := draft.Local(e.child("target").child("uri").text)
+	switch {
+	case name == "":
+		return errors.New("it has no FileName; add one")
+	case targetErr != nil:
+		return fmt.Errorf("%s cannot be sent to a server; remove the URI of its Target, and get it with `forage fetch`", name)
+	case target != "" && filepath.Clean(target) != filepath.Clean(name):
+		r.plan.Warn(e.at, "`forage fetch` brings %s under that name, and not to %s", name, target)
+	}
+	place, isInput := filepath.Join(j.WorkDir, name), e.child("source").key != ""
+	if isInput {
+		j.Sends = append(j.Sends, draft.Send{At: e.at, Source: cmp.Or(source, name), Path: place})
+	}
+	if !isInput || e.child("target").key != "" {
+		j.Outputs = append(j.Outputs, place)
+	}
+	return sourceErr
+}
+
+func (r *reader) finish() error {
+	j, a := r.job, r.amounts
+	if r.executable.Text == "" {
+		return j.At.Errorf("there is no Executable; add one, since an ApplicationName like %q means nothing at other sites", r.application)
+	}
+	count := func(n float64) int { return int(math.Ceil(min(n, 1<<21))) }
+	processors := count(cmp.Or(a["totalcpucount"], a["numberofprocesses"]))
+	if j.Nodes, j.Cores = count(a["totalresourcecount"]), count(a["individualcpucount"]); j.Nodes == 0 && j.Cores > 0 {
+		j.Nodes = draft.Spread(processors, j.Cores)
+	}
+	j.Cores = cmp.Or(j.Cores, draft.Spread(processors, j.Nodes))
+	nodes, cores := float64(max(j.Nodes, 1)), float64(max(j.Cores, 1))
+	j.Memory = int64(cmp.Or(a["individualphysicalmemory"], a["totalphysicalmemory"]/nodes, a["memorylimit"]))
+	j.Disk = int64(cmp.Or(a["individualdiskspace"], a["totaldiskspace"]/nodes))
+	j.Time = time.Duration(min(cmp.Or(a["walltimelimit"], a["cputimelimit"], a["individualcputime"], a["totalcputime"]/nodes/cores), 1e9)) * time.Second
+	if j.Memory > 0 && j.Memory < draft.MiB {
+		return j.At.Errorf("its memory is %d bytes, which is too little to run anything; JSDL counts in bytes", j.Memory)
+	}
+	for _, log := range [...]*string{&j.Stdout, &j.Stderr} {
+		if *log != "" {
+			*log = filepath.Join(j.WorkDir, *log)
+		}
+	}
+	if r.stdin.Text != "" && r.stdin.Text != os.DevNull {
+		if j.Stdin = filepath.Join(j.WorkDir, r.plan.PlaceOf(".", r.stdin.Text)); !j.Brings(j.Stdin) {
+			j.Sends = append(j.Sends, draft.Send{At: r.stdin.At, Source: r.stdin.Text, Path: j.Stdin})
+		}
+	}
+	r.plan.AddExecutable(j, r.executable.At, r.executable.Text)
+	return nil
+}

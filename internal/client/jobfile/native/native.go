@@ -1,0 +1,281 @@
+// Package native reads Forage's own job files, which are TOML.
+package native
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strconv"
+
+	"forage/internal/client/jobfile/draft"
+	"forage/internal/client/jobfile/sweep"
+	"forage/internal/expr"
+	"forage/internal/site/tomlfile"
+	"forage/job"
+)
+
+// document is one job or, with steps, their defaults.
+type document struct {
+	settings
+	Steps []settings `toml:"step"`
+}
+
+func (*document) Validate() error { return nil } // Read does, since it knows where each value stands
+
+type settings struct {
+	Name     string            `toml:"name"`
+	Command  []string          `toml:"command"`
+	Shell    string            `toml:"shell"`
+	Programs map[string]string `toml:"programs"`
+	Env      map[string]string `toml:"env"`
+	WorkDir  string            `toml:"work_dir"`
+	Dialect  string            `toml:"dialect"`
+	Prologue *bool             `toml:"prologue"`
+	Image    string            `toml:"image"`
+	Confined *bool             `toml:"confined"`
+
+	Cores  *int         `toml:"cores"`
+	Nodes  *int         `toml:"nodes"`
+	NTasks *int         `toml:"ntasks"`
+	GPUs   *int         `toml:"gpus"`
+	Memory job.Size     `toml:"memory"`
+	Disk   job.Size     `toml:"disk"`
+	Time   job.Duration `toml:"time"`
+
+	Inputs        []string          `toml:"inputs"`
+	Data          map[string]string `toml:"data"`
+	From          []source          `toml:"from"`
+	Outputs       []string          `toml:"outputs"`
+	Stdin         string            `toml:"stdin"`
+	Stdout        string            `toml:"stdout"`
+	Stderr        string            `toml:"stderr"`
+	Fed           *bool             `toml:"fed"`
+	ReturnChanged *bool             `toml:"return_changed"`
+	OutputSize    job.Size          `toml:"output_size"`
+	LeaveOver     job.Size          `toml:"leave_over"`
+	AllowData     []string          `toml:"allow_data"`
+	Folder        string            `toml:"folder"`
+	InPlace       *bool             `toml:"in_place"`
+
+	Array   string     `toml:"array"`
+	Each    string     `toml:"each"`
+	Table   string     `toml:"table"`
+	Columns []string   `toml:"columns"`
+	Rows    [][]string `toml:"rows"`
+	AtOnce  *int       `toml:"at_once"`
+
+	Require     string   `toml:"require"`
+	Rank        string   `toml:"rank"`
+	Modules     []string `toml:"modules"`
+	Software    []string `toml:"software"`
+	Sites       []string `toml:"sites"`
+	HoldForSite *bool    `toml:"hold_for_site"`
+
+	After      []string    `toml:"after"`
+	Priority   *int        `toml:"priority"`
+	Retries    *int        `toml:"retries"`
+	NoRerun    *bool       `toml:"no_rerun"`
+	Checkpoint *checkpoint `toml:"checkpoint"`
+	Notify     *notify     `toml:"notify"`
+}
+
+// source is a step or an earlier job, whose outputs are inputs.
+type source struct {
+	Step   string `toml:"step"`
+	Job    string `toml:"job"`
+	Path   string `toml:"path"`
+	Layout string `toml:"layout"`
+}
+
+type checkpoint struct {
+	Path   string       `toml:"path"`
+	Every  job.Duration `toml:"every"`
+	Signal string       `toml:"signal"`
+	Grace  job.Duration `toml:"grace"`
+}
+
+type notify struct {
+	Email     string `toml:"email"`
+	OnFailure bool   `toml:"on_failure"`
+}
+
+// Read adds the file's job, or its steps, to the plan. Its paths start in the file's own folder.
+func Read(plan *draft.Plan, file *draft.File) error {
+	var doc document
+	if err := tomlfile.Decode(file.Name, []byte(file.Text), &doc); err != nil {
+		return err
+	}
+	r := reader{plan: plan, file: file, folder: filepath.Dir(file.Name), lines: tomlfile.IndexLines([]byte(file.Text)), compiled: map[string]error{}}
+	if len(doc.Steps) == 0 {
+		doc.Name = cmp.Or(doc.Name, draft.Stem(file.Name))
+		return r.add(&doc.settings)
+	}
+	plan.Workflow = &job.Spec{Name: cmp.Or(doc.Name, draft.Stem(file.Name)), Notify: (*job.Notify)(doc.Notify)}
+	for _, text := range doc.After {
+		id, err := draft.JobID(text)
+		if err != nil {
+			return r.at("after").Wrap(err)
+		}
+		plan.Workflow.After = append(plan.Workflow.After, id)
+	}
+	doc.Name, doc.After, doc.Notify = "", nil, nil
+	for i := range doc.Steps {
+		step := &doc.Steps[i]
+		if r.step = "step." + strconv.Itoa(i+1); step.Name == "" {
+			return r.at("name").Errorf("this step has no name; give it one, like name = \"merge\"")
+		}
+		step.inherit(&doc.settings)
+		if err := r.add(step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// inherit takes from the top of the file what a step leaves out. Inputs, data and variables add up.
+func (s *settings) inherit(defaults *settings) {
+	from := *defaults
+	if s.Command != nil || s.Shell != "" {
+		from.Command, from.Shell, from.Programs = nil, "", nil
+	}
+	if s.Array+s.Each+s.Table != "" || s.Rows != nil {
+		from.Array, from.Each, from.Table, from.Columns, from.Rows = "", "", "", nil, nil
+	}
+	s.Inputs = slices.Concat(from.Inputs, s.Inputs)
+	s.Env, s.Data = merge(from.Env, s.Env), merge(from.Data, s.Data)
+	own, given := reflect.ValueOf(s).Elem(), reflect.ValueOf(from)
+	for i := range own.NumField() {
+		if own.Field(i).IsZero() {
+			own.Field(i).Set(given.Field(i))
+		}
+	}
+}
+
+func merge(under, over map[string]string) map[string]string {
+	if len(under) == 0 {
+		return over
+	}
+	merged := maps.Clone(under)
+	maps.Copy(merged, over)
+	return merged
+}
+
+type reader struct {
+	plan   *draft.Plan
+	file   *draft.File
+	folder string
+	lines  tomlfile.Lines
+	// step is the key of the step being read.
+	step     string
+	compiled map[string]error
+}
+
+// at finds the line of a key: the step's own, else the default, else the step's first.
+func (r *reader) at(key string) draft.Place {
+	return r.file.At(cmp.Or(r.lines[r.step+"."+key], r.lines[key], r.lines[r.step]))
+}
+
+func value[T any](pointer *T) (v T) {
+	if pointer != nil {
+		v = *pointer
+	}
+	return v
+}
+
+func (r *reader) add(s *settings) error {
+	j := draft.NewJob(r.file.At(r.lines[r.step]))
+	j.Spec = job.Spec{
+		Name: s.Name, Outputs: s.Outputs, Require: s.Require, Rank: s.Rank, Sites: s.Sites,
+		Needs: job.Needs{Resources: job.Resources{Memory: s.Memory.Bytes, Disk: s.Disk.Bytes}, Time: s.Time.Duration},
+		Launch: job.Launch{
+			Stdin: s.Stdin, Stdout: s.Stdout, Stderr: s.Stderr, WorkDir: s.WorkDir, Fed: value(s.Fed), Dialect: job.Dialect(s.Dialect),
+			ReturnChanged: value(s.ReturnChanged), Prologue: value(s.Prologue) || len(s.Modules) > 0, Confined: value(s.Confined),
+		},
+		Priority: value(s.Priority), NoRerun: value(s.NoRerun), InPlace: value(s.InPlace),
+		OutputBytes: s.OutputSize.Bytes, LeaveOver: s.LeaveOver.Bytes, AllowData: s.AllowData, Notify: (*job.Notify)(s.Notify),
+	}
+	j.HoldForSite = value(s.HoldForSite)
+	if c := s.Checkpoint; c != nil {
+		j.Checkpoint = &job.Checkpointing{Path: c.Path, Every: c.Every.Duration, Signal: c.Signal, Grace: c.Grace.Duration}
+	}
+	if s.Folder != "" || j.InPlace {
+		j.Folder = r.plan.Abs(draft.Join(r.folder, s.Folder))
+	}
+	if s.Image != "" {
+		j.Container = draft.Mention{At: r.at("image"), Text: draft.ImageFrom(r.folder, s.Image)}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
+		j.Env = append(j.Env, name+"="+s.Env[name])
+	}
+	r.plan.Jobs = append(r.plan.Jobs, j)
+	for _, part := range [...]func(*draft.Job, *settings) error{r.counts, r.demands, r.tasks, r.inputs, r.links, r.command} {
+		if err := part(j, s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) counts(j *draft.Job, s *settings) error {
+	for _, count := range [...]struct {
+		key       string
+		given, to *int
+		least     int
+	}{
+		{"cores", s.Cores, &j.Cores, 1}, {"nodes", s.Nodes, &j.Nodes, 1}, {"ntasks", s.NTasks, &j.NTasks, 1},
+		{"gpus", s.GPUs, &j.GPUs, 0}, {"at_once", s.AtOnce, &j.AtOnce, 1}, {"retries", s.Retries, &j.Retries, 0},
+	} {
+		if *count.to = value(count.given); count.given != nil && *count.given < count.least {
+			return r.at(count.key).Errorf("%s must be %d or more", count.key, count.least)
+		}
+	}
+	return nil
+}
+
+func (r *reader) demands(j *draft.Job, s *settings) error {
+	if !slices.Contains([]job.Dialect{"", job.Slurm, job.PBS, job.GridEngine, job.HTCondor}, j.Dialect) {
+		return r.at("dialect").Errorf("%q is not a dialect; use slurm, pbs, gridengine or htcondor", s.Dialect)
+	}
+	for _, name := range s.Modules {
+		j.Need(draft.Module(name))
+	}
+	for _, name := range s.Software {
+		j.Need(draft.Software(name))
+	}
+	return cmp.Or(r.compile("require", s.Require, expr.CompileCondition), r.compile("rank", s.Rank, expr.CompileScore))
+}
+
+func (r *reader) compile(key, source string, with func(string) (*expr.Program, error)) error {
+	err, known := r.compiled[key+source]
+	if !known && source != "" {
+		_, err = with(source)
+		r.compiled[key+source] = err
+	}
+	return r.at(key).Wrap(err)
+}
+
+func (r *reader) tasks(j *draft.Job, s *settings) (err error) {
+	switch listed := s.Columns != nil || s.Rows != nil; {
+	case s.Each != "" && (s.Table+s.Array != "" || listed), s.Table != "" && (s.Array != "" || listed):
+		return j.At.Errorf("each, table and array or rows all say what the tasks are; keep one")
+	case s.Each != "":
+		return sweep.Each(r.plan, j, r.at("each"), r.folder, s.Each)
+	case s.Table != "":
+		return sweep.Rows(r.plan, j, r.at("table"), draft.Join(r.folder, s.Table))
+	case listed && len(s.Rows) == 0:
+		return r.at("columns").Errorf("there are no rows; give one for each task")
+	case listed:
+		if slices.ContainsFunc(s.Rows, func(row []string) bool { return len(row) != len(s.Columns) }) {
+			return r.at("rows").Errorf("each row needs a value for each of the %d columns", len(s.Columns))
+		}
+		j.Array, j.Table = draft.Span(1, len(s.Rows)), &job.Table{Columns: s.Columns, Rows: s.Rows}
+	}
+	if s.Array != "" {
+		var atOnce int
+		j.Array, atOnce, err = draft.Indexes(s.Array)
+		j.AtOnce = cmp.Or(j.AtOnce, atOnce)
+	}
+	return r.at("array").Wrap(err)
+}

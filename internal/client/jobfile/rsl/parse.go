@@ -1,0 +1,206 @@
+package rsl
+
+import (
+	"strings"
+
+	"forage/internal/client/jobfile/draft"
+)
+
+const maxDepth = 32
+
+// relation is (name operator values...).
+type relation struct {
+	at             draft.Place
+	name, operator string
+	values         []value
+}
+
+// value is a text or, if list is not nil, a list in brackets.
+type value struct {
+	text string
+	list []value
+}
+
+type parser struct {
+	file *draft.File
+	text string // what is left
+	// line is that of the offset counted.
+	line, counted int
+	// variables are those of rsl_substitution.
+	variables map[string]string
+}
+
+func (p *parser) at() draft.Place {
+	offset := len(p.file.Text) - len(p.text)
+	p.line, p.counted = p.line+strings.Count(p.file.Text[p.counted:offset], "\n"), offset
+	return p.file.At(p.line + 1)
+}
+
+// rest skips spaces and comments, and returns what is left.
+func (p *parser) rest() string {
+	for {
+		p.text = strings.TrimLeft(p.text, " \t\n\r\u00a0")
+		if !strings.HasPrefix(p.text, "(*") || !strings.Contains(p.text[2:], "*)") {
+			return p.text
+		}
+		_, p.text, _ = strings.Cut(p.text[2:], "*)")
+	}
+}
+
+func (p *parser) take(token string) (found bool) {
+	p.text, found = strings.CutPrefix(p.rest(), token)
+	return found
+}
+
+func (p *parser) expected(what string) error {
+	if p.rest() == "" {
+		return p.file.At(strings.Count(strings.TrimRight(p.file.Text, "\n"), "\n")+1).Errorf("it ends where %s should follow; if the file was cut short, get it again", what)
+	}
+	line, _, _ := strings.Cut(p.text, "\n")
+	return p.at().Errorf("expected %s before %.40q%s", what, line, draft.Pasted(line))
+}
+
+// parse returns the relations of each job.
+func parse(file *draft.File) (jobs [][]relation, err error) {
+	p := &parser{file: file, text: file.Text, variables: map[string]string{}}
+	if !p.take("+") {
+		jobs = append(jobs, nil)
+		jobs[0], err = p.conjunction(0)
+	}
+	for several := jobs == nil; several && err == nil && p.take("("); {
+		var relations []relation
+		if relations, err = p.conjunction(0); err == nil && !p.take(")") {
+			err = p.expected(")")
+		}
+		jobs = append(jobs, relations)
+	}
+	if err == nil && (p.rest() != "" || len(jobs) == 0) {
+		err = p.expected("(")
+	}
+	return jobs, err
+}
+
+func (p *parser) conjunction(depth int) (relations []relation, err error) {
+	if p.take("|") || depth > maxDepth {
+		return nil, p.at().Errorf("a choice between settings cannot be honoured; keep one, and use --require to choose sites")
+	}
+	for p.take("&"); p.take("("); {
+		var more []relation
+		if rest := p.rest(); strings.HasPrefix(rest, "&") || strings.HasPrefix(rest, "|") {
+			more, err = p.conjunction(depth + 1)
+		} else {
+			more = make([]relation, 1)
+			more[0], err = p.relation()
+		}
+		if err == nil && !p.take(")") {
+			err = p.expected(")")
+		}
+		if err != nil {
+			return nil, err
+		}
+		relations = append(relations, more...)
+	}
+	return relations, nil
+}
+
+var relationHead = draft.Pattern(`^"?(\w+)"?\s*(!=|<=|>=|=|<|>)`)
+
+func (p *parser) relation() (r relation, err error) {
+	head := relationHead().FindStringSubmatch(p.text[:min(len(p.text), 256)])
+	if head == nil {
+		return r, p.expected("a name and =")
+	}
+	r = relation{at: p.at(), name: head[1], operator: head[2]}
+	p.text = p.text[len(head[0]):]
+	if r.values, err = p.values(0); draft.Key(r.name) == "rslsubstitution" {
+		for _, pair := range r.values {
+			if len(pair.list) == 2 {
+				p.variables[pair.list[0].text] = pair.list[1].text
+			}
+		}
+	}
+	return r, err
+}
+
+// values reads up to a closing bracket.
+func (p *parser) values(depth int) ([]value, error) {
+	values := []value{}
+	for !strings.HasPrefix(p.rest(), ")") {
+		var v value
+		var err error
+		if depth < maxDepth && p.take("(") {
+			if v.list, err = p.values(depth + 1); err == nil {
+				p.take(")")
+			}
+		} else {
+			v.text, err = p.joined()
+		}
+		if err != nil {
+			return nil, err
+		}
+		values = append(values, v)
+	}
+	return values, nil
+}
+
+// joined reads texts that touch, or have # between them.
+func (p *parser) joined() (string, error) {
+	var text strings.Builder
+	for {
+		part, err := p.simple()
+		if err != nil {
+			return "", err
+		}
+		if text.WriteString(part); text.Len() > 1<<20 {
+			return "", p.at().Errorf("this value is over 1M; pass a file instead")
+		}
+		if touches := strings.IndexAny(p.text, " \t\n\r\u00a0()#") > 0; !touches && !p.take("#") {
+			return text.String(), nil
+		}
+		p.rest()
+	}
+}
+
+func (p *parser) simple() (string, error) {
+	switch {
+	case strings.HasPrefix(p.text, "$("):
+		name, rest, closed := strings.Cut(p.text[2:], ")")
+		text, known := p.variables[strings.Trim(name, ` "`)]
+		if !closed || !known {
+			return "", p.at().Errorf("$(%.40s) has no value that holds at every site; use a relative path, or set it with rsl_substitution", name)
+		}
+		p.text = rest
+		return text, nil
+	case strings.HasPrefix(p.text, `"`), strings.HasPrefix(p.text, "'"):
+		return p.quoted(1)
+	case strings.HasPrefix(p.text, "^") && len(p.text) > 1:
+		return p.quoted(2)
+	}
+	end := strings.IndexAny(p.text, " \t\n\r\u00a0()#$\"'“”‘’")
+	if end <= 0 {
+		return "", p.expected("a value or )")
+	}
+	text := p.text[:end]
+	p.text = p.text[end:]
+	return text, nil
+}
+
+// quoted reads up to the delimiter that ends its opening. Twice that stands for itself.
+func (p *parser) quoted(opening int) (string, error) {
+	at, delimiter, rest := p.at(), p.text[opening-1:opening], p.text[opening:]
+	var text strings.Builder
+	for {
+		part, after, closed := strings.Cut(rest, delimiter)
+		if !closed {
+			return "", at.Errorf("a quote that opens on this line, or before, is not closed; write a quote inside a text twice")
+		}
+		text.WriteString(part)
+		if rest, closed = strings.CutPrefix(after, delimiter); !closed {
+			if p.text = after; opening == 2 {
+				p.text = strings.TrimPrefix(after, "^")
+			}
+			return text.String(), nil
+		}
+		text.WriteString(delimiter)
+	}
+}

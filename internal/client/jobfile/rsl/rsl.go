@@ -1,0 +1,257 @@
+// Package rsl reads Globus RSL, and NorduGrid's xRSL, which extends it.
+package rsl
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"forage/internal/client/jobfile/draft"
+	"forage/job"
+)
+
+const refused = "starttime filestagein filestageinshared filestageout"
+
+// Read adds the file's jobs to the plan.
+func Read(plan *draft.Plan, file *draft.File) error {
+	jobs, err := parse(file)
+	if err != nil {
+		return err
+	}
+	for _, relations := range jobs {
+		r := reader{plan: plan, job: draft.NewJob(file.At(0))}
+		r.job.Name, r.job.ReturnChanged = draft.Stem(file.Name), true // until the file lists its own
+		for _, relation := range relations {
+			if err := r.set(relation); err != nil {
+				return relation.at.Errorf("%s: %w", relation.name, err)
+			}
+		}
+		if err := r.finish(); err != nil {
+			return err
+		}
+		plan.Jobs = append(plan.Jobs, r.job)
+	}
+	plan.NameSteps(draft.Stem(file.Name))
+	return nil
+}
+
+type reader struct {
+	plan                       *draft.Plan
+	job                        *draft.Job
+	executable, stdin, jobType draft.Mention
+	executables                []string
+	count, perNode, hosts      int
+	cpuTime                    time.Duration
+	join, keepAll              bool
+}
+
+func texts(values []value) ([]string, error) {
+	words := make([]string, len(values))
+	for i, v := range values {
+		if words[i] = v.text; v.list != nil {
+			return nil, errors.New("a list in brackets is out of place here; put a text with brackets in quotes")
+		}
+	}
+	return words, nil
+}
+
+func (r *reader) set(rel relation) error {
+	key := draft.Key(rel.name)
+	if draft.OneOf(key, "inputfiles outputfiles environment") {
+		for _, pair := range rel.values {
+			words, err := texts(pair.list)
+			if err != nil || len(words) == 0 {
+				return errors.New(`give pairs in brackets, like ("name" "")`)
+			}
+			if err := r.setPair(rel.at, key, words[0], append(words, "")[1]); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	words, err := texts(rel.values)
+	switch {
+	case key == "rslsubstitution":
+	case draft.OneOf(key, refused):
+		return errors.New("this cannot be honoured; remove it, and name local files with inputFiles and outputFiles")
+	case key == "arguments":
+		r.job.Command = append(r.job.Command, words...)
+		return err
+	case key == "executables":
+		r.executables = append(r.executables, words...)
+		return err
+	case key == "notify":
+		r.notify(rel.at, strings.Fields(strings.Join(words, " ")))
+	default:
+		return r.setValue(rel, key, strings.Join(words, " "))
+	}
+	return nil
+}
+
+func (r *reader) setPair(at draft.Place, key, name, other string) error {
+	j := r.job
+	if key == "environment" {
+		j.Env = append(j.Env, name+"="+other)
+		return nil
+	}
+	path, err := draft.Local(other)
+	switch j.ReturnChanged = r.keepAll || j.ReturnChanged && key == "inputfiles"; {
+	case key == "inputfiles":
+		j.Sends = append(j.Sends, draft.Send{At: at, Source: cmp.Or(path, name), Path: filepath.Clean(name)})
+	case other != "":
+		return fmt.Errorf(`%s cannot be sent to %s; write ("%[1]s" "") and get it with forage fetch`, name, other)
+	case strings.HasPrefix(name, "@"):
+		return errors.New(`a list of outputs that the job writes cannot be honoured; write ("/" "") to keep all`)
+	case name == "/":
+		j.ReturnChanged, r.keepAll = true, true
+	default:
+		j.Outputs = append(j.Outputs, filepath.Clean(name))
+	}
+	return err
+}
+
+func (r *reader) setValue(rel relation, key, text string) (err error) {
+	j := r.job
+	counts := map[string]*int{"count": &r.count, "countpernode": &r.perNode, "hostcount": &r.hosts, "priority": &j.Priority}
+	mentions := map[string]*draft.Mention{"executable": &r.executable, "stdin": &r.stdin, "jobtype": &r.jobType}
+	switch {
+	case key == "architecture" && (rel.operator == "=" || rel.operator == "!="):
+		j.Require = draft.All(j.Require, "arch "+strings.Replace(rel.operator+"=", "!==", "!=", 1)+" "+strconv.Quote(draft.Arch(text)))
+	case rel.operator == "!=":
+		r.plan.Ignore(rel.at, rel.name+"!="+text)
+	case counts[key] != nil:
+		*counts[key], err = draft.Count(text, 1)
+	case mentions[key] != nil:
+		*mentions[key] = draft.Mention{At: rel.at, Text: text}
+	case draft.OneOf(key, "walltime maxwalltime maxtime"):
+		j.Time, err = period(text)
+	case draft.OneOf(key, "cputime maxcputime"):
+		r.cpuTime, err = period(text)
+	case key == "memory":
+		j.MemoryPerCore, err = draft.Size(text, draft.MiB)
+	case key == "maxmemory" || key == "minmemory":
+		var size int64
+		size, err = draft.Size(text, draft.MiB)
+		j.MemoryPerCore = max(j.MemoryPerCore, size)
+	default:
+		err = r.setOther(rel, key, text)
+	}
+	return err
+}
+
+func (r *reader) setOther(rel relation, key, text string) (err error) {
+	j := r.job
+	switch key {
+	case "jobname":
+		j.Name = text
+	case "stdout":
+		j.Stdout = r.plan.LogName(rel.at, "", text)
+	case "stderr":
+		j.Stderr = r.plan.LogName(rel.at, "", text)
+	case "join":
+		r.join, err = draft.Truth(text)
+	case "disk":
+		j.Disk, err = draft.Size(text, draft.MiB)
+	case "runtimeenvironment":
+		if j.Need(draft.Software(text)); rel.operator != "=" {
+			r.plan.Warn(rel.at, "versions are not compared, so the job needs exactly %s", text)
+		}
+	case "directory":
+		if !filepath.IsAbs(text) {
+			j.WorkDir = filepath.Clean(text)
+		} else {
+			j.Folder = filepath.Clean(text)
+			j.Ties = append(j.Ties, draft.Tie{At: rel.at, Why: "it starts in " + text, Fix: "remove directory, and list its files in inputFiles"})
+		}
+	case "dryrun":
+		if dry, _ := draft.Truth(text); dry {
+			err = errors.New("remove it, and use --dry-run")
+		}
+	default:
+		r.plan.Ignore(rel.at, rel.name)
+	}
+	return err
+}
+
+// notify reads letters for the states on which to send mail, and then addresses.
+func (r *reader) notify(at draft.Place, words []string) {
+	states := "e"
+	if len(words) > 0 && !strings.Contains(words[0], "@") {
+		states, words = words[0], words[1:]
+	}
+	if !strings.ContainsAny(states, "efc") {
+		r.plan.Warn(at, "no mail is sent, since Forage sends it only when a job ends")
+		return
+	}
+	r.job.Notify = &job.Notify{Email: r.plan.Mail(at, strings.Join(words, ",")), OnFailure: !strings.ContainsAny(states, "ef")}
+}
+
+var (
+	periodPart  = draft.Pattern(`(?i)^(\d+(?:\.\d+)?) *(w|d|h|m|s)(?:eeks?|ays?|ours?|rs?|inutes?|ins?|econds?|ecs?)?\b[ ,]*`)
+	periodUnits = map[string]time.Duration{"w": 7 * 24 * time.Hour, "d": 24 * time.Hour, "h": time.Hour, "m": time.Minute, "s": time.Second}
+)
+
+// period reads minutes, or a text like "2 days, 12 hours".
+func period(text string) (total time.Duration, err error) {
+	if total, err = draft.Time(text, time.Minute); err == nil {
+		return total, nil
+	}
+	for rest, parts := strings.TrimSpace(text), 0; rest != "" || parts == 0; parts++ {
+		part := periodPart().FindStringSubmatch(rest)
+		if part == nil || parts > len(periodUnits) {
+			return 0, fmt.Errorf(`%q is not a time; write minutes, or a text like "2 days, 12 hours"`, text)
+		}
+		d, err := draft.Time(part[1], periodUnits[strings.ToLower(part[2])])
+		if err != nil {
+			return 0, err
+		}
+		total, rest = total+d, rest[len(part[0]):]
+	}
+	return total, nil
+}
+
+func (r *reader) finish() error {
+	j := r.job
+	if r.executable.Text == "" {
+		return j.At.Errorf(`there is no executable; add one like (executable="run.sh")`)
+	}
+	if r.perNode > 0 {
+		r.hosts = cmp.Or(r.hosts, draft.Spread(r.count, r.perNode))
+	}
+	j.Nodes, j.Cores = r.hosts, draft.Spread(r.count, r.hosts)
+	j.Time = cmp.Or(j.Time, r.cpuTime/time.Duration(max(r.count, 1)))
+	if r.join {
+		j.Stdout = cmp.Or(j.Stdout, j.Stderr)
+		j.Stderr = j.Stdout
+	}
+	if r.stdin.Text != os.DevNull {
+		j.Stdin = r.stdin.Text
+	}
+	if j.Stdin != "" && j.Folder == "" && !j.Brings(j.Stdin) {
+		j.Stdin = r.plan.PlaceOf(".", r.stdin.Text)
+		j.Sends = append(j.Sends, draft.Send{At: r.stdin.At, Source: r.stdin.Text, Path: j.Stdin})
+	}
+	for i, send := range j.Sends {
+		j.Sends[i].Program = slices.Contains(r.executables, send.Path)
+	}
+	if j.Folder != "" {
+		j.Command = append([]string{draft.Join(j.Folder, r.executable.Text)}, j.Command...)
+	} else {
+		r.plan.AddExecutable(j, r.executable.At, r.executable.Text)
+	}
+	switch kind := strings.ToLower(r.jobType.Text); {
+	case kind == "mpi":
+		j.Command = append([]string{"mpirun"}, j.Command...)
+	case kind == "multiple" && r.count > 1:
+		j.NTasks, j.Command = r.count, append([]string{"srun"}, j.Command...)
+	case kind == "" && r.count > 1:
+		r.plan.Warn(r.executable.At, "the executable starts once, with all %d cores; add (jobType=multiple) to start it on each", r.count)
+	}
+	return nil
+}

@@ -1,0 +1,95 @@
+package jobfile
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"forage/internal/client/jobfile/draft"
+)
+
+const examplesFolder = "../../examples/jobs"
+
+// examples returns the shipped job files.
+func examples(t testing.TB) map[string]string {
+	names, _ := filepath.Glob(examplesFolder + "/*.*")
+	texts := map[string]string{}
+	for _, name := range slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, "dagman-count.sub") }) {
+		text, err := os.ReadFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		texts[name] = string(text)
+	}
+	if len(texts) == 0 {
+		t.Fatal("there are no examples")
+	}
+	return texts
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	texts := examples(t)
+	t.Chdir(examplesFolder)
+	for name, text := range texts {
+		plan, clean, err := build(text)
+		if err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		want, crlf := facts(plan, clean), strings.ReplaceAll(text, "\n", "\r\n")
+		utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
+		for how, saved := range map[string]string{
+			"CRLF": crlf, "a byte-order mark": "\ufeff" + text, "UTF-16": utf16, "CR": strings.ReplaceAll(text, "\n", "\r"),
+			"no last line end": strings.TrimSpace(text), "trailing spaces": strings.ReplaceAll(text, "\n", " \t\n"),
+		} {
+			plan, submission, err := build(saved)
+			if err != nil {
+				t.Errorf("%s with %s: %v", name, how, err)
+			} else if got := facts(plan, submission); !slices.Equal(got, want) {
+				t.Errorf("%s with %s: %q", name, how, slices.DeleteFunc(got, func(fact string) bool { return slices.Contains(want, fact) }))
+			}
+		}
+	}
+}
+
+// readOrRefuse holds a reader to a job, or an error that names a file. It stops before any input is scanned.
+func readOrRefuse(t *testing.T, text, format string) {
+	file, err := draft.Decode("job", []byte(text))
+	if err != nil || strings.Contains(text, "/dev") || strings.Contains(text, "/proc") {
+		return
+	}
+	plan, _ := draft.NewPlan()
+	if err := Read(plan, file, format); err != nil && !strings.Contains(err.Error(), ":") {
+		t.Errorf("%q as %s: the error names no file: %v", text, format, err)
+	} else if err == nil && (len(plan.Jobs) == 0 || len(plan.Jobs[0].Command) == 0) {
+		t.Errorf("%q as %s: there is neither a job nor an error", text, format)
+	}
+}
+
+func TestDamagedFiles(t *testing.T) {
+	texts := examples(t)
+	t.Chdir(examplesFolder)
+	const marks = "\"'$(){}[]=,;:%#\\-0 \n"
+	for _, text := range texts {
+		plan, _, _ := build(text)
+		for i := range len(text) {
+			readOrRefuse(t, text[:i], plan.Format)
+			readOrRefuse(t, text[:i]+string(marks[i%len(marks)])+text[i+1:], plan.Format)
+		}
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	for _, text := range examples(f) {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		for format := range readers {
+			readOrRefuse(t, text, format)
+		}
+		readOrRefuse(t, text, "")
+	})
+}

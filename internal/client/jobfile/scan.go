@@ -1,0 +1,86 @@
+package jobfile
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"forage/internal/client/jobfile/draft"
+	"forage/job"
+)
+
+// defaultFolderLimit is the most that a script takes along, unless its owner allows more.
+const defaultFolderLimit = 1 << 30
+
+// scan turns what the job sends into inputs. They come first, since the outputs of other jobs go over them.
+func (b *Builder) scan(ctx context.Context, j *draft.Job) error {
+	var inputs []job.Input
+	if j.Along != "" && !j.InPlace {
+		tree, warnings, err := b.Inputs.ScanFolder(ctx, j.Along, sentApart(j), cmp.Or(b.FolderLimit, defaultFolderLimit))
+		if err != nil {
+			return j.At.Wrap(err)
+		}
+		for _, warning := range warnings {
+			b.plan.Warn(draft.Place{}, "%s", warning)
+		}
+		inputs = append(inputs, job.Input{Path: ".", CID: tree.CID(), Size: tree.Size()})
+	}
+	placed := map[string]job.Input{}
+	scripts := map[string]bool{}
+	for _, send := range j.Sends {
+		if send.Text != "" {
+			scripts[send.Path] = true
+		} else if scripts[send.Path] && b.plan.Abs(send.Source) == filepath.Join(j.Along, send.Path) {
+			continue // as with --input *.sh; the script has gone already, made fit to run
+		}
+		input, err := b.input(ctx, j, send)
+		if err != nil {
+			return send.At.Wrap(err)
+		}
+		if other, found := placed[input.Path]; !found || other.CID != input.CID || !slices.Equal(other.PerTask, input.PerTask) {
+			placed[input.Path], inputs = input, append(inputs, input)
+		}
+	}
+	j.Inputs = append(inputs, j.Inputs...)
+	return nil
+}
+
+// sentApart lists the places in the job's folder that have inputs of their own.
+func sentApart(j *draft.Job) []string {
+	var places []string
+	for _, send := range j.Sends {
+		for _, path := range j.ForTasks(send.Path) {
+			places = append(places, filepath.Clean(path))
+		}
+	}
+	return places
+}
+
+func (b *Builder) input(ctx context.Context, j *draft.Job, send draft.Send) (job.Input, error) {
+	input, scan, sources := job.Input{Path: send.Path}, b.Inputs.Scan, send.PerTask
+	switch {
+	case send.Text != "":
+		scan, sources = b.Inputs.ScanScript, []string{send.Text}
+	case sources != nil:
+	case j.Varies(send.Source) && j.Array.Count() > draft.MaxRows:
+		return input, fmt.Errorf("%s names a file for each of %d tasks and the limit is %d; send their folder instead", send.Source, j.Array.Count(), draft.MaxRows)
+	default:
+		sources = j.ForTasks(send.Source)
+	}
+	if send.Program {
+		scan = b.Inputs.ScanProgram
+	}
+	for _, source := range sources {
+		tree, err := scan(ctx, source)
+		if err != nil {
+			return input, err
+		}
+		input.PerTask, input.Size = append(input.PerTask, tree.CID()), max(input.Size, tree.Size())
+	}
+	if len(sources) == 1 {
+		input.CID, input.PerTask = input.PerTask[0], nil
+	}
+	return input, nil
+}

@@ -1,0 +1,218 @@
+package script
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"forage/internal/client/jobfile/draft"
+	"forage/job"
+)
+
+// pbs reads the directives of PBS Professional, OpenPBS and Torque.
+type pbs struct {
+	*batch
+	join string
+	// indexMark parts a log's name from the task's index: Torque's differs from that of PBS Professional.
+	indexMark string
+	cpuTime   time.Duration
+	// memory, virtual and processes are for the whole job.
+	memory, virtual, virtualPerCore int64
+	processes                       int
+	packed                          bool
+}
+
+func (p *pbs) option(at draft.Place, words []string) ([]string, error) {
+	word, rest := words[0], words[1:]
+	if len(word) < 2 || word[0] != '-' {
+		return nil, stray(word)
+	}
+	name, value := word[:2], word[2:]
+	switch {
+	case word == "-V":
+		p.exportAll = true
+		return rest, nil
+	case draft.OneOf(word, "-I -h -X -x"):
+		return nil, cannot(word, "switch the line off with ##PBS, if the job can do without")
+	case draft.OneOf(word, "-f -n -z"):
+		p.plan.Ignore(at, word)
+		return rest, nil
+	case value == "" && len(rest) == 0:
+		return nil, fmt.Errorf("%s has no value; give one", name)
+	case value == "":
+		value, rest = rest[0], rest[1:]
+	}
+	for strings.HasSuffix(value, ",") && len(rest) > 0 && !strings.HasPrefix(rest[0], "-") {
+		value, rest = value+rest[0], rest[1:]
+	}
+	return rest, named(name, p.set(at, name, value))
+}
+
+func (p *pbs) set(at draft.Place, name, value string) error {
+	texts := map[string]*draft.Mention{"-o": &p.stdout, "-e": &p.stderr, "-d": &p.folder, "-w": &p.folder, "-M": &p.mail}
+	switch name {
+	case "-o", "-e", "-d", "-w", "-M":
+		*texts[name] = draft.Mention{At: at, Text: value}
+	case "-N":
+		p.job.Name = value
+	case "-l":
+		return eachPair(value, ",", func(key, value string) error { return named(key, p.resource(at, key, value)) })
+	case "-J", "-t":
+		p.indexMark = map[string]string{"-J": ".", "-t": "-"}[name]
+		return p.array(value)
+	case "-j":
+		if p.join = strings.ToLower(value); !draft.OneOf(p.join, "oe eo n") {
+			return fmt.Errorf("%q is none of oe, eo and n", value)
+		}
+	case "-m":
+		p.mailEvents(at, value)
+	case "-v":
+		p.export(at, value)
+	case "-S":
+		p.useShell(at, value)
+	case "-r":
+		return p.rerun(value)
+	case "-p":
+		return p.priority(value, 1)
+	case "-F":
+		args, err := split(value)
+		p.args = args
+		return err
+	case "-W":
+		return p.attributes(at, value)
+	case "-a":
+		return cannot("a start time", "submit the job when it may start")
+	case "-q", "-A", "-P", "-k", "-c", "-u", "-R", "-T":
+		p.plan.Ignore(at, name+" "+value)
+	default:
+		return errors.New("this is no option of qsub that is known here; mend it, or switch the line off with ##PBS")
+	}
+	return nil
+}
+
+func (p *pbs) attributes(at draft.Place, list string) error {
+	return eachPair(list, ",", func(key, value string) (err error) {
+		switch {
+		case key == "depend" || strings.HasPrefix(key, "after"):
+			parts := strings.Split(cmp.Or(value, key), ":")
+			err = p.after(at, parts[0], parts[1:])
+		case key == "max_run_subjobs":
+			p.job.AtOnce, err = draft.Count(value, 1)
+		case key == "stagein" || key == "stageout":
+			err = cannot(key, "keep the files in the submit folder, which travels with the job")
+		default:
+			p.plan.Ignore(at, "-W "+key)
+		}
+		return err
+	})
+}
+
+func (p *pbs) resource(at draft.Place, key, value string) (err error) {
+	j := p.job
+	sizes := map[string]*int64{
+		"mem": &p.memory, "vmem": &p.virtual, "pmem": &j.MemoryPerCore, "pvmem": &p.virtualPerCore,
+		"file": &j.Disk, "jobfs": &j.Disk, "scratch_local": &j.Disk,
+	}
+	switch key {
+	case "walltime":
+		j.Time, err = clock(value)
+	case "cput":
+		p.cpuTime, err = clock(value)
+	case "ncpus", "procs":
+		p.processes, err = draft.Count(value, 1)
+	case "ngpus", "gpus":
+		j.GPUs, err = draft.Count(value, 0)
+	case "nodes", "select":
+		err = p.chunks(at, key, value)
+	case "place":
+		p.packed = strings.Contains(value, "pack")
+	case "wd":
+		p.startedAtHome = false
+	default:
+		if sizes[key] == nil {
+			p.plan.Ignore(at, "the resource "+key)
+		} else {
+			*sizes[key], err = qsubSize(value)
+		}
+	}
+	return err
+}
+
+// chunks reads 2:ppn=8 or 2:ncpus=8:mem=4gb. Each chunk becomes a node.
+func (p *pbs) chunks(at draft.Place, kind, text string) (err error) {
+	if strings.Contains(text, "+") {
+		return cannot("a job on nodes of different kinds", "ask for the largest on each")
+	}
+	j, ranks := p.job, 0
+	j.Nodes, j.Cores = 1, 1
+	if first, rest, _ := strings.Cut(text, ":"); strings.Trim(first, "0123456789") == "" {
+		if j.Nodes, err = draft.Count(first, 1); err != nil {
+			return err
+		}
+		text = rest
+	}
+	err = eachPair(text, ":", func(key, value string) (err error) {
+		switch key {
+		case "ppn", "ncpus":
+			j.Cores, err = draft.Count(value, 1)
+		case "mpiprocs":
+			ranks, err = draft.Count(value, 0)
+		case "ompthreads":
+			j.Env = append(j.Env, "OMP_NUM_THREADS="+value)
+		case "mem":
+			j.Memory, err = qsubSize(value)
+		case "gpus", "ngpus", "scratch_local":
+			err = p.resource(at, key, value)
+		default:
+			p.plan.Ignore(at, "the node property "+key)
+		}
+		return err
+	})
+	if kind == "select" {
+		j.NTasks, j.Cores, j.RanksPerNode = j.Nodes*max(ranks, 1), max(j.Cores, ranks), true
+	}
+	return err
+}
+
+func (p *pbs) finish() error {
+	j := p.job
+	if p.packed && j.Nodes > 1 {
+		j.Resources, j.Nodes = j.Times(j.Nodes), 1
+	}
+	j.Cores = max(j.Cores, draft.Spread(p.processes, j.Nodes))
+	j.Time = cmp.Or(j.Time, p.cpuTime)
+	j.Memory = cmp.Or(j.Memory, draft.Spread(p.memory, j.Nodes))
+	if j.Memory == 0 && j.MemoryPerCore == 0 {
+		j.Memory, j.MemoryPerCore = draft.Spread(p.virtual, j.Nodes), p.virtualPerCore
+	}
+	return nil
+}
+
+func (p *pbs) logs() (stdout, stderr string) {
+	variables := map[string]string{
+		"PBS_JOBID": taskNumber, "PBS_JOBNAME": p.fileName(), "PBS_ARRAYID": job.TaskPlaceholder, "PBS_ARRAY_INDEX": job.TaskPlaceholder,
+		"PBS_O_WORKDIR": p.job.Along,
+	}
+	name := func(given, letter string) string {
+		usual := p.fileName() + "." + letter + jobNumber
+		if len(p.job.Array) > 0 {
+			usual += cmp.Or(p.indexMark, ".") + job.TaskPlaceholder
+		}
+		path := p.qsubLog(strings.ReplaceAll(given, "^array_index^", job.TaskPlaceholder), usual, variables)
+		if p.indexMark == "-" && path != os.DevNull && !p.job.Varies(path) {
+			path += "-" + job.TaskPlaceholder
+		}
+		return path
+	}
+	stdout, stderr = name(p.stdout.Text, "o"), name(p.stderr.Text, "e")
+	switch p.join {
+	case "oe":
+		return stdout, stdout
+	case "eo":
+		return stderr, stderr
+	}
+	return stdout, stderr
+}

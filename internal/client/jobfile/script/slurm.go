@@ -1,0 +1,287 @@
+package script
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"forage/internal/client/jobfile/draft"
+	"forage/job"
+)
+
+// The long options of sbatch.
+const (
+	slurmHonoured = "array chdir container container-image cpus-per-gpu cpus-per-task dependency error export gpus gpus-per-node gpus-per-task gres input " +
+		"job-name mail-type mail-user mem mem-per-cpu mem-per-gpu nodes ntasks ntasks-per-gpu ntasks-per-node output priority tasks-per-node time tmp workdir"
+	slurmOfTheSite = "account acctg-freq batch cluster cluster-constraint clusters comment core-spec cores-per-socket cpu-freq cpu_bind cpu-bind delay-boot distribution exclude extra " +
+		"extra-node-info gid gpu-bind gpu_cmode gpu-freq gres-flags hint kill-on-invalid-dep licenses mcs-label mem-bind network nodefile nodelist ntasks-per-core " +
+		"ntasks-per-socket partition power prefer profile qos reservation sockets-per-node switches thread-spec threads-per-core time-min uid wait-all-nodes wckey"
+	slurmWarned  = "begin constraint deadline mincpus open-mode signal"
+	slurmRefused = "bb bbf container-mounts export-file gpus-per-socket tres-per-task wrap"
+	// These take no value, or one only after =.
+	slurmSwitches = "contiguous exclusive get-user-env hold ignore-pbs nice no-kill no-requeue overcommit oversubscribe parsable propagate quiet reboot requeue " +
+		"share spread-job test-only use-min-nodes verbose wait"
+)
+
+var slurmOptions = strings.Fields(strings.Join([]string{slurmHonoured, slurmOfTheSite, slurmWarned, slurmRefused, slurmSwitches}, " "))
+
+var slurmLetters = map[byte]string{
+	'a': "array", 'A': "account", 'b': "begin", 'B': "extra-node-info", 'c': "cpus-per-task", 'C': "constraint", 'd': "dependency", 'D': "chdir",
+	'e': "error", 'F': "nodefile", 'G': "gpus", 'H': "hold", 'i': "input", 'J': "job-name", 'k': "no-kill", 'L': "licenses", 'm': "distribution",
+	'M': "clusters", 'n': "ntasks", 'N': "nodes", 'o': "output", 'O': "overcommit", 'p': "partition", 'q': "qos", 'Q': "quiet", 's': "oversubscribe",
+	'S': "core-spec", 't': "time", 'v': "verbose", 'w': "nodelist", 'W': "wait", 'x': "exclude",
+}
+
+type slurm struct {
+	*batch
+	tasks, tasksPerNode, tasksPerGPU, cpusPerTask, cpusPerGPU, minCPUs, gpus, gpusPerTask int
+	memoryOption                                                                          string
+}
+
+func (s *slurm) option(at draft.Place, words []string) ([]string, error) {
+	word, rest := words[0], words[1:]
+	var name, value string
+	var given bool
+	switch {
+	case word == "hetjob" || word == "packjob":
+		return nil, cannot("a heterogeneous job", "submit each part as a job of its own")
+	case strings.HasPrefix(word, "--"):
+		name, value, given = strings.Cut(word[2:], "=")
+		if name = longOption(strings.ToLower(name)); name == "" {
+			return nil, fmt.Errorf("%s is no option of sbatch that is known here; mend it, or switch the line off with ##SBATCH", word)
+		}
+	case len(word) > 1 && word[0] == '-' && slurmLetters[word[1]] != "":
+		if long, _, _ := strings.Cut(word[1:], "="); slices.Contains(slurmOptions, long) {
+			return nil, fmt.Errorf("%s would be read as %s; write -%[1]s", word, word[:2])
+		}
+		name, value, given = slurmLetters[word[1]], strings.TrimPrefix(word[2:], "="), len(word) > 2
+	default:
+		return nil, stray(word)
+	}
+	if !given && !draft.OneOf(name, slurmSwitches) && len(rest) > 0 && !strings.HasPrefix(rest[0], "--") {
+		value, rest = rest[0], rest[1:]
+	}
+	if given && value == "" && draft.OneOf(name, "mail-user "+slurmOfTheSite) && (len(rest) == 0 || strings.HasPrefix(rest[0], "-")) {
+		return rest, nil // a template's blank
+	}
+	if (value == "" || value == "=") && !draft.OneOf(name, slurmSwitches) {
+		return nil, fmt.Errorf("--%s has no value; write --%[1]s=VALUE, with no spaces around the =", name)
+	}
+	return rest, s.set(at, name, value)
+}
+
+// longOption completes a name, since sbatch takes any beginning that only one option has.
+func longOption(name string) string {
+	if slices.Contains(slurmOptions, name) {
+		return name
+	}
+	if longer := slices.DeleteFunc(slices.Clone(slurmOptions), func(o string) bool { return !strings.HasPrefix(o, name) }); len(longer) == 1 {
+		return longer[0]
+	}
+	return ""
+}
+
+func (s *slurm) set(at draft.Place, name, value string) (err error) {
+	j := s.job
+	counts := map[string]*int{
+		"ntasks": &s.tasks, "ntasks-per-node": &s.tasksPerNode, "tasks-per-node": &s.tasksPerNode, "ntasks-per-gpu": &s.tasksPerGPU,
+		"cpus-per-task": &s.cpusPerTask, "cpus-per-gpu": &s.cpusPerGPU, "mincpus": &s.minCPUs,
+	}
+	gpus := map[string]*int{"gpus": &s.gpus, "gpus-per-node": &j.GPUs, "gpus-per-task": &s.gpusPerTask}
+	texts := map[string]*draft.Mention{
+		"output": &s.stdout, "error": &s.stderr, "input": &s.stdin, "chdir": &s.folder, "workdir": &s.folder,
+		"mail-user": &s.mail, "container": &j.Container, "container-image": &j.Container,
+	}
+	switch {
+	case counts[name] != nil:
+		*counts[name], err = draft.Count(value, 1)
+	case gpus[name] != nil:
+		*gpus[name], err = s.countGPUs(at, value)
+	case texts[name] != nil:
+		*texts[name] = draft.Mention{At: at, Text: value}
+	case draft.OneOf(name, slurmOfTheSite):
+		s.plan.Ignore(at, "--"+name)
+	case draft.OneOf(name, slurmRefused), name == "hold", name == "test-only", name == "begin" && !strings.EqualFold(value, "now"):
+		return cannot("--"+name, "switch the line off with ##SBATCH, if the job can do without")
+	case strings.HasPrefix(name, "mem"):
+		err = s.memory(at, name, value)
+	default:
+		err = s.setOther(at, name, value)
+	}
+	return named("--"+name, err)
+}
+
+func (s *slurm) setOther(at draft.Place, name, value string) (err error) {
+	j := s.job
+	switch name {
+	case "job-name":
+		j.Name = value
+	case "nodes":
+		least, _, _ := strings.Cut(value, "-")
+		j.Nodes, err = draft.Count(least, 1)
+	case "time":
+		if j.Time, err = slurmTime(value); err == nil && j.Time == 0 {
+			s.plan.Warn(at, "every job has a time limit here, so it gets the site's default unless you add --time")
+		}
+	case "tmp":
+		j.Disk, err = draft.Size(value, draft.MiB)
+	case "array":
+		err = s.array(value)
+	case "gres":
+		err = s.generic(at, value)
+	case "dependency":
+		err = s.dependency(at, value)
+	case "export":
+		first, rest, _ := strings.Cut(value, ",")
+		if s.exportAll = strings.EqualFold(first, "all"); draft.OneOf(strings.ToLower(first), "all none nil") {
+			value = rest
+		}
+		s.export(at, value)
+	case "mail-type":
+		events := strings.Split(strings.ToUpper(value), ",")
+		has := func(event string) bool { return slices.Contains(events, event) }
+		s.notify(at, has("END") || has("ALL"), has("FAIL") || has("TIME_LIMIT"), !has("NONE"))
+	case "no-requeue", "requeue":
+		j.NoRerun = name == "no-requeue"
+	case "nice":
+		err = s.priority(cmp.Or(value, "100"), -1)
+	case "priority":
+		err = s.priority(value, 1)
+	default:
+		s.plan.Warn(at, "--%s is ignored%s", name, slurmAdvice[name])
+	}
+	return err
+}
+
+var slurmAdvice = map[string]string{
+	"constraint": `, since each site names its own features; to insist on one, add --require '"NAME" in features'`,
+	"exclusive":  ": the job gets the cores and the memory that it asks for, and not a whole node",
+	"open-mode":  ": each run writes its logs anew",
+	"signal":     "; for a warning before the job is stopped, use --checkpoint and --checkpoint-signal",
+	"wait":       "; use `forage wait`",
+}
+
+func (s *slurm) memory(at draft.Place, name, value string) error {
+	if s.memoryOption != "" && s.memoryOption != name {
+		return fmt.Errorf("it contradicts --%s; keep one", s.memoryOption)
+	}
+	size, err := draft.Size(value, draft.MiB)
+	if s.memoryOption, s.wholeMemory = name, nil; size == 0 {
+		s.wholeMemory = &at
+	}
+	*map[string]*int64{"mem": &s.job.Memory, "mem-per-cpu": &s.job.MemoryPerCore, "mem-per-gpu": &s.memoryPerGPU}[name] = size
+	return err
+}
+
+// countGPUs reads [MODEL:]N, or a model alone.
+func (s *slurm) countGPUs(at draft.Place, value string) (int, error) {
+	model, count, found := strings.Cut(value, ":")
+	if _, err := strconv.Atoi(value); err == nil {
+		return draft.Count(value, 0)
+	} else if !found {
+		count = "1"
+	}
+	s.plan.Warn(at, "the GPU type %s is ignored, since each site has its own names; to insist on one, add --require 'gpu_model.contains(\"%s\")'", model, strings.ToUpper(model))
+	return draft.Count(count, 0)
+}
+
+func (s *slurm) generic(at draft.Place, list string) (err error) {
+	for entry := range strings.SplitSeq(list, ",") {
+		if kind, rest, _ := strings.Cut(strings.TrimPrefix(entry, "gres/"), ":"); !strings.EqualFold(kind, "gpu") {
+			s.plan.Ignore(at, "--gres="+entry)
+		} else if s.job.GPUs, err = s.countGPUs(at, cmp.Or(rest, "1")); err != nil {
+			break
+		}
+	}
+	return err
+}
+
+func (s *slurm) dependency(at draft.Place, list string) error {
+	if strings.Contains(list, "?") {
+		return cannot("waiting for any one of several jobs", "join them with commas to wait for all")
+	}
+	for entry := range strings.SplitSeq(list, ",") {
+		parts := strings.Split(entry, ":")
+		if err := s.after(at, strings.ToLower(parts[0]), parts[1:]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var slurmClock = draft.Pattern(`^(?:(\d{1,5})-)?(\d{1,7})(?::(\d{1,7}))?(?::(\d{1,7}))?$`)
+
+// slurmTime returns 0 for no limit.
+func slurmTime(text string) (time.Duration, error) {
+	if draft.OneOf(strings.ToLower(text), "-1 infinite unlimited") {
+		return 0, nil
+	}
+	parts := slurmClock().FindStringSubmatch(text)
+	if parts == nil {
+		return 0, fmt.Errorf("%q is not a time; write MINUTES, HOURS:MINUTES:SECONDS or DAYS-HOURS", text)
+	}
+	units := [...]int{24 * 3600, 3600, 60, 1}
+	if parts[1] == "" && parts[4] == "" {
+		units = [...]int{0, 60, 1, 0}
+	}
+	seconds := 0
+	for i, unit := range units {
+		n, _ := strconv.Atoi(parts[i+1])
+		seconds += n * unit
+	}
+	return draft.Time(strconv.Itoa(draft.Spread(seconds, 60)), time.Minute)
+}
+
+func (s *slurm) finish() error {
+	j := s.job
+	if j.Nodes == 0 && s.tasks > 0 && s.tasksPerNode > 0 {
+		j.Nodes = draft.Spread(s.tasks, s.tasksPerNode)
+	}
+	j.Nodes = max(j.Nodes, 1)
+	if s.tasksPerGPU > 0 {
+		// Either count gives the other.
+		if j.GPUs = cmp.Or(j.GPUs, draft.Spread(s.gpus, j.Nodes), draft.Spread(s.tasks, j.Nodes*s.tasksPerGPU)); j.GPUs == 0 {
+			return j.At.Errorf("--ntasks-per-gpu needs a number of GPUs or of tasks; add --gpus or --ntasks")
+		}
+		s.tasksPerNode = s.tasksPerGPU * j.GPUs
+	}
+	j.NTasks, j.RanksPerNode = cmp.Or(s.tasks, j.Nodes*max(s.tasksPerNode, 1)), s.tasks == 0
+	j.Nodes = min(j.Nodes, j.NTasks) // as sbatch does
+	perNode := draft.Spread(j.NTasks, j.Nodes)
+	j.GPUs = cmp.Or(j.GPUs, s.gpusPerTask*perNode, draft.Spread(s.gpus, j.Nodes))
+	j.Cores = max(perNode*max(s.cpusPerTask, 1), s.cpusPerGPU*j.GPUs, s.minCPUs)
+	return nil
+}
+
+var slurmPattern = draft.Pattern(`%(\d{0,2})([AaJjNnstux%])`)
+
+func (s *slurm) logs() (stdout, stderr string) {
+	usual := "slurm-%j.out"
+	if len(s.job.Array) > 0 {
+		usual = "slurm-%A_%a.out"
+	}
+	s.stdin.Text = s.fill(s.stdin.Text)
+	stdout = s.fill(cmp.Or(s.stdout.Text, usual))
+	return stdout, cmp.Or(s.fill(s.stderr.Text), stdout)
+}
+
+func (s *slurm) fill(pattern string) string {
+	return slurmPattern().ReplaceAllStringFunc(pattern, func(match string) string {
+		width, _ := strconv.Atoi(match[1 : len(match)-1])
+		width = min(width, 10)
+		letter := match[len(match)-1]
+		if letter == 'a' && width > 1 && s.job.Array.Count() <= draft.MaxRows {
+			column := "task" + strconv.Itoa(width)
+			s.job.AddColumn(column, func(index int) string { return fmt.Sprintf("%0*d", width, index) })
+			return "{" + column + "}"
+		}
+		zero := fmt.Sprintf("%0*d", width, 0)
+		return map[byte]string{
+			'A': jobNumber, 'a': job.TaskPlaceholder, 'J': taskNumber, 'j': taskNumber, 'N': "node", 'n': zero, 't': zero,
+			's': "batch", 'u': userName(), 'x': s.fileName(), '%': "%",
+		}[letter]
+	})
+}

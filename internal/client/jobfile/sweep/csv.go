@@ -1,0 +1,199 @@
+package sweep
+
+import (
+	"encoding/csv"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/unicode/norm"
+
+	"forage/internal/client/jobfile/draft"
+	"forage/job"
+)
+
+type row struct {
+	line  int
+	cells []string
+}
+
+func (r row) cell(column int) string {
+	if column >= len(r.cells) {
+		return ""
+	}
+	return r.cells[column]
+}
+
+func (r row) filled() int {
+	n := 0
+	for _, cell := range r.cells {
+		if cell != "" {
+			n++
+		}
+	}
+	return n
+}
+
+// readTable reads a CSV file with a row of headings, as spreadsheets save it. Values stay text.
+func readTable(plan *draft.Plan, file *draft.File) (*job.Table, error) {
+	text := file.Text
+	if !utf8.ValidString(text) {
+		text, _ = charmap.Windows1252.NewDecoder().String(text) // every byte has a meaning there
+		plan.Warn(file.At(0), "it is not UTF-8, and was read as Windows-1252; if accents come out wrong, save it as \"CSV UTF-8\"")
+	}
+	rows, err := split(file, text)
+	if err != nil {
+		return nil, err
+	}
+	if head := headingsAt(rows); head > 0 {
+		plan.Warn(file.At(rows[head].line), "this is taken for the row of headings, and what stands above it for a title")
+		rows = rows[head:]
+	}
+	switch {
+	case len(rows) < 2:
+		return nil, file.At(0).Errorf("it has no row of values; put the headings in the first row, and each task in a row below")
+	case len(rows)-1 > draft.MaxRows:
+		return nil, file.At(0).Errorf("it has %d rows and the limit is %d; split it", len(rows)-1, draft.MaxRows)
+	}
+	warnOfStrays(plan, file, rows[1:])
+	return tabulate(plan, file, rows[0], rows[1:])
+}
+
+var separatorLine = draft.Pattern(`(?i)^"?sep=(.)"?[,;\t]*\n`)
+
+// split reads the rows that are not empty, with the separator that gives most of them the same width.
+func split(file *draft.File, text string) ([]row, error) {
+	separators := "\t;,|"
+	if match := separatorLine().FindStringSubmatch(text); match != nil {
+		separators, text = match[1], text[len(match[0])-1:]
+	}
+	var best []row
+	var bestErr error
+	bestScore := -1
+	for _, separator := range separators {
+		rows, err := records(file, text, separator)
+		score := 0
+		if head := headingsAt(rows); head < len(rows) && len(rows[head].cells) > 1 {
+			width := len(rows[head].cells)
+			score = 1 + len(slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return len(r.cells) != width }))
+		}
+		// In a file of one column, the separator does not matter unless a value holds it.
+		if score > bestScore || score == bestScore && bestErr != nil && err == nil {
+			best, bestErr, bestScore = rows, err, score
+		}
+	}
+	return best, bestErr
+}
+
+func records(file *draft.File, text string, separator rune) (rows []row, err error) {
+	reader := csv.NewReader(strings.NewReader(text))
+	reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = separator, -1, separator != '\t' && separator != ' '
+	for {
+		cells, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return rows, nil
+		} else if bad, ok := errors.AsType[*csv.ParseError](err); ok {
+			return rows, file.At(bad.StartLine).Errorf(`a quote is out of place; put the whole value in quotes, and write a quote inside it as ""`)
+		} else if err != nil {
+			return rows, file.At(1).Errorf("%q cannot separate values", separator)
+		}
+		for i, cell := range cells {
+			cells[i] = strings.TrimSpace(cell)
+		}
+		if line, _ := reader.FieldPos(0); (row{line, cells}).filled() > 0 {
+			rows = append(rows, row{line, cells})
+		}
+	}
+}
+
+// headingsAt skips a title: a few rows of one value each, above rows that mostly have several.
+func headingsAt(rows []row) int {
+	head := slices.IndexFunc(rows, func(r row) bool { return r.filled() > 1 })
+	if head < 1 || head > 5 || head+1 == len(rows) {
+		return 0
+	}
+	// A first row like ",size" or "name," heads columns, of which one has no name.
+	for _, r := range rows[:head] {
+		if r.cells[0] == "" {
+			return 0
+		}
+	}
+	if slices.ContainsFunc(rows[head].cells, isNumber) {
+		return 0
+	}
+	return head
+}
+
+func isNumber(text string) bool {
+	_, err := strconv.ParseFloat(strings.Replace(text, ",", ".", 1), 64)
+	return err == nil && strings.ContainsAny(text, "0123456789")
+}
+
+var totalLabel = draft.Pattern(`(?i)^((grand |sub)?totals?|sum|summe|gesamt|mean|average):?$`)
+
+// warnOfStrays points at what a spreadsheet may hold besides its values.
+func warnOfStrays(plan *draft.Plan, file *draft.File, rows []row) {
+	first, last := rows[0], rows[len(rows)-1]
+	for column, cell := range first.cells {
+		if len(rows) > 2 && cell != "" && !slices.ContainsFunc(first.cells, isNumber) && !slices.ContainsFunc(rows[1:], func(r row) bool { return !isNumber(r.cell(column)) }) {
+			plan.Warn(file.At(first.line), "this row becomes a task, though it has text where the others have numbers; if it holds headings or units, remove it")
+		}
+	}
+	if totalLabel().MatchString(last.cell(0)) {
+		plan.Warn(file.At(last.line), "this row becomes a task, though it looks like a total; if it is one, remove it")
+	}
+	if i := slices.IndexFunc(rows, func(r row) bool { return strings.Contains(strings.Join(r.cells, ""), "\u00a0") }); i >= 0 {
+		plan.Warn(file.At(rows[i].line), "a value here has a no-break space, which the task gets as it is")
+	}
+}
+
+func tabulate(plan *draft.Plan, file *draft.File, head row, rows []row) (*job.Table, error) {
+	at := file.At(head.line)
+	if !slices.ContainsFunc(head.cells, func(cell string) bool { return cell != "" && !isNumber(cell) }) {
+		return nil, at.Errorf("the first row holds numbers; add a row above it that names the columns")
+	}
+	for _, r := range rows {
+		named := func(cell string) bool { return cell != "" }
+		if n := len(head.cells); len(r.cells) > n && slices.ContainsFunc(r.cells[n:], named) || len(r.cells) < n && slices.ContainsFunc(head.cells[len(r.cells):], named) {
+			return nil, file.At(r.line).Errorf("this row has %d values and there are %d headings; give each column a value, and put one that holds the separator in quotes", len(r.cells), n)
+		}
+		if slices.Equal(r.cells, head.cells) {
+			return nil, file.At(r.line).Errorf("this row repeats the headings; remove it")
+		}
+	}
+	table := &job.Table{Rows: make([][]string, len(rows))}
+	for column, heading := range head.cells {
+		if heading == "" && !slices.ContainsFunc(rows, func(r row) bool { return r.cell(column) != "" }) {
+			continue
+		}
+		name := columnName(heading, column)
+		if slices.Contains(table.Columns, name) {
+			return nil, at.Errorf("two columns would both be called %s; rename one", name)
+		}
+		if name != heading {
+			plan.Warn(at, "column %d, %q, is {%s}", column+1, heading, name)
+		}
+		table.Columns = append(table.Columns, name)
+		for i, r := range rows {
+			table.Rows[i] = append(table.Rows[i], r.cell(column))
+		}
+	}
+	return table, nil
+}
+
+var notInName = draft.Pattern(`[^\pL\p{Nd}_]+`)
+
+func columnName(heading string, column int) string {
+	name := strings.Trim(notInName().ReplaceAllString(norm.NFC.String(heading), " "), " ")
+	switch name {
+	case "":
+		return "column" + strconv.Itoa(column+1)
+	case "task":
+		return "task_value"
+	}
+	return strings.ReplaceAll(name, " ", "_")
+}

@@ -1,0 +1,190 @@
+package chaos
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"forage/api"
+	"forage/internal/client/userfiles"
+	"forage/internal/clock"
+	"forage/job"
+)
+
+// order is what one user does.
+type order struct {
+	home int
+	spec job.Spec
+	// files sends an input that the task copies to its output.
+	files bool
+	// cancelWithin, if set, is how long the user waits for a start before cancelling. Such a job
+	// would sleep far beyond the run.
+	cancelWithin time.Duration
+}
+
+// account is what a home has told a user about a job.
+type account struct {
+	id        job.ID
+	home      int
+	tasks     int
+	noRerun   bool
+	cancelled bool
+	// seen holds the job when it was first seen to have ended, and again after the last fault.
+	seen    []api.Details
+	fetched bool
+	damage  string
+}
+
+func (r *run) spec(name string, sleep time.Duration, exitCode int) job.Spec {
+	spec := job.Spec{
+		Name: name, Env: []string{"LEDGER=" + r.ledger.path()},
+		Command: []string{"sh", "-c", taskScript, "task", strconv.FormatFloat(sleep.Seconds(), 'f', -1, 64), strconv.Itoa(exitCode)},
+	}
+	spec.Cores = 1
+	return spec
+}
+
+func (r *run) drawOrder(random *rand.Rand, index int) *order {
+	oneIn := func(n int) bool { return random.IntN(n) == 0 }
+	o := &order{home: random.IntN(r.Sites)}
+	sleep, exitCode := time.Duration(random.IntN(150))*time.Millisecond, 0
+	var array job.Array
+	switch draw := random.IntN(100); {
+	case draw < 4:
+		sleep, o.cancelWithin = time.Hour, time.Duration(1+random.IntN(3000))*time.Millisecond
+	case draw < 8:
+		exitCode = 3
+	case draw < 12:
+		sleep *= 15 // long enough to span a fault
+	case draw < 15:
+		array, _ = job.ParseArray("1-4")
+	case draw < 25:
+		o.files = true
+	case draw < 45:
+		sleep = 0
+	}
+	o.spec = r.spec("job"+strconv.Itoa(index), sleep, exitCode)
+	o.spec.Array, o.spec.NoRerun = array, oneIn(5)
+	if oneIn(10) {
+		o.spec.Cores = 2
+	}
+	// Homes with room of their own would otherwise forward little.
+	if oneIn(2) {
+		for i, site := range r.net.Sites {
+			if i != o.home {
+				o.spec.Sites = append(o.spec.Sites, site.Name)
+			}
+		}
+	}
+	return o
+}
+
+// persist repeats a call for as long as its peer is away.
+func persist[T any](ctx context.Context, call func() (T, error)) (T, error) {
+	for {
+		result, err := call()
+		if !errors.Is(err, api.ErrUnreachable) {
+			return result, err
+		}
+		if !clock.Sleep(ctx, 100*time.Millisecond) {
+			return result, ctx.Err()
+		}
+	}
+}
+
+// follow submits a job and sees it to its end, which it reports as the job's state. The audit
+// deals with a job that has none.
+func (r *run) follow(ctx context.Context, o *order) job.State {
+	client := r.net.Sites[o.home].Client
+	id, err := r.submit(ctx, o)
+	if err != nil {
+		if ctx.Err() == nil {
+			r.abort(fmt.Errorf("%s refused a job: %w", r.net.Sites[o.home].Name, err))
+		}
+		return ""
+	}
+	a := r.accepted(id, o.home, &o.spec)
+	if o.cancelWithin > 0 {
+		await(ctx, o.cancelWithin, func() bool {
+			return slices.ContainsFunc(r.ledger.running(), func(e entry) bool { return e.attempt.Job == id })
+		})
+		r.cancel(ctx, a)
+	}
+	if _, err := client.Wait(ctx, id); err != nil {
+		return ""
+	}
+	state := r.look(ctx, a)
+	if o.files && state == job.Succeeded {
+		r.compareOutput(ctx, a, o)
+	}
+	return state
+}
+
+func (r *run) filesDir() string { return filepath.Join(r.Dir, "files") }
+
+func content(o *order) []byte { return bytes.Repeat([]byte(o.spec.Name+"\n"), 4000) }
+
+func (r *run) submit(ctx context.Context, o *order) (job.ID, error) {
+	var inputs userfiles.Inputs
+	if o.files {
+		path := filepath.Join(r.filesDir(), o.spec.Name+".in")
+		defer os.Remove(path)
+		o.spec.Outputs = []string{"out"}
+		if err := errors.Join(os.WriteFile(path, content(o), 0o644), inputs.AddAs(ctx, &o.spec, path, "in")); err != nil {
+			return "", err
+		}
+	}
+	receipt, err := persist(ctx, func() (api.Receipt, error) {
+		return inputs.Submit(ctx, r.net.Sites[o.home].Client, &api.Submission{Spec: o.spec})
+	})
+	return receipt.ID, err
+}
+
+func (r *run) accepted(id job.ID, home int, spec *job.Spec) *account {
+	a := &account{id: id, home: home, tasks: spec.Array.Count(), noRerun: spec.NoRerun}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.accounts = append(r.accounts, a)
+	return a
+}
+
+func (r *run) cancel(ctx context.Context, a *account) {
+	answer, _ := persist(ctx, func() (api.Job, error) { return r.net.Sites[a.home].Client.Cancel(ctx, a.id) })
+	a.cancelled = answer.State == job.Cancelled
+}
+
+// look notes what the home says of a job now.
+func (r *run) look(ctx context.Context, a *account) job.State {
+	details, err := persist(ctx, func() (api.Details, error) { return r.net.Sites[a.home].Client.Details(ctx, a.id, 0) })
+	if err == nil {
+		details.Events, details.Spec = nil, job.Spec{}
+		a.seen = append(a.seen, details)
+	}
+	return details.State
+}
+
+func (r *run) compareOutput(ctx context.Context, a *account, o *order) {
+	dir := filepath.Join(r.filesDir(), o.spec.Name)
+	var err error
+	// A download that a fault breaks may fail in any way, so only an error that lasts is one.
+	await(ctx, patience/2, func() bool {
+		_, err = userfiles.Fetch(ctx, r.net.Sites[a.home].Client, a.id, dir)
+		return err == nil
+	})
+	output, readErr := os.ReadFile(filepath.Join(dir, "out"))
+	if err = errors.Join(err, readErr); err != nil {
+		a.damage = "its output cannot be fetched: " + err.Error()
+	} else if !bytes.Equal(output, content(o)) {
+		a.damage = "its output differs from its input"
+	} else {
+		a.fetched = true
+		_ = os.RemoveAll(dir)
+	}
+}

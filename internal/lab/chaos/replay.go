@@ -1,0 +1,198 @@
+package chaos
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"forage/api"
+	"forage/internal/lab/check"
+	"forage/job"
+)
+
+// stampLag allows for a home that stamps an event when it stores it, a little after it happened.
+const stampLag = time.Second
+
+// replayer tells the checker what the users were told, and what the ledger shows.
+type replayer struct {
+	history  *check.History
+	report   *Report
+	sites    []string
+	accounts map[job.ID]*account
+	// recorded is each attempt as its home last showed it.
+	recorded map[job.AttemptID]api.Attempt
+}
+
+func replay(sites []string, accounts []*account, entries []entry, report *Report) *check.History {
+	p := &replayer{
+		history: check.New(lostAfter), report: report, sites: sites,
+		accounts: map[job.ID]*account{}, recorded: map[job.AttemptID]api.Attempt{},
+	}
+	// A site counts as one worker, so a new one must not start tasks beside those of a killed one.
+	for _, site := range sites {
+		p.history.Worker(site, job.Resources{Cores: coresPerSite})
+	}
+	for _, a := range accounts {
+		p.accounts[a.id] = a
+		p.history.Accepted(a.id, a.tasks, a.noRerun)
+		for _, attempt := range a.last().Attempts {
+			p.recorded[a.attemptID(&attempt)] = attempt
+		}
+	}
+	p.silences(accounts)
+	p.runs(entries)
+	for _, a := range accounts {
+		p.results(a)
+	}
+	return p.history
+}
+
+func (a *account) last() *api.Details { return &a.seen[len(a.seen)-1] }
+
+func (a *account) attemptID(attempt *api.Attempt) job.AttemptID {
+	return job.AttemptID{Job: a.id, Task: attempt.Task, Number: attempt.Number}
+}
+
+// silences finds the attempts that a home gave up, or could have: one whose lender returns is taken
+// back, and its record then shows nothing. A home's word for the silence is not taken. Each bind
+// and each reported start proves that it heard from that lender at that time.
+func (p *replayer) silences(accounts []*account) {
+	type pair struct {
+		home   int
+		lender string
+	}
+	heard := map[pair][]time.Time{}
+	for id, attempt := range p.recorded {
+		between := pair{p.accounts[id.Job].home, attempt.Site}
+		if heard[between] = append(heard[between], attempt.BoundAt); attempt.StartedAt != nil {
+			heard[between] = append(heard[between], *attempt.StartedAt)
+		}
+	}
+	for _, times := range heard {
+		slices.SortFunc(times, time.Time.Compare)
+	}
+	for _, a := range accounts {
+		for _, attempt := range a.last().Attempts {
+			id := a.attemptID(&attempt)
+			next, replaced := p.recorded[job.AttemptID{Job: id.Job, Task: id.Task, Number: id.Number + 1}]
+			admitted, until := strings.Contains(attempt.Reason, "was silent for"), next.BoundAt
+			if admitted && attempt.EndedAt != nil && attempt.EndedAt.After(until) {
+				until = *attempt.EndedAt
+			}
+			if !admitted && !replaced {
+				continue
+			}
+			silence := longestGap(heard[pair{a.home, attempt.Site}], attempt.BoundAt, until) + stampLag
+			if admitted || silence >= lostAfter && attempt.Site != p.sites[a.home] {
+				p.report.GivenUp++
+				p.history.GaveUp(id, silence)
+			}
+		}
+	}
+}
+
+func longestGap(sorted []time.Time, from, until time.Time) (longest time.Duration) {
+	i, _ := slices.BinarySearchFunc(sorted, from, time.Time.Compare)
+	for ; i < len(sorted) && sorted[i].Before(until); i++ {
+		longest, from = max(longest, sorted[i].Sub(from)), sorted[i]
+	}
+	return max(longest, until.Sub(from))
+}
+
+func (p *replayer) runs(entries []entry) {
+	deaths := p.deaths(entries)
+	started := map[job.AttemptID]bool{} // by task
+	for i, e := range entries {
+		switch e.kind {
+		case entryStart:
+			p.history.Started(e.attempt, e.site, job.Resources{Cores: e.cores})
+			p.report.Starts++
+			if a := p.accounts[e.attempt.Job]; a != nil && p.sites[a.home] != e.site {
+				p.report.Forwarded++
+			}
+			task := job.AttemptID{Job: e.attempt.Job, Task: e.attempt.Task}
+			if started[task] {
+				p.report.Reruns++
+			}
+			started[task] = true
+		case entryEnd:
+			p.history.Exited(e.attempt, e.exitCode)
+		}
+		for _, attempt := range deaths[i] {
+			p.history.Died(attempt)
+		}
+	}
+}
+
+// deaths says after which entry each run could no longer bring a result.
+func (p *replayer) deaths(entries []entry) map[int][]job.AttemptID {
+	ends, kills := map[job.AttemptID]int{}, map[string]int{}
+	for i, e := range entries {
+		switch e.kind {
+		case entryEnd:
+			ends[e.attempt] = i
+		case entryKilled:
+			kills[e.worker] = i
+		}
+	}
+	deaths := map[int][]job.AttemptID{}
+	for _, e := range entries {
+		if e.kind != entryStart {
+			continue
+		}
+		end, ended := ends[e.attempt]
+		kill, killed := kills[e.worker]
+		switch recorded := p.recorded[e.attempt]; {
+		case !ended:
+			end = e.aliveAt
+		case killed && recorded.Cause != job.CauseJob: // the outcome died with the worker
+			end = max(end, kill)
+		case entries[end].exitCode != 0 && !recorded.Final && p.accounts[e.attempt.Job] != nil && p.accounts[e.attempt.Job].tasks > 1:
+			// A quick failure in an array may be held in doubt, and the task run again elsewhere.
+		default:
+			continue
+		}
+		deaths[end] = append(deaths[end], e.attempt)
+	}
+	return deaths
+}
+
+func (p *replayer) results(a *account) {
+	if a.cancelled {
+		p.history.Cancelled(a.id)
+	}
+	for _, details := range a.seen {
+		for _, attempt := range details.Attempts {
+			if attempt.Final {
+				outcome := job.Outcome{Cause: attempt.Cause}
+				if attempt.ExitCode != nil {
+					outcome.ExitCode = *attempt.ExitCode
+				}
+				p.history.Result(a.attemptID(&attempt), &outcome)
+			}
+		}
+		p.history.State(a.id, details.State)
+	}
+	if a.damage != "" {
+		p.history.Damaged(a.id, a.damage)
+	}
+	p.report.count(a)
+}
+
+func (r *Report) count(a *account) {
+	if r.Jobs++; a.fetched {
+		r.Fetched++
+	}
+	switch last := a.last(); {
+	case last.State == job.Succeeded:
+		r.Succeeded++
+	case last.State == job.Cancelled:
+		r.Cancelled++
+	case last.State != job.Failed:
+		r.Lost++
+	case last.ExitCode != nil:
+		r.Exited++
+	default:
+		r.Abandoned++
+	}
+}

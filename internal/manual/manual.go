@@ -1,7 +1,0 @@
-// Package manual holds the tests that keep the manual true: they run its commands, follow its links,
-// and compare with the code the parts that are made from it. To make those again:
-//
-//	go generate ./internal/manual
-package manual
-
-//go:generate go test . -count=1 -run IsCurrent -update

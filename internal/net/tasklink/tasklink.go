@@ -1,0 +1,167 @@
+// Package tasklink joins a running task and its home when they are at different sites. The home asks
+// the task's lender questions, and the lender passes on the task's calls to the home's API.
+package tasklink
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"forage/internal/net/mesh"
+	"forage/internal/task/workerwire"
+	"forage/internal/wire"
+	"forage/job"
+)
+
+const (
+	questionsProtocol = "/forage/questions/1"
+	callsProtocol     = "/forage/calls/1"
+
+	// Patience bounds one question, and the opening of a call.
+	Patience = 30 * time.Second
+	// maxCalls leaves half of a site's streams for its other business.
+	maxCalls                    = 256
+	questionBytes, openingBytes = workerwire.MaxPart + 16<<10, 1 << 10
+)
+
+// Options connect the links to the rest of the peer. Neither function may trust the attempt that it is given.
+type Options struct {
+	Mesh *mesh.Mesh
+	// Answer answers a site's question about an attempt that runs here.
+	Answer func(ctx context.Context, home peer.ID, question *workerwire.Question) (workerwire.Answer, error)
+	// Accept takes a call that a site makes for an attempt of this one, and later closes it.
+	Accept func(lender peer.ID, attempt job.AttemptID, conn net.Conn)
+}
+
+// Links serves other sites, and asks and calls them.
+type Links struct {
+	Options
+	ctx context.Context
+
+	mu    sync.Mutex
+	calls map[peer.ID]int
+}
+
+// New registers the protocols. Questions end with ctx.
+func New(ctx context.Context, options Options) *Links {
+	l := &Links{Options: options, ctx: ctx, calls: map[peer.ID]int{}}
+	l.Mesh.Host().SetStreamHandler(questionsProtocol, l.serveQuestion)
+	l.Mesh.Host().SetStreamHandler(callsProtocol, l.serveCall)
+	return l
+}
+
+type reply struct {
+	Answer workerwire.Answer `cbor:"1,keyasint"`
+	Error  string            `cbor:"2,keyasint,omitempty"`
+}
+
+// Ask puts a question to the site that runs an attempt of this one.
+func (l *Links) Ask(ctx context.Context, lender peer.ID, question *workerwire.Question) (workerwire.Answer, error) {
+	defer l.Mesh.Hold(lender)()
+	stream, err := l.Mesh.NewStream(ctx, lender, questionsProtocol)
+	if err != nil {
+		return workerwire.Answer{}, err
+	}
+	defer stream.Close()
+	defer context.AfterFunc(ctx, func() { _ = stream.Reset() })()
+	if err := wire.Write(stream, question); err != nil {
+		return workerwire.Answer{}, err
+	}
+	r, err := wire.Read[reply](bufio.NewReader(stream), wire.MaxFrame)
+	if err == nil && r.Error != "" {
+		err = errors.New(r.Error)
+	}
+	return r.Answer, err
+}
+
+func (l *Links) serveQuestion(stream network.Stream) {
+	defer stream.Close()
+	ctx, cancel := context.WithTimeout(l.ctx, Patience)
+	defer cancel()
+	_ = stream.SetDeadline(time.Now().Add(Patience))
+	question, err := wire.Read[workerwire.Question](bufio.NewReader(stream), questionBytes)
+	if err != nil {
+		return
+	}
+	var r reply
+	if r.Answer, err = l.Answer(ctx, stream.Conn().RemotePeer(), &question); err != nil {
+		r.Error = err.Error()
+	}
+	_ = wire.Write(stream, r)
+}
+
+// Call returns a connection to the API of an attempt's home, once that has taken it.
+func (l *Links) Call(ctx context.Context, home peer.ID, attempt job.AttemptID) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	stream, err := l.Mesh.NewStream(ctx, home, callsProtocol)
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{Stream: stream, release: l.Mesh.Hold(home)}
+	keep := context.AfterFunc(ctx, func() { _ = stream.Reset() })
+	defer keep()
+	r := bufio.NewReader(stream)
+	if err = wire.Write(stream, attempt); err == nil {
+		_, err = r.ReadByte()
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return wire.Rest(c, r), nil
+}
+
+func (l *Links) serveCall(stream network.Stream) {
+	lender := stream.Conn().RemotePeer()
+	c := &conn{Stream: stream, release: sync.OnceFunc(func() { l.count(lender, -1) })}
+	if l.count(lender, 1) > maxCalls {
+		_ = c.Close()
+		return
+	}
+	_ = stream.SetDeadline(time.Now().Add(Patience))
+	r := bufio.NewReader(stream)
+	attempt, err := wire.Read[job.AttemptID](r, openingBytes)
+	if err == nil {
+		_, err = stream.Write([]byte{0})
+	}
+	if err != nil {
+		_ = c.Close()
+		return
+	}
+	_ = stream.SetDeadline(time.Time{})
+	l.Accept(lender, attempt, wire.Rest(c, r))
+}
+
+func (l *Links) count(lender peer.ID, more int) (calls int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.calls[lender] += more; l.calls[lender] == 0 {
+		delete(l.calls, lender)
+	}
+	return l.calls[lender]
+}
+
+// conn is a stream as a net.Conn.
+type conn struct {
+	network.Stream
+	release func()
+}
+
+func (c *conn) Close() error {
+	c.release()
+	return c.Stream.Close()
+}
+
+func (c *conn) LocalAddr() net.Addr  { return address(c.Conn().LocalPeer()) }
+func (c *conn) RemoteAddr() net.Addr { return address(c.Conn().RemotePeer()) }
+
+type address peer.ID
+
+func (address) Network() string  { return "libp2p" }
+func (a address) String() string { return peer.ID(a).String() }

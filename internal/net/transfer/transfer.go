@@ -1,0 +1,107 @@
+// Package transfer moves files and live logs between sites, to those that have business with them.
+package transfer
+
+import (
+	"bufio"
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+	"golang.org/x/time/rate"
+
+	"forage/identity"
+	"forage/internal/files"
+	"forage/internal/net/mesh"
+	"forage/internal/wire"
+)
+
+const (
+	filesProtocol = "/forage/files/1"
+	logsProtocol  = "/forage/logs/1"
+
+	// stallLimit ends a transfer that makes no progress. A slow one may take any time.
+	stallLimit   = 30 * time.Second
+	requestBytes = 4 << 10
+)
+
+// Rules are what the site knows of its files, and of who may have them.
+type Rules interface {
+	// Vouch returns nil if a lender needs a file for a job of this site whose owner may read it.
+	// The owner may be left out.
+	Vouch(ctx context.Context, lender peer.ID, owner, cid string) error
+	// Admits reports whether a site may have this site's copy. With a user, that one must have a share.
+	Admits(ctx context.Context, site peer.ID, user, cid string) (bool, error)
+	Terms(ctx context.Context, site peer.ID, cid string) Terms
+	// Release ends the keeping of outputs that were left here for a home.
+	Release(ctx context.Context, home peer.ID, cid string) error
+	// Providers returns the sites that have announced a file, and closes the channel by the end of ctx.
+	Providers(ctx context.Context, cid string) <-chan peer.AddrInfo
+	// Measured hears how fast a sizeable file has crossed, in either direction.
+	Measured(site peer.ID, bytesPerSecond float64)
+}
+
+// Terms are what a site says of a file to one that may have it.
+type Terms struct {
+	// Listed says that the site has announced its copy.
+	Listed bool `cbor:"1,keyasint,omitempty"`
+	// KeptFor is how much longer it keeps outputs that were left for the one that asks.
+	KeptFor time.Duration `cbor:"2,keyasint,omitempty"`
+	// LeftAt are the lenders that keep the file for it.
+	LeftAt []peer.ID `cbor:"3,keyasint,omitempty"`
+}
+
+// Options connect transfers to the rest of the peer.
+type Options struct {
+	Mesh        *mesh.Mesh
+	Credentials *identity.Credentials
+	Cache       *files.Cache
+	Rules       Rules
+	// Bandwidth, if set, bounds the bytes of files a second, in each direction.
+	Bandwidth int64
+	// ReadLog reads the log of an attempt that runs here, if the site that asks is its home.
+	ReadLog func(ctx context.Context, home peer.ID, request LogRequest) (LogChunk, error)
+	Log     *slog.Logger
+}
+
+// Transfer serves other sites, and fetches from them.
+type Transfer struct {
+	Options
+	ctx                context.Context
+	incoming, outgoing *rate.Limiter
+	totals             totals
+	sending            atomic.Int64
+
+	turns    sync.Map // of *semaphore.Weighted, by site
+	rates    sync.Map // of the last measured bytes a second, by site
+	fetching sync.Map // of a channel that is closed at the end, by CID
+	checking sync.Map // of the CIDs whose copies are being verified
+}
+
+// New registers the protocols. Transfers end with ctx.
+func New(ctx context.Context, options Options) *Transfer {
+	t := &Transfer{Options: options, ctx: ctx, incoming: newLimit(options.Bandwidth), outgoing: newLimit(options.Bandwidth)}
+	t.Mesh.Host().SetStreamHandler(filesProtocol, t.serveFile)
+	t.Mesh.Host().SetStreamHandler(logsProtocol, t.serveLog)
+	return t
+}
+
+func readRequest[T any](stream network.Stream) (T, error) {
+	return wire.Read[T](bufio.NewReader(steady{stream}), requestBytes)
+}
+
+// steady fails a read or a write that stalls.
+type steady struct{ stream network.Stream }
+
+func (s steady) Read(p []byte) (int, error) {
+	_ = s.stream.SetReadDeadline(time.Now().Add(stallLimit))
+	return s.stream.Read(p)
+}
+
+func (s steady) Write(p []byte) (int, error) {
+	_ = s.stream.SetWriteDeadline(time.Now().Add(stallLimit))
+	return s.stream.Write(p)
+}

@@ -1,0 +1,88 @@
+package delivery
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+
+	"forage/internal/client/userfiles"
+	"forage/internal/task/sandbox"
+)
+
+// command returns `forage deliver` as a user.
+func (q *Queues) command(ctx context.Context, user string) (*exec.Cmd, error) {
+	command := exec.CommandContext(ctx, "sudo", "-n", "-u", user, "--", q.Program, "deliver")
+	if os.Getuid() == 0 {
+		account, err := sandbox.LookupAccount(user)
+		if err != nil {
+			return nil, err
+		}
+		// The user may not be let into the folder that holds the program.
+		command = exec.CommandContext(ctx, "/proc/self/exe", "deliver")
+		command.Args[0], command.SysProcAttr = q.Program, &syscall.SysProcAttr{Credential: account.Credential()}
+	} else if !q.Accounts.Shared {
+		return nil, fmt.Errorf("this site's peer runs as %s and cannot act as %s", q.Accounts.Peer, user)
+	}
+	command.Dir, command.Env = "/", []string{}
+	return command, nil
+}
+
+// ownersProcess serves an owner's deliveries for as long as they follow each other.
+type ownersProcess struct {
+	*Queues
+	owner    string
+	process  *exec.Cmd
+	in       io.WriteCloser
+	receipts *json.Decoder
+	said     bytes.Buffer
+}
+
+func (p *ownersProcess) write(parcel *userfiles.Delivery, stream io.Reader) (receipt userfiles.Receipt, err error) {
+	if p.process == nil {
+		if err := p.start(); err != nil {
+			return receipt, err
+		}
+	}
+	if err = parcel.Send(p.in, stream); err == nil {
+		err = p.receipts.Decode(&receipt)
+	}
+	if err != nil {
+		p.end()
+		err = errors.New(cmp.Or(strings.TrimSpace(p.said.String()), err.Error()))
+	}
+	return receipt, err
+}
+
+func (p *ownersProcess) start() error {
+	command, err := p.command(p.ctx, p.owner)
+	if err != nil {
+		return err
+	}
+	p.said.Reset()
+	command.Stderr = &p.said
+	in, inErr := command.StdinPipe()
+	out, outErr := command.StdoutPipe()
+	if err = cmp.Or(inErr, outErr); err == nil {
+		err = command.Start()
+	}
+	if err == nil {
+		p.process, p.in, p.receipts = command, in, json.NewDecoder(out)
+	}
+	return err
+}
+
+func (p *ownersProcess) end() {
+	if p.process != nil {
+		_ = p.in.Close()
+		_ = p.process.Wait()
+		p.process = nil
+	}
+}

@@ -1,0 +1,216 @@
+package pool
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"forage/internal/task/workerwire"
+	"forage/job"
+	"forage/lrms"
+)
+
+// submitBurst is how much of the submit rate may be saved up, so that an idle cluster fills at once.
+const submitBurst = 10 * time.Second
+
+// Batch says how a pool uses a batch system.
+type Batch struct {
+	Driver lrms.Driver
+	// Command starts a worker on a node.
+	Command []string
+	// Interval is the least time between status queries, and SubmitGap the mean time between submits.
+	Interval, SubmitGap time.Duration
+	// Scratch is where pilots put task directories, and SharedScratch where those of several nodes do.
+	Scratch, SharedScratch string
+	// Known are the pilots from before a restart. Each gets WorkerUp or WorkerGone.
+	Known []string
+	// Capacity hears what is idle. It gets nil when the batch system does not answer.
+	Capacity func([]lrms.Kind)
+}
+
+// Pilot is a worker to submit.
+type Pilot struct {
+	ID, Kind string
+	Needs    job.Needs
+	// Account is the local account to submit as; empty is the peer's own.
+	Account string
+	// Owner is the user@site for whom it runs.
+	Owner string
+	// Limit is when the batch system ends it, and Margin the last part of that, in which no further task may run.
+	Limit, Margin time.Duration
+}
+
+// pilot is where a worker stands with the batch system. It is under the pool's mu.
+type pilot struct {
+	Pilot
+	sent    time.Time // when its submit returned; zero until then
+	refused string    // why that failed, until the worker is found all the same
+	running time.Time // when it was first seen to run
+	verdict *verdict
+}
+
+// verdict is a pilot's end. It is reported once the driver has taken the cancellation.
+type verdict struct {
+	cause    job.Cause
+	reason   string
+	at, next time.Time // when it was reached, and when to try the cancellation
+}
+
+// batch is the pool's state of its batch system.
+type batch struct {
+	unsent []*worker
+	// strays are the batch jobs that stood for no worker at the last survey, to which they belong.
+	strays       map[string]struct{}
+	work, survey chan struct{} // wake the two goroutines that call the driver
+}
+
+func wake(goroutine chan struct{}) {
+	select {
+	case goroutine <- struct{}{}:
+	default:
+	}
+}
+
+// restorePilots takes each for submitted: the first survey adopts those that were, and ends the rest.
+func (p *Pool) restorePilots() {
+	p.batch = batch{strays: map[string]struct{}{}, work: make(chan struct{}, 1), survey: make(chan struct{}, 1)}
+	for _, id := range p.opts.Batch.Known {
+		w := p.add(id, piloted)
+		w.pilot, w.cameUp = &pilot{sent: time.Now()}, slices.Contains(p.opts.Known, id)
+	}
+}
+
+// Launch has a pilot submitted. WorkerUp or WorkerGone follows.
+func (p *Pool) Launch(request Pilot) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	w := p.add(request.ID, piloted)
+	w.pilot, p.batch.unsent = &pilot{Pilot: request}, append(p.batch.unsent, w)
+	wake(p.batch.work)
+}
+
+// Retire ends an idle pilot, or withdraws it from the queue. WorkerGone follows.
+func (p *Pool) Retire(id string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if w := p.workers[id]; w != nil && w.origin == piloted {
+		var grace time.Duration
+		if w.link != nil {
+			// It exits by itself, which spares the batch system a command and shows as a success there.
+			w.link.send(workerwire.Order{Retire: true})
+			grace = p.opts.Batch.Interval
+		}
+		p.condemn(w, job.CauseEvicted, "the worker was no longer needed", grace)
+	}
+}
+
+// condemn needs mu.
+func (p *Pool) condemn(w *worker, cause job.Cause, reason string, grace time.Duration) {
+	if now := time.Now(); w.pilot.verdict == nil {
+		w.pilot.verdict = &verdict{cause, reason, now, now.Add(grace)}
+		wake(p.batch.work)
+	}
+}
+
+// command is the goroutine that submits and cancels, one at a time.
+func (p *Pool) command() {
+	var turn time.Time // of the next submit
+	for p.ctx.Err() == nil {
+		if w := p.nextToCancel(); w != nil {
+			p.cancelPilot(w)
+			continue
+		}
+		wait := time.Until(turn)
+		if wait <= 0 {
+			if w := p.nextToSubmit(); w != nil {
+				if earliest := time.Now().Add(-submitBurst); turn.Before(earliest) {
+					turn = earliest
+				}
+				turn = turn.Add(p.opts.Batch.SubmitGap)
+				p.submitPilot(w)
+				continue
+			}
+			wait = p.opts.Batch.Interval
+		}
+		select {
+		case <-p.ctx.Done():
+		case <-p.batch.work:
+		case <-time.After(wait):
+		}
+	}
+}
+
+func (p *Pool) nextToCancel() *worker {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, w := range p.workers {
+		if w.origin == piloted && w.pilot.verdict != nil && !time.Now().Before(w.pilot.verdict.next) {
+			w.pilot.verdict.next = time.Now().Add(p.opts.Batch.Interval)
+			p.batch.unsent = slices.DeleteFunc(p.batch.unsent, func(other *worker) bool { return other == w })
+			return w
+		}
+	}
+	return nil
+}
+
+// cancelPilot does not let a batch system that stays down hold the worker's tasks for ever. The
+// batch job then counts as a stray when it is next listed.
+func (p *Pool) cancelPilot(w *worker) {
+	ctx, cancel := context.WithTimeout(p.ctx, driverPatience)
+	defer cancel()
+	v := w.pilot.verdict // it was set for good
+	if err := p.opts.Batch.Driver.Cancel(ctx, w.id); p.ctx.Err() != nil {
+		return
+	} else if err != nil {
+		p.opts.Log.Warn("cannot cancel a worker; will try again", "worker", w.id, "error", err)
+		// A failure at start must reach `why` even so, and such a worker has no task that could run twice.
+		if time.Since(v.at) < p.opts.LostAfter && (v.cause != job.CauseSite || p.cameUp(w)) {
+			return
+		}
+	}
+	p.giveUp(w, v.cause, v.reason)
+}
+
+func (p *Pool) cameUp(w *worker) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return w.cameUp
+}
+
+// nextToSubmit passes over an account whose last submit has failed, until a survey has looked for it.
+func (p *Pool) nextToSubmit() *worker {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	inDoubt := map[string]bool{}
+	for _, w := range p.workers {
+		if w.origin == piloted && w.pilot.refused != "" && !w.cameUp {
+			inDoubt[w.pilot.Account] = true
+		}
+	}
+	for i, w := range p.batch.unsent {
+		if !inDoubt[w.pilot.Account] && w.pilot.verdict == nil {
+			p.batch.unsent = slices.Delete(p.batch.unsent, i, i+1)
+			return w
+		}
+	}
+	return nil
+}
+
+func (p *Pool) submitPilot(w *worker) {
+	b, request := &p.opts.Batch, w.pilot.Pilot
+	setup := p.setup(w.id)
+	setup.Peer, setup.Scratch = &p.opts.Endpoint, b.Scratch
+	setup.Nodes, setup.Limit, setup.Margin = request.Needs.Nodes, request.Limit, request.Margin
+	if setup.Nodes > 1 {
+		setup.Scratch = b.SharedScratch
+	}
+	err := p.submit(b.Driver, setup, lrms.Request{Command: b.Command, Kind: request.Kind, Needs: request.Needs, Account: request.Account, Owner: request.Owner})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if w.pilot.sent = time.Now(); err != nil {
+		p.opts.Log.Warn("a submit has failed; will look whether the worker exists all the same", "worker", w.id, "error", err)
+		w.pilot.refused = cmp.Or(err.Error(), "the submit failed")
+	}
+	wake(p.batch.survey)
+}

@@ -1,0 +1,256 @@
+package pool
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"math"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"forage/internal/clock"
+	"forage/internal/task/proc"
+	"forage/internal/task/workerwire"
+	"forage/internal/wire"
+	"forage/job"
+)
+
+const (
+	helloPatience = 30 * time.Second
+	// leavePatience is how long a closing pool waits for a worker to take its last orders.
+	leavePatience = time.Second
+	maxOrders     = 1 << 18
+	// maxHello bounds what a stranger can make the peer read.
+	maxHello = 1 << 20
+)
+
+// link is a worker's control connection.
+type link struct {
+	conn   net.Conn
+	orders *wire.Outbox[workerwire.Order]
+	reads  map[uint64]chan *workerwire.Report // under the pool's mu
+	lost   chan struct{}
+	// unanswered counts the pings since the last report.
+	unanswered atomic.Int32
+}
+
+// send may drop the order, if the link is down or full. Reconnecting makes up for that.
+func (l *link) send(order workerwire.Order) {
+	if l != nil && !l.orders.Put(order) {
+		l.hangUp()
+	}
+}
+
+func (l *link) hangUp() {
+	if l != nil {
+		_ = l.conn.SetDeadline(time.Now()) // unlike closing, this cannot block
+	}
+}
+
+func (p *Pool) accept(listener net.Listener, remote bool) {
+	for {
+		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			p.opts.Log.Warn("cannot accept a worker's connection", "error", err)
+			clock.Sleep(p.ctx, 100*time.Millisecond)
+			continue
+		}
+		p.routines.Go(func() { p.serve(conn, remote) })
+	}
+}
+
+// refuse answers a hello. Like any reply, it is asked for again if it gets lost.
+func refuse(conn net.Conn, cause job.Cause, reason string) {
+	_ = wire.Write(conn, workerwire.Reply{Refusal: &workerwire.Refusal{Cause: cause, Reason: reason}})
+}
+
+func (p *Pool) serve(conn net.Conn, remote bool) {
+	defer conn.Close()
+	keepOpen := context.AfterFunc(p.ctx, func() { _ = conn.Close() })
+	defer keepOpen()
+	r := bufio.NewReader(conn)
+	_ = conn.SetDeadline(time.Now().Add(helloPatience))
+	hello, err := wire.Read[workerwire.Hello](r, maxHello)
+	_ = conn.SetDeadline(time.Time{})
+	var refusal string
+	if err == nil {
+		refusal, err = p.authenticate(&hello)
+	}
+	switch {
+	case err != nil:
+		p.opts.Log.Debug("cannot tell which worker has connected", "error", err)
+	case refusal != "":
+		refuse(conn, job.CauseSite, refusal)
+	case hello.Get != nil:
+		p.serveGet(conn, r, hello.Worker, hello.Get)
+	case hello.Put != nil:
+		p.servePut(conn, r, hello.Worker, hello.Put)
+	case hello.Call != nil:
+		p.serveCall(conn, r, hello.Worker, hello.Call)
+	case keepOpen(): // so that the last orders can be delivered
+		p.serveControl(conn, r, &hello, remote)
+	}
+}
+
+func (p *Pool) serveControl(conn net.Conn, r *bufio.Reader, hello *workerwire.Hello, remote bool) {
+	w, refusal := p.recognise(hello, remote)
+	if refusal != nil {
+		refuse(conn, refusal.Cause, refusal.Reason)
+		return
+	}
+	if w.origin == joined {
+		p.displace(w)
+	}
+	if left := p.converse(w, conn, r, hello); left && w.origin != standing {
+		p.giveUp(w, job.CauseEvicted, "the worker has left")
+	}
+}
+
+// converse reports whether the worker has said that it is leaving.
+func (p *Pool) converse(w *worker, conn net.Conn, r *bufio.Reader, hello *workerwire.Hello) (left bool) {
+	w.turn.Lock()
+	defer w.turn.Unlock()
+	l := &link{
+		conn: conn, orders: wire.NewOutbox[workerwire.Order](maxOrders),
+		reads: map[uint64]chan *workerwire.Report{}, lost: make(chan struct{}),
+	}
+	attempts, ok := p.attach(w, l, hello)
+	if !ok {
+		return false
+	}
+	defer p.detach(w, l)
+	defer context.AfterFunc(p.ctx, func() {
+		_ = conn.SetDeadline(time.Now().Add(leavePatience))
+		l.send(workerwire.Order{HangUp: true})
+	})()
+	writing, stopWriting := context.WithCancel(context.Background())
+	defer stopWriting()
+	p.routines.Go(func() {
+		if wire.Write(conn, workerwire.Reply{}) == nil {
+			_ = l.orders.Drain(writing, conn)
+		}
+		// Reports that a dead worker has sent can still be read.
+		_ = conn.SetReadDeadline(time.Now().Add(leavePatience))
+	})
+
+	p.routines.Go(func() { p.ping(writing, l) })
+
+	p.opts.Events.WorkerUp(w.id, &hello.Self, attempts)
+	for {
+		l.unanswered.Store(0)
+		report, err := wire.Read[workerwire.Report](r, wire.MaxFrame)
+		if err != nil {
+			return left && p.ctx.Err() == nil
+		}
+		left = left || report.Leaving
+		l.unanswered.Store(receiving)
+		p.receive(w, l, &report)
+	}
+}
+
+// receiving stands for the count of pings while it is the peer that keeps the worker waiting.
+const receiving = math.MinInt32
+
+// ping hangs up on a worker that has frozen, so that it gets no more tasks and is given up in time.
+// It counts pings and not seconds, so a pause of the peer is not held against the worker.
+func (p *Pool) ping(ctx context.Context, l *link) {
+	const most = 3
+	for clock.Sleep(ctx, min(10*time.Second, max(p.opts.LostAfter/most, time.Second))) {
+		if l.unanswered.Add(1) > most {
+			l.hangUp()
+		}
+		l.send(workerwire.Order{Ping: true})
+	}
+}
+
+// attach takes up what the worker holds, and repeats the orders that it may have missed.
+func (p *Pool) attach(w *worker, l *link, hello *workerwire.Hello) (attempts []job.AttemptID, ok bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if w.gone {
+		return nil, false
+	}
+	w.link, w.cameUp, w.token = l, true, hello.Token
+	w.outdated = w.origin == standing && hello.Self.Outdated
+	if hello.Self.Footprint.Boot == proc.Boot() {
+		w.footprint = &hello.Self.Footprint
+	}
+	close(w.linked)
+	holds := make(map[job.AttemptID]bool, len(hello.Attempts))
+	for _, id := range hello.Attempts {
+		holds[id] = true
+		if p.attempts[id] == nil {
+			p.attempts[id] = &attempt{worker: w}
+		}
+	}
+	for id, a := range p.attempts {
+		if a.worker != w {
+			continue
+		}
+		if a.stop != nil {
+			l.send(*a.stop)
+		} else if !holds[id] && a.assignment != nil {
+			l.send(workerwire.Order{Start: a.assignment})
+		}
+		attempts = append(attempts, id)
+	}
+	if w.outdated {
+		p.dismiss(w)
+	}
+	return attempts, true
+}
+
+func (p *Pool) detach(w *worker, l *link) {
+	p.mu.Lock()
+	w.link, w.linked, w.changed = nil, make(chan struct{}), time.Now()
+	p.mu.Unlock()
+	close(l.lost)
+	if p.ctx.Err() == nil {
+		p.opts.Events.WorkerDown(w.id)
+		wake(p.look)
+	}
+}
+
+func (p *Pool) receive(w *worker, l *link, report *workerwire.Report) {
+	if report.Leaving {
+		p.opts.Events.WorkerDown(w.id)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		w.leaving = true
+		p.dismiss(w)
+		return
+	}
+	if report.Log != nil {
+		p.answer(l, report.Log.Number, report)
+		return
+	} else if report.Answer != nil {
+		p.answer(l, report.Answer.Number, report)
+		return
+	}
+	if _, own := p.held(w.id, report.Attempt); !own || p.ctx.Err() != nil {
+		return
+	}
+	switch {
+	case report.Outcome != nil:
+		p.opts.Events.Finished(w.id, report.Attempt, p.backedByFiles(report.Outcome))
+	case report.Checkpoint.CID != "" && p.opts.Cache.Has(report.Checkpoint.CID):
+		p.opts.Events.Checkpointed(w.id, report.Attempt, report.Checkpoint)
+	case report.Phase == job.PhaseRunning || report.Phase == job.PhaseReturning:
+		p.opts.Events.Progress(w.id, report.Attempt, report.Phase)
+	}
+}
+
+func (p *Pool) backedByFiles(outcome *job.Outcome) job.Outcome {
+	if cid := outcome.Checkpoint.CID; cid != "" && !p.opts.Cache.Has(cid) { // it has gone home already, or an older one serves
+		outcome.Checkpoint = job.Checkpoint{}
+	}
+	for _, cid := range outcome.Files() {
+		if !p.opts.Cache.Has(cid) {
+			return job.Outcome{Cause: job.CauseSite, Started: true, Reason: "the task's results have vanished from the lender's file cache"}
+		}
+	}
+	return *outcome
+}

@@ -1,0 +1,119 @@
+package pool
+
+import (
+	"crypto/hmac"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+
+	"forage/internal/clock"
+	"forage/internal/task/workerwire"
+	"forage/internal/wire"
+	"forage/job"
+)
+
+const (
+	// Each machine is a kind of node in the site's summary, whose size is bounded.
+	maxMachines, maxMachineBytes, maxMachineCores = 32, 6 << 10, 1 << 16
+	// idleMachinePatience is how long a silent machine that holds no attempt stays in the site.
+	idleMachinePatience = 15 * time.Second
+)
+
+var machineName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+
+// secretPath is in a folder whose dot keeps it apart from workers' tags.
+func secretPath(dir, machine string) (string, error) {
+	if len(machine) > 63 || !machineName.MatchString(machine) {
+		return "", fmt.Errorf("%q cannot name a machine; use up to 63 letters, digits, dots, hyphens and underscores", machine)
+	}
+	return filepath.Join(dir, "machines.d", machine+".secret"), nil
+}
+
+// AdmitMachine returns the secret with which a machine may join the pool in dir, in place of any
+// earlier one. The pool may be running or not.
+func AdmitMachine(dir, machine string) ([]byte, error) {
+	path, err := secretPath(dir, machine)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	if others, _ := filepath.Glob(filepath.Join(filepath.Dir(path), "*.secret")); len(others) >= maxMachines {
+		if _, err := os.Stat(path); err != nil {
+			return nil, fmt.Errorf("the site already has tokens for %d machines; end one with `forage worker revoke NAME`, or make another site", maxMachines)
+		}
+	}
+	secret := []byte(rand.Text())
+	return secret, os.WriteFile(path, secret, 0o600)
+}
+
+// RevokeMachine ends a machine's token. A running pool soon drops its worker.
+func RevokeMachine(dir, machine string) error {
+	path, err := secretPath(dir, machine)
+	if err != nil {
+		return err
+	}
+	if err = os.Remove(path); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("no machine called %s has a token; `forage sites --json` lists those that are connected among the site's kinds", machine)
+	}
+	return err
+}
+
+// machineAdmitted returns an error only if it cannot tell.
+func (p *Pool) machineAdmitted(machine string, token []byte) (bool, error) {
+	path, _ := secretPath(p.opts.Dir, machine)
+	secret, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return len(secret) > 0 && hmac.Equal(secret, token), err
+}
+
+func checkMachine(m *workerwire.Machine) string {
+	switch {
+	case m == nil || !m.Size.Covers(job.Resources{Cores: 1}) || max(m.Size.Cores, m.Size.GPUs) > maxMachineCores:
+		return fmt.Sprintf("a machine must lend between 1 and %d cores; change --cores or --gpus", maxMachineCores)
+	case len(wire.Marshal(m)) > maxMachineBytes:
+		return fmt.Sprintf("the machine's attributes take over %d bytes", maxMachineBytes)
+	}
+	return ""
+}
+
+// displace gives up the earlier worker of a machine, since one token stands for one worker.
+func (p *Pool) displace(next *worker) {
+	machine, _ := workerwire.MachineOf(next.id)
+	for _, w := range p.all(joined) {
+		if name, _ := workerwire.MachineOf(w.id); name == machine && w != next {
+			p.giveUp(w, job.CauseSite, "another worker has connected with this machine's token")
+		}
+	}
+}
+
+// watchMachines gives up the machines that have long been silent, or whose tokens have ended.
+func (p *Pool) watchMachines() {
+	for clock.Sleep(p.ctx, time.Second) {
+		for _, w := range p.all(joined) {
+			p.mu.Lock()
+			token, silent, patience := w.token, w.link == nil, idleMachinePatience
+			if silent && p.holds(w) || !w.cameUp {
+				patience = p.opts.LostAfter
+			}
+			silent = silent && time.Since(w.changed) > patience
+			p.mu.Unlock()
+			machine, _ := workerwire.MachineOf(w.id)
+			if admitted, err := p.machineAdmitted(machine, token); token != nil && err == nil && !admitted {
+				p.giveUp(w, job.CauseEvicted, "the machine's token was revoked")
+			} else if silent {
+				p.giveUp(w, job.CauseSite, silentMachine)
+			}
+		}
+	}
+}
+
+const silentMachine = "the worker's machine has not been heard from"

@@ -1,0 +1,210 @@
+package pool
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"forage/internal/files"
+	"forage/internal/net/unixsock"
+	"forage/internal/task/workerwire"
+	"forage/internal/wire"
+	"forage/job"
+	"forage/lrms"
+	"forage/lrms/local"
+)
+
+// These tests play the worker's part by hand. Package worker tests the pool with real ones.
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+type transcript chan string
+
+func (c transcript) WorkerUp(w string, _ *workerwire.Self, ids []job.AttemptID) {
+	c <- fmt.Sprint(w, " up ", ids)
+}
+func (c transcript) WorkerDown(w string)                              { c <- w + " down" }
+func (transcript) Checkpointed(string, job.AttemptID, job.Checkpoint) {}
+
+func (c transcript) WorkerGone(w string, cause job.Cause, reason string) {
+	c <- fmt.Sprintf("%s gone (%s): %s", w, cause, reason)
+}
+func (c transcript) Progress(w string, id job.AttemptID, phase job.Phase) {
+	c <- fmt.Sprint(w, " ", id, " ", phase)
+}
+func (c transcript) Finished(w string, id job.AttemptID, o job.Outcome) {
+	c <- fmt.Sprint(w, " ", id, " finished: ", o.Cause)
+}
+
+func (c transcript) expect(t *testing.T, want string) {
+	t.Helper()
+	select {
+	case got := <-c:
+		if !strings.HasSuffix(got, want) {
+			t.Fatalf("got %q, want %q", got, want)
+		}
+	case <-time.After(20 * time.Second):
+		t.Fatalf("never got %q", want)
+	}
+}
+
+// silentDriver fails every query until it answers that it has no workers.
+type silentDriver struct {
+	lrms.Driver
+	answers atomic.Bool
+}
+
+func (*silentDriver) Cancel(context.Context, string) error { return nil }
+func (d *silentDriver) List(context.Context) ([]lrms.Worker, error) {
+	if d.answers.Load() {
+		return nil, nil
+	}
+	return nil, errors.New("timed out")
+}
+
+func open(t *testing.T, opts Options) (*Pool, transcript) {
+	events := make(transcript, 100)
+	if opts.Dir == "" {
+		opts.Dir = t.TempDir()
+	}
+	opts.Secret, opts.Events, opts.Cache = []byte("secret"), events, must(files.OpenCache(t.TempDir()))
+	p := must(New(opts))
+	t.Cleanup(func() { _ = p.Close() })
+	return p, events
+}
+
+type caller struct {
+	net.Conn
+	r *bufio.Reader
+}
+
+func call(t *testing.T, p *Pool, hello workerwire.Hello) (*caller, error) {
+	conn := must(unixsock.Dial(t.Context(), p.opts.socket()))
+	t.Cleanup(func() { _ = conn.Close() })
+	_ = conn.SetDeadline(time.Now().Add(20 * time.Second))
+	return greet(p, conn, hello)
+}
+
+func greet(p *Pool, conn net.Conn, hello workerwire.Hello) (*caller, error) {
+	if hello.Version = workerwire.Version; hello.Token == nil {
+		hello.Token = p.token(hello.Worker)
+	}
+	_ = wire.Write(conn, hello)
+	c := &caller{conn, bufio.NewReader(conn)}
+	reply, err := wire.Read[workerwire.Reply](c.r, wire.MaxFrame)
+	if reply.Refusal != nil {
+		err = reply.Refusal
+	}
+	return c, err
+}
+
+func (c *caller) order() workerwire.Order {
+	return must(wire.Read[workerwire.Order](c.r, wire.MaxFrame))
+}
+
+var one = job.AttemptID{Job: "j", Number: 1}
+
+func TestWorkerSpeaksOnlyForItself(t *testing.T) {
+	p, events := open(t, Options{Driver: &silentDriver{}})
+	if _, err := call(t, p, workerwire.Hello{Worker: "a", Token: p.token("b")}); err == nil {
+		t.Error("another worker's token passed")
+	}
+	a := must(call(t, p, workerwire.Hello{Worker: "a"}))
+	events.expect(t, "a up []")
+	p.Start("a", Assignment{Attempt: one})
+
+	b := must(call(t, p, workerwire.Hello{Worker: "b", Attempts: []job.AttemptID{one}}))
+	events.expect(t, "b up []")
+	stored := must(files.ScanBytes(t.Context(), strings.NewReader(""), 0))
+	for _, worker := range []string{"a", "b"} { // for one it is no input, for the other not its attempt
+		if _, err := call(t, p, workerwire.Hello{Worker: worker, Get: &workerwire.Get{Attempt: one, CID: stored.CID()}}); err == nil {
+			t.Errorf("worker %s got a file", worker)
+		}
+	}
+	_ = wire.Write(b, workerwire.Report{Attempt: one, Outcome: &job.Outcome{Cause: job.CauseJob}})
+	_ = b.Close()
+	events.expect(t, "b down")
+
+	_ = wire.Write(a, workerwire.Report{Attempt: one, Outcome: &job.Outcome{Cause: job.CauseJob, Outputs: stored.CID()}})
+	events.expect(t, "a j.0#1 finished: site") // it never sent that file
+}
+
+func TestOrdersAreRepeatedAndSilenceIsNotDeath(t *testing.T) {
+	driver := &silentDriver{}
+	p, events := open(t, Options{Driver: driver, Known: []string{"a"}})
+	p.Start("a", Assignment{Attempt: one})
+	if _, _, err := p.ReadLog(t.Context(), one, job.Stdout, 0, false); !errors.Is(err, ErrWorkerDown) {
+		t.Error(err)
+	}
+	a := must(call(t, p, workerwire.Hello{Worker: "a"}))
+	events.expect(t, "a up [j.0#1]")
+	if order := a.order(); order.Start == nil {
+		t.Errorf("%+v", order)
+	}
+
+	p.Stop("a", one)
+	a = must(call(t, p, workerwire.Hello{Worker: "a", Attempts: []job.AttemptID{one}}))
+	events.expect(t, "a down")
+	events.expect(t, "a up [j.0#1]")
+	if order := a.order(); order.Stop == nil {
+		t.Errorf("%+v", order)
+	}
+
+	_ = a.Close()
+	events.expect(t, "a down")
+	driver.answers.Store(true)
+	events.expect(t, "a gone (site): the worker no longer exists")
+	if _, err := call(t, p, workerwire.Hello{Worker: "a"}); err == nil {
+		t.Error("a worker came back after it was gone")
+	}
+	if _, _, err := p.ReadLog(t.Context(), one, job.Stdout, 0, true); !errors.Is(err, ErrNotHeld) {
+		t.Error(err)
+	}
+}
+
+func TestFailingWorkerIsReplacedEverMoreSlowly(t *testing.T) {
+	for want, command := range map[string][]string{
+		"the worker failed: no luck": {"sh", "-c", "echo no luck; exit 1"},
+		"no such file or directory":  {"/no/such/program"},
+	} {
+		dir, began := t.TempDir(), time.Now()
+		_, events := open(t, Options{Dir: dir, Driver: local.New(dir), Command: command, KeepLocal: true})
+		for range 3 {
+			events.expect(t, want)
+		}
+		if took := time.Since(began); took < 3*firstBackoff {
+			t.Errorf("three tries took only %s", took)
+		}
+	}
+}
+
+func TestScratchMustBeReachable(t *testing.T) {
+	private := must(filepath.EvalSymlinks(t.TempDir()))
+	if err := os.Chmod(private, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	want := private + "/scratch"
+	if os.Getuid() == 0 {
+		want = "/var/tmp"
+	}
+	if got := must(ScratchParent(private, private+"/scratch")); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

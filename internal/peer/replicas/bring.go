@@ -1,0 +1,143 @@
+package replicas
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"forage/internal/files"
+	"forage/internal/net/transfer"
+	"forage/internal/peer/store"
+	"forage/job"
+)
+
+// Bring fetches a file for a user of this site, or makes sure that they may read the copy here.
+// If it crosses, its stream also goes to the writer that copyTo returns, if that is not nil.
+func (k *Keeper) Bring(ctx context.Context, user, cid string, copyTo func(size int64) io.Writer) (moved bool, err error) {
+	want, err := k.want(ctx, user, cid)
+	if err != nil {
+		return false, err
+	}
+	want.Copy = copyTo
+	fetched, err := k.Transfer.Fetch(ctx, want)
+	if err != nil {
+		return false, k.refusal(want, err)
+	}
+	if fetched.Listed {
+		k.List(cid)
+	}
+	return fetched.Moved, nil
+}
+
+// Input brings an input of a home's job. The owner is empty for a prefetch. Where the cache has the
+// file already, it makes sure that the job has a right to it.
+func (k *Keeper) Input(ctx context.Context, home peer.ID, owner, cid string) (err error) {
+	who := reader{home, owner, cid}
+	if k.cleared.has(who) && k.Cache.Has(cid) {
+		return nil
+	}
+	want, owners := transfer.Want{CID: cid, Home: home, User: owner}, []string{owner}
+	if home == k.Self {
+		if owner == "" {
+			owners, err = k.Store.Awaiting(ctx, cid)
+		}
+		if err == nil {
+			want, err = k.anyOf(ctx, owners, cid)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	k.sets.await(ctx)
+	fetched, err := k.Transfer.Fetch(ctx, want)
+	if err != nil {
+		return err
+	}
+	if fetched.Moved {
+		k.Cache.Settle(cid) // a ticket or a loan keeps it
+	}
+	if fetched.Listed {
+		k.List(cid)
+	}
+	if home == k.Self {
+		return nil
+	}
+	k.cleared.add(who)
+	if k.announcer.has(cid) {
+		if err := k.Store.AddTitle(siteID(home), cid); err != nil {
+			k.Log.Debug("a copy will not serve as a replica", "cid", cid, "error", err)
+		}
+	}
+	return nil
+}
+
+// Collect brings a result or a checkpoint from the lender that made it.
+func (k *Keeper) Collect(ctx context.Context, lender peer.ID, cid string) error {
+	_, err := k.Transfer.Fetch(ctx, transfer.Want{CID: cid, Holders: []peer.ID{lender}, OnlyHolders: true, Result: true})
+	if errors.Is(err, files.ErrRefused) {
+		return errors.Join(err, files.ErrMissing)
+	}
+	return err
+}
+
+// Survey returns the other sites from which a user of this one could have a file.
+func (k *Keeper) Survey(ctx context.Context, user, cid string) ([]transfer.Replica, error) {
+	want, err := k.want(ctx, user, cid)
+	if err != nil {
+		return nil, err
+	}
+	found, err := k.Transfer.Survey(ctx, want)
+	return found, k.refusal(want, err)
+}
+
+// Locate returns the other sites from which this one's jobs could have a file.
+func (k *Keeper) Locate(ctx context.Context, cid string) []transfer.Replica {
+	want := transfer.Want{CID: cid, Holders: k.leftAt(ctx, cid)}
+	owners, err := k.Store.Awaiting(ctx, cid)
+	if len(owners) > 0 { // there are none for a preview
+		want, err = k.anyOf(ctx, owners, cid)
+	}
+	if err != nil {
+		return nil
+	}
+	found, _ := k.Transfer.Survey(ctx, want)
+	return found
+}
+
+// Pin keeps a file that is here, and announces it.
+func (k *Keeper) Pin(owner, name, cid string) error {
+	held, err := k.Cache.Open(cid)
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	if err := k.Cache.Sync(cid); err != nil {
+		return err
+	}
+	if err := k.Store.AddPin(store.Pin{File: job.File{CID: cid, Size: held.Size}, Owner: owner, Name: name, MadeAt: time.Now()}); err != nil {
+		return err
+	}
+	k.Cache.Settle(cid)
+	k.List(cid)
+	return nil
+}
+
+// Abandon gives up an owner's outputs that were left at lenders. It returns the lenders that could
+// not be told, and that keep them until their time is up.
+func (k *Keeper) Abandon(ctx context.Context, owner, cid string) (untold []peer.ID, err error) {
+	before := k.leftAt(ctx, cid)
+	if err := k.Store.ForgetLeft(owner, cid); err != nil {
+		return nil, err
+	}
+	after := k.leftAt(ctx, cid)
+	for _, lender := range before {
+		if !slices.Contains(after, lender) && k.Transfer.Release(ctx, lender, cid) != nil {
+			untold = append(untold, lender)
+		}
+	}
+	return untold, nil
+}

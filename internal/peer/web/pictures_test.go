@@ -1,0 +1,69 @@
+package web_test
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	"forage/internal/tests/e2e/peers"
+	"forage/testnet"
+)
+
+var pictures = flag.String("pictures", "", "the `folder` that gets a screenshot of every page; the README's is federation-desktop-light.png")
+
+func TestPictures(t *testing.T) {
+	if *pictures == "" {
+		t.Skip("give -pictures FOLDER")
+	}
+	b := newBrowser(t)
+	net := peers.Up(t, testnet.Plan{Name: "north", Cores: 16}, testnet.Plan{Name: "campus", Cores: 48}, testnet.Plan{Name: "coast", Cores: 24},
+		testnet.Plan{Name: "genomics", Cores: 8}, testnet.Plan{Name: "physics", Cores: 32}, testnet.Plan{Name: "workstation", Cores: 4})
+	home, hold := net.Sites[0], "exec sleep 600"
+	await := func(name, line string, tasks int, site *testnet.Site, at string) {
+		if _, err := site.Client.Wait(t.Context(), submit(t, site, script(name, line, tasks, at))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	await("index", "sleep 2", 16, net.Sites[3], "north")
+	await("calibrate", "sleep 1", 90, home, "campus")
+	await("fit-model", "[ {task} -lt 9 ]", 10, home, "coast")
+	submit(t, net.Sites[3], script("assemble", hold, 8, "genomics"))
+	submit(t, net.Sites[3], script("annotate", hold, 5, "north"))
+	submit(t, net.Sites[4], script("lattice", hold, 26, "physics"))
+	submit(t, home, script("render-frames", hold, 9, "north"))
+	submit(t, home, script("docking", "[ {task} -le 30 ] || "+hold, 67, "campus"))
+	submit(t, home, script("bootstrap", hold, 3, "workstation"))
+	sweep := submit(t, home, script("climate-sweep", `for i in 1 2 3 4 5 6; do echo "member {task}: year $i done"; done; [ {task} -le 40 ] && sleep 1.{task} || `+hold, 120, "coast"))
+	b.signIn(home)
+	b.sees(".tile[data-role=waiting] strong", "56")
+	workflow := submit(t, home, diamond("true", hold))
+	b.sees(".site", "26/32")
+	for device, width := range map[string]int64{"desktop": 1280, "phone": 390} {
+		b.resize(width, 700)
+		for _, scheme := range []string{"light", "dark"} {
+			b.prefer(scheme)
+			for _, page := range [][3]string{
+				{"federation", "#/", ".map"}, {"jobs", "#/jobs", "table"}, {"job", pageOf(sweep), ".output:not(:empty)"},
+				{"workflow", pageOf(workflow), ".step"}, {"usage", "#/usage", ".chart"},
+			} {
+				b.visit(page[1])
+				b.sees(page[2], "")
+				shoot := chromedp.FullScreenshot(100)
+				if page[0] == "federation" && device == "desktop" {
+					b.resize(width, 720)
+					shoot = chromedp.CaptureScreenshot()
+				}
+				picture, err := chromedp.Run(b.ctx, shoot)
+				if err == nil {
+					err = os.WriteFile(filepath.Join(*pictures, fileName(page[0], device, scheme)), picture, 0o644)
+				}
+				if err != nil {
+					t.Fatal(err)
+				}
+			}
+		}
+	}
+}

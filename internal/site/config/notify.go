@@ -1,0 +1,55 @@
+package config
+
+import (
+	"net"
+	"net/mail"
+	"strings"
+
+	"forage/internal/site/tomlfile"
+)
+
+// Notify is how users hear that a job has ended.
+type Notify struct {
+	Relay        string   `toml:"relay"`
+	From         string   `toml:"from"`
+	Domain       string   `toml:"domain"`
+	User         string   `toml:"user"`
+	PasswordFile string   `toml:"password_file"`
+	Hook         []string `toml:"hook"`
+}
+
+const notifyTemplate = `# How users hear of the end of a job that was submitted with --notify.
+[notify]
+# The mail relay, as HOST:PORT, and the sender's address. "" sends no mail.
+relay = {{text .Notify.Relay}}
+from = {{text .Notify.From}}
+# Mail for a job that gives no address goes to OWNER@domain. "" takes the sender's domain.
+domain = {{text .Notify.Domain}}
+# For a relay that wants a login: the name, and a file that holds the password.
+user = {{text .Notify.User}}
+password_file = {{text .Notify.PasswordFile}}
+# A command and its arguments, run as the peer with the job as JSON on standard input.
+hook = {{list .Notify.Hook}}
+
+`
+
+// Enabled reports whether the site has a way to tell.
+func (n *Notify) Enabled() bool { return n.Relay != "" || len(n.Hook) > 0 }
+
+// AddressOf is where an owner's mail goes by default.
+func (n *Notify) AddressOf(owner string) string {
+	if n.Domain != "" {
+		return owner + "@" + n.Domain
+	}
+	return owner + "@" + n.From[strings.LastIndex(n.From, "@")+1:]
+}
+
+func (n *Notify) validate(rules *tomlfile.Rules) {
+	if n.Relay != "" {
+		_, _, err := net.SplitHostPort(n.Relay)
+		rules.Need(err == nil, "notify.relay", "must be HOST:PORT, like \"localhost:25\"")
+		from, err := mail.ParseAddress(n.From)
+		rules.Need(err == nil && from.Address == n.From, "notify.from", "must be an address, like \"forage@example.org\"")
+	}
+	rules.Need((n.User == "") == (n.PasswordFile == ""), "notify.user", "and password_file go together")
+}

@@ -1,0 +1,163 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"forage/identity"
+	"forage/internal/site/tomlfile"
+	"forage/job"
+)
+
+// Lending is how much other sites' tasks get, when, and as whom.
+type Lending struct {
+	Default      string       `toml:"default"`
+	Account      string       `toml:"account"`
+	MaxCores     int          `toml:"max_cores"`
+	CoresPerSite int          `toml:"cores_per_site"`
+	CoresPerUser int          `toml:"cores_per_user"`
+	MaxTime      job.Duration `toml:"max_time"`
+	Hours        []string     `toml:"hours"`
+	EvictAfter   job.Duration `toml:"evict_after"`
+	IdleAfter    job.Duration `toml:"idle_after"`
+	OwnerCommand []string     `toml:"owner_command"`
+}
+
+// Limit caps the cores of one site, organisation or user, or sets a site's share.
+type Limit struct {
+	Site         string  `toml:"site"`
+	Organisation string  `toml:"organisation"`
+	User         string  `toml:"user"`
+	Cores        int     `toml:"cores"`
+	Share        float64 `toml:"share"`
+}
+
+const lendingTemplate = `# What other sites' tasks get here. This site's own users always come first.
+[lending]
+# Whether a task that no [[rule]] matches may run: "allow" or "deny".
+default = {{text .Lending.Default}}
+# The account that runs them when the peer runs as root, or batch.shared is set, and no rule gives
+# another. Otherwise they run under the peer's own account. Either way they are confined.
+account = {{text .Lending.Account}}
+# The most cores for all of them together, for each site and for each user. 0 sets no cap.
+max_cores = {{.Lending.MaxCores}}
+cores_per_site = {{.Lending.CoresPerSite}}
+cores_per_user = {{.Lending.CoresPerUser}}
+# The longest that one may ask for. "0s" sets no limit.
+max_time = {{text .Lending.MaxTime}}
+# When they may start, by this machine's clock, like ["Mon-Fri 18:00-08:00", "Sat-Sun"]. [] is always.
+hours = {{list .Lending.Hours}}
+# Evict them for this site's own tasks that have waited so long, like "30s". "0s" never does.
+evict_after = {{text .Lending.EvictAfter}}
+# For a workstation: lend only once its owner has been away so long, like "15m", and evict when
+# they return. Terminals and the desktop's idle hint are watched, or else this command is run,
+# which must succeed while the owner is there.
+idle_after = {{text .Lending.IdleAfter}}
+owner_command = {{list .Lending.OwnerCommand}}
+`
+
+// rulesTemplate comes last in the file, where tables can be added without splitting another.
+const rulesTemplate = `
+# Organisations are groups of users across sites. This site vouches for its own users and Unix groups
+# that are listed, and believes what the trusted sites say of theirs. A site goes by name or by ID.
+# [[organisation]]
+# name = "genomics"
+# users = ["ann"]
+# groups = ["biology"]
+# trusted_sites = ["north"]
+
+# The first rule whose conditions all hold decides on another site's task. "when" is CEL over site,
+# site_id, user, organisations, cores, nodes, gpus, memory, disk and seconds. One account runs all
+# that the rule allows; of several, each user gets their own.
+# [[rule]]
+# action = "allow"
+# sites = ["north"]
+# users = ["bob@north"]
+# organisations = ["genomics"]
+# when = "gpus == 0"
+# accounts = ["guest1", "guest2"]
+
+# A cap for one site, organisation or user@site. A site may also get a share other than 1.
+# [[limit]]
+# site = "north"
+# cores = 16
+# share = 2
+`
+
+func (c *Config) validateSharing(rules *tomlfile.Rules) {
+	l := &c.Lending
+	rules.Need(l.Default == identity.Allow || l.Default == identity.Deny, "lending.default", `must be "allow" or "deny"`)
+	needAccounts(rules, "lending.account", l.Account)
+	rules.Need(l.MaxCores >= 0, "lending.max_cores", "must be 0 or more")
+	rules.Need(l.CoresPerSite >= 0, "lending.cores_per_site", "must be 0 or more")
+	rules.Need(l.CoresPerUser >= 0, "lending.cores_per_user", "must be 0 or more")
+	rules.Need(l.EvictAfter.Duration == 0 || l.EvictAfter.Duration >= time.Second, "lending.evict_after", `must be "0s", or at least 1s`)
+	for _, text := range l.Hours {
+		_, err := parseHours(text)
+		needNoError(rules, "lending.hours", err)
+	}
+	var known []string
+	for i, o := range c.Organisations {
+		key := fmt.Sprintf("organisation.%d.", i+1)
+		rules.Need(identity.CheckName(o.Name) == nil && !slices.Contains(known, o.Name), key+"name", "must be unique, and made of letters, digits, - _ and .")
+		needSites(rules, key+"trusted_sites", o.TrustedSites...)
+		known = append(known, o.Name)
+	}
+	for i := range c.Rules {
+		rule, key := &c.Rules[i], fmt.Sprintf("rule.%d.", i+1)
+		rules.Need(rule.Action == identity.Allow || rule.Action == identity.Deny, key+"action", `must be "allow" or "deny"`)
+		rules.Need(rule.Action == identity.Allow || len(rule.Accounts) == 0, key+"accounts", "go only with allow")
+		needSites(rules, key+"sites", rule.Sites...)
+		needUsers(rules, key+"users", rule.Users...)
+		needOrganisations(rules, key+"organisations", known, rule.Organisations...)
+		needAccounts(rules, key+"accounts", rule.Accounts...)
+		needNoError(rules, key+"when", rule.Compile())
+	}
+	for i, limit := range c.Limits {
+		limit.validate(rules, fmt.Sprintf("limit.%d.", i+1), known)
+	}
+}
+
+func (l *Limit) validate(rules *tomlfile.Rules, key string, organisations []string) {
+	subject := cmp.Or(l.Site, l.Organisation, l.User)
+	rules.Need(subject != "" && subject == l.Site+l.Organisation+l.User, key+"site", "or organisation or user must be set, and only one of them")
+	rules.Need(l.Cores >= 0 && (l.Cores > 0 || l.Share != 0), key+"cores", "must be above 0, unless share is set; to lend nothing, use a [[rule]] that denies")
+	rules.Need(l.Share == 0 || (l.Site != "" && l.Share >= 0.001 && l.Share <= 1000), key+"share", "is for a site, and must be between 0.001 and 1000")
+	switch subject {
+	case l.Site:
+		needSites(rules, key+"site", subject)
+	case l.User:
+		needUsers(rules, key+"user", subject)
+	default:
+		needOrganisations(rules, key+"organisation", organisations, subject)
+	}
+}
+
+func needSites(rules *tomlfile.Rules, key string, sites ...string) {
+	for _, site := range sites {
+		rules.Need(identity.CheckName(site) == nil, key, "has %q, which is not one site's name or ID", site)
+	}
+}
+
+func needUsers(rules *tomlfile.Rules, key string, users ...string) {
+	for _, user := range users {
+		at := strings.LastIndexByte(user, '@')
+		rules.Need(at > 0 && identity.CheckName(user[at+1:]) == nil && !strings.Contains(user, "*"), key,
+			"has %q, which is not of the form user@site; for all of a site's users, use sites", user)
+	}
+}
+
+func needOrganisations(rules *tomlfile.Rules, key string, known []string, names ...string) {
+	for _, name := range names {
+		rules.Need(slices.Contains(known, name), key, "has %q, which no [[organisation]] table describes", name)
+	}
+}
+
+func needAccounts(rules *tomlfile.Rules, key string, accounts ...string) {
+	for _, account := range accounts {
+		rules.Need(account != "" && account != "root", key, `must name accounts other than root, like "nobody"`)
+	}
+}

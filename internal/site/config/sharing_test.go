@@ -1,0 +1,89 @@
+package config
+
+import (
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"forage/identity"
+	"forage/internal/site/tomlfile"
+	"forage/job"
+	"forage/scheduling"
+)
+
+func TestHours(t *testing.T) {
+	for text, want := range map[string][]scheduling.Window{
+		"Sat-Sun":               {{From: 5 * day, Until: 6 * day}, {From: 6 * day, Until: 7 * day}},
+		"sunday–MON 9:30-17:00": {{From: 6*day + 570*time.Minute, Until: 6*day + 17*time.Hour}, {From: 570 * time.Minute, Until: 17 * time.Hour}},
+		"Fri 18:00-08:00":       {{From: 4*day + 18*time.Hour, Until: 5*day + 8*time.Hour}},
+	} {
+		if got, err := parseHours(text); err != nil || !slices.Equal(got, want) {
+			t.Errorf("%q gives %v, %v", text, got, err)
+		}
+	}
+	for _, text := range []string{"", "weekend", "S", "9-17", "Mon 9:00", "25:00-26:00", "8:00-8:00", "Mon Tue Wed", "Mon,Wed"} {
+		if got, err := parseHours(text); err == nil {
+			t.Errorf("%q gives %v", text, got)
+		}
+	}
+	if got := TimeOfWeek(time.Date(2024, 1, 2, 3, 4, 5, 0, time.UTC)); got != day+184*time.Minute {
+		t.Errorf("a Tuesday at 03:04 is %v into the week", got)
+	}
+}
+
+func TestSharingFaultsHaveALine(t *testing.T) {
+	const rule = "[[rule]]\naction = \"allow\"\n"
+	for text, want := range map[string]string{
+		rule + rule + `users = ["ann"]`:             `:5: rule.2.users has "ann", which is not of the form user@site`,
+		rule + `organisations = ["bio"]`:            ":3: rule.1.organisations",
+		rule + `when = "usr == 'x'"`:                ":3: rule.1.when is wrong",
+		rule + `accounts = ["root"]`:                ":3: rule.1.accounts",
+		rule + `site = ["north"]`:                   ":3: unknown key rule.site",
+		"[[rule]]\nsites = [\"north\"]":             ":1: rule.1.action",
+		"[[limit]]\nsite = \"a\"\nuser = \"b@a\"":   ":2: limit.1.site or organisation",
+		"[[limit]]\nuser = \"b@a\"\nshare = 2":      ":3: limit.1.share",
+		"[lending]\nhours = [\"nights\"]":           ":2: lending.hours",
+		"[jobs]\nsites = [\"north, south\"]":        ":2: jobs.sites",
+		"[[organisation]]\nname = \"with,a comma\"": ":2: organisation.1.name",
+	} {
+		if err := tomlfile.Decode("f", []byte(text), Default()); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: want %q, got %v", text, want, err)
+		}
+	}
+}
+
+func TestTheExamplesInANewConfigWorkOnceUncommented(t *testing.T) {
+	c := Default()
+	examples := regexp.MustCompile(`(?m)^# (\[\[|\w+ = )`).ReplaceAllString(rulesTemplate, "$1")
+	if err := tomlfile.Decode("f", []byte("lending.cores_per_user = 4\n"+examples), c); err != nil {
+		t.Fatal(err)
+	}
+	policy := c.Policy(func(scheduling.SiteID) identity.Site { return identity.Site{ID: "key", Name: "north"} })
+	want := scheduling.Grant{
+		Organisations: "genomics", Accounts: []string{"guest1", "guest2"},
+		Caps: []scheduling.Cap{{Group: "site north", Cores: 16}, {Group: "user bob@north", Cores: 4}},
+	}
+	if got := policy.Admit("key", &job.Shape{Owner: "bob", Organisations: "genomics"}); !reflect.DeepEqual(got, want) || policy.Share("key") != 2 {
+		t.Fatalf("%+v", got)
+	}
+}
+
+func FuzzConfig(f *testing.F) {
+	text, err := Default().Render()
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(text)
+	f.Add([]byte("lending.hours = [\"Mon-Fri 18:00-08:00\"]\n[[rule]]\naction = \"deny\"\nwhen = \"cores > 1\""))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		if c := Default(); tomlfile.Decode("f", text, c) == nil {
+			policy := c.Policy(func(scheduling.SiteID) identity.Site { return identity.Site{ID: "key", Name: "north"} })
+			if grant := policy.Admit("key", &job.Shape{Owner: "ann"}); slices.Contains(grant.Accounts, "root") || !(policy.Share("key") > 0) {
+				t.Fatalf("%+v", grant)
+			}
+		}
+	})
+}

@@ -1,0 +1,64 @@
+package config
+
+import (
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"forage/internal/site/tomlfile"
+)
+
+// Software is what the site offers jobs to run.
+type Software struct {
+	FindModules    bool     `toml:"find_modules"`
+	Prologue       string   `toml:"prologue"`
+	Modules        []string `toml:"modules"`
+	Names          []string `toml:"names"`
+	Paths          []string `toml:"paths"`
+	Apptainer      string   `toml:"apptainer"`
+	JoinedMachines bool     `toml:"joined_machines"`
+}
+
+const softwareTemplate = `# What jobs can count on here. Other sites see it as the attributes modules, software, paths and apptainer.
+[software]
+# Load Environment Modules or Lmod, if this machine has one, before the prologue.
+find_modules = {{.Software.FindModules}}
+# Lines of bash that run before each batch script, as its task, like "module use /software/modules".
+prologue = {{text .Software.Prologue}}
+# Which of the modules that the prologue makes available to advertise, like ["gcc", "python/3.*"].
+modules = {{list .Software.Modules}}
+# Names for other software, like ["blast", "matlab"]. A job asks with --require '"blast" in software'.
+names = {{list .Software.Names}}
+# Folders that are the same on all nodes, like ["/software", "/data/genomes"]. Every task may read them,
+# and a script that names a file in one can run here.
+paths = {{list .Software.Paths}}
+# The program that runs images: a name to find on PATH, or a path. With "" the site runs none.
+apptainer = {{text .Software.Apptainer}}
+# Machines that joined with "forage worker" have all this too.
+joined_machines = {{.Software.JoinedMachines}}
+
+`
+
+func defaultSoftware() Software {
+	return Software{FindModules: true, Modules: []string{"*"}, Apptainer: "apptainer"}
+}
+
+func (s *Software) validate(rules *tomlfile.Rules) {
+	const maxNames, maxPaths, maxText, maxPrologue = 500, 100, 200, 16 << 10
+	notPlain := func(text string) bool {
+		return text == "" || len(text) > maxText || strings.ContainsFunc(text, unicode.IsControl)
+	}
+	notFolder := func(text string) bool { return notPlain(text) || !filepath.IsAbs(text) || filepath.Clean(text) == "/" }
+	notPattern := func(text string) bool {
+		_, err := path.Match(text, "")
+		return err != nil
+	}
+	rules.Need(len(s.Prologue) <= maxPrologue && !strings.ContainsRune(s.Prologue, 0), "software.prologue", `is too long; put it in a file, and write ". /path/to/file"`)
+	rules.Need(!slices.ContainsFunc(s.Modules, notPattern), "software.modules", `must hold only patterns, like "gcc" or "python/3.*"`)
+	rules.Need(len(s.Names) <= maxNames && !slices.ContainsFunc(s.Names, notPlain), "software.names", "must hold at most %d names of 1 to %d bytes", maxNames, maxText)
+	rules.Need(!slices.ContainsFunc(s.Paths, notFolder), "software.paths", `must hold only absolute paths below /, like "/software"`)
+	rules.Need(len(s.Paths) <= maxPaths, "software.paths", "must hold at most %d paths; name a folder above them", maxPaths)
+	rules.Need(!strings.Contains(s.Apptainer, "/") || filepath.IsAbs(s.Apptainer), "software.apptainer", "must be a bare name or an absolute path")
+}

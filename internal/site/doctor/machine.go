@@ -1,0 +1,193 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"forage/identity"
+	"forage/internal/files"
+	"forage/internal/site/config"
+	"forage/internal/site/machine"
+	"forage/internal/site/sitedir"
+	"forage/internal/task/account"
+	"forage/internal/task/sandbox"
+	"forage/job"
+	"forage/lrms"
+)
+
+func checkConfig(dir sitedir.Dir, err error, warnings []string) finding {
+	switch {
+	case err != nil:
+		return failed(err.Error(), "mend that line, and run `forage reload` if the peer is running")
+	case len(warnings) > 0:
+		return warned(strings.Join(warnings, "; "), "edit "+dir.Config()+", or have the peer take it up")
+	}
+	return passed("%s is valid", dir.Config())
+}
+
+func keyFile(dir sitedir.Dir) string { return filepath.Join(string(dir), identity.KeyFile) }
+
+func checkDirectory(dir sitedir.Dir) finding {
+	if _, err := identity.Load(string(dir)); err != nil {
+		return failed(err.Error(), "move the directory aside, and run `forage restore` with a backup")
+	}
+	for _, entry := range []struct {
+		path      string
+		forbidden fs.FileMode
+		harm, fix string
+	}{
+		{keyFile(dir), 0o077, "can be used by other accounts, and whoever has it is this site", "go="},
+		{dir.Private(), 0o077, "is open to other accounts, and holds every user's jobs", "go="},
+		{dir.Config(), 0o002, "can be changed by any account", "o-w"},
+		{string(dir), 0o002, "can be changed by any account", "o-w"},
+		{dir.Store(), 0, "", ""},
+	} {
+		info, err := os.Stat(entry.path)
+		switch {
+		case err != nil:
+			return failed(err.Error(), "move the directory aside, and run `forage restore` with a backup")
+		case info.Mode()&entry.forbidden != 0:
+			return failed(entry.path+" "+entry.harm, "run `chmod "+entry.fix+" "+entry.path+"`")
+		case entry.path != dir.Config() && unix.Access(entry.path, unix.R_OK) != nil:
+			return failed("the peer's account cannot read "+entry.path, "run `chown -R "+account.UserName(os.Getuid())+": "+string(dir)+"` as root")
+		}
+	}
+	var disk syscall.Statfs_t
+	if syscall.Statfs(string(dir), &disk) == nil && disk.Type == unix.TMPFS_MAGIC {
+		return warned(string(dir)+" is in memory, so a reboot loses the site's key and jobs", "move it to a disk with `forage backup` and `forage restore`")
+	} else if disk.Type == unix.NFS_SUPER_MAGIC {
+		return warned(string(dir)+" is on NFS, where the store is slow and a lost lock can damage it", "move it to a local disk with `forage backup` and `forage restore`")
+	}
+	return passed("%s has its key and store, closed to other accounts", dir)
+}
+
+func checkDisk(dir sitedir.Dir, settings *config.Config) finding {
+	const little = 1 << 30
+	const makeRoom = "free some space there, or lower jobs.keep_for"
+	trial, err := os.CreateTemp(dir.Private(), "doctor-")
+	if err == nil {
+		_, err = trial.WriteString("can this be stored?\n")
+		err = errors.Join(err, trial.Sync(), trial.Close(), os.Remove(trial.Name()), files.CheckRoom(dir.Private(), files.Reserve))
+	}
+	if err != nil {
+		return failed("the site cannot store new work: "+err.Error(), makeRoom+"; the peer's account must be able to write in "+dir.Private())
+	}
+	free, _ := machine.FreeDisk(dir.Private())
+	detail := roundBytes(free) + " free in the site's directory"
+	if free < little {
+		return warned("only "+detail, makeRoom)
+	}
+	if scratch := settings.Machine.Scratch; scratch != "" && settings.Machine.Cores > 0 {
+		if free, _ = machine.FreeDisk(scratch); free < settings.Confinement.KeepFree.Bytes {
+			return warned("only "+roundBytes(free)+" free for tasks in "+scratch, "free some space there, or change machine.scratch")
+		}
+		detail += ", and " + roundBytes(free) + " for tasks"
+	}
+	return passed("%s", detail)
+}
+
+func roundBytes(bytes int64) string {
+	if bytes >= 10<<30 {
+		return job.FormatBytes(bytes >> 30 << 30)
+	}
+	return job.FormatBytes(bytes >> 20 << 20)
+}
+
+func switchesAccounts(settings *config.Config) bool {
+	return os.Getuid() == 0 || settings.UsesBatch() && settings.Batch.Shared
+}
+
+// checkConfinement looks at the peer's machine. The probe finds out what holds on a compute node.
+func checkConfinement(ctx context.Context, settings *config.Config) finding {
+	const enable = "enable Landlock (Linux 5.13 or later, with landlock in the boot option lsm=)"
+	guest, runsAs := settings.Lending.Account, "the peer's account"
+	apart := switchesAccounts(settings) && guest != account.UserName(os.Getuid())
+	if apart {
+		// Unlike this program, id reaches LDAP and the like.
+		if runsAs = guest; exec.CommandContext(ctx, "id", "-u", "--", guest).Run() != nil {
+			return failed(fmt.Sprintf("this machine has no account %q", guest), "make that account, or change lending.account")
+		}
+	}
+	switch {
+	case sandbox.Available():
+		return passed("Landlock %d here; other sites' tasks run as %s", sandbox.ABI(), runsAs)
+	case apart:
+		return warned("there is no Landlock here, so only the account "+runsAs+" holds other sites' tasks", enable)
+	case settings.Confinement.LendWithoutLandlock:
+		return warned("other sites' tasks are not confined, and can read the site's key", enable+", and unset confinement.lend_without_landlock")
+	}
+	return failed("there is no Landlock here and no separate account, so the site lends nothing", enable+", or run the peer as root")
+}
+
+// checkPorts tries the addresses that the peer will need.
+func checkPorts(settings *config.Config) finding {
+	var free []string
+	for _, port := range [][2]string{
+		{"listen", settings.Listen}, {"workers.listen", settings.Workers.Listen},
+		{"web.listen", settings.Web.Listen}, {"web.metrics_listen", settings.Web.MetricsListen},
+	} {
+		if port[1] == "" || config.AnyPort(port[1]) {
+			continue
+		}
+		listener, err := net.Listen("tcp", port[1])
+		if err != nil {
+			return failed(err.Error(), "stop the program that has the port, or change "+port[0])
+		}
+		_ = listener.Close()
+		free = append(free, port[1])
+	}
+	return passed("free: %s", cmp.Or(strings.Join(free, ", "), "none is needed"))
+}
+
+const (
+	noBatch   = "the driver is local"
+	mendBatch = "make the batch system's commands work for the peer's account, through its PATH or batch.env"
+)
+
+func checkBatch(ctx context.Context, settings *config.Config, driver lrms.Batch) finding {
+	kinds, err := driver.Capacity(ctx)
+	if err != nil {
+		return failed("cannot ask which nodes are idle: "+err.Error(), mendBatch)
+	}
+	workers, err := driver.List(ctx)
+	if err != nil {
+		return failed("cannot list the site's batch jobs: "+err.Error(), mendBatch)
+	}
+	user := account.UserName(os.Getuid())
+	if switchesAccounts(settings) {
+		user = settings.Lending.Account
+	}
+	if err := driver.CheckAccount(ctx, user); err != nil {
+		return refused(user, err)
+	}
+	nodes, free := 0, 0
+	for _, kind := range kinds {
+		nodes, free = nodes+len(kind.Idle), free+kind.Free.Cores
+	}
+	if !slices.ContainsFunc(kinds, func(k lrms.Kind) bool { return len(k.Idle) > 0 }) {
+		return warned(settings.Driver+" answers, but has no usable node with anything idle", "if its nodes are up and not all busy, compare them with [[batch.kind]] in config.toml")
+	}
+	return passed("%s answers; idle cores: %d, usable nodes: %d, batch jobs of this site: %d", settings.Driver, free, nodes, len(workers))
+}
+
+// refused takes the fix from the end of a driver's error. A sudoers rule there gains the site's users.
+func refused(account string, err error) finding {
+	text := err.Error()
+	end := strings.LastIndex(text, "; ")
+	if end < 0 {
+		return failed(text, mendBatch)
+	}
+	return failed(text[:end], strings.Replace(text[end+2:], "ALL=("+account+")", "ALL=(%forage-users, "+account+")", 1))
+}

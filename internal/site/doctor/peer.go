@@ -1,0 +1,135 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"forage/api"
+	"forage/internal/net/mesh"
+	"forage/internal/site/config"
+	"forage/internal/site/sitedir"
+	"forage/internal/version"
+	"forage/lrms"
+)
+
+// Peer is what a running peer tells the doctor of itself.
+type Peer struct {
+	Dir sitedir.Dir
+	// Started is the config that it started with, and Current the one that it read last.
+	Started, Current *config.Config
+	// Review returns the peer's warnings about a config.
+	Review func(*config.Config) []string
+	Mesh   *mesh.Mesh
+	Driver lrms.Batch // nil without a batch system
+	// Problems keep the site from its work.
+	Problems []string
+	// Online counts other members, unless the scheduler gave the error Unknown.
+	Online  int
+	Unknown error
+}
+
+// Examine runs in the peer, so that it has the peer's account and environment.
+func (p *Peer) Examine(ctx context.Context) api.Examination {
+	found := api.Examination{KeyFile: keyFile(p.Dir), BatchKinds: []string{}}
+	batch := skipped(noBatch)
+	if p.Driver != nil {
+		batch = checkBatch(ctx, p.Started, p.Driver)
+		for _, kind := range p.Driver.Kinds() {
+			found.BatchKinds = append(found.BatchKinds, kind.Name)
+		}
+	}
+	found.Checks = []api.Check{
+		p.checkConfig().of("config"), checkDirectory(p.Dir).of("directory"), checkDisk(p.Dir, p.Started).of("disk"),
+		checkConfinement(ctx, p.Current).of("confinement"), p.checkHealth().of("peer"), p.checkMembers().of("members"),
+		p.checkReachable(ctx).of("reachable"), p.checkRelay(ctx).of("relay"), batch.of("batch"),
+	}
+	return found
+}
+
+func (p *Peer) checkConfig() finding {
+	settings, err := config.Load(p.Dir.Config())
+	if err != nil {
+		return checkConfig(p.Dir, err, nil)
+	}
+	warnings := p.Review(settings)
+	if !reflect.DeepEqual(settings, p.Current) {
+		warnings = append(warnings, "the file has changed since the peer read it; run `forage reload`")
+	}
+	return checkConfig(p.Dir, nil, warnings)
+}
+
+func (p *Peer) checkHealth() finding {
+	if len(p.Problems) > 0 {
+		return failed(strings.Join(p.Problems, "; "), "see the other checks, and the peer's log")
+	}
+	return passed("version %s is running and healthy", version.String())
+}
+
+func (p *Peer) checkMembers() finding {
+	if err := p.Mesh.Standing(); err != nil {
+		return failed(err.Error(), "ask a member for an invitation, and run `forage join` in a new directory")
+	}
+	others := len(p.Mesh.Members()) - 1
+	switch {
+	case others == 0:
+		return skipped("the site is the only member; `forage invite` brings another")
+	case p.Unknown != nil:
+		return skipped(p.Unknown.Error())
+	}
+	switch detail := fmt.Sprintf("%d of %d other members are online", p.Online, others); p.Online {
+	case 0:
+		return failed(detail, "see that their peers run, and that this machine may connect out to their ports; the peer's log names a site of another version")
+	case others:
+		return passed("%s", detail)
+	default:
+		return warned(detail, "`forage sites` says which are not; tell their admins, or `forage revoke` one that is gone for good")
+	}
+}
+
+// sortOut names the witnesses that succeeded, and gives the others' errors.
+func sortOut(witnesses []mesh.Witness) (succeeded, failures string) {
+	slices.SortFunc(witnesses, func(a, b mesh.Witness) int { return cmp.Compare(a.Name, b.Name) })
+	var good, bad []string
+	for _, w := range witnesses {
+		if w.Err == nil {
+			good = append(good, w.Name)
+		} else {
+			bad = append(bad, fmt.Sprintf("%s: %v", w.Name, w.Err))
+		}
+	}
+	return strings.Join(good, ", "), strings.Join(bad, "; ")
+}
+
+func (p *Peer) checkReachable(ctx context.Context) finding {
+	if p.Started.Listen == "" {
+		return skipped("the site only dials out")
+	}
+	address := cmp.Or(p.Started.Announce, p.Started.Listen)
+	fix := "open that TCP port in the firewall; behind a NAT, set announce to the outside HOST:PORT; or set listen = \"\" to use relays. Then restart the peer"
+	switch succeeded, failures := sortOut(p.Mesh.DialBacks(ctx)); {
+	case succeeded == "" && failures == "":
+		return skipped("no member is connected that could try " + address)
+	case succeeded == "":
+		return failed("other sites cannot dial "+address+" ("+failures+")", fix)
+	case failures != "":
+		return warned("some sites cannot dial "+address+" ("+failures+")", fix)
+	default:
+		return passed("dialled at %s by %s", address, succeeded)
+	}
+}
+
+func (p *Peer) checkRelay(ctx context.Context) finding {
+	if p.Started.Listen != "" {
+		return skipped("a site that listens needs none")
+	}
+	const fix = "a member that listens must be online and within this machine's reach; or set listen, and restart the peer"
+	succeeded, failures := sortOut(p.Mesh.Relays(ctx))
+	if succeeded == "" {
+		return failed("no member relays for this site: "+cmp.Or(failures, "none that listens is connected"), fix)
+	}
+	return passed("others reach this site through %s", succeeded)
+}

@@ -1,0 +1,133 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/libp2p/go-libp2p/core/crypto"
+
+	"forage/identity"
+	"forage/internal/net/mesh"
+	"forage/internal/peer/store"
+	"forage/internal/site/sitedir"
+)
+
+// Created describes a site that Init or Join has made.
+type Created struct {
+	Name       string `json:"name"`
+	ID         string `json:"id"`
+	Federation string `json:"federation"`
+	Dir        string `json:"dir"`
+	Listen     string `json:"listen"`
+	// WorkerListen is empty if the site takes no workers from other machines.
+	WorkerListen string `json:"worker_listen,omitempty"`
+	Cores        int    `json:"cores"`
+}
+
+// Init founds a federation with a new site in it.
+func Init(options Options) (Created, error) {
+	return create(context.Background(), options, func(key crypto.PrivKey, _ *store.Store) (*identity.Credentials, error) {
+		return identity.Found(key, options.Name)
+	})
+}
+
+// Join makes a new site a member of the federation that an invitation leads to.
+func Join(ctx context.Context, options Options, token string) (Created, error) {
+	invitation, err := identity.ParseInvitation(token)
+	if err != nil {
+		return Created{}, err
+	}
+	return create(ctx, options, func(key crypto.PrivKey, book *store.Store) (*identity.Credentials, error) {
+		welcome, err := mesh.Join(ctx, key, invitation, options.Name)
+		if err != nil {
+			return nil, err
+		}
+		return welcome.Credentials, welcome.Remember(book)
+	})
+}
+
+// create does all that can fail locally before enrol uses up an invitation, and leaves nothing
+// behind if any of it does.
+func create(ctx context.Context, options Options, enrol func(crypto.PrivKey, *store.Store) (*identity.Credentials, error)) (created Created, err error) {
+	dir := sitedir.Dir(options.Dir)
+	if err := identity.CheckName(options.Name); err != nil {
+		return created, err
+	}
+	undo, err := claim(dir)
+	if err != nil {
+		return created, err
+	}
+	defer func() {
+		if err != nil {
+			undo()
+		}
+	}()
+	settings, err := options.config(ctx)
+	if err != nil {
+		return created, err
+	}
+	text, err := settings.Render()
+	if err != nil {
+		return created, err
+	}
+	key, err := identity.GenerateKey()
+	if err != nil {
+		return created, err
+	}
+	book, err := store.Create(dir.Store())
+	if err != nil {
+		return created, err
+	}
+	credentials, err := enrol(key, book)
+	if err = errors.Join(err, book.Close()); err != nil {
+		return created, err
+	}
+	if err := credentials.Save(options.Dir); err != nil {
+		return created, err
+	}
+	return Created{
+		Name: credentials.Name, ID: credentials.ID.String(), Federation: credentials.Federation.String(),
+		Dir: options.Dir, Listen: settings.Listen, WorkerListen: settings.Workers.Listen, Cores: lentCores(settings),
+	}, os.WriteFile(dir.Config(), text, 0o644)
+}
+
+// claim makes the folders of a new site. Its undo removes all that the site may have put there.
+func claim(dir sitedir.Dir) (undo func(), err error) {
+	ours := []string{dir.Config(), dir.Private(), filepath.Join(string(dir), identity.KeyFile), filepath.Join(string(dir), identity.ChainFile)}
+	for _, path := range ours {
+		if _, err := os.Lstat(path); err == nil {
+			return nil, fmt.Errorf("%s already holds a site, or its %s; run `forage serve` to start it, or give another --dir", dir, filepath.Base(path))
+		}
+	}
+	var made []string
+	for path := string(dir); ; path = filepath.Dir(path) {
+		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		made = append(made, path)
+	}
+	removeMade := func() {
+		for _, path := range made {
+			_ = os.Remove(path)
+		}
+	}
+	// Of two commands at once, only one makes the private folder.
+	if err = os.MkdirAll(string(dir), 0o755); err == nil {
+		err = os.Mkdir(dir.Private(), 0o700)
+	}
+	if err != nil {
+		removeMade()
+		return nil, fmt.Errorf("cannot make a site in %s: %w; give another --dir", dir, err)
+	}
+	return func() {
+		for _, path := range slices.Backward(ours) {
+			_ = os.RemoveAll(path)
+		}
+		removeMade()
+	}, nil
+}

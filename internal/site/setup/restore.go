@@ -1,0 +1,104 @@
+package setup
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"forage/identity"
+	"forage/internal/files"
+	"forage/internal/peer/store"
+	"forage/internal/site/sitedir"
+	"forage/job"
+)
+
+// Restored describes a site that Restore has made.
+type Restored struct {
+	Name string `json:"name"`
+	Dir  string `json:"dir"`
+	// Held counts the no-rerun jobs that wait for `forage release`.
+	Held int `json:"held"`
+}
+
+// Restore makes a site from a backup, in a directory that holds none. If it fails it leaves nothing.
+func Restore(ctx context.Context, site, path string) (restored Restored, err error) {
+	backup, err := os.Open(path)
+	if err != nil {
+		return restored, fmt.Errorf("cannot read the backup: %w", err)
+	}
+	defer backup.Close()
+	dir := sitedir.Dir(site)
+	if dir.HoldsSite() {
+		return restored, fmt.Errorf("%s already holds a site; stop its peer and move it aside, or give another --dir", dir)
+	}
+	undo, err := claim(dir)
+	if err != nil {
+		return restored, err
+	}
+	defer func() {
+		if err != nil {
+			undo()
+		}
+	}()
+	settings, err := extract(ctx, backup, dir)
+	if err != nil {
+		return restored, fmt.Errorf("cannot restore from %s: %w; it must be a whole file that `forage backup` wrote", path, err)
+	}
+	credentials, err := identity.Load(site)
+	if err != nil {
+		return restored, err
+	}
+	book, err := store.Open(dir.Store())
+	if err != nil {
+		return restored, err
+	}
+	restored = Restored{Name: credentials.Name, Dir: site}
+	if err = book.Check(ctx); err == nil {
+		restored.Held, err = book.MarkRestored(ctx, time.Now())
+	}
+	if err = errors.Join(err, book.Close()); err != nil {
+		return restored, err
+	}
+	return restored, os.WriteFile(dir.Config(), settings, 0o644)
+}
+
+// extract writes the entries that it knows and no others. It returns the config, which goes last
+// because that is what marks a directory as a site.
+func extract(ctx context.Context, backup io.Reader, dir sitedir.Dir) (settings []byte, err error) {
+	cache, err := files.OpenCache(dir.Files())
+	if err != nil {
+		return nil, err
+	}
+	places := map[string]string{
+		identity.KeyFile: filepath.Join(string(dir), identity.KeyFile), identity.ChainFile: filepath.Join(string(dir), identity.ChainFile),
+		backupStore: dir.Store(),
+	}
+	for archive := tar.NewReader(backup); err == nil; err = errors.Join(err, ctx.Err()) {
+		var header *tar.Header
+		if header, err = archive.Next(); err != nil {
+			return nil, errors.New("it ends early, or is no backup")
+		}
+		switch cid, isFile := strings.CutPrefix(header.Name, backupFiles); {
+		case header.Name == backupEnd && settings != nil:
+			return settings, nil
+		case header.Name == backupConfig:
+			settings, err = io.ReadAll(io.LimitReader(archive, 16<<20))
+		case isFile:
+			err = cache.Store(files.Arrival{File: job.File{CID: cid}, Result: true}, archive)
+		case places[header.Name] != "":
+			err = writeNew(places[header.Name], func(w io.Writer) error {
+				_, err := io.Copy(w, archive)
+				return err
+			})
+		default:
+			err = fmt.Errorf("it holds %.100q, so it is no backup or a newer Forage wrote it", header.Name)
+		}
+	}
+	return nil, err
+}

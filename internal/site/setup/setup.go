@@ -1,0 +1,126 @@
+package setup
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"time"
+
+	"forage/internal/site/config"
+	"forage/internal/site/drivers"
+	"forage/internal/site/machine"
+	"forage/lrms"
+)
+
+const defaultPort = 4770
+
+// Options describes a new site. What it leaves out is detected.
+type Options struct {
+	Dir, Name string
+	// Listen is HOST:PORT. Port 0 takes a free port, and keeps it. Empty means every interface, at
+	// port 4770 or the next that is free.
+	Listen   string
+	NoListen bool
+	// Announce is the HOST:PORT that other sites dial, if that is not Listen.
+	Announce string
+	// WorkerListen is like Listen, for workers on other machines, and WorkerAddress what they dial
+	// if that differs. It defaults to Listen's host, at WorkerAddress's port or a free one.
+	WorkerListen, WorkerAddress string
+	// Metrics is like Listen, for Prometheus. Empty means none.
+	Metrics string
+	Driver  string
+	// Cores is what tasks may use: of this machine, or at most of the batch system.
+	Cores  *int
+	Memory int64
+	// Guest is the local account for other sites' tasks.
+	Guest string
+	// Shared submits each batch job as its owner.
+	Shared bool
+	Batch  lrms.Settings
+}
+
+func (s *Options) config(ctx context.Context) (settings *config.Config, err error) {
+	settings = config.Default()
+	settings.Driver, settings.Lending.Account = cmp.Or(s.Driver, settings.Driver), cmp.Or(s.Guest, settings.Lending.Account)
+	if s.Cores != nil && *s.Cores == 0 {
+		settings.Driver = config.Default().Driver // a site that only submits has no use for a batch system
+	}
+	if settings.Announce = s.Announce; !s.NoListen {
+		if settings.Listen, err = chooseListen(s.Listen, "", defaultPort, "--listen"); err != nil {
+			return nil, err
+		}
+	}
+	if settings.Workers.Address = s.WorkerAddress; s.WorkerListen != "" || s.WorkerAddress != "" || settings.UsesBatch() {
+		host, _, _ := net.SplitHostPort(settings.Listen)
+		listen := s.WorkerListen
+		if _, port, _ := net.SplitHostPort(s.WorkerAddress); listen == "" && port != "" {
+			listen = net.JoinHostPort(host, port)
+		}
+		if settings.Workers.Listen, err = chooseListen(listen, host, workerPort(), "--worker-listen"); err != nil {
+			return nil, err
+		}
+	}
+	if s.Metrics != "" {
+		if settings.Web.MetricsListen, err = chooseListen(s.Metrics, "", 0, "--metrics"); err != nil {
+			return nil, err
+		}
+	}
+	if settings.UsesBatch() {
+		err = s.detectBatch(ctx, settings)
+	} else {
+		err = s.detectMachine(settings)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return settings, settings.Validate()
+}
+
+func (s *Options) detectMachine(settings *config.Config) error {
+	detected, own := machine.Detect(), &settings.Machine
+	free, err := machine.FreeDisk(s.Dir)
+	// The peer and the system need some of each too.
+	most := func(bytes int64) int64 { return bytes / 10 * 9 >> 20 << 20 }
+	own.Cores, own.GPUs = detected.Cores, detected.GPUs
+	own.Memory.Bytes, own.Disk.Bytes = cmp.Or(s.Memory, most(detected.Memory)), most(free)
+	if s.Cores != nil {
+		own.Cores = *s.Cores
+	}
+	fitDefaultMemory(settings, own.Cores, own.Memory.Bytes)
+	return err
+}
+
+func (s *Options) detectBatch(ctx context.Context, settings *config.Config) (err error) {
+	batch := &settings.Batch
+	if batch.Settings, err = drivers.Detect(ctx, settings.Driver, s.Batch); err != nil {
+		return err
+	}
+	if batch.Shared = s.Shared; s.Cores != nil {
+		batch.MaxCores = *s.Cores
+	}
+	fitDefaultMemory(settings, batch.Kinds[0].Cores, batch.Kinds[0].Memory.Bytes)
+	// Plain jobs must fit a partition, with time left for their worker to take further ones.
+	var longest time.Duration
+	for _, kind := range batch.Kinds {
+		longest = max(longest, cmp.Or(kind.MaxTime.Duration/2, settings.Jobs.DefaultTime.Duration))
+	}
+	settings.Jobs.DefaultTime.Duration = min(settings.Jobs.DefaultTime.Duration, longest)
+	return nil
+}
+
+// fitDefaultMemory lowers a default with which plain jobs could not fill a node's cores.
+func fitDefaultMemory(settings *config.Config, cores int, memory int64) {
+	perCore := &settings.Jobs.DefaultMemoryPerCore.Bytes
+	for *perCore > 64<<20 && *perCore*int64(cores) > memory {
+		*perCore /= 2
+	}
+}
+
+// lentCores counts what a site's tasks may use.
+func lentCores(settings *config.Config) int {
+	cores := 0
+	for _, kind := range settings.Batch.Kinds {
+		cores += kind.Cores * kind.Nodes
+	}
+	return settings.Machine.Cores + min(cores, cmp.Or(settings.Batch.MaxCores, cores))
+}

@@ -1,0 +1,108 @@
+// Package sitedir knows where a site keeps its files, and locks the directory for one peer at a time.
+// It imports nothing else of Forage, so any part can ask for a path.
+package sitedir
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// systemDir is where a site that serves all of a machine's users lives.
+const systemDir = "/var/lib/forage"
+
+// Dir is the directory of one site. Other users may reach its socket, and nothing under Private.
+type Dir string
+
+// FindDir returns the directory that a command works on: the one given, else $FORAGE_DIR, else the
+// user's own site, else the system's. Where there is no site yet, it is the user's, and for the
+// package's service account, whose home that is, the system's.
+func FindDir(given string) (Dir, error) {
+	if given == "" {
+		given = os.Getenv("FORAGE_DIR")
+	}
+	if given == "" {
+		given = systemDir
+		if own := userDir(); own != "" && os.Getenv("HOME") != systemDir && (Dir(own).HoldsSite() || !Dir(systemDir).HoldsSite()) {
+			given = own
+		}
+	}
+	path, err := filepath.Abs(given)
+	return Dir(path), err
+}
+
+// FindNewDir is FindDir for making a site. A user who names no directory gets their own, also where
+// the machine has a site that they could not have made.
+func FindNewDir(given string) (Dir, error) {
+	dir, err := FindDir(given)
+	if given == "" && os.Getenv("FORAGE_DIR") == "" && dir == systemDir && os.Getuid() != 0 && os.Getenv("HOME") != systemDir && userDir() != "" {
+		return FindDir(userDir())
+	}
+	return dir, err
+}
+
+// TestnetDir is where a testnet keeps its sites, unless told otherwise.
+func TestnetDir() string {
+	if own := userDir(); own != "" {
+		return own + "-testnet"
+	}
+	return filepath.Join(os.TempDir(), fmt.Sprintf("forage-testnet-%d", os.Getuid()))
+}
+
+func userDir() string {
+	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
+		return filepath.Join(state, "forage")
+	}
+	if home, err := os.UserHomeDir(); err == nil {
+		return filepath.Join(home, ".local", "state", "forage")
+	}
+	return ""
+}
+
+// HoldsSite reports whether init or join has finished here. The config is what they write last.
+func (d Dir) HoldsSite() bool {
+	_, err := os.Stat(d.Config())
+	return err == nil
+}
+
+// IsService reports whether the site is the one that the package's systemd unit runs.
+func (d Dir) IsService() bool {
+	_, err := os.Stat("/usr/lib/systemd/system/forage.service")
+	return d == systemDir && err == nil
+}
+
+func (d Dir) join(names ...string) string {
+	return filepath.Join(append([]string{string(d)}, names...)...)
+}
+
+// Config is the path of the config file.
+func (d Dir) Config() string { return d.join("config.toml") }
+
+// Socket is the path of the local API's socket.
+func (d Dir) Socket() string { return d.join("forage.sock") }
+
+// Private is the folder that only the peer's account can enter.
+func (d Dir) Private() string { return d.join("state") }
+
+// Lock is the file that a running peer holds.
+func (d Dir) Lock() string { return d.join("state", "lock") }
+
+// Store is the path of the database.
+func (d Dir) Store() string { return d.join("state", "store.db") }
+
+// Audit is the log of other sites' tasks.
+func (d Dir) Audit() string { return d.join("state", "audit.log") }
+
+// Files is the folder of inputs and results.
+func (d Dir) Files() string { return d.join("state", "files") }
+
+// Workers is the folder of the workers' socket and state.
+func (d Dir) Workers() string { return d.join("state", "workers") }
+
+// Batch is the folder of the batch driver. The accounts that submit workers pass through it.
+func (d Dir) Batch() string { return d.join("batch") }
+
+// NoSiteError says that a directory holds no site, and what to do.
+func NoSiteError(d Dir) error {
+	return fmt.Errorf("there is no site in %s; make one with `forage init` or `forage join`, or name yours with --dir or FORAGE_DIR", d)
+}

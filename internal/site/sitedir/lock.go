@@ -1,0 +1,50 @@
+package sitedir
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+)
+
+// LockedError says which process has a site's directory.
+type LockedError struct {
+	dir Dir
+	PID int
+}
+
+func (e *LockedError) Error() string {
+	return fmt.Sprintf("a peer is already running in %s (process %d); stop it first, or give another --dir", e.dir, e.PID)
+}
+
+// CheckOwner keeps root from leaving files in a site's directory that its own account cannot open.
+func CheckOwner(dir Dir) error {
+	if info, err := os.Stat(dir.Private()); err == nil {
+		if owner := int(info.Sys().(*syscall.Stat_t).Uid); owner != os.Getuid() {
+			return fmt.Errorf("the site in %s belongs to the user with ID %d; run this command as that user", dir, owner)
+		}
+	}
+	return nil
+}
+
+// Lock claims a site's directory for this process, until unlock or the process's end. It is a record
+// lock, because the kernel then names the holder, which a file's content could get wrong.
+func Lock(dir Dir) (unlock func() error, err error) {
+	if err := CheckOwner(dir); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(dir.Lock(), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	whole := syscall.Flock_t{Type: syscall.F_WRLCK}
+	if err = syscall.FcntlFlock(file.Fd(), syscall.F_SETLK, &whole); err == nil {
+		return file.Close, nil
+	}
+	if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EACCES) {
+		_ = syscall.FcntlFlock(file.Fd(), syscall.F_GETLK, &whole)
+		err = &LockedError{dir, int(whole.Pid)}
+	}
+	_ = file.Close()
+	return nil, err
+}

@@ -1,0 +1,123 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"forage/internal/task/proc"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// guest is the account that another site's task would get.
+func guest() *Account {
+	if os.Getuid() == 0 {
+		return must(LookupAccount("nobody"))
+	}
+	return must(LookupAccount(""))
+}
+
+// openFolder is one that permissions alone would let any account use.
+func openFolder(t *testing.T, folders ...string) string {
+	defer unix.Umask(unix.Umask(0))
+	dir := must(os.MkdirTemp("/tmp", "sandbox"))
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	err := os.Chmod(dir, 0o777)
+	for _, name := range folders {
+		err = errors.Join(err, os.MkdirAll(filepath.Join(dir, name), 0o777), os.WriteFile(filepath.Join(dir, name, "f"), nil, 0o666))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+func TestConfinement(t *testing.T) { onEachKernel(t, testConfinement) }
+
+func testConfinement(t *testing.T, s *Sandbox) {
+	dir := openFolder(t, "other", "system/lib", "system/var/site/task", "system/var/site")
+	site, own, shm := dir+"/system/var/site", dir+"/system/var/site/task", "/dev/shm/"+filepath.Base(dir)
+	defer func(paths []string) { systemPaths = paths }(systemPaths)
+	systemPaths = append(slices.Clone(systemPaths), dir+"/system")
+	if err := os.Symlink(site, dir+"/system/alias"); err != nil {
+		t.Fatal(err)
+	}
+	s.hidden = []string{dir + "/system/alias"}
+
+	read := func(path string) error { _, err := os.ReadFile(path); return err }
+	list := func(path string) error { _, err := os.ReadDir(path); return err }
+	write := func(path string) error { return os.WriteFile(path, nil, 0o600) }
+	type probe struct {
+		do      func(string) error
+		path    string
+		allowed bool
+	}
+	probes := []probe{
+		{read, "/etc/passwd", true}, {read, dir + "/system/lib/f", true}, {write, "/dev/null", true},
+		{write, own + "/new", true}, {list, own, true}, {write, shm, false},
+		{write, dir + "/system/lib/f", false}, {read, dir + "/other/f", false}, {write, dir + "/new", false},
+		{read, site + "/f", false}, {read, dir + "/system/alias/f", false}, {list, site, false},
+		{list, "/tmp", false}, {list, "/dev/shm", false},
+	}
+	connect := func(address string) error {
+		conn, err := net.Dial("unix", address)
+		if err == nil {
+			_ = conn.Close()
+		}
+		return err
+	}
+	for _, address := range []string{"@" + dir, site + "/socket"} {
+		defer must(net.Listen("unix", address)).Close()
+		_ = os.Chmod(address, 0o777)
+		probes = append(probes, probe{connect, address, false})
+	}
+	neighbour := exec.Command("sleep", "600")
+	if err := neighbour.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _, _ = neighbour.Process.Kill(), neighbour.Wait() }()
+	probes = append(probes,
+		probe{func(string) error { return unix.Kill(neighbour.Process.Pid, 0) }, "a signal", false},
+		probe{read, fmt.Sprintf("/proc/%d/environ", neighbour.Process.Pid), false})
+
+	err := s.Confine(guest(), Confinement{Work: own, Tmp: own, Processes: func() []proc.Process { return nil }}, func() error {
+		for _, p := range probes {
+			if err := p.do(p.path); (err == nil) != p.allowed || err != nil && !errors.Is(err, os.ErrPermission) {
+				t.Errorf("%s: allowed is %v, and the error %v", p.path, p.allowed, err)
+			}
+		}
+		return nil
+	})
+	if err = errors.Join(err, read(site+"/f")); err != nil {
+		t.Errorf("outside the sandbox: %v", err)
+	}
+}
+
+func TestDoHasOnlyTheAccountsRights(t *testing.T) {
+	if os.Getuid() != 0 {
+		t.Skip("only root can act as another account")
+	}
+	private := filepath.Join(openFolder(t), "private")
+	if err := os.WriteFile(private, nil, 0o660); err != nil {
+		t.Fatal(err)
+	}
+	read := func() error { _, err := os.ReadFile(private); return err }
+	for range 100 {
+		if inside, outside := guest().Do(read), read(); !errors.Is(inside, os.ErrPermission) || outside != nil {
+			t.Fatalf("as the account: %v; as root: %v", inside, outside)
+		}
+	}
+}

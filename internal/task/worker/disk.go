@@ -1,0 +1,172 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"forage/internal/task/proc"
+	"forage/job"
+)
+
+const (
+	// noticeableBytes is the least that counts as filling a disk.
+	noticeableBytes = 1 << 20
+	// maxDepth is as deep as a path can lead. Measuring takes a descriptor for each level.
+	maxDepth = unix.PathMax / 2
+)
+
+// diskLimit is 0 for a task without one.
+func (a *attempt) diskLimit() int64 {
+	if a.Task.Disk == 0 && a.Confined {
+		return a.Policy.DefaultDisk
+	}
+	return a.Task.Disk
+}
+
+func (a *attempt) checkDisk(use diskUse) error {
+	limit, whose, used := a.diskLimit(), "its", use.bytes
+	if use.tooDeep {
+		return overLimit("the limit of %d folders within each other; see whether it copies a folder into itself", maxDepth)
+	} else if limit == 0 || used <= limit {
+		return nil
+	}
+	if a.Task.Disk == 0 {
+		whose = "the site's default"
+	}
+	return overLimit("%s disk limit of %s, with %s in use; ask for more with --disk", whose, job.FormatBytes(limit), job.FormatBytes(used))
+}
+
+func (a *attempt) watchDisk(ctx context.Context, tree *proc.Tree) error {
+	use := a.measureDisk(ctx)
+	if !a.Confined {
+		return a.checkDisk(use)
+	}
+	onDisk, _ := a.unnamed(tree.Processes())
+	use.bytes += onDisk
+	if err := a.checkDisk(use); err != nil {
+		return err
+	}
+	return a.checkFilling(use.bytes)
+}
+
+// checkFilling ends the confined task that has added most since the disk last had room. It is within
+// its limit, so the failure is the site's.
+func (a *attempt) checkFilling(used int64) error {
+	var most int64 // of the others; read first, since one that ends takes its files along
+	a.worker.mu.Lock()
+	for _, other := range a.worker.attempts {
+		if other != a && other.phase != job.PhaseEnded {
+			most = max(most, other.filling.Load())
+		}
+	}
+	a.worker.mu.Unlock()
+	var disk unix.Statfs_t
+	_ = unix.Statfs(a.work, &disk) // without figures there is no floor
+	free, floor := int64(disk.Bavail)*disk.Bsize, min(a.Policy.KeepFree, int64(disk.Blocks)*disk.Bsize/10)
+	if free >= floor {
+		a.roomyUse = used
+	}
+	// The verdict waits for a second look, by when the others have been measured too.
+	added := used - a.roomyUse
+	if before := a.filling.Swap(added); min(before, added) < noticeableBytes || added < most {
+		return nil
+	}
+	return &ending{job.CauseSite, fmt.Sprintf("it was filling a nearly full disk, with %s in use and %s left; ask for room with --disk",
+		job.FormatBytes(used), job.FormatBytes(free))}
+}
+
+// unnamed measures the files that were removed while open, or never had a name.
+func (a *attempt) unnamed(processes []proc.Process) (onDisk, inMemory int64) {
+	var scratch unix.Stat_t
+	_ = unix.Stat(a.work, &scratch)
+	for file, bytes := range proc.Unnamed(processes) {
+		if file.Device == scratch.Dev {
+			onDisk += bytes
+		} else {
+			inMemory += bytes
+		}
+	}
+	return onDisk, inMemory
+}
+
+type diskUse struct {
+	bytes   int64
+	tooDeep bool // so the bytes are not all
+}
+
+func (a *attempt) measureDisk(ctx context.Context) diskUse {
+	scratch, err := os.OpenRoot(a.worker.scratch)
+	if err != nil {
+		return diskUse{}
+	}
+	defer scratch.Close()
+	m := measure{linked: map[uint64]bool{}, unlock: a.Confined}
+	m.folder(ctx, scratch, filepath.Base(a.work), 0)
+	m.folder(ctx, scratch, filepath.Base(a.tmp), 0)
+	if a.Task.Image != "" {
+		m.folder(ctx, scratch, filepath.Join(filepath.Base(a.own), containerFolder), 0)
+	}
+	return m.diskUse
+}
+
+// measure is one walk of a task's folders. The task may change them meanwhile, so errors are skipped.
+type measure struct {
+	diskUse
+	linked map[uint64]bool
+	// unlock gives a folder's owner back the right to list it, so that none can hide what it holds.
+	unlock bool
+}
+
+func (m *measure) folder(ctx context.Context, parent *os.Root, name string, depth int) {
+	if m.tooDeep = m.tooDeep || depth > maxDepth; m.tooDeep {
+		return
+	}
+	folder, names, err := list(parent, name)
+	if m.unlock && errors.Is(err, fs.ErrPermission) && parent.Chmod(name, 0o700) == nil {
+		folder, names, err = list(parent, name)
+	}
+	if err != nil {
+		return
+	}
+	defer folder.Close()
+	for _, name := range names {
+		if ctx.Err() != nil {
+			break
+		}
+		info, err := folder.Lstat(name)
+		if err != nil {
+			continue
+		}
+		stat := info.Sys().(*syscall.Stat_t)
+		if !m.linked[stat.Ino] {
+			m.bytes += max(stat.Blocks, 1) * 512 // an empty file takes an inode
+		}
+		if info.IsDir() {
+			m.folder(ctx, folder, name, depth+1)
+		} else if stat.Nlink > 1 {
+			m.linked[stat.Ino] = true
+		}
+	}
+}
+
+func list(parent *os.Root, name string) (*os.Root, []string, error) {
+	// Without the dot, a pipe that has taken the folder's place would be opened, and never answer.
+	folder, err := parent.OpenRoot(name + "/.")
+	if err != nil {
+		return nil, nil, err
+	}
+	dir, err := folder.Open(".")
+	if err != nil {
+		return nil, nil, errors.Join(err, folder.Close())
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(0)
+	return folder, names, nil
+}

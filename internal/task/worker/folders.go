@@ -1,0 +1,129 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"forage/internal/task/proc"
+)
+
+// sparesLast is how long a folder waits for its user's next task.
+const sparesLast = time.Second
+
+// makeFolders gives the task names that owe nothing to its home. It owns no folder above these, so it
+// cannot put a link in their place.
+func (a *attempt) makeFolders() error {
+	a.work = filepath.Join(a.worker.scratch, strconv.FormatUint(a.worker.directories.Add(1), 10))
+	a.tmp = a.work + ".tmp"
+	if a.Task.Image != "" || a.Task.Checkpoint != nil {
+		a.own = a.work + ".own"
+	}
+	for _, dir := range a.folders() {
+		if a.reusesFolders() && a.worker.spares.take(a.tenant(), dir) {
+			continue
+		}
+		err := os.Mkdir(dir, 0o700)
+		if err == nil && a.account.Credential() != nil {
+			err = os.Lchown(dir, a.account.UID, a.account.GID)
+		}
+		if err != nil {
+			return fmt.Errorf("make the task's directory: %w", err)
+		}
+	}
+	return nil
+}
+
+func (a *attempt) folders() []string {
+	return slices.DeleteFunc([]string{a.work, a.tmp, a.own}, func(dir string) bool { return dir == "" })
+}
+
+func (a *attempt) removeFolders() {
+	for _, dir := range a.folders() {
+		if a.reusesFolders() && a.outcome.Succeeded() && len(a.outcome.Warnings) == 0 && a.worker.spares.keep(a.tenant(), dir) {
+			continue
+		}
+		if err := proc.RemoveAll(dir); err != nil {
+			a.warn("the task's directory could not be removed: " + err.Error())
+		}
+	}
+}
+
+// reusesFolders is for a task that cannot hand its folders to a process that outlives it.
+func (a *attempt) reusesFolders() bool { return a.Confined && a.own == "" }
+
+// tenant is one user of one site, under one account here. No folder passes from one to another.
+type tenant struct {
+	home, owner string
+	uid, gid    int
+}
+
+func (a *attempt) tenant() tenant { return tenant{a.Home, a.Owner, a.account.UID, a.account.GID} }
+
+// spares are folders that tasks have left empty. Making and removing two costs a third as much as
+// starting a task.
+type spares struct {
+	mu   sync.Mutex
+	idle []spare
+}
+
+type spare struct {
+	tenant tenant
+	path   string
+	since  time.Time
+}
+
+func (s *spares) keep(t tenant, dir string) bool {
+	if !likeNew(dir, t) {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.idle = append(s.idle, spare{t, dir, time.Now()})
+	return true
+}
+
+func likeNew(dir string, t tenant) bool {
+	// os.Open would spend five more calls on learning that a folder cannot be polled.
+	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	f := os.NewFile(uintptr(fd), dir)
+	defer f.Close()
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) != nil || stat.Mode != unix.S_IFDIR|0o700 || int(stat.Uid) != t.uid || int(stat.Gid) != t.gid {
+		return false
+	}
+	_, err = f.Readdirnames(1)
+	return errors.Is(err, io.EOF)
+}
+
+// take reports whether it has moved one of a tenant's folders to dir.
+func (s *spares) take(t tenant, dir string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i := slices.IndexFunc(s.idle, func(f spare) bool { return f.tenant == t })
+	if i < 0 || unix.Rename(s.idle[i].path, dir) != nil {
+		return false
+	}
+	s.idle = slices.Delete(s.idle, i, i+1)
+	return true
+}
+
+func (s *spares) expire() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.idle) > 0 && time.Since(s.idle[0].since) > sparesLast {
+		_ = proc.RemoveAll(s.idle[0].path) // at worst it goes with the worker
+		s.idle = s.idle[1:]
+	}
+}

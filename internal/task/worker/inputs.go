@@ -1,0 +1,222 @@
+package worker
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"forage/internal/files"
+	"forage/internal/task/workerwire"
+	"forage/job"
+)
+
+func (a *attempt) bringInputs() error {
+	if len(a.Task.Inputs) == 0 {
+		return nil
+	}
+	root, err := os.OpenRoot(a.work)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, input := range a.Task.Inputs {
+		if err := files.CheckCID(input.CID); err != nil {
+			return &failure{exitCannotRun, fmt.Sprintf("input %.200q: %v", input.Path, err)}
+		}
+		err := a.bring(root, input, false)
+		if damaged(err) {
+			err = a.bring(root, input, true)
+		}
+		if refusal, ok := errors.AsType[*workerwire.Refusal](err); ok && refusal.Cause == job.CauseJob {
+			return &failure{exitCannotRun, fmt.Sprintf("input %.200q: %v", input.Path, err)}
+		} else if err != nil {
+			return fmt.Errorf("input %.200q: %w", input.Path, err)
+		}
+	}
+	return nil
+}
+
+// bring puts an input in its place, by way of the node's cache where that has room.
+func (a *attempt) bring(root *os.Root, input job.Input, wasDamaged bool) error {
+	get := &workerwire.Get{Attempt: a.Attempt, CID: input.CID, Home: a.Home, Owner: a.Owner, Damaged: wasDamaged}
+	unpack := func(r io.Reader, _ int64) error { return a.unpack(root, input, r, nil) }
+	if input.CID == a.Task.Resume.CID { // no other task wants it
+		return a.get(get, unpack)
+	}
+	cache := &a.worker.inputs
+	cached := cache.acquire(a.worker, input.CID)
+	defer cache.release(cached)
+	link := a.mayLink(input)
+	if ready, err := a.load(cached, get, link, unpack); !ready || err != nil {
+		return err
+	}
+	var err error
+	if cached.dir == "" {
+		err = unpack(bytes.NewReader(cached.small), 0)
+	} else if stream, openErr := os.Open(cached.streamPath()); openErr != nil {
+		err = fmt.Errorf("%w: %w", files.ErrCorrupt, openErr)
+	} else {
+		defer stream.Close()
+		err = a.unpack(root, input, bufio.NewReaderSize(stream, 64<<10), func(number int, mode fs.FileMode, folder *os.File, name string) error {
+			return a.place(cached, number, link, mode, folder, name)
+		})
+	}
+	if damaged(err) {
+		cache.forget(cached)
+	}
+	return err
+}
+
+// load reports whether the cached copy is ready. If it has no room, the stream has gone to bypass.
+// The peer is asked once for each owner, since the copy may have come for another.
+func (a *attempt) load(cached *cachedInput, get *workerwire.Get, link bool, bypass func(io.Reader, int64) error) (ready bool, err error) {
+	select {
+	case cached.turn <- struct{}{}:
+		defer func() { <-cached.turn }()
+	case <-a.wanted.Done():
+		return false, context.Cause(a.wanted)
+	}
+	reader := [2]string{a.Home, a.Owner}
+	if cached.readers[reader] {
+		return true, nil
+	}
+	get.Have = len(cached.readers) > 0
+	ready = true
+	err = a.get(get, func(r io.Reader, size int64) error {
+		if get.Have {
+			return nil
+		}
+		if ready = a.worker.inputs.makeRoom(size, !link); !ready {
+			return bypass(r, size)
+		}
+		return a.worker.inputs.fill(cached, r, size)
+	})
+	if ready && err == nil {
+		cached.readers[reader] = true
+	}
+	return ready, err
+}
+
+// get hands the stream of an input to use: from the peer, or from its cache if this node can open that.
+func (a *attempt) get(get *workerwire.Get, use func(r io.Reader, size int64) error) error {
+	return a.worker.withPeer(a.wanted, workerwire.Hello{Get: get}, func(t *transfer) error {
+		r := bufio.NewReader(t)
+		reply, err := readReply(r)
+		if err != nil {
+			return err
+		}
+		if reply.Path != "" {
+			if shared, err := os.Open(reply.Path); err == nil {
+				defer shared.Close()
+				defer context.AfterFunc(a.wanted, func() { _ = shared.Close() })()
+				err := use(shared, reply.Size)
+				return cmp.Or(context.Cause(a.wanted), err)
+			}
+			if _, err := t.Write([]byte{1}); err != nil { // which asks for the stream after all
+				return err
+			}
+		}
+		return use(io.LimitReader(r, reply.Size), reply.Size)
+	})
+}
+
+func (a *attempt) unpack(root *os.Root, input job.Input, r io.Reader, large files.Placer) error {
+	return a.account.Do(func() error {
+		err := files.UnpackSplit(r, input.CID, root, input.Path, large)
+		if stopped := context.Cause(a.wanted); err != nil && stopped != nil {
+			return stopped
+		} else if err == nil || damaged(err) || machineTrouble(err) {
+			return err
+		}
+		return &failure{exitCannotRun, err.Error()} // it clashes with another input
+	})
+}
+
+func damaged(err error) bool {
+	return errors.Is(err, files.ErrCorrupt) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// machineTrouble reports whether another site would not meet the same error.
+func machineTrouble(err error) bool {
+	errno, numbered := errors.AsType[syscall.Errno](err)
+	return numbered && !slices.Contains([]syscall.Errno{syscall.EACCES, syscall.ENAMETOOLONG, syscall.ELOOP}, errno)
+}
+
+// mayLink reports whether the task could not change a file of the worker's, and has not said that
+// it will change this input.
+func (a *attempt) mayLink(input job.Input) bool {
+	if a.account.Credential() == nil || a.Task.ReturnChanged {
+		return false
+	}
+	top := func(name string) string {
+		first, _, _ := strings.Cut(path.Clean(name), "/")
+		return first
+	}
+	overlaps := func(pattern string) bool {
+		pattern, place := top(pattern), top(input.Path)
+		matched, _ := path.Match(pattern, place)
+		return matched || pattern == place || pattern == "." || place == "."
+	}
+	return !slices.ContainsFunc(a.Task.Outputs, overlaps) && (a.Task.Checkpoint == nil || !overlaps(a.Task.Checkpoint.Path))
+}
+
+// place gives the task one of an input's large files. It runs with the task's rights to files.
+// A clone costs nothing and is the task's own; a link costs nothing; a copy is the last resort.
+func (a *attempt) place(cached *cachedInput, number int, link bool, mode fs.FileMode, folder *os.File, name string) error {
+	var from *os.File
+	err := asWorker(func() (err error) {
+		from, err = cached.openLarge(number)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	fd, err := unix.Openat(int(folder.Fd()), name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return err
+	}
+	to := os.NewFile(uintptr(fd), name)
+	defer to.Close()
+	if unix.IoctlFileClone(int(to.Fd()), int(from.Fd())) != nil {
+		// A file server may have given the worker's files to the very account that runs the task.
+		link = link && int(cached.large[number].Sys().(*syscall.Stat_t).Uid) != a.account.UID
+		if link && asWorker(func() error { return linkOver(from.Name(), int(folder.Fd()), name) }) == nil {
+			return nil
+		}
+		for err == nil && a.wanted.Err() == nil {
+			_, err = io.CopyN(to, from, files.SplitBytes)
+		}
+		if !errors.Is(err, io.EOF) {
+			return cmp.Or(err, context.Cause(a.wanted))
+		}
+	}
+	_ = to.Chmod(mode) // some file systems have no modes
+	return to.Close()
+}
+
+func linkOver(source string, folder int, name string) error {
+	if err := unix.Linkat(unix.AT_FDCWD, source, folder, name+".link", 0); err != nil {
+		return err
+	}
+	return unix.Renameat(folder, name+".link", folder, name)
+}
+
+// asWorker steps out of Account.Do, whose rights are those of one thread.
+func asWorker(run func() error) error {
+	result := make(chan error)
+	go func() { result <- run() }()
+	return <-result
+}

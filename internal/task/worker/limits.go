@@ -1,0 +1,214 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"forage/internal/clock"
+	"forage/internal/task/proc"
+	"forage/job"
+)
+
+const (
+	memoryPeriod = 200 * time.Millisecond
+	diskPeriod   = time.Second
+	// costRatio keeps a check that is slow to a tenth of one core.
+	costRatio = 10
+)
+
+// supervise returns when the command has exited, or has been ended for the reason returned.
+func (a *attempt) supervise(tree *proc.Tree, saver *saver) error {
+	// The limits are watched through a warning's grace too.
+	within, end := context.WithCancelCause(context.Background())
+	defer end(nil)
+	allowed, overrun := a.timeLimit()
+	pauses := saver != nil && (a.Task.Divided || allowed < a.Task.Time)
+	var grace time.Duration
+	if pauses {
+		grace = min(a.Task.Checkpoint.Grace, allowed/2)
+	}
+	limit := time.NewTimer(allowed - grace)
+	defer limit.Stop()
+	defer watch(within, memoryPeriod, func() error { return a.checkProcesses(tree) }, end).Stop()
+	if a.diskLimit() > 0 || a.Confined {
+		defer watch(within, diskPeriod, func() error { return a.watchDisk(within, tree) }, end).Stop()
+	}
+	select {
+	case <-tree.Exited():
+		return nil
+	case <-limit.C:
+		if pauses {
+			return saver.interrupt(within, grace, &paused{allowed, overrun})
+		}
+		a.terminate(tree)
+		return overrun
+	case <-within.Done():
+	case <-a.wanted.Done():
+	}
+	select {
+	case <-tree.Exited():
+		return nil // its result came first
+	default:
+	}
+	cause := context.Cause(a.wanted)
+	switch {
+	case cause == nil:
+		tree.Signal(syscall.SIGKILL) // any grace would let it take more
+		return context.Cause(within)
+	case saver != nil && isEviction(cause):
+		return saver.interrupt(within, a.Task.Checkpoint.Grace, cause)
+	}
+	a.terminate(tree)
+	return cause
+}
+
+// timeLimit returns how long the task may run, and its end if it does. A worker stops a task just
+// before the batch system stops the worker, or the task would be evicted and run again for ever.
+func (a *attempt) timeLimit() (time.Duration, error) {
+	const toReturn = 10 * time.Second
+	asked, left := a.Task.Time, max(a.worker.left()-toReturn, 0).Truncate(time.Second)
+	code := exitSignal + int(syscall.SIGTERM)
+	switch {
+	case !a.worker.inBatchJob() || asked <= left:
+		return asked, &failure{code, fmt.Sprintf("passed its time limit of %s; ask for more with --time", job.FormatDuration(asked))}
+	case asked-left <= a.worker.setup.Margin:
+		return left, &failure{code, fmt.Sprintf("passed the batch system's time limit, which left it %s of the %s asked for; run it where the limit is longer",
+			job.FormatDuration(left), job.FormatDuration(asked))}
+	}
+	return left, &ending{job.CauseSite, fmt.Sprintf("its worker had only %s left when the inputs had arrived", job.FormatDuration(left))}
+}
+
+// watch repeats check until it fails or ctx ends. A task that ends within a period costs one timer.
+func watch(ctx context.Context, period time.Duration, check func() error, fail context.CancelCauseFunc) *time.Timer {
+	return time.AfterFunc(period, func() {
+		for {
+			began := time.Now()
+			if err := check(); err != nil {
+				fail(err)
+			}
+			if !clock.Sleep(ctx, max(period, costRatio*time.Since(began))) {
+				return
+			}
+		}
+	})
+}
+
+// terminate gives the grace to every process, since a shell dies at once while its child tidies up.
+func (a *attempt) terminate(tree *proc.Tree) {
+	a.signal(tree, syscall.SIGTERM)
+	awaitEnd(context.Background(), tree, stopGrace)
+	tree.Signal(syscall.SIGKILL)
+}
+
+// awaitEnd reports whether all of a task's processes have ended within the grace.
+func awaitEnd(ctx context.Context, tree *proc.Tree, grace time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, grace)
+	defer cancel()
+	for delay := time.Millisecond; len(tree.Processes()) > 0; delay = min(2*delay, 50*time.Millisecond) {
+		if !clock.Sleep(ctx, delay) {
+			return false
+		}
+	}
+	return true
+}
+
+// processLimit is 0 for a task without one.
+func (a *attempt) processLimit() int {
+	if !a.Confined {
+		return 0
+	}
+	return a.Policy.ProcessesPerCore * a.Task.Cores
+}
+
+// backstop bounds what a confined task can take between two polls.
+func (a *attempt) backstop(tree *proc.Tree) {
+	if limit := a.diskLimit(); limit > 0 {
+		tree.Limit(unix.RLIMIT_FSIZE, uint64(limit+noticeableBytes)) // so that its use shows why it failed
+	}
+	if a.processLimit() == 0 || a.cgroup != nil {
+		return
+	}
+	if existing, err := proc.MachineThreads(); err == nil {
+		// This counts all of the account's, so it must leave room for those that exist and for other tasks.
+		tree.Limit(unix.RLIMIT_NPROC, uint64(existing+a.processLimit()+a.Policy.ProcessesPerCore*runtime.NumCPU()))
+	}
+}
+
+// overLimit is the end of a task that has taken too much.
+func overLimit(format string, args ...any) error {
+	return &failure{exitSignal + int(syscall.SIGKILL), "passed " + fmt.Sprintf(format, args...)}
+}
+
+func (a *attempt) tooManyProcesses() error {
+	return overLimit("the site's limit of %d processes and threads; start fewer, or ask for more --cores", a.processLimit())
+}
+
+func (a *attempt) checkCgroup() error {
+	switch memory, processes := a.cgroup.Passed(); {
+	case memory:
+		return overLimit("its memory limit of %s; ask for more with --memory", job.FormatBytes(a.Task.Memory))
+	case processes:
+		return a.tooManyProcesses()
+	}
+	return nil
+}
+
+func (a *attempt) checkProcesses(tree *proc.Tree) error {
+	a.cgroupMu.Lock()
+	err := a.checkCgroup()
+	a.cgroupMu.Unlock()
+	if err != nil {
+		return err
+	}
+	processes, threads := tree.Processes(), 0
+	for _, p := range processes {
+		threads += p.Threads
+	}
+	if limit := a.processLimit(); limit > 0 && threads > limit {
+		return a.tooManyProcesses()
+	}
+	return a.checkMemory(processes)
+}
+
+// leaveCgroup returns the limit that the kernel has enforced, if any.
+func (a *attempt) leaveCgroup(stuck bool) error {
+	a.cgroupMu.Lock()
+	defer a.cgroupMu.Unlock()
+	err := a.checkCgroup()
+	a.worker.family.Recycle(a.cgroup, stuck || err != nil)
+	a.cgroup = nil
+	return err
+}
+
+func (a *attempt) checkMemory(processes []proc.Process) error {
+	if a.Task.Memory == 0 {
+		return nil
+	}
+	sum := func(measure func(proc.Process) int64) (bytes int64) {
+		for _, p := range processes {
+			bytes += measure(p)
+		}
+		return bytes
+	}
+	// The cheap measure counts a page once for each forked child that shares it. The exact one can
+	// count twice while a child is between vfork and exec, so it must agree with itself.
+	used := sum(func(p proc.Process) int64 { return p.Resident })
+	for range 2 {
+		if used > a.Task.Memory {
+			used = sum(proc.Process.Proportional)
+		}
+	}
+	if a.Confined { // files in memory may be mapped as well, so the two cannot be added
+		_, inMemory := a.unnamed(processes)
+		used = max(used, inMemory)
+	}
+	if used <= a.Task.Memory {
+		return nil
+	}
+	return overLimit("its memory limit of %s, with %s in use; ask for more with --memory", job.FormatBytes(a.Task.Memory), job.FormatBytes(used))
+}

@@ -1,0 +1,212 @@
+package worker
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+
+	"forage/internal/task/workerwire"
+	"forage/internal/wire"
+	"forage/job"
+)
+
+const maxReports = 1 << 18
+
+// link is the control connection.
+type link struct {
+	ctx     context.Context
+	hangUp  context.CancelFunc
+	reports *wire.Outbox[workerwire.Report]
+
+	saidLeaving bool // under the worker's mu
+
+	mu    sync.Mutex
+	reads map[uint64]context.CancelFunc // those not yet answered, by number
+}
+
+// send may drop the report, if the link is down or full. Reconnecting makes up for that.
+func (l *link) send(report workerwire.Report) {
+	if l != nil && !l.reports.Put(report) {
+		l.hangUp()
+	}
+}
+
+// readReply returns a refusal as an error.
+func readReply(r *bufio.Reader) (workerwire.Reply, error) {
+	reply, err := wire.Read[workerwire.Reply](r, wire.MaxFrame)
+	if reply.Refusal != nil {
+		return reply, reply.Refusal
+	}
+	return reply, err
+}
+
+func (w *worker) stillWorks() bool { return w.working.Err() == nil }
+
+// converse serves one control connection.
+func (w *worker) converse() (accepted bool, err error) {
+	l := &link{reports: wire.NewOutbox[workerwire.Report](maxReports), reads: map[uint64]context.CancelFunc{}}
+	l.ctx, l.hangUp = context.WithCancel(w.alive)
+	defer l.hangUp()
+	// Only orders add or remove attempts, so this list holds until the first one is read.
+	w.mu.Lock()
+	held := slices.Collect(maps.Keys(w.attempts))
+	w.mu.Unlock()
+	conn, err := w.dial(l.ctx, workerwire.Hello{Attempts: held, Self: w.describe()})
+	if err != nil {
+		return false, err
+	}
+	r := bufio.NewReader(conn)
+	if _, err := readReply(r); err != nil {
+		return false, err
+	}
+	w.wasLinked = true
+	if w.linked != nil {
+		w.linked()
+	}
+	w.setLink(l)
+	defer w.setLink(nil)
+	// Reading fails soon after writing does, but first yields the orders that have arrived.
+	go func() { _ = l.reports.Drain(l.ctx, conn) }()
+	for {
+		order, err := wire.Read[workerwire.Order](r, wire.MaxFrame)
+		if err != nil {
+			return true, err
+		} else if order.HangUp {
+			return true, io.EOF
+		}
+		w.obey(l, &order)
+	}
+}
+
+func (w *worker) describe() workerwire.Self {
+	self := workerwire.Self{
+		User: w.user, Root: os.Geteuid() == 0, Again: w.wasLinked, Machine: w.machine,
+		Footprint: w.family.Footprint(), Outdated: outdated(),
+	}
+	if w.inBatchJob() {
+		self.Left = max(w.left()-w.setup.Margin, 1)
+	}
+	return self
+}
+
+func outdated() bool {
+	path, _ := os.Executable() // without the mark that the kernel gives a removed file
+	running, runningErr := os.Stat("/proc/self/exe")
+	installed, err := os.Stat(path)
+	return runningErr == nil && err == nil && !os.SameFile(running, installed)
+}
+
+// setLink tells a new link how far each attempt has come.
+func (w *worker) setLink(l *link) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.link = l
+	w.sayLeaving()
+	for _, a := range w.attempts {
+		if a.report(); a.phase == job.PhaseRunning && a.saved.CID != "" {
+			l.send(workerwire.Report{Attempt: a.Attempt, Checkpoint: a.saved})
+		}
+	}
+}
+
+// sayLeaving needs mu. It comes before the outcomes of evicted tasks, so that they are not sent back here.
+func (w *worker) sayLeaving() {
+	if w.link != nil && !w.link.saidLeaving && !w.stillWorks() {
+		w.link.saidLeaving = true
+		w.link.send(workerwire.Report{Leaving: true})
+	}
+}
+
+func (w *worker) obey(l *link, order *workerwire.Order) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case order.Start != nil:
+		if w.attempts[order.Start.Attempt] == nil {
+			w.running.Go(w.hold(order.Start).run)
+		}
+	case order.Stop != nil:
+		w.stop(*order.Stop, order.Save)
+	case order.Release != nil:
+		if a := w.attempts[*order.Release]; a != nil {
+			delete(w.attempts, a.Attempt)
+			a.release()
+		}
+	case order.Read != nil:
+		l.read(w.attempts[order.Read.Attempt], order.Read)
+	case order.Ask != nil:
+		l.ask(w.attempts[order.Ask.Attempt], order.Ask)
+	case order.Ping:
+		l.send(workerwire.Report{})
+	case order.Retire:
+		w.exit(&ending{job.CauseEvicted, "the worker was retired"})
+	case order.Abandon != 0:
+		l.endRead(order.Abandon)
+	}
+}
+
+// stop needs mu.
+func (w *worker) stop(id job.AttemptID, save bool) {
+	a := w.attempts[id]
+	if a == nil {
+		// Holding it keeps a late order from starting it.
+		a = w.hold(&workerwire.Assignment{Attempt: id})
+		defer w.running.Go(a.run)
+	}
+	if save && a.Task.Checkpoint != nil {
+		a.stop(evicted)
+	} else {
+		a.recall()
+	}
+}
+
+func (l *link) read(a *attempt, read *workerwire.Read) {
+	l.answer(read.Number, func(ctx context.Context) workerwire.Report {
+		part := workerwire.LogPart{Number: read.Number, Missing: true}
+		if a != nil {
+			data, ended, err := a.log(read.Stream).read(ctx, read.Offset, read.Wait)
+			part.Data, part.Ended, part.Missing = data, ended, err != nil
+		}
+		return workerwire.Report{Attempt: read.Attempt, Log: &part}
+	})
+}
+
+// ask needs the worker's mu.
+func (l *link) ask(a *attempt, ask *workerwire.Ask) {
+	running := a != nil && a.phase == job.PhaseRunning
+	l.answer(ask.Number, func(ctx context.Context) workerwire.Report {
+		answer := workerwire.Answer{NotRunning: true}
+		if running {
+			answer = a.answer(ctx, &ask.Question)
+		}
+		answer.Number = ask.Number
+		return workerwire.Report{Attempt: ask.Attempt, Answer: &answer}
+	})
+}
+
+// answer sends what find returns, unless the peer has abandoned that number by then.
+func (l *link) answer(number uint64, find func(context.Context) workerwire.Report) {
+	ctx, cancel := context.WithCancel(l.ctx)
+	l.mu.Lock()
+	l.reads[number] = cancel
+	l.mu.Unlock()
+	go func() {
+		defer l.endRead(number)
+		if report := find(ctx); ctx.Err() == nil {
+			l.send(report)
+		}
+	}()
+}
+
+func (l *link) endRead(number uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if cancel := l.reads[number]; cancel != nil {
+		delete(l.reads, number)
+		cancel()
+	}
+}

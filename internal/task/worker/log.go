@@ -1,0 +1,217 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"forage/internal/task/sandbox"
+	"forage/job"
+)
+
+const (
+	maxLogBytes  = 256 << 20
+	logPartBytes = 256 << 10
+	pipeBytes    = 1 << 20 // the most that a task can make its pipe hold
+)
+
+var readBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+
+// log is one of a task's two outputs. It stays in memory while it is short enough to go in the outcome.
+type log struct {
+	spoolDir string
+	limit    int64
+	pipe     *os.File      // nil before open
+	drained  chan struct{} // closed when the pipe has been read to its end
+	// file, if set before open, gets a copy, which only fileLimit cuts.
+	file                 *os.File
+	fileBytes, fileLimit int64
+	fileErr              error
+
+	mu        sync.Mutex
+	text      []byte
+	spool     *os.File // has no name, so nothing is left if the worker is killed
+	size      int64
+	cut       string // why the rest is dropped
+	ended     bool
+	discarded bool
+	changed   chan struct{} // nil unless a reader waits
+}
+
+func newLog(spoolDir string) *log { return &log{spoolDir: spoolDir, limit: maxLogBytes} }
+
+const readEnd, writeEnd = 0, 1
+
+// newPipe returns the end that the worker keeps, which does not block, and the task's.
+func newPipe(account *sandbox.Account, kept int) (ours, theirs int, err error) {
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+		return -1, -1, err
+	}
+	ours, theirs = ends[kept], ends[1-kept]
+	_, err = unix.FcntlInt(uintptr(ours), unix.F_SETFL, unix.O_NONBLOCK)
+	if err == nil && account.Credential() != nil {
+		err = unix.Fchown(theirs, account.UID, account.GID) // or it could not open /dev/stdout
+	}
+	if err != nil {
+		return -1, -1, errors.Join(err, unix.Close(ours), unix.Close(theirs))
+	}
+	return ours, theirs, nil
+}
+
+// open returns the end of a pipe for the task to write to.
+func (l *log) open(account *sandbox.Account) (theirs int, err error) {
+	ours, theirs, err := newPipe(account, readEnd)
+	if err == nil {
+		l.pipe, l.drained = os.NewFile(uintptr(ours), "log"), make(chan struct{})
+		go l.drain(ours)
+	}
+	return theirs, err
+}
+
+func (l *log) drain(fd int) {
+	defer close(l.drained)
+	defer l.pipe.Close()
+	buffer := readBuffers.Get().(*[64 << 10]byte)
+	defer readBuffers.Put(buffer)
+	var err error
+	for err == nil {
+		var n int
+		n, err = l.pipe.Read(buffer[:])
+		l.take(buffer[:n])
+	}
+	// After the deadline that end sets, take what is there without waiting.
+	for left := pipeBytes; left > 0 && errors.Is(err, os.ErrDeadlineExceeded); {
+		n, _ := unix.Read(fd, buffer[:])
+		if n <= 0 {
+			return
+		}
+		l.take(buffer[:n])
+		left -= n
+	}
+}
+
+func (l *log) take(data []byte) {
+	if l.file != nil && l.fileErr == nil {
+		_, l.fileErr = l.file.Write(data)
+		if l.fileBytes += int64(len(data)); l.fileLimit > 0 && l.fileBytes > l.fileLimit {
+			l.fileErr = errors.New("it has passed the task's disk limit")
+		}
+	}
+	l.write(data)
+}
+
+// end completes the log once the task's processes are gone. It does not wait for the pipe to close,
+// which a process outside the task may have been handed. Its error is the file's.
+func (l *log) end() error {
+	if l.pipe != nil {
+		_ = l.pipe.SetReadDeadline(time.Now()) // fails only if it is drained already
+		<-l.drained
+	}
+	if l.file != nil {
+		l.fileErr = errors.Join(l.fileErr, l.file.Close())
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ended = true
+	l.wake()
+	return l.fileErr
+}
+
+// discard frees the spool. A task that still runs can go on writing.
+func (l *log) discard() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.discarded = true
+	if l.spool != nil {
+		go l.spool.Close() // freeing a large file takes a while
+	}
+	l.wake()
+}
+
+func (l *log) wake() {
+	if l.changed != nil {
+		close(l.changed)
+		l.changed = nil
+	}
+}
+
+func (l *log) write(data []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(data) == 0 || l.cut != "" || l.discarded {
+		return
+	}
+	if room := l.limit - l.size; int64(len(data)) > room {
+		l.cut = fmt.Sprintf("a log was cut at %s; write more than that to an output file", job.FormatBytes(l.limit))
+		data = append(data[:room:room], "\nforage: "+l.cut+"\n"...)
+	}
+	if err := l.append(data); err != nil {
+		l.cut = fmt.Sprintf("a log was cut at %s, since the site could not store more: %v", job.FormatBytes(l.size), err)
+	}
+	l.wake()
+}
+
+func (l *log) append(data []byte) error {
+	if l.spool == nil && len(l.text)+len(data) <= job.InlineLogBytes {
+		l.text, l.size = append(l.text, data...), l.size+int64(len(data))
+		return nil
+	}
+	if l.spool == nil {
+		spool, err := os.CreateTemp(l.spoolDir, "log-")
+		if err != nil {
+			return err
+		}
+		_, err = spool.Write(l.text)
+		if err = errors.Join(err, os.Remove(spool.Name())); err != nil {
+			return errors.Join(err, spool.Close())
+		}
+		l.spool, l.text = spool, nil
+	}
+	n, err := l.spool.Write(data)
+	l.size += int64(n)
+	return err
+}
+
+func (l *log) spooled() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.spool != nil
+}
+
+// read returns a part of the log, and whether the log ends with it.
+func (l *log) read(ctx context.Context, offset int64, wait bool) (data []byte, ended bool, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for wait && offset >= l.size && !l.ended && !l.discarded && ctx.Err() == nil {
+		if l.changed == nil {
+			l.changed = make(chan struct{})
+		}
+		changed := l.changed
+		l.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		l.mu.Lock()
+	}
+	from := min(max(offset, 0), l.size)
+	to := min(from+logPartBytes, l.size)
+	switch {
+	case from == to:
+	case l.spool == nil:
+		data = l.text[from:to]
+	default:
+		data = make([]byte, to-from)
+		_, err = l.spool.ReadAt(data, from)
+	}
+	if l.discarded && !l.ended {
+		err = os.ErrClosed
+	}
+	return data, l.ended && to == l.size, err
+}

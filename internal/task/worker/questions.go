@@ -1,0 +1,123 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"syscall"
+	"time"
+
+	"forage/internal/task/proc"
+	"forage/internal/task/workerwire"
+)
+
+const (
+	// maxListed keeps an answer within a frame, with names of any length.
+	maxListed = 10_000
+	// feedPatience is below what those who pass the answer on will wait.
+	feedPatience = 5 * time.Second
+)
+
+// answer does what the owner asks of an attempt that has been seen running.
+func (a *attempt) answer(ctx context.Context, q *workerwire.Question) (answer workerwire.Answer) {
+	var err error
+	switch {
+	case q.List != "":
+		err = explainPath(q.List, a.inRoot(func(root *os.Root) error { return listEntries(root, q.List, &answer) }))
+	case q.File != nil:
+		err = explainPath(q.File.Path, a.inRoot(func(root *os.Root) error { return readPart(root, q.File, &answer) }))
+	case q.Feed != nil:
+		ctx, cancel := context.WithTimeout(ctx, feedPatience)
+		defer cancel()
+		answer.Size, answer.Closed, err = a.feed.write(ctx, q.Feed)
+	default:
+		if signal, known := proc.ParseSignal(q.Signal); known {
+			a.signal(a.tree, signal)
+		} else {
+			err = fmt.Errorf("this machine has no signal %.20q", q.Signal)
+		}
+	}
+	if err != nil {
+		answer.Problem, answer.NotRunning = err.Error(), !a.tree.Running()
+	}
+	return answer
+}
+
+var errNoFile = errors.New("it is a pipe, socket or device")
+
+func explainPath(name string, err error) error {
+	switch errno, numbered := errors.AsType[syscall.Errno](err); {
+	case err == nil:
+		return nil
+	case numbered:
+		return fmt.Errorf("%.200q: %w", name, errno)
+	case errors.Is(err, errNoFile):
+		return fmt.Errorf("%.200q: %w", name, err)
+	}
+	return fmt.Errorf("%.200q leads out of the task's directory", name)
+}
+
+func listEntries(root *os.Root, name string, answer *workerwire.Answer) error {
+	add := func(name string, info fs.FileInfo) {
+		answer.Entries = append(answer.Entries, workerwire.Entry{Name: name, Mode: info.Mode(), Size: info.Size(), Modified: time.Since(info.ModTime())})
+	}
+	info, err := root.Stat(name)
+	if err != nil {
+		return err
+	}
+	if !info.IsDir() {
+		add(path.Clean(name), info)
+		answer.Size = 1
+		return nil
+	}
+	folder, names, err := list(root, name)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	slices.Sort(names)
+	for _, name := range names[:min(len(names), maxListed)] {
+		if info, err := folder.Lstat(name); err == nil {
+			add(name, info)
+		}
+	}
+	answer.Size = int64(len(answer.Entries) + max(len(names)-maxListed, 0))
+	return nil
+}
+
+// openRegular cannot hang on a pipe.
+func openRegular(root *os.Root, name string) (*os.File, fs.FileInfo, error) {
+	f, err := openStream(root, name, os.O_RDONLY)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := f.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = errNoFile
+	}
+	if err != nil {
+		_ = f.Close()
+		return nil, nil, err
+	}
+	return f, info, nil
+}
+
+func readPart(root *os.Root, part *workerwire.FilePart, answer *workerwire.Answer) error {
+	f, info, err := openRegular(root, part.Path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	from := min(max(part.Offset, 0), info.Size())
+	data := make([]byte, min(info.Size()-from, workerwire.MaxPart))
+	n, err := f.ReadAt(data, from)
+	if answer.Data, answer.Size = data[:n], info.Size(); errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}

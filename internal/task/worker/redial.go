@@ -1,0 +1,95 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"forage/internal/clock"
+	"forage/internal/net/unixsock"
+	"forage/internal/task/workerwire"
+	"forage/internal/wire"
+	"forage/job"
+)
+
+// redialPeriod is longer over the network, where a whole cluster may be waiting for one peer.
+func (w *worker) redialPeriod() time.Duration {
+	if w.setup.Peer != nil {
+		return 500 * time.Millisecond
+	}
+	return 50 * time.Millisecond
+}
+
+// dial opens a connection to the peer that lasts until ctx ends.
+func (w *worker) dial(ctx context.Context, hello workerwire.Hello) (conn net.Conn, err error) {
+	if w.setup.Peer != nil {
+		conn, err = w.setup.Peer.Dial(ctx)
+	} else {
+		conn, err = unixsock.Dial(ctx, w.setup.Socket)
+	}
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	hello.Version, hello.Worker, hello.Token = workerwire.Version, w.setup.Worker, w.setup.Token
+	return conn, wire.Write(conn, hello)
+}
+
+// stayLinked returns when there is no more reason to reach the peer.
+func (w *worker) stayLinked() error {
+	for since := time.Now(); ; {
+		accepted, err := w.converse()
+		if _, refused := errors.AsType[*workerwire.Refusal](err); refused {
+			return err
+		}
+		holding, running := w.load()
+		if accepted || running {
+			since = time.Now() // a peer that is away stops no task
+		}
+		switch {
+		case !w.stillWorks():
+			return nil
+		case !w.waitsOn(time.Since(since), holding):
+			return w.unreachable(err)
+		case !clock.Sleep(w.alive, w.redialPeriod()):
+			return nil
+		}
+	}
+}
+
+func (w *worker) load() (holding, running bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, a := range w.attempts {
+		running = running || a.phase == job.PhaseRunning
+	}
+	return len(w.attempts) > 0, running
+}
+
+// waitsOn reports whether a worker that has had nothing to run and no peer for a while should try again.
+func (w *worker) waitsOn(away time.Duration, holding bool) bool {
+	switch {
+	case w.setup.Peer == nil:
+		return holding // the site's folder tells it when to give up
+	case w.machine != nil && !w.wasLinked:
+		return false // whoever started it is waiting for the verdict
+	case w.machine != nil || holding:
+		return away < peerPatience
+	default:
+		return away < pilotPatience
+	}
+}
+
+func (w *worker) unreachable(err error) error {
+	switch {
+	case w.setup.Peer != nil && w.wasLinked:
+		return fmt.Errorf("the worker gave up waiting for its peer at %s: %w", w.setup.Peer.Address, err)
+	case w.setup.Peer != nil:
+		return fmt.Errorf("the worker cannot reach its peer at %s: %w; check workers.address in the site's config.toml, and the firewall", w.setup.Peer.Address, err)
+	case w.wasLinked:
+		return nil // the next peer starts another
+	}
+	return err
+}

@@ -1,0 +1,178 @@
+package worker
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"forage/internal/peer/pool"
+	"forage/internal/task/proc"
+	"forage/job"
+)
+
+func doomedTask(text string) pool.Assignment {
+	a := script(text)
+	a.Attempt.Job, a.Task.Outputs = "doomed", []string{"out"}
+	return a
+}
+
+// doomedPeer starts a task, prints its first line, and waits to be killed.
+func doomedPeer(siteDir, text string) {
+	opts, e, a := poolOptions(siteDir), newEvents(), doomedTask(text)
+	opts.Events = e
+	p := must(pool.New(opts))
+	p.Start((<-e.up).worker, a)
+	line, _, _ := p.ReadLog(context.Background(), a.Attempt, job.Stdout, 0, true)
+	fmt.Print(string(line))
+	time.Sleep(patience)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func TestTaskOutlivesAKilledPeer(t *testing.T) {
+	t.Parallel()
+	s := unopenedSite(t)
+	wait, open := gate(t)
+	text := "echo $$; " + wait + "; seq 10000; echo result >out"
+	peer := exec.Command(must(os.Executable()), "peer", s.opts.Hidden[0], text)
+	stdout := must(peer.StdoutPipe())
+	check(t, peer.Start())
+	line, _ := bufio.NewReader(stdout).ReadString('\n')
+	check(t, peer.Process.Kill())
+	_ = peer.Wait()
+
+	shell, a := processes(t, line), doomedTask(text)
+	open()
+	eventually(t, "the task ends without its peer", func() bool { return living(shell) == 0 })
+	for range 2 { // the outcome comes again until it is released
+		began := time.Now()
+		if held := s.open(); !slices.Equal(held, []job.AttemptID{a.Attempt}) {
+			t.Fatalf("the worker holds %v", held)
+		}
+		t.Log("reconnected in", time.Since(began))
+		s.pool.Start(s.worker, a)
+		o := receive(t, s.outcome(a.Attempt))
+		if !o.Succeeded() || s.output(o, "out") != "result\n" || !strings.HasPrefix(s.text(o.Stdout), line+"1\n2\n") {
+			t.Errorf("%+v", o)
+		}
+		check(t, s.pool.Close())
+	}
+
+	s.open()
+	footprint := s.footprint()
+	s.finish(a)
+	check(t, s.pool.Close())
+	if exists(footprint.Scratch) {
+		t.Error("a worker that holds nothing has outlived its pool")
+	}
+}
+
+func TestStagingResumes(t *testing.T) {
+	t.Parallel()
+	s := unopenedSite(t)
+	fetch, fetching := s.opts.Fetch, make(chan bool, 1)
+	s.opts.Fetch = func(ctx context.Context, _, _, _ string) error {
+		fetching <- true
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	s.open()
+	a := command("cat", "in")
+	a.Task.Inputs = []job.Input{s.file("in", "text", 0o644)}
+	s.pool.Start(s.worker, a)
+	receive(t, fetching)
+	check(t, s.pool.Close())
+	s.opts.Fetch = fetch
+	s.open()
+	expectSuccess(t, s.finish(a), "text")
+}
+
+func TestKilledWorkerIsCleanedUpAndReplaced(t *testing.T) {
+	t.Parallel()
+	for _, peerAway := range []bool{false, true} {
+		s := newSite(t)
+		left := processes(t, s.begin(script(strays+"sleep 600")))
+		first, footprint := s.worker, s.footprint()
+		if peerAway {
+			check(t, s.pool.Close())
+		}
+		check(t, syscall.Kill(footprint.PID, syscall.SIGKILL))
+		if peerAway {
+			eventually(t, "the worker is dead", func() bool { return !exists(fmt.Sprint("/proc/", footprint.PID)) })
+			s.open()
+		}
+		if gone := receive(t, s.gone); gone.worker != first || !strings.Contains(gone.reason, "killed") {
+			t.Errorf("%+v", gone)
+		}
+		if living(left) > 0 || exists(footprint.Scratch) {
+			t.Errorf("%d processes are left, or the directories", living(left))
+		}
+		if !peerAway {
+			s.worker = receive(t, s.up).worker
+		}
+		expectSuccess(t, s.run(command("true")), "")
+	}
+}
+
+func TestTerminatedWorkerReportsItsTasksEvicted(t *testing.T) {
+	t.Parallel()
+	s, a := newSite(t), script("echo ready; sleep 600")
+	s.begin(a)
+	check(t, syscall.Kill(s.footprint().PID, syscall.SIGTERM))
+	expect(t, s.finish(a), job.CauseEvicted, true, 143, "told to exit")
+	receive(t, s.gone)
+}
+
+func TestWorkerEndsWithItsSite(t *testing.T) {
+	t.Parallel()
+	for name, end := range map[string]func(*site) error{
+		"removed": func(s *site) error { return proc.RemoveAll(s.opts.Hidden[0]) },
+		"stopped": func(s *site) error { return pool.StopAll(t.Context(), s.opts.Dir) },
+	} {
+		s := newSite(t)
+		pids, footprint := s.begin(script(strays+"sleep 600")), s.footprint()
+		left := processes(t, fmt.Sprint(pids, " ", footprint.PID))
+		check(t, s.pool.Close())
+		check(t, end(s))
+		eventually(t, "nothing is left of a site that was "+name, func() bool { return living(left) == 0 && !exists(footprint.Scratch) })
+	}
+}
+
+func TestWorkerWithoutSetupSaysWhatToDo(t *testing.T) {
+	if output, err := exec.Command(must(os.Executable()), "worker").CombinedOutput(); err == nil || !strings.Contains(string(output), "forage serve") {
+		t.Errorf("%s: %v", output, err)
+	}
+}
+
+func TestAWorkerFromBeforeAnUpgradeIsReplacedWhenIdle(t *testing.T) {
+	s, program := unopenedSite(t), filepath.Join(t.TempDir(), "forage")
+	install := func() {
+		check(t, os.WriteFile(program+".new", must(os.ReadFile(must(os.Executable()))), 0o755))
+		check(t, os.Rename(program+".new", program))
+	}
+	install()
+	s.opts.Command[0] = program
+	s.open()
+	wait, open := gate(t)
+	a, old := script("echo ready; "+wait), s.worker
+	s.begin(a)
+	install()
+	check(t, s.pool.Close())
+	s.open()
+	open()
+	expectSuccess(t, s.finish(a), "ready\n")
+	if gone, next := receive(t, s.gone), receive(t, s.up); gone.worker != old || !strings.Contains(gone.reason, "upgrade") || next.worker == old {
+		t.Errorf("%+v, then %+v", gone, next)
+	}
+}

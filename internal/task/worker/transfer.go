@@ -1,0 +1,140 @@
+package worker
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+
+	"forage/internal/clock"
+	"forage/internal/files"
+	"forage/internal/task/workerwire"
+	"forage/job"
+)
+
+// errLink marks a transfer that failed for want of the peer, and so is tried again.
+var errLink = errors.New("the connection to the peer broke")
+
+// transfer is a connection for one file. It notes its own failures, which tells them from the disk's.
+type transfer struct {
+	conn   net.Conn
+	broken bool
+}
+
+func (t *transfer) Read(p []byte) (int, error) {
+	n, err := t.conn.Read(p)
+	t.broken = t.broken || err != nil
+	return n, err
+}
+
+func (t *transfer) Write(p []byte) (int, error) {
+	n, err := t.conn.Write(p)
+	t.broken = t.broken || err != nil
+	return n, err
+}
+
+// withPeer calls use on new connections until one lasts, however long the peer is away.
+func (w *worker) withPeer(ctx context.Context, hello workerwire.Hello, use func(*transfer) error) error {
+	try := func() error {
+		ctx, hangUp := context.WithCancel(ctx)
+		defer hangUp()
+		conn, err := w.dial(ctx, hello)
+		if err != nil {
+			return errLink
+		}
+		t := &transfer{conn: conn}
+		if err := use(t); err == nil || !t.broken {
+			return err
+		}
+		return errLink
+	}
+	for {
+		if err := try(); !errors.Is(err, errLink) {
+			return err
+		}
+		if !clock.Sleep(ctx, w.redialPeriod()) {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (a *attempt) returnOutputs() error {
+	root, err := os.OpenRoot(a.work)
+	if err != nil {
+		a.warn("no outputs were collected, since the task has removed or locked its directory: " + err.Error())
+		return nil
+	}
+	defer root.Close()
+	// A task that is stopped now keeps its result, if the outputs are returned within the grace.
+	ctx, cancel := context.WithCancelCause(a.held)
+	defer cancel(nil)
+	defer context.AfterFunc(a.wanted, func() {
+		if clock.Sleep(ctx, stopGrace) {
+			cancel(context.Cause(a.wanted))
+		}
+	})()
+	var tree *files.Tree
+	var warnings []string
+	err = a.account.Do(func() (err error) {
+		tree, warnings, err = files.ScanOutputs(ctx, root, a.Task.Outputs)
+		return err
+	})
+	for _, warning := range warnings {
+		a.warn(warning)
+	}
+	if tree != nil {
+		if a.outcome.Outputs, err = a.send(ctx, tree, a.account.Do); err == nil {
+			a.outcome.OutputBytes = tree.Size()
+		}
+	}
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case errors.Is(err, files.ErrTooMany):
+		return &failure{exitFailed, "outputs: " + err.Error()}
+	default:
+		return fmt.Errorf("return the outputs: %w", err)
+	}
+}
+
+// returnLog needs the log to have ended, after which it does not change.
+func (a *attempt) returnLog(l *log) job.Log {
+	if l.cut != "" {
+		a.warn(l.cut)
+	}
+	if l.spool == nil {
+		return job.Log{Text: l.text}
+	}
+	var cid string
+	tree, err := files.ScanBytes(a.held, l.spool, l.size)
+	if err == nil {
+		cid, err = a.send(a.held, tree, func(write func() error) error { return write() })
+	}
+	if err != nil {
+		a.settle(fmt.Errorf("return a log: %w", err))
+	}
+	return job.Log{CID: cid}
+}
+
+// send returns the tree's CID once the peer has stored it. Its files are read within as.
+func (a *attempt) send(ctx context.Context, tree *files.Tree, as func(func() error) error) (string, error) {
+	put := &workerwire.Put{Attempt: a.Attempt, CID: tree.CID(), Size: tree.Size()}
+	err := a.worker.withPeer(ctx, workerwire.Hello{Put: put}, func(t *transfer) error {
+		err := as(func() error {
+			_, err := tree.WriteTo(t)
+			return err
+		})
+		if err == nil {
+			_, err = readReply(bufio.NewReader(t))
+		}
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	return put.CID, nil
+}

@@ -1,0 +1,242 @@
+// Package worker runs tasks for its site's peer, and outlives it. An attempt's life is in attempt.go.
+package worker
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"forage/internal/task/account"
+	"forage/internal/task/proc"
+	"forage/internal/task/sandbox"
+	"forage/internal/task/workerwire"
+	"forage/internal/wire"
+	"forage/job"
+)
+
+const (
+	// stopGrace is the time between SIGTERM and SIGKILL.
+	stopGrace = 3 * time.Second
+	// reportGrace is what a worker that must exit then leaves its peer to take the outcomes.
+	reportGrace = 2 * time.Second
+	// watchPeriod is how often a worker checks that its site still exists.
+	watchPeriod = 500 * time.Millisecond
+	// A worker on another machine waits for a peer that is away for peerPatience after its last
+	// task has ended. One that has nothing to deliver holds a cluster's nodes only for pilotPatience.
+	peerPatience, pilotPatience = 30 * time.Minute, 10 * time.Second
+	// accountsLast is how long a lookup is trusted, so that a change of groups is seen.
+	accountsLast = time.Minute
+)
+
+const scratchPrefix = "forage-"
+
+type worker struct {
+	setup   workerwire.Setup
+	machine *workerwire.Machine // nil unless it was started by hand
+	linked  func()              // may be nil
+	began   time.Time
+	user    string
+	scratch string
+	family  *proc.Family
+	sandbox *sandbox.Sandbox
+	tools   tools
+	inputs  inputCache
+	spares  spares
+	null    *os.File // the standard input of a task that has no other
+
+	// working ends when the worker must exit, and stops every task. alive ends a little later.
+	working, alive context.Context
+	exit           context.CancelCauseFunc
+	continued      chan os.Signal // in a batch job, holds a SIGCONT until a task ends
+	running        sync.WaitGroup // counts attempts until nothing is left of them on the machine
+	directories    atomic.Uint64
+	wasLinked      bool // belongs to stayLinked
+
+	mu       sync.Mutex
+	attempts map[job.AttemptID]*attempt
+	link     *link // nil while the peer is away
+
+	accountsMu sync.Mutex
+	accounts   map[string]knownAccount
+}
+
+type knownAccount struct {
+	*sandbox.Account
+	found time.Time
+}
+
+// Main is the whole of a worker process, which must do nothing else. It reads its setup from input,
+// and returns when it has no peer and holds nothing. It also returns, after ending its tasks, when
+// ctx ends, a signal says so, or its site is gone.
+func Main(ctx context.Context, input io.Reader) error {
+	setup, err := wire.Read[workerwire.Setup](bufio.NewReader(input), wire.MaxFrame)
+	if err != nil || setup.Worker == "" || setup.Peer == nil && !filepath.IsAbs(setup.StateDir) {
+		return errors.New("no setup came on standard input; this worker is started by its peer, so run forage serve")
+	}
+	return (&worker{setup: setup}).main(ctx)
+}
+
+func (w *worker) main(ctx context.Context) error {
+	// Handling these also keeps tasks from inheriting that they are ignored. Grid Engine warns with the last two.
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGUSR2, syscall.SIGXCPU)
+	defer stop()
+	if w.inBatchJob() {
+		w.continued = make(chan os.Signal, 1)
+		signal.Notify(w.continued, syscall.SIGCONT)
+		defer signal.Stop(w.continued)
+	}
+	if err := w.open(); err != nil {
+		return err
+	}
+	return errors.Join(w.run(ctx), w.close())
+}
+
+func (w *worker) inBatchJob() bool { return w.setup.Limit > 0 }
+
+// left is the time until the batch system ends the worker.
+func (w *worker) left() time.Duration { return w.setup.Limit - time.Since(w.began) }
+
+func (w *worker) open() (err error) {
+	if err := sealDescriptors(); err != nil {
+		return err
+	}
+	syscall.Umask(0o022)
+	w.began, w.user = time.Now(), account.UserName(os.Geteuid())
+	w.attempts, w.accounts = map[job.AttemptID]*attempt{}, map[string]knownAccount{}
+	if w.scratch, err = filepath.Abs(filepath.Join(w.scratchParent(), scratchPrefix+w.setup.Worker)); err != nil {
+		return err
+	}
+	w.setup.StateDir = cmp.Or(w.setup.StateDir, w.scratch)
+	w.tools = tools(filepath.Join(w.scratch, "tools"))
+	if w.sandbox, err = sandbox.New(append(w.setup.Hidden, w.scratch), string(w.tools), w.tools.forage()); err != nil {
+		return err
+	}
+	if w.null, err = os.Open(os.DevNull); err != nil {
+		return err
+	}
+	if w.family, err = proc.NewFamily(w.setup.StateDir, w.scratch); err != nil {
+		return err
+	}
+	if err := w.tools.install(); err != nil {
+		return errors.Join(fmt.Errorf("put forage and srun on the tasks' PATH: %w", err), w.family.Close())
+	}
+	if os.Geteuid() == 0 {
+		err = os.Chmod(w.scratch, 0o711) // other accounts must pass through
+	}
+	return err
+}
+
+// scratchParent prefers the home folder for a task of several nodes, since clusters share that.
+func (w *worker) scratchParent() string {
+	if w.setup.Scratch == "" && w.setup.Nodes > 1 {
+		if own, err := sandbox.LookupAccount(""); err == nil && unix.Access(own.Home, unix.W_OK) == nil {
+			return own.Home
+		}
+	}
+	return cmp.Or(w.setup.Scratch, os.TempDir())
+}
+
+// sealDescriptors keeps what the worker has inherited, such as its driver's lock, from its tasks.
+func sealDescriptors() error {
+	entries, err := os.ReadDir("/proc/self/fd")
+	if err != nil {
+		return fmt.Errorf("a worker needs /proc; mount it: %w", err)
+	}
+	for _, entry := range entries {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > 2 {
+			syscall.CloseOnExec(fd)
+		}
+	}
+	return nil
+}
+
+func (w *worker) close() error {
+	w.sandbox.Close()
+	return errors.Join(w.family.Close(), w.null.Close())
+}
+
+func (w *worker) run(ctx context.Context) error {
+	var die context.CancelFunc
+	w.alive, die = context.WithCancel(context.Background())
+	defer die()
+	w.working, w.exit = context.WithCancelCause(context.Background())
+	defer context.AfterFunc(ctx, func() { w.exit(&ending{job.CauseEvicted, w.whySignalled()}) })()
+
+	if w.setup.Peer != nil {
+		w.running.Go(func() { proc.EraseAbandoned(w.alive, filepath.Join(filepath.Dir(w.scratch), scratchPrefix+"*")) })
+	}
+	linked := make(chan error, 1)
+	go func() {
+		err := w.stayLinked()
+		die()
+		w.exit(&ending{job.CauseSite, "the worker has lost its peer"})
+		linked <- err
+	}()
+	w.watchSite()
+
+	w.mu.Lock()
+	defer time.AfterFunc(stopGrace+reportGrace+w.timeToSave(), die).Stop()
+	w.sayLeaving()
+	w.mu.Unlock()
+	err := <-linked
+	w.running.Wait()
+	return err
+}
+
+func (w *worker) whySignalled() string {
+	switch {
+	case !w.inBatchJob():
+		return "the worker was told to exit"
+	case w.left() <= 0:
+		return "the batch system ended the worker at its time limit"
+	}
+	return "the batch system preempted or cancelled the worker"
+}
+
+// watchSite returns when the worker must exit.
+func (w *worker) watchSite() {
+	ticker := time.NewTicker(watchPeriod)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-w.working.Done():
+			return
+		case <-ticker.C:
+		}
+		w.spares.expire()
+		for _, dir := range [...]string{w.setup.StateDir, w.scratch} {
+			if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+				w.exit(&ending{job.CauseSite, "a folder of the worker's was removed: " + dir})
+			}
+		}
+	}
+}
+
+func (w *worker) account(name string) (*sandbox.Account, error) {
+	w.accountsMu.Lock()
+	defer w.accountsMu.Unlock()
+	if known := w.accounts[name]; time.Since(known.found) < accountsLast {
+		return known.Account, nil
+	}
+	var account *sandbox.Account
+	var err error
+	w.family.Aside(func() { account, err = sandbox.LookupAccount(name) })
+	if err == nil {
+		w.accounts[name] = knownAccount{account, time.Now()}
+	}
+	return account, err
+}

@@ -1,0 +1,179 @@
+package manual
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"go/ast"
+	"go/constant"
+	"go/types"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/getkin/kin-openapi/openapi3"
+
+	"forage/internal/net/unixsock"
+	"forage/internal/site/sitedir"
+	"forage/internal/tests/e2e/peers"
+	"forage/testnet"
+)
+
+func openAPI(t *testing.T) *openapi3.T {
+	document, err := openapi3.NewLoader().LoadFromData([]byte(read(t, openAPIFile)))
+	if err == nil {
+		err = document.Validate(t.Context())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return document
+}
+
+func operations(document *openapi3.T) map[string]*openapi3.Operation {
+	all := map[string]*openapi3.Operation{}
+	for path, item := range document.Paths.Map() {
+		for method, operation := range item.Operations() {
+			all[method+" "+path] = operation
+		}
+	}
+	return all
+}
+
+// served reads the server's code. A route has the type of its JSON answer, or nil if it writes its own.
+func served(t *testing.T) (routes map[string]types.Type, parameters map[string]bool) {
+	server := code(t)["server"]
+	text := func(e ast.Expr) string {
+		if value := server.TypesInfo.Types[e].Value; value != nil && value.Kind() == constant.String {
+			return constant.StringVal(value)
+		}
+		return ""
+	}
+	routes, parameters = map[string]types.Type{}, map[string]bool{}
+	reading := regexp.MustCompile(`(?i)(query(\(\))?\.(Get|Has)|\.number|\.on)$`)
+	for _, file := range server.Syntax {
+		for node := range ast.Preorder(file) {
+			switch node := node.(type) {
+			case *ast.KeyValueExpr:
+				if pattern := text(node.Key); strings.Contains(pattern, " /v1/") {
+					routes[strings.ReplaceAll(pattern, "...}", "}")] = answerOf(server.TypesInfo, node.Value)
+				}
+			case *ast.CallExpr:
+				if len(node.Args) == 1 && reading.MatchString(types.ExprString(node.Fun)) {
+					parameters[text(node.Args[0])] = true
+				}
+			case *ast.IndexExpr:
+				if server.TypesInfo.TypeOf(node.X).String() == "net/url.Values" {
+					parameters[text(node.Index)] = true
+				}
+			}
+		}
+	}
+	delete(parameters, "")
+	return routes, parameters
+}
+
+func answerOf(info *types.Info, handler ast.Expr) types.Type {
+	for node := range ast.Preorder(handler) {
+		if name, ok := node.(*ast.Ident); ok && name.Name == "reply" {
+			return info.Instances[name].TypeArgs.At(0)
+		}
+	}
+	return nil
+}
+
+func TestOpenAPIHasTheServersRoutesParametersAndAnswers(t *testing.T) {
+	described, s := operations(openAPI(t)), newSchemas(t)
+	routes, parameters := served(t)
+	if got, want := slices.Sorted(maps.Keys(described)), slices.Sorted(maps.Keys(routes)); !slices.Equal(got, want) {
+		t.Fatalf("%s has\n%q\nand the server\n%q", openAPIFile, got, want)
+	}
+	named := map[string]bool{}
+	for route, operation := range described {
+		for _, parameter := range operation.Parameters {
+			if parameter.Value.In == "query" {
+				named[parameter.Value.Name] = true
+			}
+		}
+		if routes[route] == nil {
+			continue
+		}
+		want, got := s.of(routes[route]), operation.Responses.Status(http.StatusOK).Value.Content.Get("application/json").Schema
+		if want.Items != nil && got.Value.Items != nil {
+			want, got = want.Items, got.Value.Items
+		}
+		if want.Ref != got.Ref || (want.Ref == "" && !got.Value.Type.Is(want.Type)) {
+			t.Errorf("%s answers with %s, and not with %q", route, routes[route], got.Ref)
+		}
+	}
+	if !maps.Equal(named, parameters) {
+		t.Errorf("%s has the parameters\n%v\nand the server reads\n%v", openAPIFile, slices.Sorted(maps.Keys(named)), slices.Sorted(maps.Keys(parameters)))
+	}
+}
+
+func TestARealPeerAnswersAsOpenAPISays(t *testing.T) {
+	t.Parallel()
+	document := openAPI(t)
+	for _, described := range document.Components.Schemas {
+		described.Value.AdditionalProperties.Has = new(false) // a client must allow for more, but this version has no more
+	}
+	described := operations(document)
+	site := peers.Up(t, testnet.Plan{Name: "home", Cores: 1}, testnet.Plan{Name: "lender", Cores: 1}).Sites[0]
+	client := http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return unixsock.Dial(ctx, sitedir.Dir(site.Dir).Socket())
+	}}}
+	defer client.CloseIdleConnections()
+	fits := func(what string, content openapi3.Content, kind string, body []byte) {
+		var value any
+		if media := content.Get(kind); media == nil {
+			t.Errorf("%s: %s is not described", what, kind)
+		} else if json.Unmarshal(body, &value) == nil && kind == "application/json" {
+			if err := media.Schema.Value.VisitJSON(value); err != nil {
+				t.Errorf("%s: %.500v", what, err)
+			}
+		}
+	}
+	const submission = `{"command": ["sh", "-c", "echo hello; exit 3"], "array": [{"first": 1, "last": 2, "step": 1}], "sites": ["lender"]}`
+	const workflow = `{"name": "both", "steps": [{"id": "aaaaaaaaaa", "command": ["true"]}, {"command": ["true"], "after": ["aaaaaaaaaa"]}]}`
+	for _, call := range []struct {
+		route, query, body string
+		status             int
+	}{
+		{route: "GET /v1/jobs/{id}", status: 404}, {route: "POST /v1/jobs", body: `{"cores": 1}`, status: 400},
+		{route: "POST /v1/previews", body: submission}, {route: "POST /v1/jobs", body: submission},
+		{route: "GET /v1/jobs/{id}/why"}, {route: "GET /v1/jobs/{id}/wait"}, {route: "GET /v1/jobs/{id}"}, {route: "GET /v1/jobs/{id}/details"},
+		{route: "GET /v1/jobs/{id}/progress"}, {route: "GET /v1/jobs/{id}/log", query: "task=1"}, {route: "POST /v1/jobs/{id}/retry"},
+		{route: "GET /v1/jobs/{id}/log", query: "task=1&stream=stderr", status: 400}, {route: "POST /v1/jobs/{id}/cancel"}, {route: "POST /v1/jobs/{id}/release"},
+		{route: "POST /v1/previews", body: workflow}, {route: "POST /v1/jobs", body: workflow}, {route: "GET /v1/jobs/{id}/details"},
+		{route: "GET /v1/jobs", query: "search=both"}, {route: "GET /v1/peer"}, {route: "GET /v1/sites"}, {route: "GET /v1/usage"}, {route: "GET /v1/history"},
+		{route: "GET /v1/data"}, {route: "GET /v1/status"}, {route: "GET /v1/health"}, {route: "GET /v1/metrics"}, {route: "POST /v1/signin"}, {route: "POST /v1/checks"},
+		{route: "POST /v1/reload"}, {route: "POST /v1/drain"}, {route: "POST /v1/resume"}, {route: "POST /v1/revoke", query: "site=lender"},
+		{route: "POST /v1/leave"}, {route: "GET /v1/health", status: 503},
+	} {
+		operation := described[call.route]
+		method, path, _ := strings.Cut(strings.Replace(call.route, "{id}", "last", 1), " ")
+		if call.body != "" {
+			fits(call.route, operation.RequestBody.Value.Content, "application/json", []byte(call.body))
+		}
+		request, _ := http.NewRequestWithContext(t.Context(), method, "http://forage"+path+"?"+call.query, strings.NewReader(call.body))
+		response, err := client.Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		body, _ := io.ReadAll(response.Body)
+		_ = response.Body.Close()
+		if response.StatusCode != max(call.status, http.StatusOK) {
+			t.Fatalf("%s: %s: %s", call.route, response.Status, bytes.TrimSpace(body))
+		}
+		answer := operation.Responses.Status(response.StatusCode)
+		if answer == nil {
+			answer = operation.Responses.Default()
+		}
+		fits(call.route, answer.Value.Content, response.Header.Get("Content-Type"), body)
+	}
+}
