@@ -9,6 +9,7 @@ import (
 
 	"forage/internal/peer/metrics"
 	"forage/internal/peer/pool"
+	"forage/internal/site/config"
 	"forage/internal/site/drivers"
 	"forage/lrms"
 	"forage/scheduling"
@@ -20,9 +21,9 @@ func (w *workers) openBatch(n *node, command []string, saved *scheduling.Saved) 
 		return pool.Batch{}, nil
 	}
 	settings := &n.config.Batch
-	driver, err := drivers.Open(n.dir, n.config)
+	driver, err := drivers.Open(n.config.Driver, settings.Settings, n.dir.Batch())
 	if err != nil {
-		return pool.Batch{}, err
+		return pool.Batch{}, config.Locate(n.dir.Config(), err)
 	}
 	for _, kind := range driver.Kinds() {
 		w.kinds = append(w.kinds, w.describeKind(kind, settings.MaxCores))

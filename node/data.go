@@ -35,7 +35,7 @@ func (d *data) open(n *node) (err error) {
 	if n.cache, err = files.OpenCacheAt(n.dir.Files(), place); err != nil {
 		return err
 	}
-	n.cache.Limit, n.cache.Shared, n.cache.Keep = settings.CacheSize.Bytes, place != "", d.keep
+	n.cache.Limit, n.cache.Shared = settings.CacheSize.Bytes, place != ""
 	return nil
 }
 
@@ -46,6 +46,7 @@ func (d *data) connect(w *network) *transfer.Transfer {
 		Self: n.credentials.ID, Store: n.store, Cache: n.cache, Sets: n.config.Data.Sets, Outlines: filepath.Join(n.dir.Private(), "sets"),
 		Settings: n.settings, SiteName: w.siteName, DHT: w.gossip, Scheduler: d, Log: n.log,
 	})
+	n.cache.Keep = d.keeper.Keep
 	d.keeper.Transfer = transfer.New(n.ctx, transfer.Options{
 		Mesh: w.mesh, Credentials: n.credentials, Cache: n.cache, Rules: d.keeper, Bandwidth: n.config.Data.Bandwidth.Bytes,
 		ReadLog: n.serveLog, Log: n.log,
@@ -176,23 +177,13 @@ func (d *data) Ticketed(ctx context.Context, lender scheduling.SiteID, cid strin
 	return ticketed, nil
 }
 
-// keep asks the scheduler first, since a file passes from a ticket to the store and never back. A
-// loop that stands still on a full disk is not asked, so that eviction can set it going again.
-func (d *data) keep(cids []string) map[string]bool {
-	n, kept := d.node, map[string]bool{}
+func (d *data) Keeps(cids []string) (kept []bool, answered bool) {
 	ticketed := make([]bool, len(cids))
-	asked := n.loop.attempt(func(s *scheduling.Site, _ scheduling.Time) {
+	return ticketed, d.node.loop.attempt(func(s *scheduling.Site, _ scheduling.Time) {
 		for i, cid := range cids {
 			ticketed[i] = s.Keeps(cid)
 		}
 	})
-	for i, cid := range cids {
-		if kept[cid] = asked && ticketed[i]; !kept[cid] {
-			needed, err := n.store.Needs(n.ctx, cid)
-			kept[cid] = needed || err != nil
-		}
-	}
-	return kept
 }
 
 func (d *data) stir() {

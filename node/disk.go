@@ -23,10 +23,10 @@ func (n *node) checkRoom() error {
 // stands still until they fit; tasks run on, and their workers keep the results.
 func (n *node) commit(changes *scheduling.Changes) error {
 	err := n.store.Commit(changes, time.Now())
-	if store.MayPass(err) {
+	if store.IsTemporary(err) {
 		n.log.Warn("waiting until the store can be written", "error", n.store.Explain(err))
 		n.loop.stalled.Store(new(fmt.Errorf("%w, or failing (%w)", files.ErrFull, err)))
-		for store.MayPass(err) && clock.Sleep(n.ctx, time.Second) {
+		for store.IsTemporary(err) && clock.Sleep(n.ctx, time.Second) {
 			err = n.store.Commit(changes, time.Now())
 		}
 		n.loop.stalled.Store(nil)

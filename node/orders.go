@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"forage/internal/peer/pool"
+	"forage/internal/peer/sitepolicy"
 	"forage/scheduling"
 )
 
@@ -47,7 +48,7 @@ func (n *node) assign(loan *scheduling.Loan) pool.Assignment {
 	assignment := pool.Assignment{
 		Attempt: loan.Attempt, Task: loan.Task, Home: string(loan.Home), Owner: loan.Shape.Owner, GPUs: loan.GPUs,
 		Account: placement.Account, Confined: placement.Confined, Apart: placement.Apart,
-		Policy: n.settings().Confinement.Policy(),
+		Policy: sitepolicy.Confinement(n.settings()),
 	}
 	n.workers.equip(&assignment)
 	return assignment

@@ -11,6 +11,7 @@ import (
 
 	"forage/identity"
 	"forage/internal/clock"
+	"forage/internal/peer/sitepolicy"
 	"forage/internal/site/config"
 	"forage/internal/site/machine"
 	"forage/internal/site/tomlfile"
@@ -42,11 +43,11 @@ func (n *node) adopt(settings *config.Config) (c scheduling.Config, err error) {
 	n.policy.settings.Store(settings)
 	c = scheduling.Config{
 		LostAfter: settings.Jobs.LostAfter.Duration, MaxAttempts: settings.Jobs.MaxAttempts, Closed: n.closedBecause(),
-		Policy: settings.Policy(func(id scheduling.SiteID) identity.Site {
+		Policy: sitepolicy.Sharing(settings, func(id scheduling.SiteID) identity.Site {
 			return identity.Site{ID: string(id), Name: n.network.siteName(id)}
 		}),
 	}
-	c.Weight, err = settings.Jobs.Weigh()
+	c.Weight, err = sitepolicy.Weight(settings)
 	return c, err
 }
 

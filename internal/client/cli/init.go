@@ -1,10 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,6 +12,7 @@ import (
 
 	"forage/identity"
 	"forage/internal/site/config"
+	"forage/internal/site/drivers"
 	"forage/internal/site/setup"
 	"forage/internal/site/sitedir"
 	"forage/internal/words"
@@ -29,7 +30,7 @@ func (a *app) creating(command *cobra.Command, create func(context.Context, setu
 	flags.Var(parsed[string]{&options.Announce, checked(config.CheckAnnounce), "HOST:PORT"}, "announce", "what other sites dial, if a NAT or a forwarded port makes that differ from --listen")
 	flags.Var(countFlag(&cores, 0), "cores", "cores for tasks, of this machine or at most of the cluster; 0 makes a site that only submits (default: all)")
 	flags.Var(sizeFlag(&options.Memory), "memory", "memory of this machine for tasks (default: nine tenths)")
-	flags.Var(parsed[string]{&options.Driver, checked(checkDriver), "driver"}, "driver", "how tasks are started: "+strings.Join(config.Drivers, ", "))
+	flags.Var(parsed[string]{&options.Driver, checked(checkDriver), "driver"}, "driver", "how tasks are started: "+strings.Join(drivers.Names(), ", "))
 	flags.Var(parsed[string]{&options.WorkerListen, checked(config.CheckListen), "HOST:PORT"}, "worker-listen", "where workers on other machines reach this site (default for a cluster: the port of --worker-address, or a free one)")
 	flags.Var(parsed[string]{&options.WorkerAddress, checked(config.CheckListen), "HOST:PORT"}, "worker-address", "what those workers dial, if that is not --worker-listen")
 	flags.StringVar(&options.Guest, "guest", "", "the local `account` for other sites' tasks, where accounts can be switched (default: nobody)")
@@ -40,18 +41,19 @@ func (a *app) creating(command *cobra.Command, create func(context.Context, setu
 		flags.BoolVar(&options.NoListen, "no-listen", false, "only dial out; other sites cannot dial this one")
 	}
 	return a.reporting(command, func(ctx context.Context, args []string) error {
+		driver, _ := drivers.Find(cmp.Or(options.Driver, drivers.Local)) // the flag has checked the name
 		var misplaced string
 		batchOnly.VisitAll(func(flag *pflag.Flag) {
-			if flag.Changed && (options.Driver == "" || options.Driver == "local") {
+			if flag.Changed && !driver.UsesBatch() {
 				misplaced = flag.Name
 			}
 		})
 		switch {
 		case misplaced != "":
 			return usage("--%s is for a batch system; name one with --driver", misplaced)
-		case flags.Changed("memory") && options.Driver != "" && options.Driver != "local":
+		case flags.Changed("memory") && driver.UsesBatch():
 			return usage("--memory is for this machine, and a batch system reports its nodes' own; leave it out")
-		case (options.Driver == "script") != flags.Changed("scripts"):
+		case driver.NeedsScripts != flags.Changed("scripts"):
 			return usage("give --driver script and --scripts together")
 		case options.Name == "":
 			return usage("give the site a name with --name")
@@ -100,8 +102,8 @@ func batchFlags(options *setup.Options) *pflag.FlagSet {
 }
 
 func checkDriver(name string) error {
-	if !slices.Contains(config.Drivers, name) {
-		return errors.New("the drivers are " + strings.Join(config.Drivers, ", "))
+	if _, known := drivers.Find(name); !known {
+		return errors.New("the drivers are " + strings.Join(drivers.Names(), ", "))
 	}
 	return nil
 }

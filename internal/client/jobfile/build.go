@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"forage/api"
@@ -15,7 +14,7 @@ import (
 	"forage/internal/client/jobfile/draft"
 	"forage/internal/client/jobfile/sweep"
 	"forage/internal/client/userfiles"
-	"forage/internal/site/config"
+	"forage/internal/site/jobdefaults"
 	"forage/job"
 )
 
@@ -72,11 +71,9 @@ func (b *Builder) Build(ctx context.Context, plan *draft.Plan) (*api.Submission,
 
 // WithDefaults fills in what a site would, if its admin has changed nothing.
 func WithDefaults(spec job.Spec) job.Spec {
-	defaults().Fill(&spec)
+	jobdefaults.BuiltIn().Fill(&spec)
 	return spec
 }
-
-var defaults = sync.OnceValue(func() *config.Jobs { return &config.Default().Jobs })
 
 // link puts IDs in the place of the steps' names.
 func link(steps []*draft.Job) error {

@@ -29,6 +29,9 @@ type DHT interface {
 // Scheduler is the peer's loop.
 type Scheduler interface {
 	Ticketed(ctx context.Context, lender scheduling.SiteID, cid string) (bool, error)
+	// Keeps reports, for each file, whether a ticket or an unfinished task at this site needs it. It must not wait
+	// out a stall: it then returns at once with answered false, and kept means nothing.
+	Keeps(cids []string) (kept []bool, answered bool)
 	// Changed says that a file has come or gone, or is now announced.
 	Changed(cid string)
 	Measured(site scheduling.SiteID, bytesPerSecond float64)

@@ -2,15 +2,11 @@ package store
 
 import (
 	"context"
-	"time"
 
 	"forage/internal/wire"
 	"forage/job"
 	"forage/scheduling"
 )
-
-// retryWithin is how long the inputs of a job that did not succeed are safe from eviction.
-const retryWithin = 24 * time.Hour
 
 // Borrowers lists the owners of the jobs that have a file as an input or a checkpoint, and an open
 // attempt at a lender.
@@ -47,22 +43,6 @@ func (s *Store) HasTitle(ctx context.Context, home scheduling.SiteID, cid string
 // HasShare reports whether a file is shared with a user of a site or, with no user, with anyone there.
 func (s *Store) HasShare(ctx context.Context, site scheduling.SiteID, user, cid string) (bool, error) {
 	return s.holds(ctx, `SELECT EXISTS (SELECT 1 FROM shares WHERE cid = ?3 AND site IN (?1, '*') AND (user IN (?2, '') OR ?2 = ''))`, site, user, cid)
-}
-
-// Needs reports whether a file must not be evicted. Outputs that have been delivered, and the inputs
-// of a job that is done, may be.
-func (s *Store) Needs(ctx context.Context, cid string) (bool, error) {
-	return s.holds(ctx, `SELECT CASE
-		WHEN EXISTS (SELECT 1 FROM pins WHERE cid = ?1) OR EXISTS (SELECT 1 FROM checkpoints WHERE cid = ?1)
-			OR EXISTS (SELECT 1 FROM titles WHERE cid = ?1 AND left_at IS NOT NULL) THEN 1
-		WHEN EXISTS (SELECT 1 FROM job_files CROSS JOIN jobs ON seq = job WHERE cid = ?1 AND CASE role
-			WHEN 'log' THEN 1
-			WHEN 'left' THEN 0
-			WHEN 'outputs' THEN ended_at IS NULL OR unfetched OR EXISTS (SELECT 1 FROM awaits WHERE awaited = id)
-				OR EXISTS (SELECT 1 FROM attempts INDEXED BY unsettled_attempts WHERE attempts.job = seq AND settled = 0)
-			ELSE ended_at IS NULL OR (state != 'succeeded' AND ended_at > ?3) END) THEN 1
-		ELSE EXISTS (SELECT 1 FROM loans WHERE instr(inputs, ?2) OR instr(results, ?2)) END`,
-		cid, spaced(cid), time.Now().Add(-retryWithin).UnixMilli())
 }
 
 // Refers reports whether a job that the site still keeps has a file.

@@ -19,8 +19,8 @@ func code(err error) int {
 	return 0
 }
 
-// MayPass reports whether a write failed for the disk's sake, as on a full one, and can be tried again.
-func MayPass(err error) bool {
+// IsTemporary reports whether a write failed for the disk's sake, as on a full one, and can be tried again.
+func IsTemporary(err error) bool {
 	c := code(err)
 	return c == codes.SQLITE_FULL || c == codes.SQLITE_IOERR || c == codes.SQLITE_BUSY
 }
@@ -32,7 +32,7 @@ func (s *Store) Explain(err error) error {
 		return err
 	case c == codes.SQLITE_CORRUPT || c == codes.SQLITE_NOTADB:
 		return s.damaged(err.Error())
-	case MayPass(err):
+	case IsTemporary(err):
 		return fmt.Errorf("cannot write to the store %s: %w; check that its disk has room", s.path, err)
 	default:
 		return fmt.Errorf("cannot use the store %s: %w", s.path, err)

@@ -128,14 +128,19 @@ func (d *database) statement(text string) (*sql.Stmt, error) {
 	return statement, err
 }
 
-// query reads all the rows of a query.
-func query[T any](ctx context.Context, s *Store, scan func(*sql.Rows) (T, error), text string, args ...any) ([]T, error) {
-	statement, err := s.reader.statement(text)
+// rows starts a query. The caller closes the result.
+func (d *database) rows(ctx context.Context, text string, args ...any) (*sql.Rows, error) {
+	statement, err := d.statement(text)
 	if err != nil {
 		return nil, err
 	}
-	// Interrupting a query costs its connection, and all of them are short.
-	rows, err := statement.QueryContext(context.WithoutCancel(ctx), args...)
+	// A query is never cancelled: interrupting one costs its connection, and all of them are short.
+	return statement.QueryContext(context.WithoutCancel(ctx), args...)
+}
+
+// query reads all the rows of a query, on one of the shared read connections.
+func query[T any](ctx context.Context, s *Store, scan func(*sql.Rows) (T, error), text string, args ...any) ([]T, error) {
+	rows, err := s.reader.rows(ctx, text, args...)
 	if err != nil {
 		return nil, err
 	}

@@ -93,8 +93,8 @@ func TestASiteReadsOnlyFilesThatItHasBusinessWith(t *testing.T) {
 			if got, err := s.HasTitle(t.Context(), site, cid); (got || len(owners) == 1 && owners[0] == "bob") != want || err != nil {
 				t.Errorf("may %s read %s: %v, %v", site, cid, got, err)
 			}
-			if needed, err := s.Needs(t.Context(), cid); needed != (cid != "len") || err != nil {
-				t.Errorf("is %s needed: %v, %v", cid, needed, err)
+			if needed, err := s.AnyUse(t.Context(), cid, time.Now(), func(Use) bool { return true }); needed != (cid != "len") || err != nil {
+				t.Errorf("is %s used: %v, %v", cid, needed, err)
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"forage/internal/site/drivers"
 	"forage/internal/site/tomlfile"
 	"forage/job"
 	"forage/lrms"
@@ -92,7 +93,7 @@ options = {{list .Options}}
 {{end}}{{end}}`
 
 // UsesBatch reports whether the driver is that of a batch system.
-func (c *Config) UsesBatch() bool { return c.Driver != "local" }
+func (c *Config) UsesBatch() bool { return c.Driver != drivers.Local }
 
 func (c *Config) validateBatch() error {
 	b, rules := &c.Batch, new(tomlfile.Rules)

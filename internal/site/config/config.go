@@ -11,9 +11,9 @@ import (
 
 	"forage/identity"
 	"forage/internal/expr"
+	"forage/internal/site/drivers"
 	"forage/internal/site/tomlfile"
 	"forage/job"
-	"forage/scheduling"
 )
 
 // Config is what an admin can set. The templates explain each key.
@@ -54,13 +54,10 @@ type Workers struct {
 	Address string `toml:"address"`
 }
 
-// Drivers lists the values of Config.Driver.
-var Drivers = []string{"local", "slurm", "htcondor", "gridengine", "script"}
-
 // Default returns the settings of keys that a file leaves out.
 func Default() *Config {
 	return &Config{
-		Driver:      "local",
+		Driver:      drivers.Local,
 		Batch:       Batch{MaxQueued: 10, ReuseWorkers: true, SubmitsPerMinute: 120, PollInterval: job.Duration{Duration: 10 * time.Second}},
 		Lending:     Lending{Default: identity.Allow, Account: "nobody"},
 		Confinement: defaultConfinement(),
@@ -94,7 +91,8 @@ func (c *Config) Validate() error {
 		needNoError(rules, "announce", CheckAnnounce(c.Announce))
 		rules.Need(c.Listen != "", "announce", `must be "" at a site that does not listen`)
 	}
-	rules.Need(slices.Contains(Drivers, c.Driver), "driver", "must be one of %s", strings.Join(Drivers, ", "))
+	_, known := drivers.Find(c.Driver)
+	rules.Need(known, "driver", "must be one of %s", strings.Join(drivers.Names(), ", "))
 	for _, validate := range []func(*tomlfile.Rules){
 		c.Machine.validate, c.Workers.validate, c.Jobs.validate, c.validateSharing, c.Confinement.validate,
 		c.Data.validate, c.Software.validate, c.Web.validate, c.Notify.validate, c.validateAttributes,
@@ -128,7 +126,7 @@ func (c *Config) validateAttributes(rules *tomlfile.Rules) {
 		_, err := expr.ValueOf(c.Attributes[name])
 		needNoError(rules, key, err)
 		rules.Need(identifier.MatchString(name), key, "cannot be used in an expression; use letters, digits and _, and begin with a letter")
-		rules.Need(!scheduling.ReservedAttribute(name), key, "has a name that expressions already use; choose another")
+		rules.Need(!isReservedAttribute(name), key, "has a name that expressions already use; choose another")
 	}
 }
 

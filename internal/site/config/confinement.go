@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"forage/internal/site/tomlfile"
-	"forage/internal/task/sandbox"
 	"forage/job"
 )
 
@@ -46,14 +45,6 @@ lend_without_landlock = {{.Confinement.LendWithoutLandlock}}
 
 func defaultConfinement() Confinement {
 	return Confinement{Network: true, ProcessesPerCore: 512, DefaultDisk: job.Size{Bytes: 10 << 30}, KeepFree: job.Size{Bytes: 1 << 30}}
-}
-
-// Policy is the part of an assignment that carries the settings to a worker.
-func (c *Confinement) Policy() sandbox.Policy {
-	return sandbox.Policy{
-		Readable: c.Readable, Writable: c.Writable, NoNetwork: !c.Network, WithoutLandlock: c.LendWithoutLandlock,
-		ProcessesPerCore: c.ProcessesPerCore, DefaultDisk: c.DefaultDisk.Bytes, KeepFree: c.KeepFree.Bytes,
-	}
 }
 
 func (c *Confinement) validate(rules *tomlfile.Rules) {

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"forage/internal/files"
 	"forage/internal/site/tomlfile"
 	"forage/job"
 )
@@ -66,7 +65,7 @@ func (d *Data) validate(rules *tomlfile.Rules) {
 	}
 	for i, set := range d.Sets {
 		key := fmt.Sprintf("data.set.%d.", i+1)
-		needNoError(rules, key+"name", files.CheckName(set.Name))
+		needNoError(rules, key+"name", checkDataSetName(set.Name))
 		rules.Need(!slices.ContainsFunc(d.Sets[:i], func(other DataSet) bool { return other.Name == set.Name }), key+"name", "is that of an earlier data set")
 		rules.Need(filepath.IsAbs(set.Path), key+"path", "must be an absolute path")
 		rules.Need(!slices.ContainsFunc(set.Share, namesNobody), key+"share", `must hold only "SITE", "USER@SITE" or "*"`)

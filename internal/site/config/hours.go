@@ -4,15 +4,26 @@ import (
 	"fmt"
 	"strings"
 	"time"
-
-	"forage/scheduling"
 )
 
 const day = 24 * time.Hour
 
+// Window is a stretch of the week. Both ends count from Monday's midnight.
+type Window struct{ From, Until time.Duration }
+
+// Windows returns the stretches of the week in which a valid config lends. None means always.
+func (l *Lending) Windows() []Window {
+	var all []Window
+	for _, text := range l.Hours {
+		windows, _ := parseHours(text) // Validate has refused any text that does not parse
+		all = append(all, windows...)
+	}
+	return all
+}
+
 // parseHours reads days, times or both: "Sat-Sun", "18:00-08:00", "Mon-Fri 18:00-08:00". Times that
 // pass midnight run on into the next day.
-func parseHours(text string) (windows []scheduling.Window, err error) {
+func parseHours(text string) (windows []Window, err error) {
 	bad := fmt.Errorf(`%q is not days, times or both, like "Sat-Sun", "18:00-08:00" or "Mon-Fri 18:00-08:00"`, text)
 	days, times := "mon-sun", "00:00-24:00"
 	switch fields := strings.Fields(strings.ToLower(strings.ReplaceAll(text, "–", "-"))); {
@@ -39,7 +50,7 @@ func parseHours(text string) (windows []scheduling.Window, err error) {
 	}
 	for i := range (last-first+7)%7 + 1 {
 		midnight := time.Duration((first+i)%7) * day
-		windows = append(windows, scheduling.Window{From: midnight + from, Until: midnight + until})
+		windows = append(windows, Window{From: midnight + from, Until: midnight + until})
 	}
 	return windows, nil
 }

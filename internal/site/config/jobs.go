@@ -1,14 +1,11 @@
 package config
 
 import (
-	"cmp"
-	"path/filepath"
-	"strings"
 	"time"
 
+	"forage/internal/site/jobdefaults"
 	"forage/internal/site/tomlfile"
 	"forage/job"
-	"forage/scheduling"
 )
 
 // Jobs is how the site treats its own users' jobs.
@@ -43,9 +40,13 @@ weight = {{text .Jobs.Weight}}
 `
 
 func defaultJobs() Jobs {
+	builtIn := jobdefaults.BuiltIn()
 	return Jobs{
-		DefaultTime: job.Duration{Duration: 12 * time.Hour}, DefaultMemoryPerCore: job.Size{Bytes: 1 << 30},
-		LostAfter: job.Duration{Duration: 30 * time.Minute}, MaxAttempts: 5, KeepFor: job.Duration{Duration: 30 * 24 * time.Hour},
+		DefaultTime:          job.Duration{Duration: builtIn.Time},
+		DefaultMemoryPerCore: job.Size{Bytes: builtIn.MemoryPerCore},
+		LostAfter:            job.Duration{Duration: 30 * time.Minute},
+		KeepFor:              job.Duration{Duration: 30 * day},
+		MaxAttempts:          5,
 	}
 }
 
@@ -55,38 +56,11 @@ func (j *Jobs) validate(rules *tomlfile.Rules) {
 	rules.Need(j.LostAfter.Duration >= time.Second, "jobs.lost_after", "must be at least 1s")
 	rules.Need(j.KeepFor.Duration >= time.Second, "jobs.keep_for", "must be at least 1s")
 	rules.Need(j.MaxAttempts >= 1, "jobs.max_attempts", "must be at least 1")
-	_, err := j.Weigh()
-	needNoError(rules, "jobs.weight", err)
+	needNoError(rules, "jobs.weight", checkWeight(j.Weight))
 	needSites(rules, "jobs.sites", j.Sites...)
-}
-
-// Weigh compiles the site's own weight of a lender. Without one it is the default.
-func (j *Jobs) Weigh() (func(*scheduling.Candidate) float64, error) {
-	if j.Weight == "" {
-		return scheduling.DefaultWeight, nil
-	}
-	return scheduling.WeightExpression(j.Weight)
 }
 
 // Fill gives a spec the site's defaults for what it leaves out.
 func (j *Jobs) Fill(spec *job.Spec) {
-	if spec.Nodes == 0 {
-		spec.Nodes = 1
-	}
-	if spec.Cores == 0 {
-		spec.Cores = max((spec.NTasks+spec.Nodes-1)/spec.Nodes, 1)
-	}
-	if spec.Time == 0 {
-		spec.Time = j.DefaultTime.Duration
-	}
-	if spec.Memory == 0 {
-		spec.Memory = j.DefaultMemoryPerCore.Bytes * int64(spec.Cores)
-	}
-	if c := spec.Checkpoint; c != nil {
-		c.Every, c.Grace = cmp.Or(c.Every, 10*time.Minute), cmp.Or(c.Grace, 30*time.Second)
-		c.Signal = strings.TrimPrefix(strings.ToUpper(cmp.Or(c.Signal, "TERM")), "SIG")
-	}
-	if spec.Name == "" && len(spec.Command) > 0 {
-		spec.Name = filepath.Base(spec.Command[0])
-	}
+	jobdefaults.Defaults{Time: j.DefaultTime.Duration, MemoryPerCore: j.DefaultMemoryPerCore.Bytes}.Fill(spec)
 }

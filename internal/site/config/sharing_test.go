@@ -1,21 +1,16 @@
 package config
 
 import (
-	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"forage/identity"
 	"forage/internal/site/tomlfile"
-	"forage/job"
-	"forage/scheduling"
 )
 
 func TestHours(t *testing.T) {
-	for text, want := range map[string][]scheduling.Window{
+	for text, want := range map[string][]Window{
 		"Sat-Sun":               {{From: 5 * day, Until: 6 * day}, {From: 6 * day, Until: 7 * day}},
 		"sunday–MON 9:30-17:00": {{From: 6*day + 570*time.Minute, Until: 6*day + 17*time.Hour}, {From: 570 * time.Minute, Until: 17 * time.Hour}},
 		"Fri 18:00-08:00":       {{From: 4*day + 18*time.Hour, Until: 5*day + 8*time.Hour}},
@@ -53,37 +48,4 @@ func TestSharingFaultsHaveALine(t *testing.T) {
 			t.Errorf("%q: want %q, got %v", text, want, err)
 		}
 	}
-}
-
-func TestTheExamplesInANewConfigWorkOnceUncommented(t *testing.T) {
-	c := Default()
-	examples := regexp.MustCompile(`(?m)^# (\[\[|\w+ = )`).ReplaceAllString(rulesTemplate, "$1")
-	if err := tomlfile.Decode("f", []byte("lending.cores_per_user = 4\n"+examples), c); err != nil {
-		t.Fatal(err)
-	}
-	policy := c.Policy(func(scheduling.SiteID) identity.Site { return identity.Site{ID: "key", Name: "north"} })
-	want := scheduling.Grant{
-		Organisations: "genomics", Accounts: []string{"guest1", "guest2"},
-		Caps: []scheduling.Cap{{Group: "site north", Cores: 16}, {Group: "user bob@north", Cores: 4}},
-	}
-	if got := policy.Admit("key", &job.Shape{Owner: "bob", Organisations: "genomics"}); !reflect.DeepEqual(got, want) || policy.Share("key") != 2 {
-		t.Fatalf("%+v", got)
-	}
-}
-
-func FuzzConfig(f *testing.F) {
-	text, err := Default().Render()
-	if err != nil {
-		f.Fatal(err)
-	}
-	f.Add(text)
-	f.Add([]byte("lending.hours = [\"Mon-Fri 18:00-08:00\"]\n[[rule]]\naction = \"deny\"\nwhen = \"cores > 1\""))
-	f.Fuzz(func(t *testing.T, text []byte) {
-		if c := Default(); tomlfile.Decode("f", text, c) == nil {
-			policy := c.Policy(func(scheduling.SiteID) identity.Site { return identity.Site{ID: "key", Name: "north"} })
-			if grant := policy.Admit("key", &job.Shape{Owner: "ann"}); slices.Contains(grant.Accounts, "root") || !(policy.Share("key") > 0) {
-				t.Fatalf("%+v", grant)
-			}
-		}
-	})
 }

@@ -7,6 +7,8 @@ import (
 	"text/template"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"forage/internal/site/drivers"
 )
 
 const fileTemplate = `# The settings of one Forage site. Run "forage reload" after a change. It checks the file, and says
@@ -18,8 +20,9 @@ listen = {{text .Listen}}
 # another. With "" that is listen, with this machine's addresses for 0.0.0.0.
 announce = {{text .Announce}}
 
-# How tasks are started here. "local" runs them on this machine. "slurm", "htcondor", "gridengine"
-# and "script" use a batch system, and need the [batch] table that "forage init --driver" writes.
+# How tasks are started here. "local" runs them on this machine. The other drivers use a batch system,
+# and need the [batch] table that "forage init --driver" writes.
+# The choices are {{list drivers}}.
 driver = {{text .Driver}}
 
 # What tasks may use of this machine, all together. With 0 cores none run here.
@@ -52,7 +55,8 @@ address = {{text .Workers.Address}}
 
 // Render writes a new site's config, which has no rules yet, as a commented file.
 func (c *Config) Render() ([]byte, error) {
-	t, err := template.New("config").Funcs(template.FuncMap{"text": quote, "list": list, "table": table}).Parse(fileTemplate)
+	helpers := template.FuncMap{"text": quote, "list": list, "table": table, "drivers": drivers.Names}
+	t, err := template.New("config").Funcs(helpers).Parse(fileTemplate)
 	if err != nil {
 		return nil, err
 	}

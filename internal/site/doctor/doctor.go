@@ -44,8 +44,8 @@ func Examine(ctx context.Context, dir sitedir.Dir) ([]api.Check, error) {
 	}
 	batch := skipped(noBatch)
 	if settings.UsesBatch() {
-		if driver, err := drivers.Open(dir, settings); err != nil {
-			batch = failed(err.Error(), mendBatch)
+		if driver, err := drivers.Open(settings.Driver, settings.Batch.Settings, dir.Batch()); err != nil {
+			batch = failed(config.Locate(dir.Config(), err).Error(), mendBatch)
 		} else {
 			batch = checkBatch(ctx, settings, driver)
 		}

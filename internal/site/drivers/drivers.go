@@ -1,13 +1,15 @@
-// Package drivers finds a batch driver by the name that a site's config gives it.
+// Package drivers is the one list of the ways in which a site can start tasks.
+//
+// The check of config.toml, the comments in a new config.toml, `forage init --driver`, the doctor and the peer all
+// read this list. To add a driver, write its package under lrms and add one entry to the registry below.
 package drivers
 
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
-	"forage/internal/site/config"
-	"forage/internal/site/sitedir"
 	"forage/lrms"
 	"forage/lrms/gridengine"
 	"forage/lrms/htcondor"
@@ -15,30 +17,74 @@ import (
 	"forage/lrms/slurm"
 )
 
-var byName = map[string]struct {
-	detect func(context.Context, lrms.Settings) (lrms.Settings, error)
-	open   func(lrms.Settings, string) (lrms.Batch, error)
-}{
-	"slurm":      {slurm.Detect, slurm.New},
-	"htcondor":   {htcondor.Detect, htcondor.New},
-	"gridengine": {gridengine.Detect, gridengine.New},
-	"script":     {script.Detect, script.New},
+// Local names the default driver, which runs tasks on the peer's own machine. Every other driver uses a batch system.
+const Local = "local"
+
+// Driver is one entry of the registry.
+type Driver struct {
+	// Name is the value of "driver" in config.toml.
+	Name string
+	// NeedsScripts says that the admin supplies the driver's commands, with `forage init --scripts`.
+	NeedsScripts bool
+
+	// detect and open are nil for the local driver.
+	detect func(ctx context.Context, given lrms.Settings) (lrms.Settings, error)
+	open   func(settings lrms.Settings, dir string) (lrms.Batch, error)
 }
 
-// Detect asks a batch system for what the given settings leave out.
+// registry lists the drivers in the order in which users are shown them.
+var registry = []Driver{
+	{Name: Local},
+	{Name: "slurm", detect: slurm.Detect, open: slurm.New},
+	{Name: "htcondor", detect: htcondor.Detect, open: htcondor.New},
+	{Name: "gridengine", detect: gridengine.Detect, open: gridengine.New},
+	{Name: "script", detect: script.Detect, open: script.New, NeedsScripts: true},
+}
+
+// UsesBatch reports whether the driver submits workers to a batch system.
+func (d Driver) UsesBatch() bool { return d.open != nil }
+
+// Names lists the names of all drivers.
+func Names() []string {
+	names := make([]string, len(registry))
+	for i, driver := range registry {
+		names[i] = driver.Name
+	}
+	return names
+}
+
+// Find returns the driver of a name, and whether there is one.
+func Find(name string) (Driver, bool) {
+	i := slices.IndexFunc(registry, func(d Driver) bool { return d.Name == name })
+	if i < 0 {
+		return Driver{}, false
+	}
+	return registry[i], true
+}
+
+// Detect asks the named driver's batch system for what the given settings leave out, such as its kinds of node.
 func Detect(ctx context.Context, name string, given lrms.Settings) (lrms.Settings, error) {
-	driver, known := byName[name]
-	if !known {
-		return given, fmt.Errorf("there is no driver %q; the drivers are %s", name, strings.Join(config.Drivers, ", "))
+	driver, err := findBatch(name)
+	if err != nil {
+		return given, err
 	}
 	return driver.detect(ctx, given)
 }
 
-// Open needs a valid config that uses a batch system.
-func Open(dir sitedir.Dir, settings *config.Config) (lrms.Batch, error) {
-	driver, err := byName[settings.Driver].open(settings.Batch.Settings, dir.Batch())
+// Open starts the named batch driver, which keeps its records in dir. If the driver objects to a setting, the error is
+// an *lrms.SettingError, to which config.Locate can add the line.
+func Open(name string, settings lrms.Settings, dir string) (lrms.Batch, error) {
+	driver, err := findBatch(name)
 	if err != nil {
-		return nil, config.Locate(dir.Config(), err)
+		return nil, err
+	}
+	return driver.open(settings, dir)
+}
+
+func findBatch(name string) (Driver, error) {
+	driver, _ := Find(name)
+	if !driver.UsesBatch() {
+		return driver, fmt.Errorf("there is no driver %q; the drivers are %s", name, strings.Join(Names(), ", "))
 	}
 	return driver, nil
 }

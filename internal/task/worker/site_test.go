@@ -17,6 +17,7 @@ import (
 
 	"forage/internal/files"
 	"forage/internal/peer/pool"
+	"forage/internal/peer/sitepolicy"
 	"forage/internal/site/config"
 	"forage/internal/task/proc"
 	"forage/internal/task/sandbox"
@@ -214,7 +215,7 @@ func foreign(t testing.TB, a pool.Assignment) pool.Assignment {
 	if !sandbox.Available() {
 		t.Skip("this kernel has no Landlock")
 	}
-	a.Policy = config.Default().Confinement.Policy()
+	a.Policy = sitepolicy.Confinement(config.Default())
 	if a.Confined = true; os.Getuid() == 0 {
 		a.Account = "nobody"
 	}

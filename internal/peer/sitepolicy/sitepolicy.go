@@ -1,0 +1,93 @@
+// Package sitepolicy translates a site's config into the terms of the scheduler and of the sandbox.
+//
+// Package config reads and checks the file, and many commands need that. Only the peer needs this translation, which
+// it repeats on each reload. Every function here expects a config that has passed its checks, and changes nothing.
+package sitepolicy
+
+import (
+	"slices"
+	"strings"
+
+	"forage/identity"
+	"forage/internal/site/config"
+	"forage/internal/task/sandbox"
+	"forage/job"
+	"forage/scheduling"
+)
+
+// Sharing returns what the site lends, to whom and when, and where its own jobs may go. The policy calls lookUp each
+// time it is asked about a site, so it also covers sites that join later.
+func Sharing(settings *config.Config, lookUp func(scheduling.SiteID) identity.Site) scheduling.Policy {
+	lending, gatekeeper := &settings.Lending, settings.Gatekeeper()
+	policy := scheduling.Policy{
+		MaxCores:     lending.MaxCores,
+		MaxTime:      lending.MaxTime.Duration,
+		IdleAfter:    lending.IdleAfter.Duration,
+		EvictAfter:   lending.EvictAfter.Duration,
+		Destinations: settings.Jobs.Sites,
+		Admit: func(id scheduling.SiteID, shape *job.Shape) scheduling.Grant {
+			home := lookUp(id)
+			decision := gatekeeper.Decide(home, shape)
+			return scheduling.Grant{
+				Refusal:       decision.Refusal,
+				Organisations: strings.Join(decision.Organisations, ","),
+				Accounts:      decision.Accounts,
+				Caps:          coreCaps(settings, home, shape.Owner, decision.Organisations),
+			}
+		},
+		Share: func(id scheduling.SiteID) float64 {
+			for _, limit := range settings.Limits {
+				if limit.Share > 0 && lookUp(id).In([]string{limit.Site}) {
+					return limit.Share
+				}
+			}
+			return 1
+		},
+	}
+	for _, window := range lending.Windows() {
+		policy.Hours = append(policy.Hours, scheduling.Window{From: window.From, Until: window.Until})
+	}
+	return policy
+}
+
+// coreCaps lists the caps that a task counts against: those of its site, its owner and its organisations.
+// The first [[limit]] that names one of them takes the place of the default in [lending].
+func coreCaps(settings *config.Config, home identity.Site, user string, organisations []string) []scheduling.Cap {
+	var caps []scheduling.Cap
+	add := func(group string, cores int, applies func(config.Limit) bool) {
+		if i := slices.IndexFunc(settings.Limits, func(l config.Limit) bool { return l.Cores > 0 && applies(l) }); i >= 0 {
+			cores = settings.Limits[i].Cores
+		}
+		if cores > 0 {
+			caps = append(caps, scheduling.Cap{Group: group, Cores: cores})
+		}
+	}
+	add("site "+home.Name, settings.Lending.CoresPerSite, func(l config.Limit) bool { return home.In([]string{l.Site}) })
+	add("user "+user+"@"+home.Name, settings.Lending.CoresPerUser, func(l config.Limit) bool { return home.Is(l.User, user) })
+	for _, name := range organisations {
+		add("organisation "+name, 0, func(l config.Limit) bool { return l.Organisation == name })
+	}
+	return caps
+}
+
+// Weight returns the function by which the site's jobs choose among lenders: jobs.weight, or else the built-in rule.
+func Weight(settings *config.Config) (func(*scheduling.Candidate) float64, error) {
+	if settings.Jobs.Weight == "" {
+		return scheduling.DefaultWeight, nil
+	}
+	return scheduling.WeightExpression(settings.Jobs.Weight)
+}
+
+// Confinement returns what a confined task may use. It travels to the worker with each assignment.
+func Confinement(settings *config.Config) sandbox.Policy {
+	c := &settings.Confinement
+	return sandbox.Policy{
+		Readable:         c.Readable,
+		Writable:         c.Writable,
+		NoNetwork:        !c.Network,
+		WithoutLandlock:  c.LendWithoutLandlock,
+		ProcessesPerCore: c.ProcessesPerCore,
+		DefaultDisk:      c.DefaultDisk.Bytes,
+		KeepFree:         c.KeepFree.Bytes,
+	}
+}
