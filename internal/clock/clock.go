@@ -1,4 +1,6 @@
-// Package clock waits in a way that a context can cut short.
+// Package clock holds the three ways in which Forage's goroutines wait. Sleep is a pause that a context can cut
+// short, Backoff gives growing pauses between tries, and Wakeup lets a goroutine rest until there is work for it.
+// The package starts no goroutine of its own.
 package clock
 
 import (
