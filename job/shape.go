@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"math/bits"
 	"time"
 )
@@ -19,7 +20,12 @@ type Shape struct {
 	Room int64 `cbor:"6,keyasint,omitempty"`
 	// Confined tasks run as another site's would, even at home.
 	Confined bool `cbor:"7,keyasint,omitempty"`
+	// Capabilities are those that a lender must have to run the tasks.
+	Capabilities Capabilities `cbor:"8,keyasint,omitempty"`
 }
+
+// Validate checks that the needs are in range and that the capabilities are well formed.
+func (s Shape) Validate() error { return cmp.Or(s.Needs.Validate(), s.Capabilities.Validate()) }
 
 // Rounded returns s with time, memory and disk rounded up to buckets, so that similar jobs share
 // tickets. A task is still held to the limits that it asked for.

@@ -14,6 +14,16 @@ const TaskPlaceholder = "{task}"
 // ValuePrefix begins the name of the variable in which a task gets a column's value.
 const ValuePrefix = "FORAGE_VALUE_"
 
+const (
+	// indexName is the name inside TaskPlaceholder.
+	indexName = "task"
+	// maxColumns is more than can fit in a task, since each column adds a variable to its environment.
+	maxColumns = maxTaskBytes / len(ValuePrefix)
+	// maxFilledBytes stops a long value with many placeholders from filling the memory. A task that reaches
+	// it is far over maxTaskBytes, and is refused.
+	maxFilledBytes = 16 * maxTaskBytes
+)
+
 // Table has a row for each task of an array, in order. {COLUMN} stands for the task's value wherever
 // TaskPlaceholder may, and in the environment.
 type Table struct {
@@ -24,15 +34,19 @@ type Table struct {
 func (t *Table) validate(tasks int) error {
 	switch {
 	case len(t.Rows) != tasks:
-		return fmt.Errorf("the table has %d rows for %d tasks; leave out --array, or give one row for each task", len(t.Rows), tasks)
+		return fmt.Errorf("the table has %d rows for %d tasks; leave out --array, or give one row for each task",
+			len(t.Rows), tasks)
 	case tasks > maxPerTask:
 		return fmt.Errorf("the table has %d rows and the limit is %d; split it", tasks, maxPerTask)
+	case len(t.Columns) > maxColumns:
+		return fmt.Errorf("the table has %d columns, whose values cannot fit in a task's environment; use fewer", len(t.Columns))
 	}
-	for i, name := range t.Columns {
-		if name == "" || name == "task" || slices.Contains(t.Columns[:i], name) ||
-			strings.ContainsFunc(name, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+	named := make(map[string]bool, len(t.Columns))
+	for _, name := range t.Columns {
+		if name == "" || name == indexName || named[name] || strings.ContainsFunc(name, notInName) {
 			return fmt.Errorf("%q cannot name a column; use letters, digits and _, give each its own name, and call none task", name)
 		}
+		named[name] = true
 	}
 	for i, row := range t.Rows {
 		if len(row) != len(t.Columns) {
@@ -42,64 +56,122 @@ func (t *Table) validate(tasks int) error {
 	return nil
 }
 
-// Fill puts a task's index and values in place of their placeholders. What it puts in is never read again.
+func notInName(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+
+// Fill puts a task's index and values in place of their placeholders. A value is never searched for placeholders itself.
 func (s *Spec) Fill(text string, index int) string {
 	if !strings.Contains(text, "{") {
 		return text
 	}
-	if s.Table == nil {
-		return strings.ReplaceAll(text, TaskPlaceholder, strconv.Itoa(index))
-	}
-	var filled strings.Builder
-	for {
-		before, rest, found := strings.Cut(text, "{")
-		if filled.WriteString(before); !found {
-			return filled.String()
-		}
-		name, after, closed := strings.Cut(rest, "}")
-		if value, known := s.value(name, index); closed && known {
-			filled.WriteString(value)
-			text = after
-		} else {
-			filled.WriteByte('{')
-			text = rest
-		}
-	}
-}
-
-func (s *Spec) value(name string, index int) (string, bool) {
-	if column := slices.Index(s.Table.Columns, name); column >= 0 {
-		position, _ := s.Array.Position(index)
-		return s.Table.Rows[position][column], true
-	}
-	return strconv.Itoa(index), name == "task"
+	return s.fillerFor(index).fill(text)
 }
 
 // Varies reports whether a text holds a placeholder.
 func (s *Spec) Varies(text string) bool {
-	return strings.Contains(text, TaskPlaceholder) ||
-		s.Table != nil && slices.ContainsFunc(s.Table.Columns, func(name string) bool { return strings.Contains(text, "{"+name+"}") })
+	f := filler{table: s.Table}
+	for {
+		_, name, after, found := cutBraces(text)
+		if !found {
+			return false
+		}
+		if name == indexName || f.column(name) >= 0 {
+			return true
+		}
+		text = after
+	}
 }
 
-func (s *Spec) fillAll(texts []string, index int) []string {
+// filler fills in the placeholders of one task, in time that is linear in the texts and the columns.
+type filler struct {
+	table           *Table // nil unless the job is a sweep
+	index, position int
+	// columns finds the columns of a wide table by name. It is made when it is first needed.
+	columns map[string]int
+	// filledBytes counts the values that have been put in so far.
+	filledBytes int
+}
+
+func (s *Spec) fillerFor(index int) *filler {
+	position, _ := s.Array.Position(index)
+	return &filler{table: s.Table, index: index, position: position}
+}
+
+// column returns the number of the column with a name, or -1 if there is none.
+func (f *filler) column(name string) int {
+	const fewColumns = 32 // searching so few is faster than making a map
+	if f.table == nil {
+		return -1
+	}
+	if len(f.table.Columns) <= fewColumns {
+		return slices.Index(f.table.Columns, name)
+	}
+	if f.columns == nil {
+		f.columns = make(map[string]int, len(f.table.Columns))
+		for number, name := range f.table.Columns {
+			f.columns[name] = number
+		}
+	}
+	if number, found := f.columns[name]; found {
+		return number
+	}
+	return -1
+}
+
+// cutBraces cuts a text around its first "{name}" whose name holds no brace.
+func cutBraces(text string) (before, name, after string, found bool) {
+	for from := 0; ; {
+		length := strings.IndexByte(text[from:], '}')
+		if length < 0 {
+			return text, "", "", false
+		}
+		end := from + length
+		if open := strings.LastIndexByte(text[from:end], '{'); open >= 0 {
+			return text[:from+open], text[from+open+1 : end], text[end+1:], true
+		}
+		from = end + 1
+	}
+}
+
+func (f *filler) fill(text string) string {
+	var filled strings.Builder
+	for f.filledBytes <= maxFilledBytes {
+		before, name, after, found := cutBraces(text)
+		if !found {
+			break
+		}
+		value := text[len(before) : len(text)-len(after)] // an unknown name stays as it is, with its braces
+		if column := f.column(name); column >= 0 {
+			value = f.table.Rows[f.position][column]
+		} else if name == indexName {
+			value = strconv.Itoa(f.index)
+		}
+		filled.WriteString(before)
+		filled.WriteString(value)
+		f.filledBytes += len(value)
+		text = after
+	}
+	return filled.String() + text
+}
+
+func (f *filler) fillAll(texts []string) []string {
 	if len(texts) == 0 {
 		return nil
 	}
 	filled := make([]string, len(texts))
 	for i, text := range texts {
-		filled[i] = s.Fill(text, index)
+		filled[i] = f.fill(text)
 	}
 	return filled
 }
 
-func (s *Spec) environment(index int) []string {
-	if s.Table == nil {
-		return s.Env
+// environment returns a task's variables. Only a sweep has placeholders in them, and a variable for each column.
+func (f *filler) environment(ofJob []string) []string {
+	if f.table == nil {
+		return ofJob
 	}
-	env := s.fillAll(s.Env, index)
-	for _, name := range s.Table.Columns {
-		value, _ := s.value(name, index)
-		env = append(env, ValuePrefix+name+"="+value)
+	env := f.fillAll(ofJob)
+	for column, name := range f.table.Columns {
+		env = append(env, ValuePrefix+name+"="+f.table.Rows[f.position][column])
 	}
 	return env
 }

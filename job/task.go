@@ -30,12 +30,13 @@ func (t *Task) Ranks() int { return cmp.Or(t.NTasks, t.TotalCores()) }
 
 // Task returns the task of an array index.
 func (s *Spec) Task(index int) Task {
+	f := s.fillerFor(index)
 	task := Task{
-		Name: s.Name, Env: s.environment(index), Needs: s.Needs, NTasks: s.NTasks, Launch: s.Launch,
-		Command: s.fillAll(s.Command, index), Outputs: s.fillAll(s.Outputs, index), LeaveOver: s.LeaveOver, Checkpoint: s.Checkpoint,
+		Name: s.Name, Needs: s.Needs, NTasks: s.NTasks, Launch: s.Launch, LeaveOver: s.LeaveOver, Checkpoint: s.Checkpoint,
+		Command: f.fillAll(s.Command), Env: f.environment(s.Env), Inputs: f.inputs(s.Inputs), Outputs: f.fillAll(s.Outputs),
 	}
 	for _, path := range [...]*string{&task.Stdin, &task.Stdout, &task.Stderr, &task.WorkDir} {
-		*path = s.Fill(*path, index)
+		*path = f.fill(*path)
 	}
 	if s.Dialect != "" {
 		task.Array = s.Array
@@ -43,31 +44,43 @@ func (s *Spec) Task(index int) Task {
 	if s.InPlace {
 		task.Dir = s.Folder
 	}
-	for _, input := range s.Inputs {
-		cid := input.CID
-		if len(input.PerTask) > 0 {
-			position, _ := s.Array.Position(index)
-			cid = input.PerTask[position]
-		}
-		// A job that this one awaits has yet to run, or had no outputs.
-		if cid != "" || input.From == "" {
-			task.Inputs = append(task.Inputs, Input{Path: s.Fill(input.Path, index), CID: cid, Size: input.Size, From: input.From})
-		}
-	}
 	return task
 }
 
-// Size estimates the bytes that the task takes in a message.
+// inputs returns the job's inputs as one task gets them, each with a single CID.
+func (f *filler) inputs(ofJob []Input) []Input {
+	var inputs []Input
+	for _, input := range ofJob {
+		cid := input.CID
+		if len(input.PerTask) > 0 {
+			cid = input.PerTask[f.position]
+		}
+		// Another job's outputs have no CID if that job has yet to run, or had no outputs. They are left out.
+		if cid != "" || input.From == "" {
+			inputs = append(inputs, Input{Path: f.fill(input.Path), CID: cid, Size: input.Size, From: input.From})
+		}
+	}
+	return inputs
+}
+
+// Size estimates the bytes that the task takes in a message. It counts every field whose length can vary.
 func (t *Task) Size() int {
-	const overhead = 8
-	size := len(t.Array) * 3 * overhead
-	for _, texts := range [...][]string{t.Command, t.Env, t.Outputs, {t.Name, t.Stdin, t.Stdout, t.Stderr, t.Image, t.WorkDir, t.Dir}} {
+	const overhead = 8 // the encoding around one text or number
+	size := len(t.Array)*3*overhead + len(t.Dialect) + len(t.Resume.CID)
+	if t.Checkpoint != nil {
+		size += len(t.Checkpoint.Path) + len(t.Checkpoint.Signal)
+	}
+	singles := []string{t.Name, t.Stdin, t.Stdout, t.Stderr, t.Image, t.WorkDir, t.Dir}
+	for _, texts := range [...][]string{t.Command, t.Env, t.Outputs, singles} {
 		for _, text := range texts {
 			size += len(text) + overhead
 		}
 	}
 	for _, input := range t.Inputs {
-		size += len(input.Path) + len(input.CID) + len(input.From) + 2*overhead
+		size += len(input.Path) + len(input.CID) + len(input.From) + len(input.Layout) + 2*overhead
+		for _, cid := range input.PerTask {
+			size += len(cid) + overhead
+		}
 	}
 	for _, program := range t.Programs {
 		size += len(program.OS) + len(program.Arch) + len(program.Path) + overhead

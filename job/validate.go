@@ -18,44 +18,31 @@ const (
 	maxRanges    = 1000
 	maxNameBytes = 256
 	maxTaskBytes = 1 << 20
-	maxPerTask   = 250_000 // stored lists are bounded too
+	maxPerTask   = 250_000 // of a list with an item for each task, which must be short enough to decode from the store
 	maxSites     = 1000
 	maxRetries   = 100
 	maxCount     = 1 << 20 // of cores, nodes or GPUs
 	maxBytes     = 1 << 50
 	maxTime      = 366 * 24 * time.Hour
+	maxPathBytes = 4096
+	// maxReferenceBytes bounds whatever names something else: a CID, a name of data, a job, a site or an address.
+	maxReferenceBytes = 1024
+	// maxExpressionBytes only bounds what is stored. The compiler of expressions has a stricter limit of its own.
+	maxExpressionBytes = 64 << 10
 )
 
 var warningSignals = []string{"TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "ALRM", "XCPU", "URG", "CONT"}
 
-// Validate checks a spec whose defaults have been filled in.
+// Validate checks a spec whose defaults have been filled in. It builds the task of every row of a sweep, which
+// can take long.
 func (s *Spec) Validate() error {
 	if err := s.Array.validate(); err != nil {
 		return err
 	}
-	if len(s.Sites) > maxSites {
-		return fmt.Errorf("the job names %d sites and the limit is %d; use a requirement instead", len(s.Sites), maxSites)
+	if err := cmp.Or(s.validateLengths(), s.validateInputList()); err != nil {
+		return err
 	}
-	if len(s.After)+len(s.Inputs) > maxPerTask {
-		return fmt.Errorf("the job has %d inputs and jobs to await, and the limit is %d; join some in a step of their own", len(s.After)+len(s.Inputs), maxPerTask)
-	}
-	toCome := 0
-	for _, input := range s.Inputs {
-		const cidBytes = 90 // with what goes around one
-		if input.Pending() {
-			toCome += len(input.Path) + cidBytes
-		}
-		if toCome > maxTaskBytes {
-			return errors.New("the job takes the outputs of more jobs than fit in a task, which is about 10,000; make them one array, or merge them in stages")
-		}
-		if len(input.PerTask) > maxPerTask {
-			return fmt.Errorf("input %q has a file for each of %d tasks and the limit is %d; send their folder instead", input.Path, len(input.PerTask), maxPerTask)
-		}
-		if n := len(input.PerTask); n > 0 && (n != s.Array.Count() || input.CID != "") {
-			return fmt.Errorf("input %q must have either one CID, or one for each of the %d tasks", input.Path, s.Array.Count())
-		}
-	}
-	if err := cmp.Or(s.validateWishes(), s.validateAllowData()); err != nil {
+	if err := cmp.Or(s.validateOptions(), s.validateAllowData()); err != nil {
 		return err
 	}
 	if s.Table == nil { // the last index is the longest
@@ -74,8 +61,96 @@ func (s *Spec) Validate() error {
 	return nil
 }
 
-func (s *Spec) validateWishes() error {
+// ValidateInputs checks the inputs of a spec that has passed Validate, after they have been replaced. Its cost
+// does not grow with the command or with the rows of a sweep, because it fills in the paths of the last task
+// alone. A lender checks each whole task before it runs it.
+func (s *Spec) ValidateInputs() error {
+	if err := s.validateInputList(); err != nil {
+		return err
+	}
+	task := Task{Inputs: s.fillerFor(s.Array.Index(s.Array.Count() - 1)).inputs(s.Inputs)}
+	if err := task.validateSize(); err != nil {
+		return err
+	}
+	return task.validatePaths()
+}
+
+// validateInputList checks all that can be said of the inputs without filling in their placeholders.
+func (s *Spec) validateInputList() error {
+	if count := len(s.After) + len(s.Inputs); count > maxPerTask {
+		return fmt.Errorf("the job has %d inputs and jobs to await, and the limit is %d; join some in a step of their own",
+			count, maxPerTask)
+	}
+	const cidBytes = 90 // a CID, with the encoding around it
+	pendingBytes, tasks := 0, s.Array.Count()
+	for i := range s.Inputs {
+		input := &s.Inputs[i]
+		if input.Pending() {
+			pendingBytes += len(input.Path) + cidBytes
+		}
+		if pendingBytes > maxTaskBytes {
+			return errors.New("the job takes the outputs of more jobs than fit in a task, which is about 10,000; " +
+				"make them one array, or merge them in stages")
+		}
+		if err := input.validate(tasks); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (i *Input) validate(tasks int) error {
 	switch {
+	case len(i.PerTask) > maxPerTask:
+		return fmt.Errorf("input %q has a file for each of %d tasks and the limit is %d; send their folder instead",
+			i.Path, len(i.PerTask), maxPerTask)
+	case len(i.PerTask) > 0 && (len(i.PerTask) != tasks || i.CID != ""):
+		return fmt.Errorf("input %q must have either one CID, or one for each of the %d tasks", i.Path, tasks)
+	case i.From != "" && (!isLocal(i.Path) || !slices.Contains([]Layout{ByIndex, Flat, SameTask}, i.Layout)):
+		return fmt.Errorf("the outputs of job %s need a relative path with no .. in it, and the layout flat, same-task or none",
+			i.From)
+	}
+	return cmp.Or(
+		checkLength("the path of an input", maxTaskBytes, i.Path),
+		checkLength("the CID of an input", maxReferenceBytes, i.CID),
+		checkLength("the CID of an input", maxReferenceBytes, i.PerTask...),
+		checkLength("the job that an input is from", maxReferenceBytes, i.From),
+		checkLength("the layout of an input", maxNameBytes, i.Layout),
+	)
+}
+
+// validateLengths bounds the texts that Task.Size does not bound, or not tightly enough.
+func (s *Spec) validateLengths() error {
+	if len(s.Sites) > maxSites {
+		return fmt.Errorf("the job names %d sites and the limit is %d; use a requirement instead", len(s.Sites), maxSites)
+	}
+	return cmp.Or(
+		checkLength("the requirement", maxExpressionBytes, s.Require),
+		checkLength("the rank", maxExpressionBytes, s.Rank),
+		checkLength("the name of a site", maxReferenceBytes, s.Sites...),
+		checkLength("the name of a job to await", maxReferenceBytes, s.After...),
+		checkLength("the ID of the parent job", maxReferenceBytes, s.Parent),
+		checkLength("the job's folder", maxPathBytes, s.Folder),
+		checkLength("the checkpoint's path", maxPathBytes, cmp.Or(s.Checkpoint, &Checkpointing{}).Path),
+		checkLength("the e-mail address", maxReferenceBytes, cmp.Or(s.Notify, &Notify{}).Email),
+	)
+}
+
+func checkLength[Text ~string](what string, limit int, texts ...Text) error {
+	for _, text := range texts {
+		if len(text) > limit {
+			return fmt.Errorf("%s has %d bytes and the limit is %d; shorten it", what, len(text), limit)
+		}
+	}
+	return nil
+}
+
+// validateOptions checks the settings that are chosen for a job as a whole.
+func (s *Spec) validateOptions() error {
+	switch {
+	// Task.Validate accepts any dialect, since a stored job or another version's may have one that is unknown here.
+	case !slices.Contains([]Dialect{"", Slurm, PBS, GridEngine, HTCondor}, s.Dialect):
+		return fmt.Errorf("%.80q is not a dialect; use slurm, pbs, gridengine or htcondor", s.Dialect)
 	case s.AtOnce < 0 || s.Retries < 0 || s.Retries > maxRetries:
 		return fmt.Errorf("tasks at once must not be negative, and retries must be between 0 and %d", maxRetries)
 	case min(s.OutputBytes, s.LeaveOver) < 0 || s.OutputBytes > maxBytes:
@@ -90,11 +165,6 @@ func (s *Spec) validateWishes() error {
 	if s.Notify != nil && s.Notify.Email != "" {
 		if address, err := mail.ParseAddress(s.Notify.Email); err != nil || address.Address != s.Notify.Email {
 			return fmt.Errorf("%q is not an e-mail address; give one like name@example.org", s.Notify.Email)
-		}
-	}
-	for _, input := range s.Inputs {
-		if input.From != "" && (!isLocal(input.Path) || !slices.Contains([]Layout{ByIndex, Flat, SameTask}, input.Layout)) {
-			return fmt.Errorf("the outputs of job %s need a relative path with no .. in it, and the layout flat, same-task or none", input.From)
 		}
 	}
 	return nil
@@ -120,9 +190,9 @@ func (t *Task) Validate() error {
 		return errors.New("the job has no command; give one after --")
 	case len(t.Name) > maxNameBytes:
 		return fmt.Errorf("the job's name has %d bytes and the limit is %d; shorten it", len(t.Name), maxNameBytes)
-	case t.Size() > maxTaskBytes:
-		return fmt.Errorf("the command, environment and file names take %s and the limit is %s; pass a file or folder as an input instead",
-			FormatBytes(int64(t.Size())), FormatBytes(maxTaskBytes))
+	}
+	if err := t.validateSize(); err != nil {
+		return err
 	}
 	for _, arg := range t.Command {
 		if strings.ContainsRune(arg, 0) {
@@ -138,10 +208,18 @@ func (t *Task) Validate() error {
 		return err
 	}
 	if t.NTasks != 0 && (t.NTasks < t.Nodes || t.NTasks > t.TotalCores()) {
-		return fmt.Errorf("%d MPI ranks do not fit: each of the %d nodes needs a rank, and each rank one of the %d cores; change --ntasks, --nodes or --cores",
-			t.NTasks, t.Nodes, t.TotalCores())
+		return fmt.Errorf("%d MPI ranks do not fit: each of the %d nodes needs a rank, and each rank one of the %d cores; "+
+			"change --ntasks, --nodes or --cores", t.NTasks, t.Nodes, t.TotalCores())
 	}
 	return cmp.Or(t.validatePaths(), t.validateLaunch())
+}
+
+func (t *Task) validateSize() error {
+	if size := t.Size(); size > maxTaskBytes {
+		return fmt.Errorf("the command, environment and file names take %s and the limit is %s; "+
+			"pass a file or folder as an input instead", FormatBytes(int64(size)), FormatBytes(maxTaskBytes))
+	}
+	return nil
 }
 
 func (t *Task) validateLaunch() error {
@@ -170,7 +248,7 @@ func (t *Task) validatePaths() error {
 			return fmt.Errorf("input %q would lie outside the task's directory; give a relative path with no .. in it", input.Path)
 		case input.CID == "":
 			return fmt.Errorf("input %q has no CID; upload it first", input.Path)
-		case input.From != "" || input.CID == t.Resume.CID: // these go over what is there
+		case input.From != "" || input.CID == t.Resume.CID: // these inputs may overwrite others
 		case placed[place] != "" && placed[place] != input.CID:
 			return fmt.Errorf("two inputs would both be called %q; rename one, or pass the folder that holds them", place)
 		default:
