@@ -12,6 +12,7 @@ import (
 
 	"forage/internal/net/tasklink"
 	"forage/internal/peer/server"
+	"forage/internal/task/questions"
 	"forage/internal/task/workerwire"
 	"forage/job"
 	"forage/scheduling"
@@ -39,7 +40,7 @@ func (t *tasks) serve(ctx context.Context, n *node, api http.Handler) {
 }
 
 // ask is for one of this site's attempts, wherever it runs.
-func (t *tasks) ask(ctx context.Context, lender scheduling.SiteID, question *workerwire.Question) (workerwire.Answer, error) {
+func (t *tasks) ask(ctx context.Context, lender scheduling.SiteID, question *questions.Question) (questions.Answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, tasklink.Patience)
 	defer cancel()
 	if lender == t.node.self {
@@ -47,7 +48,7 @@ func (t *tasks) ask(ctx context.Context, lender scheduling.SiteID, question *wor
 	}
 	ways := t.open.Load()
 	if ways == nil {
-		return workerwire.Answer{}, errStarting
+		return questions.Answer{}, errStarting
 	}
 	return ways.links.Ask(ctx, peerID(lender), question)
 }
@@ -55,9 +56,9 @@ func (t *tasks) ask(ctx context.Context, lender scheduling.SiteID, question *wor
 var errStarting = errors.New("the peer is starting")
 
 // answer is for an attempt that runs here, and for its home alone.
-func (t *tasks) answer(ctx context.Context, home peer.ID, question *workerwire.Question) (workerwire.Answer, error) {
+func (t *tasks) answer(ctx context.Context, home peer.ID, question *questions.Question) (questions.Answer, error) {
 	if runs, err := t.node.store.Runs(ctx, siteID(home), question.Attempt); err != nil || !runs {
-		return workerwire.Answer{NotRunning: true}, err
+		return questions.Answer{NotRunning: true}, err
 	}
 	return t.node.workers.pool.Ask(ctx, question)
 }

@@ -15,6 +15,8 @@ import (
 // MaxFrame is the most that any frame may hold.
 const MaxFrame = 8 << 20
 
+const maxMapPairs = 1 << 10
+
 // ErrTooLarge is returned for a frame over the reader's or the writer's limit.
 var ErrTooLarge = errors.New("message is too large")
 
@@ -27,7 +29,7 @@ var (
 		IndefLength:        cbor.IndefLengthForbidden,
 		MaxNestedLevels:    16,
 		MaxArrayElements:   1 << 18,
-		MaxMapPairs:        1 << 10,
+		MaxMapPairs:        maxMapPairs,
 	}.DecMode())
 )
 
@@ -50,11 +52,17 @@ func Unmarshal[T any](data []byte) (T, error) {
 	return v, nil
 }
 
-// Write sends v as one frame, in one call of w.Write.
+// Write sends v as one frame, in one call of w.Write. If no reader would accept the frame, Write writes nothing
+// and returns ErrTooLarge, so the connection can still be used.
 func Write[T any](w io.Writer, v T) error {
 	body := Marshal(v)
 	if len(body) > MaxFrame {
-		return ErrTooLarge
+		return fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(body), MaxFrame)
+	}
+	if len(body) > maxMapPairs { // a shorter body cannot hold a list or a map that is too long
+		if err := decoding.Wellformed(body); err != nil {
+			return fmt.Errorf("%w: %w", ErrTooLarge, err)
+		}
 	}
 	frame := make([]byte, 0, binary.MaxVarintLen32+len(body))
 	_, err := w.Write(append(binary.AppendUvarint(frame, uint64(len(body))), body...))

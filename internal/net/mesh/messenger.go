@@ -29,6 +29,9 @@ type Messenger[T any] struct {
 	protocol protocol.ID
 	receive  func(from peer.ID, batch []T)
 
+	// onUnsendable is nil unless OnUnsendable was called.
+	onUnsendable func(to peer.ID, message T, err error)
+
 	mu       sync.Mutex
 	outgoing map[peer.ID]*outgoing[T]
 	incoming map[peer.ID]*incoming
@@ -59,6 +62,14 @@ func NewMessenger[T any](m *Mesh, id protocol.ID, receive func(from peer.ID, bat
 	return messenger
 }
 
+// OnUnsendable sets a function that hears of each message that is too large to send. Only that message is
+// dropped, and neither OnConnect nor OnDisconnect follows. Each message has a frame of its own, so messages are
+// never too large together. Call OnUnsendable before the first Send.
+//
+// The function runs on the goroutine that writes to the site. It may call Send, and while it blocks, the site's
+// other messages wait.
+func (g *Messenger[T]) OnUnsendable(f func(to peer.ID, message T, err error)) { g.onUnsendable = f }
+
 // Send queues a message for another site, dialling it if need be, and never blocks. The message is
 // encoded later, so it must not be changed afterwards.
 func (g *Messenger[T]) Send(to peer.ID, message T) {
@@ -88,7 +99,12 @@ func (g *Messenger[T]) carry(ctx context.Context, to peer.ID, out *outgoing[T]) 
 			_, err := stream.Read(make([]byte, 1))
 			out.stop(err)
 		})
-		err = out.outbox.Drain(ctx, stream)
+		err = out.outbox.Drain(ctx, stream, func(message T, err error) {
+			g.mesh.log.Warn("a message to a site cannot be sent, and was dropped", "site", to, "protocol", g.protocol, "error", err)
+			if g.onUnsendable != nil {
+				g.onUnsendable(to, message, err)
+			}
+		})
 	}
 	out.stop(err)
 	g.mu.Lock()

@@ -1,6 +1,7 @@
 package mesh_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -71,11 +72,50 @@ func TestABrokenStreamIsReportedAtBothEnds(t *testing.T) {
 	awaitAllConnected(t, a.start(), b.start())
 	b.messenger.Send(a.ID, "first")
 	a.awaitMessage(t, b, "first")
-	b.messenger.Send(a.ID, strings.Repeat("x", wire.MaxFrame))
+	for _, conn := range b.mesh.Host().Network().ConnsToPeer(a.ID) {
+		for _, stream := range conn.GetStreams() {
+			if stream.Protocol() == testProtocol {
+				must(t, stream.Reset())
+			}
+		}
+	}
 	b.awaitHistory(t, a.ID, "+", "+")
 	a.awaitHistory(t, b.ID, "+", "first", "+")
 	b.messenger.Send(a.ID, "second")
 	a.awaitMessage(t, b, "second")
+}
+
+func TestOnlyTheMessageThatIsTooLargeIsDropped(t *testing.T) {
+	t.Parallel()
+	a, b := pair(t)
+	arrived, dropped := make(chan int, 10), make(chan int, 10)
+	mesh.NewMessenger(a.mesh, "/sizes", func(_ peer.ID, batch []string) {
+		for _, message := range batch {
+			arrived <- len(message)
+		}
+	})
+	sender := mesh.NewMessenger(b.mesh, "/sizes", func(peer.ID, []string) {})
+	sender.OnUnsendable(func(to peer.ID, message string, err error) {
+		if to != a.ID || !errors.Is(err, wire.ErrTooLarge) {
+			t.Errorf("a message to %s was dropped because of %v", to, err)
+		}
+		dropped <- len(message)
+	})
+	const half = wire.MaxFrame/2 + 1 // two of these would not fit in one frame
+	for _, size := range []int{1, wire.MaxFrame, half, half, 2} {
+		sender.Send(a.ID, strings.Repeat("x", size))
+	}
+	a.start()
+	b.start()
+	for _, want := range []int{1, half, half, 2} {
+		if got := <-arrived; got != want {
+			t.Fatalf("a message of %d bytes came in place of one of %d", got, want)
+		}
+	}
+	if len(dropped) != 1 || <-dropped != wire.MaxFrame {
+		t.Error("the sender did not hear of exactly the message that was too large")
+	}
+	b.awaitHistory(t, a.ID, "+")
 }
 
 func TestSendDoesNotWaitForASiteThatStopsReading(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"forage/internal/net/mesh"
-	"forage/internal/task/workerwire"
+	"forage/internal/task/questions"
 	"forage/internal/wire"
 	"forage/job"
 )
@@ -27,14 +27,14 @@ const (
 	Patience = 30 * time.Second
 	// maxCalls leaves half of a site's streams for its other business.
 	maxCalls                    = 256
-	questionBytes, openingBytes = workerwire.MaxPart + 16<<10, 1 << 10
+	questionBytes, openingBytes = questions.MaxPart + 16<<10, 1 << 10
 )
 
 // Options connect the links to the rest of the peer. Neither function may trust the attempt that it is given.
 type Options struct {
 	Mesh *mesh.Mesh
 	// Answer answers a site's question about an attempt that runs here.
-	Answer func(ctx context.Context, home peer.ID, question *workerwire.Question) (workerwire.Answer, error)
+	Answer func(ctx context.Context, home peer.ID, question *questions.Question) (questions.Answer, error)
 	// Accept takes a call that a site makes for an attempt of this one, and later closes it.
 	Accept func(lender peer.ID, attempt job.AttemptID, conn net.Conn)
 }
@@ -57,21 +57,21 @@ func New(ctx context.Context, options Options) *Links {
 }
 
 type reply struct {
-	Answer workerwire.Answer `cbor:"1,keyasint"`
-	Error  string            `cbor:"2,keyasint,omitempty"`
+	Answer questions.Answer `cbor:"1,keyasint"`
+	Error  string           `cbor:"2,keyasint,omitempty"`
 }
 
 // Ask puts a question to the site that runs an attempt of this one.
-func (l *Links) Ask(ctx context.Context, lender peer.ID, question *workerwire.Question) (workerwire.Answer, error) {
+func (l *Links) Ask(ctx context.Context, lender peer.ID, question *questions.Question) (questions.Answer, error) {
 	defer l.Mesh.Hold(lender)()
 	stream, err := l.Mesh.NewStream(ctx, lender, questionsProtocol)
 	if err != nil {
-		return workerwire.Answer{}, err
+		return questions.Answer{}, err
 	}
 	defer stream.Close()
 	defer context.AfterFunc(ctx, func() { _ = stream.Reset() })()
 	if err := wire.Write(stream, question); err != nil {
-		return workerwire.Answer{}, err
+		return questions.Answer{}, err
 	}
 	r, err := wire.Read[reply](bufio.NewReader(stream), wire.MaxFrame)
 	if err == nil && r.Error != "" {
@@ -85,7 +85,7 @@ func (l *Links) serveQuestion(stream network.Stream) {
 	ctx, cancel := context.WithTimeout(l.ctx, Patience)
 	defer cancel()
 	_ = stream.SetDeadline(time.Now().Add(Patience))
-	question, err := wire.Read[workerwire.Question](bufio.NewReader(stream), questionBytes)
+	question, err := wire.Read[questions.Question](bufio.NewReader(stream), questionBytes)
 	if err != nil {
 		return
 	}

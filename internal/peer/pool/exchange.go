@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"forage/internal/task/questions"
 	"forage/internal/task/workerwire"
 	"forage/job"
 )
@@ -88,15 +89,15 @@ func (p *Pool) abandonRead(l *link, number uint64) {
 }
 
 // Ask puts an owner's question to a running task's worker, once.
-func (p *Pool) Ask(ctx context.Context, question *workerwire.Question) (workerwire.Answer, error) {
+func (p *Pool) Ask(ctx context.Context, question *questions.Question) (questions.Answer, error) {
 	report, err := p.exchange(ctx, question.Attempt, false, func(number uint64) workerwire.Order {
 		return workerwire.Order{Ask: &workerwire.Ask{Number: number, Question: *question}}
 	})
 	switch {
 	case errors.Is(err, ErrNotHeld) || err == nil && report.Answer == nil:
-		return workerwire.Answer{NotRunning: true}, nil
+		return questions.Answer{NotRunning: true}, nil
 	case err != nil:
-		return workerwire.Answer{}, err
+		return questions.Answer{}, err
 	}
 	return *report.Answer, nil
 }

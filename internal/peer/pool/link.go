@@ -11,6 +11,7 @@ import (
 
 	"forage/internal/clock"
 	"forage/internal/task/proc"
+	"forage/internal/task/questions"
 	"forage/internal/task/workerwire"
 	"forage/internal/wire"
 	"forage/job"
@@ -130,7 +131,7 @@ func (p *Pool) converse(w *worker, conn net.Conn, r *bufio.Reader, hello *worker
 	defer stopWriting()
 	p.routines.Go(func() {
 		if wire.Write(conn, workerwire.Reply{}) == nil {
-			_ = l.orders.Drain(writing, conn)
+			_ = l.orders.Drain(writing, conn, func(order workerwire.Order, err error) { p.unsendable(w, l, order, err) })
 		}
 		// Reports that a dead worker has sent can still be read.
 		_ = conn.SetReadDeadline(time.Now().Add(leavePatience))
@@ -148,6 +149,39 @@ func (p *Pool) converse(w *worker, conn net.Conn, r *bufio.Reader, hello *worker
 		left = left || report.Leaving
 		l.unanswered.Store(receiving)
 		p.receive(w, l, &report)
+	}
+}
+
+// unsendable deals with an order that is too large for a frame. Only a Start or an Ask can be that large.
+func (p *Pool) unsendable(w *worker, l *link, order workerwire.Order, err error) {
+	switch {
+	case order.Start != nil:
+		p.failUnsent(w, order.Start, err)
+	case order.Ask != nil:
+		p.opts.Log.Warn("a question cannot be sent to a task's worker", "worker", w.id, "attempt", order.Ask.Attempt, "error", err)
+		answer := questions.Answer{Problem: "the question cannot be sent to the task's worker: " + err.Error()}
+		p.answer(l, order.Ask.Number, &workerwire.Report{Answer: &answer})
+	default:
+		p.opts.Log.Warn("an order cannot be sent to a worker", "worker", w.id, "error", err)
+	}
+}
+
+// failUnsent ends an attempt whose Start cannot be sent. It sends a Stop instead, which a worker answers even for
+// an attempt that it never had, and receive puts the true outcome in place of that answer. Finished thus comes
+// in order with the worker's other events, and comes again after a lost link, like any other outcome.
+func (p *Pool) failUnsent(w *worker, assignment *Assignment, err error) {
+	id := assignment.Attempt
+	p.opts.Log.Warn("a task cannot be sent to its worker, so its attempt ends", "worker", w.id, "attempt", id, "error", err)
+	outcome := job.Outcome{Cause: job.CauseSite, Reason: "the task cannot be sent to its worker: " + err.Error()}
+	if assignment.Task.Validate() != nil { // the fault is in the task and not in this site's settings
+		const cannotRun = 126
+		outcome.Cause, outcome.ExitCode = job.CauseJob, cannotRun
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if a := p.attempts[id]; a != nil && a.worker == w && a.stop == nil {
+		a.unsent, a.stop = &outcome, &workerwire.Order{Stop: &id}
+		w.link.send(*a.stop)
 	}
 }
 
@@ -176,7 +210,7 @@ func (p *Pool) attach(w *worker, l *link, hello *workerwire.Hello) (attempts []j
 	w.link, w.cameUp, w.token = l, true, hello.Token
 	w.outdated = w.origin == standing && hello.Self.Outdated
 	if hello.Self.Footprint.Boot == proc.Boot() {
-		w.footprint = &hello.Self.Footprint
+		w.footprint = new(proc.Footprint(hello.Self.Footprint))
 	}
 	close(w.linked)
 	holds := make(map[job.AttemptID]bool, len(hello.Attempts))
@@ -230,10 +264,13 @@ func (p *Pool) receive(w *worker, l *link, report *workerwire.Report) {
 		p.answer(l, report.Answer.Number, report)
 		return
 	}
-	if _, own := p.held(w.id, report.Attempt); !own || p.ctx.Err() != nil {
+	a, own := p.held(w.id, report.Attempt)
+	if !own || p.ctx.Err() != nil {
 		return
 	}
 	switch {
+	case report.Outcome != nil && a.unsent != nil:
+		p.opts.Events.Finished(w.id, report.Attempt, *a.unsent)
 	case report.Outcome != nil:
 		p.opts.Events.Finished(w.id, report.Attempt, p.backedByFiles(report.Outcome))
 	case report.Checkpoint.CID != "" && p.opts.Cache.Has(report.Checkpoint.CID):

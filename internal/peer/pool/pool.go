@@ -43,6 +43,7 @@ type attempt struct {
 	worker     *worker
 	assignment *Assignment       // nil if it was started before a restart
 	stop       *workerwire.Order // nil unless it was stopped
+	unsent     *job.Outcome      // nil unless its assignment was too large to send
 }
 
 // New listens for workers, and looks for those that were started before.

@@ -17,7 +17,7 @@ import (
 	"forage/internal/peer/replicas"
 	"forage/internal/peer/store"
 	"forage/internal/site/config"
-	"forage/internal/task/workerwire"
+	"forage/internal/task/questions"
 	"forage/scheduling"
 )
 
@@ -54,7 +54,7 @@ type Options struct {
 	// DeliveryWarning says why results cannot be written to a user's folders, if they cannot.
 	DeliveryWarning func(ctx context.Context, user string) string
 	// Ask puts a question to a running attempt's worker, at its lender.
-	Ask func(context.Context, scheduling.SiteID, *workerwire.Question) (workerwire.Answer, error)
+	Ask func(context.Context, scheduling.SiteID, *questions.Question) (questions.Answer, error)
 	// InTask reports whether a process belongs to a task that runs here.
 	InTask func(pid int) bool
 

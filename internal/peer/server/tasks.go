@@ -14,8 +14,7 @@ import (
 	"forage/api"
 	"forage/internal/apiwire"
 	"forage/internal/peer/store"
-	"forage/internal/task/proc"
-	"forage/internal/task/workerwire"
+	"forage/internal/task/questions"
 	"forage/job"
 )
 
@@ -70,7 +69,7 @@ func (s *server) runningAttempt(r *request) (*store.Attempt, error) {
 	return nil, refuse(http.StatusConflict, "the task of job %s is not running now; `forage show %[1]s` says where it stands", j.Job)
 }
 
-func (s *server) ask(r *request, a *store.Attempt, question workerwire.Question) (workerwire.Answer, error) {
+func (s *server) ask(r *request, a *store.Attempt, question questions.Question) (questions.Answer, error) {
 	question.Attempt = a.ID
 	answer, err := s.Ask(r.Context(), a.Lender, &question)
 	switch {
@@ -109,7 +108,7 @@ func (s *server) listFiles(r *request) (listing api.Listing, err error) {
 	if err != nil {
 		return listing, err
 	}
-	answer, err := s.ask(r, a, workerwire.Question{List: name})
+	answer, err := s.ask(r, a, questions.Question{List: name})
 	listing = api.Listing{Entries: []api.Entry{}, Total: answer.Size}
 	for _, entry := range answer.Entries {
 		kind, known := entryKinds[entry.Mode.Type()]
@@ -131,8 +130,8 @@ func (s *server) readFile(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	part := &workerwire.FilePart{Path: name}
-	answer, err := s.ask(r, a, workerwire.Question{File: part})
+	part := &questions.FilePart{Path: name}
+	answer, err := s.ask(r, a, questions.Question{File: part})
 	if err != nil {
 		return err
 	}
@@ -145,7 +144,7 @@ func (s *server) readFile(w http.ResponseWriter, r *request) error {
 			return nil
 		}
 		if err == nil && n > 0 {
-			answer, err = s.ask(r, a, workerwire.Question{File: part})
+			answer, err = s.ask(r, a, questions.Question{File: part})
 		}
 		if err != nil || n == 0 {
 			_ = http.NewResponseController(w).Flush()
@@ -156,14 +155,14 @@ func (s *server) readFile(w http.ResponseWriter, r *request) error {
 
 func (s *server) signal(r *request) (api.RunningAttempt, error) {
 	name := r.URL.Query().Get("signal")
-	if _, known := proc.ParseSignal(name); !known {
+	if _, known := questions.ParseSignal(name); !known {
 		return api.RunningAttempt{}, refuse(http.StatusBadRequest, "%.20q is not a signal; give a name like USR1, TERM or STOP", name)
 	}
 	a, err := s.runningAttempt(r)
 	if err != nil {
 		return api.RunningAttempt{}, err
 	}
-	_, err = s.ask(r, a, workerwire.Question{Signal: name})
+	_, err = s.ask(r, a, questions.Question{Signal: name})
 	return s.describeRunning(a), err
 }
 
@@ -197,9 +196,9 @@ func (s *server) awaitRunning(r *request) (api.RunningAttempt, error) {
 func (s *server) feed(r *request) (apiwire.Fed, error) {
 	number, numberErr := r.number("attempt")
 	offset, offsetErr := r.number("offset")
-	data, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, workerwire.MaxPart))
+	data, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, questions.MaxPart))
 	if err := errors.Join(numberErr, offsetErr, err); err != nil {
-		return apiwire.Fed{}, refuse(http.StatusBadRequest, "the input cannot be read, in parts of up to %s: %v", job.FormatBytes(workerwire.MaxPart), err)
+		return apiwire.Fed{}, refuse(http.StatusBadRequest, "the input cannot be read, in parts of up to %s: %v", job.FormatBytes(questions.MaxPart), err)
 	}
 	a, err := s.runningAttempt(r)
 	if err != nil {
@@ -207,6 +206,6 @@ func (s *server) feed(r *request) (apiwire.Fed, error) {
 	} else if a.ID.Number != number {
 		return apiwire.Fed{}, refuse(http.StatusConflict, "attempt %d is running, and not %d; send it the input from the start", a.ID.Number, number)
 	}
-	answer, err := s.ask(r, a, workerwire.Question{Feed: &workerwire.Feed{Offset: int64(offset), Data: data, End: r.on("end")}})
+	answer, err := s.ask(r, a, questions.Question{Feed: &questions.Feed{Offset: int64(offset), Data: data, End: r.on("end")}})
 	return apiwire.Fed{Taken: min(max(answer.Size, int64(offset)), int64(offset+len(data))), Closed: answer.Closed}, err
 }

@@ -10,7 +10,7 @@ import (
 
 	"forage/identity"
 	"forage/internal/site/config"
-	"forage/internal/task/sandbox"
+	"forage/internal/task/workerwire"
 	"forage/job"
 	"forage/scheduling"
 )
@@ -79,9 +79,9 @@ func Weight(settings *config.Config) (func(*scheduling.Candidate) float64, error
 }
 
 // Confinement returns what a confined task may use. It travels to the worker with each assignment.
-func Confinement(settings *config.Config) sandbox.Policy {
+func Confinement(settings *config.Config) workerwire.Policy {
 	c := &settings.Confinement
-	return sandbox.Policy{
+	return workerwire.Policy{
 		Readable:         c.Readable,
 		Writable:         c.Writable,
 		NoNetwork:        !c.Network,

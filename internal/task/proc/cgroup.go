@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"forage/internal/task/workerwire"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -24,10 +26,7 @@ type Limits struct {
 
 // Cgroups names the folders below which a worker keeps its tasks' cgroups. Under cgroup v2 they are
 // the same, and they are empty if the worker may make none.
-type Cgroups struct {
-	Memory string `cbor:"1,keyasint,omitempty"`
-	Pids   string `cbor:"2,keyasint,omitempty"`
-}
+type Cgroups workerwire.Cgroups
 
 func (c Cgroups) unified() bool { return c.Memory == c.Pids }
 
@@ -208,7 +207,7 @@ type cgroupPool struct {
 
 // Cgroup returns one for a task, to be given back with Recycle, or nil if the worker can make none.
 func (f *Family) Cgroup(limits Limits) *Cgroup {
-	p, top := &f.cgroups, f.footprint.Cgroups
+	p, top := &f.cgroups, Cgroups(f.footprint.Cgroups)
 	if top == (Cgroups{}) {
 		return nil
 	}

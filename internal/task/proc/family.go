@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 
+	"forage/internal/task/workerwire"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -49,7 +51,8 @@ func NewFamily(stateDir, scratch string) (*Family, error) {
 		live: map[uint64]*Tree{}, commands: map[int]*Tree{}, orphans: map[int]*Tree{}, stuck: map[int]bool{},
 	}
 	membership, _ := os.ReadFile("/proc/self/cgroup")
-	f.footprint.Cgroups = findCgroups(string(membership), "/sys/fs/cgroup", fmt.Sprintf("forage-%d-%d", self.PID, self.Start))
+	cgroups := findCgroups(string(membership), "/sys/fs/cgroup", fmt.Sprintf("forage-%d-%d", self.PID, self.Start))
+	f.footprint.Cgroups = workerwire.Cgroups(cgroups)
 	// Making it first proves that it is ours to remove.
 	if err := os.Mkdir(scratch, 0o700); err != nil {
 		return nil, fmt.Errorf("%w; give the site a scratch folder that it can write to", err)
@@ -80,7 +83,7 @@ func (f *Family) Close() error {
 	for _, c := range f.cgroups.idle {
 		c.close()
 	}
-	f.footprint.Cgroups.remove()
+	Cgroups(f.footprint.Cgroups).remove()
 	if err := RemoveAll(f.footprint.Scratch); err != nil {
 		return err
 	}

@@ -12,21 +12,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"forage/internal/task/workerwire"
 	"forage/internal/wire"
 )
 
 const footprintFile = "footprint"
 
 // Footprint is what it takes to recognise a worker's processes and to clean up after it.
-type Footprint struct {
-	PID     int    `cbor:"1,keyasint"`
-	Start   uint64 `cbor:"2,keyasint"`
-	Mark    uint64 `cbor:"3,keyasint,omitempty"`
-	Scratch string `cbor:"4,keyasint"` // holds the directories of its tasks, and nothing else
-	// Boot is the worker's, since a footprint may be read on another machine.
-	Boot    string  `cbor:"5,keyasint,omitempty"`
-	Cgroups Cgroups `cbor:"6,keyasint,omitzero"`
-}
+type Footprint workerwire.Footprint
 
 // Boot is the same for two processes only if they can know each other by number.
 func Boot() string {
@@ -98,7 +91,7 @@ func (f Footprint) Erase(ctx context.Context) error {
 		if len(roots) == 0 {
 			// Files that cannot be removed must not keep the worker's tasks from running again.
 			_ = RemoveAll(f.Scratch)
-			f.Cgroups.remove()
+			Cgroups(f.Cgroups).remove()
 			return nil
 		}
 		for _, p := range withDescendants(roots) {

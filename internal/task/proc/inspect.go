@@ -69,12 +69,3 @@ func (t *Tree) Running() (running bool) {
 	})
 	return running
 }
-
-// ParseSignal reads a signal's name, with or without SIG, or its number.
-func ParseSignal(name string) (signal unix.Signal, known bool) {
-	signal = unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG"))
-	if number, err := strconv.Atoi(name); err == nil && number > 0 && unix.SignalName(unix.Signal(number)) != "" {
-		signal = unix.Signal(number)
-	}
-	return signal, signal != 0
-}

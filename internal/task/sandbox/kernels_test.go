@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"forage/internal/task/proc"
+	"forage/internal/task/workerwire"
 )
 
 // onEachKernel has this kernel stand in for older ones, by using only what their Landlock had.
@@ -38,7 +39,7 @@ func asGuest(args ...string) *exec.Cmd {
 }
 
 // confined returns what a script prints on its standard output.
-func confined(t *testing.T, s *Sandbox, policy Policy, script string) string {
+func confined(t *testing.T, s *Sandbox, policy workerwire.Policy, script string) string {
 	t.Helper()
 	var stdout, stderr strings.Builder
 	cmd, started := asGuest("sh", "-c", script), make(chan struct{})
@@ -70,7 +71,7 @@ func TestATaskReachesOnlyItsOwnProcesses(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer func() { _, _ = neighbour.Process.Kill(), neighbour.Wait() }()
-		got := confined(t, s, Policy{}, fmt.Sprintf(`try() {
+		got := confined(t, s, workerwire.Policy{}, fmt.Sprintf(`try() {
 				renice -n 19 -p $1 >&2 && echo nice; ionice -c 3 -p $1 && echo io; chrt -b -p 0 $1 && echo policy
 				prlimit --core=0 --pid $1 && echo limit; kill -0 -$2 && echo group; kill $1 && echo signal
 			}
@@ -88,7 +89,7 @@ func TestATaskChangesOnlyItsOwnFiles(t *testing.T) {
 		if err := errors.Join(os.WriteFile(theirs, []byte("text"), 0), os.Chtimes(theirs, then, then), os.Chown(theirs, guest().UID, guest().GID)); err != nil {
 			t.Fatal(err)
 		}
-		got := confined(t, s, Policy{Readable: []string{theirs}}, `try() {
+		got := confined(t, s, workerwire.Policy{Readable: []string{theirs}}, `try() {
 				chmod 700 $1 && echo mode; touch -c -d @5 $1 && echo times; chgrp $(id -g) $1 && echo group
 				perl -e 'open F, shift; chmod 0700, *F or exit 1' $1 && echo descriptor
 			}
@@ -116,7 +117,7 @@ func TestSockets(t *testing.T) {
 			socketpair(A, B, AF_UNIX, SOCK_STREAM, 0) and print "pair";
 			socket(S, AF_INET, SOCK_STREAM, 0) and print "tcp"; socket(S, AF_INET, SOCK_DGRAM, 0) and print "udp"' ` + dir
 		for noNetwork, want := range map[bool]string{false: "pair tcp udp", true: "pair"} {
-			if got := confined(t, s, Policy{NoNetwork: noNetwork}, script); got != want {
+			if got := confined(t, s, workerwire.Policy{NoNetwork: noNetwork}, script); got != want {
 				t.Errorf("got %q, want %q", got, want)
 			}
 		}
@@ -134,10 +135,10 @@ func TestWhatCannotBeConfinedIsRefused(t *testing.T) {
 	}{
 		{&Account{UID: 0}, Confinement{Apart: true}, "never runs as root"},
 		{own, Confinement{}, "lend_without_landlock"},
-		{own, Confinement{Policy: Policy{WithoutLandlock: true}}, "<nil>"},
+		{own, Confinement{Policy: workerwire.Policy{WithoutLandlock: true}}, "<nil>"},
 		{own, Confinement{Apart: true}, "<nil>"},
 		{other, Confinement{}, "<nil>"},
-		{other, Confinement{Policy: Policy{NoNetwork: true}}, "forbids network use"},
+		{other, Confinement{Policy: workerwire.Policy{NoNetwork: true}}, "forbids network use"},
 		{other, Confinement{InBatchJob: true}, "batch system"},
 	} {
 		if err := forKernel(nil, 0, seccomp{}).Check(c.account, c.Confinement); !strings.Contains(fmt.Sprint(err), c.refusal) {
@@ -150,7 +151,7 @@ func TestTheFilterHoldsWithoutLandlock(t *testing.T) {
 	if !kernelSeccomp().filters {
 		t.Skip("this machine has no seccomp")
 	}
-	got := confined(t, forKernel(nil, 0, seccomp{filters: true}), Policy{NoNetwork: true},
+	got := confined(t, forKernel(nil, 0, seccomp{filters: true}), workerwire.Policy{NoNetwork: true},
 		`perl -le 'socket(S, $_, 1, 0) and print "socket" for 1, 2; defined shmget(0, 1, 0600) and print "segment"; print "ran"'`)
 	if got != "ran" {
 		t.Error(got)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"forage/internal/task/proc"
+	"forage/internal/task/workerwire"
 )
 
 // rulesLast is how long the opened system folders are used, since one may be replaced or mounted.
@@ -64,7 +65,7 @@ func (s *Sandbox) Close() {
 
 // Confinement is what a confined task may use besides the system's folders and plain devices.
 type Confinement struct {
-	Policy
+	workerwire.Policy
 	Work, Tmp string // its own folders, even if they lie below a hidden path
 	// Processes lists those that it may signal or change.
 	Processes func() []proc.Process

@@ -245,7 +245,8 @@ func (a *attempt) report() {
 	}
 	a.worker.sayLeaving()
 	if a.phase == job.PhaseEnded {
-		a.worker.link.send(workerwire.Report{Attempt: a.Attempt, Outcome: &a.outcome})
+		outcome := a.outcome // a copy, since the link encodes it later and without the lock
+		a.worker.link.send(workerwire.Report{Attempt: a.Attempt, Outcome: &outcome})
 	} else if a.phase >= job.PhaseRunning {
 		a.worker.link.send(workerwire.Report{Attempt: a.Attempt, Phase: a.phase})
 	}

@@ -14,6 +14,7 @@ import (
 
 	"forage/internal/clock"
 	"forage/internal/task/proc"
+	"forage/internal/task/questions"
 	"forage/internal/task/workerwire"
 	"forage/job"
 )
@@ -160,7 +161,7 @@ func (s *saver) save(ctx context.Context, ran time.Duration, unfinished func() (
 // interrupt warns the task, ends it after the grace, and returns why. It returns nil if the task had
 // finished first, and the limit that ends within if the task passes one meanwhile.
 func (s *saver) interrupt(within context.Context, grace time.Duration, why error) error {
-	signal, known := proc.ParseSignal(s.Task.Checkpoint.Signal)
+	signal, known := questions.ParseSignal(s.Task.Checkpoint.Signal)
 	if !known {
 		signal = syscall.SIGTERM
 	}

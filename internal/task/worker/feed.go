@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"forage/internal/task/questions"
 	"forage/internal/task/sandbox"
-	"forage/internal/task/workerwire"
 )
 
 // feed is the standard input of a task whose owner sends it.
@@ -36,7 +36,7 @@ func (f *feed) close() {
 
 // write returns how much the task has taken in all, and whether it takes no more. It skips what has
 // been taken already, so a part can be sent again.
-func (f *feed) write(ctx context.Context, part *workerwire.Feed) (taken int64, closed bool, err error) {
+func (f *feed) write(ctx context.Context, part *questions.Feed) (taken int64, closed bool, err error) {
 	if f.pipe == nil {
 		return 0, false, errors.New("the task does not read its input from you")
 	}

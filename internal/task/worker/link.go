@@ -4,11 +4,13 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"log/slog"
 	"maps"
 	"os"
 	"slices"
 	"sync"
 
+	"forage/internal/task/questions"
 	"forage/internal/task/workerwire"
 	"forage/internal/wire"
 	"forage/job"
@@ -70,7 +72,9 @@ func (w *worker) converse() (accepted bool, err error) {
 	w.setLink(l)
 	defer w.setLink(nil)
 	// Reading fails soon after writing does, but first yields the orders that have arrived.
-	go func() { _ = l.reports.Drain(l.ctx, conn) }()
+	go func() {
+		_ = l.reports.Drain(l.ctx, conn, func(report workerwire.Report, err error) { w.unsendable(l, report, err) })
+	}()
 	for {
 		order, err := wire.Read[workerwire.Order](r, wire.MaxFrame)
 		if err != nil {
@@ -82,10 +86,33 @@ func (w *worker) converse() (accepted bool, err error) {
 	}
 }
 
+// unsendable sends a short report in place of one that is too large for a frame, so that nobody waits for it.
+func (w *worker) unsendable(l *link, report workerwire.Report, err error) {
+	slog.Warn("a report cannot be sent to the peer", "attempt", report.Attempt, "error", err)
+	switch {
+	case report.Outcome != nil:
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if a := w.attempts[report.Attempt]; a != nil {
+			// The stored outcome is replaced too, since it is reported again on each new link.
+			a.outcome = job.Outcome{
+				Cause: job.CauseSite, Started: a.outcome.Started, Ran: a.outcome.Ran,
+				Reason: "the worker cannot send the task's outcome to its peer: " + err.Error(),
+			}
+			a.report()
+		}
+	case report.Answer != nil:
+		answer := questions.Answer{Number: report.Answer.Number, Problem: "the worker cannot send its answer: " + err.Error()}
+		l.send(workerwire.Report{Attempt: report.Attempt, Answer: &answer})
+	case report.Log != nil:
+		l.send(workerwire.Report{Attempt: report.Attempt, Log: &workerwire.LogPart{Number: report.Log.Number, Missing: true}})
+	}
+}
+
 func (w *worker) describe() workerwire.Self {
 	self := workerwire.Self{
 		User: w.user, Root: os.Geteuid() == 0, Again: w.wasLinked, Machine: w.machine,
-		Footprint: w.family.Footprint(), Outdated: outdated(),
+		Footprint: workerwire.Footprint(w.family.Footprint()), Outdated: outdated(),
 	}
 	if w.inBatchJob() {
 		self.Left = max(w.left()-w.setup.Margin, 1)
@@ -179,7 +206,7 @@ func (l *link) read(a *attempt, read *workerwire.Read) {
 func (l *link) ask(a *attempt, ask *workerwire.Ask) {
 	running := a != nil && a.phase == job.PhaseRunning
 	l.answer(ask.Number, func(ctx context.Context) workerwire.Report {
-		answer := workerwire.Answer{NotRunning: true}
+		answer := questions.Answer{NotRunning: true}
 		if running {
 			answer = a.answer(ctx, &ask.Question)
 		}

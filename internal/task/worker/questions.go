@@ -12,8 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"forage/internal/task/proc"
-	"forage/internal/task/workerwire"
+	"forage/internal/task/questions"
 )
 
 const (
@@ -24,7 +23,7 @@ const (
 )
 
 // answer does what the owner asks of an attempt that has been seen running.
-func (a *attempt) answer(ctx context.Context, q *workerwire.Question) (answer workerwire.Answer) {
+func (a *attempt) answer(ctx context.Context, q *questions.Question) (answer questions.Answer) {
 	var err error
 	switch {
 	case q.List != "":
@@ -36,7 +35,7 @@ func (a *attempt) answer(ctx context.Context, q *workerwire.Question) (answer wo
 		defer cancel()
 		answer.Size, answer.Closed, err = a.feed.write(ctx, q.Feed)
 	default:
-		if signal, known := proc.ParseSignal(q.Signal); known {
+		if signal, known := questions.ParseSignal(q.Signal); known {
 			a.signal(a.tree, signal)
 		} else {
 			err = fmt.Errorf("this machine has no signal %.20q", q.Signal)
@@ -62,9 +61,9 @@ func explainPath(name string, err error) error {
 	return fmt.Errorf("%.200q leads out of the task's directory", name)
 }
 
-func listEntries(root *os.Root, name string, answer *workerwire.Answer) error {
+func listEntries(root *os.Root, name string, answer *questions.Answer) error {
 	add := func(name string, info fs.FileInfo) {
-		answer.Entries = append(answer.Entries, workerwire.Entry{Name: name, Mode: info.Mode(), Size: info.Size(), Modified: time.Since(info.ModTime())})
+		answer.Entries = append(answer.Entries, questions.Entry{Name: name, Mode: info.Mode(), Size: info.Size(), Modified: time.Since(info.ModTime())})
 	}
 	info, err := root.Stat(name)
 	if err != nil {
@@ -107,14 +106,14 @@ func openRegular(root *os.Root, name string) (*os.File, fs.FileInfo, error) {
 	return f, info, nil
 }
 
-func readPart(root *os.Root, part *workerwire.FilePart, answer *workerwire.Answer) error {
+func readPart(root *os.Root, part *questions.FilePart, answer *questions.Answer) error {
 	f, info, err := openRegular(root, part.Path)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
 	from := min(max(part.Offset, 0), info.Size())
-	data := make([]byte, min(info.Size()-from, workerwire.MaxPart))
+	data := make([]byte, min(info.Size()-from, questions.MaxPart))
 	n, err := f.ReadAt(data, from)
 	if answer.Data, answer.Size = data[:n], info.Size(); errors.Is(err, io.EOF) {
 		return nil

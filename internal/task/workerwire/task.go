@@ -1,9 +1,7 @@
 package workerwire
 
 import (
-	"io/fs"
-	"time"
-
+	"forage/internal/task/questions"
 	"forage/job"
 )
 
@@ -16,55 +14,43 @@ type Call struct {
 	Home    string        `cbor:"2,keyasint"`
 }
 
-// MaxPart is the most of a file, or of standard input, that goes in one question or answer.
-const MaxPart = 1 << 20
-
-// Ask puts a question under a number, which it shares with no Read.
+// Ask is a question with a number, which the answer repeats. Asks and Reads draw their numbers from one counter.
 type Ask struct {
-	Number   uint64 `cbor:"1,keyasint"`
-	Question `cbor:"2,keyasint"`
+	Number             uint64 `cbor:"1,keyasint"`
+	questions.Question `cbor:"2,keyasint"`
 }
 
-// Question is what an owner wants of a running task. It has one field set besides Attempt. Paths lie
-// below the task's directory.
-type Question struct {
-	Attempt job.AttemptID `cbor:"1,keyasint"`
-	List    string        `cbor:"2,keyasint,omitempty"`
-	File    *FilePart     `cbor:"3,keyasint,omitempty"`
-	Signal  string        `cbor:"4,keyasint,omitempty"`
-	Feed    *Feed         `cbor:"5,keyasint,omitempty"`
+// Policy is what a site's admin has set for confined tasks. It travels with each of them.
+type Policy struct {
+	// Readable and Writable are paths that a task may use, besides the system's files and its own folders.
+	Readable  []string `cbor:"1,keyasint,omitempty"`
+	Writable  []string `cbor:"2,keyasint,omitempty"`
+	NoNetwork bool     `cbor:"3,keyasint,omitempty"`
+	// WithoutLandlock lets a task run under the worker's own account with its files unprotected.
+	WithoutLandlock bool `cbor:"4,keyasint,omitempty"`
+	// The sandbox enforces the fields above, and the worker enforces those below. A value of 0 sets no limit.
+	ProcessesPerCore int   `cbor:"5,keyasint,omitempty"`
+	DefaultDisk      int64 `cbor:"6,keyasint,omitempty"`
+	KeepFree         int64 `cbor:"7,keyasint,omitempty"`
 }
 
-// FilePart names the bytes of a file from Offset on.
-type FilePart struct {
-	Path   string `cbor:"1,keyasint"`
-	Offset int64  `cbor:"2,keyasint,omitempty"`
+// Footprint is what it takes to recognise a worker's processes and to clean up after it. Package proc does both.
+type Footprint struct {
+	// PID and Start name the worker's process. Start is in clock ticks after boot.
+	PID   int    `cbor:"1,keyasint"`
+	Start uint64 `cbor:"2,keyasint"`
+	// Mark is the number that all of the worker's descendants inherit, or 0 if the worker could not set one.
+	Mark uint64 `cbor:"3,keyasint,omitempty"`
+	// Scratch holds the directories of the worker's tasks, and nothing else.
+	Scratch string `cbor:"4,keyasint"`
+	// Boot says where the numbers above are valid, since a footprint may be read on another machine.
+	Boot    string  `cbor:"5,keyasint,omitempty"`
+	Cgroups Cgroups `cbor:"6,keyasint,omitzero"`
 }
 
-// Feed is a part of standard input. The answer waits until the task has taken it, or for a few seconds.
-type Feed struct {
-	Offset int64  `cbor:"1,keyasint,omitempty"`
-	Data   []byte `cbor:"2,keyasint,omitempty"`
-	End    bool   `cbor:"3,keyasint,omitempty"`
-}
-
-// Answer goes with a Question.
-type Answer struct {
-	Number     uint64  `cbor:"1,keyasint,omitempty"`
-	NotRunning bool    `cbor:"2,keyasint,omitempty"`
-	Problem    string  `cbor:"3,keyasint,omitempty"`
-	Entries    []Entry `cbor:"4,keyasint,omitempty"`
-	Data       []byte  `cbor:"5,keyasint,omitempty"`
-	// Size is that of the whole file, the number of a folder's entries, or all the input taken so far.
-	Size int64 `cbor:"6,keyasint,omitempty"`
-	// Closed says that the task takes no more input.
-	Closed bool `cbor:"7,keyasint,omitempty"`
-}
-
-// Entry is one line of a folder's list.
-type Entry struct {
-	Name     string        `cbor:"1,keyasint"`
-	Mode     fs.FileMode   `cbor:"2,keyasint"`
-	Size     int64         `cbor:"3,keyasint,omitempty"`
-	Modified time.Duration `cbor:"4,keyasint,omitempty"` // ago, since clocks differ
+// Cgroups names the folders below which a worker keeps its tasks' cgroups. Under cgroup v2 they are
+// the same, and they are empty if the worker may make none.
+type Cgroups struct {
+	Memory string `cbor:"1,keyasint,omitempty"`
+	Pids   string `cbor:"2,keyasint,omitempty"`
 }

@@ -10,8 +10,7 @@ import (
 	"time"
 
 	"forage/internal/expr"
-	"forage/internal/task/proc"
-	"forage/internal/task/sandbox"
+	"forage/internal/task/questions"
 	"forage/job"
 )
 
@@ -67,7 +66,7 @@ type Self struct {
 	// Machine is set by a worker that was started by hand.
 	Machine *Machine `cbor:"5,keyasint,omitempty"`
 	// With Footprint a peer that shares the worker's machine recognises its tasks.
-	Footprint proc.Footprint `cbor:"6,keyasint"`
+	Footprint Footprint `cbor:"6,keyasint"`
 	// Outdated says that its program's file has been replaced since it started.
 	Outdated bool `cbor:"7,keyasint,omitempty"`
 }
@@ -129,8 +128,8 @@ type Assignment struct {
 	// Apart says that the worker's account serves only other sites' tasks.
 	Apart bool `cbor:"8,keyasint,omitempty"`
 	// Policy binds the task if it is confined or apart.
-	Policy   sandbox.Policy `cbor:"9,keyasint,omitzero"`
-	Software Software       `cbor:"10,keyasint,omitzero"`
+	Policy   Policy   `cbor:"9,keyasint,omitzero"`
+	Software Software `cbor:"10,keyasint,omitzero"`
 }
 
 // Software is the part of the site's settings that a task needs.
@@ -182,8 +181,8 @@ type Report struct {
 	// Leaving says that the worker is ending its tasks and will then exit.
 	Leaving bool `cbor:"5,keyasint,omitempty"`
 	// Checkpoint too is sent once the peer has stored it.
-	Checkpoint job.Checkpoint `cbor:"6,keyasint,omitzero"`
-	Answer     *Answer        `cbor:"7,keyasint,omitempty"`
+	Checkpoint job.Checkpoint    `cbor:"6,keyasint,omitzero"`
+	Answer     *questions.Answer `cbor:"7,keyasint,omitempty"`
 }
 
 // LogPart answers a Read.

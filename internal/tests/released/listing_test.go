@@ -1,6 +1,7 @@
 package released
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -127,6 +129,25 @@ func TestTheExportedAPIStays(t *testing.T) {
 	hold(t, "api.txt", lines)
 }
 
+// movedTypes gives the released name of each struct that has since moved to another package. The bytes that are
+// sent do not hold that name, so the record keeps the struct under it.
+var movedTypes = map[string]string{
+	"questions.Answer":     "workerwire.Answer",
+	"questions.Entry":      "workerwire.Entry",
+	"questions.Feed":       "workerwire.Feed",
+	"questions.FilePart":   "workerwire.FilePart",
+	"questions.Question":   "workerwire.Question",
+	"workerwire.Cgroups":   "proc.Cgroups",
+	"workerwire.Footprint": "proc.Footprint",
+	"workerwire.Policy":    "sandbox.Policy",
+}
+
+var qualifiedName = regexp.MustCompile(`\w+\.\w+`)
+
+func withReleasedNames(line string) string {
+	return qualifiedName.ReplaceAllStringFunc(line, func(name string) string { return cmp.Or(movedTypes[name], name) })
+}
+
 // Every struct with CBOR keys is sent, signed or stored, so a key must keep its type and its meaning.
 func TestEveryWireKeyKeepsItsMeaning(t *testing.T) {
 	var lines []string
@@ -137,7 +158,9 @@ func TestEveryWireKeyKeepsItsMeaning(t *testing.T) {
 		}
 		for i := range fields.NumFields() {
 			if key, _, _ := strings.Cut(reflect.StructTag(fields.Tag(i)).Get("cbor"), ","); key != "" && key != "-" {
-				lines = append(lines, fmt.Sprintf("%s.%s %2s %s %s", p.Name, object.Name(), key, fields.Field(i).Name(), describe(fields.Field(i).Type())))
+				field := fields.Field(i)
+				line := fmt.Sprintf("%s.%s %2s %s %s", p.Name, object.Name(), key, field.Name(), describe(field.Type()))
+				lines = append(lines, withReleasedNames(line))
 			}
 		}
 	})
