@@ -17,12 +17,10 @@ import (
 )
 
 func needNamespaces(tb testing.TB) {
-	switch err := netns.Check(tb.Context()); {
-	case err == nil:
-	case os.Getenv("FORAGE_REQUIRE_NAMESPACES") != "":
-		tb.Fatal(err)
-	default:
-		tb.Skip("cannot cut links: ", err)
+	tb.Helper()
+	e2e.NotShort(tb, "needs network namespaces")
+	if err := netns.Check(tb.Context()); err != nil {
+		e2e.Lacking(tb, "cannot cut links: "+err.Error())
 	}
 }
 

@@ -24,12 +24,10 @@ func TestFillingADisk(t *testing.T) {
 // runWithSmallDisk gives scripts a real file system of 128 MiB at $WORK/disk, to fill.
 func runWithSmallDisk(t *testing.T, account, pattern string) {
 	t.Parallel()
+	e2e.NotShort(t, "mounts a file system")
 	probe := t.TempDir()
 	if err := syscall.Mount("tmpfs", probe, "tmpfs", 0, ""); err != nil {
-		if os.Getenv("FORAGE_REQUIRE_NAMESPACES") != "" {
-			t.Fatal(err)
-		}
-		t.Skip("mounting a small file system needs root:", err)
+		e2e.Lacking(t, "mounting a small file system needs root: "+err.Error())
 	}
 	_ = syscall.Unmount(probe, 0)
 	files, _ := filepath.Glob(pattern)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -31,9 +30,7 @@ func TestScripts(t *testing.T) {
 // Root confines tasks by account as well, so these must also hold without that.
 func TestScriptsAsOrdinaryUser(t *testing.T) {
 	t.Parallel()
-	if os.Getuid() != 0 {
-		t.Skip("TestScripts has just run them as an ordinary user")
-	}
+	e2e.NeedRoot(t, "running these scripts a second time, under another account,")
 	e2e.Scripts{Account: "daemon", Files: []string{
 		"testdata/confinement.txtar", "testdata/confinement_settings.txtar",
 		"testdata/demo.txtar", "testdata/files.txtar", "testdata/limits.txtar",

@@ -3,8 +3,6 @@ package main
 import (
 	"cmp"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,11 +13,13 @@ import (
 	"forage/internal/tests/e2e"
 )
 
+// relayedSize is how much data the scripts send through a relay. Only the slowest tier sends a gigabyte, and
+// not under the race detector, which would make that take minutes.
 func relayedSize() string {
-	if build, _ := debug.ReadBuildInfo(); testing.Short() || slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return "16M"
+	if e2e.SlowWanted() && !e2e.RaceDetector() {
+		return "1G"
 	}
-	return "1G"
+	return "16M"
 }
 
 // Each script gets four namespaces. It runs forage in one by setting $ENTER to $IN0, $IN1, $IN2 or

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"os"
 	"testing"
 
 	"forage/internal/tests/e2e"
@@ -10,8 +9,6 @@ import (
 // Under the peer's own account, only confinement keeps a task's socket and container apart from the site.
 func TestTasksOfAnOrdinaryUsersPeer(t *testing.T) {
 	t.Parallel()
-	if os.Getuid() != 0 {
-		t.Skip("TestScripts has just run them as an ordinary user")
-	}
+	e2e.NeedRoot(t, "running these scripts a second time, under another account,")
 	e2e.Scripts{Account: "daemon", Files: []string{"testdata/from_tasks.txtar", "testdata/images.txtar"}}.Run(t)
 }

@@ -1,4 +1,3 @@
-// Package e2e helps tests drive the real forage binary.
 package e2e
 
 import (
@@ -15,18 +14,19 @@ import (
 	"testing"
 )
 
-var root string
+// scratch is the folder that Main makes and removes.
+var scratch string
 
 // Main runs a package's tests with a scratch folder that every account can enter.
 func Main(m *testing.M) {
 	var err error
-	if root, err = os.MkdirTemp("", "forage-e2e-"); err == nil {
-		err = os.Chmod(root, 0o755)
+	if scratch, err = os.MkdirTemp("", "forage-e2e-"); err == nil {
+		err = os.Chmod(scratch, 0o755)
 	}
 	if err != nil {
 		panic(err)
 	}
-	defer os.RemoveAll(root)
+	defer os.RemoveAll(scratch)
 	// By default a binary with the race detector sleeps for a second as it exits.
 	_ = os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0")
 	// These tests mostly wait, so several share a core unless -parallel says otherwise.
@@ -36,7 +36,7 @@ func Main(m *testing.M) {
 
 // Dir makes a folder that every account can enter. Main removes it.
 func Dir(tb testing.TB) string {
-	dir, err := os.MkdirTemp(root, "")
+	dir, err := os.MkdirTemp(scratch, "")
 	if err == nil {
 		err = os.Chmod(dir, 0o755)
 	}
@@ -46,21 +46,40 @@ func Dir(tb testing.TB) string {
 	return dir
 }
 
-var build = sync.OnceValues(func() (string, error) {
-	path := filepath.Join(root, "bin", "forage")
-	args := []string{"build", "-ldflags=-s -w", "-o", path}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
+// RaceDetector reports whether this test was built with the race detector.
+func RaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+// Build links the forage binary of the module in sourceDir, and copies it to path. An empty sourceDir means this
+// module. The flags are further flags for the go command.
+//
+// Linking takes seconds, and many packages' tests need the same binary. Go's build cache keeps what `go run`
+// links, but not what `go build` links. So this is `go run`, told to copy the program instead of starting it.
+func Build(sourceDir, path string, flags ...string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
 	}
-	if output, err := exec.Command("go", append(args, "forage/cmd/forage")...).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w\n%s", err, output)
+	command := exec.Command("go", slices.Concat([]string{"run", "-exec=cp"}, flags, []string{"forage/cmd/forage", path})...)
+	command.Dir = sourceDir
+	if output, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("building forage: %w\n%s", err, output)
 	}
-	return path, nil
+	return os.Chmod(path, 0o755)
+}
+
+var buildOnce = sync.OnceValues(func() (string, error) {
+	path := filepath.Join(scratch, "bin", "forage")
+	return path, Build("", path, "-race="+strconv.FormatBool(RaceDetector()))
 })
 
-// Binary builds forage once, with the race detector if the test has it.
+// Binary returns the path of the forage binary, which has the race detector if the test has it.
+// Under -short it skips the test.
 func Binary(tb testing.TB) string {
-	path, err := build()
+	tb.Helper()
+	NotShort(tb, "needs the forage binary")
+	path, err := buildOnce()
 	if err != nil {
 		tb.Fatal(err)
 	}

@@ -21,8 +21,8 @@ await() {
 }
 `
 
-// Isolated runs a bash script as root, with a network, mounts and processes of its own, so that none
-// of those outlasts it. It returns all that the script has printed.
+// Isolated runs a bash script as root in new network, mount and process namespaces, so that nothing that the script
+// starts or mounts outlasts it. It returns all that the script has printed.
 func Isolated(tb testing.TB, dir, script string, env ...string) string {
 	tb.Helper()
 	Need(tb, "ip")
@@ -41,7 +41,8 @@ func Isolated(tb testing.TB, dir, script string, env ...string) string {
 	return string(said)
 }
 
-// PlainEnv is the environment without what would steer forage, or make a build differ from a user's.
+// PlainEnv returns the environment without the variables that steer forage, or that make a build differ from a
+// user's.
 func PlainEnv() (env []string) {
 	steering := regexp.MustCompile(`^(FORAGE_\w+|XDG_STATE_HOME|GOFLAGS)=`)
 	for _, pair := range os.Environ() {
@@ -49,7 +50,7 @@ func PlainEnv() (env []string) {
 			env = append(env, pair)
 		}
 	}
-	if strings.Contains(os.Getenv("GOFLAGS"), "-trimpath") { // or everything would be compiled a second time
+	if strings.Contains(os.Getenv("GOFLAGS"), "-trimpath") { // Without it, everything would be compiled again.
 		env = append(env, "GOFLAGS=-trimpath")
 	}
 	return env

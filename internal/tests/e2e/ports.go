@@ -10,9 +10,9 @@ import (
 
 var listenSetting = regexp.MustCompile(`(?m)^\w*listen = "127\.0\.0\.1:([1-9]\d*)"`)
 
-// holdPorts keeps other tests from being given a site's ports while its peer is down. A socket that
-// is bound and does not listen lets the peer listen, and refuses connections meanwhile.
-func holdPorts(ts *testscript.TestScript, config string) {
+// reservePorts keeps the kernel from giving a site's ports to other tests while the site's peer is down. It binds a
+// socket to each port without listening. That still lets the peer listen there, and refuses connections meanwhile.
+func reservePorts(ts *testscript.TestScript, config string) {
 	for _, setting := range listenSetting.FindAllStringSubmatch(config, -1) {
 		port, _ := strconv.Atoi(setting[1])
 		socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)

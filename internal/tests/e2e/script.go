@@ -6,7 +6,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -27,21 +26,24 @@ echo "done at $FORAGE_SITE, attempt $FORAGE_ATTEMPT"
 
 // Scripts are testscript files to run against the binary. Beside the usual commands they have:
 //
-//	site NAME [FLAG...]   make a site and start its peer; the first founds, and becomes $FORAGE_DIR
-//	make NAME [FLAG...]   the same without starting the peer
+//	need root|PROGRAM         end the script as Lacking does, unless it runs as root, or the program is installed
+//	site NAME [FLAG...]       make a site and start its peer; the first site founds, and becomes $FORAGE_DIR
+//	make NAME [FLAG...]       the same without starting the peer
 //	configure NAME KEY VALUE  change the first line of a site's config that sets a key
-//	serve NAME            start a site's peer
-//	signal KILL|TERM NAME end a site's peer, and wait for that
-//	online N [NAME]       wait until a site sees so many online
-//	await REGEXP CMD...   repeat a command until its output matches
-//	capture VAR           set a variable to the last command's output
-//	release ID [FLAG...]  wait for a ./hold task to run, and let it finish
+//	serve NAME                start a site's peer
+//	signal KILL|TERM NAME     end a site's peer, and wait until it has exited
+//	online N [NAME]           wait until a site sees N sites online
+//	await REGEXP CMD...       repeat a command until its output matches
+//	capture VAR               set a variable to the last command's output
+//	release ID [FLAG...]      wait for a ./hold task to run, and let it finish
 //
-// A site's directory is $SITES/NAME. With the condition [root], as-user runs a command as "daemon".
-// One that needs an outside program begins with "[!installed:PROGRAM] skip", which acts as Need does.
+// A site's directory is $SITES/NAME. Where the condition [root] holds, `exec as-user CMD` runs a command as "daemon".
+// A line that begins with [installed:PROGRAM] runs only with that program, and fails where nothing may be skipped.
+// Three variables change how forage is run from then on: $RUN_AS names an account, $RUN_BINARY another forage
+// binary, and $PEER_ENV lists further variables that peers and awaited commands inherit.
 type Scripts struct {
 	Files []string
-	// Account, if set, runs every forage command in place of root. A script changes that with $RUN_AS.
+	// Account, if set, is the account that runs every forage command. It is the first value of $RUN_AS.
 	Account string
 	// Prefix goes before every forage command, to enter a network namespace.
 	Prefix []string
@@ -51,8 +53,10 @@ type Scripts struct {
 
 // federation is the state of one script.
 type federation struct {
-	founder string
-	peers   map[string]*exec.Cmd
+	test    ender
+	asRoot  bool                 // whether forage commands run as root
+	founder string               // the name of the first site, which invites the others
+	peers   map[string]*exec.Cmd // the running peers, by their sites' names
 }
 
 type federationKey struct{}
@@ -70,10 +74,11 @@ func (s Scripts) Run(t *testing.T) {
 			if name != "root" {
 				return false, fmt.Errorf("unknown condition %q", name)
 			}
-			return os.Getuid() == 0 && s.Account == "", nil
+			return s.asRoot(), nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"make": makeSite, "configure": configure, "serve": serve, "signal": signal, "online": online, "await": await, "capture": capture, "release": release,
+			"need": need, "make": makeSite, "configure": configure, "serve": serve, "signal": signal,
+			"online": online, "await": await, "capture": capture, "release": release,
 			"site": func(ts *testscript.TestScript, _ bool, args []string) {
 				makeSite(ts, false, args)
 				serve(ts, false, args[:1])
@@ -82,14 +87,17 @@ func (s Scripts) Run(t *testing.T) {
 	})
 }
 
-// tools makes a folder for the front of the scripts' PATH.
+func (s Scripts) asRoot() bool { return os.Getuid() == 0 && s.Account == "" }
+
+// tools makes the folder that goes first on the scripts' PATH. It holds the shell wrappers forage and as-user.
 func (s Scripts) tools(t *testing.T) string {
 	become := func(account string) string {
 		return fmt.Sprintf("setpriv --reuid=%s --regid=$(id -g %[1]s) --clear-groups", account)
 	}
-	forage, dir := strings.Join(s.Prefix, " ")+" ${RUN_AS:+"+become("$RUN_AS")+"} "+Binary(t), Dir(t)
+	forage := strings.Join(s.Prefix, " ") + " ${RUN_AS:+" + become("$RUN_AS") + "} ${RUN_BINARY:-" + Binary(t) + "}"
+	dir := Dir(t)
 	for name, command := range map[string]string{"forage": forage, "as-user": become("daemon")} {
-		// A child that another test forks meanwhile would hold the file open, and it could not be run.
+		// A child that another test forks meanwhile would keep the file open for writing, and then it cannot be run.
 		syscall.ForkLock.RLock()
 		err := os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\nexec "+command+` "$@"`+"\n"), 0o755)
 		syscall.ForkLock.RUnlock()
@@ -107,7 +115,7 @@ func (s Scripts) setUp(env *testscript.Env, tools string) error {
 	env.Setenv("SITES", sites)
 	env.Setenv("RUN_AS", s.Account)
 	env.Setenv("GORACE", os.Getenv("GORACE"))
-	f := &federation{peers: map[string]*exec.Cmd{}}
+	f := &federation{test: env.T(), asRoot: s.asRoot(), peers: map[string]*exec.Cmd{}}
 	env.Values[federationKey{}] = f
 	// With a testnet's marker in the folder, `forage testnet down` can clean up after any script.
 	for path, text := range map[string]string{"sites/forage-testnet": "", "hold": holdScript, "home/secret": "private"} {
@@ -129,6 +137,7 @@ func (s Scripts) setUp(env *testscript.Env, tools string) error {
 	return nil
 }
 
+// tearDown stops all peers and tasks. It fails the script if a peer has logged an error, a panic or a data race.
 func (f *federation) tearDown(env *testscript.Env, forage, sites string) {
 	down := exec.Command(forage, "testnet", "down", "--dir", sites)
 	down.Env = env.Vars
@@ -148,103 +157,4 @@ func (f *federation) tearDown(env *testscript.Env, forage, sites string) {
 	if err != nil {
 		env.T().Fatal(err, "\n", string(output))
 	}
-}
-
-func state(ts *testscript.TestScript) *federation { return ts.Value(federationKey{}).(*federation) }
-
-func siteDir(ts *testscript.TestScript, name string) string {
-	return filepath.Join(ts.Getenv("SITES"), name)
-}
-
-func makeSite(ts *testscript.TestScript, _ bool, args []string) {
-	f, command := state(ts), []string{"init"}
-	if f.founder == "" {
-		f.founder = args[0]
-		ts.Setenv("FORAGE_DIR", siteDir(ts, args[0]))
-	} else {
-		ts.Check(ts.Exec("forage", "invite", "--dir", siteDir(ts, f.founder)))
-		command = []string{"join", strings.TrimSpace(ts.ReadFile("stdout"))}
-	}
-	command = append(command, "--name", args[0], "--dir", siteDir(ts, args[0]))
-	if !slices.Contains(args, "--driver") {
-		command = append(command, "--memory", "16G")
-	}
-	if !strings.Contains(strings.Join(args, " "), "-listen") {
-		command = append(command, "--listen", "127.0.0.1:0")
-	}
-	ts.Check(ts.Exec("forage", append(command, args[1:]...)...))
-}
-
-func configure(ts *testscript.TestScript, _ bool, args []string) {
-	path := filepath.Join(siteDir(ts, args[0]), "config.toml")
-	text := ts.ReadFile(path)
-	line := regexp.MustCompile(`(?m)^` + args[1] + ` = .*`).FindStringIndex(text)
-	if line == nil {
-		ts.Fatalf("%s sets no %s", path, args[1])
-	}
-	ts.Check(os.WriteFile(path, []byte(text[:line[0]]+args[1]+" = "+args[2]+text[line[1]:]), 0o644))
-}
-
-func serve(ts *testscript.TestScript, _ bool, args []string) {
-	log, err := os.OpenFile(filepath.Join(ts.Getenv("WORK"), args[0]+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
-	ts.Check(err)
-	defer log.Close()
-	holdPorts(ts, ts.ReadFile(filepath.Join(siteDir(ts, args[0]), "config.toml")))
-	tools, _, _ := strings.Cut(ts.Getenv("PATH"), ":")
-	peer := exec.Command(filepath.Join(tools, "forage"), "serve", "--dir", siteDir(ts, args[0]))
-	peer.Stderr, peer.Env = log, []string{"PEER_SECRET=not for tasks"}
-	for _, name := range append([]string{"PATH", "HOME", "GORACE", "RUN_AS"}, strings.Fields(ts.Getenv("PEER_ENV"))...) {
-		peer.Env = append(peer.Env, name+"="+ts.Getenv(name))
-	}
-	ts.Check(peer.Start())
-	state(ts).peers[args[0]] = peer
-	await(ts, false, []string{"this site", "forage", "sites", "--dir", siteDir(ts, args[0])})
-}
-
-func signal(ts *testscript.TestScript, _ bool, args []string) {
-	peer := state(ts).peers[args[1]]
-	delete(state(ts).peers, args[1])
-	ts.Check(peer.Process.Signal(map[string]syscall.Signal{"KILL": syscall.SIGKILL, "TERM": syscall.SIGTERM}[args[0]]))
-	if err := peer.Wait(); args[0] == "TERM" {
-		ts.Check(err)
-	}
-}
-
-func online(ts *testscript.TestScript, _ bool, args []string) {
-	dir := ts.Getenv("FORAGE_DIR")
-	if len(args) > 1 {
-		dir = siteDir(ts, args[1])
-	}
-	await(ts, false, []string{"^" + args[0] + "$", "sh", "-c", `forage sites --json --dir "$0" | grep -c '"online": true'`, dir})
-}
-
-func await(ts *testscript.TestScript, _ bool, args []string) {
-	pattern, err := regexp.Compile("(?m)" + args[0])
-	ts.Check(err)
-	// The command runs outside the script's log until it succeeds, or the log would hold every try.
-	for start, pause := time.Now(), 10*time.Millisecond; time.Since(start) < patience; pause = min(2*pause, 250*time.Millisecond) {
-		try := exec.Command("/usr/bin/env", args[1:]...)
-		try.Dir = ts.MkAbs(".")
-		for _, name := range append([]string{"PATH", "HOME", "GORACE", "RUN_AS", "FORAGE_DIR", "SITES"}, strings.Fields(ts.Getenv("PEER_ENV"))...) {
-			try.Env = append(try.Env, name+"="+ts.Getenv(name))
-		}
-		if output, _ := try.Output(); pattern.Match(output) {
-			_, _ = ts.Stdout().Write(output)
-			return
-		}
-		time.Sleep(pause)
-	}
-	_ = ts.Exec(args[1], args[2:]...)
-	ts.Fatalf("the output never matched %s", args[0])
-}
-
-func capture(ts *testscript.TestScript, _ bool, args []string) {
-	ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
-}
-
-func release(ts *testscript.TestScript, _ bool, args []string) {
-	await(ts, false, append([]string{"^/", "forage", "logs"}, args...))
-	ts.Check(ts.Exec("forage", append([]string{"logs"}, args...)...))
-	dir, _, _ := strings.Cut(ts.ReadFile("stdout"), "\n")
-	ts.Check(os.WriteFile(filepath.Join(dir, "released"), nil, 0o644))
 }

@@ -24,7 +24,8 @@ func NewAccount(t testing.TB) string {
 		defer accountsMu.Unlock()
 		run(t, exec.Command("/usr/sbin/"+args[0], args[1:]...))
 	}
-	edit("useradd", "--no-log-init", "--create-home", "--home-dir", filepath.Join(OpenDir(t), name), "--shell", "/bin/sh", name)
+	home := filepath.Join(OpenDir(t), name)
+	edit("useradd", "--no-log-init", "--create-home", "--home-dir", home, "--shell", "/bin/sh", name)
 	t.Cleanup(func() { edit("userdel", "--force", name) })
 	return name
 }

@@ -1,16 +1,17 @@
-// Package rigtest gives a test a batch system that stops when it ends. The test is skipped if the
-// system is missing, or fails if FORAGE_REQUIRE_BATCH is set.
+// Package rigtest gives a test a private batch system, which stops when the test ends. It can also make accounts and
+// sudoers rules for the length of a test. If something that it needs is missing, the test ends as in e2e.Lacking.
+// Under -short the test is skipped.
 package rigtest
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
 
 	"forage/internal/lab/batchrig"
+	"forage/internal/tests/e2e"
 )
 
 // Options describe a cluster.
@@ -30,6 +31,7 @@ func GridEngine(t testing.TB, o Options) *Cluster { return start(t, batchrig.Gri
 
 func start(t testing.TB, system func(Options) (*batchrig.Cluster, error), o Options) *Cluster {
 	t.Helper()
+	e2e.NotShort(t, "starts a batch system")
 	c, err := system(o)
 	check(t, err)
 	t.Cleanup(func() {
@@ -41,10 +43,12 @@ func start(t testing.TB, system func(Options) (*batchrig.Cluster, error), o Opti
 	return &Cluster{*c}
 }
 
-// showLogs gives the batch system's side of a failure, which is removed with its folder.
+// showLogs copies the ends of the batch system's logs into a failed test's log, before their folder is removed.
 func showLogs(t testing.TB, dir string) {
 	const most = 8 << 10
-	for _, pattern := range []string{"slurm*.log", "log/SchedLog", "log/StartLog", "qmaster/messages", "execd/*/messages", "default/common/accounting"} {
+	for _, pattern := range []string{
+		"slurm*.log", "log/SchedLog", "log/StartLog", "qmaster/messages", "execd/*/messages", "default/common/accounting",
+	} {
 		paths, _ := filepath.Glob(filepath.Join(dir, pattern))
 		for _, path := range paths {
 			text, _ := os.ReadFile(path)
@@ -53,10 +57,11 @@ func showLogs(t testing.TB, dir string) {
 	}
 }
 
+// check ends the test if there is an error. Only a system that is unavailable can lead to a skip.
 func check(t testing.TB, err error) {
 	t.Helper()
-	if errors.Is(err, batchrig.ErrUnavailable) && os.Getenv("FORAGE_REQUIRE_BATCH") == "" {
-		t.Skip(err)
+	if errors.Is(err, batchrig.ErrUnavailable) {
+		e2e.Lacking(t, err.Error())
 	} else if err != nil {
 		t.Fatal(err)
 	}
@@ -77,18 +82,18 @@ func run(t testing.TB, cmd *exec.Cmd) string {
 	return string(output)
 }
 
-// Need skips a test, as for a missing batch system, unless the programs are on PATH.
+// Need ends a test as in e2e.Lacking, unless the programs are on PATH.
 func Need(t testing.TB, what string, programs ...string) {
 	t.Helper()
+	e2e.NotShort(t, "needs "+what)
 	check(t, batchrig.Find(what, programs...))
 }
 
-// NeedRoot skips a test, as for a missing batch system, unless root runs it.
+// NeedRoot ends a test as in e2e.Lacking, unless root runs it.
 func NeedRoot(t testing.TB, what string) {
 	t.Helper()
-	if os.Geteuid() != 0 {
-		check(t, fmt.Errorf("%w: %s needs root", batchrig.ErrUnavailable, what))
-	}
+	e2e.NotShort(t, "needs root")
+	e2e.NeedRoot(t, what)
 }
 
 // OpenDir is batchrig.OpenDir for a test.
