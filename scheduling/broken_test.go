@@ -31,7 +31,7 @@ type work struct {
 func (g *grid) workers(behave behaviour) *work { return &work{g, behave, map[int]Time{}} }
 
 func (w *work) runUntil(id job.ID, limit time.Duration) {
-	for end := w.now + limit; w.now < end && !w.tallies[id].State.Ended(); w.pass(time.Second, false) {
+	for end := w.now + limit; w.now < end && !w.tallies[id].State.Ended(); w.advance(time.Second, false) {
 		for i := 0; i < len(w.started); i++ {
 			run := w.started[i]
 			takes, outcome := w.behave(run)
@@ -44,7 +44,7 @@ func (w *work) runUntil(id job.ID, limit time.Duration) {
 			if at := w.endsAt[i]; at >= 0 && at <= w.now {
 				w.endsAt[i] = -1
 				w.end(run, outcome)
-				w.settle()
+				w.deliverAll()
 			}
 		}
 	}
@@ -61,6 +61,9 @@ func (g *grid) startsAtC() (n int) {
 
 func (g *grid) verdictOf(id job.ID, site SiteID) Verdict {
 	for _, v := range g.sites["a"].Explain(g.now, id) {
+		if v.Code == "" {
+			g.Errorf("a verdict has no code: %+v", v)
+		}
 		if v.Site == site {
 			return v
 		}
@@ -114,7 +117,7 @@ func TestOneUsersFailuresNeverMarkASiteForOthers(t *testing.T) {
 		g.workers(cFails(outcome)).runUntil(id, time.Minute)
 		before := len(g.started)
 		g.submit("a", "bob", tasks(3))
-		g.settle()
+		g.deliverAll()
 		if avoided := g.sites["a"].Avoided("c", "bob"); avoided != "" || len(g.started) != before+3 {
 			t.Fatalf("after %+v: %q, and %d of bob's tasks started", outcome, avoided, len(g.started)-before)
 		}
@@ -144,7 +147,7 @@ func TestASiteThatLacksTheProgramDoesNotSwallowTheArray(t *testing.T) {
 		// The site stays open to the same user's other jobs.
 		before := g.startsAtC()
 		g.submit("a", "ann")
-		if g.settle(); g.startsAtC() != before+1 {
+		if g.deliverAll(); g.startsAtC() != before+1 {
 			t.Fatalf("code %d: another job was kept away too", code)
 		}
 		w.runUntil(id, time.Hour)
@@ -198,7 +201,7 @@ func TestAHomeThatIsAwayForADayFindsItsResultsWaiting(t *testing.T) {
 	g.take()
 	lender.Connected(g.now, "a")
 	g.flush("b")
-	g.pass(2*time.Second, false)
+	g.advance(2*time.Second, false)
 	if g.expectState(id, job.Succeeded); len(g.stopped) > 0 || !lender.Idle() {
 		t.Fatal("the task was stopped, or its loan is still there")
 	}
@@ -209,9 +212,9 @@ func TestABriefDisconnectionEvictsNothing(t *testing.T) {
 	id := running(g)
 	g.sites["a"].Disconnected(g.now, "b")
 	g.sites["b"].Disconnected(g.now, "a")
-	g.pass(time.Minute, true)
+	g.advance(time.Minute, true)
 	g.sites["a"].Connected(g.now, "b")
-	g.pass(2*testLostAfter, false)
+	g.advance(2*testLostAfter, false)
 	g.expectState(id, job.Running)
 	g.expectStarts("job1@b")
 }
@@ -220,7 +223,7 @@ func TestLostAttemptsCountInTheSameBudget(t *testing.T) {
 	g := newGrid(t, 0, 1, 1, 1, 1)
 	id := running(g)
 	for range 3 {
-		g.pass(2*testLostAfter, true)
+		g.advance(2*testLostAfter, true)
 		run := g.started[len(g.started)-1]
 		for i, site := range g.order {
 			if site == run.site { // it is gone for good
@@ -229,7 +232,7 @@ func TestLostAttemptsCountInTheSameBudget(t *testing.T) {
 			}
 		}
 		g.sites["a"].Reconsider(g.now)
-		g.pass(time.Minute, false)
+		g.advance(time.Minute, false)
 	}
 	if g.expectState(id, job.Failed); len(g.started) != 3 {
 		t.Fatalf("%d starts", len(g.started))
@@ -241,7 +244,7 @@ func TestAStaleStopOrResultLeavesTheNextAttemptAlone(t *testing.T) {
 	id := running(g)
 	first := g.started[0].Attempt
 	g.end(g.started[0], job.Outcome{Cause: job.CauseEvicted, Started: true})
-	g.settle()
+	g.deliverAll()
 	g.deliver(letter{"a", Envelope{"b", Message{Stop: &Stop{Attempt: first}}}})
 	g.deliver(letter{"b", Envelope{"a", Message{Result: &Result{Attempt: first, Outcome: exit(1)}}}})
 	if g.expectState(id, job.Running); len(g.started) != 2 || len(g.stopped) > 0 {
@@ -253,12 +256,12 @@ func TestASiteWithAFullDiskStartsNothingAndThenRecovers(t *testing.T) {
 	g := newGrid(t, 0, 1)
 	g.sites["b"].Observe(g.now, Conditions{DiskFull: true})
 	id := g.submit("a", "ann")
-	g.settle()
+	g.deliverAll()
 	if v := g.verdictOf(id, "b"); v.Status != StatusRefused || v.Detail != "its disk is full" || g.sites["b"].Summary().FreeCores() != 0 {
 		t.Fatalf("%+v", v)
 	}
 	g.sites["b"].Observe(g.now, Conditions{})
-	g.pass(2*refusedFor, false)
+	g.advance(2*refusedFor, false)
 	g.expectStarts("job1@b")
 }
 
@@ -299,9 +302,9 @@ func FuzzNonsenseFromAMember(f *testing.F) {
 		for _, to := range []SiteID{"a", "b"} {
 			_ = g.sites[to].Receive(g.now, "c", message)
 		}
-		g.pass(2*offerHold, false)
+		g.advance(2*offerHold, false)
 		g.finish(g.started[0])
-		g.settle()
+		g.deliverAll()
 		if g.expectState(id, job.Succeeded); len(g.stopped) > 0 {
 			t.Fatal("the task was stopped")
 		}
@@ -340,7 +343,7 @@ func TestAnArrayEndsWhenItsOnlyGoodSiteIsGoneForGood(t *testing.T) {
 func TestATaskThatIsWrongInItselfMarksNoSite(t *testing.T) {
 	g := newGrid(t, 0, 1)
 	id := g.submit("a", "ann", func(s *job.Spec) { s.Inputs = []job.Input{{Path: "x", CID: "one"}, {Path: "x", CID: "two"}} })
-	g.settle()
+	g.deliverAll()
 	if g.expectState(id, job.Failed); len(g.attempts) != 1 || g.sites["a"].Avoided("b", "ann") != "" {
 		t.Fatalf("%+v", g.attempts)
 	}

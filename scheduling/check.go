@@ -22,12 +22,15 @@ func (h *home) anyMember(visit func(*Summary) bool) bool {
 // ShapeOf returns the shape under which a job waits. It is rounded unless that would cost the job
 // a site, as it would for one that asks for all the memory or time that a site has.
 func (s *Site) ShapeOf(owner string, spec *job.Spec) job.Shape {
-	h, exact := s.home, spec.Shape(owner)
+	return s.home.round(spec.Shape(owner))
+}
+
+func (h *home) round(exact job.Shape) job.Shape {
 	rounded := exact.Rounded()
 	if rounded == exact {
 		return exact
 	}
-	key := roundingKey{exact.Needs, exact.Require, exact.Divisible, h.self, h.view.version}
+	key := roundingKey{exact.Needs, exact.Require, exact.Divisible, exact.Capabilities, h.self, h.view.version}
 	if cached(&h.mayRound, key, func() bool { return h.roundingIsFree(&exact, &rounded) }) {
 		return rounded
 	}
@@ -36,11 +39,12 @@ func (s *Site) ShapeOf(owner string, spec *job.Spec) job.Shape {
 
 // roundingKey is all that roundingIsFree depends on.
 type roundingKey struct {
-	needs     job.Needs
-	require   string
-	divisible bool
-	self      *Summary
-	view      int
+	needs        job.Needs
+	require      string
+	divisible    bool
+	capabilities job.Capabilities
+	self         *Summary
+	view         int
 }
 
 func (h *home) roundingIsFree(exact, rounded *job.Shape) bool {
@@ -76,13 +80,16 @@ func (s *Site) Check(spec *job.Spec) error {
 	if !h.anyMember(func(summary *Summary) bool { return h.permits(spec.Sites, summary) }) {
 		return fmt.Errorf("%w as asked: this site's admin sends jobs only to %s", ErrNoSite, strings.Join(h.Policy.Destinations, ", "))
 	}
-	shape := spec.Shape("")
+	return h.checkShape(spec.Shape(""), spec.Sites)
+}
+
+func (h *home) checkShape(shape job.Shape, sites []string) error {
 	if h.anyMember(func(summary *Summary) bool {
-		return h.permits(spec.Sites, summary) && h.matcher.fitsSite(&shape, summary)
+		return h.permits(sites, summary) && h.matcher.fitsSite(&shape, summary)
 	}) {
 		return nil
 	}
-	return h.describeMiss(&shape, spec.Sites)
+	return h.describeMiss(&shape, sites)
 }
 
 // Caution warns of a job that asks for all the time that a batch system allows, or returns "".

@@ -34,7 +34,7 @@ func (w Window) holds(week time.Duration) bool {
 
 // closure is why other sites' tasks may not start, if they may not.
 type closure struct {
-	reason string
+	refusal
 	own    bool // nor may the site's own
 	vacate bool // and other sites' running ones must go
 }
@@ -54,17 +54,17 @@ func (s *Site) NotLending() string { return s.lender.closure.reason }
 
 func (l *lender) decideClosure() (c closure) {
 	p, now := &l.Policy, &l.conditions
-	note := func(holds bool, reason string, own, vacate bool) {
+	note := func(holds bool, code Code, reason string, own, vacate bool) {
 		if holds {
-			c = closure{cmp.Or(c.reason, reason), c.own || own, c.vacate || vacate}
+			c = closure{cmp.Or(c.refusal, refusal{code, reason}), c.own || own, c.vacate || vacate}
 		}
 	}
-	note(now.DiskFull, "its disk is full", true, false)
-	note(now.Drain.On, "its admin is draining it", now.Drain.Own, now.Drain.Evict)
-	note(l.Closed != "", l.Closed, false, false)
-	note(now.OwnerIdle < p.IdleAfter, "its owner is using it", false, true)
+	note(now.DiskFull, CodeDiskFull, "its disk is full", true, false)
+	note(now.Drain.On, CodeDraining, "its admin is draining it", now.Drain.Own, now.Drain.Evict)
+	note(l.Closed != "", CodeNotLending, l.Closed, false, false)
+	note(now.OwnerIdle < p.IdleAfter, CodeOwnerPresent, "its owner is using it", false, true)
 	note(len(p.Hours) > 0 && !slices.ContainsFunc(p.Hours, func(w Window) bool { return w.holds(now.Week) }),
-		"it does not lend at this hour", false, false)
+		CodeOutsideHours, "it does not lend at this hour", false, false)
 	return c
 }
 

@@ -21,13 +21,13 @@ func reading(file job.File, away bool) func(*job.Spec) {
 func (g *grid) give(site SiteID, file job.File) {
 	g.sites[site].Holds(g.now, file)
 	g.flush(site)
-	g.settle()
+	g.deliverAll()
 }
 
 func (g *grid) locate(file job.File, holders ...SiteID) {
 	g.sites["a"].Located(g.now, file.CID, file.Size, holders)
 	g.flush("a")
-	g.settle()
+	g.deliverAll()
 }
 
 func (g *grid) expectFetches(n int) {
@@ -55,9 +55,9 @@ func TestNoCoreIsHeldWhileDataIsFetched(t *testing.T) {
 		t.Fatal("the ticket does not stand for its file alone")
 	}
 	g.submit("a", "bob")
-	g.settle()
+	g.deliverAll()
 	g.finish(g.started[0])
-	g.settle()
+	g.deliverAll()
 	g.expectStarts("job2@b")
 	g.give("b", genome)
 	g.expectStarts("job2@b", "job1@b")
@@ -68,19 +68,19 @@ func TestDataSpreadsOnceTheTasksHaveWaitedAsLongAsThatTakes(t *testing.T) {
 	g.give("b", genome)
 	id := g.submit("a", "ann", reading(genome, true), tasks(11))
 	g.locate(genome, "b")
-	g.pass(9*time.Second, false)
+	g.advance(9*time.Second, false)
 	g.expectFetches(0)
 	if v := g.sites["a"].Explain(g.now, id)[2]; v.FetchBytes != genome.Size || v.Fetch != 100*time.Second {
 		t.Fatalf("the verdict lacks the cost: %+v", v)
 	}
-	g.pass(2*time.Second, false)
+	g.advance(2*time.Second, false)
 	g.expectFetches(1)
-	g.pass(10*time.Minute, false)
+	g.advance(10*time.Minute, false)
 	g.expectFetches(maxFetches)
 
 	g.sites["a"].Cancel(g.now, id)
 	g.flush("a")
-	g.settle()
+	g.deliverAll()
 	g.expectFetches(0)
 }
 
@@ -90,7 +90,7 @@ func TestAStaleRecordCostsOneTicket(t *testing.T) {
 	g.submit("c", "cy")
 	g.submit("a", "ann", reading(genome, true))
 	g.locate(genome, "b", "c")
-	g.pass(30*time.Second, false)
+	g.advance(30*time.Second, false)
 	if n := g.count(func(l *letter) bool { return isTicket(l) && l.To == "b" }); n != 1 {
 		t.Fatalf("b was asked %d times", n)
 	}
@@ -103,14 +103,14 @@ func TestASiteWithoutRoomRefusesAndTheNextIsTried(t *testing.T) {
 	g.sites["c"].SetRoom(0, genome.Size+30)
 	id := g.submit("a", "ann", reading(genome, false), tasks(2), func(s *job.Spec) { s.OutputBytes = 20 })
 	g.locate(genome)
-	g.pass(time.Minute, false)
+	g.advance(time.Minute, false)
 	if v := g.sites["a"].Explain(g.now, id)[1]; v.Status != StatusRefused || !strings.Contains(v.Detail, "has room for") || !slices.Equal(g.fetching, []SiteID{"c"}) {
 		t.Fatalf("%+v, with prefetches at %v", v, g.fetching)
 	}
 	g.give("c", genome)
 	g.expectStarts("job1@c") // two cores, but room for one task's outputs
 	g.finish(g.started[0])
-	g.settle()
+	g.deliverAll()
 	g.expectStarts("job1@c", "job1@c")
 }
 
@@ -118,7 +118,7 @@ func TestDataThatNoSiteHasLeavesTheJobWaitingWithThatReason(t *testing.T) {
 	g := newGrid(t, 1, 1)
 	id := g.submit("a", "ann", reading(job.File{CID: genome.CID}, true))
 	g.locate(job.File{CID: genome.CID})
-	g.pass(time.Minute, false)
+	g.advance(time.Minute, false)
 	if reason := g.sites["a"].Holdup(id); !strings.Contains(reason, "has its input genome") || g.count(isTicket) > 0 || len(g.fetching) > 0 {
 		t.Fatalf("reason %q, %d tickets, prefetches at %v", reason, g.count(isTicket), g.fetching)
 	}
@@ -133,7 +133,7 @@ func TestAFailedPrefetchMovesOn(t *testing.T) {
 	first := g.fetching[0]
 	g.sites[first].NotFetched(g.now, genome.CID, "broken")
 	g.flush(first)
-	g.settle()
+	g.deliverAll()
 	if g.expectFetches(1); g.fetching[0] == first {
 		t.Fatal("the same site was asked again")
 	}
@@ -144,10 +144,10 @@ func TestOneHomesFailedPrefetchLeavesAnothersTicket(t *testing.T) {
 	g.submit("a", "ann", reading(genome, false))
 	g.locate(genome)
 	g.submit("c", "cy", reading(genome, false))
-	g.pass(2*time.Second, false)
+	g.advance(2*time.Second, false)
 	g.sites["b"].NotFetched(g.now, genome.CID, "broken")
 	g.flush("b")
-	g.settle()
+	g.deliverAll()
 	g.expectFetches(1)
 	g.give("b", genome)
 	g.expectStarts("job2@b")
@@ -160,6 +160,6 @@ func TestASiteThatHadNoRoomIsSoonAskedAgain(t *testing.T) {
 	g.locate(genome)
 	g.expectFetches(0)
 	g.sites["b"].SetRoom(g.now, genome.Size)
-	g.pass(2*time.Second, false)
+	g.advance(2*time.Second, false)
 	g.expectFetches(1)
 }

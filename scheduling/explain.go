@@ -33,6 +33,8 @@ type Verdict struct {
 	Site   SiteID
 	Name   string
 	Status Status
+	// Code and Detail give the reason for the status, to programs and to people. Code is never empty.
+	Code   Code
 	Detail string
 	// FetchBytes is what the site lacks of the job's large inputs, and Fetch the time to bring that.
 	FetchBytes int64
@@ -52,38 +54,42 @@ func (s *Site) Explain(now Time, id job.ID) []Verdict {
 		verdicts = s.verdicts(j.queue, j)
 	}
 	for _, entry := range s.Sites(now) {
-		if detail := s.delay(j, entry); detail != "" {
+		if code, detail := s.delay(j, entry); detail != "" {
 			verdicts = slices.DeleteFunc(verdicts, func(v Verdict) bool { return v.Site == entry.Site })
-			verdicts = append(verdicts, Verdict{Site: entry.Site, Name: entry.Name, Status: StatusDelayed, Detail: detail})
+			verdicts = append(verdicts, Verdict{Site: entry.Site, Name: entry.Name, Status: StatusDelayed, Code: code, Detail: detail})
 		}
 	}
 	return verdicts
 }
 
 // delay says what holds up the job's attempts at a site, if anything does.
-func (s *Site) delay(j *openJob, entry Entry) string {
+func (s *Site) delay(j *openJob, entry Entry) (Code, string) {
 	h := s.home
 	c := h.contacts[entry.Site]
 	if c == nil {
-		return ""
+		return "", ""
 	}
 	for _, a := range c.attempts {
 		switch {
 		case a.task.job != j:
 		case !s.Reachable(h.now, entry):
-			return fmt.Sprintf("it has task %d and cannot be reached; after %s of silence the task is given up there",
+			return CodeUnreachable, fmt.Sprintf("it has task %d and cannot be reached; after %s of silence the task is given up there",
 				a.ID.Task, job.FormatDuration(h.LostAfter))
 		case a.trouble != "":
-			return fmt.Sprintf("it keeps the result of task %d until that can be brought home: %s", a.ID.Task, a.trouble)
+			return CodeResultNotCollected, fmt.Sprintf("it keeps the result of task %d until that can be brought home: %s", a.ID.Task, a.trouble)
 		}
 	}
-	return ""
+	return "", ""
 }
 
 // Preview gives the verdicts for a job that has not been submitted.
 func (s *Site) Preview(now Time, owner string, spec *job.Spec) []Verdict {
 	s.core.now = now
-	q := &queue{queueKey: queueKey{shape: s.ShapeOf(owner, spec)}, siteList: spec.Sites, data: s.home.replicasOf(spec)}
+	return s.preview(s.ShapeOf(owner, spec), spec)
+}
+
+func (s *Site) preview(shape job.Shape, spec *job.Spec) []Verdict {
+	q := &queue{queueKey: queueKey{shape: shape}, siteList: spec.Sites, data: s.home.replicasOf(spec)}
 	verdicts := s.verdicts(q, &openJob{})
 	// What the owner has yet to upload will be here.
 	away := slices.DeleteFunc(q.data, func(r *replica) bool {
@@ -132,7 +138,7 @@ func (s *Site) verdicts(q *queue, j *openJob) []Verdict {
 	var verdicts []Verdict
 	for _, entry := range s.Sites(s.core.now) {
 		verdict := Verdict{Site: entry.Site, Name: entry.Name}
-		if verdict.Status, verdict.Detail = s.verdict(q, j, entry); verdict.Status != StatusExcluded && verdict.Status != StatusUnfit {
+		if verdict.Status, verdict.Code, verdict.Detail = s.verdict(q, j, entry); verdict.Status != StatusExcluded && verdict.Status != StatusUnfit {
 			cost := s.home.costAt(q.data, entry.Site, &entry.Load)
 			verdict.FetchBytes, verdict.Fetch = cost.bytes, cost.time
 		}
@@ -141,19 +147,19 @@ func (s *Site) verdicts(q *queue, j *openJob) []Verdict {
 	return verdicts
 }
 
-func (s *Site) verdict(q *queue, j *openJob, entry Entry) (Status, string) {
+func (s *Site) verdict(q *queue, j *openJob, entry Entry) (Status, Code, string) {
 	h := s.home
 	if !allowed(q.siteList, entry.Summary) {
-		return StatusExcluded, "it is not among the sites that the job names"
+		return StatusExcluded, CodeSiteNotNamed, "it is not among the sites that the job names"
 	}
 	if !h.mayReceive(entry.Summary) {
-		return StatusExcluded, "this site's admin does not let jobs go there"
+		return StatusExcluded, CodeSiteForbidden, "this site's admin does not let jobs go there"
 	}
 	if nearest, missed := h.matcher.nearestMiss(&q.shape, entry.Summary); missed {
-		return StatusUnfit, nearest.reason
+		return StatusUnfit, nearest.code, nearest.reason
 	}
 	if j.avoids(entry.Site) {
-		return StatusAvoided, fmt.Sprintf("the job's tasks failed there at once%s and none succeeded, so it may lack the job's software",
+		return StatusAvoided, CodeSoftwareMissing, fmt.Sprintf("the job's tasks failed there at once%s and none succeeded, so it may lack the job's software",
 			j.doubts.trials[entry.Site].code())
 	}
 	c := h.contacts[entry.Site]
@@ -163,23 +169,23 @@ func (s *Site) verdict(q *queue, j *openJob, entry Entry) (Status, string) {
 	}
 	switch refusal := q.refusals[entry.Site]; {
 	case !s.Reachable(h.now, entry):
-		return StatusOffline, "it could run the job, but cannot be reached"
+		return StatusOffline, CodeUnreachable, "it could run the job, but cannot be reached"
 	case h.now < refusal.until:
-		return StatusRefused, refusal.reason
+		return StatusRefused, refusal.code, refusal.reason
 	case c.distrusts(q.shape.Owner):
-		return StatusAvoided, s.Avoided(entry.Site, q.shape.Owner)
+		return StatusAvoided, CodeSiteFailing, s.Avoided(entry.Site, q.shape.Owner)
 	case entry.Closed && entry.Site != h.Site:
-		return StatusRefused, "it lends nothing just now"
+		return StatusRefused, CodeNotLending, "it lends nothing just now"
 	case q.waiting == 0:
-		return StatusAvailable, load
+		return StatusAvailable, CodeAvailable, load
 	case slices.ContainsFunc(q.data, h.isMissing):
-		return StatusNotAsked, "no site is known to have all of the job's inputs"
+		return StatusNotAsked, CodeInputsMissing, "no site is known to have all of the job's inputs"
 	case h.fetchAt(q, h.costAt(q.data, entry.Site, &entry.Load)) > h.now:
-		return StatusNotAsked, "sites that have the job's inputs, or are fetching them, come first; " + load
+		return StatusNotAsked, CodeInputsElsewhere, "sites that have the job's inputs, or are fetching them, come first; " + load
 	case q.seat == standing:
-		return StatusNotAsked, fmt.Sprintf("%d other shapes of job at this site hold tickets first", maxSeats)
+		return StatusNotAsked, CodeOtherShapesFirst, fmt.Sprintf("%d other shapes of job at this site hold tickets first", maxSeats)
 	default:
-		return StatusNotAsked, "other sites were drawn first; " + load
+		return StatusNotAsked, CodeNotDrawn, "other sites were drawn first; " + load
 	}
 }
 
@@ -191,17 +197,17 @@ func (t *trial) code() string {
 	return fmt.Sprintf(" (exit code %d)", t.exitCode)
 }
 
-func (t *ticket) verdict(load string) (Status, string) {
+func (t *ticket) verdict(load string) (Status, Code, string) {
 	switch {
 	case !t.answered:
-		return StatusAsked, "it has not answered yet"
+		return StatusAsked, CodeUnanswered, "it has not answered yet"
 	case t.fetching:
-		return StatusFetching, "it is fetching the job's inputs, and offers slots once it has them; " + load
+		return StatusFetching, CodeFetching, "it is fetching the job's inputs, and offers slots once it has them; " + load
 	case t.starting > 0:
-		return StatusStarting, "its batch system is starting " + words.Count(t.starting, "worker")
+		return StatusStarting, CodeWorkersStarting, "its batch system is starting " + words.Count(t.starting, "worker")
 	case t.reason != "":
-		return StatusQueued, "its workers are failing: " + t.reason
+		return StatusQueued, CodeWorkersFailing, "its workers are failing: " + t.reason
 	default:
-		return StatusQueued, "it holds a ticket until a slot frees; " + load
+		return StatusQueued, CodeQueued, "it holds a ticket until a slot frees; " + load
 	}
 }

@@ -22,6 +22,7 @@ type grid struct {
 	started  []startedAt
 	stopped  []job.AttemptID
 	fetching []SiteID
+	gathers  []job.ID
 	tallies  map[job.ID]Tally
 	attempts map[job.AttemptID]Attempt
 	jobs     int64
@@ -63,6 +64,9 @@ func newGrid(t *testing.T, cores ...int) *grid {
 func (g *grid) flush(id SiteID) {
 	out := g.sites[id].Flush(g.now)
 	for _, envelope := range out.Send {
+		if a := envelope.Message.Answer; a != nil && a.Code == "" && (a.Standing == Refused || a.Standing == Lacking && a.Reason != "") {
+			g.Errorf("a refusal has no code: %+v", a)
+		}
 		g.inFlight, g.sent = append(g.inFlight, letter{id, envelope}), append(g.sent, letter{id, envelope})
 	}
 	for _, loan := range out.Start {
@@ -76,6 +80,9 @@ func (g *grid) flush(id SiteID) {
 	}
 	for range out.Prefetch {
 		g.fetching = append(g.fetching, id)
+	}
+	for _, j := range out.Gather {
+		g.gathers = append(g.gathers, j.ID)
 	}
 	for _, tally := range out.Changes.Tallies {
 		g.tallies[tally.Job] = tally
@@ -127,14 +134,14 @@ func (g *grid) hop() {
 	}
 }
 
-func (g *grid) settle() {
+func (g *grid) deliverAll() {
 	for len(g.inFlight) > 0 {
 		g.hop()
 	}
 }
 
-// pass moves time on by the second. After each, messages are delivered or, if cut, lost.
-func (g *grid) pass(d time.Duration, cut bool) {
+// advance moves time on by the second. After each, messages are delivered or, if cut, lost.
+func (g *grid) advance(d time.Duration, cut bool) {
 	for end := g.now + d; g.now < end; {
 		g.now = min(g.now+time.Second, end)
 		for _, id := range g.order {
@@ -143,7 +150,7 @@ func (g *grid) pass(d time.Duration, cut bool) {
 		if cut {
 			g.take()
 		}
-		g.settle()
+		g.deliverAll()
 	}
 }
 

@@ -12,8 +12,7 @@ import (
 type home struct {
 	*core
 	view      *View
-	self      *Summary // without a load
-	lentKinds []Kind   // for kindsForOthers
+	lentKinds []Kind // for kindsForOthers
 
 	jobs      map[job.ID]*openJob
 	queues    map[queueKey]*queue
@@ -59,7 +58,7 @@ type task struct {
 
 func newHome(c *core, view *View) *home {
 	h := &home{
-		core: c, view: view, self: &Summary{Site: c.Site, Name: c.Name, Kinds: c.Kinds},
+		core: c, view: view,
 		jobs: map[job.ID]*openJob{}, queues: map[queueKey]*queue{}, byTicket: map[TicketID]*queue{},
 		contacts: map[SiteID]*contact{}, replicas: map[string]*replica{}, rates: map[SiteID]float64{},
 	}

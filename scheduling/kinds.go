@@ -12,7 +12,7 @@ func (s *Site) SetKinds(now Time, kinds []Kind) {
 	s.core.now = now
 	old := s.core.Kinds
 	s.core.Kinds = kinds
-	s.home.self = &Summary{Site: s.core.Site, Name: s.core.Name, Kinds: kinds}
+	s.core.describeSelf()
 	s.home.lentKinds = nil
 	s.lender.kindsChanged(old)
 	for _, q := range s.home.queues {
@@ -52,7 +52,7 @@ func (l *lender) kindsChanged(old []Kind) {
 func (l *lender) fittingKinds(shape *job.Shape) []bool {
 	kinds := make([]bool, len(l.Kinds))
 	for i := range l.Kinds {
-		kinds[i] = l.matcher.fit(shape, l.Name, &l.Kinds[i]) == fits
+		kinds[i] = l.matcher.fit(shape, l.self, &l.Kinds[i]) == fits
 	}
 	return kinds
 }

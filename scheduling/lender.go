@@ -79,20 +79,20 @@ func newLender(c *core) *lender {
 }
 
 // admit decides whether to hold a ticket. It returns the kinds that fit, or the reason to refuse.
-func (l *lender) admit(d *demand) (kinds []bool, refusal string) {
+func (l *lender) admit(d *demand) (kinds []bool, refused refusal) {
 	b := d.borrower
 	if b.undelivered >= maxUndelivered {
-		return nil, fmt.Sprintf("it holds %d results that this site has not collected", b.undelivered)
+		return nil, refusal{CodeTooManyResults, fmt.Sprintf("it holds %d results that this site has not collected", b.undelivered)}
 	}
 	if !b.own && len(b.requests) >= maxRequests {
-		return nil, fmt.Sprintf("it already holds %d tickets from this site", maxRequests)
+		return nil, refusal{CodeTooManyTickets, fmt.Sprintf("it already holds %d tickets from this site", maxRequests)}
 	}
-	if refusal = l.refusal(d); refusal != "" {
-		return nil, refusal
+	if refused = l.refusal(d); refused.refuses() {
+		return nil, refused
 	}
 	if kinds = l.fittingKinds(&d.shape); !slices.Contains(kinds, true) {
-		nearest, _ := l.matcher.nearestMiss(&d.shape, &Summary{Name: l.Name, Kinds: l.Kinds})
-		return nil, nearest.reason
+		nearest, _ := l.matcher.nearestMiss(&d.shape, l.self)
+		return nil, nearest.refusal
 	}
 	return kinds, l.Pilots.refusal(&d.shape, b.own || len(d.grant.Accounts) > 0)
 }
@@ -102,13 +102,15 @@ func (l *lender) onTicket(from SiteID, ticket *Ticket) {
 	r := b.byID[ticket.ID]
 	if r == nil {
 		d := l.demand(b, ticket.Shape)
-		kinds, refusal := l.admit(d)
-		if refusal == "" && !ticket.Fetch && l.lacksAny(ticket.Data) {
+		kinds, refused := l.admit(d)
+		if !refused.refuses() && !ticket.Fetch && l.lacksAny(ticket.Data) {
 			l.send(from, Message{Answer: &Answer{Ticket: ticket.ID, Standing: Lacking}})
 			return
 		}
-		if reason := cmp.Or(refusal, l.roomRefusal(ticket)); reason != "" {
-			l.send(from, Message{Answer: &Answer{Ticket: ticket.ID, Standing: Refused, Reason: reason, Passing: refusal == ""}})
+		if first := cmp.Or(refused, l.roomRefusal(ticket)); first.refuses() {
+			answer := first.answer(ticket.ID)
+			answer.Passing = !refused.refuses()
+			l.send(from, Message{Answer: answer})
 			return
 		}
 		r = &request{id: ticket.ID, demand: d, kinds: kinds, waitsSince: l.now}

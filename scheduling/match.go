@@ -3,6 +3,7 @@ package scheduling
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"forage/internal/expr"
 	"forage/internal/words"
@@ -20,6 +21,7 @@ const (
 	tooFewGPUs
 	tooFewNodes
 	tooLong
+	missingCapability
 	requirementUnmet
 )
 
@@ -72,8 +74,8 @@ func (m *matcher) score(source string) (*expr.Program, error) {
 	return compile(&m.scores, source, expr.CompileScore)
 }
 
-// fit says whether a kind of node at the named site could ever run the shape.
-func (m *matcher) fit(shape *job.Shape, site string, kind *Kind) misfit {
+// fit says whether a kind of node at a site could ever run the shape.
+func (m *matcher) fit(shape *job.Shape, site *Summary, kind *Kind) misfit {
 	switch {
 	case shape.Cores > kind.Node.Cores:
 		return tooFewCores
@@ -87,11 +89,13 @@ func (m *matcher) fit(shape *job.Shape, site string, kind *Kind) misfit {
 		return tooFewNodes
 	case kind.MaxTime > 0 && shape.Time > kind.TimeLimit() && !shape.Divisible:
 		return tooLong
+	case shape.Capabilities != "" && site.lacks(shape.Capabilities, kind) != "":
+		return missingCapability
 	case shape.Require == "":
 		return fits
 	}
 	if cached(&m.holds, requirementOn{shape.Require, kind}, func() bool {
-		holds, _ := m.evaluate(shape.Require, site, kind)
+		holds, _ := m.evaluate(shape.Require, site.Name, kind)
 		return holds
 	}) {
 		return fits
@@ -101,7 +105,7 @@ func (m *matcher) fit(shape *job.Shape, site string, kind *Kind) misfit {
 
 func (m *matcher) fitsSite(shape *job.Shape, summary *Summary) bool {
 	for i := range summary.Kinds {
-		if m.fit(shape, summary.Name, &summary.Kinds[i]) == fits {
+		if m.fit(shape, summary, &summary.Kinds[i]) == fits {
 			return true
 		}
 	}
@@ -150,54 +154,58 @@ func ReservedAttribute(name string) bool {
 
 // miss is why a site cannot run a shape, and how far it falls short, from 0 to 1.
 type miss struct {
-	reason string
-	gap    float64
+	refusal
+	gap float64
 }
 
 // nearestMiss explains the kind of a site that comes closest. It reports false if one fits.
 func (m *matcher) nearestMiss(shape *job.Shape, summary *Summary) (miss, bool) {
-	nearest := miss{"it has no cores to lend", 2}
+	nearest := miss{refusal{CodeNoNodes, "it has no cores to lend"}, 2}
 	for i := range summary.Kinds {
 		kind := &summary.Kinds[i]
-		why := m.fit(shape, summary.Name, kind)
+		why := m.fit(shape, summary, kind)
 		if why == fits {
 			return miss{}, false
 		}
-		if candidate := m.describe(why, shape, summary.Name, kind); candidate.gap < nearest.gap {
+		if candidate := m.describe(why, shape, summary, kind); candidate.gap < nearest.gap {
 			nearest = candidate
 		}
 	}
 	return nearest, true
 }
 
-func (m *matcher) describe(why misfit, shape *job.Shape, site string, kind *Kind) miss {
-	count := func(what, where string, have, need int) miss {
-		return miss{fmt.Sprintf("the job needs %s %s and it has %d", words.Count(need, what), where, have), 1 - float64(have)/float64(need)}
+func (m *matcher) describe(why misfit, shape *job.Shape, site *Summary, kind *Kind) miss {
+	count := func(code Code, what, where string, have, need int) miss {
+		return miss{refusal{code, fmt.Sprintf("the job needs %s %s and it has %d", words.Count(need, what), where, have)}, 1 - float64(have)/float64(need)}
 	}
-	size := func(what string, have, need int64) miss {
+	size := func(code Code, what string, have, need int64) miss {
 		reason := fmt.Sprintf("the job needs %s of %s and it has %s", job.FormatBytes(need), what, job.FormatBytes(have))
-		return miss{reason, 1 - float64(have)/float64(need)}
+		return miss{refusal{code, reason}, 1 - float64(have)/float64(need)}
 	}
 	switch why {
 	case tooFewCores:
-		return count("core", "on a node", kind.Node.Cores, shape.Cores)
+		return count(CodeTooFewCores, "core", "on a node", kind.Node.Cores, shape.Cores)
 	case tooLittleMemory:
-		return size("memory on a node", kind.Node.Memory, shape.Memory)
+		return size(CodeTooLittleMemory, "memory on a node", kind.Node.Memory, shape.Memory)
 	case tooLittleDisk:
-		return size("disk on a node", kind.Node.Disk, shape.Disk)
+		return size(CodeTooLittleDisk, "disk on a node", kind.Node.Disk, shape.Disk)
 	case tooFewGPUs:
-		return count("GPU", "on a node", kind.Node.GPUs, shape.GPUs)
+		return count(CodeTooFewGPUs, "GPU", "on a node", kind.Node.GPUs, shape.GPUs)
 	case tooFewNodes:
-		return count("node", "together", kind.maxSpan(), shape.Nodes)
+		return count(CodeTooFewNodes, "node", "together", kind.maxSpan(), shape.Nodes)
 	case tooLong:
 		reason := fmt.Sprintf("the job asks for %s and its time limit is %s", job.FormatDuration(shape.Time), job.FormatDuration(kind.TimeLimit()))
-		return miss{reason, 1 - float64(kind.TimeLimit())/float64(shape.Time)}
+		return miss{refusal{CodeTimeLimit, reason}, 1 - float64(kind.TimeLimit())/float64(shape.Time)}
+	case missingCapability:
+		missing := site.lacks(shape.Capabilities, kind).Names()
+		reason := fmt.Sprintf("the job needs the capability %s, which it does not have", strings.Join(missing, " and "))
+		return miss{refusal{CodeMissingCapability, reason}, 0.001 * float64(len(missing))}
 	default:
 		reason := fmt.Sprintf("it does not meet the requirement %s", shape.Require)
-		if _, err := m.evaluate(shape.Require, site, kind); err != nil {
-			return miss{reason + ": " + err.Error(), 0.01}
+		if _, err := m.evaluate(shape.Require, site.Name, kind); err != nil {
+			return miss{refusal{CodeRequirementUnmet, reason + ": " + err.Error()}, 0.01}
 		}
-		return miss{reason, 0}
+		return miss{refusal{CodeRequirementUnmet, reason}, 0}
 	}
 }
 

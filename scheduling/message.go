@@ -81,6 +81,8 @@ type Answer struct {
 	Reason   string   `cbor:"4,keyasint,omitempty"`
 	// Passing marks a refusal that may not stand for long, as when a cache is full.
 	Passing bool `cbor:"5,keyasint,omitempty"`
+	// Code comes with every Reason for turning a ticket down, except from a version that has no codes.
+	Code Code `cbor:"6,keyasint,omitempty"`
 }
 
 // Offer holds slots for a few seconds. It can be taken up once, and only while it is held. So a

@@ -72,16 +72,18 @@ type Collection struct {
 	Left string
 }
 
-// reset keeps the slices' room for the next flush.
+// reset empties the output, and keeps the memory of its slices for the next flush.
 func (o *Output) reset() {
 	c := &o.Changes
 	*o = Output{
 		Changes: Changes{
-			Jobs: c.Jobs[:0], Tallies: c.Tallies[:0], Attempts: c.Attempts[:0],
+			Jobs: c.Jobs[:0], Gathered: c.Gathered[:0], Tallies: c.Tallies[:0], Attempts: c.Attempts[:0], Checkpoints: c.Checkpoints[:0],
 			Loans: c.Loans[:0], LoansDone: c.LoansDone[:0], Pilots: c.Pilots[:0], PilotsDone: c.PilotsDone[:0],
 			Balances: c.Balances[:0], Usage: c.Usage[:0],
 		},
 		Send: o.Send[:0], Start: o.Start[:0], Stop: o.Stop[:0], Release: o.Release[:0],
 		Collect: o.Collect[:0], Launch: o.Launch[:0], Retire: o.Retire[:0],
+		Locate: o.Locate[:0], Abandon: o.Abandon[:0], Prefetch: o.Prefetch[:0],
+		Save: o.Save[:0], Gather: o.Gather[:0], Deliver: o.Deliver[:0],
 	}
 }

@@ -108,16 +108,16 @@ func (l *lender) spareCores() int {
 }
 
 // refusal says why no pilot may be had for a shape that the nodes fit, if none may.
-func (p *PilotPolicy) refusal(shape *job.Shape, own bool) string {
+func (p *PilotPolicy) refusal(shape *job.Shape, own bool) refusal {
 	switch {
 	case shape.Nodes == 1:
-		return ""
+		return refusal{}
 	case !own && p.NoGuestSpan != "":
-		return p.NoGuestSpan
+		return refusal{CodeTooFewNodes, p.NoGuestSpan}
 	case p.MaxCores > 0 && shape.TotalCores() > p.MaxCores:
-		return fmt.Sprintf("the job needs %d cores in all and it lends %d", shape.TotalCores(), p.MaxCores)
+		return refusal{CodeCoreCap, fmt.Sprintf("the job needs %d cores in all and it lends %d", shape.TotalCores(), p.MaxCores)}
 	}
-	return ""
+	return refusal{}
 }
 
 func (d *demand) starting() int {

@@ -31,7 +31,7 @@ func newBatchSite(t *testing.T, policy PilotPolicy) *batchSite {
 	return s
 }
 
-func (s *batchSite) pass(d time.Duration) {
+func (s *batchSite) advance(d time.Duration) {
 	s.now += d
 	out := s.Flush(s.now)
 	s.launched, s.retired, s.started = append(s.launched, out.Launch...), append(s.retired, out.Retire...), append(s.started, out.Start...)
@@ -50,7 +50,7 @@ func (s *batchSite) submit(owner string, count int, limit time.Duration) job.ID 
 	}
 	id := job.ID(rune('a' + s.jobs))
 	s.Submit(s.now, &Job{ID: id, Seq: s.jobs, Shape: s.ShapeOf(owner, &spec), Spec: spec})
-	s.pass(0)
+	s.advance(0)
 	return id
 }
 
@@ -67,9 +67,9 @@ func TestFailingPilotsBackOffForTheirAccountAlone(t *testing.T) {
 	s.WorkerGone(s.now, s.launched[0].ID, job.CauseSite, "no account")
 	for i, pause := range []time.Duration{time.Second, 2 * time.Second, 4 * time.Second} {
 		s.WorkerGone(s.now, s.launched[i+1].ID, job.CauseSite, "no account")
-		s.pass(pause - time.Millisecond)
+		s.advance(pause - time.Millisecond)
 		s.expectLaunched(i + 2)
-		s.pass(time.Millisecond)
+		s.advance(time.Millisecond)
 		s.expectLaunched(i + 3)
 	}
 	if why := s.Explain(s.now, id)[0].Detail; !strings.Contains(why, "no account") {
@@ -87,7 +87,7 @@ func TestPilotsStayWithinTheCoresLent(t *testing.T) {
 	s.submit("ann", 20, time.Minute)
 	s.expectLaunched(3)
 	s.WorkerGone(s.now, s.launched[0].ID, job.CauseEvicted, "cancelled")
-	s.pass(0)
+	s.advance(0)
 	s.expectLaunched(4)
 }
 
@@ -107,9 +107,9 @@ func TestRestoredPilotKeepsItsPlaceOnlyIfTicketsReturn(t *testing.T) {
 	shape := job.Shape{Owner: "ann", Needs: job.Needs{Resources: job.Resources{Cores: 1}, Nodes: 1, Time: time.Minute}}
 	s := newBatchSite(t, PilotPolicy{MaxQueued: 10})
 	s.Restore(0, &Saved{Pilots: []Pilot{{ID: "wanted", Kind: "main", Home: "a", Shape: shape}, {ID: "spare", Kind: "main", Home: "b", Shape: shape}}})
-	s.pass(time.Second)
+	s.advance(time.Second)
 	s.submit("ann", 1, time.Minute)
-	s.pass(startingWait)
+	s.advance(startingWait)
 	if s.expectLaunched(0); len(s.retired) != 1 || s.retired[0] != "spare" {
 		t.Errorf("retired %v", s.retired)
 	}
@@ -121,7 +121,7 @@ func TestAnotherSitesTaskMayBeKeptToOneNode(t *testing.T) {
 	if err := s.Receive(0, "b", Message{Ticket: &Ticket{ID: 1, Shape: shape, Want: Want{Tasks: 1, Pilots: 1}}}); err != nil {
 		t.Fatal(err)
 	}
-	if s.pass(0); len(s.answers) != 1 || s.answers[0].Standing != Refused || s.answers[0].Reason != "no account" {
+	if s.advance(0); len(s.answers) != 1 || s.answers[0].Standing != Refused || s.answers[0].Reason != "no account" || s.answers[0].Code != CodeTooFewNodes {
 		t.Errorf("%+v", s.answers)
 	}
 }
@@ -133,7 +133,7 @@ func TestKindsComeAndGoAroundWaitingTasks(t *testing.T) {
 	lab := Kind{Name: "lab", Nodes: 1, Node: job.Resources{Cores: 2, Memory: 64 << 30}}
 	s.SetKinds(s.now, []Kind{lab, before.Kinds[0]})
 	s.WorkerUp(s.now, Worker{ID: "lab@1", Kind: "lab", Size: lab.Node}, nil)
-	if s.pass(0); len(s.started) != 2 || s.Summary().Cores() != 10 || before.Cores() != 8 {
+	if s.advance(0); len(s.started) != 2 || s.Summary().Cores() != 10 || before.Cores() != 8 {
 		t.Fatalf("%d tasks started on %d cores", len(s.started), s.Summary().Cores())
 	}
 
@@ -141,7 +141,7 @@ func TestKindsComeAndGoAroundWaitingTasks(t *testing.T) {
 	s.SetKinds(s.now, before.Kinds)
 	pilot := s.launched[0]
 	s.WorkerUp(s.now, Worker{ID: pilot.ID, Kind: "main", Size: pilot.Shape.Resources, Left: pilot.Time}, nil)
-	if s.pass(0); len(s.started) != 3 || s.started[2].Worker != pilot.ID {
+	if s.advance(0); len(s.started) != 3 || s.started[2].Worker != pilot.ID {
 		t.Errorf("%d tasks started", len(s.started))
 	}
 }

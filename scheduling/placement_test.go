@@ -22,7 +22,7 @@ func TestHomeComesFirstAndCostsNoMessage(t *testing.T) {
 func TestOneJobOnAnIdleFederationCostsOneTicket(t *testing.T) {
 	g := newGrid(t, 0, 4, 4, 4, 4, 4)
 	g.submit("a", "ann")
-	g.settle()
+	g.deliverAll()
 	if len(g.started) != 1 || len(g.sent) != 3 {
 		t.Fatalf("%d starts and %d messages; want one start for a ticket, an offer and a bind", len(g.started), len(g.sent))
 	}
@@ -33,10 +33,10 @@ func TestStaleSummariesCommitNoJob(t *testing.T) {
 	g.submit("b", "bob")
 	g.submit("c", "cat")
 	waiting := g.submit("a", "ann") // both lenders still look idle
-	g.settle()
+	g.deliverAll()
 	g.expectState(waiting, job.Waiting)
 	g.finish(g.started[1])
-	g.settle()
+	g.deliverAll()
 	g.expectStarts("job1@b", "job2@c", "job3@c")
 	if len(g.sites["b"].lender.requests) != 0 {
 		t.Error("the other ticket was not withdrawn")
@@ -48,7 +48,7 @@ func TestTheTaskIsChosenWhenTheOfferComes(t *testing.T) {
 	g.submit("a", "ann")
 	g.hop() // the offer is on its way
 	g.submit("a", "ann", func(s *job.Spec) { s.Priority = 1 })
-	g.settle()
+	g.deliverAll()
 	g.expectStarts("job2@b")
 }
 
@@ -56,13 +56,13 @@ func TestALenderServesItsOwnUsersFirstAndThenHomesInTurn(t *testing.T) {
 	g := newGrid(t, 0, 0, 1)
 	g.now = time.Second
 	g.submit("a", "ann", tasks(3))
-	g.settle()
+	g.deliverAll()
 	g.submit("b", "bob", tasks(2))
 	g.submit("c", "cat")
 	for i := range 5 {
-		g.pass(time.Second, false)
+		g.advance(time.Second, false)
 		g.finish(g.started[i])
-		g.settle()
+		g.deliverAll()
 	}
 	g.expectStarts("job1@c", "job3@c", "job2@c", "job1@c", "job2@c", "job1@c")
 }
@@ -85,10 +85,10 @@ func TestShortTasksArePipelinedAndReturnedIfTheyStall(t *testing.T) {
 	g.hop()
 	g.hop()
 	g.now += 50 * time.Millisecond // the bind takes this long, and each task a tenth of it
-	g.settle()
+	g.deliverAll()
 	g.now += 5 * time.Millisecond
 	g.finish(g.started[0])
-	g.settle()
+	g.deliverAll()
 	ahead := g.tallies[id].Running
 	if ahead < 10 || len(g.started) != 2 {
 		t.Fatalf("%d tasks are bound and %d started; want many bound behind the second", ahead, len(g.started))
@@ -97,7 +97,7 @@ func TestShortTasksArePipelinedAndReturnedIfTheyStall(t *testing.T) {
 	if len(g.started) != 3 {
 		t.Fatal("the next task waited for the home")
 	}
-	g.pass(3*aheadHold, false)
+	g.advance(3*aheadHold, false)
 	if running := g.tallies[id].Running; running != 1 {
 		t.Fatalf("%d tasks stay bound behind one that does not end", running)
 	}
@@ -110,7 +110,7 @@ func TestOnlyTheForemostShapesHoldTicketsAndEveryOwnerGetsOne(t *testing.T) {
 		g.submit("a", "ann", func(s *job.Spec) { s.Require = fmt.Sprint("cores < ", i+2) })
 	}
 	g.submit("a", "amy")
-	g.pass(time.Second, false)
+	g.advance(time.Second, false)
 	owners := map[string]int{}
 	for _, r := range g.sites["b"].lender.requests {
 		owners[r.demand.shape.Owner]++
@@ -125,11 +125,11 @@ func TestAnUnansweredOfferEndsTheHomesTickets(t *testing.T) {
 	g.submit("a", "ann")
 	g.hop()
 	g.take()
-	g.pass(offerHold, true)
+	g.advance(offerHold, true)
 	if !g.sites["b"].Idle() {
 		t.Fatal("the lender still holds the slot or the ticket")
 	}
-	g.pass(time.Minute, false)
+	g.advance(time.Minute, false)
 	g.expectStarts("job1@b")
 }
 
@@ -158,7 +158,7 @@ func TestASummaryExpiresButIsKept(t *testing.T) {
 		g.sites["a"].Reconsider(g.now)
 	}
 	g.flush("a")
-	g.settle()
+	g.deliverAll()
 	g.expectStarts("job1@b")
 }
 
@@ -168,9 +168,9 @@ func TestBlockedShapesDoNotKeepAnotherFromAnIdleSite(t *testing.T) {
 	for i := range 2 * maxSeats {
 		g.submit("a", "ann", func(s *job.Spec) { s.Require, s.Sites = fmt.Sprint("cores < ", i+2), []string{"b"} })
 	}
-	g.pass(time.Second, false)
+	g.advance(time.Second, false)
 	id := g.submit("a", "ann")
-	g.pass(time.Second, false)
+	g.advance(time.Second, false)
 	g.expectState(id, job.Running)
 }
 

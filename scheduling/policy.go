@@ -145,8 +145,8 @@ func (l *lender) regroup() {
 func (l *lender) regrant() {
 	l.regroup()
 	for _, r := range slices.Clone(l.requests) {
-		if refusal := l.refusal(r.demand); refusal != "" {
-			l.refuse(r, refusal)
+		if refused := l.refusal(r.demand); refused.refuses() {
+			l.refuse(r, refused)
 		}
 	}
 	for _, loan := range slices.Clone(l.ahead) {
@@ -155,32 +155,32 @@ func (l *lender) regrant() {
 	l.changed = true
 }
 
-func (l *lender) refuse(r *request, reason string) {
+func (l *lender) refuse(r *request, refused refusal) {
 	l.dropRequest(r)
-	l.send(r.demand.borrower.site, Message{Answer: &Answer{Ticket: r.id, Standing: Refused, Reason: reason}})
+	l.send(r.demand.borrower.site, Message{Answer: refused.answer(r.id)})
 }
 
 // refusal says why the policy keeps a demand out, if it does. Otherwise the demand has its account.
-func (l *lender) refusal(d *demand) string {
+func (l *lender) refusal(d *demand) refusal {
 	switch {
 	case l.closure.reason != "" && (l.closure.own || !d.borrower.own):
-		return l.closure.reason
+		return l.closure.refusal
 	case d.borrower.own:
-		return ""
+		return refusal{}
 	case d.grant.Refusal != "":
-		return d.grant.Refusal
+		return refusal{CodeDenied, d.grant.Refusal}
 	case l.Policy.MaxTime > 0 && d.shape.Time > l.Policy.MaxTime && !d.shape.Divisible:
-		return fmt.Sprintf("the job asks for %s and it lends for at most %s", job.FormatDuration(d.shape.Time), job.FormatDuration(l.Policy.MaxTime))
+		return refusal{CodeTimeLimit, fmt.Sprintf("the job asks for %s and it lends for at most %s", job.FormatDuration(d.shape.Time), job.FormatDuration(l.Policy.MaxTime))}
 	}
 	for _, g := range d.groups {
 		if d.shape.TotalCores() > g.Cores {
-			return fmt.Sprintf("the job needs %d cores and it lends at most %d to %s", d.shape.TotalCores(), g.Cores, g.Group)
+			return refusal{CodeCoreCap, fmt.Sprintf("the job needs %d cores and it lends at most %d to %s", d.shape.TotalCores(), g.Cores, g.Group)}
 		}
 	}
 	if !l.leaseAccount(d) {
-		return fmt.Sprintf("all %d of its accounts for such users are in use", len(d.grant.Accounts))
+		return refusal{CodeNoFreeAccount, fmt.Sprintf("all %d of its accounts for such users are in use", len(d.grant.Accounts))}
 	}
-	return ""
+	return refusal{}
 }
 
 // slotsUnderCaps is how many more slots a demand may have, if each group has promised so many more cores.

@@ -12,13 +12,13 @@ import (
 func (g *grid) setPolicy(id SiteID, policy Policy) {
 	g.sites[id].Reconfigure(g.now, Config{LostAfter: testLostAfter, MaxAttempts: 3, Policy: policy})
 	g.flush(id)
-	g.settle()
+	g.deliverAll()
 }
 
 func (g *grid) observeAtB(conditions Conditions) {
 	g.sites["b"].Observe(g.now, conditions)
 	g.flush("b")
-	g.settle()
+	g.deliverAll()
 }
 
 func (g *grid) expectRefusal(id job.ID, site SiteID, reason string) {
@@ -36,12 +36,12 @@ func TestCapsHoldTogetherAndSpareTheSitesOwnUsers(t *testing.T) {
 	g := newGrid(t, 0, 8)
 	g.setPolicy("b", Policy{MaxCores: 3, Admit: capPerUser(2)})
 	g.submit("a", "ann", tasks(5))
-	g.settle()
+	g.deliverAll()
 	g.submit("a", "amy", tasks(5))
-	g.settle()
+	g.deliverAll()
 	wide := g.submit("a", "ada", needing(3, time.Hour))
 	g.submit("b", "bob", needing(5, time.Hour))
-	g.settle()
+	g.deliverAll()
 	g.expectStarts("job1@b", "job1@b", "job2@b", "job4@b")
 	g.expectRefusal(wide, "b", "at most 2 to ada")
 
@@ -78,7 +78,7 @@ func TestAWorkstationVacatesForItsOwnerAtNoCostInAttempts(t *testing.T) {
 	g := newGrid(t, 0, 1)
 	g.setPolicy("b", Policy{IdleAfter: time.Minute})
 	id := g.submit("a", "ann")
-	g.settle()
+	g.deliverAll()
 	g.expectRefusal(id, "b", "its owner is using it")
 	for round := range 6 {
 		g.observeAtB(Conditions{OwnerIdle: time.Minute})
@@ -89,7 +89,7 @@ func TestAWorkstationVacatesForItsOwnerAtNoCostInAttempts(t *testing.T) {
 		}
 		g.stopped = nil
 		g.end(g.started[round], job.Outcome{Cause: job.CauseRecalled, Started: true})
-		g.settle()
+		g.deliverAll()
 	}
 	if g.expectState(id, job.Waiting); g.attempts[g.started[0].Attempt].Outcome.Cause != job.CauseEvicted || g.sites["a"].Avoided("b", "ann") != "" {
 		t.Fatal("an eviction was taken for a failure")
@@ -101,19 +101,19 @@ func TestOwnUsersEvictOnlyAsMuchAsTheyNeedYoungestFirst(t *testing.T) {
 	g.setPolicy("b", Policy{EvictAfter: 10 * time.Second})
 	for range 4 {
 		running(g)
-		g.pass(time.Second, false)
+		g.advance(time.Second, false)
 	}
 	g.submit("b", "bob", needing(2, time.Hour))
-	if g.pass(9*time.Second, false); len(g.stopped) > 0 {
+	if g.advance(9*time.Second, false); len(g.stopped) > 0 {
 		t.Fatal("evicted before the wait was over")
 	}
-	g.pass(time.Minute, false)
+	g.advance(time.Minute, false)
 	if !slices.Equal(g.stopped, []job.AttemptID{g.started[3].Attempt, g.started[2].Attempt}) {
 		t.Fatalf("stopped %v", g.stopped)
 	}
 	for _, run := range g.started[2:4] {
 		g.end(run, job.Outcome{Cause: job.CauseRecalled, Started: true})
-		g.settle()
+		g.deliverAll()
 	}
 	g.expectStarts("job1@b", "job2@b", "job3@b", "job4@b", "job5@b")
 }
@@ -125,10 +125,10 @@ func TestEachUserHasTheirOwnAccountOfAPool(t *testing.T) {
 	g.submit("a", "amy")
 	g.submit("a", "ann", needing(2, time.Hour))
 	third := g.submit("a", "ada")
-	g.settle()
+	g.deliverAll()
 	g.expectRefusal(third, "b", "all 2 of its accounts")
 	g.finish(g.started[1])
-	g.pass(2*refusedFor, false)
+	g.advance(2*refusedFor, false)
 	var accounts []string
 	for _, run := range g.started[:4] {
 		accounts = append(accounts, run.Shape.Owner+"="+run.Account)
@@ -143,7 +143,7 @@ func TestJobsNeverGoToASiteThatTheAdminHasStruckOff(t *testing.T) {
 	id := g.submit("a", "ann")
 	g.hop() // an offer is on its way
 	g.setPolicy("a", Policy{Destinations: []string{"c"}})
-	g.pass(time.Hour, false)
+	g.advance(time.Hour, false)
 	if g.expectStarts(); g.verdictOf(id, "b").Status != StatusExcluded {
 		t.Fatal(g.verdictOf(id, "b"))
 	}
@@ -152,7 +152,7 @@ func TestJobsNeverGoToASiteThatTheAdminHasStruckOff(t *testing.T) {
 func TestAnExpelledSiteLosesItsWorkBothWays(t *testing.T) {
 	g := newGrid(t, 1, 2)
 	g.submit("b", "bob", func(s *job.Spec) { s.Sites = []string{"a"} })
-	g.settle()
+	g.deliverAll()
 	id := running(g)
 	g.sites["a"].Expel(g.now, "b")
 	g.flush("a")
@@ -170,7 +170,7 @@ func TestBalancesHalveEachWeekAndOutlastARestart(t *testing.T) {
 	running(g, needing(2, 4*time.Hour))
 	g.now += 3 * time.Hour
 	g.finish(g.started[0])
-	g.settle()
+	g.deliverAll()
 	given, taken := g.sites["b"].Balance(g.now, "a"), g.sites["a"].Balance(g.now, "b")
 	if given.Given != 6 || taken.Taken != 6 {
 		t.Fatalf("%+v and %+v", given, taken)
@@ -200,10 +200,10 @@ func TestAHomeBooksTheRunTimeOfAnOutcomeWithinWhatItHasSeen(t *testing.T) {
 	for ran, want := range map[time.Duration]time.Duration{time.Second: time.Second, time.Hour: 9 * time.Second} {
 		g := newGrid(t, 0, 1)
 		g.submit("a", "ann")
-		g.settle()
-		g.pass(9*time.Second, false)
+		g.deliverAll()
+		g.advance(9*time.Second, false)
 		g.end(g.started[0], job.Outcome{Cause: job.CauseJob, Started: true, Ran: ran})
-		g.settle()
+		g.deliverAll()
 		if got := g.sites["a"].Balance(g.now, "b").Taken; got != want.Hours() {
 			t.Errorf("for a run of %v it took %v hours, want %v", ran, got, want.Hours())
 		}

@@ -72,7 +72,7 @@ func (s *Site) NotFetched(now Time, cid, reason string) {
 	for _, r := range slices.Clone(w.requests) {
 		if r.demand.borrower.site == home {
 			s.lender.dropRequest(r)
-			answer := &Answer{Ticket: r.id, Standing: Lacking, Reason: fmt.Sprintf("it could not fetch the input %s: %.1000s", cid, reason)}
+			answer := &Answer{Ticket: r.id, Standing: Lacking, Code: CodeFetchFailed, Reason: fmt.Sprintf("it could not fetch the input %s: %.1000s", cid, reason)}
 			s.core.send(home, Message{Answer: answer})
 		}
 	}
@@ -103,7 +103,7 @@ func (l *lender) lacksAny(data []job.File) bool {
 }
 
 // roomRefusal says why there is no room for a ticket's data and one of its tasks, if there is none.
-func (l *lender) roomRefusal(ticket *Ticket) string {
+func (l *lender) roomRefusal(ticket *Ticket) refusal {
 	need := ticket.Shape.Room
 	for _, file := range ticket.Data {
 		if !l.held[file.CID] && l.stock.wanted[file.CID] == nil {
@@ -116,9 +116,9 @@ func (l *lender) roomRefusal(ticket *Ticket) string {
 		room = l.stock.spare()
 	}
 	if need <= room {
-		return ""
+		return refusal{}
 	}
-	return fmt.Sprintf("the job's inputs and outputs need %s and its cache has room for %s", job.FormatBytes(need), job.FormatBytes(room))
+	return refusal{CodeNoCacheRoom, fmt.Sprintf("the job's inputs and outputs need %s and its cache has room for %s", job.FormatBytes(need), job.FormatBytes(room))}
 }
 
 func (l *lender) want(r *request, data []job.File) {

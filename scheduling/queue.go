@@ -32,7 +32,7 @@ type queue struct {
 
 	tickets    []*ticket
 	passed     map[SiteID]Time // lenders that no waiting task may go to, and until when
-	refusals   map[SiteID]refusal
+	refusals   map[SiteID]heardRefusal
 	round      int
 	askedAt    Time
 	troubledAt Time // when it was made, lost a ticket or had news
@@ -43,9 +43,9 @@ type queue struct {
 	inReview   bool
 }
 
-type refusal struct {
-	reason string
-	until  Time
+type heardRefusal struct {
+	refusal
+	until Time
 }
 
 // compareWaiting is the order in which one owner's tasks are bound.

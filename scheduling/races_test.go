@@ -10,8 +10,8 @@ import (
 
 func noRerun(s *job.Spec) { s.NoRerun = true }
 
-// heldBind brings a job to where its bind is in the test's hand.
-func heldBind(g *grid, changes ...func(*job.Spec)) (job.ID, letter) {
+// interceptBind brings a job to where its bind is in the test's hand.
+func interceptBind(g *grid, changes ...func(*job.Spec)) (job.ID, letter) {
 	id := g.submit("a", "ann", changes...)
 	g.hop()
 	g.hop()
@@ -20,10 +20,10 @@ func heldBind(g *grid, changes ...func(*job.Spec)) (job.ID, letter) {
 
 func TestALateBindStartsNothing(t *testing.T) {
 	g := newGrid(t, 0, 1)
-	_, bind := heldBind(g, noRerun)
-	g.pass(time.Minute, false)
+	_, bind := interceptBind(g, noRerun)
+	g.advance(time.Minute, false)
 	g.deliver(bind)
-	g.settle()
+	g.deliverAll()
 	g.expectStarts("job1@b")
 	if number := g.started[0].Attempt.Number; number != 2 {
 		t.Fatalf("attempt %d ran", number)
@@ -32,25 +32,25 @@ func TestALateBindStartsNothing(t *testing.T) {
 
 func TestARepeatedBindStartsNothingEvenAfterTheResult(t *testing.T) {
 	g := newGrid(t, 0, 1)
-	id, bind := heldBind(g)
+	id, bind := interceptBind(g)
 	g.deliver(bind)
 	g.deliver(bind)
 	g.finish(g.started[0])
-	g.settle()
+	g.deliverAll()
 	g.deliver(bind)
-	g.settle()
+	g.deliverAll()
 	g.expectStarts("job1@b")
 	g.expectState(id, job.Succeeded)
 }
 
 func TestACancelThatOvertakesItsBindStillStopsTheTask(t *testing.T) {
 	g := newGrid(t, 0, 1)
-	id, bind := heldBind(g)
+	id, bind := interceptBind(g)
 	g.sites["a"].Cancel(g.now, id)
 	g.flush("a")
-	g.settle()
+	g.deliverAll()
 	g.deliver(bind)
-	g.pass(retryWait, false)
+	g.advance(retryWait, false)
 	if len(g.stopped) == 0 {
 		t.Fatal("the task runs on")
 	}
@@ -60,37 +60,37 @@ func TestACancelThatOvertakesItsBindStillStopsTheTask(t *testing.T) {
 func TestATaskThatDoesNotGetUnderWayIsRecalled(t *testing.T) {
 	g := newGrid(t, 0, 1)
 	g.submit("a", "ann")
-	g.settle()
-	g.pass(2*recallAfter, false)
+	g.deliverAll()
+	g.advance(2*recallAfter, false)
 	if len(g.stopped) == 0 {
 		t.Fatal("no recall")
 	}
 	g.end(g.started[0], job.Outcome{Cause: job.CauseRecalled})
-	g.settle()
+	g.deliverAll()
 	g.expectStarts("job1@b", "job1@b")
 }
 
 func running(g *grid, changes ...func(*job.Spec)) job.ID {
 	id := g.submit("a", "ann", changes...)
-	g.settle()
+	g.deliverAll()
 	run := g.started[len(g.started)-1]
 	g.sites[run.site].Progressed(g.now, run.Worker, run.Attempt, job.PhaseRunning)
 	g.flush(run.site)
-	g.settle()
+	g.deliverAll()
 	return id
 }
 
 func TestSilenceIsNotRefusalUntilLostAfter(t *testing.T) {
 	g := newGrid(t, 0, 1)
 	id := running(g)
-	g.pass(testLostAfter-time.Second, true)
+	g.advance(testLostAfter-time.Second, true)
 	g.expectState(id, job.Running)
-	g.pass(testLostAfter/2, true)
+	g.advance(testLostAfter/2, true)
 	g.expectState(id, job.Waiting)
 
 	// The lender was only cut off, and its result still counts.
 	g.finish(g.started[0])
-	g.settle()
+	g.deliverAll()
 	g.expectState(id, job.Succeeded)
 	g.expectStarts("job1@b")
 }
@@ -106,7 +106,7 @@ func TestTheHomesOwnPauseIsNoSilence(t *testing.T) {
 func TestNoRerunFailsATaskThatMayHaveStarted(t *testing.T) {
 	g := newGrid(t, 0, 1)
 	id := running(g, noRerun)
-	g.pass(2*testLostAfter, true)
+	g.advance(2*testLostAfter, true)
 	g.expectState(id, job.Failed)
 	if reason := g.tallies[id].Reason; !strings.Contains(reason, "no-rerun") {
 		t.Fatal(reason)
@@ -117,9 +117,9 @@ func TestSiteFailuresShareOneBudget(t *testing.T) {
 	g := newGrid(t, 0, 1)
 	id := g.submit("a", "ann")
 	for i := range 3 {
-		g.pass(2*reconsiderEvery, false)
+		g.advance(2*reconsiderEvery, false)
 		g.end(g.started[i], job.Outcome{Cause: job.CauseSite, Reason: "broken"})
-		g.settle()
+		g.deliverAll()
 	}
 	g.expectState(id, job.Failed)
 }
@@ -138,7 +138,7 @@ func TestOnlyTheLenderSpeaksForAnAttempt(t *testing.T) {
 
 func TestABindingMayNotExceedItsTicket(t *testing.T) {
 	g := newGrid(t, 0, 4)
-	_, bind := heldBind(g)
+	_, bind := interceptBind(g)
 	bind.Message.Bind.Bindings[0].Task.Cores = 4
 	g.deliver(bind)
 	g.expectStarts()

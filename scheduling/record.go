@@ -23,7 +23,9 @@ type Changes struct {
 
 // Empty reports whether there is nothing to store.
 func (c *Changes) Empty() bool {
-	return len(c.Jobs)+len(c.Tallies)+len(c.Attempts)+len(c.Checkpoints)+len(c.Loans)+len(c.LoansDone)+len(c.Pilots)+len(c.PilotsDone)+len(c.Usage) == 0
+	ofHome := len(c.Jobs) + len(c.Gathered) + len(c.Tallies) + len(c.Attempts) + len(c.Checkpoints)
+	ofLender := len(c.Loans) + len(c.LoansDone) + len(c.Pilots) + len(c.PilotsDone)
+	return ofHome+ofLender+len(c.Balances)+len(c.Usage) == 0
 }
 
 // Job is the part of a job's record that never changes, but for being gathered.

@@ -27,6 +27,8 @@ type Config struct {
 	Site  SiteID
 	Name  string
 	Kinds []Kind
+	// Capabilities are what the site can do on all of its nodes. Each Kind lists what its own nodes add.
+	Capabilities job.Capabilities
 	// FirstSeq must be above the Seq of every summary that the site issued before.
 	FirstSeq uint64
 	// LostAfter is how long a lender may be silent before its tasks are bound again.
@@ -54,6 +56,7 @@ type Site struct {
 // core is what a site's home and lender share.
 type core struct {
 	Config
+	self     *Summary // without a load
 	now      Time
 	rand     *rand.Rand
 	timers   timers
@@ -71,9 +74,14 @@ func New(config Config, view *View, random *rand.Rand) *Site {
 		config.Weight = DefaultWeight
 	}
 	c := &core{Config: config, rand: random, held: map[string]bool{}}
+	c.describeSelf()
 	s := &Site{core: c, home: newHome(c, view), lender: newLender(c)}
 	s.lender.applyClosure()
 	return s
+}
+
+func (c *core) describeSelf() {
+	c.self = &Summary{Site: c.Site, Name: c.Name, Kinds: c.Kinds, Capabilities: c.Capabilities}
 }
 
 func (c *core) send(to SiteID, m Message) {

@@ -17,6 +17,8 @@ type Summary struct {
 	Name string // from the site's certificate
 	// Kinds change rarely, so they travel apart from Load.
 	Kinds []Kind
+	// Capabilities are what the site can do on all of its nodes. They travel with Kinds.
+	Capabilities job.Capabilities
 	Load
 }
 
@@ -36,6 +38,8 @@ type Kind struct {
 	// its result. A task may ask for that too, as scripts written for the partition's limit do, but
 	// gets only what its worker leaves.
 	Margin time.Duration `cbor:"8,keyasint,omitempty"`
+	// Capabilities are what these nodes can do, beyond what the whole site can.
+	Capabilities job.Capabilities `cbor:"9,keyasint,omitempty"`
 }
 
 // TimeLimit is the most that a task may ask for, if MaxTime is set.
@@ -53,6 +57,11 @@ type Load struct {
 	Closed bool `cbor:"4,keyasint,omitempty"`
 	// Rate is the bytes a second that its transfers have lately had, or 0.
 	Rate float64 `cbor:"5,keyasint,omitempty"`
+}
+
+// lacks returns those of the needed capabilities that neither the site nor one kind of its nodes has.
+func (s *Summary) lacks(needed job.Capabilities, kind *Kind) job.Capabilities {
+	return needed.MissingFrom(s.Capabilities).MissingFrom(kind.Capabilities)
 }
 
 // Cores returns the site's size.

@@ -123,10 +123,10 @@ func (h *home) onAnswer(c *contact, answer *Answer) {
 	}
 	switch answer.Standing {
 	case Refused:
-		h.noteRefusal(t, answer.Reason, answer.Passing)
+		h.noteRefusal(t, refusal{answer.Code.orRefused(), answer.Reason}, answer.Passing)
 	case Lacking:
 		if h.noteHolding(t, false); t.fetching || answer.Reason != "" {
-			h.noteRefusal(t, cmp.Or(answer.Reason, "it does not keep the job's inputs"), false)
+			h.noteRefusal(t, refusal{CodeFetchFailed, cmp.Or(answer.Reason, "it does not keep the job's inputs")}, false)
 		} else {
 			h.replaceTicket(t)
 		}
@@ -139,16 +139,16 @@ func (h *home) onAnswer(c *contact, answer *Answer) {
 	}
 }
 
-func (h *home) noteRefusal(t *ticket, reason string, passing bool) {
+func (h *home) noteRefusal(t *ticket, refused refusal, passing bool) {
 	q, lasts := t.queue, refusedFor
 	if passing {
 		lasts = min(max((h.now-q.since)/2, time.Second), refusedFor)
 		h.timers.set(&timer{fire: func() { h.lookAgain(q) }}, h.now+lasts)
 	}
 	if q.refusals == nil {
-		q.refusals = map[SiteID]refusal{}
+		q.refusals = map[SiteID]heardRefusal{}
 	}
-	q.refusals[t.contact.site] = refusal{reason, h.now + lasts}
+	q.refusals[t.contact.site] = heardRefusal{refused, h.now + lasts}
 	h.replaceTicket(t)
 }
 

@@ -42,6 +42,7 @@ func (v *View) Put(summary *Summary, at Time) bool {
 		return !v.online(old, at)
 	}
 	sameKinds := len(old.Kinds) == len(summary.Kinds) && (len(old.Kinds) == 0 || &old.Kinds[0] == &summary.Kinds[0])
+	sameKinds = sameKinds && old.Capabilities == summary.Capabilities
 	if !sameKinds {
 		v.version++
 	}

@@ -87,7 +87,7 @@ func (h *home) candidate(q *queue, entry Entry, c *contact) Candidate {
 	}
 	for i := range entry.Kinds {
 		kind := &entry.Kinds[i]
-		if h.matcher.fit(&q.shape, entry.Name, kind) != fits {
+		if h.matcher.fit(&q.shape, entry.Summary, kind) != fits {
 			continue
 		}
 		if candidate.Kind == nil {

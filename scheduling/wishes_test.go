@@ -14,12 +14,12 @@ func TestNoMoreTasksRunThanTheCapAllows(t *testing.T) {
 	g := newGrid(t, 1, 8)
 	id := g.submit("a", "ann", tasks(5), func(s *job.Spec) { s.AtOnce = 2 })
 	for done := range 5 {
-		if g.settle(); len(g.started) != min(done+2, 5) {
+		if g.deliverAll(); len(g.started) != min(done+2, 5) {
 			t.Fatalf("%d have started when %d are done", len(g.started), done)
 		}
 		g.finish(g.started[done])
 	}
-	g.settle()
+	g.deliverAll()
 	g.expectState(id, job.Succeeded)
 }
 
@@ -28,40 +28,40 @@ func TestATaskIsDividedAndResumesWithTheTimeLeft(t *testing.T) {
 	g.sites["b"].Reconfigure(0, Config{LostAfter: testLostAfter, Policy: Policy{MaxTime: 40 * time.Minute}})
 	g.view.Put(g.sites["b"].Summary(), 0)
 	id := g.submit("a", "ann", func(s *job.Spec) { s.Checkpoint = &job.Checkpointing{Path: "state", Signal: "TERM"} })
-	g.settle()
+	g.deliverAll()
 	if task := g.last().Task; task.Time != 40*time.Minute || !task.Divided {
 		t.Fatalf("the first stretch is %+v", task)
 	}
 	state := job.Checkpoint{CID: "late", Ran: 40 * time.Minute}
 	g.end(g.last(), job.Outcome{Cause: job.CauseEvicted, Started: true, Checkpoint: state})
-	g.settle()
+	g.deliverAll()
 	g.sites["a"].Collected(g.now, g.last().Attempt)
 	// One that was overtaken on its way does not turn the task back.
 	g.sites["a"].CheckpointArrived(g.now, Saving{g.last().Attempt, "b", job.Checkpoint{CID: "early", Ran: time.Minute}}, true)
 	g.flush("a")
-	g.settle()
+	g.deliverAll()
 	if task := g.last().Task; task.Time != 20*time.Minute || task.Divided || task.Resume != state || task.Inputs[0].CID != "late" {
 		t.Fatalf("the second stretch is %+v", task)
 	}
 	g.finish(g.last())
-	g.settle()
+	g.deliverAll()
 	g.expectState(id, job.Succeeded)
 }
 
 func TestOnlyACheckpointThatHasArrivedIsResumedFrom(t *testing.T) {
 	g := newGrid(t, 0, 1, 0)
 	g.submit("a", "ann", func(s *job.Spec) { s.Checkpoint = &job.Checkpointing{Path: "state", Signal: "TERM"} })
-	g.settle()
+	g.deliverAll()
 	run, whole, broken := g.last(), job.Checkpoint{CID: "whole", Ran: 1}, job.Checkpoint{CID: "broken", Ran: 2}
 	for _, state := range []job.Checkpoint{whole, broken} {
 		g.sites["b"].Checkpointed(g.now, run.Worker, run.Attempt, state)
 		g.flush("b")
-		g.settle()
+		g.deliverAll()
 		g.sites["a"].CheckpointArrived(g.now, Saving{run.Attempt, "b", state}, state == whole)
 	}
 	g.sites["a"].SetKinds(g.now, g.sites["b"].core.Kinds)
 	g.sites["a"].WorkerUp(g.now, Worker{ID: "w", Kind: "node", Size: job.Resources{Cores: 1}}, nil)
-	g.pass(testLostAfter+time.Minute, true)
+	g.advance(testLostAfter+time.Minute, true)
 	if g.expectStarts("job1@b", "job1@a"); g.last().Task.Resume != whole {
 		t.Fatalf("it resumes from %+v", g.last().Task.Resume)
 	}
@@ -70,7 +70,7 @@ func TestOnlyACheckpointThatHasArrivedIsResumedFrom(t *testing.T) {
 func TestAnotherSiteCannotRunATaskInPlace(t *testing.T) {
 	g := newGrid(t, 0, 1)
 	id := g.submit("a", "ann", func(s *job.Spec) { s.InPlace, s.Folder = true, "/etc" })
-	g.pass(time.Minute, false)
+	g.advance(time.Minute, false)
 	if g.expectStarts(); !strings.Contains(g.tallies[id].Reason, "only a site's own tasks") {
 		t.Fatalf("%+v", g.tallies[id])
 	}
@@ -108,11 +108,11 @@ func TestAfterARestartASiteThatIsYetToBeHeardCountsAsAnAlternative(t *testing.T)
 	remembered, _ := g.view.Get("c")
 	g.view.Put(remembered.Summary, LongAgo)
 	id := g.submit("a", "ann", tasks(8))
-	g.settle()
+	g.deliverAll()
 	for _, run := range g.started[:4] {
 		g.end(run, job.Outcome{Cause: job.CauseJob, Started: true, ExitCode: 127})
 	}
-	if g.settle(); g.tallies[id].Failed > 0 {
+	if g.deliverAll(); g.tallies[id].Failed > 0 {
 		t.Fatalf("the array was given up: %+v", g.tallies[id])
 	}
 }

@@ -45,7 +45,8 @@ func (h *home) gatherIfDue(j *openJob) {
 }
 
 // Gathered answers a Gather with the job's inputs, among which the outputs of other jobs now have
-// their CIDs. With a problem, the job fails.
+// their CIDs. With a problem, the job fails. Gathered checks only the inputs themselves, since checking
+// every task of a large table would stall the site. The caller runs Spec.Validate first, and passes its error as the problem.
 func (s *Site) Gathered(now Time, id job.ID, inputs []job.Input, problem string) {
 	s.core.now = now
 	h := s.home
@@ -55,7 +56,7 @@ func (s *Site) Gathered(now Time, id job.ID, inputs []job.Input, problem string)
 	}
 	record := *j.Job
 	if record.Spec.Inputs = inputs; problem == "" {
-		if err := record.Spec.Validate(); err != nil {
+		if err := record.Spec.ValidateInputs(); err != nil {
 			problem = err.Error()
 		}
 	}

@@ -1,0 +1,87 @@
+package scheduling
+
+import "strings"
+
+// Code names the reason for a refusal or a Verdict, for programs to act on. The sentence beside a
+// code is for people and may be reworded, but a code keeps its meaning. Later versions add codes.
+type Code string
+
+// These codes say why none of a site's kinds of node can run a job.
+const (
+	CodeNoNodes           Code = "no_nodes"
+	CodeTooFewCores       Code = "too_few_cores"
+	CodeTooLittleMemory   Code = "too_little_memory"
+	CodeTooLittleDisk     Code = "too_little_disk"
+	CodeTooFewGPUs        Code = "too_few_gpus"
+	CodeTooFewNodes       Code = "too_few_nodes"
+	CodeTimeLimit         Code = "time_limit"
+	CodeMissingCapability Code = "missing_capability"
+	CodeRequirementUnmet  Code = "requirement_unmet"
+)
+
+// These codes say why a lender refuses a job that its nodes could run.
+const (
+	CodeNotLending     Code = "not_lending"
+	CodeDiskFull       Code = "disk_full"
+	CodeDraining       Code = "draining"
+	CodeOwnerPresent   Code = "owner_present" // the machine's owner is using it
+	CodeOutsideHours   Code = "outside_hours"
+	CodeDenied         Code = "denied"   // by the admin's rules
+	CodeCoreCap        Code = "core_cap" // one task needs more cores than the admin lends
+	CodeNoFreeAccount  Code = "no_free_account"
+	CodeTooManyTickets Code = "too_many_tickets"
+	CodeTooManyResults Code = "too_many_results" // the home has not collected them
+	CodeNoCacheRoom    Code = "no_cache_room"
+	CodeFetchFailed    Code = "fetch_failed" // the lender could not get or keep the job's inputs
+	CodeRefused        Code = "refused"      // the lender sent no code that can be used
+)
+
+// These codes say why a home does not ask a site.
+const (
+	CodeSiteNotNamed     Code = "site_not_named"     // the job names other sites
+	CodeSiteForbidden    Code = "site_forbidden"     // the home's admin sends no jobs there
+	CodeUnreachable      Code = "unreachable"        // also for a site that has some of the job's tasks
+	CodeSoftwareMissing  Code = "software_missing"   // the job's tasks fail there at once
+	CodeSiteFailing      Code = "site_failing"       // the site fails the tasks that it is given
+	CodeInputsMissing    Code = "inputs_missing"     // no site is known to have them
+	CodeInputsElsewhere  Code = "inputs_elsewhere"   // sites that have them come first
+	CodeOtherShapesFirst Code = "other_shapes_first" // the home's other jobs hold all its tickets
+	CodeNotDrawn         Code = "not_drawn"
+)
+
+// These codes say what a job waits for at a site that has not turned it down.
+const (
+	CodeUnanswered         Code = "unanswered"
+	CodeFetching           Code = "fetching"
+	CodeWorkersStarting    Code = "workers_starting"
+	CodeWorkersFailing     Code = "workers_failing"
+	CodeQueued             Code = "queued"
+	CodeResultNotCollected Code = "result_not_collected"
+	CodeAvailable          Code = "available" // nothing stands in the way of a job that is yet to be submitted
+)
+
+const maxCodeBytes = 64
+
+// orRefused makes a code from another site safe to keep and to show. A well-formed code passes even if
+// this version does not know it. A missing or malformed one becomes CodeRefused.
+func (c Code) orRefused() Code {
+	const letters = "abcdefghijklmnopqrstuvwxyz0123456789_"
+	if c == "" || len(c) > maxCodeBytes || strings.Trim(string(c), letters) != "" {
+		return CodeRefused
+	}
+	return c
+}
+
+// refusal is a reason to turn a job down, as a code and as a sentence whose "it" is the lender. The
+// zero value refuses nothing.
+type refusal struct {
+	code   Code
+	reason string
+}
+
+func (r refusal) refuses() bool { return r != refusal{} }
+
+// answer tells a home that its ticket is refused.
+func (r refusal) answer(ticket TicketID) *Answer {
+	return &Answer{Ticket: ticket, Standing: Refused, Code: r.code, Reason: r.reason}
+}
