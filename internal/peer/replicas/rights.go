@@ -27,7 +27,11 @@ func (k *Keeper) MayRead(ctx context.Context, user, cid string) (bool, error) {
 	if k.HasUploaded(user, cid) || slices.ContainsFunc(k.Sets(ctx), func(set Set) bool { return set.CID == cid }) {
 		return true, nil
 	}
-	return k.Store.MayRead(ctx, siteID(k.Self), user, cid)
+	owns, err := k.Store.Owns(ctx, user, cid)
+	if owns || err != nil || user == "" { // to HasShare, no user means any user
+		return owns, err
+	}
+	return k.Store.HasShare(ctx, siteID(k.Self), user, cid)
 }
 
 // want asks in the site's own right if it knows of the user's, and else leaves that to the replicas.

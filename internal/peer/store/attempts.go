@@ -10,13 +10,14 @@ import (
 	"forage/scheduling"
 )
 
-// Attempt is an attempt's record, and when it reached each phase. Staging or returning that passed
-// between two commits has no time.
+// Attempt is an attempt's record, and the time at which it reached each phase. Staging or returning that began and
+// ended between two commits has no time.
 type Attempt struct {
 	scheduling.Attempt
 	At [job.PhaseEnded + 1]time.Time
 }
 
+// attemptColumns are the columns that scanAttempt reads, from attempts joined with jobs.
 const attemptColumns = `id, task, number, token, lender, offer, phase, lost, final, task_ended, retried, past, undelivered,
 	bound_at, staging_at, running_at, returning_at, attempts.ended_at, outcome`
 
@@ -38,18 +39,19 @@ func scanAttempt(rows *sql.Rows) (a Attempt, err error) {
 // after about limit, but never within a task.
 func (s *Store) Attempts(ctx context.Context, j *Job, first, last, limit int) ([]Attempt, error) {
 	return query(ctx, s, scanAttempt, `SELECT `+attemptColumns+` FROM attempts JOIN jobs ON seq = job
-		WHERE job = ?1 AND task >= ?2 AND task <= min(?3, coalesce(
-			(SELECT task FROM attempts WHERE job = ?1 AND task >= ?2 ORDER BY task LIMIT 1 OFFSET ?4), ?3))
-		ORDER BY task, number`, j.Seq, first, last, limit-1)
+		WHERE job = :job AND task >= :first AND task <= min(:last, coalesce(
+			(SELECT task FROM attempts WHERE job = :job AND task >= :first ORDER BY task LIMIT 1 OFFSET :skip), :last))
+		ORDER BY task, number`,
+		named{{"job", j.Seq}, {"first", first}, {"last", last}, {"skip", limit - 1}})
 }
 
-// Part is a site's part in a job, or in the steps of a workflow, in tasks.
+// Part counts the tasks that one site has had of a job, or of the steps of a workflow.
 type Part struct {
 	Site                       scheduling.SiteID
 	Running, Succeeded, Failed int
 }
 
-// Parts reads all of a job's attempts, so its cost grows with them.
+// Parts lists each site's part in a job. It reads all of the job's attempts, so its cost grows with them.
 func (s *Store) Parts(ctx context.Context, j *Job) ([]Part, error) {
 	return query(ctx, s, func(rows *sql.Rows) (part Part, err error) {
 		err = rows.Scan(&part.Site, &part.Running, &part.Succeeded, &part.Failed)

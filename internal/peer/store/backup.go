@@ -2,8 +2,9 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"time"
+
+	"forage/job"
 )
 
 // CopyTo writes the store as it is at one moment to a new file, while others go on writing.
@@ -12,7 +13,8 @@ func (s *Store) CopyTo(ctx context.Context, path string) error {
 	return s.Explain(err)
 }
 
-// Files lists the CIDs of this site's jobs' and users' files, and of results that it has yet to deliver.
+// Files lists the CIDs that a backup needs: the files of this site's jobs and users, and the results that it keeps
+// for other sites. A CID may appear twice.
 func (s *Store) Files(ctx context.Context) ([]string, error) {
 	cids, err := query(ctx, s, scanOne[string], `SELECT cid FROM job_files WHERE role != 'left' UNION SELECT cid FROM checkpoints
 		UNION SELECT cid FROM pins UNION SELECT cid FROM titles WHERE left_at IS NOT NULL`)
@@ -31,24 +33,11 @@ func (s *Store) Files(ctx context.Context) ([]string, error) {
 	return cids, nil
 }
 
-// MarkRestored makes a copy safe to run. Since it was made, a no-rerun job may have run and an
-// invitation may have been used, so the first are held and the second voided. It returns how many were held.
-func (s *Store) MarkRestored(ctx context.Context, now time.Time) (held int, err error) {
-	saved, err := s.Load(ctx)
-	if err != nil {
-		return 0, err
-	}
-	err = s.transact(func(tx *sql.Tx) error {
-		for _, j := range saved.Jobs {
-			if j.Job.Spec.NoRerun && !j.Tally.State.Ended() {
-				held++
-				if _, err := tx.Exec(`UPDATE jobs SET held = 1 WHERE seq = ?`, j.Job.Seq); err != nil {
-					return err
-				}
-			}
-		}
-		_, err := tx.Exec(`DELETE FROM invitations WHERE site IS NULL; UPDATE starts SET restored_at = ?`, now.UnixMilli())
-		return err
-	})
-	return held, err
+// MarkRestored records that the store has been put back from a backup, and puts the given jobs on hold. It also voids
+// the invitations that are unused in the backup, since they may have been used after it was made.
+func (s *Store) MarkRestored(hold []job.ID, now time.Time) error {
+	return s.change(named{{"hold", jsonList(hold)}, {"now", now.UnixMilli()}},
+		`UPDATE jobs SET held = 1 WHERE id IN (SELECT value FROM json_each(:hold))`,
+		`DELETE FROM invitations WHERE site IS NULL`,
+		`UPDATE starts SET restored_at = :now`)
 }

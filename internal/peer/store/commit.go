@@ -9,70 +9,15 @@ import (
 	"forage/scheduling"
 )
 
-const (
-	insertJob = `INSERT INTO jobs (seq, id, owner, name, tasks, submitted_at, is_workflow, workflow, notify) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`
-	putSpec   = `INSERT OR REPLACE INTO specs VALUES (?, ?, ?)`
-	updateJob = `UPDATE jobs SET state = ?, held = ?, avoided = ?, bound = ?, running = ?, succeeded = ?, failed = ?, site = ?,
-		exit_code = ?, reason = ?, warning = ?, cancelled = ?, blame = ?, ended_at = iif(?, coalesce(ended_at, ?), NULL) WHERE id = ?`
-	// Each phase keeps the time at which it was first stored.
-	putAttempt = `INSERT INTO attempts SELECT seq, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM jobs WHERE id = ?
-		ON CONFLICT DO UPDATE SET phase = excluded.phase, lost = excluded.lost, final = excluded.final,
-		task_ended = excluded.task_ended, retried = excluded.retried, past = excluded.past, undelivered = excluded.undelivered,
-		settled = excluded.settled, succeeded = excluded.succeeded, outcome = excluded.outcome,
-		staging_at = coalesce(staging_at, excluded.staging_at),
-		running_at = coalesce(running_at, max(excluded.running_at - coalesce(excluded.ended_at - returning_at, 0), coalesce(staging_at, bound_at))),
-		returning_at = coalesce(returning_at, excluded.returning_at),
-		ended_at = iif(excluded.ended_at IS NULL, NULL, coalesce(attempts.ended_at, excluded.ended_at))`
-	addUnfetched     = `INSERT OR IGNORE INTO unfetched SELECT seq, ? FROM jobs WHERE id = ?`
-	markUnfetched    = `UPDATE jobs SET unfetched = 1 WHERE id = ? AND NOT unfetched`
-	addAwait         = `INSERT OR IGNORE INTO awaits VALUES (?, ?)`
-	deleteAwaits     = `DELETE FROM awaits WHERE job = ?`
-	putCheckpoint    = `INSERT OR REPLACE INTO checkpoints SELECT seq, ?, ?, ?, ? FROM jobs WHERE id = ?`
-	deleteCheckpoint = `DELETE FROM checkpoints WHERE job = (SELECT seq FROM jobs WHERE id = ?) AND task = ?`
-	putPilot         = `INSERT OR REPLACE INTO pilots VALUES (?, ?)`
-	deletePilot      = `DELETE FROM pilots WHERE id = ?`
-)
-
 // NextSeq returns the Seq for a new job.
 func (s *Store) NextSeq() int64 { return s.lastSeq.Add(1) }
 
-// batch gathers a transaction's statements. They are prepared before it begins, because the
-// transaction takes the writer's only connection.
-type batch struct {
-	writer *database
-	now    int64
-	steps  []step
-	err    error
-}
-
-type step struct {
-	statement *sql.Stmt
-	args      []any
-}
-
-func (b *batch) add(text string, args ...any) {
-	statement, err := b.writer.statement(text)
-	if err != nil {
-		b.err = err
-	}
-	b.steps = append(b.steps, step{statement, args})
-}
-
-// nowIf is the time, or NULL.
-func (b *batch) nowIf(happened bool) sql.NullInt64 {
-	return sql.NullInt64{Int64: b.now, Valid: happened}
-}
-
-// Commit stores all the changes or none.
+// Commit stores all the changes or none. They have reached the disk when it returns.
 func (s *Store) Commit(changes *scheduling.Changes, now time.Time) error {
 	b := &batch{writer: &s.writer, now: now.UnixMilli()}
 	b.addJobs(changes)
-	for _, c := range changes.Checkpoints {
-		if c.CID == "" {
-			b.add(deleteCheckpoint, c.Job, c.Task)
-		} else {
-			b.add(putCheckpoint, c.Task, c.CID, c.Size, int64(c.Ran), c.Job)
-		}
+	for i := range changes.Checkpoints {
+		b.addCheckpoint(&changes.Checkpoints[i])
 	}
 	for i := range changes.Attempts {
 		b.addAttempt(&changes.Attempts[i])
@@ -81,77 +26,177 @@ func (s *Store) Commit(changes *scheduling.Changes, now time.Time) error {
 		b.addLoan(&changes.Loans[i])
 	}
 	for _, id := range changes.LoansDone {
-		b.add(deleteLoan, wire.Marshal(id))
+		b.add(`DELETE FROM loans WHERE attempt = ?`, wire.Marshal(id))
 	}
 	for _, pilot := range changes.Pilots {
-		b.add(putPilot, pilot.ID, wire.Marshal(pilot))
+		b.add(`INSERT OR REPLACE INTO pilots (id, record) VALUES (?, ?)`, pilot.ID, wire.Marshal(pilot))
 	}
 	for _, id := range changes.PilotsDone {
-		b.add(deletePilot, id)
+		b.add(`DELETE FROM pilots WHERE id = ?`, id)
 	}
 	b.addUsage(changes.Usage)
 	for _, balance := range changes.Balances {
-		b.add(putBalance, balance.Site, balance.Given, balance.Taken, b.now)
+		b.addBalance(balance)
 	}
 	if b.err != nil {
 		return b.err
 	}
-	return s.transact(func(tx *sql.Tx) error {
-		for _, step := range b.steps {
-			if _, err := tx.Stmt(step.statement).Exec(step.args...); err != nil {
-				return err
-			}
+	return s.transact(b.run)
+}
+
+// batch gathers a transaction's statements. They are prepared before the transaction begins, because it takes the
+// writer's only connection.
+type batch struct {
+	writer *database
+	now    int64 // in Unix milliseconds
+	steps  []step
+	err    error // why a statement could not be prepared
+}
+
+type step struct {
+	statement *sql.Stmt
+	args      []any
+}
+
+func (b *batch) add(text string, args ...any) {
+	statement, values, err := b.writer.bind(text, args)
+	if err != nil {
+		b.err = err
+	}
+	b.steps = append(b.steps, step{statement, values})
+}
+
+func (b *batch) run(tx *sql.Tx) error {
+	// A large batch repeats a few statements, and tying one to the transaction has a cost.
+	inTx := map[*sql.Stmt]*sql.Stmt{}
+	for _, step := range b.steps {
+		if inTx[step.statement] == nil {
+			inTx[step.statement] = tx.Stmt(step.statement)
 		}
-		return nil
-	})
+		if _, err := inTx[step.statement].Exec(step.args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// nowIf returns the time of the commit if something has happened, and NULL otherwise.
+func (b *batch) nowIf(happened bool) sql.NullInt64 {
+	return sql.NullInt64{Int64: b.now, Valid: happened}
 }
 
 func (b *batch) addJobs(changes *scheduling.Changes) {
 	isNew := make(map[job.ID]bool, len(changes.Jobs))
 	for _, j := range changes.Jobs {
 		isNew[j.ID] = true
-		b.add(insertJob, j.Seq, j.ID, j.Shape.Owner, j.Spec.Name, j.Count(), b.now, j.Steps > 0, j.Workflow, j.Spec.Notify != nil)
-		b.addSpec(j)
-		for _, input := range j.Spec.Inputs {
-			if input.Pending() {
-				b.add(addAwait, j.Seq, input.From)
-			}
-		}
+		b.addNewJob(j)
 	}
 	for _, j := range changes.Gathered {
-		b.add(deleteAwaits, j.Seq)
+		b.add(`DELETE FROM awaits WHERE job = ?`, j.Seq)
 		b.addSpec(j)
 	}
-	for _, t := range changes.Tallies {
-		if isNew[t.Job] && t.State == job.Waiting && t.Bound+t.Succeeded+t.Failed+t.Cancelled == 0 {
-			continue // as it was inserted
+	for i := range changes.Tallies {
+		t := &changes.Tallies[i]
+		// The row of a new job already says that it waits and that nothing has happened to it.
+		asInserted := isNew[t.Job] && t.State == job.Waiting && t.Bound+t.Succeeded+t.Failed+t.Cancelled == 0
+		if !asInserted {
+			b.addTally(t)
 		}
-		b.add(updateJob, t.State, t.Held, siteList(t.Avoided), t.Bound, t.Running, t.Succeeded, t.Failed, t.Site,
-			t.ExitCode, t.Reason, t.Warning, t.Cancelled, t.Blame, t.State.Ended(), b.now, t.Job)
+	}
+}
+
+func (b *batch) addNewJob(j *scheduling.Job) {
+	b.add(`INSERT INTO jobs (seq, id, owner, name, tasks, submitted_at, is_workflow, workflow, notify)
+		VALUES (:seq, :id, :owner, :name, :tasks, :now, :is_workflow, :workflow, :notify)`,
+		named{
+			{"seq", j.Seq}, {"id", j.ID}, {"owner", j.Shape.Owner}, {"name", j.Spec.Name}, {"tasks", j.Count()}, {"now", b.now},
+			{"is_workflow", j.Steps > 0}, {"workflow", j.Workflow}, {"notify", j.Spec.Notify != nil},
+		})
+	b.addSpec(j)
+	for _, input := range j.Spec.Inputs {
+		if input.Pending() {
+			b.add(`INSERT OR IGNORE INTO awaits (job, awaited) VALUES (?, ?)`, j.Seq, input.From)
+		}
 	}
 }
 
 func (b *batch) addSpec(j *scheduling.Job) {
-	b.add(putSpec, j.Seq, wire.Marshal(j.Shape), wire.Marshal(&j.Spec))
+	b.add(`INSERT OR REPLACE INTO specs (job, shape, spec) VALUES (:job, :shape, :spec)`,
+		named{{"job", j.Seq}, {"shape", wire.Marshal(j.Shape)}, {"spec", wire.Marshal(&j.Spec)}})
 	b.addInputs(j)
 }
 
+// addTally updates a job's row. The time of its end is kept once set, and cleared when a retry opens the job again.
+func (b *batch) addTally(t *scheduling.Tally) {
+	b.add(`UPDATE jobs SET state = :state, held = :held, avoided = :avoided,
+			bound = :bound, running = :running, succeeded = :succeeded, failed = :failed, cancelled = :cancelled,
+			site = :site, exit_code = :exit_code, reason = :reason, warning = :warning, blame = :blame,
+			ended_at = iif(:ended, coalesce(ended_at, :now), NULL)
+		WHERE id = :id`,
+		named{
+			{"state", t.State}, {"held", t.Held}, {"avoided", siteList(t.Avoided)},
+			{"bound", t.Bound}, {"running", t.Running}, {"succeeded", t.Succeeded}, {"failed", t.Failed}, {"cancelled", t.Cancelled},
+			{"site", t.Site}, {"exit_code", t.ExitCode}, {"reason", t.Reason}, {"warning", t.Warning}, {"blame", t.Blame},
+			{"ended", t.State.Ended()}, {"now", b.now}, {"id", t.Job},
+		})
+}
+
+// addCheckpoint replaces a task's saved state. One without a CID removes it.
+func (b *batch) addCheckpoint(c *scheduling.TaskCheckpoint) {
+	if c.CID == "" {
+		b.add(`DELETE FROM checkpoints WHERE job = (SELECT seq FROM jobs WHERE id = ?) AND task = ?`, c.Job, c.Task)
+		return
+	}
+	b.add(`INSERT OR REPLACE INTO checkpoints (job, task, cid, size, ran)
+		SELECT seq, :task, :cid, :size, :ran FROM jobs WHERE id = :job`,
+		named{{"task", c.Task}, {"cid", c.CID}, {"size", c.Size}, {"ran", int64(c.Ran)}, {"job", c.Job}})
+}
+
+// putAttempt adds or updates an attempt. Each phase keeps the time at which it was first stored.
+//
+// The start of running may be known only from the outcome, as the time of this commit less the time that the task ran.
+// The update moves that back by the time spent on returning, but never to before the staging or the binding.
+const putAttempt = `
+	INSERT INTO attempts (job, task, number, token, lender, offer, phase,
+		lost, final, task_ended, retried, past, undelivered, settled, succeeded,
+		bound_at, staging_at, running_at, returning_at, ended_at, outcome)
+	SELECT seq, :task, :number, :token, :lender, :offer, :phase,
+		:lost, :final, :task_ended, :retried, :past, :undelivered, :settled, :succeeded,
+		:bound_at, :staging_at, :running_at, :returning_at, :ended_at, :outcome
+	FROM jobs WHERE id = :job
+	ON CONFLICT DO UPDATE SET phase = excluded.phase, lost = excluded.lost, final = excluded.final,
+		task_ended = excluded.task_ended, retried = excluded.retried, past = excluded.past, undelivered = excluded.undelivered,
+		settled = excluded.settled, succeeded = excluded.succeeded, outcome = excluded.outcome,
+		staging_at = coalesce(staging_at, excluded.staging_at),
+		running_at = coalesce(running_at,
+			max(excluded.running_at - coalesce(excluded.ended_at - returning_at, 0), coalesce(staging_at, bound_at))),
+		returning_at = coalesce(returning_at, excluded.returning_at),
+		ended_at = iif(excluded.ended_at IS NULL, NULL, coalesce(attempts.ended_at, excluded.ended_at))`
+
 func (b *batch) addAttempt(a *scheduling.Attempt) {
-	var outcome []byte
-	running := b.nowIf(a.Phase == job.PhaseRunning)
+	var outcome sql.Null[[]byte]
+	runningAt := b.nowIf(a.Phase == job.PhaseRunning)
 	if a.Outcome != nil {
-		// The home may not have heard of the start. The statement takes off the time of returning.
-		running = sql.NullInt64{Int64: b.now - a.Outcome.Ran.Milliseconds(), Valid: a.Outcome.Ran > 0}
-		outcome = wire.Marshal(a.Outcome)
+		// A short task is reported once, so the home may never have heard of its start.
+		runningAt = sql.NullInt64{Int64: b.now - a.Outcome.Ran.Milliseconds(), Valid: a.Outcome.Ran > 0}
+		outcome = sql.Null[[]byte]{V: wire.Marshal(a.Outcome), Valid: true}
 		b.addResults(a)
 		if a.Final && a.Outcome.Outputs != "" && !a.Undelivered && !a.Delivered {
-			b.add(addUnfetched, a.ID.Task, a.ID.Job)
-			b.add(markUnfetched, a.ID.Job)
+			b.add(`INSERT OR IGNORE INTO unfetched (job, task) SELECT seq, ? FROM jobs WHERE id = ?`, a.ID.Task, a.ID.Job)
+			b.add(`UPDATE jobs SET unfetched = 1 WHERE id = ? AND NOT unfetched`, a.ID.Job)
 		}
 	}
-	// SQLite's integers are signed, so random numbers are stored by their bits.
-	b.add(putAttempt, a.ID.Task, a.ID.Number, int64(a.ID.Token), a.Lender, int64(a.Offer), a.Phase,
-		a.Lost, a.Final, a.TaskEnded, a.Retried, a.Past, a.Undelivered, a.Settled(), a.Final && a.Outcome.Succeeded(), b.now,
-		b.nowIf(a.Phase == job.PhaseStaging), running, b.nowIf(a.Phase == job.PhaseReturning), b.nowIf(a.Phase == job.PhaseEnded),
-		sql.Null[[]byte]{V: outcome, Valid: outcome != nil}, a.ID.Job)
+	// SQLite's integers are signed, so the token and the offer, which are random, are stored by their bits.
+	b.add(putAttempt, named{
+		{"task", a.ID.Task}, {"number", a.ID.Number}, {"token", int64(a.ID.Token)},
+		{"lender", a.Lender}, {"offer", int64(a.Offer)}, {"phase", a.Phase},
+		{"lost", a.Lost}, {"final", a.Final}, {"task_ended", a.TaskEnded}, {"retried", a.Retried}, {"past", a.Past},
+		{"undelivered", a.Undelivered}, {"settled", a.Settled()}, {"succeeded", a.Final && a.Outcome.Succeeded()},
+		{"bound_at", b.now},
+		{"staging_at", b.nowIf(a.Phase == job.PhaseStaging)},
+		{"running_at", runningAt},
+		{"returning_at", b.nowIf(a.Phase == job.PhaseReturning)},
+		{"ended_at", b.nowIf(a.Phase == job.PhaseEnded)},
+		{"outcome", outcome}, {"job", a.ID.Job},
+	})
 }

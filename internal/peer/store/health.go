@@ -12,6 +12,7 @@ import (
 // ErrDamaged marks a store that SQLite finds inconsistent.
 var ErrDamaged = errors.New("is damaged")
 
+// code returns SQLite's primary result code for an error, or 0 if the error is not SQLite's.
 func code(err error) int {
 	if e, ok := errors.AsType[*sqlite.Error](err); ok {
 		return e.Code() & 0xff
@@ -19,13 +20,14 @@ func code(err error) int {
 	return 0
 }
 
-// IsTemporary reports whether a write failed for the disk's sake, as on a full one, and can be tried again.
+// IsTemporary reports whether a write failed for a reason that may go away, such as a full disk, and can be tried
+// again.
 func IsTemporary(err error) bool {
 	c := code(err)
 	return c == codes.SQLITE_FULL || c == codes.SQLITE_IOERR || c == codes.SQLITE_BUSY
 }
 
-// Explain names the store in an error of its own, and says what to do.
+// Explain adds to one of the store's errors the path of the file, and what the admin can do about it.
 func (s *Store) Explain(err error) error {
 	switch c := code(err); {
 	case err == nil || errors.Is(err, ErrDamaged):
@@ -39,9 +41,10 @@ func (s *Store) Explain(err error) error {
 	}
 }
 
+const restoreAdvice = "move the site's directory aside, and run `forage restore` with a backup"
+
 func (s *Store) damaged(how string) error {
-	return fmt.Errorf("the store %s %w (%.200s) and has been left as it is; move the site's directory aside, and run `forage restore` with a backup",
-		s.path, ErrDamaged, how)
+	return fmt.Errorf("the store %s %w (%.200s) and has been left as it is; %s", s.path, ErrDamaged, how, restoreAdvice)
 }
 
 // Check reads the whole store, which finds damage before a job runs into it.

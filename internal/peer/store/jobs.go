@@ -23,7 +23,7 @@ type Job struct {
 	Owner, Name string
 	Tasks       int
 	SubmittedAt time.Time
-	EndedAt     time.Time // zero until then
+	EndedAt     time.Time // zero while the job is open
 	// Unfetched says that some task has outputs that nobody has read.
 	Unfetched bool
 	// IsWorkflow says that Tasks counts steps, each of which names this job as its Workflow.
@@ -36,11 +36,12 @@ const jobColumns = `seq, id, owner, name, tasks, submitted_at, jobs.ended_at, st
 
 func scanJob(rows *sql.Rows) (Job, error) { return scanJobAnd(rows) }
 
+// scanJobAnd reads jobColumns, and any further columns into more.
 func scanJobAnd(rows *sql.Rows, more ...any) (j Job, err error) {
 	err = rows.Scan(append([]any{
 		&j.Seq, &j.Job, &j.Owner, &j.Name, &j.Tasks, (*instant)(&j.SubmittedAt), (*instant)(&j.EndedAt), &j.State,
-		&j.Bound, &j.Running, &j.Succeeded, &j.Failed, &j.Site, &j.ExitCode, &j.Reason, &j.Held, &j.Unfetched, (*siteList)(&j.Avoided),
-		&j.Warning, &j.Cancelled, &j.Blame, &j.IsWorkflow, &j.Workflow,
+		&j.Bound, &j.Running, &j.Succeeded, &j.Failed, &j.Site, &j.ExitCode, &j.Reason, &j.Held, &j.Unfetched,
+		(*siteList)(&j.Avoided), &j.Warning, &j.Cancelled, &j.Blame, &j.IsWorkflow, &j.Workflow,
 	}, more...)...)
 	return j, err
 }
@@ -55,7 +56,7 @@ func (i *instant) Scan(value any) error {
 	return nil
 }
 
-// siteList is stored with a space after each ID.
+// siteList is a list of sites, stored as text with a space after each ID.
 type siteList []scheduling.SiteID
 
 func (l siteList) Value() (driver.Value, error) {
@@ -84,6 +85,7 @@ func (s *Store) Spec(ctx context.Context, j *Job) (job.Spec, error) {
 	return first(query(ctx, s, scanRecord[job.Spec], `SELECT spec FROM specs WHERE job = ?`, j.Seq))
 }
 
+// first returns the first row of a query, or ErrNoJob if it has none.
 func first[T any](rows []T, err error) (T, error) {
 	if err == nil && len(rows) == 0 {
 		err = ErrNoJob
@@ -99,11 +101,11 @@ type Filter struct {
 	Owner  string
 	State  job.State
 	Search string // part of a name, or the start of an ID
-	Before int64  // a Seq
+	Before int64  // only jobs with a lower Seq; 0 starts at the newest
 	Limit  int
 }
 
-// Jobs lists jobs, newest first. Steps are left to their workflows.
+// Jobs lists jobs, newest first. It omits the steps of workflows, which Steps lists.
 func (s *Store) Jobs(ctx context.Context, f Filter) ([]Job, error) {
 	if f.Before == 0 {
 		f.Before = math.MaxInt64
@@ -121,13 +123,14 @@ func (s *Store) Jobs(ctx context.Context, f Filter) ([]Job, error) {
 	return query(ctx, s, scanJob, text+` ORDER BY seq DESC LIMIT ?`, append(args, f.Limit)...)
 }
 
-// Unannounced lists some jobs whose owners want to hear of their end, and have yet to.
+// Unannounced lists up to 100 ended jobs whose owners have yet to get the notice that they asked for. It starts
+// after the given Seq.
 func (s *Store) Unannounced(ctx context.Context, after int64) ([]Job, error) {
 	return query(ctx, s, scanJob, `SELECT `+jobColumns+` FROM jobs INDEXED BY unannounced_jobs
 		WHERE notify AND announced IS NOT ended_at AND ended_at IS NOT NULL AND seq > ? ORDER BY seq LIMIT 100`, after)
 }
 
-// Announced records that the message for a job's end is dealt with.
+// Announced records that the notice of a job's end has been sent, or given up.
 func (s *Store) Announced(j *Job) error {
 	return s.transact(func(tx *sql.Tx) error {
 		_, err := tx.Exec(`UPDATE jobs SET announced = ? WHERE seq = ?`, j.EndedAt.UnixMilli(), j.Seq)

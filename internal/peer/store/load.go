@@ -13,7 +13,8 @@ import (
 
 // Load reads what the scheduler needs to carry on. Its cost does not grow with the site's history.
 func (s *Store) Load(ctx context.Context) (*scheduling.Saved, error) {
-	const open = `seq IN (SELECT seq FROM jobs WHERE state IN ('waiting', 'running') UNION SELECT job FROM attempts WHERE settled = 0)`
+	const open = `seq IN (SELECT seq FROM jobs WHERE state IN ('waiting', 'running')
+		UNION SELECT job FROM attempts WHERE settled = 0)`
 	jobs, jobsErr := s.savedJobs(ctx, open)
 	checkpoints, checkpointsErr := s.checkpoints(ctx, open)
 	attempts, attemptsErr := query(ctx, s, scanAttempt, `SELECT `+attemptColumns+`
@@ -21,12 +22,14 @@ func (s *Store) Load(ctx context.Context) (*scheduling.Saved, error) {
 	loans, loansErr := query(ctx, s, scanLoan, `SELECT record, made_at FROM loans ORDER BY rowid`)
 	pilots, pilotsErr := query(ctx, s, scanRecord[scheduling.Pilot], `SELECT record FROM pilots ORDER BY rowid`)
 	balances, balancesErr := query(ctx, s, scanBalance, `SELECT site, given, taken, at FROM balances`)
-	// By a day after a restore, the homes have asked about all their attempts.
-	fromCopy, copyErr := s.holds(ctx, `SELECT restored_at > ? FROM starts`, time.Now().Add(-24*time.Hour).UnixMilli())
+	// A store counts as a copy for a day after a restore. By then the homes have asked about all their attempts.
+	fromCopy, copyErr := s.isTrue(ctx, `SELECT restored_at > ? FROM starts`, time.Now().Add(-24*time.Hour).UnixMilli())
 	if err := cmp.Or(jobsErr, checkpointsErr, attemptsErr, loansErr, pilotsErr, balancesErr, copyErr); err != nil {
 		return nil, s.Explain(err)
 	}
-	saved := &scheduling.Saved{Jobs: jobs, Checkpoints: checkpoints, Loans: loans, Pilots: pilots, Balances: balances, FromCopy: fromCopy}
+	saved := &scheduling.Saved{
+		Jobs: jobs, Checkpoints: checkpoints, Loans: loans, Pilots: pilots, Balances: balances, FromCopy: fromCopy,
+	}
 	for _, a := range attempts {
 		a.Ran = age(a.At[job.PhaseRunning])
 		saved.Attempts = append(saved.Attempts, a.Attempt)
@@ -35,7 +38,8 @@ func (s *Store) Load(ctx context.Context) (*scheduling.Saved, error) {
 }
 
 func (s *Store) savedJobs(ctx context.Context, where string, args ...any) ([]scheduling.SavedJob, error) {
-	return query(ctx, s, scanSavedJob, `SELECT `+jobColumns+`, shape, spec FROM jobs JOIN specs ON specs.job = seq WHERE `+where+` ORDER BY seq`, args...)
+	return query(ctx, s, scanSavedJob, `SELECT `+jobColumns+`, shape, spec
+		FROM jobs JOIN specs ON specs.job = seq WHERE `+where+` ORDER BY seq`, args...)
 }
 
 func (s *Store) checkpoints(ctx context.Context, where string, args ...any) ([]scheduling.TaskCheckpoint, error) {
@@ -47,9 +51,11 @@ func (s *Store) checkpoints(ctx context.Context, where string, args ...any) ([]s
 
 // Checkpoints lists the saved states of a job's tasks with indexes from first to last.
 func (s *Store) Checkpoints(ctx context.Context, j *Job, first, last int) ([]scheduling.TaskCheckpoint, error) {
-	return s.checkpoints(ctx, `job = ? AND task BETWEEN ? AND ?`, j.Seq, first, last)
+	return s.checkpoints(ctx, `job = :job AND task BETWEEN :first AND :last`,
+		named{{"job", j.Seq}, {"first", first}, {"last", last}})
 }
 
+// scanRecord reads a row whose one column is an encoded record.
 func scanRecord[T any](rows *sql.Rows) (T, error) {
 	data, err := scanOne[[]byte](rows)
 	if err != nil {
@@ -91,7 +97,8 @@ func scanBalance(rows *sql.Rows) (b scheduling.Balance, err error) {
 	return b, err
 }
 
-// age is 0 for the zero time, and for one that a changed clock has put in the future.
+// age returns how long ago a time was. It is 0 for the zero time, and for a time that a changed clock has put in
+// the future.
 func age(at time.Time) time.Duration {
 	if at.IsZero() {
 		return 0

@@ -25,19 +25,21 @@ func (s *Store) Sites(visit func(id string, chain []byte, addrs []string)) error
 
 // Remember adds a member, or replaces what is known of it.
 func (s *Store) Remember(id string, chain []byte, addrs []string) error {
-	_, err := s.writer.Exec(`INSERT OR REPLACE INTO sites VALUES (?, ?, ?)`, id, chain, wire.Marshal(addrs))
+	_, err := s.writer.Exec(`INSERT OR REPLACE INTO sites (id, chain, addrs) VALUES (:id, :chain, :addrs)`,
+		sql.Named("id", id), sql.Named("chain", chain), sql.Named("addrs", wire.Marshal(addrs)))
 	return err
 }
 
 // Invited records an invitation that this site has issued.
 func (s *Store) Invited(nonce string) error {
-	_, err := s.writer.Exec(`INSERT INTO invitations VALUES (?, NULL)`, []byte(nonce))
+	_, err := s.writer.Exec(`INSERT INTO invitations (nonce) VALUES (?)`, []byte(nonce))
 	return s.Explain(err)
 }
 
 // Redeem binds an invitation to a site. It reports false if another site has used it, or it is void.
 func (s *Store) Redeem(nonce, id string) (bool, error) {
-	result, err := s.writer.Exec(`UPDATE invitations SET site = ?1 WHERE nonce = ?2 AND coalesce(site, ?1) = ?1`, id, []byte(nonce))
+	result, err := s.writer.Exec(`UPDATE invitations SET site = :site WHERE nonce = :nonce AND coalesce(site, :site) = :site`,
+		sql.Named("site", id), sql.Named("nonce", []byte(nonce)))
 	if err != nil {
 		return false, err
 	}
@@ -52,7 +54,7 @@ func (s *Store) Revocations() ([][]byte, error) {
 
 // SaveRevocation adds a revocation, unless it is there.
 func (s *Store) SaveRevocation(revocation []byte) error {
-	_, err := s.writer.Exec(`INSERT OR IGNORE INTO revocations VALUES (?)`, revocation)
+	_, err := s.writer.Exec(`INSERT OR IGNORE INTO revocations (revocation) VALUES (?)`, revocation)
 	return s.Explain(err)
 }
 
@@ -63,6 +65,6 @@ func (s *Store) Profiles(ctx context.Context) ([][]byte, error) {
 
 // SaveProfile replaces a member's profile.
 func (s *Store) SaveProfile(site string, profile []byte) error {
-	_, err := s.writer.Exec(`INSERT OR REPLACE INTO profiles VALUES (?, ?)`, site, profile)
+	_, err := s.writer.Exec(`INSERT OR REPLACE INTO profiles (site, profile) VALUES (?, ?)`, site, profile)
 	return err
 }

@@ -9,8 +9,9 @@ import (
 	"forage/scheduling"
 )
 
-// FirstSummarySeq returns a number above that of every summary of earlier starts. The stored number
-// covers a clock that went back, and the clock covers a store that was restored from a copy.
+// FirstSummarySeq returns a number above that of every summary sent since any earlier start. It takes the greater
+// of two: the stored number plus a large step, in case the clock went back, and a number made from the clock, in
+// case the store was restored from a backup.
 func (s *Store) FirstSummarySeq(now time.Time) (uint64, error) {
 	const perStart = 1 << 36
 	var seq int64
@@ -21,12 +22,12 @@ func (s *Store) FirstSummarySeq(now time.Time) (uint64, error) {
 	return uint64(seq), s.Explain(err)
 }
 
-// Drain returns the admin's standing order, which outlasts a restart.
+// Drain returns the admin's order to drain the site, which outlasts a restart.
 func (s *Store) Drain(ctx context.Context) (scheduling.Drain, error) {
 	return first(query(ctx, s, scanRecord[scheduling.Drain], `SELECT drain FROM starts`))
 }
 
-// SetDrain replaces it.
+// SetDrain replaces the order to drain.
 func (s *Store) SetDrain(drain scheduling.Drain) error {
 	_, err := s.writer.Exec(`UPDATE starts SET drain = ?`, wire.Marshal(drain))
 	return s.Explain(err)

@@ -1,8 +1,18 @@
-// Package store keeps a site's durable state in SQLite. A commit has reached the disk when it returns.
+// Package store keeps a site's durable state in one SQLite file.
+//
+// Most writes come through Commit (commit.go), which stores one batch of the scheduler's changes in one
+// transaction, and has reached the disk when it returns. Load (load.go) reads back what the scheduler needs after
+// a restart. The other methods answer questions about jobs and files, or keep what the scheduler does not own:
+// pins and shares (pins.go), copies kept for other sites (titles.go), and the members' addresses (sites.go).
+//
+// The store reports facts and makes no decisions. Package replicas decides who may read a file and what may be
+// evicted, and package scheduling decides everything about jobs.
+//
+// A Store starts no goroutine, and is safe for concurrent use. Read migrations/001_first.sql first: it explains
+// each table.
 package store
 
 import (
-	"context"
 	"database/sql"
 	"embed"
 	"errors"
@@ -10,28 +20,31 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
-	"sync"
 	"sync/atomic"
 
 	_ "modernc.org/sqlite" // the driver
 )
 
-// Each file is one numbered step. A released step is never edited.
+// migrations has one numbered file for each step of the schema. A released step is never edited.
 //
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-// Store is safe for concurrent use. Readers never wait for the writer.
-type Store struct {
-	path           string
-	writer, reader database
-	lastSeq        atomic.Int64
-}
+// sharedReaders is how many queries can run at once. Further ones wait for a connection.
+const sharedReaders = 4
 
-// database prepares each statement once.
-type database struct {
-	*sql.DB
-	prepared sync.Map
+// Store is a site's database. It is safe for concurrent use, and readers never wait for the writer.
+type Store struct {
+	path string
+	// writer has one connection, so writes take turns.
+	writer database
+	// reader has the connections that all listings and look-ups share.
+	reader database
+	// loopReader has one connection, for the reads that the scheduler's loop waits on. Long listings can therefore
+	// never hold up the scheduler.
+	loopReader database
+	// lastSeq is the highest Seq that a job has been given.
+	lastSeq atomic.Int64
 }
 
 // Create makes a new store.
@@ -43,24 +56,21 @@ func Open(path string) (*Store, error) { return open(path, "rw", true) }
 // Share opens a store that a peer may have open too, and so leaves its format alone.
 func Share(path string) (*Store, error) { return open(path, "rw", false) }
 
+// open opens the file in one of SQLite's modes: "rw", or "rwc" to create it too.
 func open(path, mode string, upgrade bool) (*Store, error) {
-	if info, err := os.Stat(path); mode == "rw" && (errors.Is(err, fs.ErrNotExist) || (err == nil && info.Size() == 0)) {
-		return nil, fmt.Errorf("the store %s is missing or empty, and it holds this site's jobs; move the site's directory aside, and run `forage restore` with a backup", path)
+	info, err := os.Stat(path)
+	if mode == "rw" && (errors.Is(err, fs.ErrNotExist) || (err == nil && info.Size() == 0)) {
+		return nil, fmt.Errorf("the store %s is missing or empty, and it holds this site's jobs; %s", path, restoreAdvice)
 	}
-	base := (&url.URL{Scheme: "file", Path: path, OmitHost: true}).String() + "?_pragma=busy_timeout(10000)&mode="
 	s := &Store{path: path}
-	var err error
-	if s.writer.DB, err = sql.Open("sqlite", base+mode+"&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_txlock=immediate"); err != nil {
-		return nil, err
+	const writing = "&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_txlock=immediate"
+	const reading = "rw&_pragma=query_only(1)"
+	err = errors.Join(
+		s.writer.open(path, mode+writing, 1), s.reader.open(path, reading, sharedReaders), s.loopReader.open(path, reading, 1))
+	if err == nil {
+		err = s.migrate(migrations, upgrade)
 	}
-	s.writer.SetMaxOpenConns(1)
-	if s.reader.DB, err = sql.Open("sqlite", base+"rw&_pragma=query_only(1)"); err != nil {
-		return nil, errors.Join(err, s.writer.Close())
-	}
-	const readers = 4
-	s.reader.SetMaxOpenConns(readers)
-	s.reader.SetMaxIdleConns(readers)
-	if err = s.migrate(migrations, upgrade); err == nil {
+	if err == nil {
 		var last int64
 		err = s.writer.QueryRow(`SELECT coalesce(max(seq), 0) FROM jobs`).Scan(&last)
 		s.lastSeq.Store(last)
@@ -72,6 +82,19 @@ func open(path, mode string, upgrade bool) (*Store, error) {
 	return s, nil
 }
 
+// open sets up a pool of connections, each of which is made when it is first needed.
+func (d *database) open(path, modeAndOptions string, connections int) (err error) {
+	file := url.URL{Scheme: "file", Path: path, OmitHost: true}
+	d.DB, err = sql.Open("sqlite", file.String()+"?_pragma=busy_timeout(10000)&mode="+modeAndOptions)
+	if err != nil {
+		return err
+	}
+	d.SetMaxOpenConns(connections)
+	d.SetMaxIdleConns(connections)
+	return nil
+}
+
+// migrate runs the steps that the store lacks, each in its own transaction. Without upgrade it only checks that there are none.
 func (s *Store) migrate(steps fs.FS, upgrade bool) error {
 	names, err := fs.Glob(steps, "migrations/*.sql")
 	if err != nil {
@@ -82,7 +105,8 @@ func (s *Store) migrate(steps fs.FS, upgrade bool) error {
 		return err
 	}
 	if version > len(names) {
-		return fmt.Errorf("a newer Forage wrote it (format %d, and this one reads up to %d); upgrade this program", version, len(names))
+		return fmt.Errorf("a newer Forage wrote it (format %d, and this one reads up to %d); upgrade this program",
+			version, len(names))
 	}
 	if version < len(names) && !upgrade {
 		return errors.New("an older Forage wrote it; restart `forage serve` with this one first")
@@ -103,74 +127,11 @@ func (s *Store) migrate(steps fs.FS, upgrade bool) error {
 }
 
 // Close closes the store.
-func (s *Store) Close() error { return errors.Join(s.reader.Close(), s.writer.Close()) }
-
-func (s *Store) transact(do func(*sql.Tx) error) error {
-	tx, err := s.writer.Begin()
-	if err != nil {
-		return err
-	}
-	if err := do(tx); err != nil {
-		_ = tx.Rollback()
-		return err
-	}
-	return tx.Commit()
-}
-
-func (d *database) statement(text string) (*sql.Stmt, error) {
-	if known, ok := d.prepared.Load(text); ok {
-		return known.(*sql.Stmt), nil
-	}
-	statement, err := d.Prepare(text)
-	if err == nil {
-		d.prepared.Store(text, statement)
-	}
-	return statement, err
-}
-
-// rows starts a query. The caller closes the result.
-func (d *database) rows(ctx context.Context, text string, args ...any) (*sql.Rows, error) {
-	statement, err := d.statement(text)
-	if err != nil {
-		return nil, err
-	}
-	// A query is never cancelled: interrupting one costs its connection, and all of them are short.
-	return statement.QueryContext(context.WithoutCancel(ctx), args...)
-}
-
-// query reads all the rows of a query, on one of the shared read connections.
-func query[T any](ctx context.Context, s *Store, scan func(*sql.Rows) (T, error), text string, args ...any) ([]T, error) {
-	rows, err := s.reader.rows(ctx, text, args...)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var all []T
-	for rows.Next() {
-		row, err := scan(rows)
-		if err != nil {
-			return nil, err
+func (s *Store) Close() (err error) {
+	for _, d := range []*database{&s.loopReader, &s.reader, &s.writer} {
+		if d.DB != nil {
+			err = errors.Join(err, d.Close())
 		}
-		all = append(all, row)
 	}
-	return all, rows.Err()
-}
-
-func scanOne[T any](rows *sql.Rows) (value T, err error) {
-	err = rows.Scan(&value)
-	return value, err
-}
-
-// holds evaluates a query that gives one truth value.
-func (s *Store) holds(ctx context.Context, text string, args ...any) (bool, error) {
-	rows, err := query(ctx, s, scanOne[bool], text, args...)
-	return err == nil && rows[0], err
-}
-
-// change runs statements that share their arguments, as one transaction.
-func (s *Store) change(statements string, args ...any) error {
-	return s.Explain(s.transact(func(tx *sql.Tx) error {
-		_, err := tx.Exec(statements, args...)
-		return err
-	}))
+	return err
 }

@@ -14,14 +14,14 @@ import (
 	"forage/scheduling"
 )
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func create(t *testing.T) (*Store, string) {
+func create(t testing.TB) (*Store, string) {
 	path := filepath.Join(t.TempDir(), "odd ?#% name.db")
 	s, err := Create(path)
 	must(t, err)
@@ -43,10 +43,15 @@ func busySite() *scheduling.Changes {
 			{Job: "open", State: job.Running, Bound: 1, Running: 1, Site: "north", Avoided: []scheduling.SiteID{"east", "west"}},
 		},
 		Attempts: []scheduling.Attempt{
-			{ID: job.AttemptID{Job: "ended", Number: 1}, Lender: "south", Phase: job.PhaseEnded, Outcome: done, Final: true, TaskEnded: true},
+			{
+				ID: job.AttemptID{Job: "ended", Number: 1}, Lender: "south", Phase: job.PhaseEnded,
+				Outcome: done, Final: true, TaskEnded: true,
+			},
 			{ID: job.AttemptID{Job: "open", Number: 1, Token: 1<<64 - 1}, Lender: "north", Offer: 1 << 63, Phase: job.PhaseRunning},
 		},
-		Loans:    []scheduling.Loan{{Attempt: job.AttemptID{Job: "theirs"}, Home: "east", Worker: "w", Outcome: &job.Outcome{Outputs: "lent"}}},
+		Loans: []scheduling.Loan{
+			{Attempt: job.AttemptID{Job: "theirs"}, Home: "east", Worker: "w", Outcome: &job.Outcome{Outputs: "lent"}},
+		},
 		Balances: []scheduling.Balance{{Site: "east", Given: 1.5, Taken: 2}},
 		Pilots:   []scheduling.Pilot{{ID: "p", Home: "east"}},
 	}
@@ -90,7 +95,8 @@ func TestASiteReadsOnlyFilesThatItHasBusinessWith(t *testing.T) {
 		for _, cid := range []string{"input", "output", "lent", "len"} {
 			want := (site == "north" && cid == "input") || (site == "east" && cid == "lent")
 			owners, _ := s.Borrowers(t.Context(), site, cid)
-			if got, err := s.HasTitle(t.Context(), site, cid); (got || len(owners) == 1 && owners[0] == "bob") != want || err != nil {
+			got, err := s.HasTitle(t.Context(), site, cid)
+			if (got || len(owners) == 1 && owners[0] == "bob") != want || err != nil {
 				t.Errorf("may %s read %s: %v, %v", site, cid, got, err)
 			}
 			if needed, err := s.AnyUse(t.Context(), cid, time.Now(), func(Use) bool { return true }); needed != (cid != "len") || err != nil {
@@ -158,7 +164,9 @@ func TestOnlySettledJobsAreRemovedAndTheirFilesWithThem(t *testing.T) {
 	changes := busySite()
 	changes.Tallies[1].State = job.Cancelled // but its lender has yet to answer
 	for task := 1; task < 5000; task++ {
-		changes.Attempts = append(changes.Attempts, scheduling.Attempt{ID: job.AttemptID{Job: "ended", Task: task}, Phase: job.PhaseEnded, TaskEnded: true})
+		changes.Attempts = append(changes.Attempts, scheduling.Attempt{
+			ID: job.AttemptID{Job: "ended", Task: task}, Phase: job.PhaseEnded, TaskEnded: true,
+		})
 	}
 	must(t, s.Commit(changes, time.Now()))
 	if removed, err := s.RemoveEnded(t.Context(), time.Now().Add(-time.Hour)); err != nil || len(removed) > 0 {
@@ -166,9 +174,10 @@ func TestOnlySettledJobsAreRemovedAndTheirFilesWithThem(t *testing.T) {
 	}
 	unfetched, err := s.RemoveEnded(t.Context(), time.Now().Add(time.Hour))
 	must(t, err)
-	left, _ := query(t.Context(), s, scanOne[string], `SELECT id FROM jobs UNION ALL SELECT cid FROM job_files UNION ALL SELECT lender FROM attempts`)
-	if !reflect.DeepEqual(unfetched, []job.ID{"ended"}) || !reflect.DeepEqual(left, []string{"open", "input", "north"}) {
-		t.Fatal(unfetched, left)
+	remaining, _ := query(t.Context(), s, scanOne[string],
+		`SELECT id FROM jobs UNION ALL SELECT cid FROM job_files UNION ALL SELECT lender FROM attempts`)
+	if !reflect.DeepEqual(unfetched, []job.ID{"ended"}) || !reflect.DeepEqual(remaining, []string{"open", "input", "north"}) {
+		t.Fatal(unfetched, remaining)
 	}
 }
 
@@ -203,6 +212,26 @@ func TestATaskThatIsFirstHeardOfAtItsEndHasAStart(t *testing.T) {
 		must(t, err)
 		if got := attempts[0].At[job.PhaseRunning]; !got.Equal(want) {
 			t.Errorf("having run for %v, it started at %v, want %v", ran, got, want)
+		}
+	}
+}
+
+func TestARestoreHoldsJobsAndVoidsUnusedInvitations(t *testing.T) {
+	s, _ := create(t)
+	must(t, s.Commit(busySite(), time.Now()))
+	must(t, errors.Join(s.Invited("used"), s.Invited("unused")))
+	_, err := s.Redeem("used", "north")
+	must(t, err)
+	must(t, s.MarkRestored([]job.ID{"open"}, time.Now()))
+
+	saved, err := s.Load(t.Context())
+	must(t, err)
+	if !saved.FromCopy || !saved.Jobs[0].Tally.Held {
+		t.Errorf("after a restore: %+v", saved)
+	}
+	for nonce, want := range map[string]bool{"used": true, "unused": false} {
+		if got, err := s.Redeem(nonce, "north"); got != want || err != nil {
+			t.Errorf("redeeming the %s invitation: %v, %v", nonce, got, err)
 		}
 	}
 }

@@ -3,22 +3,21 @@ package store
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"time"
 
 	"forage/job"
 	"forage/scheduling"
 )
 
-// AddTitle records that a file is here for a home's job.
+// AddTitle gives a home a title to this site's copy of a file. A title records that the copy is here for one of
+// that home's jobs, so the home may read it and let its other lenders read it.
 func (s *Store) AddTitle(home scheduling.SiteID, cid string) error {
-	return s.change(`INSERT OR IGNORE INTO titles VALUES (?, ?, NULL)`, cid, home)
+	return s.change(named{{"cid", cid}, {"home", home}}, `INSERT OR IGNORE INTO titles (cid, home) VALUES (:cid, :home)`)
 }
 
-// RemoveTitles forgets whom files were here for.
+// RemoveTitles removes all titles to some files, once the copies are gone.
 func (s *Store) RemoveTitles(cids []string) error {
-	list, _ := json.Marshal(cids) // strings always encode
-	return s.change(`DELETE FROM titles WHERE cid IN (SELECT value FROM json_each(?))`, string(list))
+	return s.change(named{{"cids", jsonList(cids)}}, `DELETE FROM titles WHERE cid IN (SELECT value FROM json_each(:cids))`)
 }
 
 // Replicas lists the files that users have pinned, or that other homes have a title to.
@@ -28,7 +27,8 @@ func (s *Store) Replicas(ctx context.Context) ([]string, error) {
 
 // KeptSince returns when outputs were left here for a home, or the zero time.
 func (s *Store) KeptSince(ctx context.Context, home scheduling.SiteID, cid string) (time.Time, error) {
-	times, err := query(ctx, s, scanOne[int64], `SELECT left_at FROM titles WHERE cid = ? AND home = ? AND left_at IS NOT NULL`, cid, home)
+	times, err := query(ctx, s, scanOne[int64],
+		`SELECT left_at FROM titles WHERE cid = ? AND home = ? AND left_at IS NOT NULL`, cid, home)
 	if len(times) == 0 {
 		return time.Time{}, err
 	}
@@ -37,15 +37,15 @@ func (s *Store) KeptSince(ctx context.Context, home scheduling.SiteID, cid strin
 
 // Release stops keeping outputs for a home.
 func (s *Store) Release(home scheduling.SiteID, cid string) error {
-	return s.change(`UPDATE titles SET left_at = NULL WHERE cid = ? AND home = ?`, cid, home)
+	return s.change(named{{"cid", cid}, {"home", home}}, `UPDATE titles SET left_at = NULL WHERE cid = :cid AND home = :home`)
 }
 
-// ReleaseOlder stops keeping the outputs that were left before a time. They stay while there is room.
+// ReleaseOlder stops keeping the outputs that were left here before a time. They may then be evicted.
 func (s *Store) ReleaseOlder(before time.Time) error {
-	return s.change(`UPDATE titles SET left_at = NULL WHERE left_at < ?`, before.UnixMilli())
+	return s.change(named{{"before", before.UnixMilli()}}, `UPDATE titles SET left_at = NULL WHERE left_at < :before`)
 }
 
-// Left is the outputs of one of this site's tasks, which its lender keeps.
+// Left describes outputs of one of this site's tasks that stay at its lender.
 type Left struct {
 	job.File
 	Job    job.ID
@@ -65,12 +65,14 @@ func (s *Store) LeftAt(ctx context.Context, cid string) ([]Left, error) {
 	return query(ctx, s, scanLeft, selectLeft+`CROSS JOIN jobs ON seq = job WHERE cid = ? AND role = 'left'`, cid)
 }
 
-// LeftFor lists the outputs that were left for an owner, or with no owner for anyone.
+// LeftFor lists an owner's outputs that were left at lenders. With no owner it lists everyone's.
 func (s *Store) LeftFor(ctx context.Context, owner string) ([]Left, error) {
-	return query(ctx, s, scanLeft, selectLeft+`INDEXED BY left_files CROSS JOIN jobs ON seq = job WHERE role = 'left' AND ? IN (owner, '') ORDER BY seq`, owner)
+	return query(ctx, s, scanLeft, selectLeft+`INDEXED BY left_files CROSS JOIN jobs ON seq = job
+		WHERE role = 'left' AND ? IN (owner, '') ORDER BY seq`, owner)
 }
 
 // ForgetLeft gives up an owner's outputs, wherever they were left.
 func (s *Store) ForgetLeft(owner, cid string) error {
-	return s.change(`DELETE FROM job_files WHERE cid = ? AND role = 'left' AND (SELECT owner FROM jobs WHERE seq = job) = ?`, cid, owner)
+	return s.change(named{{"cid", cid}, {"owner", owner}},
+		`DELETE FROM job_files WHERE cid = :cid AND role = 'left' AND (SELECT owner FROM jobs WHERE seq = job) = :owner`)
 }

@@ -8,15 +8,10 @@ import (
 	"forage/scheduling"
 )
 
-const (
-	addUsage = `INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?)
-		ON CONFLICT DO UPDATE SET tasks = tasks + excluded.tasks, core_hours = core_hours + excluded.core_hours`
-	putBalance = `INSERT OR REPLACE INTO balances VALUES (?, ?, ?, ?)`
+const hourMillis = 3600_000
 
-	hourMillis = 3600_000
-)
-
-// addUsage joins neighbours that are alike, as a commit's tasks of one array are.
+// addUsage adds to the totals of the present hour. Neighbouring entries that differ only in their core-hours
+// become one statement, since the tasks of an array often end in one commit.
 func (b *batch) addUsage(uses []scheduling.Usage) {
 	for len(uses) > 0 {
 		sum, tasks := uses[0], 1
@@ -27,9 +22,20 @@ func (b *batch) addUsage(uses []scheduling.Usage) {
 			}
 			sum.CoreHours += next.CoreHours
 		}
-		b.add(addUsage, b.now/hourMillis, sum.Lent, sum.Site, sum.Owner, sum.Organisations, tasks, sum.CoreHours)
+		b.add(`INSERT INTO usage (hour, lent, site, owner, organisations, tasks, core_hours)
+			VALUES (:hour, :lent, :site, :owner, :organisations, :tasks, :core_hours)
+			ON CONFLICT DO UPDATE SET tasks = tasks + excluded.tasks, core_hours = core_hours + excluded.core_hours`,
+			named{
+				{"hour", b.now / hourMillis}, {"lent", sum.Lent}, {"site", sum.Site}, {"owner", sum.Owner},
+				{"organisations", sum.Organisations}, {"tasks", tasks}, {"core_hours", sum.CoreHours},
+			})
 		uses = uses[tasks:]
 	}
+}
+
+func (b *batch) addBalance(balance scheduling.Balance) {
+	b.add(`INSERT OR REPLACE INTO balances (site, given, taken, at) VALUES (:site, :given, :taken, :now)`,
+		named{{"site", balance.Site}, {"given", balance.Given}, {"taken", balance.Taken}, {"now", b.now}})
 }
 
 // Usage is the sum of some tasks' use.
@@ -43,7 +49,8 @@ func (s *Store) Usage(ctx context.Context, since time.Time) ([]Usage, error) {
 	return query(ctx, s, func(rows *sql.Rows) (u Usage, err error) {
 		err = rows.Scan(&u.Lent, &u.Site, &u.Owner, &u.Organisations, &u.Tasks, &u.CoreHours)
 		return u, err
-	}, `SELECT lent, site, owner, organisations, sum(tasks), sum(core_hours) FROM usage WHERE hour >= ? GROUP BY 1, 2, 3, 4`,
+	}, `SELECT lent, site, owner, organisations, sum(tasks), sum(core_hours)
+		FROM usage WHERE hour >= ? GROUP BY lent, site, owner, organisations`,
 		since.UnixMilli()/hourMillis)
 }
 
@@ -54,12 +61,14 @@ type Hour struct {
 	Lent, Borrowed, Own float64
 }
 
-// History lists the hours with any use, from that of a time on. Self is this site.
+// History lists the hours in which any task ended, starting with the hour of since. The argument self is this
+// site.
 func (s *Store) History(ctx context.Context, self scheduling.SiteID, since time.Time) ([]Hour, error) {
 	return query(ctx, s, func(rows *sql.Rows) (h Hour, err error) {
 		err = rows.Scan((*instant)(&h.Start), &h.Tasks, &h.Lent, &h.Borrowed, &h.Own)
 		return h, err
-	}, `SELECT hour * ?3, sum(tasks), total(core_hours) FILTER (WHERE lent AND site != ?1),
-			total(core_hours) FILTER (WHERE NOT lent), total(core_hours) FILTER (WHERE lent AND site = ?1)
-		FROM usage WHERE hour >= ?2 GROUP BY hour ORDER BY hour`, self, since.UnixMilli()/hourMillis, hourMillis)
+	}, `SELECT hour * :hour_millis, sum(tasks), total(core_hours) FILTER (WHERE lent AND site != :self),
+			total(core_hours) FILTER (WHERE NOT lent), total(core_hours) FILTER (WHERE lent AND site = :self)
+		FROM usage WHERE hour >= :since GROUP BY hour ORDER BY hour`,
+		named{{"self", self}, {"since", since.UnixMilli() / hourMillis}, {"hour_millis", hourMillis}})
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"time"
 )
 
@@ -69,8 +68,7 @@ const selectUses = `
 // AnyUse reports whether some use of a file matches. It stops reading at the first that does. Uses that are alike are
 // shown once, so a file that thousands of jobs name costs few calls. A job has ended lately if it ended after lately.
 func (s *Store) AnyUse(ctx context.Context, cid string, lately time.Time, matches func(Use) bool) (bool, error) {
-	rows, err := s.reader.rows(ctx, selectUses,
-		sql.Named("cid", cid), sql.Named("spaced", spaced(cid)), sql.Named("lately", lately.UnixMilli()))
+	rows, err := s.reader.rows(ctx, selectUses, named{{"cid", cid}, {"spaced", spaced(cid)}, {"lately", lately.UnixMilli()}})
 	if err != nil {
 		return false, err
 	}

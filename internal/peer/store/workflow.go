@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"encoding/json"
 	"slices"
 
 	"forage/internal/wire"
@@ -18,7 +17,7 @@ type Step struct {
 	Awaits []job.ID
 }
 
-// Steps lists a workflow's, each after those that it awaits.
+// Steps lists a workflow's steps, each after those that it awaits.
 func (s *Store) Steps(ctx context.Context, workflow job.ID) ([]Step, error) {
 	return query(ctx, s, func(rows *sql.Rows) (step Step, err error) {
 		var data []byte
@@ -28,27 +27,30 @@ func (s *Store) Steps(ctx context.Context, workflow job.ID) ([]Step, error) {
 		spec, err := wire.Unmarshal[job.Spec](data)
 		step.Awaits = spec.Awaits()
 		return step, err
-	}, `SELECT `+jobColumns+`, spec FROM jobs JOIN specs ON specs.job = seq WHERE workflow = ? AND workflow != '' ORDER BY seq`, workflow)
+	}, `SELECT `+jobColumns+`, spec FROM jobs JOIN specs ON specs.job = seq
+		WHERE workflow = ? AND workflow != '' ORDER BY seq`, workflow)
 }
 
 // Step finds a workflow's step by its name.
 func (s *Store) Step(ctx context.Context, workflow job.ID, name string) (Job, error) {
-	return first(query(ctx, s, scanJob, `SELECT `+jobColumns+` FROM jobs WHERE workflow = ? AND workflow != '' AND name = ? LIMIT 1`, workflow, name))
+	return first(query(ctx, s, scanJob, `SELECT `+jobColumns+` FROM jobs
+		WHERE workflow = ? AND workflow != '' AND name = ? LIMIT 1`, workflow, name))
 }
 
-// States gives the states of those of the jobs that there are.
+// States returns the states of some jobs. An ID that no job has is absent from the result.
+//
+// The scheduler's loop calls it, so it reads on a connection of its own and never waits for other queries.
 func (s *Store) States(ctx context.Context, ids []job.ID) (map[job.ID]job.State, error) {
 	states := map[job.ID]job.State{}
 	if len(ids) == 0 {
 		return states, nil
 	}
-	list, _ := json.Marshal(ids) // strings always encode
-	_, err := query(ctx, s, func(rows *sql.Rows) (id job.ID, err error) {
+	_, err := queryOn(ctx, &s.loopReader, func(rows *sql.Rows) (id job.ID, err error) {
 		var state job.State
 		err = rows.Scan(&id, &state)
 		states[id] = state
 		return id, err
-	}, `SELECT jobs.id, state FROM json_each(?) CROSS JOIN jobs ON jobs.id = value`, string(list))
+	}, `SELECT jobs.id, state FROM json_each(?) CROSS JOIN jobs ON jobs.id = value`, jsonList(ids))
 	return states, err
 }
 
@@ -59,7 +61,7 @@ type Outputs struct {
 	Left bool
 }
 
-// Outputs lists those of a job's tasks that succeeded, by index.
+// Outputs lists the outputs of a job's tasks that succeeded, in the order of their indexes.
 func (s *Store) Outputs(ctx context.Context, j *Job) ([]Outputs, error) {
 	return query(ctx, s, func(rows *sql.Rows) (outputs Outputs, err error) {
 		var data []byte
@@ -72,21 +74,27 @@ func (s *Store) Outputs(ctx context.Context, j *Job) ([]Outputs, error) {
 	}, `SELECT task, outcome FROM attempts WHERE job = ? AND succeeded ORDER BY task`, j.Seq)
 }
 
-// toRetry chooses among jobs that failed or were cancelled: one, or a workflow's steps, and from there
-// on their workflows and whatever was cancelled for their failure.
+// toRetry is the condition for the jobs that a retry of :id concerns. It starts from that job, or from its steps
+// if it is a workflow. It then adds, again and again, the jobs that were cancelled because a chosen one failed,
+// and the workflows of chosen steps. Only jobs that failed or were cancelled count. The + keeps SQLite from using
+// the index on state, which would read every failed job.
 const toRetry = `+state IN ('failed', 'cancelled') AND id IN (WITH RECURSIVE chosen (id, workflow) AS (
-		SELECT id, workflow FROM jobs WHERE (id = ?1 OR (workflow = ?1 AND workflow != '')) AND +state IN ('failed', 'cancelled')
+		SELECT id, workflow FROM jobs
+			WHERE (id = :id OR (workflow = :id AND workflow != '')) AND +state IN ('failed', 'cancelled')
 		UNION SELECT jobs.id, jobs.workflow FROM chosen JOIN jobs ON blame = chosen.id AND blame != ''
 		UNION SELECT workflow, '' FROM chosen WHERE workflow != '')
 	SELECT id FROM chosen)`
 
-// Rerun reads all that a retry of a job concerns. A job that fails meanwhile is left out whole.
+// Rerun reads all the records that a retry of a job concerns. It takes three queries, so a job that fails between
+// them is omitted altogether.
 func (s *Store) Rerun(ctx context.Context, id job.ID) (*scheduling.Rerun, error) {
-	jobs, jobsErr := s.savedJobs(ctx, toRetry, id)
-	checkpoints, checkpointsErr := s.checkpoints(ctx, toRetry, id)
-	attempts, attemptsErr := query(ctx, s, scanAttempt, `SELECT `+attemptColumns+` FROM jobs CROSS JOIN attempts ON seq = job WHERE `+toRetry+`
+	root := named{{"id", id}}
+	jobs, jobsErr := s.savedJobs(ctx, toRetry, root)
+	checkpoints, checkpointsErr := s.checkpoints(ctx, toRetry, root)
+	attempts, attemptsErr := query(ctx, s, scanAttempt, `SELECT `+attemptColumns+`
+		FROM jobs CROSS JOIN attempts ON seq = job WHERE `+toRetry+`
 		AND NOT EXISTS (SELECT 1 FROM attempts AS other WHERE other.job = seq AND other.task = attempts.task AND other.succeeded)
-		ORDER BY job, task, number`, id)
+		ORDER BY job, task, number`, root)
 	read := map[job.ID]bool{}
 	for _, saved := range jobs {
 		read[saved.Job.ID] = true

@@ -59,13 +59,25 @@ func Restore(ctx context.Context, site, path string) (restored Restored, err err
 		return restored, err
 	}
 	restored = Restored{Name: credentials.Name, Dir: site}
-	if err = book.Check(ctx); err == nil {
-		restored.Held, err = book.MarkRestored(ctx, time.Now())
-	}
+	restored.Held, err = makeSafeToRun(ctx, book)
 	if err = errors.Join(err, book.Close()); err != nil {
 		return restored, err
 	}
 	return restored, os.WriteFile(dir.Config(), settings, 0o644)
+}
+
+// makeSafeToRun checks a store that has come from a backup, and puts on hold the jobs that the scheduler says must not
+// run unasked. It returns how many those are.
+func makeSafeToRun(ctx context.Context, book *store.Store) (held int, err error) {
+	if err := book.Check(ctx); err != nil {
+		return 0, err
+	}
+	saved, err := book.Load(ctx)
+	if err != nil {
+		return 0, err
+	}
+	hold := saved.HoldAfterRestore()
+	return len(hold), book.MarkRestored(hold, time.Now())
 }
 
 // extract writes the entries that it knows and no others. It returns the config, which goes last
