@@ -115,5 +115,5 @@ linters:
         main:
           list-mode: lax
           files: ["**/cmd/forage/*.go", "!$test"]
-          allow: [forage/internal/client/cli]
+          allow: [forage/internal/client/cli, forage/internal/lab/commands]
           deny: *forage

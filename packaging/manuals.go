@@ -12,11 +12,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"forage/internal/client/cli"
+	"forage/internal/lab/commands"
 )
 
 // writeManuals stages the man pages and the completions.
 func (r *release) writeManuals() error {
-	root, pages := cli.Commands(), filepath.Join(r.stage, "man")
+	root, pages := cli.Commands(commands.Section), filepath.Join(r.stage, "man")
 	if err := errors.Join(
 		root.GenBashCompletionFileV2(filepath.Join(r.stage, "forage.bash"), true),
 		root.GenZshCompletionFile(filepath.Join(r.stage, "forage.zsh")),

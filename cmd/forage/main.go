@@ -6,8 +6,9 @@ import (
 	"os"
 
 	"forage/internal/client/cli"
+	"forage/internal/lab/commands"
 )
 
 func main() {
-	os.Exit(cli.Main(context.Background(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	os.Exit(cli.Main(context.Background(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr, commands.Section))
 }

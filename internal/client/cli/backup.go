@@ -7,6 +7,8 @@ import (
 	"forage/internal/words"
 
 	"github.com/spf13/cobra"
+
+	"forage/internal/client/console"
 )
 
 func (a *app) backup() *cobra.Command {
@@ -14,18 +16,18 @@ func (a *app) backup() *cobra.Command {
 		Use:   "backup FILE",
 		Short: "Write a consistent copy of the site",
 		Long:  "Write the site's key, config, store and files to a new tar file. The peer may go on running.\nThe file holds the site's key, so keep it secret.",
-		Args:  arguments("the file to write", 1, 1),
+		Args:  console.Arguments("the file to write", 1, 1),
 	}
 	return a.reporting(command, func(ctx context.Context, args []string) error {
-		count, err := setup.Backup(ctx, string(a.dir), args[0])
+		count, err := setup.Backup(ctx, string(a.Dir), args[0])
 		if err != nil {
 			return err
 		}
-		return result(a, struct {
+		return a.Result(struct {
 			Path  string `json:"path"`
 			Files int    `json:"files"`
 		}{args[0], count}, func() {
-			a.say("wrote %s, with the store and %s; it holds the site's key, so keep it secret", args[0], words.Count(count, "file"))
+			a.Say("wrote %s, with the store and %s; it holds the site's key, so keep it secret", args[0], words.Count(count, "file"))
 		})
 	})
 }
@@ -36,19 +38,19 @@ func (a *app) restore() *cobra.Command {
 		Short: "Make a site from a backup",
 		Long: "Make a site from a backup, in a directory that holds none. Jobs that had not ended run again, except\n" +
 			"no-rerun ones, which are held. Invitations that were open are void.",
-		Args: arguments("a file that `forage backup` wrote", 1, 1),
+		Args: console.Arguments("a file that `forage backup` wrote", 1, 1),
 	}
 	return a.reporting(command, func(ctx context.Context, args []string) error {
-		restored, err := setup.Restore(ctx, string(a.dir), args[0])
+		restored, err := setup.Restore(ctx, string(a.Dir), args[0])
 		if err != nil {
 			return err
 		}
-		return result(a, restored, func() {
+		return a.Result(restored, func() {
 			if restored.Held > 0 {
-				a.say("holding %s marked no-rerun, which may have run since the backup; their owners can `forage release` or `forage cancel` them",
+				a.Say("holding %s marked no-rerun, which may have run since the backup; their owners can `forage release` or `forage cancel` them",
 					words.Count(restored.Held, "job"))
 			}
-			a.say("restored site %s; once its old peer has stopped, start it with `forage serve%s`", restored.Name, a.dirArgument())
+			a.Say("restored site %s; once its old peer has stopped, start it with `forage serve%s`", restored.Name, a.DirArgument())
 		})
 	})
 }

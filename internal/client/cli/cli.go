@@ -1,4 +1,14 @@
-// Package cli is the forage command. Results go to standard output, and all else to standard error.
+// Package cli has the commands with which people use and run a site.
+//
+// Main builds the tree of commands, runs one, and turns its error into a message and an exit status. Each command is
+// a method of app that declares its flags and returns a cobra.Command. Most commands only talk to the peer, through
+// the api.Client that app.client returns: over the site's socket, a task's own socket, or the SSH tunnel of --via.
+// Those listed in onlyHere work on this machine's files instead.
+//
+// Printing and flag types are in package console, and package submit turns flags and job files into a submission.
+// The commands for experiments are not here: cmd/forage passes them to Main as an Extension.
+//
+// Start reading at app.root, and then at a small command such as why.go.
 package cli
 
 import (
@@ -13,30 +23,27 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"forage/internal/client/console"
 	"forage/internal/net/via"
-	"forage/internal/site/sitedir"
 	"forage/internal/version"
 )
 
-// app is what every command shares.
+// app is what the commands of this package share.
 type app struct {
-	stdin          io.Reader
-	stdout, stderr io.Writer
-	dirFlag        string
-	dir            sitedir.Dir
-	viaFlag        string
-	tunnel         *via.Tunnel // nil without --via
-	json           bool
-	running        bool // past parsing, so that an error is no longer wrong usage
+	*console.Console
+	tunnel *via.Tunnel // nil without --via
 }
 
+// Extension adds a section of commands from another package.
+type Extension func(*console.Console) console.Section
+
 // Main runs one command and returns its exit status: 0, 1 for a failure, 2 for wrong usage.
-func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer, extensions ...Extension) int {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the program at once
-	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
-	root := a.root()
+	a := &app{Console: &console.Console{Stdin: stdin, Stdout: stdout, Stderr: stderr}}
+	root := a.root(extensions)
 	root.SetArgs(args)
 	refuseUnknownTopics(root)
 	command, err := root.ExecuteContextC(ctx)
@@ -50,39 +57,51 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 }
 
 // Commands returns the tree of commands, from which the reference, man pages and completions are made.
-func Commands() *cobra.Command { return (&app{stdout: io.Discard, stderr: io.Discard}).root() }
+func Commands(extensions ...Extension) *cobra.Command {
+	a := &app{Console: &console.Console{Stdout: io.Discard, Stderr: io.Discard}}
+	return a.root(extensions)
+}
 
-func (a *app) root() *cobra.Command {
-	root := group("forage", "Lend and borrow idle cores between sites, with no central broker")
+func (a *app) root(extensions []Extension) *cobra.Command {
+	root := console.Group("forage", "Lend and borrow idle cores between sites, with no central broker")
 	root.SilenceErrors, root.SilenceUsage = true, true
-	root.SetOut(a.stdout)
-	root.SetErr(a.stderr)
-	root.PersistentFlags().StringVar(&a.dirFlag, "dir", "", "the site's `directory` (default: $FORAGE_DIR, else your own site, else the system's)")
-	root.PersistentFlags().StringVar(&a.viaFlag, "via", "", "reach the site over SSH, on this `host` (default: $FORAGE_VIA)")
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
+	root.PersistentFlags().StringVar(&a.DirFlag, "dir", "",
+		"the site's `directory` (default: $FORAGE_DIR, else your own site, else the system's)")
+	root.PersistentFlags().StringVar(&a.ViaFlag, "via", "", "reach the site over SSH, on this `host` (default: $FORAGE_VIA)")
 	root.SetHelpFunc(plainSwitches(root.HelpFunc()))
 	root.Version = version.String()
 	root.SetVersionTemplate("forage {{.Version}}\n")
 	root.AddCommand(append(a.hiddenCommands(), a.version())...)
-	for _, section := range []struct {
-		title    string
-		commands []*cobra.Command
-	}{
-		{"Jobs", []*cobra.Command{a.run(), a.submit(), a.jobs(), a.show(), a.why(), a.logs(), a.wait(), a.fetch(), a.cancel(), a.retry(), a.release(), a.sites()}},
-		{"Running tasks", []*cobra.Command{a.listTaskFiles(), a.readTaskFile(), a.signalTask()}},
-		{"Data", []*cobra.Command{a.data()}},
-		{"Watching", []*cobra.Command{a.web(), a.status(), a.usageReport()}},
-		{"Running a site", []*cobra.Command{
-			a.initSite(), a.serve(), a.invite(), a.join(), a.doctor(), a.revoke(), a.leave(), a.reload(), a.drain(), a.resume(), a.backup(), a.restore(), a.worker(),
-		}},
-		{"Experiments", []*cobra.Command{a.demo(), a.testnet()}},
-	} {
-		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title + ":"})
-		for _, command := range section.commands {
-			command.GroupID = section.title
+	sections := a.sections()
+	for _, extension := range extensions {
+		sections = append(sections, extension(a.Console))
+	}
+	for _, section := range sections {
+		root.AddGroup(&cobra.Group{ID: section.Title, Title: section.Title + ":"})
+		for _, command := range section.Commands {
+			command.GroupID = section.Title
 			root.AddCommand(command)
 		}
 	}
 	return root
+}
+
+func (a *app) sections() []console.Section {
+	return []console.Section{
+		{Title: "Jobs", Commands: []*cobra.Command{
+			a.run(), a.submit(), a.jobs(), a.show(), a.why(), a.logs(), a.wait(), a.fetch(),
+			a.cancel(), a.retry(), a.release(), a.sites(),
+		}},
+		{Title: "Running tasks", Commands: []*cobra.Command{a.listTaskFiles(), a.readTaskFile(), a.signalTask()}},
+		{Title: "Data", Commands: []*cobra.Command{a.data()}},
+		{Title: "Watching", Commands: []*cobra.Command{a.web(), a.status(), a.usageReport()}},
+		{Title: "Running a site", Commands: []*cobra.Command{
+			a.initSite(), a.serve(), a.invite(), a.join(), a.doctor(), a.revoke(), a.leave(), a.reload(),
+			a.drain(), a.resume(), a.backup(), a.restore(), a.worker(),
+		}},
+	}
 }
 
 // refuseUnknownTopics makes a word that cobra's own two commands do not know wrong usage. They would print help and succeed.
@@ -118,48 +137,21 @@ func plainSwitches(help func(*cobra.Command, []string)) func(*cobra.Command, []s
 	}
 }
 
-// group is a command that only holds others.
-func group(use, short string, commands ...*cobra.Command) *cobra.Command {
-	command := &cobra.Command{
-		Use: use, Short: short, SuggestionsMinimumDistance: 2,
-		Args: func(command *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return nil
-			}
-			if near := command.SuggestionsFor(args[0]); len(near) > 0 {
-				return fmt.Errorf("unknown command %q; did you mean %s", args[0], strings.Join(near, " or "))
-			}
-			return fmt.Errorf("unknown command %q", args[0])
-		},
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
-	command.AddCommand(commands...)
-	return command
-}
-
-// command fills in what a leaf does.
-func (a *app) command(command *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
-	if command.Args == nil {
-		command.Args = arguments("", 0, 0)
-	}
+// command gives a command its action. The tunnel of --via is opened first, and a job's ID can be completed by the shell.
+func (a *app) command(command *cobra.Command, run console.Action) *cobra.Command {
 	if _, operands, _ := strings.Cut(command.Use, " "); strings.HasPrefix(operands, "ID") && command.ValidArgsFunction == nil {
 		command.ValidArgsFunction = a.completeJob
 	}
-	command.RunE = func(command *cobra.Command, args []string) (err error) {
-		a.running = true
-		if a.dir, err = sitedir.FindDir(a.dirFlag); err != nil {
-			return err
-		}
+	return a.Command(command, func(ctx context.Context, args []string) error {
 		if err := a.openTunnel(command); err != nil {
 			return err
 		}
-		return run(command.Context(), args)
-	}
-	return command
+		return run(ctx, args)
+	})
 }
 
-// reporting is command for one that takes --json.
-func (a *app) reporting(command *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
-	command.Flags().BoolVar(&a.json, "json", false, "print JSON")
+// reporting is like command, and also adds --json.
+func (a *app) reporting(command *cobra.Command, run console.Action) *cobra.Command {
+	a.AddJSONFlag(command)
 	return a.command(command, run)
 }

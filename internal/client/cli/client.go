@@ -12,20 +12,21 @@ import (
 	"github.com/spf13/cobra"
 
 	"forage/api"
+	"forage/internal/client/console"
 	"forage/internal/net/via"
 	"forage/internal/task/workerwire"
 )
 
 // client reaches the peer through the tunnel of --via, a task's own socket, or the site's.
 func (a *app) client() *api.Client {
-	client := api.NewClient(cmp.Or(a.taskSocket(), a.dir.Socket()))
+	client := api.NewClient(cmp.Or(a.taskSocket(), a.Dir.Socket()))
 	if a.tunnel != nil {
 		client = api.NewClientThrough(a.tunnel.Dial)
 	}
 	var said atomic.Int64 // a log's two streams lose the peer together
 	client.OnAway = func(error) {
 		if now := time.Now().UnixMilli(); now-said.Swap(now) > time.Second.Milliseconds() {
-			a.say("the peer is not running; waiting for it to come back")
+			a.Say("the peer is not running; waiting for it to come back")
 		}
 	}
 	return client
@@ -33,29 +34,29 @@ func (a *app) client() *api.Client {
 
 // taskSocket is the socket that a worker gives its task, if this program runs in one and names no site.
 func (a *app) taskSocket() string {
-	if a.dirFlag != "" {
+	if a.DirFlag != "" {
 		return ""
 	}
 	return os.Getenv(workerwire.SocketVariable)
 }
 
 // onlyHere are the commands that work on this machine's files, and not through a peer.
-var onlyHere = []string{"init", "join", "serve", "invite", "backup", "restore", "worker", "demo", "testnet", "proxy"}
+var onlyHere = []string{"init", "join", "serve", "invite", "backup", "restore", "worker", "proxy"}
 
 // openTunnel logs in to the host that the user has named, if any.
 func (a *app) openTunnel(command *cobra.Command) error {
-	host, name := cmp.Or(a.viaFlag, os.Getenv("FORAGE_VIA")), strings.Fields(command.CommandPath())[1]
-	switch here := slices.Contains(onlyHere, name); {
-	case here && a.viaFlag != "":
-		return usage("`forage %s` works on the machine where it runs; log in to %s and run it there", name, a.viaFlag)
-	case here || host == "":
+	host := cmp.Or(a.ViaFlag, os.Getenv("FORAGE_VIA"))
+	switch {
+	case slices.Contains(onlyHere, console.TopName(command)):
+		return a.RefuseVia(command)
+	case host == "":
 		return nil
 	case strings.HasPrefix(host, "-") || strings.ContainsAny(host, " \t\n"):
-		return usage("%q is not a host; give --via HOST or USER@HOST, and put options in FORAGE_SSH or ~/.ssh/config", host)
+		return console.Usage("%q is not a host; give --via HOST or USER@HOST, and put options in FORAGE_SSH or ~/.ssh/config", host)
 	}
 	// The program is left to the shell there, so that it can begin with ~.
 	remote := cmp.Or(os.Getenv("FORAGE_VIA_PROGRAM"), "forage") + " proxy"
-	if dir := cmp.Or(a.dirFlag, os.Getenv("FORAGE_DIR")); dir != "" {
+	if dir := cmp.Or(a.DirFlag, os.Getenv("FORAGE_DIR")); dir != "" {
 		remote += " '--dir=" + strings.ReplaceAll(dir, "'", `'\''`) + "'"
 	}
 	a.tunnel = &via.Tunnel{SSH: cmp.Or(os.Getenv("FORAGE_SSH"), "ssh"), Host: host, Command: remote}
@@ -63,7 +64,7 @@ func (a *app) openTunnel(command *cobra.Command) error {
 }
 
 // holdsSite reports whether there is a site to wait for. A tunnel opens only to one.
-func (a *app) holdsSite() bool { return a.tunnel != nil || a.dir.HoldsSite() }
+func (a *app) holdsSite() bool { return a.tunnel != nil || a.Dir.HoldsSite() }
 
 // homeSees reports whether a folder here is at the same path on the peer's machine.
 func (a *app) homeSees(ctx context.Context, folder string) bool {

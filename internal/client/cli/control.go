@@ -44,16 +44,16 @@ func (a *app) controlling(command *cobra.Command, do func(*api.Client, context.C
 		for _, id := range args {
 			j, err := do(client, ctx, job.ID(id))
 			if isRefusal(err) {
-				a.say("%v", err) // one wrong ID should not keep it from the other jobs
+				a.Say("%v", err) // one wrong ID should not keep it from the other jobs
 				failure = exitStatus(1)
 				continue
 			} else if err != nil {
 				return err
 			}
 			if jobs = append(jobs, j); j.State == job.Succeeded || j.State == job.Failed {
-				a.say("job %s had already %s", j.ID, j.State)
+				a.Say("job %s had already %s", j.ID, j.State)
 			}
 		}
-		return errors.Join(result(a, jobs, func() {}), failure)
+		return errors.Join(a.Result(jobs, func() {}), failure)
 	})
 }

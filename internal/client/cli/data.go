@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"forage/api"
+	"forage/internal/client/console"
 	"forage/internal/client/userfiles"
 	"forage/internal/files"
 	"forage/job"
@@ -19,7 +20,7 @@ import (
 const aRef = "a CID or a name, which `forage data ls` lists"
 
 func (a *app) data() *cobra.Command {
-	data := group("data", "Keep, share and get the files that jobs use",
+	data := console.Group("data", "Keep, share and get the files that jobs use",
 		a.putData(), a.getData(), a.listData(), a.removeData(), a.pinData(), a.whereData(), a.shareData(), a.unshareData())
 	data.Long = "Keep, share and get the files that jobs use. A CID stands for the content of a file or folder, and\n" +
 		"every site with a copy is a replica. A job names it with --data PATH=CID or --data PATH=NAME."
@@ -29,7 +30,7 @@ func (a *app) data() *cobra.Command {
 func (a *app) putData() *cobra.Command {
 	var name string
 	command := &cobra.Command{
-		Use: "put PATH", Short: "Store a file or folder at this site, and print its CID", Args: arguments("a file or folder", 1, 1),
+		Use: "put PATH", Short: "Store a file or folder at this site, and print its CID", Args: console.Arguments("a file or folder", 1, 1),
 		Long:    "Store a file or folder at this site, and print its CID. It is kept until `forage data rm`, and only you\nand your jobs can read it until you share it.",
 		Example: "  forage data put genome.fa --name genome\n  forage run --data ref.fa=genome -- grep -c '>' ref.fa",
 	}
@@ -39,7 +40,7 @@ func (a *app) putData() *cobra.Command {
 			name = filepath.Base(whole)
 		}
 		if err := files.CheckName(name); name != "" && err != nil {
-			return usageError{err}
+			return console.UsageError{Err: err}
 		}
 		data, err := userfiles.Put(ctx, a.client(), args[0], name, a.meter)
 		if err != nil {
@@ -50,16 +51,16 @@ func (a *app) putData() *cobra.Command {
 }
 
 func (a *app) printCID(data api.Data) error {
-	return result(a, data, func() {
-		a.warn(data.Warnings)
-		fmt.Fprintln(a.stdout, data.CID)
+	return a.Result(data, func() {
+		a.Warn(data.Warnings)
+		fmt.Fprintln(a.Stdout, data.CID)
 	})
 }
 
 func (a *app) getData() *cobra.Command {
 	var to string
 	command := &cobra.Command{
-		Use: "get CID|NAME", Short: "Write a file or folder, from whichever site has it", Args: arguments(aRef, 1, 1),
+		Use: "get CID|NAME", Short: "Write a file or folder, from whichever site has it", Args: console.Arguments(aRef, 1, 1),
 		Long: "Write a file or folder, from whichever site has it. Files of the same name are replaced, each only once\nit is whole and verified.",
 	}
 	command.Flags().StringVar(&to, "to", "", "the `path` to write, a folder to write into, or - for standard output (default: its name or CID)")
@@ -67,18 +68,18 @@ func (a *app) getData() *cobra.Command {
 		switch err := checkRefs(args); {
 		case err != nil:
 			return err
-		case to == "-" && a.json:
-			return usage("--json and --to - both want standard output")
+		case to == "-" && a.JSON:
+			return console.Usage("--json and --to - both want standard output")
 		case to == "-":
-			return userfiles.Cat(ctx, a.client(), args[0], a.stdout, a.meter)
+			return userfiles.Cat(ctx, a.client(), args[0], a.Stdout, a.meter)
 		}
 		got, err := userfiles.Get(ctx, a.client(), args[0], to, a.meter)
 		if err != nil {
 			return err
 		}
-		return result(a, got, func() {
+		return a.Result(got, func() {
 			if got.Path != to {
-				a.say("wrote %s", got.Path)
+				a.Say("wrote %s", got.Path)
 			}
 		})
 	})
@@ -88,7 +89,7 @@ func (a *app) getData() *cobra.Command {
 func checkRefs(refs []string) error {
 	for _, ref := range refs {
 		if files.CheckCID(ref) != nil && files.CheckName(ref) != nil {
-			return usage("%.80q is not %s", ref, aRef)
+			return console.Usage("%.80q is not %s", ref, aRef)
 		}
 	}
 	return nil
@@ -103,21 +104,21 @@ func (a *app) listData() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return result(a, listed, func() {
+		return a.Result(listed, func() {
 			if len(listed) == 0 {
-				a.say("there is no data yet; `forage data put` stores some")
+				a.Say("there is no data yet; `forage data put` stores some")
 				return
 			}
-			t := a.table("NAME", "CID", "SIZE", "OWNER", "KIND", "SHARED WITH")
+			t := a.Table("NAME", "CID", "SIZE", "OWNER", "KIND", "SHARED WITH")
 			for _, data := range listed {
 				kind := string(data.Kind)
 				if data.Kind == api.DataLeft {
 					kind = fmt.Sprintf("left at %s by %s", data.Site, data.Job)
 				}
-				t.row(cmp.Or(data.Name, "-"), cmp.Or(data.CID, "-"), job.FormatBytes(data.Size), cmp.Or(data.Owner, "-"), kind, strings.Join(data.SharedWith, ", "))
-				a.warn(data.Warnings)
+				t.Row(cmp.Or(data.Name, "-"), cmp.Or(data.CID, "-"), job.FormatBytes(data.Size), cmp.Or(data.Owner, "-"), kind, strings.Join(data.SharedWith, ", "))
+				a.Warn(data.Warnings)
 			}
-			t.print()
+			t.Print()
 		})
 	})
 }
@@ -125,7 +126,7 @@ func (a *app) listData() *cobra.Command {
 func (a *app) removeData() *cobra.Command {
 	var owner string
 	command := &cobra.Command{
-		Use: "rm CID|NAME...", Aliases: []string{"unpin"}, Short: "Stop keeping data", Args: arguments(aRef, 1, unlimited),
+		Use: "rm CID|NAME...", Aliases: []string{"unpin"}, Short: "Stop keeping data", Args: console.Arguments(aRef, 1, console.Unlimited),
 		Long: "Remove a name, or all your names of a CID, or give up outputs that were left at another site. With the last\n" +
 			"name its shares end, and this site's copy goes as soon as no job or other user needs it.",
 	}
@@ -142,15 +143,15 @@ func (a *app) removeData() *cobra.Command {
 			case err == nil:
 				removed = append(removed, data)
 			case isRefusal(err):
-				a.say("%v", err)
+				a.Say("%v", err)
 				failed = exitStatus(1)
 			default:
 				return err
 			}
 		}
-		return cmp.Or(result(a, removed, func() {
+		return cmp.Or(a.Result(removed, func() {
 			for _, data := range removed {
-				a.warn(data.Warnings)
+				a.Warn(data.Warnings)
 			}
 		}), failed)
 	})
@@ -159,7 +160,7 @@ func (a *app) removeData() *cobra.Command {
 func (a *app) pinData() *cobra.Command {
 	var name string
 	command := &cobra.Command{
-		Use: "pin CID", Short: "Keep a replica at this site", Args: arguments(aRef, 1, 1),
+		Use: "pin CID", Short: "Keep a replica at this site", Args: console.Arguments(aRef, 1, 1),
 		Long: "Keep a replica at this site until `forage data rm`: of what was shared with you, or of a job's outputs.",
 	}
 	command.Flags().StringVar(&name, "name", "", "a `name` that you can use in place of the CID")
@@ -176,7 +177,7 @@ func (a *app) pinData() *cobra.Command {
 }
 
 func (a *app) whereData() *cobra.Command {
-	command := &cobra.Command{Use: "where CID|NAME", Short: "List the sites from which you could have some data, best first", Args: arguments(aRef, 1, 1)}
+	command := &cobra.Command{Use: "where CID|NAME", Short: "List the sites from which you could have some data, best first", Args: console.Arguments(aRef, 1, 1)}
 	return a.reporting(command, func(ctx context.Context, args []string) error {
 		if err := checkRefs(args); err != nil {
 			return err
@@ -185,16 +186,16 @@ func (a *app) whereData() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return result(a, data, func() {
-			t := a.table("SITE", "SIZE", "KEPT UNTIL")
+		return a.Result(data, func() {
+			t := a.Table("SITE", "SIZE", "KEPT UNTIL")
 			for _, replica := range data.Replicas {
 				until := ""
 				if replica.KeptUntil != nil {
 					until = replica.KeptUntil.Local().Format(time.DateTime)
 				}
-				t.row(replica.Site, job.FormatBytes(data.Size), until)
+				t.Row(replica.Site, job.FormatBytes(data.Size), until)
 			}
-			t.print()
+			t.Print()
 		})
 	})
 }
@@ -214,7 +215,7 @@ func (a *app) unshareData() *cobra.Command {
 }
 
 func (a *app) changeShares(command *cobra.Command, change func(*api.Client, context.Context, string, string) (api.Data, error)) *cobra.Command {
-	command.Args = arguments("a CID or a name, and then USER@SITE, SITE or '*'", 2, unlimited)
+	command.Args = console.Arguments("a CID or a name, and then USER@SITE, SITE or '*'", 2, console.Unlimited)
 	return a.reporting(command, func(ctx context.Context, args []string) (err error) {
 		if err := checkRefs(args[:1]); err != nil {
 			return err
@@ -222,12 +223,12 @@ func (a *app) changeShares(command *cobra.Command, change func(*api.Client, cont
 		client, data := a.client(), api.Data{}
 		for _, with := range args[1:] {
 			if strings.Trim(with, ".") == "" {
-				return usage("%q is not USER@SITE, SITE or '*'", with)
+				return console.Usage("%q is not USER@SITE, SITE or '*'", with)
 			}
 			if data, err = change(client, ctx, args[0], with); err != nil {
 				return err
 			}
 		}
-		return result(a, data, func() { a.say("%s is shared with %s", data.CID, cmp.Or(strings.Join(data.SharedWith, ", "), "nobody")) })
+		return a.Result(data, func() { a.Say("%s is shared with %s", data.CID, cmp.Or(strings.Join(data.SharedWith, ", "), "nobody")) })
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"forage/api"
+	"forage/internal/client/console"
 	"forage/internal/words"
 	"forage/job"
 )
@@ -58,7 +59,7 @@ func describeCounts(counts api.TaskCounts) string {
 	return strings.Join(parts, ", ")
 }
 
-func describeSpec(fields *table, spec *job.Spec) {
+func describeSpec(fields *console.Table, spec *job.Spec) {
 	needs := []string{words.Count(spec.Cores, "core"), job.FormatBytes(spec.Memory) + " of memory"}
 	if spec.Disk > 0 {
 		needs = append(needs, job.FormatBytes(spec.Disk)+" of disk")
@@ -73,52 +74,52 @@ func describeSpec(fields *table, spec *job.Spec) {
 	if spec.NTasks > 0 {
 		text += ", for " + words.Count(spec.NTasks, "MPI rank")
 	}
-	fields.field("Command", shellWords(spec.Command))
-	fields.field("Needs", text+", for up to "+job.FormatDuration(spec.Time))
-	fields.field("Array", spec.Array.String())
-	fields.field("Environment", shellWords(spec.Env))
-	fields.field("Inputs", shellWords(inputPaths(spec)))
-	fields.field("Outputs", shellWords(spec.Outputs))
-	fields.field("Requires", spec.Require)
-	fields.field("Rank", spec.Rank)
-	fields.field("Only at", strings.Join(spec.Sites, ", "))
+	fields.Field("Command", console.ShellWords(spec.Command))
+	fields.Field("Needs", text+", for up to "+job.FormatDuration(spec.Time))
+	fields.Field("Array", spec.Array.String())
+	fields.Field("Environment", console.ShellWords(spec.Env))
+	fields.Field("Inputs", console.ShellWords(inputPaths(spec)))
+	fields.Field("Outputs", console.ShellWords(spec.Outputs))
+	fields.Field("Requires", spec.Require)
+	fields.Field("Rank", spec.Rank)
+	fields.Field("Only at", strings.Join(spec.Sites, ", "))
 	if spec.Priority != 0 {
-		fields.field("Priority", strconv.Itoa(spec.Priority))
+		fields.Field("Priority", strconv.Itoa(spec.Priority))
 	}
 	if spec.NoRerun {
-		fields.field("Reruns", "never")
+		fields.Field("Reruns", "never")
 	}
 	describeWishes(fields, spec)
 }
 
-func describeWishes(fields *table, spec *job.Spec) {
+func describeWishes(fields *console.Table, spec *job.Spec) {
 	var after []string
 	for _, id := range spec.Awaits() {
 		after = append(after, string(id))
 	}
-	fields.field("After", strings.Join(after, ", "))
-	fields.field("Image", spec.Image)
-	fields.field("Logs", shellWords(slices.Compact(slices.DeleteFunc([]string{spec.Stdout, spec.Stderr}, func(name string) bool { return name == "" }))))
+	fields.Field("After", strings.Join(after, ", "))
+	fields.Field("Image", spec.Image)
+	fields.Field("Logs", console.ShellWords(slices.Compact(slices.DeleteFunc([]string{spec.Stdout, spec.Stderr}, func(name string) bool { return name == "" }))))
 	if spec.Notify != nil {
-		fields.field("Notifies", cmp.Or(spec.Notify.Email, "its owner"))
+		fields.Field("Notifies", cmp.Or(spec.Notify.Email, "its owner"))
 	}
 	if spec.Table != nil {
-		fields.field("Values", strings.Join(spec.Table.Columns, ", "))
+		fields.Field("Values", strings.Join(spec.Table.Columns, ", "))
 	}
-	fields.field("May read", shellWords(spec.AllowData))
+	fields.Field("May read", console.ShellWords(spec.AllowData))
 	if spec.AtOnce > 0 {
-		fields.field("At once", strconv.Itoa(spec.AtOnce))
+		fields.Field("At once", strconv.Itoa(spec.AtOnce))
 	}
 	if spec.Retries > 0 {
-		fields.field("Retries", strconv.Itoa(spec.Retries))
+		fields.Field("Retries", strconv.Itoa(spec.Retries))
 	}
 	if c := spec.Checkpoint; c != nil {
-		fields.field("Checkpoint", shellWord(c.Path))
+		fields.Field("Checkpoint", console.ShellWord(c.Path))
 	}
 	if spec.InPlace {
-		fields.field("Runs in", spec.Folder)
+		fields.Field("Runs in", spec.Folder)
 	} else {
-		fields.field("Results go to", spec.Folder)
+		fields.Field("Results go to", spec.Folder)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"forage/api"
+	"forage/internal/client/console"
 	"forage/internal/site/doctor"
 	"forage/internal/site/probe"
 )
@@ -27,11 +28,11 @@ func (a *app) doctor() *cobra.Command {
 	}
 	command.Flags().BoolVar(&noProbe, "no-probe", false, "submit no job")
 	command.Flags().StringVar(&options.Kind, "kind", "", "probe the kind of node of this `name` (default: any, and one of the batch system's if there is one)")
-	command.Flags().Var(timeFlag(&options.Patience), "timeout", "how long to wait for the probe (default 2m)")
+	command.Flags().Var(console.TimeFlag(&options.Patience), "timeout", "how long to wait for the probe (default 2m)")
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
 		var checks []api.Check
 		note := func(more ...api.Check) {
-			if checks = append(checks, more...); !a.json {
+			if checks = append(checks, more...); !a.JSON {
 				a.printChecks(more)
 			}
 		}
@@ -39,7 +40,7 @@ func (a *app) doctor() *cobra.Command {
 		found, err := client.Examine(ctx)
 		switch {
 		case errors.Is(err, api.ErrUnreachable) && !errors.Is(err, fs.ErrPermission) && a.tunnel == nil:
-			offline, err := doctor.Examine(ctx, a.dir)
+			offline, err := doctor.Examine(ctx, a.Dir)
 			if err != nil {
 				return err
 			}
@@ -58,7 +59,7 @@ func (a *app) doctor() *cobra.Command {
 			}
 			note(check)
 		}
-		if err = result(a, checks, func() {}); err == nil && slices.ContainsFunc(checks, func(c api.Check) bool { return c.Result == api.CheckFailed }) {
+		if err = a.Result(checks, func() {}); err == nil && slices.ContainsFunc(checks, func(c api.Check) bool { return c.Result == api.CheckFailed }) {
 			return exitStatus(1)
 		}
 		return err
@@ -68,9 +69,9 @@ func (a *app) doctor() *cobra.Command {
 // printChecks has fixed columns, so that the first lines need not wait for the probe.
 func (a *app) printChecks(checks []api.Check) {
 	for _, check := range checks {
-		fmt.Fprintf(a.stdout, "%-8s %-12s %s\n", printable(string(check.Result)), printable(check.Name), printable(check.Detail))
+		fmt.Fprintf(a.Stdout, "%-8s %-12s %s\n", console.Printable(string(check.Result)), console.Printable(check.Name), console.Printable(check.Detail))
 		if check.Fix != "" {
-			fmt.Fprintf(a.stdout, "%21s %s\n", "fix:", printable(check.Fix))
+			fmt.Fprintf(a.Stdout, "%21s %s\n", "fix:", console.Printable(check.Fix))
 		}
 	}
 }

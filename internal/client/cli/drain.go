@@ -31,11 +31,11 @@ func (a *app) sayLending(peer api.Peer, err error) error {
 	if err != nil {
 		return err
 	}
-	return result(a, peer, func() {
+	return a.Result(peer, func() {
 		if peer.NotLending == "" {
-			a.say("site %s lends", peer.Name)
+			a.Say("site %s lends", peer.Name)
 		} else {
-			a.say("site %s does not lend: %s", peer.Name, peer.NotLending)
+			a.Say("site %s does not lend: %s", peer.Name, peer.NotLending)
 		}
 	})
 }

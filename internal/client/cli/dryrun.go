@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"forage/api"
+	"forage/internal/client/console"
 	"forage/internal/client/jobfile"
 	"forage/internal/client/jobfile/draft"
 	"forage/internal/words"
@@ -65,17 +66,17 @@ func (a *app) dryRun(ctx context.Context, client *api.Client, plan *draft.Plan, 
 	for i := range previews {
 		report.Jobs = append(report.Jobs, understand(&previews[i], names))
 	}
-	return result(a, report, func() {
+	return a.Result(report, func() {
 		for i := range previews[:min(len(previews), maxStepsShown)] {
 			if i > 0 {
-				fmt.Fprintln(a.stdout)
+				fmt.Fprintln(a.Stdout)
 			}
 			a.printPreview(&previews[i], names)
 		}
 		if more := len(previews) - maxStepsShown; more > 0 {
-			fmt.Fprintf(a.stdout, "\nand %s; --json shows all\n", words.Count(more, "more step"))
+			fmt.Fprintf(a.Stdout, "\nand %s; --json shows all\n", words.Count(more, "more step"))
 		}
-		a.warn(report.Warnings)
+		a.Warn(report.Warnings)
 	})
 }
 
@@ -131,13 +132,13 @@ func (a *app) printPreview(preview *api.Preview, names map[job.ID]string) {
 	for i, input := range spec.Inputs {
 		spec.Inputs[i].From = named(input.From, names)
 	}
-	fields := a.table()
-	fields.field("Name", spec.Name)
+	fields := a.Table()
+	fields.Field("Name", spec.Name)
 	describeSpec(fields, spec)
 	if spec.Table != nil {
 		first := spec.Task(spec.Array.Index(0))
-		fields.field("First task", shellWords(first.Command))
+		fields.Field("First task", console.ShellWords(first.Command))
 	}
-	fields.print()
+	fields.Print()
 	a.printVerdicts(preview.Sites)
 }

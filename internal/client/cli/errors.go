@@ -10,13 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"forage/api"
+	"forage/internal/client/console"
 	"forage/internal/site/sitedir"
 )
-
-// usageError is wrong usage that a command found itself.
-type usageError struct{ error }
-
-func usage(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 // exitStatus ends the program with a status and no further message.
 type exitStatus int
@@ -33,11 +29,11 @@ func (a *app) report(command *cobra.Command, err error) int {
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}
-	if _, wrong := errors.AsType[usageError](err); wrong || !a.running {
-		a.say("%v; see `%s --help`", err, command.CommandPath())
+	if _, wrong := errors.AsType[console.UsageError](err); wrong || !a.Started {
+		a.Say("%v; see `%s --help`", err, command.CommandPath())
 		return 2
 	}
-	a.say("%v", a.explain(err))
+	a.Say("%v", a.explain(err))
 	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status == http.StatusBadRequest {
 		return 2
 	}
@@ -50,31 +46,23 @@ func (a *app) explain(err error) error {
 	case !errors.Is(err, api.ErrUnreachable) || a.tunnel != nil || a.taskSocket() != "":
 		return err
 	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("you may not reach the site in %s; ask its admin to let others enter that directory", a.dir)
-	case !a.dir.HoldsSite():
-		return sitedir.NoSiteError(a.dir)
-	case (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)) && a.dir.IsService():
-		return fmt.Errorf("the peer of the site in %s is not running; its admin starts it with %s", a.dir, a.howToStart())
+		return fmt.Errorf("you may not reach the site in %s; ask its admin to let others enter that directory", a.Dir)
+	case !a.Dir.HoldsSite():
+		return sitedir.NoSiteError(a.Dir)
+	case (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)) && a.Dir.IsService():
+		return fmt.Errorf("the peer of the site in %s is not running; its admin starts it with %s", a.Dir, a.howToStart())
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED):
-		return fmt.Errorf("the peer of the site in %s is not running; start it with `forage serve --dir %s`", a.dir, shellWord(string(a.dir)))
+		return fmt.Errorf("the peer of the site in %s is not running; start it with `forage serve --dir %s`", a.Dir, console.ShellWord(string(a.Dir)))
 	default:
 		return fmt.Errorf("%w; once it is back, see in `forage jobs` or `forage data ls` what it had stored, and try again", err)
 	}
 }
 
 func (a *app) howToStart() string {
-	if a.dir.IsService() {
+	if a.Dir.IsService() {
 		return "`sudo systemctl enable --now forage`"
 	}
-	return "`forage serve" + a.dirArgument() + "`"
-}
-
-// dirArgument repeats --dir in a command that is suggested.
-func (a *app) dirArgument() string {
-	if a.dirFlag == "" {
-		return ""
-	}
-	return " --dir " + shellWord(a.dirFlag)
+	return "`forage serve" + a.DirArgument() + "`"
 }
 
 // isRefusal reports whether the peer has turned down one request, and may yet grant the next.

@@ -29,13 +29,13 @@ func (a *app) fetch() *cobra.Command {
 		if !j.State.Ended() && j.Tasks.Succeeded+j.Tasks.Failed == 0 {
 			return fmt.Errorf("job %s %s and has no result yet; run `forage wait %s` first", j.ID, describeState(j), j.ID)
 		}
-		return result(a, fetched, func() {
-			a.warn(fetched.Warnings)
+		return a.Result(fetched, func() {
+			a.Warn(fetched.Warnings)
 			switch {
 			case !fetched.Declared:
-				a.say("job %s has no --output, so there are no files; `forage logs %s` shows what it printed", j.ID, j.ID)
+				a.Say("job %s has no --output, so there are no files; `forage logs %s` shows what it printed", j.ID, j.ID)
 			case j.State != job.Succeeded:
-				a.say("wrote the outputs of %s; job %s %s", words.Count(len(fetched.Folders), "task"), j.ID, describeState(j))
+				a.Say("wrote the outputs of %s; job %s %s", words.Count(len(fetched.Folders), "task"), j.ID, describeState(j))
 			}
 		})
 	})

@@ -25,16 +25,16 @@ func (a *app) hiddenCommands() []*cobra.Command {
 func (a *app) deliver() *cobra.Command {
 	return &cobra.Command{
 		Use: "deliver", Short: "Write the results that a peer sends on standard input", Hidden: true, Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return userfiles.Serve(os.Stdin, a.stdout) },
+		RunE: func(*cobra.Command, []string) error { return userfiles.Serve(os.Stdin, a.Stdout) },
 	}
 }
 
 // srun is what the srun on a task's PATH runs.
 func (a *app) srun() *cobra.Command {
 	return &cobra.Command{Use: "srun", Hidden: true, DisableFlagParsing: true, RunE: func(_ *cobra.Command, args []string) error {
-		code, err := srun.Run(args, a.stdin, a.stdout, a.stderr)
+		code, err := srun.Run(args, a.Stdin, a.Stdout, a.Stderr)
 		if err != nil {
-			a.say("srun: %v", err)
+			a.Say("srun: %v", err)
 			code = max(code, 1)
 		}
 		return exitStatus(code)
@@ -45,11 +45,11 @@ func (a *app) srun() *cobra.Command {
 func (a *app) proxy() *cobra.Command {
 	command := &cobra.Command{Use: "proxy", Short: "Be the far end of --via", Hidden: true}
 	return a.command(command, func(ctx context.Context, _ []string) error {
-		if !a.dir.HoldsSite() {
-			return sitedir.NoSiteError(a.dir)
+		if !a.Dir.HoldsSite() {
+			return sitedir.NoSiteError(a.Dir)
 		}
-		return via.Proxy(ctx, a.stdin, a.stdout, func(ctx context.Context) (net.Conn, error) {
-			conn, err := unixsock.Dial(ctx, a.dir.Socket())
+		return via.Proxy(ctx, a.Stdin, a.Stdout, func(ctx context.Context) (net.Conn, error) {
+			conn, err := unixsock.Dial(ctx, a.Dir.Socket())
 			if err != nil {
 				return nil, a.explain(fmt.Errorf("%w: %w", api.ErrUnreachable, err))
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"forage/identity"
+	"forage/internal/client/console"
 	"forage/internal/site/config"
 	"forage/internal/site/drivers"
 	"forage/internal/site/setup"
@@ -25,16 +26,16 @@ func (a *app) creating(command *cobra.Command, create func(context.Context, setu
 	var cores int
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.Var(parsed[string]{&options.Name, checked(identity.CheckName), "name"}, "name", "the site's name in the federation (required)")
-	flags.Var(parsed[string]{&options.Listen, checked(config.CheckListen), "HOST:PORT"}, "listen", "where other sites reach this one (default: 0.0.0.0:4770, or the next free port)")
-	flags.Var(parsed[string]{&options.Announce, checked(config.CheckAnnounce), "HOST:PORT"}, "announce", "what other sites dial, if a NAT or a forwarded port makes that differ from --listen")
-	flags.Var(countFlag(&cores, 0), "cores", "cores for tasks, of this machine or at most of the cluster; 0 makes a site that only submits (default: all)")
-	flags.Var(sizeFlag(&options.Memory), "memory", "memory of this machine for tasks (default: nine tenths)")
-	flags.Var(parsed[string]{&options.Driver, checked(checkDriver), "driver"}, "driver", "how tasks are started: "+strings.Join(drivers.Names(), ", "))
-	flags.Var(parsed[string]{&options.WorkerListen, checked(config.CheckListen), "HOST:PORT"}, "worker-listen", "where workers on other machines reach this site (default for a cluster: the port of --worker-address, or a free one)")
-	flags.Var(parsed[string]{&options.WorkerAddress, checked(config.CheckListen), "HOST:PORT"}, "worker-address", "what those workers dial, if that is not --worker-listen")
+	flags.Var(console.CheckedFlag(&options.Name, identity.CheckName, "name"), "name", "the site's name in the federation (required)")
+	flags.Var(console.CheckedFlag(&options.Listen, config.CheckListen, "HOST:PORT"), "listen", "where other sites reach this one (default: 0.0.0.0:4770, or the next free port)")
+	flags.Var(console.CheckedFlag(&options.Announce, config.CheckAnnounce, "HOST:PORT"), "announce", "what other sites dial, if a NAT or a forwarded port makes that differ from --listen")
+	flags.Var(console.CountFlag(&cores, 0), "cores", "cores for tasks, of this machine or at most of the cluster; 0 makes a site that only submits (default: all)")
+	flags.Var(console.SizeFlag(&options.Memory), "memory", "memory of this machine for tasks (default: nine tenths)")
+	flags.Var(console.CheckedFlag(&options.Driver, checkDriver, "driver"), "driver", "how tasks are started: "+strings.Join(drivers.Names(), ", "))
+	flags.Var(console.CheckedFlag(&options.WorkerListen, config.CheckListen, "HOST:PORT"), "worker-listen", "where workers on other machines reach this site (default for a cluster: the port of --worker-address, or a free one)")
+	flags.Var(console.CheckedFlag(&options.WorkerAddress, config.CheckListen, "HOST:PORT"), "worker-address", "what those workers dial, if that is not --worker-listen")
 	flags.StringVar(&options.Guest, "guest", "", "the local `account` for other sites' tasks, where accounts can be switched (default: nobody)")
-	flags.Var(parsed[string]{&options.Metrics, checked(config.CheckListen), "HOST:PORT"}, "metrics", "where Prometheus reads /metrics and /health (default: only on the site's socket)")
+	flags.Var(console.CheckedFlag(&options.Metrics, config.CheckListen, "HOST:PORT"), "metrics", "where Prometheus reads /metrics and /health (default: only on the site's socket)")
 	batchOnly := batchFlags(&options)
 	flags.AddFlagSet(batchOnly)
 	if command.Name() == "join" {
@@ -50,35 +51,35 @@ func (a *app) creating(command *cobra.Command, create func(context.Context, setu
 		})
 		switch {
 		case misplaced != "":
-			return usage("--%s is for a batch system; name one with --driver", misplaced)
+			return console.Usage("--%s is for a batch system; name one with --driver", misplaced)
 		case flags.Changed("memory") && driver.UsesBatch():
-			return usage("--memory is for this machine, and a batch system reports its nodes' own; leave it out")
+			return console.Usage("--memory is for this machine, and a batch system reports its nodes' own; leave it out")
 		case driver.NeedsScripts != flags.Changed("scripts"):
-			return usage("give --driver script and --scripts together")
+			return console.Usage("give --driver script and --scripts together")
 		case options.Name == "":
-			return usage("give the site a name with --name")
+			return console.Usage("give the site a name with --name")
 		case options.NoListen && options.Listen != "":
-			return usage("give --listen or --no-listen, not both")
+			return console.Usage("give --listen or --no-listen, not both")
 		case options.NoListen && options.Announce != "":
-			return usage("give --announce or --no-listen, not both")
+			return console.Usage("give --announce or --no-listen, not both")
 		case flags.Changed("cores"):
 			options.Cores = &cores
 		}
 		var err error
-		if a.dir, err = sitedir.FindNewDir(a.dirFlag); err != nil {
+		if a.Dir, err = sitedir.FindNewDir(a.DirFlag); err != nil {
 			return err
 		}
-		options.Dir = string(a.dir)
+		options.Dir = string(a.Dir)
 		created, err := create(ctx, options, args)
 		if err != nil {
 			return err
 		}
-		return result(a, created, func() {
-			a.say("made site %s in %s, with %s; its settings are in config.toml there", created.Name, created.Dir, words.Count(created.Cores, "core"))
+		return a.Result(created, func() {
+			a.Say("made site %s in %s, with %s; its settings are in config.toml there", created.Name, created.Dir, words.Count(created.Cores, "core"))
 			if created.WorkerListen != "" {
-				a.say("its workers' machines must be able to reach this one at %s", created.WorkerListen)
+				a.Say("its workers' machines must be able to reach this one at %s", created.WorkerListen)
 			}
-			a.say("start it with %s", a.howToStart())
+			a.Say("start it with %s", a.howToStart())
 		})
 	})
 }
@@ -118,7 +119,7 @@ func (a *app) initSite() *cobra.Command {
 func (a *app) join() *cobra.Command {
 	command := &cobra.Command{
 		Use: "join INVITATION --name NAME", Short: "Make a site that is a member of another's federation",
-		Args: arguments("the invitation that `forage invite` printed at a member", 1, 1),
+		Args: console.Arguments("the invitation that `forage invite` printed at a member", 1, 1),
 	}
 	return a.creating(command, func(ctx context.Context, options setup.Options, args []string) (setup.Created, error) {
 		return setup.Join(ctx, options, args[0])

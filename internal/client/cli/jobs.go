@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"forage/api"
+	"forage/internal/client/console"
 	"forage/job"
 )
 
@@ -16,13 +17,13 @@ func (a *app) jobs() *cobra.Command {
 	var filter api.Filter
 	var limit int
 	command := &cobra.Command{Use: "jobs", Short: "List jobs, newest first", Long: "List your jobs, newest first. The site's admin sees everyone's."}
-	command.Flags().Var(parsed[job.State]{&filter.State, job.ParseState, "state"}, "state", "only jobs that are waiting, running, succeeded, failed or cancelled")
+	command.Flags().Var(console.ParsedFlag(&filter.State, job.ParseState, "state"), "state", "only jobs that are waiting, running, succeeded, failed or cancelled")
 	command.Flags().StringVar(&filter.Owner, "owner", "", "only this `user`'s jobs")
 	command.Flags().StringVar(&filter.Search, "search", "", "only jobs with this `text` in their name, or at the start of their ID")
-	command.Flags().Var(countFlag(&limit, 1), "limit", "list at most so many (default: 100, or all with --json)")
+	command.Flags().Var(console.CountFlag(&limit, 1), "limit", "list at most so many (default: 100, or all with --json)")
 	command.Flags().StringVar((*string)(&filter.Before), "before", "", "only jobs older than the one with this `ID`")
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
-		if limit == 0 && !a.json {
+		if limit == 0 && !a.JSON {
 			limit = 100
 		}
 		client := a.client()
@@ -31,12 +32,12 @@ func (a *app) jobs() *cobra.Command {
 			return err
 		}
 		if peer, _ := client.Peer(ctx); peer.Warning != "" {
-			defer a.warn([]string{peer.Warning})
+			defer a.Warn([]string{peer.Warning})
 		}
-		return result(a, jobs, func() {
+		return a.Result(jobs, func() {
 			a.printJobs(jobs)
 			if more {
-				a.say("there are older jobs; add --before %s, or raise --limit", jobs[len(jobs)-1].ID)
+				a.Say("there are older jobs; add --before %s, or raise --limit", jobs[len(jobs)-1].ID)
 			}
 		})
 	})
@@ -62,7 +63,7 @@ func listJobs(ctx context.Context, client *api.Client, filter api.Filter, limit 
 }
 
 func (a *app) printJobs(jobs []api.Job) {
-	rows := a.table("ID", "NAME", "OWNER", "STATE", "SITE", "DONE", "EXIT", "AGE")
+	rows := a.Table("ID", "NAME", "OWNER", "STATE", "SITE", "DONE", "EXIT", "AGE")
 	for _, j := range jobs {
 		exit := ""
 		if j.ExitCode != nil {
@@ -73,7 +74,7 @@ func (a *app) printJobs(jobs []api.Job) {
 		if j.Held {
 			state += " (held)"
 		}
-		rows.row(string(j.ID), j.Name, j.Owner, state, j.Site, done, exit, roughly(time.Since(j.SubmittedAt)))
+		rows.Row(string(j.ID), j.Name, j.Owner, state, j.Site, done, exit, roughly(time.Since(j.SubmittedAt)))
 	}
-	rows.print()
+	rows.Print()
 }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"forage/api"
+	"forage/internal/client/console"
 	"forage/job"
 )
 
@@ -23,7 +24,7 @@ func (a *app) logs() *cobra.Command {
 		Args:  oneJob,
 	}
 	command.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the job ends")
-	command.Flags().Var(countFlag(&task, 0), "task", "only the array task of this index")
+	command.Flags().Var(console.CountFlag(&task, 0), "task", "only the array task of this index")
 	return a.command(command, func(ctx context.Context, args []string) error {
 		client := a.client()
 		details, err := details(ctx, client, job.ID(args[0]), task)
@@ -31,14 +32,14 @@ func (a *app) logs() *cobra.Command {
 			return err
 		}
 		if details.IsWorkflow {
-			return usage("job %s is a workflow; name one of the steps that `forage show %[1]s` lists, as in %[1]s.NAME", details.ID)
+			return console.Usage("job %s is a workflow; name one of the steps that `forage show %[1]s` lists, as in %[1]s.NAME", details.ID)
 		}
 		tasks := details.Spec.Array
 		if task != noTask {
 			tasks = job.Array{{First: task, Last: task, Step: 1}}
 		}
 		if len(details.Attempts) == 0 && !follow {
-			a.say("job %s is %s, and has printed nothing", details.ID, details.State)
+			a.Say("job %s is %s, and has printed nothing", details.ID, details.State)
 			return nil
 		}
 		return a.copyLogs(ctx, client, details.ID, tasks, follow)
@@ -60,9 +61,9 @@ func (a *app) copyLogs(ctx context.Context, client *api.Client, id job.ID, tasks
 			request.Job, request.Task, request.Follow = id, task, follow
 			both.Go(func() error { return client.Log(ctx, request, w) })
 		}
-		copyTo(a.stdout, api.LogRequest{Stream: job.Stdout})
-		copyTo(a.stderr, api.LogRequest{Stream: job.Stderr, OnRerun: func(attempt int, site string) {
-			a.say("attempt %d begins at %s; `forage show %s` says what became of the last", attempt, site, id)
+		copyTo(a.Stdout, api.LogRequest{Stream: job.Stdout})
+		copyTo(a.Stderr, api.LogRequest{Stream: job.Stderr, OnRerun: func(attempt int, site string) {
+			a.Say("attempt %d begins at %s; `forage show %s` says what became of the last", attempt, site, id)
 		}})
 		if err := both.Wait(); err != nil {
 			return err

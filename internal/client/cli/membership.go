@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"forage/api"
+	"forage/internal/client/console"
 	"forage/internal/site/setup"
 	"forage/internal/words"
 )
@@ -22,20 +23,20 @@ func (a *app) invite() *cobra.Command {
 		Long:  "Print an invitation for one new site. Whoever has it can join, so send it privately.\nThis site's peer must be running when it is used.",
 	}
 	command.Flags().BoolVar(&admin, "admin", false, "let the new site invite others")
-	command.Flags().Var(timeFlag(&lasts), "expires", "how long the invitation is good (default 7d)")
+	command.Flags().Var(console.TimeFlag(&lasts), "expires", "how long the invitation is good (default 7d)")
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
 		expires := time.Now().Add(lasts).Truncate(time.Second)
-		token, err := setup.Invite(string(a.dir), expires, admin)
+		token, err := setup.Invite(string(a.Dir), expires, admin)
 		if err != nil {
 			return err
 		}
 		if _, err := a.client().Peer(ctx); errors.Is(err, api.ErrUnreachable) {
-			a.say("run %s before the invitation is used", a.howToStart())
+			a.Say("run %s before the invitation is used", a.howToStart())
 		}
-		return result(a, struct {
+		return a.Result(struct {
 			Invitation string    `json:"invitation"`
 			Expires    time.Time `json:"expires"`
-		}{token, expires}, func() { fmt.Fprintln(a.stdout, token) })
+		}{token, expires}, func() { fmt.Fprintln(a.Stdout, token) })
 	})
 }
 
@@ -44,7 +45,7 @@ func (a *app) revoke() *cobra.Command {
 		Use: "revoke SITE", Short: "End another site's membership, for good",
 		Long: "End the membership of a site, given by name or ID, for good. Its connections close, its tasks at\n" +
 			"other sites stop, and theirs at it run again elsewhere. Its name becomes free.",
-		Args: arguments("the name or ID of the site to revoke", 1, 1),
+		Args: console.Arguments("the name or ID of the site to revoke", 1, 1),
 	}
 	return a.departing(command, "is revoked", func(ctx context.Context, args []string, keep api.Keep) (api.Departure, error) {
 		return a.client().Revoke(ctx, args[0], keep)
@@ -74,7 +75,7 @@ func (a *app) departing(command *cobra.Command, done string, depart func(context
 		if err != nil {
 			return err
 		}
-		if err := result(a, departure, func() { a.printDeparture(&departure, done) }); err != nil || len(departure.Undecided) == 0 {
+		if err := a.Result(departure, func() { a.printDeparture(&departure, done) }); err != nil || len(departure.Undecided) == 0 {
 			return err
 		}
 		return fmt.Errorf("nothing has changed: %s invited %s; say which stay with --keep SITE, --keep-all or --keep-none",
@@ -84,21 +85,21 @@ func (a *app) departing(command *cobra.Command, done string, depart func(context
 
 func (a *app) printDeparture(departure *api.Departure, done string) {
 	if len(departure.Undecided) > 0 {
-		rows := a.table("INVITEE", "ID")
+		rows := a.Table("INVITEE", "ID")
 		for _, invitee := range departure.Undecided {
-			rows.row(invitee.Name, invitee.ID)
+			rows.Row(invitee.Name, invitee.ID)
 		}
-		rows.print()
+		rows.Print()
 		return
 	}
-	a.say("site %s %s; %s confirmed it", departure.Name, done, words.Count(departure.Told, "other member"))
+	a.Say("site %s %s; %s confirmed it", departure.Name, done, words.Count(departure.Told, "other member"))
 	for _, site := range departure.Kept {
-		a.say("site %s stays", site.Name)
+		a.Say("site %s stays", site.Name)
 	}
 	for _, site := range departure.Removed {
-		a.say("site %s goes with it", site.Name)
+		a.Say("site %s goes with it", site.Name)
 	}
 	if departure.Told == 0 {
-		a.say("keep this peer running: any other members learn of it when they next connect")
+		a.Say("keep this peer running: any other members learn of it when they next connect")
 	}
 }

@@ -13,13 +13,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"forage/api"
+	"forage/internal/client/console"
+	"forage/internal/client/submit"
 	"forage/internal/client/userfiles"
 	"forage/internal/clock"
 	"forage/job"
 )
 
 func (a *app) run() *cobra.Command {
-	var flags jobFlags
 	var to string
 	var noStdin bool
 	command := &cobra.Command{
@@ -28,30 +29,35 @@ func (a *app) run() *cobra.Command {
 		Long: "Submit a job, show its two outputs live, fetch its files and exit with its exit code.\n" +
 			"Ctrl-C cancels it. Your standard input goes to its task. An array gets none, and its output is shown task by task.\n\n" + jobHelp,
 		Example: "  forage run --input reads.fa --output hits.txt --time 2h -- ./search.sh reads.fa",
-		Args:    arguments("a command after --", 1, unlimited),
+		Args:    console.Arguments("a command after --", 1, console.Unlimited),
 	}
-	flags.register(command.Flags())
+	flags := submit.Register(command.Flags())
 	command.Flags().StringVar(&to, "to", ".", "the `folder` that gets the outputs")
 	command.Flags().BoolVar(&noStdin, "no-stdin", false, "leave your standard input unread")
 	command.Flags().SetInterspersed(false)
 	return a.command(command, func(ctx context.Context, args []string) error {
-		inputs, err := flags.build(ctx, args)
+		plan, err := flags.ReadCommand(args)
 		if err != nil {
 			return err
 		}
-		inputs.Meter = a.meter
+		submission, err := flags.Build(ctx, plan)
+		if err != nil {
+			return err
+		}
+		inputs := &flags.Builder.Inputs
+		inputs.Meter, inputs.Warnings = a.meter, plan.Warnings
 		var input io.Reader
-		if !noStdin && flags.Stdin == "" && flags.Array.Count() == 1 {
+		if !noStdin && submission.Stdin == "" && submission.Array.Count() == 1 {
 			input = a.inputToFeed()
 		}
-		flags.Fed = input != nil
+		submission.Fed = input != nil
 		client := a.client()
-		receipt, err := inputs.Submit(ctx, client, &flags.Submission)
+		receipt, err := inputs.Submit(ctx, client, submission)
 		if err != nil {
 			return err
 		}
-		a.warn(receipt.Warnings)
-		return a.attendOrCancel(ctx, client, receipt.ID, &flags.Spec, input, to)
+		a.Warn(receipt.Warnings)
+		return a.attendOrCancel(ctx, client, receipt.ID, &submission.Spec, input, to)
 	})
 }
 
@@ -84,10 +90,10 @@ func (a *app) attendOrCancel(ctx context.Context, client *api.Client, id job.ID,
 
 // attend sees a job through to its end.
 func (a *app) attend(ctx context.Context, client *api.Client, id job.ID, spec *job.Spec, to string) error {
-	if isTerminal(a.stderr) {
+	if console.IsTerminal(a.Stderr) {
 		defer time.AfterFunc(3*time.Second, func() {
 			if j, err := client.Job(ctx, id); err == nil && j.State == job.Waiting {
-				a.say("job %s is waiting for a slot; `forage why %s` says why", id, id)
+				a.Say("job %s is waiting for a slot; `forage why %s` says why", id, id)
 			}
 		}).Stop()
 	}
@@ -105,7 +111,7 @@ func (a *app) attend(ctx context.Context, client *api.Client, id job.ID, spec *j
 		return nil
 	}
 	if ended.Reason != "" || len(spec.Array) > 0 {
-		a.say("job %s %s", id, describeState(&ended))
+		a.Say("job %s %s", id, describeState(&ended))
 	}
 	if code := ended.ExitCode; code != nil && *code > 0 && *code < 256 {
 		return exitStatus(*code)
@@ -118,7 +124,7 @@ func (a *app) fetchEnded(ctx context.Context, client *api.Client, id job.ID, to 
 	for {
 		fetched, err := userfiles.Fetcher{Client: client, Dir: to, Meter: a.meter, Leave: true}.Fetch(ctx, id)
 		if !errors.Is(err, api.ErrUnreachable) {
-			a.warn(fetched.Warnings)
+			a.Warn(fetched.Warnings)
 			return err
 		}
 		clock.Sleep(ctx, 200*time.Millisecond)
@@ -132,10 +138,10 @@ func (a *app) cancelRun(ctx context.Context, client *api.Client, id job.ID) {
 	ended, err := client.Cancel(ctx, id)
 	switch {
 	case err != nil:
-		a.say("could not cancel job %s: %v; later, run `forage cancel %s`", id, a.explain(err), id)
+		a.Say("could not cancel job %s: %v; later, run `forage cancel %s`", id, a.explain(err), id)
 	case ended.Unfetched:
-		a.say("job %s %s; `forage fetch %[1]s` writes the outputs that it has", id, ended.State)
+		a.Say("job %s %s; `forage fetch %[1]s` writes the outputs that it has", id, ended.State)
 	default:
-		a.say("job %s %s", id, ended.State)
+		a.Say("job %s %s", id, ended.State)
 	}
 }

@@ -38,8 +38,8 @@ func (a *app) serve() *cobra.Command {
 		}()
 		return node.Serve(ctx, node.Options{
 			Reload: reload,
-			Dir:    string(a.dir), Worker: []string{program, "worker", "--" + forPeerFlag},
-			Log: newLog(a.stderr, verbose, asJSON),
+			Dir:    string(a.Dir), Worker: []string{program, "worker", "--" + forPeerFlag},
+			Log: newLog(a.Stderr, verbose, asJSON),
 		})
 	})
 }
@@ -65,6 +65,6 @@ func (a *app) reload() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return result(a, reloaded, func() { a.warn(reloaded.Warnings) })
+		return a.Result(reloaded, func() { a.Warn(reloaded.Warnings) })
 	})
 }

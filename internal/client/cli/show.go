@@ -10,34 +10,35 @@ import (
 	"github.com/spf13/cobra"
 
 	"forage/api"
+	"forage/internal/client/console"
 	"forage/job"
 )
 
 func (a *app) show() *cobra.Command {
 	task := noTask
 	command := &cobra.Command{Use: "show ID", Short: "Show a job's record and history", Args: oneJob}
-	command.Flags().Var(countFlag(&task, 0), "task", "show the history of the array task of this index")
+	command.Flags().Var(console.CountFlag(&task, 0), "task", "show the history of the array task of this index")
 	return a.reporting(command, func(ctx context.Context, args []string) error {
 		details, err := details(ctx, a.client(), job.ID(args[0]), task)
 		if err != nil {
 			return err
 		}
-		return result(a, details, func() {
-			fields := a.table()
-			fields.field("Job", string(details.ID))
-			fields.field("Name", details.Name)
-			fields.field("Owner", details.Owner)
-			fields.field("State", strings.TrimPrefix(describeState(&details.Job), "is "))
-			fields.field("Workflow", string(details.Workflow))
+		return a.Result(details, func() {
+			fields := a.Table()
+			fields.Field("Job", string(details.ID))
+			fields.Field("Name", details.Name)
+			fields.Field("Owner", details.Owner)
+			fields.Field("State", strings.TrimPrefix(describeState(&details.Job), "is "))
+			fields.Field("Workflow", string(details.Workflow))
 			if !details.IsWorkflow {
 				describeSpec(fields, &details.Spec)
 			}
-			fields.field("Warning", details.Warning)
+			fields.Field("Warning", details.Warning)
 			if details.KeptUntil != nil {
-				fields.field("Kept until", details.KeptUntil.Local().Format(time.DateTime))
+				fields.Field("Kept until", details.KeptUntil.Local().Format(time.DateTime))
 			}
-			fields.print()
-			fmt.Fprintln(a.stdout)
+			fields.Print()
+			fmt.Fprintln(a.Stdout)
 			switch {
 			case details.IsWorkflow:
 				a.printSteps(details.ID, details.Steps)
@@ -58,28 +59,28 @@ func details(ctx context.Context, client *api.Client, id job.ID, task int) (api.
 }
 
 func (a *app) printHistory(details *api.Details) {
-	rows := a.table("TIME", "EVENT", "ATTEMPT", "SITE", "DETAIL")
+	rows := a.Table("TIME", "EVENT", "ATTEMPT", "SITE", "DETAIL")
 	for _, event := range details.Events {
 		attempt := ""
 		if event.Attempt > 0 {
 			attempt = strconv.Itoa(event.Attempt)
 		}
-		rows.row(event.Time.Local().Format(time.DateTime+".000"), event.Event, attempt, event.Site, event.Detail)
+		rows.Row(event.Time.Local().Format(time.DateTime+".000"), event.Event, attempt, event.Site, event.Detail)
 	}
-	rows.print()
+	rows.Print()
 	for _, attempt := range details.Attempts {
-		a.warn(attempt.Warnings)
+		a.Warn(attempt.Warnings)
 		if attempt.Left {
-			a.say("the outputs (%s) stay at %s as %s", job.FormatBytes(attempt.OutputBytes), attempt.Site, attempt.Outputs)
+			a.Say("the outputs (%s) stay at %s as %s", job.FormatBytes(attempt.OutputBytes), attempt.Site, attempt.Outputs)
 		}
 		if attempt.Checkpoint != "" {
-			a.say("its last checkpoint is %s", attempt.Checkpoint)
+			a.Say("its last checkpoint is %s", attempt.Checkpoint)
 		}
 	}
 }
 
 func (a *app) printTasks(details *api.Details) {
-	rows := a.table("TASK", "ATTEMPT", "SITE", "PHASE", "TIME", "EXIT", "REASON")
+	rows := a.Table("TASK", "ATTEMPT", "SITE", "PHASE", "TIME", "EXIT", "REASON")
 	for _, attempt := range details.Attempts {
 		exit, until := "", time.Now()
 		if attempt.ExitCode != nil {
@@ -88,11 +89,11 @@ func (a *app) printTasks(details *api.Details) {
 		if attempt.EndedAt != nil {
 			until = *attempt.EndedAt
 		}
-		rows.row(strconv.Itoa(attempt.Task), strconv.Itoa(attempt.Number), attempt.Site, attempt.Phase,
+		rows.Row(strconv.Itoa(attempt.Task), strconv.Itoa(attempt.Number), attempt.Site, attempt.Phase,
 			roughly(until.Sub(attempt.BoundAt)), exit, attempt.Reason)
 	}
-	rows.print()
+	rows.Print()
 	if details.NextTask != nil {
-		a.say("tasks from %d on are left out; --task shows any one", *details.NextTask)
+		a.Say("tasks from %d on are left out; --task shows any one", *details.NextTask)
 	}
 }

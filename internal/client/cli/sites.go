@@ -25,20 +25,20 @@ func (a *app) sites() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return result(a, sites, func() {
-			rows := a.table("NAME", "CORES", "FREE", "BACKLOG", "MEMORY", "GPUS", "STATUS")
+		return a.Result(sites, func() {
+			rows := a.Table("NAME", "CORES", "FREE", "BACKLOG", "MEMORY", "GPUS", "STATUS")
 			for _, site := range sites {
 				if site.NotMember != "" {
-					a.warn([]string{site.NotMember})
+					a.Warn([]string{site.NotMember})
 				}
 				var total job.Resources
 				for _, kind := range site.Kinds {
 					total = total.Plus(kind.Times(kind.Nodes))
 				}
-				rows.row(site.Name, strconv.Itoa(site.Cores), strconv.Itoa(site.FreeCores), strconv.Itoa(site.Backlog),
+				rows.Row(site.Name, strconv.Itoa(site.Cores), strconv.Itoa(site.FreeCores), strconv.Itoa(site.Backlog),
 					job.FormatBytes(total.Memory), strconv.Itoa(total.GPUs), siteStatus(&site))
 			}
-			rows.print()
+			rows.Print()
 		})
 	})
 }

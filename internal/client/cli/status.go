@@ -20,24 +20,24 @@ func (a *app) status() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		err = result(a, status, func() {
-			fields := a.table()
-			fields.field("peer", "version "+status.Version+", up for "+roughly(time.Since(status.StartedAt)))
+		err = a.Result(status, func() {
+			fields := a.Table()
+			fields.Field("peer", "version "+status.Version+", up for "+roughly(time.Since(status.StartedAt)))
 			for _, problem := range status.Problems {
-				fields.field("problem", problem)
+				fields.Field("problem", problem)
 			}
-			fields.field("open jobs", strconv.Itoa(status.OpenJobs))
-			fields.field("own tasks", fmt.Sprintf("%d waiting, %d running here", status.WaitingTasks, status.OwnTasks))
-			fields.print()
+			fields.Field("open jobs", strconv.Itoa(status.OpenJobs))
+			fields.Field("own tasks", fmt.Sprintf("%d waiting, %d running here", status.WaitingTasks, status.OwnTasks))
+			fields.Print()
 			if len(status.Flows) == 0 {
 				return
 			}
-			fmt.Fprintln(a.stdout)
-			rows := a.table("SITE", "ITS TASKS HERE", "OURS THERE", "ITS TICKETS", "OUR TICKETS")
+			fmt.Fprintln(a.Stdout)
+			rows := a.Table("SITE", "ITS TASKS HERE", "OURS THERE", "ITS TICKETS", "OUR TICKETS")
 			for _, f := range status.Flows {
-				rows.row(f.Site, strconv.Itoa(f.Lent), strconv.Itoa(f.Borrowed), strconv.Itoa(f.TicketsHere), strconv.Itoa(f.TicketsThere))
+				rows.Row(f.Site, strconv.Itoa(f.Lent), strconv.Itoa(f.Borrowed), strconv.Itoa(f.TicketsHere), strconv.Itoa(f.TicketsThere))
 			}
-			rows.print()
+			rows.Print()
 		})
 		if err == nil && len(status.Problems) > 0 {
 			return exitStatus(1)

@@ -10,13 +10,15 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"forage/internal/client/console"
 )
 
 // inputToFeed returns this program's standard input, or nil if that will never hold anything.
 func (a *app) inputToFeed() io.Reader {
-	f, isFile := a.stdin.(*os.File)
+	f, isFile := a.Stdin.(*os.File)
 	if !isFile {
-		return a.stdin
+		return a.Stdin
 	}
 	info, err := f.Stat()
 	if err != nil || info.IsDir() || info.Mode().IsRegular() && info.Size() == 0 {
@@ -26,7 +28,7 @@ func (a *app) inputToFeed() io.Reader {
 	if mode, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0); err != nil || mode&unix.O_ACCMODE == unix.O_WRONLY { // as under nohup
 		return nil
 	}
-	if isTerminal(f) {
+	if console.IsTerminal(f) {
 		if group, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP); err != nil || group != unix.Getpgrp() {
 			return nil // it was started in the background
 		}
@@ -52,7 +54,7 @@ func (t terminal) Read(p []byte) (int, error) {
 	for {
 		if n, err := t.file.Read(p); !errors.Is(err, syscall.EIO) {
 			return n, err
-		} else if !isTerminal(t.file) { // it has been closed
+		} else if !console.IsTerminal(t.file) { // it has been closed
 			return 0, io.EOF
 		}
 		time.Sleep(200 * time.Millisecond)

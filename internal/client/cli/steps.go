@@ -6,13 +6,14 @@ import (
 	"strings"
 
 	"forage/api"
+	"forage/internal/client/console"
 	"forage/job"
 )
 
 // printSteps draws a workflow as a tree, in which each step hangs from the last one that it awaits.
 func (a *app) printSteps(workflow job.ID, steps []api.Step) {
 	const mostRows = 200
-	g := graph{rows: a.table("STEP", "ID", "STATE", "SITE", "AFTER", "DETAIL"), steps: steps, place: map[job.ID]int{}, below: map[int][]int{}, left: mostRows}
+	g := graph{rows: a.Table("STEP", "ID", "STATE", "SITE", "AFTER", "DETAIL"), steps: steps, place: map[job.ID]int{}, below: map[int][]int{}, left: mostRows}
 	for i := range steps {
 		parent := -1
 		for _, id := range steps[i].After {
@@ -25,14 +26,14 @@ func (a *app) printSteps(workflow job.ID, steps []api.Step) {
 	for _, first := range g.below[-1] {
 		g.draw(first, "", "")
 	}
-	g.rows.print()
+	g.rows.Print()
 	if len(steps) > mostRows {
-		a.say("%d more steps are left out; --json has them all, and `forage show %s.NAME` any one", len(steps)-mostRows, workflow)
+		a.Say("%d more steps are left out; --json has them all, and `forage show %s.NAME` any one", len(steps)-mostRows, workflow)
 	}
 }
 
 type graph struct {
-	rows  *table
+	rows  *console.Table
 	steps []api.Step
 	place map[job.ID]int
 	below map[int][]int
@@ -45,7 +46,7 @@ func (g *graph) draw(at int, branch, indent string) {
 	}
 	step := &g.steps[at]
 	mark := map[job.State]string{job.Waiting: "○", job.Running: "◐", job.Succeeded: "●", job.Failed: "✗", job.Cancelled: "-"}[step.State]
-	g.rows.row(branch+mark+" "+step.Name, string(step.ID), string(step.State), step.Site, g.after(step), stepDetail(&step.Job))
+	g.rows.Row(branch+mark+" "+step.Name, string(step.ID), string(step.State), step.Site, g.after(step), stepDetail(&step.Job))
 	next := g.below[at]
 	for i, child := range next {
 		switch {

@@ -8,14 +8,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"forage/api"
+	"forage/internal/client/console"
 	"forage/job"
 )
 
 // aboutTask is a command whose first argument is a job, with --task.
 func aboutTask(command *cobra.Command, what string, least, most int) (task *int) {
 	task = new(api.OnlyTask)
-	command.Args = cobra.MatchAll(arguments(what, least, most), func(c *cobra.Command, args []string) error { return checkIDs(c, args[:1]) })
-	command.Flags().Var(countFlag(task, 0), "task", "the index of the array's task")
+	command.Args = cobra.MatchAll(console.Arguments(what, least, most), func(c *cobra.Command, args []string) error { return checkIDs(c, args[:1]) })
+	command.Flags().Var(console.CountFlag(task, 0), "task", "the index of the array's task")
 	return task
 }
 
@@ -28,29 +29,29 @@ func (a *app) listTaskFiles() *cobra.Command {
 			return err
 		}
 		if listing.Total > int64(len(listing.Entries)) {
-			a.say("these are the first %d of %d entries", len(listing.Entries), listing.Total)
+			a.Say("these are the first %d of %d entries", len(listing.Entries), listing.Total)
 		}
-		return result(a, listing, func() {
-			t := a.table("NAME", "BYTES", "CHANGED")
+		return a.Result(listing, func() {
+			t := a.Table("NAME", "BYTES", "CHANGED")
 			for _, entry := range listing.Entries {
 				name, size := entry.Name, strconv.FormatInt(entry.Size, 10)
 				if entry.Kind != "file" {
 					name, size = name+map[string]string{"folder": "/", "link": "@"}[entry.Kind], "-"
 				}
-				t.row(name, size, roughly(max(time.Since(entry.ModifiedAt), 0))+" ago")
+				t.Row(name, size, roughly(max(time.Since(entry.ModifiedAt), 0))+" ago")
 			}
-			t.print()
+			t.Print()
 		})
 	})
 }
 
 func (a *app) readTaskFile() *cobra.Command {
 	command := &cobra.Command{Use: "cat ID PATH...", Short: "Print files of a running task", Example: "  forage cat last energy.log | tail"}
-	task := aboutTask(command, "a job's ID and a path below its task's directory", 2, unlimited)
+	task := aboutTask(command, "a job's ID and a path below its task's directory", 2, console.Unlimited)
 	return a.command(command, func(ctx context.Context, args []string) error {
 		client := a.client()
 		for _, path := range args[1:] {
-			if err := client.ReadFile(ctx, job.ID(args[0]), *task, path, a.stdout); err != nil {
+			if err := client.ReadFile(ctx, job.ID(args[0]), *task, path, a.Stdout); err != nil {
 				return err
 			}
 		}
@@ -69,6 +70,6 @@ func (a *app) signalTask() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return result(a, running, func() { a.say("sent %s to attempt %d, at %s", args[1], running.Attempt, running.Site) })
+		return a.Result(running, func() { a.Say("sent %s to attempt %d, at %s", args[1], running.Attempt, running.Site) })
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"forage/api"
+	"forage/internal/client/console"
 )
 
 func (a *app) usageReport() *cobra.Command {
@@ -23,11 +24,11 @@ func (a *app) usageReport() *cobra.Command {
 			"A site's balance is what it has given less what it has taken, halving each week; higher is served sooner.",
 	}
 	command.Flags().StringVar(&by, "by", string(api.BySite), "group by `site`, organisation, user, day or hour")
-	command.Flags().Var(timeFlag(&period), "since", "only so far back, like 30d (default: all)")
+	command.Flags().Var(console.TimeFlag(&period), "since", "only so far back, like 30d (default: all)")
 	command.Flags().BoolVar(&asCSV, "csv", false, "print CSV")
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
-		if asCSV && a.json {
-			return usage("give --csv or --json, not both")
+		if asCSV && a.JSON {
+			return console.Usage("give --csv or --json, not both")
 		}
 		var since time.Time
 		if period > 0 {
@@ -43,14 +44,14 @@ func (a *app) usageReport() *cobra.Command {
 				use.Name = inertCell(use.Name)
 				records = append(records, usageCells(&use, 6))
 			}
-			return csv.NewWriter(a.stdout).WriteAll(records)
+			return csv.NewWriter(a.Stdout).WriteAll(records)
 		}
-		return result(a, uses, func() {
-			rows := a.table(strings.ToUpper(by), "TASKS", "LENT", "BORROWED", "OWN", "BALANCE")
+		return a.Result(uses, func() {
+			rows := a.Table(strings.ToUpper(by), "TASKS", "LENT", "BORROWED", "OWN", "BALANCE")
 			for _, use := range uses {
-				rows.row(usageCells(&use, 2)...)
+				rows.Row(usageCells(&use, 2)...)
 			}
-			rows.print()
+			rows.Print()
 		})
 	})
 }
@@ -66,7 +67,7 @@ func usageBy(ctx context.Context, client *api.Client, by string, since time.Time
 	case "hour":
 		layout = "2006-01-02 15:04"
 	default:
-		return nil, usage("usage is by site, organisation, user, day or hour, and not by %q", by)
+		return nil, console.Usage("usage is by site, organisation, user, day or hour, and not by %q", by)
 	}
 	hours, err := client.History(ctx, since)
 	uses := []api.Usage{}
@@ -91,7 +92,7 @@ func usageCells(use *api.Usage, decimals int) []string {
 
 // inertCell keeps a spreadsheet from taking another site's text for a formula.
 func inertCell(text string) string {
-	if text = printable(text); strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
+	if text = console.Printable(text); strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
 		return "'" + text
 	}
 	return text

@@ -26,10 +26,10 @@ func (a *app) version() *cobra.Command {
 		if status, err := a.client().Status(ctx); err == nil {
 			v.Peer = status.Version
 		}
-		return result(a, v, func() {
-			fmt.Fprintf(a.stdout, "forage %s (%s, %s)\n", v.Version, v.Go, v.Platform)
+		return a.Result(v, func() {
+			fmt.Fprintf(a.Stdout, "forage %s (%s, %s)\n", v.Version, v.Go, v.Platform)
 			if v.Peer != "" && v.Peer != v.Version {
-				a.say("the peer runs version %s; restarting it with this one leaves running tasks alone", v.Peer)
+				a.Say("the peer runs version %s; restarting it with this one leaves running tasks alone", v.Peer)
 			}
 		})
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"forage/api"
+	"forage/internal/client/console"
 	"forage/job"
 )
 
@@ -21,7 +22,7 @@ func (a *app) wait() *cobra.Command {
 		Long:  "Wait for jobs to end, through any restart of the peer. The exit status is 0 if all succeeded, else 1.",
 		Args:  someJobs,
 	}
-	command.Flags().Var(timeFlag(&timeout), "timeout", "give up after this long, like 10m; the jobs go on")
+	command.Flags().Var(console.TimeFlag(&timeout), "timeout", "give up after this long, like 10m; the jobs go on")
 	command.Flags().BoolVar(&lines, "progress", false, "print each site's part as it changes; a terminal gets bars without this")
 	return a.reporting(command, func(ctx context.Context, args []string) error {
 		if timeout > 0 {
@@ -45,14 +46,14 @@ func (a *app) wait() *cobra.Command {
 				return err
 			}
 			if jobs[i].Warning != "" {
-				a.say("warning: job %s: %s", jobs[i].ID, jobs[i].Warning)
+				a.Say("warning: job %s: %s", jobs[i].ID, jobs[i].Warning)
 			}
 			if jobs[i].State != job.Succeeded {
-				a.say("job %s %s", jobs[i].ID, describeState(&jobs[i]))
+				a.Say("job %s %s", jobs[i].ID, describeState(&jobs[i]))
 				failure = exitStatus(1)
 			}
 		}
-		return errors.Join(result(a, jobs, func() {}), failure)
+		return errors.Join(a.Result(jobs, func() {}), failure)
 	})
 }
 

@@ -11,16 +11,17 @@ import (
 	"github.com/vbauerster/mpb/v8/decor"
 
 	"forage/api"
+	"forage/internal/client/console"
 	"forage/job"
 )
 
 // showProgress shows each site's part in a job until stop is called, and then once more.
 func (a *app) showProgress(ctx context.Context, id job.ID, asLines bool) (stop func()) {
 	show, end := a.progressLines(), func() {}
-	if !asLines && !isTerminal(a.stderr) {
+	if !asLines && !console.IsTerminal(a.Stderr) {
 		return end
 	} else if !asLines {
-		bars := &siteBars{container: mpb.New(mpb.WithOutput(a.stderr), mpb.WithWidth(40)), bars: map[string]*mpb.Bar{}}
+		bars := &siteBars{container: mpb.New(mpb.WithOutput(a.Stderr), mpb.WithWidth(40)), bars: map[string]*mpb.Bar{}}
 		show, end = bars.show, bars.end
 	}
 	client := a.client()
@@ -64,7 +65,7 @@ func (a *app) progressLines() func(*api.Progress) {
 		}
 		if line := strings.Join(parts, "; "); line != last {
 			last = line
-			a.say("%s", line)
+			a.Say("%s", line)
 		}
 	}
 }
@@ -91,7 +92,7 @@ func (s *siteBars) show(progress *api.Progress) {
 func (s *siteBars) set(name string, done, total int, note string) {
 	s.notes.Store(name, note)
 	if s.bars[name] == nil {
-		s.bars[name] = s.container.AddBar(0, mpb.PrependDecorators(decor.Name(printable(name), decor.WCSyncSpaceR)),
+		s.bars[name] = s.container.AddBar(0, mpb.PrependDecorators(decor.Name(console.Printable(name), decor.WCSyncSpaceR)),
 			mpb.AppendDecorators(decor.Any(func(decor.Statistics) string {
 				note, _ := s.notes.Load(name)
 				return note.(string)

@@ -33,9 +33,9 @@ func (a *app) web() *cobra.Command {
 }
 
 func (a *app) printLink(link api.Link, note string) error {
-	return result(a, link, func() {
-		fmt.Fprintln(a.stdout, link.URL)
-		a.say("the link signs one browser in as you, within %s; %s", roughly(time.Until(link.ExpiresAt)), note)
+	return a.Result(link, func() {
+		fmt.Fprintln(a.Stdout, link.URL)
+		a.Say("the link signs one browser in as you, within %s; %s", roughly(time.Until(link.ExpiresAt)), note)
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"forage/api"
+	"forage/internal/client/console"
 	"forage/job"
 )
 
@@ -18,11 +19,11 @@ func (a *app) why() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return result(a, explanation, func() {
-			fmt.Fprintln(a.stdout, printable(fmt.Sprintf("job %s %s", explanation.ID, describeState(&explanation.Job))))
+		return a.Result(explanation, func() {
+			fmt.Fprintln(a.Stdout, console.Printable(fmt.Sprintf("job %s %s", explanation.ID, describeState(&explanation.Job))))
 			a.printVerdicts(explanation.Sites)
 			if explanation.IsWorkflow && !explanation.State.Ended() {
-				a.say("`forage show %s` draws its steps, and `forage why %[1]s.NAME` says why one waits", explanation.ID)
+				a.Say("`forage show %s` draws its steps, and `forage why %[1]s.NAME` says why one waits", explanation.ID)
 			}
 		})
 	})
@@ -32,14 +33,14 @@ func (a *app) printVerdicts(verdicts []api.Verdict) {
 	if len(verdicts) == 0 {
 		return
 	}
-	fmt.Fprintln(a.stdout)
-	rows := a.table("SITE", "STATUS", "DETAIL")
+	fmt.Fprintln(a.Stdout)
+	rows := a.Table("SITE", "STATUS", "DETAIL")
 	for _, v := range verdicts {
 		if v.FetchBytes > 0 {
 			fetch := max(time.Duration(v.FetchSeconds*float64(time.Second)), time.Second)
 			v.Detail += fmt.Sprintf("; it lacks %s of the inputs, about %s to bring", job.FormatBytes(v.FetchBytes), roughly(fetch))
 		}
-		rows.row(v.Site, v.Status, v.Detail)
+		rows.Row(v.Site, v.Status, v.Detail)
 	}
-	rows.print()
+	rows.Print()
 }

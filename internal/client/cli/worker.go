@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"forage/internal/client/console"
 	"forage/internal/site/machine"
 	"forage/internal/site/setup"
 	"forage/internal/task/worker"
@@ -40,16 +41,16 @@ func (a *app) worker() *cobra.Command {
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&tokenFile, "token-file", "", "the `file` that holds the token; - is standard input")
-	flags.Var(countFlag(&size.Cores, 1), "cores", "cores for tasks (default: all)")
-	flags.Var(sizeFlag(&size.Memory), "memory", "memory for tasks (default: nine tenths)")
-	flags.Var(countFlag(&size.GPUs, 0), "gpus", "GPUs for tasks (default: all)")
+	flags.Var(console.CountFlag(&size.Cores, 1), "cores", "cores for tasks (default: all)")
+	flags.Var(console.SizeFlag(&size.Memory), "memory", "memory for tasks (default: nine tenths)")
+	flags.Var(console.CountFlag(&size.GPUs, 0), "gpus", "GPUs for tasks (default: all)")
 	flags.StringVar(&j.Scratch, "scratch", "", "the `folder` in which tasks get their directories (default: $TMPDIR, or /tmp)")
 	flags.BoolVar(&forPeer, forPeerFlag, false, "")
 	_ = flags.MarkHidden(forPeerFlag)
 	command.AddCommand(a.workerToken(), a.workerRevoke())
 	return a.command(command, func(ctx context.Context, _ []string) (err error) {
 		if forPeer {
-			return worker.Main(ctx, a.stdin)
+			return worker.Main(ctx, a.Stdin)
 		}
 		if err := a.readToken(&j, tokenFile); err != nil {
 			return err
@@ -58,7 +59,7 @@ func (a *app) worker() *cobra.Command {
 			return err
 		}
 		j.Linked = func() {
-			a.say("lending %s to site %s, as %s", words.Count(j.Machine.Size.Cores, "core"), j.Token.Site, j.Token.Machine)
+			a.Say("lending %s to site %s, as %s", words.Count(j.Machine.Size.Cores, "core"), j.Token.Site, j.Token.Machine)
 		}
 		return worker.Join(ctx, j)
 	})
@@ -68,14 +69,14 @@ func (a *app) readToken(j *worker.Joining, file string) (err error) {
 	text := []byte(os.Getenv(tokenVariable))
 	switch {
 	case file == "-":
-		text, err = io.ReadAll(io.LimitReader(a.stdin, 1<<16))
+		text, err = io.ReadAll(io.LimitReader(a.Stdin, 1<<16))
 	case file != "":
 		if file, err = filepath.Abs(file); err == nil {
 			j.Hidden = []string{file}
 			text, err = os.ReadFile(file)
 		}
 	case len(text) == 0:
-		return usage("give --token-file or set %s; the site's admin gets a token from `forage worker token NAME`", tokenVariable)
+		return console.Usage("give --token-file or set %s; the site's admin gets a token from `forage worker token NAME`", tokenVariable)
 	}
 	if err == nil {
 		j.Token, err = workerwire.ParseMachineToken(string(text))
@@ -100,20 +101,20 @@ func (a *app) workerToken() *cobra.Command {
 	command := &cobra.Command{
 		Use: "token NAME", Short: "Print the token with which one machine joins this site",
 		Long: "Print the token with which one machine joins this site. It ends any earlier token of that name.\nWhoever has it can run and read this site's tasks, so send it privately.",
-		Args: arguments("a name for the machine", 1, 1),
+		Args: console.Arguments("a name for the machine", 1, 1),
 	}
 	return a.reporting(command, func(_ context.Context, args []string) error {
-		token, err := setup.MachineToken(string(a.dir), args[0])
+		token, err := setup.MachineToken(string(a.Dir), args[0])
 		if err != nil {
 			return err
 		}
-		return result(a, struct {
+		return a.Result(struct {
 			Token string `json:"token"`
-		}{token}, func() { fmt.Fprintln(a.stdout, token) })
+		}{token}, func() { fmt.Fprintln(a.Stdout, token) })
 	})
 }
 
 func (a *app) workerRevoke() *cobra.Command {
-	command := &cobra.Command{Use: "revoke NAME", Short: "End a machine's token, and drop the machine", Args: arguments("the machine's name", 1, 1)}
-	return a.command(command, func(_ context.Context, args []string) error { return setup.RevokeMachine(string(a.dir), args[0]) })
+	command := &cobra.Command{Use: "revoke NAME", Short: "End a machine's token, and drop the machine", Args: console.Arguments("the machine's name", 1, 1)}
+	return a.command(command, func(_ context.Context, args []string) error { return setup.RevokeMachine(string(a.Dir), args[0]) })
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"forage/internal/client/cli"
+	"forage/internal/lab/commands"
 	"forage/internal/site/config"
 	"forage/lrms"
 )
@@ -66,7 +67,7 @@ func family(command *cobra.Command) (all []*cobra.Command) {
 }
 
 func writeCommands(page *strings.Builder) {
-	top := cli.Commands()
+	top := cli.Commands(commands.Section)
 	var ordered []*cobra.Command
 	page.WriteString("| for | commands |\n|---|---|\n")
 	for _, group := range append(top.Groups(), &cobra.Group{Title: "Others:"}) {

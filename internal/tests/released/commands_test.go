@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"forage/internal/client/cli"
+	"forage/internal/lab/commands"
 	"forage/internal/site/config"
 )
 
@@ -30,7 +31,7 @@ func TestCommandsAndFlagsStay(t *testing.T) {
 			visit(below)
 		}
 	}
-	visit(cli.Commands())
+	visit(cli.Commands(commands.Section))
 	hold(t, "commands.txt", lines)
 }
 

@@ -1,4 +1,4 @@
-package cli
+package commands
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"forage/internal/client/console"
 	"forage/testnet/workload"
 )
 
@@ -25,14 +26,14 @@ func (f *scenarioFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.trace, "trace", "", "a log `file` in the Standard Workload Format, plain or gzipped")
 	flags.StringVar(&f.split, "split", "", "make a log's sites by `partition` or by time (default: by partition if it has over 4)")
 	flags.StringVar(&f.weight, "weight", "", "a CEL `expression` for the forage policy's weight of a lender")
-	flags.Var(countFlag(&f.jobs, 1), "jobs", "how many jobs (default: 200,000, or all of a log)")
+	flags.Var(console.CountFlag(&f.jobs, 1), "jobs", "how many jobs (default: 200,000, or all of a log)")
 	flags.Uint64Var(&f.seed, "seed", 1, "the seed of all that is random")
 }
 
 func (f *scenarioFlags) load() (s *workload.Scenario, err error) {
 	switch {
 	case (f.scenario == "") == (f.trace == ""):
-		return nil, usage("give either --scenario hotspot, --scenario FILE or --trace FILE")
+		return nil, console.Usage("give either --scenario hotspot, --scenario FILE or --trace FILE")
 	case f.scenario == "hotspot" || f.trace != "":
 		s = workload.Hotspot()
 		s.Workload.Trace = f.trace
@@ -52,7 +53,7 @@ func (f *scenarioFlags) load() (s *workload.Scenario, err error) {
 // checkScenario blames the flags, since a file has been checked by itself.
 func checkScenario(s *workload.Scenario) error {
 	if err := s.Validate(); err != nil {
-		return usageError{err}
+		return console.UsageError{Err: err}
 	}
 	return nil
 }
@@ -82,8 +83,8 @@ type singleRun struct {
 
 func (f *singleRun) register(flags *pflag.FlagSet) {
 	f.scenarioFlags.register(flags)
-	flags.Var(parsed[float64]{&f.load, parseLoad, "share"}, "load", "work as a share of capacity (default: 0.9; a grid's log 0.7; a cluster's log its own)")
-	flags.Var(countFlag(&f.sites, 1), "sites", "how many sites (default: 50; a grid's log all; a cluster's log 8)")
+	flags.Var(console.ParsedFlag(&f.load, parseLoad, "share"), "load", "work as a share of capacity (default: 0.9; a grid's log 0.7; a cluster's log its own)")
+	flags.Var(console.CountFlag(&f.sites, 1), "sites", "how many sites (default: 50; a grid's log all; a cluster's log 8)")
 	flags.StringVar(&f.csv, "csv", "", "write a line for each job to this `file`")
 }
 

@@ -1,4 +1,4 @@
-package cli
+package submit
 
 import (
 	"os"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"forage/internal/client/console"
 	"forage/internal/client/jobfile/draft"
 	"forage/job"
 )
@@ -14,8 +15,8 @@ import (
 // interpreters take a script as their first argument.
 var interpreters = []string{"sh", "bash", "python", "python3", "perl", "ruby", "Rscript", "julia", "node"}
 
-// warnOfSlips tells now of what is legal, but would show as a mistake only once the job has run.
-func warnOfSlips(plan *draft.Plan) {
+// warnOfMistakes tells now of what is legal, but would show as a mistake only once the job has run.
+func warnOfMistakes(plan *draft.Plan) {
 	for _, j := range plan.Jobs {
 		if i := slices.IndexFunc(j.Outputs, func(output string) bool { return strings.Contains(output, "**") }); i >= 0 {
 			plan.Warn(j.At, "in the output %q, ** matches only one level, as * does; name a folder to get all that is below it", j.Outputs[i])
@@ -36,11 +37,11 @@ func warnOfCommand(plan *draft.Plan, spec *job.Spec) {
 	case strings.Contains(first, "="):
 		plan.Warn(draft.Place{}, "%q is taken for a program's name; set a variable with --env", program)
 	case notInPath != nil && isFileHere(program):
-		plan.Warn(draft.Place{}, "%s is looked for in the task's PATH; to run the file here, write %s", program, shellWord("./"+program))
+		plan.Warn(draft.Place{}, "%s is looked for in the task's PATH; to run the file here, write %s", program, console.ShellWord("./"+program))
 	case several:
 		plan.Warn(draft.Place{}, "%q is taken for a program's name; leave out the quotes, or put sh -c before it", program)
 	case slices.Contains(interpreters, program) && len(spec.Command) > 1 && isFileHere(spec.Command[1]) && !brings(spec, spec.Command[1]):
-		plan.Warn(draft.Place{}, "the task will not have %s; add --input %s", spec.Command[1], shellWord(spec.Command[1]))
+		plan.Warn(draft.Place{}, "the task will not have %s; add --input %s", spec.Command[1], console.ShellWord(spec.Command[1]))
 	}
 }
 

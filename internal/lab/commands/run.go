@@ -1,4 +1,4 @@
-package cli
+package commands
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"forage/internal/client/console"
 	"forage/internal/lab/replay"
 	"forage/internal/words"
 	"forage/job"
@@ -28,7 +29,7 @@ type realRun struct {
 	Simulated  *sim.Result `json:"simulated"`
 }
 
-func (a *app) testnetRun() *cobra.Command {
+func (l lab) testnetRun() *cobra.Command {
 	var flags singleRun
 	speed := 100
 	command := &cobra.Command{
@@ -38,14 +39,14 @@ func (a *app) testnetRun() *cobra.Command {
 		Example: "  forage testnet run --scenario examples/scenarios/eight-sites.toml",
 	}
 	flags.register(command.Flags())
-	command.Flags().Var(countFlag(&speed, 1), "speed", "the scenario's seconds in a real one (default 100)")
-	return a.reporting(command, func(ctx context.Context, _ []string) error {
+	command.Flags().Var(console.CountFlag(&speed, 1), "speed", "the scenario's seconds in a real one (default 100)")
+	return l.reporting(command, func(ctx context.Context, _ []string) error {
 		s, w, err := flags.build()
 		if err != nil {
 			return err
 		}
-		a.warn(w.Notes)
-		r, err := a.replay(ctx, replay.Options{Workload: w, Speed: float64(speed), Weight: s.Weight})
+		l.Warn(w.Notes)
+		r, err := l.replay(ctx, replay.Options{Workload: w, Speed: float64(speed), Weight: s.Weight})
 		if err == nil && flags.csv != "" {
 			err = r.WriteCSV(flags.csv)
 		}
@@ -58,16 +59,16 @@ func (a *app) testnetRun() *cobra.Command {
 			return err
 		}
 		difference := r.MeanTurnaround/max(simulated.MeanTurnaround, 1e-9) - 1
-		return result(a, realRun{r.Jobs, r.Sites, float64(speed), r.MeanTurnaround, r.MeanWait, r.P99Wait, r.Forwarded, difference, simulated}, func() {
-			fields := a.runFields(s, r)
+		return l.Result(realRun{r.Jobs, r.Sites, float64(speed), r.MeanTurnaround, r.MeanWait, r.P99Wait, r.Forwarded, difference, simulated}, func() {
+			fields := l.runFields(s, r)
 			describeRun(fields, r)
-			fields.field("Simulated", fmt.Sprintf("%.1f s turnaround on average; the real peers differ by %+.1f%%", simulated.MeanTurnaround, 100*difference))
-			fields.print()
+			fields.Field("Simulated", fmt.Sprintf("%.1f s turnaround on average; the real peers differ by %+.1f%%", simulated.MeanTurnaround, 100*difference))
+			fields.Print()
 		})
 	})
 }
 
-func (a *app) replay(ctx context.Context, options replay.Options) (*sim.Result, error) {
+func (l lab) replay(ctx context.Context, options replay.Options) (*sim.Result, error) {
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -83,10 +84,10 @@ func (a *app) replay(ctx context.Context, options replay.Options) (*sim.Result, 
 			jobs++
 		}
 	}
-	a.say("jobs will come to %s for %s", words.Count(len(w.Sites), "real peer"),
+	l.Say("jobs will come to %s for %s", words.Count(len(w.Sites), "real peer"),
 		job.FormatDuration(time.Duration(float64(w.Span())/options.Speed).Round(time.Second)))
-	bar := a.progress("jobs", jobs)
-	defer bar.end()
-	options.OnEnd = bar.step
+	bar := l.Progress("jobs", jobs)
+	defer bar.End()
+	options.OnEnd = bar.Step
 	return replay.Run(ctx, program, dir, options)
 }

@@ -1,4 +1,4 @@
-package cli
+package commands
 
 import (
 	"context"
@@ -10,11 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"forage/internal/client/console"
 	"forage/internal/lab/bench"
 )
 
-func (a *app) testnetBench() *cobra.Command {
-	o := bench.Options{OnPart: func(name string) { a.say("measuring %s", name) }}
+func (l lab) testnetBench() *cobra.Command {
+	o := bench.Options{OnPart: func(name string) { l.Say("measuring %s", name) }}
 	command := &cobra.Command{
 		Use:   "bench",
 		Short: "Measure Forage beside xargs, HTCondor and Slurm",
@@ -22,17 +23,17 @@ func (a *app) testnetBench() *cobra.Command {
 			"about ten minutes, and needs an otherwise idle machine. Here --dir names a folder on the disk to measure with.",
 	}
 	command.Flags().StringSliceVar(&o.Only, "only", nil, "the `parts` to run: "+strings.Join(bench.Parts(), ", ")+" (default all)")
-	command.Flags().Var(countFlag(&o.Shrink, 1), "shrink", "divide all counts and times by this, for a quick look; no aim is then judged")
-	return a.reporting(command, func(ctx context.Context, _ []string) (err error) {
+	command.Flags().Var(console.CountFlag(&o.Shrink, 1), "shrink", "divide all counts and times by this, for a quick look; no aim is then judged")
+	return l.reporting(command, func(ctx context.Context, _ []string) (err error) {
 		for _, name := range o.Only {
 			if !slices.Contains(bench.Parts(), name) {
-				return usage("there is no part %q; the parts are %s", name, strings.Join(bench.Parts(), ", "))
+				return console.Usage("there is no part %q; the parts are %s", name, strings.Join(bench.Parts(), ", "))
 			}
 		}
 		if o.Program, err = os.Executable(); err != nil {
 			return err
 		}
-		if o.Dir, err = os.MkdirTemp(a.dirFlag, "forage-bench-"); err != nil {
+		if o.Dir, err = os.MkdirTemp(l.DirFlag, "forage-bench-"); err != nil {
 			return err
 		}
 		defer os.Remove(o.Dir)
@@ -43,14 +44,14 @@ func (a *app) testnetBench() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		a.warn(report.Skipped)
-		return result(a, report, func() {
-			fmt.Fprintf(a.stdout, "%s\n\n", printable(report.Machine))
-			rows := a.table("MEASURE", "FIGURE", "AIM")
+		l.Warn(report.Skipped)
+		return l.Result(report, func() {
+			fmt.Fprintf(l.Stdout, "%s\n\n", console.Printable(report.Machine))
+			rows := l.Table("MEASURE", "FIGURE", "AIM")
 			for _, f := range report.Figures {
-				rows.row(f.Measure, threeDigits(f.Value)+" "+f.Unit, describeAim(&f))
+				rows.Row(f.Measure, threeDigits(f.Value)+" "+f.Unit, describeAim(&f))
 			}
-			rows.print()
+			rows.Print()
 		})
 	})
 }

@@ -1,8 +1,9 @@
-package cli
+package commands
 
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"forage/internal/client/console"
 	"forage/internal/lab/compare"
 	"forage/internal/words"
-	"forage/job"
 	"forage/testnet/sim"
 )
 
@@ -26,7 +27,7 @@ type compareFlags struct {
 	csv      string
 }
 
-func (a *app) testnetCompare() *cobra.Command {
+func (l lab) testnetCompare() *cobra.Command {
 	flags := compareFlags{seeds: 3, csv: "first"}
 	command := &cobra.Command{
 		Use:   "compare (--scenario hotspot|FILE | --trace FILE)",
@@ -37,42 +38,48 @@ func (a *app) testnetCompare() *cobra.Command {
 	}
 	set := command.Flags()
 	flags.register(set)
-	set.Var(listFlag(&flags.policies, checked(func(name string) error { _, err := sim.FindPolicy(name, ""); return err }), "names"),
-		"policy", "the policies (default: all)")
-	set.Var(listFlag(&flags.Gossip, positive(job.ParseDuration), "times"), "gossip", "gossip periods (default 10s,60s,300s,900s)")
-	set.Var(listFlag(&flags.Loads, parseLoad, "shares"), "load", "loads, like 0.8,0.9")
-	set.Var(listFlag(&flags.Sites, countFlag(nil, 1).parse, "counts"), "sites", "numbers of sites, like 10,50")
-	set.Var(countFlag(&flags.seeds, 1), "seeds", "how many seeds, from --seed on (default 3)")
+	set.Var(console.ListFlag(&flags.policies, parsePolicy, "names"), "policy", "the policies (default: all)")
+	set.Var(console.ListFlag(&flags.Gossip, console.ParseTime, "times"), "gossip", "gossip periods (default 10s,60s,300s,900s)")
+	set.Var(console.ListFlag(&flags.Loads, parseLoad, "shares"), "load", "loads, like 0.8,0.9")
+	set.Var(console.ListFlag(&flags.Sites, console.CountParser(1), "counts"), "sites", "numbers of sites, like 10,50")
+	set.Var(console.CountFlag(&flags.seeds, 1), "seeds", "how many seeds, from --seed on (default 3)")
 	set.StringVar(&flags.out, "out", "forage-compare", "the `folder` for the report")
-	set.Var(parsed[string]{&flags.csv, checked(func(which string) error {
-		if !slices.Contains([]string{"first", "all", "none"}, which) {
-			return fmt.Errorf("give first, all or none")
-		}
-		return nil
-	}), "seeds"}, "csv", "which seeds get per-job CSV files: first, all or none (default first)")
-	return a.reporting(command, func(ctx context.Context, _ []string) error {
+	set.Var(console.CheckedFlag(&flags.csv, checkCSVChoice, "seeds"), "csv", "which seeds get per-job CSV files: first, all or none (default first)")
+	return l.reporting(command, func(ctx context.Context, _ []string) error {
 		tuneForSimulation()
 		if err := flags.plan(); err != nil {
 			return err
 		}
-		report, err := a.runSweep(ctx, &flags)
+		report, err := l.runSweep(ctx, &flags)
 		if err != nil {
 			return err
 		}
-		a.warn(report.Notes)
-		defer a.say("the report is in %s", filepath.Join(flags.out, "report.html"))
-		return result(a, report, func() {
+		l.Warn(report.Notes)
+		defer l.Say("the report is in %s", filepath.Join(flags.out, "report.html"))
+		return l.Result(report, func() {
 			for _, c := range report.Cases {
-				fmt.Fprintf(a.stdout, "%s: %s, %s\n\n", printable(report.Workload), c.Title(), words.Count(len(report.Seeds), "seed"))
-				rows := a.table()
+				fmt.Fprintf(l.Stdout, "%s: %s, %s\n\n", console.Printable(report.Workload), c.Title(), words.Count(len(report.Seeds), "seed"))
+				rows := l.Table()
 				for _, row := range c.Table() {
-					rows.row(row...)
+					rows.Row(row...)
 				}
-				rows.print()
-				fmt.Fprintln(a.stdout)
+				rows.Print()
+				fmt.Fprintln(l.Stdout)
 			}
 		})
 	})
+}
+
+func parsePolicy(name string) (string, error) {
+	_, err := sim.FindPolicy(name, "")
+	return name, err
+}
+
+func checkCSVChoice(which string) error {
+	if !slices.Contains([]string{"first", "all", "none"}, which) {
+		return errors.New("give first, all or none")
+	}
+	return nil
 }
 
 // plan completes the sweep, and checks all its settings before any run is made.
@@ -106,15 +113,15 @@ func (f *compareFlags) plan() (err error) {
 	return nil
 }
 
-func (a *app) runSweep(ctx context.Context, f *compareFlags) (*compare.Report, error) {
+func (l lab) runSweep(ctx context.Context, f *compareFlags) (*compare.Report, error) {
 	if err := os.MkdirAll(f.out, 0o777); err != nil {
 		return nil, fmt.Errorf("cannot make the report's folder: %w; name another with --out", err)
 	}
 	defer os.Remove(f.out) // if it is still empty
-	bar := a.progress("runs", f.Runs())
+	bar := l.Progress("runs", f.Runs())
 	written := make(chan string, f.Runs())
 	f.OnRun = func(run compare.Run) error {
-		defer bar.step()
+		defer bar.Step()
 		if f.csv == "none" || (f.csv == "first" && run.Seed != f.seed) {
 			return nil
 		}
@@ -127,7 +134,7 @@ func (a *app) runSweep(ctx context.Context, f *compareFlags) (*compare.Report, e
 		return run.WriteCSV(path)
 	}
 	report, err := f.Run(ctx)
-	bar.end()
+	bar.End()
 	if close(written); err != nil {
 		for path := range written { // part of a sweep could be taken for all of it
 			_ = os.Remove(path)

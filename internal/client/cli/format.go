@@ -1,0 +1,20 @@
+package cli
+
+import (
+	"time"
+
+	"forage/job"
+)
+
+// roughly writes a time to its two largest units.
+func roughly(d time.Duration) string {
+	for _, step := range [...][2]time.Duration{{24 * time.Hour, time.Hour}, {time.Hour, time.Minute}, {0, time.Second}} {
+		if d >= step[0] {
+			return job.FormatDuration(d.Round(step[1]))
+		}
+	}
+	return "0s"
+}
+
+// orEmpty makes JSON show [] and not null.
+func orEmpty[T any](list []T) []T { return append([]T{}, list...) }

@@ -1,0 +1,49 @@
+package submit
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"forage/internal/client/console"
+	"forage/internal/client/jobfile/draft"
+)
+
+// refuseEmpty catches a shell variable that was not set. The job would else run without its checkpoints, say.
+func (f *Flags) refuseEmpty() error {
+	for _, flag := range []struct {
+		name   string
+		values []string
+	}{
+		{"each", []string{f.each}}, {"table", []string{f.table}}, {"checkpoint", []string{f.checkpoint.Path}},
+		{"input", f.inputs}, {"output", f.given.Outputs}, {"env", f.given.Env}, {"site", f.given.Sites},
+	} {
+		if f.set.Changed(flag.name) && slices.Contains(flag.values, "") {
+			return console.Usage("--%s is empty; give it a value, or leave it out", flag.name)
+		}
+	}
+	return nil
+}
+
+func (f *Flags) check(plan *draft.Plan) error {
+	if err := f.refuseEmpty(); err != nil {
+		return err
+	}
+	for i, entry := range f.given.Env {
+		if !strings.Contains(entry, "=") {
+			value, set := os.LookupEnv(entry)
+			if !set {
+				return console.Usage("--env %s has no value and is not in your environment; write --env %s=VALUE", entry, entry)
+			}
+			f.given.Env[i] += "=" + value
+		}
+	}
+	sweeps := slices.DeleteFunc([]string{"array", "each", "table"}, func(name string) bool { return !f.set.Changed(name) })
+	switch {
+	case len(sweeps) > 1:
+		return console.Usage("--%s and --%s both say what the tasks are; keep one", sweeps[0], sweeps[1])
+	case len(sweeps) > 0 && (plan.Workflow != nil || plan.Jobs[0].Folded):
+		return console.Usage("--%s cannot change a file that lists its own jobs; change the file", sweeps[0])
+	}
+	return nil
+}

@@ -1,0 +1,153 @@
+package submit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"forage/api"
+	"forage/internal/client/console"
+	"forage/internal/client/jobfile"
+	"forage/internal/client/jobfile/draft"
+	"forage/job"
+)
+
+// toOwner is the value of --notify when it is given without an address.
+const toOwner = "me"
+
+// Flags are the flags that describe a job, or that change the jobs of a file.
+type Flags struct {
+	// Builder turns the merged plan into a submission. Before Build is called for a job file, the caller sets the
+	// functions with which Builder asks about the peer. Afterwards it sends the job with Builder.Inputs.
+	Builder jobfile.Builder
+
+	set *pflag.FlagSet
+	// given holds the value of each flag that stands for one field of a job. Only set knows whether it was given.
+	given api.Submission
+
+	// The other flags need more work than copying a value.
+	inputs              []string
+	each, table, format string
+	image, mail, folder string
+	mailOnFailure       bool
+	checkpoint          job.Checkpointing
+}
+
+// Register adds to a set the flags that `forage run` and `forage submit` share.
+func Register(flags *pflag.FlagSet) *Flags {
+	f := &Flags{set: flags}
+	flags.SortFlags = false
+	f.registerNeeds(flags)
+	f.registerFiles(flags)
+	f.registerTasks(flags)
+	f.registerPlacement(flags)
+	f.registerRecovery(flags)
+	return f
+}
+
+// RegisterBatch adds the further flags of a command that takes job files and does not wait for the job.
+func (f *Flags) RegisterBatch() {
+	flags := f.set
+	flags.StringVar(&f.folder, "to", "", "write the outputs to this `folder` as tasks end, with no fetch")
+	flags.BoolVar(&f.given.InPlace, "in-place", false, "run at home, in the current folder itself")
+	flags.BoolVar(&f.Builder.Anywhere, "anywhere", false, "let a script travel, whatever paths and modules it seems to need")
+	flags.Var(console.SizeFlag(&f.Builder.FolderLimit), "folder-limit", "the most that a script may take along (default 1G)")
+	flags.StringVar(&f.format, "format", "", "the file's `format`, if its content misleads: "+jobfile.Formats())
+}
+
+// CheckIDs refuses what cannot be a job's ID, such as the empty output of a submit that failed.
+func CheckIDs(ids []string) error {
+	for _, id := range ids {
+		if strings.Trim(id, ".") == "" {
+			return fmt.Errorf("%q is not a job's ID; if it came from `forage submit`, that failed", id)
+		}
+	}
+	return nil
+}
+
+func (f *Flags) registerNeeds(flags *pflag.FlagSet) {
+	flags.StringVar(&f.given.Name, "name", "", "a `name` for the job (default: the command's)")
+	flags.Var(console.CountFlag(&f.given.Cores, 1), "cores", "cores for each task (default 1)")
+	flags.Var(console.CountFlag(&f.given.Nodes, 1), "nodes", "nodes for each task, each with those cores (default 1)")
+	flags.Var(console.CountFlag(&f.given.NTasks, 1), "ntasks", "MPI ranks on all nodes together; sets --cores if that is left out (default: one for each core)")
+	flags.Var(console.SizeFlag(&f.given.Memory), "memory", "memory limit, like 2G (default: the site's, per core)")
+	flags.Var(console.SizeFlag(&f.given.Disk), "disk", "disk space for each task, like 10G")
+	flags.Var(console.CountFlag(&f.given.GPUs, 0), "gpus", "GPUs for each task")
+	flags.Var(console.TimeFlag(&f.given.Time), "time", "time limit, like 90m or 2d (default: the site's)")
+	flags.StringArrayVar(&f.given.Env, "env", nil, "set `K=V`, or pass K on from your environment (repeatable)")
+	flags.StringVar(&f.image, "image", "", "run in a container: an Apptainer image `file`, or its name as data")
+	flags.Func("program", "run another program on one platform: `OS/ARCH=PATH`, like linux/arm64=./fit-arm (repeatable)", func(text string) error {
+		platform, path, _ := strings.Cut(text, "=")
+		program, err := draft.Platform(platform, path)
+		f.given.Programs = append(f.given.Programs, program)
+		return err
+	})
+}
+
+func (f *Flags) registerPlacement(flags *pflag.FlagSet) {
+	flags.StringVar(&f.given.Require, "require", "", "run only where this `expression` holds, like 'arch == \"amd64\"'")
+	flags.StringVar(&f.given.Rank, "rank", "", "prefer sites where this `expression` is higher, like free_cores")
+	flags.StringArrayVar(&f.given.Sites, "site", nil, "run only at the site of this `name` (repeatable)")
+	flags.BoolVar(&f.given.HoldForSite, "hold-for-site", false, "accept the job even if no present member could run it")
+	flags.IntVar(&f.given.Priority, "priority", 0, "your waiting jobs start in order of priority, highest first")
+	flags.Func("after", "start once the job of this `ID` has succeeded (repeatable)", func(ids string) error {
+		for id := range strings.SplitSeq(ids, ",") {
+			f.given.After = append(f.given.After, job.ID(id))
+		}
+		return CheckIDs(strings.Split(ids, ","))
+	})
+}
+
+func (f *Flags) registerRecovery(flags *pflag.FlagSet) {
+	flags.BoolVar(&f.given.NoRerun, "no-rerun", false, "fail a task that may have started, and never start it twice")
+	flags.Var(console.CountFlag(&f.given.Retries, 0), "retries", "how often a task that fails runs again")
+	flags.StringVar(&f.checkpoint.Path, "checkpoint", "", "send the state at this `path` home at intervals, and resume from it")
+	flags.Var(console.TimeFlag(&f.checkpoint.Every), "checkpoint-every", "how often (default 10m)")
+	flags.StringVar(&f.checkpoint.Signal, "checkpoint-signal", "", "the `signal` that warns of an eviction (default TERM)")
+	flags.Var(console.TimeFlag(&f.checkpoint.Grace), "checkpoint-grace", "the time from that warning to the stop (default 30s)")
+	flags.StringVar(&f.mail, "notify", "", "send one message when the job ends: to you, or to an `address`")
+	flags.Lookup("notify").NoOptDefVal = toOwner
+	flags.BoolVar(&f.mailOnFailure, "notify-on-failure", false, "send that message only if the job does not succeed")
+}
+
+func (f *Flags) registerFiles(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&f.inputs, "input", nil, "send a file or folder at this `path` (repeatable)")
+	flags.Func("data", "put shared data at a path: `PATH=CID|NAME` (repeatable)", func(text string) error {
+		path, cid, placed := strings.Cut(text, "=")
+		if path == "" || placed && cid == "" {
+			return errors.New("give PATH=CID, PATH=NAME or NAME")
+		}
+		f.given.Inputs = append(f.given.Inputs, job.Input{Path: path, CID: cmp.Or(cid, path)})
+		return nil
+	})
+	flags.StringArrayVar(&f.given.AllowData, "allow-data", nil, "let tasks at other sites get your data whose name matches a `pattern`, like 'genome-*' (repeatable)")
+	flags.Func("from", "wait for a job, and put its outputs at a path: `[PATH=]ID` (repeatable)", func(text string) error {
+		path, id, placed := strings.Cut(text, "=")
+		if !placed {
+			path, id = ".", text
+		}
+		if err := CheckIDs([]string{id}); err != nil {
+			return err
+		}
+		f.given.Inputs = append(f.given.Inputs, job.Input{Path: path, From: job.ID(id)})
+		return nil
+	})
+	flags.StringArrayVar(&f.given.Outputs, "output", nil, "bring back a `path` or glob (repeatable)")
+	flags.Var(console.SizeFlag(&f.given.OutputBytes), "output-size", "room to reserve for each task's outputs")
+	flags.Var(console.SizeFlag(&f.given.LeaveOver), "leave-over", "leave outputs of this size or more at the site that made them")
+}
+
+func (f *Flags) registerTasks(flags *pflag.FlagSet) {
+	flags.Func("array", "run a task for each of these `indexes`, like 1-100, 0-98:2 or 1,5,9; 1-100%10 runs 10 at once", func(text string) (err error) {
+		var atOnce int
+		f.given.Array, atOnce, err = draft.Indexes(text)
+		f.given.AtOnce = cmp.Or(f.given.AtOnce, atOnce)
+		return err
+	})
+	flags.StringVar(&f.each, "each", "", "run a task for each file that matches a `pattern` in quotes; it has {file}, {name} and {stem}")
+	flags.StringVar(&f.table, "table", "", "run a task for each row of a CSV `file`; it has a {HEADING} for each column")
+	flags.Var(console.CountFlag(&f.given.AtOnce, 1), "at-once", "the most tasks that may run at a time")
+}
