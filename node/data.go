@@ -169,12 +169,12 @@ func (d *data) Measured(site scheduling.SiteID, bytesPerSecond float64) {
 	d.node.loop.post(func(s *scheduling.Site, now scheduling.Time) { s.Measured(now, site, bytesPerSecond) })
 }
 
-func (d *data) Ticketed(ctx context.Context, lender scheduling.SiteID, cid string) (bool, error) {
-	var ticketed bool
-	if err := d.node.loop.decide(ctx, func(s *scheduling.Site, _ scheduling.Time) { ticketed = s.Ticketed(lender, cid) }); err != nil {
-		return false, err
+func (d *data) TicketOwners(ctx context.Context, lender scheduling.SiteID, cid string) ([]string, error) {
+	var owners []string
+	if err := d.node.loop.decide(ctx, func(s *scheduling.Site, _ scheduling.Time) { owners = s.TicketOwners(lender, cid) }); err != nil {
+		return nil, err
 	}
-	return ticketed, nil
+	return owners, nil
 }
 
 func (d *data) Keeps(cids []string) (kept []bool, answered bool) {

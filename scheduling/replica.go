@@ -81,9 +81,22 @@ func (s *Site) Measured(now Time, site SiteID, bytesPerSecond float64) {
 }
 
 // Ticketed reports whether a site holds a ticket of this home that names a file.
-func (s *Site) Ticketed(site SiteID, cid string) bool {
+func (s *Site) Ticketed(site SiteID, cid string) bool { return len(s.TicketOwners(site, cid)) > 0 }
+
+// TicketOwners lists the users for whose jobs a site holds a ticket of this home that names a file. The site may fetch
+// the file only if one of them may read it.
+func (s *Site) TicketOwners(site SiteID, cid string) []string {
 	c, r := s.home.contacts[site], s.home.replicas[cid]
-	return c != nil && r != nil && slices.ContainsFunc(r.queues, func(q *queue) bool { return q.ticketAt(c) != nil })
+	if c == nil || r == nil {
+		return nil
+	}
+	var owners []string
+	for _, q := range r.queues {
+		if q.ticketAt(c) != nil && !slices.Contains(owners, q.shape.Owner) {
+			owners = append(owners, q.shape.Owner)
+		}
+	}
+	return owners
 }
 
 func dataOf(spec *job.Spec) []job.File {

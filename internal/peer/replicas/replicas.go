@@ -28,7 +28,8 @@ type DHT interface {
 
 // Scheduler is the peer's loop.
 type Scheduler interface {
-	Ticketed(ctx context.Context, lender scheduling.SiteID, cid string) (bool, error)
+	// TicketOwners lists the users for whose jobs a lender holds a ticket that names a file.
+	TicketOwners(ctx context.Context, lender scheduling.SiteID, cid string) ([]string, error)
 	// Keeps reports, for each file, whether a ticket or an unfinished task at this site needs it. It must not wait
 	// out a stall: it then returns at once with answered false, and kept means nothing.
 	Keeps(cids []string) (kept []bool, answered bool)

@@ -79,18 +79,27 @@ func (k *Keeper) anyOf(ctx context.Context, owners []string, cid string) (want t
 	return want, k.refusal(want, err)
 }
 
-// Vouch implements transfer.Rules.
+// Vouch returns nil if a lender may have a file for a job of this site. The lender must hold an attempt or a ticket of
+// a job that names the file, and that job's owner must have a right to it. The right of some other user does not count.
+// A lender that prefetches names no owner, and any such job then serves.
 func (k *Keeper) Vouch(ctx context.Context, lender peer.ID, owner, cid string) error {
 	owners, err := k.Store.Borrowers(ctx, siteID(lender), cid)
-	if err == nil && (owner == "" || !slices.Contains(owners, owner)) {
-		var ticketed bool
-		if ticketed, err = k.Scheduler.Ticketed(ctx, siteID(lender), cid); ticketed {
-			owners, err = k.Store.Awaiting(ctx, cid)
+	if err != nil {
+		return err
+	}
+	if !slices.Contains(owners, owner) {
+		ticketOwners, err := k.Scheduler.TicketOwners(ctx, siteID(lender), cid)
+		if err != nil {
+			return err
 		}
+		owners = append(owners, ticketOwners...)
+		slices.Sort(owners)
+		owners = slices.Compact(owners)
 	}
-	if err == nil {
-		_, err = k.anyOf(ctx, slices.DeleteFunc(owners, func(other string) bool { return owner != "" && other != owner }), cid)
+	if owner != "" {
+		owners = slices.DeleteFunc(owners, func(other string) bool { return other != owner })
 	}
+	_, err = k.anyOf(ctx, owners, cid)
 	return err
 }
 
