@@ -20,32 +20,34 @@ import (
 
 // Builder turns a plan into a submission.
 type Builder struct {
-	// Sites lists the federation. It is asked only for a job that uses absolute paths.
+	// Sites lists the federation. It is called only for a job that uses absolute paths.
 	Sites func() ([]api.Site, error)
-	// Earlier describes a job that a script waits for.
+	// Earlier looks up a job that a script waits for.
 	Earlier func(job.ID) (api.Details, error)
-	// HomeSees reports whether a folder of this machine is one of the home's too.
-	HomeSees    func(folder string) bool
+	// HomeSees reports whether the job's home has the same folder as this machine, which it may not under --via.
+	HomeSees func(folder string) bool
+	// FolderLimit is the most bytes that a script may take along. If it is 0, the default applies.
 	FolderLimit int64
 	// Anywhere lets a script travel, whatever it seems to need.
 	Anywhere bool
-	// Inputs gets the files to upload.
+	// Inputs collects the scanned files, which the caller uploads.
 	Inputs userfiles.Inputs
 
 	plan *draft.Plan
-	seen map[string]bool
+	// homeFolders remembers the answers of HomeSees.
+	homeFolders map[string]bool
 }
 
-// InvalidError is a job that no peer would accept.
+// InvalidError is the error for a job that no peer would accept.
 type InvalidError struct{ error }
 
 // Build scans the plan's files, each once, and checks its jobs as far as that is possible without a peer.
 func (b *Builder) Build(ctx context.Context, plan *draft.Plan) (*api.Submission, error) {
-	b.plan, b.seen = plan, map[string]bool{}
-	if len(plan.Jobs) > draft.MaxSteps {
-		return nil, fmt.Errorf("there are %d steps and the limit is %d; make arrays of those that are alike", len(plan.Jobs), draft.MaxSteps)
+	b.plan, b.homeFolders = plan, map[string]bool{}
+	if n := len(plan.Jobs); n > draft.MaxSteps {
+		return nil, fmt.Errorf("there are %d steps and the limit is %d; make arrays of those that are alike", n, draft.MaxSteps)
 	}
-	if err := link(plan.Jobs); err != nil {
+	if err := resolveLinks(plan.Jobs); err != nil {
 		return nil, err
 	}
 	began := time.Now()
@@ -69,14 +71,14 @@ func (b *Builder) Build(ctx context.Context, plan *draft.Plan) (*api.Submission,
 	return &api.Submission{Spec: *plan.Workflow, Steps: steps}, nil
 }
 
-// WithDefaults fills in what a site would, if its admin has changed nothing.
+// WithDefaults fills in the defaults that a site would, if its admin had changed none.
 func WithDefaults(spec job.Spec) job.Spec {
 	jobdefaults.BuiltIn().Fill(&spec)
 	return spec
 }
 
-// link puts IDs in the place of the steps' names.
-func link(steps []*draft.Job) error {
+// resolveLinks replaces the names by which steps refer to each other with their IDs.
+func resolveLinks(steps []*draft.Job) error {
 	_, byName, err := draft.Order(steps)
 	if err != nil {
 		return err
@@ -88,7 +90,8 @@ func link(steps []*draft.Job) error {
 			case link.Path == "":
 				step.After = append(step.After, other.ID)
 			case !other.HasOutputs():
-				return link.At.Errorf("%s takes the outputs of %s, which returns none; declare its outputs, or only wait for it", step.Name, other.Name)
+				return link.At.Errorf("%s takes the outputs of %s, which returns none; declare its outputs, or only wait for it",
+					step.Name, other.Name)
 			default:
 				step.Inputs = append(step.Inputs, job.Input{Path: link.Path, From: other.ID, Layout: link.Layout})
 			}
@@ -97,17 +100,19 @@ func link(steps []*draft.Job) error {
 	return nil
 }
 
+// finish completes one job, after the reader and the flags have set all that they will.
 func (b *Builder) finish(ctx context.Context, j *draft.Job) error {
 	if j.Table != nil && len(j.Table.Rows) != j.Array.Count() {
-		return InvalidError{j.At.Errorf("the job has values for %d tasks and an array of %d; leave out the array", len(j.Table.Rows), j.Array.Count())}
+		return InvalidError{j.At.Errorf("the job has values for %d tasks and an array of %d; leave out the array",
+			len(j.Table.Rows), j.Array.Count())}
 	}
 	if !j.Folded {
 		if err := sweep.KeepAsData(b.plan, j); err != nil {
 			return InvalidError{err}
 		}
 	}
-	if j.Settle != nil {
-		if err := j.Settle(); err != nil {
+	if j.Finalize != nil {
+		if err := j.Finalize(); err != nil {
 			return err
 		}
 	}
@@ -119,14 +124,15 @@ func (b *Builder) finish(ctx context.Context, j *draft.Job) error {
 	}
 	for _, name := range j.Withheld {
 		if !slices.ContainsFunc(j.Env, func(entry string) bool { return strings.HasPrefix(entry, name.Text+"=") }) {
-			b.plan.Warn(name.At, "the script reads $%s, but your value of it stays here; to send it with the job, add --env %[1]s", name.Text)
+			b.plan.Warn(name.At, "the script reads $%s, but your value of it stays here; to send it with the job, add --env %[1]s",
+				name.Text)
 		}
 	}
 	b.followEarlier(j)
 	if err := b.decidePlace(j); err != nil {
 		return err
 	}
-	if err := contain(b.plan, j); err != nil {
+	if err := addImage(b.plan, j); err != nil {
 		return err
 	}
 	var platforms []string
@@ -135,14 +141,15 @@ func (b *Builder) finish(ctx context.Context, j *draft.Job) error {
 	}
 	j.Need(strings.Join(platforms, " || "))
 	j.Require = draft.All(append([]string{j.Require}, j.Conditions...)...)
-	if err := wrap(j); err != nil {
+	if err := wrapCommand(j); err != nil {
 		return err
 	}
 	return b.scan(ctx, j)
 }
 
-// wrap has a shell give files their other names around the command. The names reach it as arguments.
-func wrap(j *draft.Job) error {
+// wrapCommand runs the command inside a shell script that makes the job's Aliases before it, and does its Renames
+// after it. The script gets the file names as arguments, so that no name is read as code.
+func wrapCommand(j *draft.Job) error {
 	if len(j.Aliases)+len(j.Renames) == 0 {
 		return nil
 	}
@@ -151,6 +158,7 @@ func wrap(j *draft.Job) error {
 	}
 	var before, after string
 	var names []string
+	// pair adds two names to the shell's arguments, and returns the words that expand to them.
 	pair := func(move draft.Move) (from, to string) {
 		names = append(names, move.From, move.To)
 		return `"${` + strconv.Itoa(len(names)-1) + `}"`, `"${` + strconv.Itoa(len(names)) + `}"`

@@ -16,12 +16,13 @@ import (
 	"forage/job"
 )
 
-// fixtures are in the folder of every case.
+// fixtures are the files in the folder of every test case.
 var fixtures = map[string]string{
-	"run.sh": "#!/bin/sh\n", "a.txt": "a", "b c.txt": "b", "data/1.in": "1", "data/2.in": "2", "run0/in": "0", "run1/in": "1", "box.sif": "image",
+	"run.sh": "#!/bin/sh\n", "a.txt": "a", "b c.txt": "b", "data/1.in": "1", "data/2.in": "2", "run0/in": "0", "run1/in": "1",
+	"box.sif": "image",
 }
 
-// enter makes the current folder a new one with the fixtures, for a submitter with a plain environment.
+// enter changes to a new folder that has the fixtures and more, and gives the test a plain PATH.
 func enter(t testing.TB, more map[string]string) {
 	t.Chdir(t.TempDir())
 	t.Setenv("PATH", "/usr/bin:/bin")
@@ -50,7 +51,8 @@ func build(text string) (*draft.Plan, *api.Submission, error) {
 	}
 	builder := Builder{
 		Sites: func() ([]api.Site, error) {
-			return []api.Site{{Kinds: []api.Kind{{Attributes: map[string]json.RawMessage{"paths": []byte(`["/shared"]`)}}}}}, nil
+			kind := api.Kind{Attributes: map[string]json.RawMessage{"paths": []byte(`["/shared"]`)}}
+			return []api.Site{{Kinds: []api.Kind{kind}}}, nil
 		},
 		Earlier:  func(job.ID) (api.Details, error) { return api.Details{}, api.ErrUnreachable },
 		HomeSees: func(string) bool { return true },
@@ -59,7 +61,8 @@ func build(text string) (*draft.Plan, *api.Submission, error) {
 	return plan, submission, err
 }
 
-// facts describes a submission in lines of KEY=VALUE, from its last task. A step's begin with its name and a colon.
+// facts describes a submission in lines of KEY=VALUE, as its last task sees it. The lines of a step begin with its
+// name and a colon.
 func facts(plan *draft.Plan, submission *api.Submission) []string {
 	all := []string{"format=" + plan.Format}
 	names := map[job.ID]string{}
@@ -67,22 +70,28 @@ func facts(plan *draft.Plan, submission *api.Submission) []string {
 		names[step.ID] = step.Name
 	}
 	describe := func(prefix string, spec job.Spec) {
-		task := spec.Task(spec.Array.Index(spec.Array.Count() - 1))
+		last := spec.Array.Index(spec.Array.Count() - 1)
+		task := spec.Task(last)
 		var inputs, after []string
 		for _, input := range spec.Inputs {
-			inputs = append(inputs, strings.TrimSuffix(spec.Fill(input.Path, spec.Array.Index(spec.Array.Count()-1))+"<"+names[input.From], "<"))
+			inputs = append(inputs, strings.TrimSuffix(spec.Fill(input.Path, last)+"<"+names[input.From], "<"))
 		}
 		for _, id := range spec.Awaits() {
 			after = append(after, map[bool]string{true: string(id), false: names[id]}[names[id] == ""])
 		}
 		slices.Sort(after)
 		for key, value := range map[string]any{
-			"name": spec.Name, "command": strings.Join(task.Command, "|"), "env": strings.Join(task.Env, "|"), "cores": spec.Cores, "nodes": spec.Nodes,
-			"ntasks": spec.NTasks, "gpus": spec.GPUs, "memory": job.Size{Bytes: spec.Memory}, "disk": job.Size{Bytes: spec.Disk}, "time": job.FormatDuration(spec.Time),
-			"array": spec.Array, "at_once": spec.AtOnce, "rows": spec.Table != nil, "inputs": strings.Join(inputs, "|"), "outputs": strings.Join(task.Outputs, "|"),
-			"stdin": task.Stdin, "stdout": task.Stdout, "stderr": task.Stderr, "work_dir": task.WorkDir, "changed": spec.ReturnChanged, "in_place": spec.InPlace,
-			"folder": strings.Replace(spec.Folder, plan.Folder, ".", 1), "require": spec.Require, "rank": spec.Rank, "image": spec.Image, "programs": spec.Programs,
-			"after": strings.Join(after, "|"), "notify": spec.Notify, "retries": spec.Retries, "priority": spec.Priority, "no_rerun": spec.NoRerun, "checkpoint": spec.Checkpoint,
+			"name": spec.Name, "command": strings.Join(task.Command, "|"), "env": strings.Join(task.Env, "|"),
+			"cores": spec.Cores, "nodes": spec.Nodes, "ntasks": spec.NTasks,
+			"gpus": spec.GPUs, "memory": job.Size{Bytes: spec.Memory}, "disk": job.Size{Bytes: spec.Disk},
+			"time": job.FormatDuration(spec.Time), "array": spec.Array, "at_once": spec.AtOnce,
+			"rows": spec.Table != nil, "inputs": strings.Join(inputs, "|"), "outputs": strings.Join(task.Outputs, "|"),
+			"stdin": task.Stdin, "stdout": task.Stdout, "stderr": task.Stderr,
+			"work_dir": task.WorkDir, "changed": spec.ReturnChanged, "in_place": spec.InPlace,
+			"folder": strings.Replace(spec.Folder, plan.Folder, ".", 1), "require": spec.Require, "rank": spec.Rank,
+			"image": spec.Image, "programs": spec.Programs, "after": strings.Join(after, "|"),
+			"notify": spec.Notify, "retries": spec.Retries, "priority": spec.Priority,
+			"no_rerun": spec.NoRerun, "checkpoint": spec.Checkpoint,
 		} {
 			all = append(all, fmt.Sprintf("%s%s=%v", prefix, key, value))
 		}
@@ -95,8 +104,11 @@ func facts(plan *draft.Plan, submission *api.Submission) []string {
 	return all
 }
 
-// reading is a file and what must come of it. Each entry of want is a fact, or "warn=" and a pattern for a
-// warning, or "warn=" alone for no warning at all, or "error=" and a pattern.
+// reading is a test case: the text of a job file, and what reading it must give. Each entry of want is one of these:
+//   - a line of facts;
+//   - "warn=" and a pattern that some warning must match;
+//   - "warn=" alone, if there must be no warning;
+//   - "error=" and a pattern that the error must match.
 type reading struct {
 	text string
 	want []string
@@ -104,6 +116,7 @@ type reading struct {
 
 func is(text string, want ...string) reading { return reading{text, want} }
 
+// check builds each reading in a folder with the fixtures and more, and compares the result with what it wants.
 func check(t *testing.T, more map[string]string, readings ...reading) {
 	t.Helper()
 	enter(t, more)
@@ -123,7 +136,8 @@ func check(t *testing.T, more map[string]string, readings ...reading) {
 					t.Errorf("%s\n=> warnings %q, want %q", r.text, plan.Warnings, value)
 				}
 			} else if !slices.Contains(got, want) {
-				t.Errorf("%s\n=> %q, want %s", r.text, slices.DeleteFunc(slices.Clone(got), func(fact string) bool { return !strings.HasPrefix(fact, key+"=") }), want)
+				sameKey := slices.DeleteFunc(slices.Clone(got), func(fact string) bool { return !strings.HasPrefix(fact, key+"=") })
+				t.Errorf("%s\n=> %q, want %s", r.text, sameKey, want)
 			}
 		}
 	}

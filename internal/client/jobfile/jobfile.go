@@ -1,5 +1,13 @@
-// Package jobfile turns the job files that people have into submissions. Each format has a reader in
-// a package below, which fills a draft.Plan; a Builder then scans the plan's files. Reading never runs a program.
+// Package jobfile turns the job files that people already have into submissions. It works in two stages.
+//
+// First, [Read] recognises the file's format and calls that format's reader, which is in a package below this one.
+// The reader fills a [draft.Plan], in which inputs are still paths on the user's machine. The caller may then change
+// the plan, as the flags of `forage submit` do.
+//
+// Second, [Builder.Build] finishes each job. It decides whether the job can leave its home (place.go), adds its
+// container image (image.go), and hashes its files into inputs (scan.go). The result is an [api.Submission].
+//
+// Everything runs in the user's own process, on one goroutine. Reading a file never runs a program.
 package jobfile
 
 import (
@@ -17,6 +25,7 @@ import (
 	"forage/internal/client/jobfile/script"
 )
 
+// readers has the reader of each format, by the name that --format takes.
 var readers = map[string]func(*draft.Plan, *draft.File) error{
 	script.Slurm: script.Read, script.PBS: script.Read, script.GridEngine: script.Read, script.Plain: script.Read,
 	"htcondor": condor.Read, "dagman": condor.ReadDAG, "jdl": jdl.Read, "rsl": rsl.Read, "jsdl": jsdl.Read, "toml": native.Read,
@@ -33,7 +42,7 @@ func CheckFormat(name string) error {
 	return nil
 }
 
-// Read adds a file's jobs to the plan. With no format, that is told from the content.
+// Read adds a file's jobs to the plan. If format is "", it is recognised from the file's content.
 func Read(plan *draft.Plan, file *draft.File, format string) (err error) {
 	if format == "" {
 		format, err = detect(file)

@@ -1,9 +1,12 @@
 package jobfile
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -12,7 +15,7 @@ import (
 	"forage/internal/client/jobfile/draft"
 )
 
-const examplesFolder = "../../examples/jobs"
+const examplesFolder = "../../../examples/jobs"
 
 // examples returns the shipped job files.
 func examples(t testing.TB) map[string]string {
@@ -49,23 +52,61 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			if err != nil {
 				t.Errorf("%s with %s: %v", name, how, err)
 			} else if got := facts(plan, submission); !slices.Equal(got, want) {
-				t.Errorf("%s with %s: %q", name, how, slices.DeleteFunc(got, func(fact string) bool { return slices.Contains(want, fact) }))
+				unexpected := slices.DeleteFunc(got, func(fact string) bool { return slices.Contains(want, fact) })
+				t.Errorf("%s with %s: %q", name, how, unexpected)
 			}
 		}
 	}
 }
 
-// readOrRefuse holds a reader to a job, or an error that names a file. It stops before any input is scanned.
+// readOrRefuse checks that a reader gives either a job, or an error that begins with a file and line. It stops before
+// any input is scanned.
 func readOrRefuse(t *testing.T, text, format string) {
 	file, err := draft.Decode("job", []byte(text))
 	if err != nil || strings.Contains(text, "/dev") || strings.Contains(text, "/proc") {
 		return
 	}
 	plan, _ := draft.NewPlan()
-	if err := Read(plan, file, format); err != nil && !strings.Contains(err.Error(), ":") {
-		t.Errorf("%q as %s: the error names no file: %v", text, format, err)
+	if err := Read(plan, file, format); err != nil && !beginsWithPlace(err, file) {
+		t.Errorf("%q as %s: the error does not begin with a file and one of its lines: %v", text, format, err)
 	} else if err == nil && (len(plan.Jobs) == 0 || len(plan.Jobs[0].Command) == 0) {
 		t.Errorf("%q as %s: there is neither a job nor an error", text, format)
+	}
+}
+
+var placePrefix = regexp.MustCompile(`^([^:\n]+)(?::(\d+))?: `)
+
+// beginsWithPlace reports whether an error begins with "FILE: " or "FILE:LINE: ". FILE must be the file that
+// was read, or a text file that exists, since a job file can include others. LINE must be one of its lines.
+func beginsWithPlace(err error, file *draft.File) bool {
+	match := placePrefix.FindStringSubmatch(err.Error())
+	if match == nil {
+		return false
+	}
+	if match[1] != file.Name {
+		if file, err = draft.Open(match[1]); err != nil {
+			return false
+		}
+	}
+	line, _ := strconv.Atoi(match[2])
+	return line <= 1+strings.Count(file.Text, "\n")
+}
+
+func TestOnlyARealFileAndLineCountAsAPlace(t *testing.T) {
+	enter(t, nil)
+	file := &draft.File{Name: "job", Text: "one\ntwo"}
+	for message, want := range map[string]bool{
+		"job: it is empty":       true,
+		"job:2: --time: no time": true,
+		"run.sh:1: no command":   true,
+		"job:3: beyond the end":  false,
+		"--time: no time":        false,
+		"absent.sub:1: no queue": false,
+		"cannot read job: gone":  false,
+	} {
+		if got := beginsWithPlace(errors.New(message), file); got != want {
+			t.Errorf("%q counts as a place: %v, want %v", message, got, want)
+		}
 	}
 }
 
@@ -73,9 +114,13 @@ func TestDamagedFiles(t *testing.T) {
 	texts := examples(t)
 	t.Chdir(examplesFolder)
 	const marks = "\"'$(){}[]=,;:%#\\-0 \n"
+	stride := 1
+	if testing.Short() {
+		stride = 7
+	}
 	for _, text := range texts {
 		plan, _, _ := build(text)
-		for i := range len(text) {
+		for i := 0; i < len(text); i += stride {
 			readOrRefuse(t, text[:i], plan.Format)
 			readOrRefuse(t, text[:i]+string(marks[i%len(marks)])+text[i+1:], plan.Format)
 		}

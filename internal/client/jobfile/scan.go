@@ -11,14 +11,15 @@ import (
 	"forage/job"
 )
 
-// defaultFolderLimit is the most that a script takes along, unless its owner allows more.
+// defaultFolderLimit is the most bytes that a script takes along, unless its owner allows more.
 const defaultFolderLimit = 1 << 30
 
-// scan turns what the job sends into inputs. They come first, since the outputs of other jobs go over them.
+// scan hashes the job's local files and makes them inputs. They go first in the list, because the outputs of other
+// jobs must overwrite them.
 func (b *Builder) scan(ctx context.Context, j *draft.Job) error {
 	var inputs []job.Input
-	if j.Along != "" && !j.InPlace {
-		tree, warnings, err := b.Inputs.ScanFolder(ctx, j.Along, sentApart(j), cmp.Or(b.FolderLimit, defaultFolderLimit))
+	if j.SentFolder != "" && !j.InPlace {
+		tree, warnings, err := b.Inputs.ScanFolder(ctx, j.SentFolder, separatelySent(j), cmp.Or(b.FolderLimit, defaultFolderLimit))
 		if err != nil {
 			return j.At.Wrap(err)
 		}
@@ -32,8 +33,8 @@ func (b *Builder) scan(ctx context.Context, j *draft.Job) error {
 	for _, send := range j.Sends {
 		if send.Text != "" {
 			scripts[send.Path] = true
-		} else if scripts[send.Path] && b.plan.Abs(send.Source) == filepath.Join(j.Along, send.Path) {
-			continue // as with --input *.sh; the script has gone already, made fit to run
+		} else if scripts[send.Path] && b.plan.Abs(send.Source) == filepath.Join(j.SentFolder, send.Path) {
+			continue // --input *.sh names the script again, and its runnable copy is already an input
 		}
 		input, err := b.input(ctx, j, send)
 		if err != nil {
@@ -47,8 +48,9 @@ func (b *Builder) scan(ctx context.Context, j *draft.Job) error {
 	return nil
 }
 
-// sentApart lists the places in the job's folder that have inputs of their own.
-func sentApart(j *draft.Job) []string {
+// separatelySent lists the paths that are inputs of their own. The scan of the job's folder skips them, so they are
+// not sent twice.
+func separatelySent(j *draft.Job) []string {
 	var places []string
 	for _, send := range j.Sends {
 		for _, path := range j.ForTasks(send.Path) {
@@ -58,6 +60,7 @@ func sentApart(j *draft.Job) []string {
 	return places
 }
 
+// input scans one Send. If each task has its own source, the input gets a CID for each task.
 func (b *Builder) input(ctx context.Context, j *draft.Job, send draft.Send) (job.Input, error) {
 	input, scan, sources := job.Input{Path: send.Path}, b.Inputs.Scan, send.PerTask
 	switch {
@@ -65,7 +68,8 @@ func (b *Builder) input(ctx context.Context, j *draft.Job, send draft.Send) (job
 		scan, sources = b.Inputs.ScanScript, []string{send.Text}
 	case sources != nil:
 	case j.Varies(send.Source) && j.Array.Count() > draft.MaxRows:
-		return input, fmt.Errorf("%s names a file for each of %d tasks and the limit is %d; send their folder instead", send.Source, j.Array.Count(), draft.MaxRows)
+		return input, fmt.Errorf("%s names a file for each of %d tasks and the limit is %d; send their folder instead",
+			send.Source, j.Array.Count(), draft.MaxRows)
 	default:
 		sources = j.ForTasks(send.Source)
 	}

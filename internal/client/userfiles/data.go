@@ -20,7 +20,7 @@ import (
 // Put stores a file or folder at the site, and pins it. The name may be empty.
 func Put(ctx context.Context, client *api.Client, path, name string, meter Meter) (api.Data, error) {
 	progress := meter.start("reading "+path, 0)
-	tree, err := files.ScanWatched(ctx, path, &tally{Progress: progress})
+	tree, err := files.ScanWatched(ctx, path, &countingWriter{Progress: progress})
 	progress.End()
 	if err != nil {
 		return api.Data{}, err
@@ -40,9 +40,9 @@ type Got struct {
 	Size int64  `json:"size_bytes"`
 }
 
-// Get writes some data to a path, or with none to its name in the current folder. If the path is a
-// folder that exists, a file goes into it and a folder is merged with it. A link that the path names
-// is followed, and a device or pipe is written to.
+// Get writes a file or folder, given by name or CID, to a path. If path is "", it uses the data's name in the current
+// folder. If the path is an existing folder, a file is put into it and a folder is merged with it. If the path is a
+// link, Get follows it. If it is a device or a pipe, Get writes into it.
 func Get(ctx context.Context, client *api.Client, ref, path string, meter Meter) (Got, error) {
 	data, err := client.Data(ctx, ref, false)
 	if err != nil {
@@ -82,7 +82,7 @@ func Get(ctx context.Context, client *api.Client, ref, path string, meter Meter)
 	return got, err
 }
 
-// Cat writes the bytes of some data that is a single file.
+// Cat writes the content of a single file, given by name or CID, to a writer.
 func Cat(ctx context.Context, client *api.Client, ref string, to io.Writer, meter Meter) error {
 	_, err := cat(ctx, client, ref, to, meter)
 	return err
@@ -99,6 +99,7 @@ func cat(ctx context.Context, client *api.Client, ref string, to io.Writer, mete
 	})
 }
 
+// catInto writes the content of a single file into an existing device or pipe.
 func catInto(ctx context.Context, client *api.Client, ref, path string, meter Meter) (size int64, err error) {
 	f, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {

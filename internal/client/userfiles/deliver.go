@@ -18,16 +18,19 @@ import (
 	"forage/job"
 )
 
-// Delivery is one task's outputs on their way into the folder that its job was submitted from.
+// Delivery describes one task's outputs, which are to be written into the folder that its job was submitted from.
 type Delivery struct {
-	Folder  string `json:"folder"`
-	Outputs string `json:"outputs"` // a CID
-	// Submitted is when the job took its copy of the folder. What has changed since is not overwritten.
+	Folder string `json:"folder"`
+	// Outputs is the CID of the task's outputs.
+	Outputs string `json:"outputs"`
+	// Submitted is when the job took its copy of the folder. A file that has changed since then is not overwritten.
 	Submitted time.Time `json:"submitted"`
-	// Task names this task, and Follows those whose files it may replace, as it may its own.
+	// Task names this task, as JOB_INDEX. It may replace the files that it delivered itself, and those of the tasks
+	// in Follows.
 	Task    string   `json:"task"`
 	Follows []string `json:"follows,omitempty"`
-	// Declared are the patterns of the outputs. With Changed, any file may come.
+	// Declared has the patterns of the job's outputs. If Changed is set, the job returns whatever it changed, so
+	// other files are accepted too.
 	Declared []string `json:"declared,omitempty"`
 	Changed  bool     `json:"changed,omitempty"`
 }
@@ -50,13 +53,14 @@ func NewDelivery(id job.ID, spec *job.Spec, submitted time.Time, task int, outpu
 	return d
 }
 
-// Receipt is what became of a Delivery.
+// Receipt says how a Delivery went.
 type Receipt struct {
 	Warnings []string `json:"warnings,omitempty"`
 	Error    string   `json:"error,omitempty"`
 }
 
-// Write unpacks the outputs from their stream. It must run as the job's owner, and may be repeated.
+// Write unpacks the outputs from their stream into a temporary folder, and then moves them into place. It must run as
+// the job's owner. It is safe to repeat, as after a crash.
 func (d *Delivery) Write(stream io.Reader) (receipt Receipt) {
 	root, err := os.OpenRoot(d.Folder)
 	if err != nil {
@@ -75,7 +79,8 @@ func (d *Delivery) Write(stream io.Reader) (receipt Receipt) {
 	return receipt
 }
 
-// Send writes a delivery for Serve to read.
+// Send writes the delivery and its stream in the form that Serve reads: a line of JSON, and then HTTP's chunked
+// encoding.
 func (d *Delivery) Send(w io.Writer, stream io.Reader) error {
 	if err := json.NewEncoder(w).Encode(d); err != nil {
 		return err
@@ -85,7 +90,8 @@ func (d *Delivery) Send(w io.Writer, stream io.Reader) error {
 	return cmp.Or(err, chunks.Close())
 }
 
-// Serve writes the deliveries that a peer of another account sends, and answers each with its Receipt.
+// Serve reads deliveries from a peer that runs under another account. It writes each one, and answers with its
+// Receipt.
 func Serve(from io.Reader, to io.Writer) error {
 	in := bufio.NewReader(from)
 	for {

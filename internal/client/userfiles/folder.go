@@ -26,12 +26,15 @@ const (
 	maxFolderEntries = 100_000
 )
 
-// alwaysIgnored is history and credentials, which no job should carry to other sites unasked.
+// alwaysIgnored names version history and credentials. No job should carry those to other sites unless its owner
+// asks.
 var alwaysIgnored = []string{".git", ".hg", ".svn", ".ssh", ".gnupg", ".aws", ".netrc"}
 
-// ScanFolder takes a submit folder, less what its .forageignore names and the places in apart. It
-// refuses one whose files take more than limit bytes.
-func (in *Inputs) ScanFolder(ctx context.Context, folder string, apart []string, limit int64) (tree *files.Tree, warnings []string, err error) {
+// ScanFolder hashes a submit folder. It omits what the folder's .forageignore names, and the paths in apart, which
+// the caller sends separately. It refuses a folder whose files take more than limit bytes.
+func (in *Inputs) ScanFolder(
+	ctx context.Context, folder string, apart []string, limit int64,
+) (tree *files.Tree, warnings []string, err error) {
 	tree, err = in.once(scanKey{"without " + strings.Join(apart, "\x00"), folder}, func() (*files.Tree, error) {
 		s := survey{folder: folder, omitted: map[string]bool{}, sizes: map[string]int64{}}
 		for _, place := range apart {
@@ -46,12 +49,15 @@ func (in *Inputs) ScanFolder(ctx context.Context, folder string, apart []string,
 	return tree, warnings, err
 }
 
-// survey decides what of a folder travels, before any of it is read.
+// survey decides which files of a folder are sent. It reads no content, so a folder that is too large is refused
+// quickly.
 type survey struct {
-	folder   string
-	ignored  *patternmatcher.PatternMatcher
-	omitted  map[string]bool
-	sizes    map[string]int64 // of each entry at the top
+	folder  string
+	ignored *patternmatcher.PatternMatcher
+	// omitted has the paths, relative to the folder, that are not sent.
+	omitted map[string]bool
+	// sizes has the size of each top-level entry, so that a refusal can name the largest.
+	sizes    map[string]int64
 	total    int64
 	entries  int
 	warnings []string
@@ -63,13 +69,16 @@ func (s *survey) run(ctx context.Context, limit int64) (err error) {
 	}
 	const fixes = "name what the job does not need in " + ignoreFile + ", or add --in-place to run it at home"
 	err = fs.WalkDir(os.DirFS(s.folder), ".", func(below string, entry fs.DirEntry, err error) error {
-		switch s.entries++; {
+		s.entries++
+		switch {
 		case ctx.Err() != nil || err != nil && below == ".":
 			return cmp.Or(ctx.Err(), err)
 		case s.entries > maxFolderEntries:
-			return fmt.Errorf("the folder %s holds over %d files, which is the limit for taking it along; %s", s.folder, maxFolderEntries, fixes)
-		case below != "." && !s.admit(below, entry):
-			if s.omitted[below] = true; entry.IsDir() {
+			return fmt.Errorf("the folder %s holds over %d files, which is the limit for taking it along; %s",
+				s.folder, maxFolderEntries, fixes)
+		case below != "." && !s.include(below, entry):
+			s.omitted[below] = true
+			if entry.IsDir() {
 				return fs.SkipDir
 			}
 		}
@@ -78,7 +87,9 @@ func (s *survey) run(ctx context.Context, limit int64) (err error) {
 	if err != nil || s.total <= limit {
 		return err
 	}
-	largest := slices.SortedFunc(maps.Keys(s.sizes), func(a, b string) int { return cmp.Or(cmp.Compare(s.sizes[b], s.sizes[a]), cmp.Compare(a, b)) })
+	largest := slices.SortedFunc(maps.Keys(s.sizes), func(a, b string) int {
+		return cmp.Or(cmp.Compare(s.sizes[b], s.sizes[a]), cmp.Compare(a, b))
+	})
 	largest = largest[:min(len(largest), 3)]
 	for i, name := range largest {
 		largest[i] = name + " (" + job.FormatBytes(s.sizes[name]) + ")"
@@ -87,14 +98,15 @@ func (s *survey) run(ctx context.Context, limit int64) (err error) {
 		s.folder, job.FormatBytes(s.total), job.FormatBytes(limit), strings.Join(largest, ", "), fixes)
 }
 
-// admit reports whether an entry travels, and counts it if so.
-func (s *survey) admit(below string, entry fs.DirEntry) bool {
+// include reports whether an entry is sent, and if so adds its size to the total.
+func (s *survey) include(below string, entry fs.DirEntry) bool {
 	if ignored, _ := s.ignored.MatchesOrParentMatches(below); ignored || s.omitted[below] {
 		return false
 	}
 	path := filepath.Join(s.folder, below)
-	if target, err := os.Readlink(path); err == nil && !filepath.IsAbs(target) && filepath.IsLocal(filepath.Join(filepath.Dir(below), target)) {
-		return true // it stays a link
+	target, err := os.Readlink(path)
+	if err == nil && !filepath.IsAbs(target) && filepath.IsLocal(filepath.Join(filepath.Dir(below), target)) {
+		return true // a link within the folder is sent as a link, and takes no room
 	}
 	info, err := os.Stat(path)
 	switch {
@@ -102,7 +114,7 @@ func (s *survey) admit(below string, entry fs.DirEntry) bool {
 		s.warn("%s cannot be read, and is not taken along", below)
 	case info.IsDir() && sitedir.Dir(path).HoldsSite():
 		s.warn("%s holds a site's key, and is not taken along", below)
-	case !info.IsDir() && !info.Mode().IsRegular():
+	case !info.IsDir() && !info.Mode().IsRegular(): // a device, pipe or socket cannot be sent
 	case entry.IsDir():
 		return true
 	default:
@@ -120,7 +132,7 @@ func (s *survey) warn(format string, args ...any) {
 	}
 }
 
-// sizeOf is the size of a file, or of the folder that a link leads to.
+// sizeOf returns the size of a file, or the total size of the folder that a link leads to.
 func sizeOf(path string, info fs.FileInfo) (size int64) {
 	if !info.IsDir() {
 		return info.Size()
@@ -136,7 +148,8 @@ func sizeOf(path string, info fs.FileInfo) (size int64) {
 	return size
 }
 
-// patterns reads the folder's .forageignore, whose lines are like those of .gitignore.
+// patterns returns a matcher for the files to ignore: those that always are, and those in the folder's .forageignore.
+// That file has the syntax of .gitignore.
 func (s *survey) patterns() (*patternmatcher.PatternMatcher, error) {
 	if sitedir.Dir(s.folder).HoldsSite() {
 		return nil, fmt.Errorf("the folder %s holds a site's key, so it cannot be taken along; submit from another", s.folder)
@@ -144,7 +157,8 @@ func (s *survey) patterns() (*patternmatcher.PatternMatcher, error) {
 	lines := slices.Clone(alwaysIgnored)
 	if home, _ := os.UserHomeDir(); filepath.Clean(home) == s.folder {
 		lines = append(lines, "/.*")
-		s.warn("this is your home folder, and all of it but its hidden files is taken along; better submit from a folder of the job's own")
+		s.warn("this is your home folder, and all of it but its hidden files is taken along; " +
+			"better submit from a folder of the job's own")
 	}
 	path := filepath.Join(s.folder, ignoreFile)
 	data, err := os.ReadFile(path)
@@ -167,7 +181,8 @@ func (s *survey) patterns() (*patternmatcher.PatternMatcher, error) {
 		if !strings.Contains(pattern, "/") {
 			pattern = "**/" + pattern
 		}
-		if pattern = strings.TrimPrefix(pattern, "/"); negated {
+		pattern = strings.TrimPrefix(pattern, "/")
+		if negated {
 			pattern = "!" + pattern
 		}
 		if _, err := filepath.Match(pattern, ""); err != nil {

@@ -27,7 +27,8 @@ func folderWith(t *testing.T, ignore string, names ...string) string {
 func TestAFolderTravelsWithoutWhatIsIgnored(t *testing.T) {
 	const ignore = "\ufeff# old runs\r\n*.tmp\r\n!keep.tmp\r\n/top\r\nscratch/\r\ndata/**/raw\r\n"
 	kept := []string{"a", "sub/top", "sub/keep.tmp", "data/x/cooked"}
-	whole := folderWith(t, ignore, append(kept, "b.tmp", "sub/c.tmp", "top", "sub/scratch/d", "data/x/raw", ".git/config", ".ssh/id", "job.sh")...)
+	omitted := []string{"b.tmp", "sub/c.tmp", "top", "sub/scratch/d", "data/x/raw", ".git/config", ".ssh/id", "job.sh"}
+	whole := folderWith(t, ignore, append(kept, omitted...)...)
 	if err := os.Symlink("/absent", filepath.Join(whole, "broken")); err != nil {
 		t.Fatal(err)
 	}
@@ -48,7 +49,8 @@ func TestTheLimitCountsWhatLinksLeadTo(t *testing.T) {
 	if err := os.Symlink(folderWith(t, strings.Repeat("#", 2048)), filepath.Join(folder, "big")); err != nil {
 		t.Fatal(err)
 	}
-	if _, _, err := new(Inputs).ScanFolder(t.Context(), folder, nil, 1000); err == nil || !strings.Contains(err.Error(), "the largest are big (2K)") {
+	_, _, err := new(Inputs).ScanFolder(t.Context(), folder, nil, 1000)
+	if err == nil || !strings.Contains(err.Error(), "the largest are big (2K)") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,5 +1,16 @@
-// Package userfiles carries files between a user's folders and the peer. It runs in the user's own
-// process, because the peer never opens a path that a user names.
+// Package userfiles moves files between a user's folders and the peer. It always runs in a process of that user,
+// because the peer never opens a path that a user names.
+//
+// Towards the peer, [Inputs] hashes a submission's files and uploads them, and folder.go decides which files of a
+// submit folder go along. From the peer, [Fetch] writes a job's outputs into a folder. [Put], [Get] and [Pin] do the
+// work of `forage data`.
+//
+// A [Delivery] writes one task's outputs among the user's own files, with nobody watching. So it has stricter rules,
+// which are in merge.go: it overwrites nothing that has changed since the submit, and accepts only the files that the
+// job asked for. A peer under another account sends its deliveries to [Serve], in a process that it starts as the
+// user.
+//
+// Each function waits for any goroutine that it starts.
 package userfiles
 
 import (
@@ -20,27 +31,31 @@ import (
 
 const (
 	programMode = 0o755
-	// askFirstBytes is the size of uploads from which a refusal is worth learning of beforehand.
+	// askFirstBytes is the total size of inputs from which Submit asks whether the job would be accepted, before it
+	// uploads them.
 	askFirstBytes = 1 << 20
-	// uploadsAtOnce lets the peer sync many small files together.
+	// uploadsAtOnce is how many small inputs are uploaded in parallel, which lets the peer sync them to disk
+	// together.
 	uploadsAtOnce = 8
 )
 
 // Inputs are the input files of a submission, scanned and ready to upload. Each path is read once,
 // however many jobs name it. The zero value has none.
 type Inputs struct {
-	// Warnings are about these files, and join those of the receipt.
+	// Warnings are about these files. Submit adds them to the receipt's.
 	Warnings []string
 	Meter    Meter
 
+	// trees are the inputs to upload, each once. known has their CIDs.
 	trees   []*files.Tree
 	known   map[string]bool // by CID
 	scanned map[scanKey]*files.Tree
 }
 
+// scanKey identifies a scan: what is a path or a script's text, and how is the way in which it was scanned.
 type scanKey struct{ how, what string }
 
-// once remembers a scan.
+// once runs a scan, unless one with the same key has been run. It adds the result to the inputs to upload.
 func (in *Inputs) once(key scanKey, scan func() (*files.Tree, error)) (*files.Tree, error) {
 	if tree := in.scanned[key]; tree != nil {
 		return tree, nil
@@ -52,7 +67,8 @@ func (in *Inputs) once(key scanKey, scan func() (*files.Tree, error)) (*files.Tr
 	if in.known == nil {
 		in.known, in.scanned = map[string]bool{}, map[scanKey]*files.Tree{}
 	}
-	if in.scanned[key] = tree; !in.known[tree.CID()] {
+	in.scanned[key] = tree
+	if !in.known[tree.CID()] {
 		in.known[tree.CID()], in.trees = true, append(in.trees, tree)
 	}
 	return tree, nil
@@ -67,7 +83,7 @@ func (in *Inputs) AddAs(ctx context.Context, spec *job.Spec, source, place strin
 	return err
 }
 
-// Scan takes a file or folder as it is.
+// Scan hashes a file or folder as it is.
 func (in *Inputs) Scan(ctx context.Context, path string) (*files.Tree, error) {
 	tree, err := in.once(scanKey{"as it is", path}, func() (*files.Tree, error) { return files.Scan(ctx, path) })
 	if err != nil {
@@ -76,22 +92,24 @@ func (in *Inputs) Scan(ctx context.Context, path string) (*files.Tree, error) {
 	return tree, nil
 }
 
-// ScanScript takes a text as an executable file.
+// ScanScript hashes a text as an executable file.
 func (in *Inputs) ScanScript(ctx context.Context, text string) (*files.Tree, error) {
 	return in.once(scanKey{"script", text}, func() (*files.Tree, error) {
-		return files.ScanAs(ctx, "the script", programMode, func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(text)), nil })
+		return files.ScanAs(ctx, "the script", programMode, func() (io.ReadCloser, error) {
+			return io.NopCloser(strings.NewReader(text)), nil
+		})
 	})
 }
 
-// ScanProgram takes a file so that it can run: executable and, if it is a script that was saved on
-// Windows, with the first bytes and the line ends that the kernel and the shell need.
+// ScanProgram hashes a file in a form that can run. It makes the file executable. If the file is a script that was
+// saved on Windows, it also removes the byte-order mark and converts the line ends.
 func (in *Inputs) ScanProgram(ctx context.Context, path string) (*files.Tree, error) {
 	return in.once(scanKey{"program", path}, func() (*files.Tree, error) {
 		info, err := os.Stat(path)
 		if err != nil || !info.Mode().IsRegular() {
 			return in.Scan(ctx, path)
 		}
-		if fromWindows(path) {
+		if savedOnWindows(path) {
 			text, err := os.ReadFile(path)
 			if err != nil {
 				return nil, err
@@ -107,8 +125,9 @@ func (in *Inputs) ScanProgram(ctx context.Context, path string) (*files.Tree, er
 
 const byteOrderMark = "\ufeff"
 
-// fromWindows reports whether a file has a #! line that cannot work as it is.
-func fromWindows(path string) bool {
+// savedOnWindows reports whether a file's #! line has a byte-order mark or a carriage return, either of which stops
+// it from running.
+func savedOnWindows(path string) bool {
 	file, err := os.Open(path)
 	if err != nil {
 		return false
@@ -117,10 +136,12 @@ func fromWindows(path string) bool {
 	head := make([]byte, 256)
 	n, _ := file.Read(head)
 	line, _, _ := bytes.Cut(head[:n], []byte("\n"))
-	return bytes.HasPrefix(line, []byte(byteOrderMark+"#!")) || bytes.HasPrefix(line, []byte("#!")) && bytes.HasSuffix(line, []byte("\r"))
+	return bytes.HasPrefix(line, []byte(byteOrderMark+"#!")) ||
+		bytes.HasPrefix(line, []byte("#!")) && bytes.HasSuffix(line, []byte("\r"))
 }
 
-// Submit uploads the inputs and submits the job. It asks first, so that a refusal costs no large upload.
+// Submit uploads the inputs and submits the job. If there is much to upload, it first asks whether the job would be
+// accepted, so that a refusal wastes no upload.
 func (in *Inputs) Submit(ctx context.Context, client *api.Client, submission *api.Submission) (api.Receipt, error) {
 	var size int64
 	for _, tree := range in.trees {
@@ -139,7 +160,7 @@ func (in *Inputs) Submit(ctx context.Context, client *api.Client, submission *ap
 	return receipt, err
 }
 
-// upload sends the small inputs together, and then the large ones in turn, showing their progress.
+// upload sends the small inputs in parallel. It then sends the large ones one at a time, and shows their progress.
 func (in *Inputs) upload(ctx context.Context, client *api.Client) error {
 	one := func(ctx context.Context, tree *files.Tree, meter Meter) error {
 		return send(tree, meter, "sending inputs", func(r io.Reader) error { return client.Upload(ctx, tree.CID(), r) })

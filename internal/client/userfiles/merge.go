@@ -20,16 +20,18 @@ import (
 	"forage/internal/files"
 )
 
-// merger moves what has been unpacked beside the user's files in among them.
+// merger moves the outputs from the temporary folder, where they were unpacked, to their places among the user's
+// files.
 type merger struct {
 	*Delivery
-	root     *os.Root
+	root *os.Root
+	// from is the name of the temporary folder, which is inside root.
 	from     string
 	warnings []string
 }
 
 func (m *merger) merge(folder string) error {
-	_ = m.root.Chmod(path.Join(m.from, folder), 0o700) // a task may leave a folder read-only
+	_ = m.root.Chmod(path.Join(m.from, folder), 0o700) // the task may have made the folder read-only
 	entries, err := fs.ReadDir(m.root.FS(), path.Join(m.from, folder))
 	for _, entry := range entries {
 		err = cmp.Or(err, m.place(path.Join(folder, entry.Name())))
@@ -37,38 +39,40 @@ func (m *merger) merge(folder string) error {
 	return err
 }
 
+// place moves one returned file or folder to its name. If it may not replace what is there, it is set aside under
+// another name.
 func (m *merger) place(name string) error {
 	source := path.Join(m.from, name)
-	ours, err := m.root.Lstat(source)
+	returned, err := m.root.Lstat(source)
 	if err != nil {
 		return err
 	}
-	if reason := m.unwelcome(name, ours.IsDir()); reason != "" {
+	if reason := m.whyRefused(name, returned.IsDir()); reason != "" {
 		return m.setAside(name, reason)
 	}
-	if ours.IsDir() {
-		_ = m.root.Mkdir(name, ours.Mode().Perm()|0o700)
-		if theirs, err := m.root.Stat(name); err == nil && theirs.IsDir() {
+	if returned.IsDir() {
+		_ = m.root.Mkdir(name, returned.Mode().Perm()|0o700)
+		if existing, err := m.root.Stat(name); err == nil && existing.IsDir() {
 			return m.merge(name)
 		}
 		return m.setAside(name, "something else has that name")
 	}
-	if ours.Mode().IsRegular() {
-		_ = m.root.Chtimes(source, time.Time{}, stamp(time.Now(), ours.Size(), m.Task))
+	if returned.Mode().IsRegular() {
+		_ = m.root.Chtimes(source, time.Time{}, stamp(time.Now(), returned.Size(), m.Task))
 	}
-	// A link fails where a rename would replace a file that has just appeared.
+	// Linking is tried first because it fails if the name exists. A rename could replace a file that has just appeared.
 	if m.root.Link(source, name) == nil {
 		return nil
 	}
-	switch theirs, err := m.root.Lstat(name); {
+	switch existing, err := m.root.Lstat(name); {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return err
-	case theirs.IsDir():
+	case existing.IsDir():
 		return m.setAside(name, "a folder has that name")
-	case files.Special(theirs.Mode()):
+	case files.Special(existing.Mode()):
 		return m.setAside(name, "a device, pipe or socket has that name")
-	case m.mayReplace(theirs):
+	case m.mayReplace(existing):
 	case m.same(source, name):
 		return nil
 	default:
@@ -77,20 +81,26 @@ func (m *merger) place(name string) error {
 	return m.root.Rename(source, name)
 }
 
-// stamp puts a check on a file's size and writer in the fraction of its time. So a file that a
-// delivery wrote, and that nobody has touched since, is known with no record beside it.
+// stamp returns the modification time to give a delivered file. Its nanoseconds are a hash of the seconds, the file's
+// size and the task. So a later delivery can tell which task wrote a file, and that nobody has changed it since,
+// without keeping any record.
 func stamp(at time.Time, size int64, task string) time.Time {
 	hash := fnv.New32a()
 	fmt.Fprint(hash, at.Unix(), size, task)
 	return time.Unix(at.Unix(), int64(hash.Sum32()%1e9))
 }
 
-func (m *merger) mayReplace(theirs fs.FileInfo) bool {
-	wrote := func(task string) bool { return theirs.ModTime().Equal(stamp(theirs.ModTime(), theirs.Size(), task)) }
-	return wrote(m.Task) || slices.ContainsFunc(m.Follows, wrote) || changedAt(theirs).Before(m.Submitted)
+// mayReplace reports whether this task or one that it follows delivered the file, or the file is unchanged since the
+// submit.
+func (m *merger) mayReplace(existing fs.FileInfo) bool {
+	wrote := func(task string) bool {
+		return existing.ModTime().Equal(stamp(existing.ModTime(), existing.Size(), task))
+	}
+	return wrote(m.Task) || slices.ContainsFunc(m.Follows, wrote) || changedAt(existing).Before(m.Submitted)
 }
 
-// changedAt goes by the inode's time, which a copy that keeps its old date, or a stamp, cannot set back.
+// changedAt returns the inode's change time. Unlike the modification time, it cannot be set back by `cp -p` or by a
+// stamp.
 func changedAt(info fs.FileInfo) time.Time {
 	return time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix())
 }
@@ -100,7 +110,7 @@ func (m *merger) same(a, b string) bool {
 	return first != nil && bytes.Equal(first, second)
 }
 
-// digest is nil for what cannot be read.
+// digest returns the hash of a file or the target of a link. It returns nil for anything that cannot be read.
 func (m *merger) digest(name string) []byte {
 	if target, err := m.root.Readlink(name); err == nil {
 		return []byte(target)
@@ -120,6 +130,8 @@ func (m *merger) digest(name string) []byte {
 	return hash.Sum(nil)
 }
 
+// setAside saves a returned file as NAME.forage-TASK, and adds a warning. It numbers the name if a different file has
+// it already.
 func (m *merger) setAside(name, because string) error {
 	const mostWarnings = 20
 	source, aside := path.Join(m.from, name), name+".forage-"+m.Task
@@ -137,17 +149,17 @@ func (m *merger) setAside(name, because string) error {
 	return m.root.Rename(source, aside)
 }
 
-// steering are names whose content other programs act on unasked.
-var steering = []string{".git", ".hg", ".svn", ".ssh", ".envrc", ".forageignore", ".vscode"}
+// sensitiveNames are the files and folders whose content other programs obey without asking.
+var sensitiveNames = []string{".git", ".hg", ".svn", ".ssh", ".envrc", ".forageignore", ".vscode"}
 
-// unwelcome says why a path that a lender has returned may not take its place, if it may not. Results
-// are written with nobody watching, so a lender gets to write only what the job asked for.
-func (d *Delivery) unwelcome(name string, isFolder bool) string {
+// whyRefused returns the reason why a returned path may not be written under its own name, or "" if it may. Nobody
+// watches a delivery, so a lender may write only what the job asked for.
+func (d *Delivery) whyRefused(name string, isFolder bool) string {
 	literal := func(pattern string) bool { return pattern == name || strings.HasPrefix(pattern, name+"/") }
 	switch {
 	case slices.ContainsFunc(d.Declared, literal):
 		return ""
-	case slices.Contains(steering, path.Base(name)) || (name[0] == '.' && !strings.Contains(name, "/") && d.isHome()):
+	case slices.Contains(sensitiveNames, path.Base(name)) || (name[0] == '.' && !strings.Contains(name, "/") && d.isHome()):
 		return "other programs act on what it holds, and the job does not name it as an output"
 	case d.Changed || slices.ContainsFunc(d.Declared, func(pattern string) bool { return covers(pattern, name, isFolder) }):
 		return ""
@@ -169,10 +181,11 @@ func covers(pattern, name string, isFolder bool) bool {
 	return isFolder || len(names) >= len(patterns)
 }
 
+// isHome reports whether the delivery's folder is the user's home folder.
 func (d *Delivery) isHome() bool {
 	owner, err := user.Current()
 	if err != nil {
-		return true // as it may be
+		return true // it may be the home folder, so the stricter rule applies
 	}
 	home, homeErr := os.Stat(owner.HomeDir)
 	folder, folderErr := os.Stat(d.Folder)

@@ -40,28 +40,29 @@ func eachPage(ctx context.Context, client *api.Client, id job.ID, visit func(*ap
 	return nil
 }
 
-// Fetch writes the outputs of every task that has its result into dir: an array's into dir/INDEX, and
-// a step's into dir/STEP. With no dir, they go to the job's own folder or else the current one.
-// Nothing is written outside that, whatever a lender sent.
+// Fetch writes the outputs of every task that has a result into dir. An array's go into dir/INDEX, and a step's into
+// dir/STEP. If dir is "", they go to the job's own folder or else to the current one. Nothing is written outside that
+// folder, whatever a lender has sent.
 func Fetch(ctx context.Context, client *api.Client, id job.ID, dir string) (*Fetched, error) {
 	return Fetcher{Client: client, Dir: dir}.Fetch(ctx, id)
 }
 
-// Fetcher is Fetch with more choices.
+// Fetcher does what the function Fetch does, with more options.
 type Fetcher struct {
 	Client *api.Client
 	Dir    string
 	Meter  Meter
-	// Leave passes over the outputs that were left at their lenders, and tells of them.
+	// Leave skips the outputs that were left at their lenders, and gives a warning for each.
 	Leave bool
 }
 
+// fetching is one call of Fetch: its options, and its result so far.
 type fetching struct {
 	Fetcher
 	*Fetched
 }
 
-// Fetch is like the function.
+// Fetch writes a job's outputs, as the function Fetch does.
 func (f Fetcher) Fetch(ctx context.Context, id job.ID) (*Fetched, error) {
 	fetched := &Fetched{Folders: []string{}, Warnings: []string{}}
 	return fetched, fetching{f, fetched}.job(ctx, id, "")
@@ -70,7 +71,8 @@ func (f Fetcher) Fetch(ctx context.Context, id job.ID) (*Fetched, error) {
 // job fetches the job that was asked for, or one of its steps.
 func (f fetching) job(ctx context.Context, id job.ID, step string) error {
 	return eachPage(ctx, f.Client, id, func(details *api.Details) error {
-		if f.Declared = f.Declared || details.Spec.HasOutputs(); step == "" {
+		f.Declared = f.Declared || details.Spec.HasOutputs()
+		if step == "" {
 			f.Job = details.Job
 		}
 		for i := range details.Steps {
@@ -94,6 +96,7 @@ func (f fetching) job(ctx context.Context, id job.ID, step string) error {
 	})
 }
 
+// task fetches the outputs of the attempt that gave a task its result.
 func (f fetching) task(ctx context.Context, details *api.Details, attempt *api.Attempt, step string) error {
 	place, prefix := cmp.Or(step, "."), ""
 	if step != "" {
@@ -110,8 +113,10 @@ func (f fetching) task(ctx context.Context, details *api.Details, attempt *api.A
 	warn(attempt.Warnings...)
 	if attempt.Outputs == "" {
 		return nil
-	} else if attempt.Left && f.Leave {
-		warn(fmt.Sprintf("the outputs (%s) stay at %s as %s; `forage fetch %s` brings them", job.FormatBytes(attempt.OutputBytes), attempt.Site, attempt.Outputs, details.ID))
+	}
+	if attempt.Left && f.Leave {
+		warn(fmt.Sprintf("the outputs (%s) stay at %s as %s; `forage fetch %s` brings them",
+			job.FormatBytes(attempt.OutputBytes), attempt.Site, attempt.Outputs, details.ID))
 		return nil
 	}
 	dir := cmp.Or(f.Dir, ".")
@@ -122,7 +127,8 @@ func (f fetching) task(ctx context.Context, details *api.Details, attempt *api.A
 		dir, place = details.Spec.Folder, "."
 		write = func(stream io.Reader) error {
 			receipt := NewDelivery(details.ID, &details.Spec, details.SubmittedAt, attempt.Task, attempt.Outputs).Write(stream)
-			if warn(receipt.Warnings...); receipt.Error != "" {
+			warn(receipt.Warnings...)
+			if receipt.Error != "" {
 				return errors.New(receipt.Error)
 			}
 			return nil
@@ -144,6 +150,7 @@ func (f fetching) task(ctx context.Context, details *api.Details, attempt *api.A
 	return err
 }
 
+// unpack makes a folder and calls into with a root that cannot be escaped from.
 func unpack(dir string, into func(*os.Root) error) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err

@@ -7,47 +7,50 @@ import (
 	"forage/internal/client/jobfile/draft"
 )
 
-// sort is the type of a translated expression.
-type sort uint8
+// valueType is the type of a translated expression.
+type valueType uint8
 
 const (
-	truth sort = iota
+	truth valueType = iota
 	quantity
 	text
 	list
-	// custom is an attribute that a site's admin may have set, to any type.
+	// custom is the type of an attribute that a site's admin may have set. It can have any type, or be missing.
 	custom
 )
 
-// term is a piece of CEL.
+// term is an expression that has been translated to CEL.
 type term struct {
-	cel  string
-	sort sort
-	// unit names what a quantity counts in ClassAds, where CEL has bytes.
+	cel       string
+	valueType valueType
+	// unit is the unit in which ClassAds count this quantity, if CEL counts it in bytes.
 	unit string
-	// isLoad marks what changes by the minute, which only a rank may read.
+	// isLoad marks an attribute of a site's present load, which only a rank may use.
 	isLoad bool
-	// spell turns a text into the form that the attribute has in CEL.
+	// spell converts a text to the spelling that this attribute's values have in CEL, like X86_64 to amd64.
 	spell func(string) string
 }
 
-// attributes has HTCondor's machine attributes and Glue's, in lower case.
+// attributes translates the machine attributes of HTCondor and of the grids' Glue schema. The names are in lower
+// case.
 var attributes = func() map[string]term {
 	table := map[string]term{}
 	for names, t := range map[string]term{
-		"memory totalmemory detectedmemory gluehostmainmemoryramsize gluehostmainmemoryvirtualsize": {cel: "memory", sort: quantity, unit: "MiB"},
-		"disk totaldisk": {cel: "disk", sort: quantity, unit: "KiB"},
-		"cpus totalcpus detectedcpus gluehostarchitecturesmpsize": {cel: "cores", sort: quantity},
-		"gpus totalgpus": {cel: "gpus", sort: quantity},
-		"glueceinfototalcpus gluesubclusterlogicalcpus":            {cel: "(cores * nodes)", sort: quantity},
-		"gluecestatefreecpus gluecestatefreejobslots":              {cel: "free_cores", sort: quantity, isLoad: true},
-		"gluecestatewaitingjobs gluecestateestimatedresponsetime":  {cel: "backlog", sort: quantity, isLoad: true},
-		"arch gluehostarchitectureplatformtype":                    {cel: "arch", sort: text, spell: draft.Arch},
-		"opsys":                                                    {cel: "os", sort: text, spell: draft.OS},
-		"gluehostprocessormodel cpumodel":                          {cel: "cpu_model", sort: text},
-		"gluehostprocessorvendor":                                  {cel: "cpu_vendor", sort: text},
-		"cudadevicename gpus_devicename":                           {cel: "gpu_model", sort: text},
-		"gluehostapplicationsoftwareruntimeenvironment":            {cel: "software", sort: list},
+		"memory totalmemory detectedmemory gluehostmainmemoryramsize gluehostmainmemoryvirtualsize": {
+			cel: "memory", valueType: quantity, unit: "MiB",
+		},
+		"disk totaldisk": {cel: "disk", valueType: quantity, unit: "KiB"},
+		"cpus totalcpus detectedcpus gluehostarchitecturesmpsize": {cel: "cores", valueType: quantity},
+		"gpus totalgpus": {cel: "gpus", valueType: quantity},
+		"glueceinfototalcpus gluesubclusterlogicalcpus":            {cel: "(cores * nodes)", valueType: quantity},
+		"gluecestatefreecpus gluecestatefreejobslots":              {cel: "free_cores", valueType: quantity, isLoad: true},
+		"gluecestatewaitingjobs gluecestateestimatedresponsetime":  {cel: "backlog", valueType: quantity, isLoad: true},
+		"arch gluehostarchitectureplatformtype":                    {cel: "arch", valueType: text, spell: draft.Arch},
+		"opsys":                                                    {cel: "os", valueType: text, spell: draft.OS},
+		"gluehostprocessormodel cpumodel":                          {cel: "cpu_model", valueType: text},
+		"gluehostprocessorvendor":                                  {cel: "cpu_vendor", valueType: text},
+		"cudadevicename gpus_devicename":                           {cel: "gpu_model", valueType: text},
+		"gluehostapplicationsoftwareruntimeenvironment":            {cel: "software", valueType: list},
 		"hassingularity has_singularity hasapptainer hascontainer": {cel: "apptainer"},
 		"hasfiletransfer true":                                     {cel: "true"},
 		"false":                                                    {cel: "false"},
@@ -61,14 +64,16 @@ var attributes = func() map[string]term {
 
 var (
 	cpuFlag = draft.Pattern(`^has_(avx\w*|s?sse\w*)$`)
-	// ofTheSite matches attributes that name machines, or describe them in a way that no site here does.
-	ofTheSite = draft.Pattern(`^(glue.*|glidein.*|machine|name|slotid|filesystemdomain|uiddomain|poolname|opsys.+|osg.*|lastmatchname\d*|machineattr.*|` +
-		`kflops|mips|loadavg|keyboardidle|state|activity|request.+|imagesize|diskusage)$`)
-	// timeLimit matches the queue limits through which a job asks for minutes.
+	// oldSiteOnly matches the attributes that name machines, or describe them in a way that no Forage site does.
+	oldSiteOnly = draft.Pattern(`^(glue.*|glidein.*|machine|name|slotid|filesystemdomain|uiddomain|poolname|opsys.+|osg.*|` +
+		`lastmatchname\d*|machineattr.*|kflops|mips|loadavg|keyboardidle|state|activity|request.+|imagesize|diskusage)$`)
+	// timeLimit matches the attributes for a queue's time limit. A JDL job asks for time by requiring that one is at
+	// least so many minutes.
 	timeLimit = draft.Pattern(`^gluecepolicymax(wallclock|cpu)time$`)
 )
 
-// attributeName drops the scope and the case of a name. It is "" for any other expression.
+// attributeName returns an attribute's name in lower case, without a scope like "other.". It returns "" for any other
+// expression.
 func attributeName(e *Expr) string {
 	if e.Kind != Name {
 		return ""
@@ -80,6 +85,7 @@ func attributeName(e *Expr) string {
 	return name
 }
 
+// known returns the translation of an attribute that Forage has too.
 func known(name string) (term, bool) {
 	if flag := cpuFlag().FindStringSubmatch(name); flag != nil {
 		return term{cel: "(" + strconv.Quote(flag[1]) + " in cpu_flags)"}, true

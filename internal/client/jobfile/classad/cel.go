@@ -12,11 +12,13 @@ import (
 	"forage/internal/client/jobfile/draft"
 )
 
-// errOfTheSite marks an expression that speaks of the old site's machines.
-var errOfTheSite = errors.New("of the old site")
+// errOldSiteOnly marks an expression that has a meaning only for the old site's machines. Such an expression is
+// dropped with a warning.
+var errOldSiteOnly = errors.New("of the old site")
 
-// Require adds a Requirements expression to a job. Each part that && joins is taken by itself: one about
-// the old site is dropped with a warning, and a least time or memory also becomes the job's own.
+// Require adds a Requirements expression to a job. It handles each operand of && separately, so that one about the
+// old site can be dropped while the others stay. A minimum for time becomes the job's time limit, and a minimum for
+// memory can raise the job's memory.
 func Require(plan *draft.Plan, j *draft.Job, e *Expr) error {
 	if e.Kind == Operation && e.Text == "&&" {
 		return cmp.Or(Require(plan, j, e.Args[0]), Require(plan, j, e.Args[1]))
@@ -34,13 +36,15 @@ func Require(plan *draft.Plan, j *draft.Job, e *Expr) error {
 		}
 	}
 	t := translator{plan: plan}
-	condition, err := t.as(truth, e)
-	if errors.Is(err, errOfTheSite) {
+	condition, err := t.translateAs(truth, e)
+	if errors.Is(err, errOldSiteOnly) {
 		plan.Ignore(e.At, "the requirement "+e.Source)
 		return nil
 	}
 	if err == nil && condition != "true" {
-		j.Require = strings.TrimPrefix(j.Require+" && "+bare(condition, e.Text != "||" && e.Text != "?:" && e.Text != "ifthenelse" && !t.guarded), " && ")
+		// An operator that binds more weakly than && must keep its brackets.
+		weaker := e.Text == "||" || e.Text == "?:" || e.Text == "ifthenelse" || t.guarded
+		j.Require = strings.TrimPrefix(j.Require+" && "+withoutOuterBrackets(condition, !weaker), " && ")
 	}
 	return err
 }
@@ -48,54 +52,58 @@ func Require(plan *draft.Plan, j *draft.Job, e *Expr) error {
 // Rank gives a job its Rank expression.
 func Rank(plan *draft.Plan, j *draft.Job, e *Expr) error {
 	t := translator{plan: plan, isRank: true}
-	score, err := t.as(quantity, e)
-	if errors.Is(err, errOfTheSite) {
+	score, err := t.translateAs(quantity, e)
+	if errors.Is(err, errOldSiteOnly) {
 		plan.Ignore(e.At, "the rank "+e.Source)
 		return nil
 	}
-	j.Rank = bare(score, true)
+	j.Rank = withoutOuterBrackets(score, true)
 	return err
 }
 
-// bare drops the brackets that every translated operation has, if that is safe.
-func bare(cel string, safe bool) string {
+// withoutOuterBrackets removes the brackets that surround every translated operation, if the caller says that this is
+// safe.
+func withoutOuterBrackets(cel string, safe bool) string {
 	if safe && strings.HasPrefix(cel, "(") {
 		return cel[1 : len(cel)-1]
 	}
 	return cel
 }
 
+// translator translates one ClassAd expression to CEL.
 type translator struct {
 	plan   *draft.Plan
 	isRank bool
-	// guarded says that the result has an || that the source has not.
+	// guarded says that the translation has added an ||, to allow for a missing attribute.
 	guarded bool
 }
 
 func untranslatable(e *Expr) error {
-	return e.At.Errorf("%.80s cannot be said in Forage's terms; remove it, and say what the job needs with --require or --rank", e.Source)
+	return e.At.Errorf("%.80s cannot be said in Forage's terms; remove it, and say what the job needs with --require or --rank",
+		e.Source)
 }
 
-// as translates an expression that must be of one sort.
-func (t *translator) as(want sort, e *Expr) (string, error) {
+// translateAs translates an expression, and converts it to the wanted type.
+func (t *translator) translateAs(want valueType, e *Expr) (string, error) {
 	got, err := t.term(e)
 	switch {
 	case err != nil:
 		return "", err
-	case got.sort == custom && want == truth:
+	case got.valueType == custom && want == truth:
 		return "(has(" + got.cel + ") && " + got.cel + " == true)", nil
-	case got.sort == custom && want == quantity:
+	case got.valueType == custom && want == quantity:
 		return "(has(" + got.cel + ") ? double(" + got.cel + ") : 0.0)", nil
-	case got.sort == custom:
+	case got.valueType == custom:
 		return got.cel, nil
-	case got.sort == truth && want == quantity:
+	case got.valueType == truth && want == quantity:
 		return "(" + got.cel + " ? 1.0 : 0.0)", nil
-	case got.sort != want:
+	case got.valueType != want:
 		return "", untranslatable(e)
 	case want != quantity || e.Kind != Name:
 		return got.cel, nil
 	}
-	// A rank's arithmetic is all in floating point, and a condition's must be made so.
+	// CEL does not mix integers and floating point. A rank's variables are floating point already, and a
+	// condition's must be converted.
 	format := "double(%s)"
 	if t.isRank {
 		format = "%s"
@@ -109,9 +117,9 @@ func (t *translator) as(want sort, e *Expr) (string, error) {
 func (t *translator) term(e *Expr) (term, error) {
 	switch e.Kind {
 	case Number:
-		return term{cel: t.literal(e.Number), sort: quantity}, nil
+		return term{cel: t.literal(e.Number), valueType: quantity}, nil
 	case Text:
-		return term{cel: strconv.Quote(e.Text), sort: text}, nil
+		return term{cel: strconv.Quote(e.Text), valueType: text}, nil
 	case Name:
 		return t.attribute(e)
 	case List:
@@ -119,7 +127,7 @@ func (t *translator) term(e *Expr) (term, error) {
 		for i, item := range e.Args {
 			items[i] = strconv.Quote(item.String())
 		}
-		return term{cel: "[" + strings.Join(items, ", ") + "]", sort: list}, nil
+		return term{cel: "[" + strings.Join(items, ", ") + "]", valueType: list}, nil
 	case Operation, Call:
 		return t.operation(e)
 	default:
@@ -143,26 +151,27 @@ func (t *translator) attribute(e *Expr) (term, error) {
 	switch {
 	case isKnown && (t.isRank || !found.isLoad):
 		return found, nil
-	case isKnown || ofTheSite().MatchString(name):
-		return term{}, errOfTheSite
+	case isKnown || oldSiteOnly().MatchString(name):
+		return term{}, errOldSiteOnly
 	case name == "undefined" || !plainName().MatchString(name):
 		return term{}, untranslatable(e)
 	}
 	t.plan.Warn(e.At, "%s is taken for the attribute %s, which only a site's admin can set", e.Text, name)
-	return term{cel: "attr." + name, sort: custom}, nil
+	return term{cel: "attr." + name, valueType: custom}, nil
 }
 
-// format translates the arguments, each to its sort, and puts them into a format.
-func (t *translator) format(result sort, format string, args []*Expr, sorts ...sort) (term, error) {
+// format translates each argument to its type, and puts the results into a format. If several arguments fail,
+// errOldSiteOnly wins, so that the whole expression is dropped.
+func (t *translator) format(result valueType, format string, args []*Expr, types ...valueType) (term, error) {
 	parts := make([]any, len(args))
 	var failure error
 	for i, arg := range args {
 		var err error
-		if parts[i], err = t.as(sorts[i], arg); failure == nil || errors.Is(err, errOfTheSite) {
+		if parts[i], err = t.translateAs(types[i], arg); failure == nil || errors.Is(err, errOldSiteOnly) {
 			failure = err
 		}
 	}
-	return term{cel: fmt.Sprintf(format, parts...), sort: result}, failure
+	return term{cel: fmt.Sprintf(format, parts...), valueType: result}, failure
 }
 
 func (t *translator) operation(e *Expr) (term, error) {
@@ -177,7 +186,7 @@ func (t *translator) operation(e *Expr) (term, error) {
 		return t.format(quantity, "(%s "+name+" %s)", e.Args, quantity, quantity)
 	case n == 3 && (name == "?:" || name == "ifthenelse"):
 		result := truth
-		if yes, _ := t.term(e.Args[1]); yes.sort == quantity {
+		if yes, _ := t.term(e.Args[1]); yes.valueType == quantity {
 			result = quantity
 		}
 		return t.format(result, "(%s ? %s : %s)", e.Args, truth, result, result)
@@ -199,6 +208,7 @@ func (t *translator) operation(e *Expr) (term, error) {
 	return term{}, untranslatable(e)
 }
 
+// listed translates stringListMember, whose list may be one text with commas.
 func (t *translator) listed(e *Expr) (term, error) {
 	if e.Args[1].Kind != Text {
 		return t.format(truth, "(%s in %s)", e.Args, text, list)
@@ -214,63 +224,69 @@ func (t *translator) listed(e *Expr) (term, error) {
 	return t.matches(e, e.Args[0], "^("+strings.Join(words, "|")+")$")
 }
 
+// matches translates a test of subject against a regular expression.
 func (t *translator) matches(e, subject *Expr, pattern string) (term, error) {
-	cel, err := t.as(text, subject)
+	cel, err := t.translateAs(text, subject)
 	if _, bad := regexp.Compile(pattern); err == nil && bad != nil {
 		err = untranslatable(e)
 	}
-	if cel += ".matches(" + strconv.Quote(pattern) + ")"; strings.HasPrefix(cel, "attr.") {
+	cel += ".matches(" + strconv.Quote(pattern) + ")"
+	if strings.HasPrefix(cel, "attr.") {
 		cel = "(has(attr." + attributeName(subject) + ") && " + cel + ")"
 	}
 	return term{cel: cel}, err
 }
 
+// defined translates a test of whether an attribute is defined (if want is true) or undefined.
 func (t *translator) defined(e *Expr, want bool) (term, error) {
 	subject, err := t.term(e)
-	if subject.sort != custom {
+	if subject.valueType != custom {
 		return term{cel: strconv.FormatBool(want)}, err
 	}
 	return term{cel: fmt.Sprintf("(has(%s) == %t)", subject.cel, want)}, err
 }
 
 var (
+	// strictly maps ClassAd's strict comparisons to CEL's operators.
 	strictly = map[string]string{"=?=": "==", "is": "==", "=!=": "!=", "isnt": "!="}
+	// mirrored has the operator to use when the two operands are swapped.
 	mirrored = map[string]string{"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 )
 
 func (t *translator) comparison(e *Expr) (term, error) {
-	left, right, operator := e.Args[0], e.Args[1], cmp.Or(strictly[e.Text], e.Text)
-	if left.Kind != Name && right.Kind == Name {
-		left, right, operator = right, left, cmp.Or(mirrored[operator], operator)
+	lhs, rhs, operator := e.Args[0], e.Args[1], cmp.Or(strictly[e.Text], e.Text)
+	if lhs.Kind != Name && rhs.Kind == Name {
+		lhs, rhs, operator = rhs, lhs, cmp.Or(mirrored[operator], operator)
 	}
-	if attributeName(right) == "undefined" {
-		return t.defined(left, operator == "!=")
+	if attributeName(rhs) == "undefined" {
+		return t.defined(lhs, operator == "!=")
 	}
-	subject, err := t.term(left)
-	other, otherErr := t.term(right)
-	if errors.Is(otherErr, errOfTheSite) || err == nil {
+	subject, err := t.term(lhs)
+	other, otherErr := t.term(rhs)
+	if errors.Is(otherErr, errOldSiteOnly) || err == nil {
 		err = otherErr
 	}
-	amount, constant := right.Value(nil)
+	amount, constant := rhs.Value(nil)
 	value := other.cel
 	switch {
 	case err != nil:
 		return term{}, err
-	case right.Kind == Text && subject.spell != nil:
-		value = strconv.Quote(subject.spell(right.Text))
-	case right.Kind == Text && (e.Text == "==" || e.Text == "!="): // these two ignore case
-		matches, err := t.matches(e, left, "(?i)^"+regexp.QuoteMeta(right.Text)+"$")
+	case rhs.Kind == Text && subject.spell != nil:
+		value = strconv.Quote(subject.spell(rhs.Text))
+	case rhs.Kind == Text && (e.Text == "==" || e.Text == "!="): // in ClassAds, these two operators ignore case
+		matches, err := t.matches(e, lhs, "(?i)^"+regexp.QuoteMeta(rhs.Text)+"$")
 		if e.Text == "!=" {
 			matches.cel = "(!" + matches.cel + ")"
 		}
 		return matches, err
-	case constant && other.sort == quantity && left.Kind == Name && subject.sort != truth && (subject.unit == "" || amount == float64(int64(amount))):
+	case constant && other.valueType == quantity && lhs.Kind == Name && subject.valueType != truth &&
+		(subject.unit == "" || amount == float64(int64(amount))):
 		value = strings.TrimSuffix(strconv.FormatFloat(amount, 'f', -1, 64)+" * "+subject.unit, " * ")
-	case subject.sort != custom:
-		return t.format(truth, "(%s "+operator+" %s)", []*Expr{left, right}, subject.sort, subject.sort)
+	case subject.valueType != custom:
+		return t.format(truth, "(%s "+operator+" %s)", []*Expr{lhs, rhs}, subject.valueType, subject.valueType)
 	}
 	guard := ""
-	if subject.sort == custom {
+	if subject.valueType == custom {
 		guard = "has(" + subject.cel + ") && "
 		if strictly[e.Text] == "!=" {
 			guard, t.guarded = "!has("+subject.cel+") || ", true

@@ -1,4 +1,8 @@
-// Package classad reads the ClassAd language of HTCondor and JDL, and translates its expressions to CEL.
+// Package classad reads the ClassAd language, in which HTCondor writes expressions and JDL writes whole job files.
+//
+// [Parse] and [ParseFile] (parse.go) give a tree of [Expr]. [Expr.Value] (eval.go) computes an expression that is a
+// constant. [Require] and [Rank] (cel.go) translate an expression about machines into Forage's language, CEL, with
+// the table of attribute names in attributes.go.
 package classad
 
 import (
@@ -8,7 +12,7 @@ import (
 	"forage/internal/client/jobfile/draft"
 )
 
-// Kind is what an expression is.
+// Kind says what kind of node an Expr is.
 type Kind uint8
 
 // The kinds of expression.
@@ -25,10 +29,12 @@ const (
 
 // Expr is a node of an expression.
 type Expr struct {
-	Kind   Kind
-	At     draft.Place
+	Kind Kind
+	At   draft.Place
+	// Text is a string's value, or the name of an attribute, function or operator.
 	Text   string
 	Number float64
+	// Args are the operands of an operation, the arguments of a call, or the items of a list.
 	Args   []*Expr
 	Fields []Field
 	// Source is the expression as it was written.
@@ -41,7 +47,7 @@ type Field struct {
 	Value *Expr
 }
 
-// String is the value of a text, and the source of anything else.
+// String returns the value of a Text, and the source of any other expression.
 func (e *Expr) String() string {
 	if e.Kind == Text {
 		return e.Text
@@ -49,7 +55,7 @@ func (e *Expr) String() string {
 	return e.Source
 }
 
-// Items is the elements of a list. Any other value is a list of one.
+// Items returns the elements of a list. Any other value counts as a list of one, and nil as an empty list.
 func (e *Expr) Items() []*Expr {
 	switch {
 	case e == nil:
@@ -60,7 +66,7 @@ func (e *Expr) Items() []*Expr {
 	return []*Expr{e}
 }
 
-// Get returns the last field of a name, in any case, or nil.
+// Get returns the value of a record's field, or nil. It ignores case, and of a repeated name it takes the last.
 func (e *Expr) Get(name string) *Expr {
 	for _, field := range slices.Backward(e.Fields) {
 		if strings.EqualFold(field.Name, name) {

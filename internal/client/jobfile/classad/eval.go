@@ -10,8 +10,8 @@ import (
 
 var fraction = draft.Pattern(`(?i)\d\.|\.\d|real *\(`)
 
-// Value computes a number, with true as 1. Attributes that lookup does not know are undefined, as those
-// of a job's earlier runs are before its first. It reports false if the result is undefined too.
+// Value computes an expression as a number, in which true is 1. It reports false if the result is undefined. An
+// attribute is undefined unless lookup, which may be nil, knows it.
 func (e *Expr) Value(lookup func(name string) (float64, bool)) (float64, bool) {
 	switch name := strings.ToLower(e.Text); e.Kind {
 	case Number:
@@ -48,6 +48,7 @@ func number(truth bool) float64 {
 	return 0
 }
 
+// apply computes an operator or function. defined says which of the arguments have a value.
 func apply(name string, args []float64, defined []bool) (float64, bool) {
 	switch n := len(args); {
 	case n == 3 && (name == "?:" || name == "ifthenelse"):

@@ -11,10 +11,11 @@ import (
 
 const maxDepth = 200
 
+// parser is a recursive-descent parser. It has no separate tokens, and works on the text at pos.
 type parser struct {
 	text string
 	pos  int
-	// at is the place of the offset counted.
+	// at is the place of the offset counted. Keeping both saves counting the lines from the start each time.
 	at      draft.Place
 	counted int
 	depth   int
@@ -30,14 +31,15 @@ func Parse(at draft.Place, text string) (*Expr, error) {
 	return e, err
 }
 
-// ParseFile reads a record, whose outer brackets may be left out.
+// ParseFile reads a record, whose outer brackets are optional.
 func ParseFile(file *draft.File) (*Expr, error) {
 	p, closer := &parser{text: file.Text, at: file.At(1)}, ""
 	if p.take("[") {
 		closer = "]"
 	}
 	record, err := p.record(closer)
-	if p.take(";"); err == nil && !p.ended() {
+	p.take(";")
+	if err == nil && !p.ended() {
 		return nil, p.expected("the end of the file")
 	}
 	return record, err
@@ -62,11 +64,12 @@ func (p *parser) expected(what string) error {
 	return p.place().Errorf("expected %s before %.40q%s", what, line, draft.Pasted(line))
 }
 
-// rest skips spaces and comments, and returns what is left.
+// rest skips spaces and comments, and returns the remaining text.
 func (p *parser) rest() string {
 	for {
 		rest := strings.TrimLeft(p.text[p.pos:], " \t\n\r\u00a0")
-		switch p.pos = len(p.text) - len(rest); {
+		p.pos = len(p.text) - len(rest)
+		switch {
 		case strings.HasPrefix(rest, "#"), strings.HasPrefix(rest, "//"):
 			line, _, _ := strings.Cut(rest, "\n")
 			p.pos += len(line)
@@ -80,6 +83,7 @@ func (p *parser) rest() string {
 
 func (p *parser) ended() bool { return p.rest() == "" }
 
+// take skips a token if it comes next, and reports whether it did.
 func (p *parser) take(token string) bool {
 	found := strings.HasPrefix(p.rest(), token)
 	if found {
@@ -101,6 +105,7 @@ func (p *parser) match(pattern *regexp.Regexp) string {
 	return found
 }
 
+// record reads fields up to closer or, if closer is "", up to the end of the text.
 func (p *parser) record(closer string) (*Expr, error) {
 	record := &Expr{Kind: Record, At: p.place()}
 	for {
@@ -125,7 +130,8 @@ func (p *parser) record(closer string) (*Expr, error) {
 	}
 }
 
-// value reads an expression that one of enders, or the end, must follow; or else bare words up to there.
+// value reads an expression, which must be followed by one of the characters in enders or by the end of the text. If
+// that fails, it takes the text up to such a character as Bare words.
 func (p *parser) value(enders string) (*Expr, error) {
 	rest := p.rest()
 	start, at := p.pos, p.place()
@@ -145,11 +151,14 @@ func (p *parser) value(enders string) (*Expr, error) {
 }
 
 // operators are in rising order of precedence.
-var operators = [...][]string{{"||"}, {"&&"}, {"=?=", "=!=", "==", "!=", "isnt ", "is "}, {"<=", ">=", "<", ">"}, {"+", "-"}, {"*", "/", "%"}}
+var operators = [...][]string{
+	{"||"}, {"&&"}, {"=?=", "=!=", "==", "!=", "isnt ", "is "}, {"<=", ">=", "<", ">"}, {"+", "-"}, {"*", "/", "%"},
+}
 
-// node makes an operation that began at an offset and ends here.
+// node returns an operation whose source runs from the offset start to the present position.
 func (p *parser) node(start int, operator string, args ...*Expr) *Expr {
-	return &Expr{Kind: Operation, At: args[0].At, Text: strings.TrimSpace(operator), Args: args, Source: strings.TrimSpace(p.text[start:p.pos])}
+	source := strings.TrimSpace(p.text[start:p.pos])
+	return &Expr{Kind: Operation, At: args[0].At, Text: strings.TrimSpace(operator), Args: args, Source: source}
 }
 
 func (p *parser) expr() (*Expr, error) {
@@ -172,20 +181,23 @@ func (p *parser) expr() (*Expr, error) {
 	return p.node(start, "?:", condition, yes, no), nil
 }
 
+// nested calls parse one level deeper, and refuses a depth that could exhaust the stack.
 func (p *parser) nested(parse func() (*Expr, error)) (*Expr, error) {
 	defer func() { p.depth-- }()
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		return nil, p.place().Errorf("this is nested over %d deep; simplify it", maxDepth)
 	}
 	return parse()
 }
 
+// binary reads an expression whose operators have this level of precedence or a higher one.
 func (p *parser) binary(level int) (*Expr, error) {
 	if level == len(operators) {
 		return p.nested(p.unary)
 	}
 	start := len(p.text) - len(p.rest())
-	left, err := p.binary(level + 1)
+	lhs, err := p.binary(level + 1)
 	for terms := 0; err == nil; terms++ {
 		end := p.pos
 		i := slices.IndexFunc(operators[level], p.take)
@@ -193,12 +205,12 @@ func (p *parser) binary(level int) (*Expr, error) {
 			p.pos = end
 			break
 		}
-		var right *Expr
-		if right, err = p.binary(level + 1); err == nil {
-			left = p.node(start, operators[level][i], left, right)
+		var rhs *Expr
+		if rhs, err = p.binary(level + 1); err == nil {
+			lhs = p.node(start, operators[level][i], lhs, rhs)
 		}
 	}
-	return left, err
+	return lhs, err
 }
 
 func (p *parser) unary() (*Expr, error) {

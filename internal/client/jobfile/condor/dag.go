@@ -10,37 +10,41 @@ import (
 
 const allNodes = "ALL_NODES"
 
-// node is a JOB line, with what later lines say of it.
+// node is a JOB line, together with what other lines say about it.
 type node struct {
 	at           draft.Place
 	name, folder string
 	description  []statement
-	// source is the name of a file or of a SUBMIT-DESCRIPTION, if description is not given in place.
-	source            string
-	idle              bool // NOOP or DONE
+	// source names the node's submit file or SUBMIT-DESCRIPTION, unless the JOB line has its description in braces.
+	source string
+	// skipped is set by NOOP or DONE. The node then becomes a step that does nothing.
+	skipped           bool
 	vars              []statement
 	retries, priority *int
 	parents           []draft.Link
 	steps             []*draft.Job
 }
 
-// dag is what one reading shares between a file and those that it splices in.
+// dag is the state that a DAG file shares with the files that it includes or splices in.
 type dag struct {
-	plan         *draft.Plan
-	nodes        []*node
+	plan  *draft.Plan
+	nodes []*node
+	// descriptions has the SUBMIT-DESCRIPTIONs by name, and the parsed submit files under "file " and their paths.
 	descriptions map[string][]statement
-	files        int
+	// files counts the DAG files that have been opened, to stop a loop.
+	files int
 }
 
-// scope is one graph. A spliced one has its own names, which get a prefix.
+// scope is one graph: the top file, or a spliced one. A spliced graph has its own names, and its steps get a prefix.
 type scope struct {
 	*dag
 	prefix, folder string
-	// named has the nodes that each name stands for: one, or all of a splice.
+	// named has the nodes that each name stands for: one node, or all the nodes of a splice.
 	named map[string][]*node
-	own   []*node
-	// later are the lines that refer to nodes, which may be declared below them.
-	later []line
+	// own has the nodes that this graph declares itself, which is what ALL_NODES means.
+	own []*node
+	// references are the lines that refer to nodes. They are applied last, because a node may be declared below them.
+	references []line
 }
 
 type line struct {
@@ -75,6 +79,7 @@ func ReadDAG(plan *draft.Plan, file *draft.File) error {
 	return handOver(plan)
 }
 
+// graph reads a file as a graph with its own names.
 func (d *dag) graph(file *draft.File, prefix, folder string) error {
 	s := &scope{dag: d, prefix: prefix, folder: folder, named: map[string][]*node{}}
 	if err := s.read(file); err != nil {
@@ -83,8 +88,8 @@ func (d *dag) graph(file *draft.File, prefix, folder string) error {
 	if len(s.named) == 0 {
 		return file.At(0).Errorf("it has no node; add a line like JOB A a.sub")
 	}
-	for _, l := range s.later {
-		if err := s.refer(l); err != nil {
+	for _, l := range s.references {
+		if err := s.applyReference(l); err != nil {
 			return err
 		}
 	}
@@ -100,12 +105,14 @@ func (s *scope) read(file *draft.File) error {
 			l.text = l.text[:len(l.text)-1] + " " + strings.TrimSpace(lines[i])
 		}
 		l.text, _ = cutComment(l.text)
-		if l.words = strings.Fields(l.text); len(l.words) == 0 {
+		l.words = strings.Fields(l.text)
+		if len(l.words) == 0 {
 			continue
 		}
 		var inline []statement
 		if len(l.words) == 3 && l.words[2] == "{" {
-			length := slices.IndexFunc(lines[i:], func(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), "}") })
+			closes := func(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), "}") }
+			length := slices.IndexFunc(lines[i:], closes)
 			if length < 0 {
 				return l.at.Errorf("this { is not closed; end the description with a line that has only }")
 			}
@@ -126,10 +133,11 @@ func (s *scope) read(file *draft.File) error {
 	return nil
 }
 
+// declare handles one line. inline is the submit description in braces that follows it, if any.
 func (s *scope) declare(l line, inline []statement) error {
 	switch keyword := strings.ToUpper(strings.ReplaceAll(l.words[0], "-", "_")); {
 	case draft.OneOf(keyword, "PARENT VARS RETRY PRIORITY DONE"):
-		s.later = append(s.later, l)
+		s.references = append(s.references, l)
 	case draft.OneOf(keyword, "CONFIG DOT NODE_STATUS_FILE JOBSTATE_LOG SET_JOB_ATTR SAVE_POINT_FILE ENV CATEGORY"):
 		s.plan.Warn(draft.Place{File: l.at.File}, "its %s lines are ignored", keyword)
 	case keyword == "MAXJOBS":
@@ -137,7 +145,8 @@ func (s *scope) declare(l line, inline []statement) error {
 	case keyword == "SCRIPT" || keyword == "PRE_SKIP":
 		return l.at.Errorf("a script before or after a node cannot be honoured; make it a JOB of its own, with PARENT and CHILD")
 	case draft.OneOf(keyword, "FINAL ABORT_DAG_ON SERVICE PROVISIONER CONNECT PIN_IN PIN_OUT REJECT"):
-		return l.at.Errorf("%s cannot be honoured: a step runs once its parents have succeeded, and is cancelled if one fails; remove the line", l.words[0])
+		return l.at.Errorf("%s cannot be honoured: a step runs once its parents have succeeded, "+
+			"and is cancelled if one fails; remove the line", l.words[0])
 	case keyword == "INCLUDE" && len(l.words) == 2:
 		file, err := s.open(l.at, draft.Join(s.folder, l.words[1]))
 		if err != nil {
@@ -152,13 +161,15 @@ func (s *scope) declare(l line, inline []statement) error {
 	case draft.OneOf(keyword, "JOB NODE SPLICE") && len(l.words) > 2:
 		return s.add(l, inline, keyword == "SPLICE")
 	default:
-		return l.at.Errorf("%.60q is not a line of a DAG that is known here; write JOB NAME FILE, PARENT A CHILD B, VARS, RETRY or PRIORITY", l.text)
+		return l.at.Errorf("%.60q is not a line of a DAG that is known here; "+
+			"write JOB NAME FILE, PARENT A CHILD B, VARS, RETRY or PRIORITY", l.text)
 	}
 	return nil
 }
 
 func (s *scope) open(at draft.Place, name string) (*draft.File, error) {
-	if s.files++; s.files > draft.MaxSteps/10 || len(s.nodes) > draft.MaxSteps {
+	s.files++
+	if s.files > draft.MaxSteps/10 || len(s.nodes) > draft.MaxSteps {
 		return nil, at.Errorf("the files include each other too often, perhaps in a loop; break it")
 	}
 	file, err := draft.Open(name)
@@ -168,7 +179,7 @@ func (s *scope) open(at draft.Place, name string) (*draft.File, error) {
 	return file, nil
 }
 
-// add takes KEYWORD NAME FILE [DIR FOLDER] [NOOP] [DONE].
+// add reads KEYWORD NAME FILE [DIR FOLDER] [NOOP] [DONE]. If isGraph is set, FILE is another DAG to splice in.
 func (s *scope) add(l line, inline []statement, isGraph bool) error {
 	name := l.words[1]
 	n := &node{at: l.at, name: s.prefix + name, folder: s.folder, description: inline, source: l.words[2]}
@@ -180,12 +191,12 @@ func (s *scope) add(l line, inline []statement, isGraph bool) error {
 		case option == "DIR" && len(rest) > 1:
 			n.folder, rest = draft.Join(s.folder, rest[1]), rest[1:]
 		case option == "NOOP" || option == "DONE":
-			n.idle = true
+			n.skipped = true
 		default:
 			return l.at.Errorf("%q is none of DIR, NOOP and DONE; a file's name cannot have spaces here", rest[0])
 		}
 	}
-	if !isGraph || n.idle {
+	if !isGraph || n.skipped {
 		s.nodes, s.own, s.named[name] = append(s.nodes, n), append(s.own, n), []*node{n}
 		return nil
 	}

@@ -12,29 +12,31 @@ import (
 	"forage/job"
 )
 
-// files lays out the task's directory like the submit folder, and starts the job in its initialdir there.
-// What the job writes then comes back to where HTCondor would put it.
+// files sets the job's inputs, outputs, logs and program. The task's directory mirrors the submit folder, and the job
+// starts in its initialdir there. So the files that the job writes come back to where HTCondor would put them.
 func (d *description) files(isLocal bool) {
 	j := d.job
 	start := draft.Join(d.folder, d.get("initialdir", "iwd").Text)
+	j.Folder = d.plan.Folder
 	if below, inside := draft.Below(d.plan.Folder, d.plan.Abs(start)); !inside {
 		j.Folder = d.plan.Abs(start)
-	} else if j.Folder = d.plan.Folder; below != "." {
+	} else if below != "." {
 		j.WorkDir = below
 	}
 	j.Stdout, j.Stderr = d.log("output", "stdout"), d.log("error", "stderr")
-	d.get("whentotransferoutput")
+	d.get("whentotransferoutput") // this marks the command as used, so it gives no warning
 	if isLocal || d.sharesFiles(start) {
-		d.share()
+		d.sendFolder()
 	} else {
-		d.with(func(list draft.Mention) error { return d.inputs(list, start) }, "transferinputfiles")
-		d.with(d.outputs, "transferoutputfiles")
-		d.with(d.remaps, "transferoutputremaps")
+		d.ifSet(func(list draft.Mention) error { return d.inputs(list, start) }, "transferinputfiles")
+		d.ifSet(d.outputs, "transferoutputfiles")
+		d.ifSet(d.remaps, "transferoutputremaps")
 		j.ReturnChanged = d.commands["transferoutputfiles"] == ""
 	}
 	if input := d.get("input", "stdin"); input.Text != "" && input.Text != os.DevNull {
 		source := draft.Join(start, input.Text)
-		if j.Stdin = d.place(source); !j.Brings(j.Stdin) {
+		j.Stdin = d.place(source)
+		if !j.Brings(j.Stdin) {
 			j.Sends = append(j.Sends, draft.Send{At: input.At, Source: source, Path: j.Stdin})
 		}
 	}
@@ -46,7 +48,8 @@ func (d *description) log(keys ...string) string {
 	return d.plan.LogName(name.At, d.job.WorkDir, d.fromStart(name.Text))
 }
 
-// fromStart makes an absolute path into the job's folder a relative one.
+// fromStart makes an absolute path inside the job's folder relative to the folder in which the job starts. It returns
+// any other path as it is.
 func (d *description) fromStart(path string) string {
 	if _, inside := draft.Below(d.job.Folder, path); inside {
 		path, _ = filepath.Rel(filepath.Join(d.job.Folder, d.job.WorkDir), path)
@@ -54,20 +57,22 @@ func (d *description) fromStart(path string) string {
 	return path
 }
 
-// place says where a file is in the task's directory.
+// place returns the path that a local file has in the task's directory.
 func (d *description) place(source string) string {
-	if below, inside := draft.Below(d.job.Along, d.plan.Abs(source)); inside {
+	if below, inside := draft.Below(d.job.SentFolder, d.plan.Abs(source)); inside {
 		return below
 	}
 	return filepath.Join(d.job.WorkDir, filepath.Base(source))
 }
 
-// sharesFiles reports whether the job counts on a file system that it shares with the submitter.
+// sharesFiles reports whether the job relies on a file system that it shares with the submitter. If the file does not
+// say, an argument that names an existing file is taken as the sign.
 func (d *description) sharesFiles(start string) bool {
+	listsFiles := d.commands["transferinputfiles"]+d.commands["transferoutputfiles"]+d.commands["transferoutputremaps"] != ""
 	switch transfer := strings.ToLower(d.get("shouldtransferfiles").Text); {
 	case transfer == "no":
 		return true
-	case transfer == "yes" || d.commands["transferinputfiles"]+d.commands["transferoutputfiles"]+d.commands["transferoutputremaps"] != "":
+	case transfer == "yes" || listsFiles:
 		return false
 	}
 	return slices.ContainsFunc(d.job.Command, func(word string) bool {
@@ -81,10 +86,10 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// share takes the folder along, as a script does.
-func (d *description) share() {
+// sendFolder makes the job take its whole folder along, as a script does.
+func (d *description) sendFolder() {
 	j := d.job
-	j.Along, j.ReturnChanged = j.Folder, true
+	j.SentFolder, j.ReturnChanged = j.Folder, true
 	for _, word := range j.Command {
 		if path := word[strings.IndexByte(word, '=')+1:]; filepath.IsAbs(path) && !draft.IsSystem(path) {
 			j.Paths = append(j.Paths, draft.Mention{At: d.get("arguments", "args").At, Text: filepath.Clean(path)})
@@ -92,10 +97,11 @@ func (d *description) share() {
 	}
 }
 
-// list parts names at commas.
+// list splits a list of names at its commas.
 func list(text string) (names []string) {
 	for name := range strings.SplitSeq(strings.Trim(text, `"`), ",") {
-		if name = strings.TrimSpace(name); name != "" {
+		name = strings.TrimSpace(name)
+		if name != "" {
 			names = append(names, name)
 		}
 	}
@@ -113,13 +119,15 @@ func (d *description) inputs(names draft.Mention, start string) error {
 		switch {
 		case preserve && filepath.IsLocal(name):
 			j.Sends = append(j.Sends, draft.Send{At: names.At, Source: source, Path: filepath.Join(j.WorkDir, name)})
-		case strings.HasSuffix(name, "/"): // the folder's entries, and not the folder
+		case strings.HasSuffix(name, "/"): // a final slash sends the folder's entries, and not the folder itself
 			entries, err := os.ReadDir(source)
 			if err != nil {
 				return fmt.Errorf("cannot use the input %s: %w", name, errors.Unwrap(err))
 			}
 			for _, entry := range entries {
-				j.Sends = append(j.Sends, draft.Send{At: names.At, Source: filepath.Join(source, entry.Name()), Path: filepath.Join(j.WorkDir, entry.Name())})
+				j.Sends = append(j.Sends, draft.Send{
+					At: names.At, Source: filepath.Join(source, entry.Name()), Path: filepath.Join(j.WorkDir, entry.Name()),
+				})
 			}
 		default:
 			j.Sends = append(j.Sends, draft.Send{At: names.At, Source: source, Path: d.place(source)})
@@ -134,7 +142,8 @@ func (d *description) outputs(names draft.Mention) error {
 		if !preserve && strings.HasSuffix(name, "/") {
 			d.plan.Warn(names.At, "%s comes back as a folder, and not as its entries", name)
 		}
-		if name = filepath.Clean(name); !preserve && name != filepath.Base(name) {
+		name = filepath.Clean(name)
+		if !preserve && name != filepath.Base(name) {
 			j.Renames = append(j.Renames, draft.Move{From: name, To: filepath.Base(name)})
 			name = filepath.Base(name)
 		}
@@ -143,11 +152,13 @@ func (d *description) outputs(names draft.Mention) error {
 	return nil
 }
 
+// remaps reads transfer_output_remaps, which gives outputs new names when they come back.
 func (d *description) remaps(pairs draft.Mention) error {
 	j := d.job
 	for pair := range strings.SplitSeq(strings.Trim(pairs.Text, `"`), ";") {
 		from, to, found := strings.Cut(pair, "=")
-		if from, to = strings.TrimSpace(from), d.fromStart(strings.TrimSpace(to)); from == "" {
+		from, to = strings.TrimSpace(from), d.fromStart(strings.TrimSpace(to))
+		if from == "" {
 			continue
 		}
 		if strings.HasSuffix(to, "/") {
@@ -182,6 +193,7 @@ func (d *description) program() {
 		d.fail(executable.At.Wrap(d.platforms(executable.At, source)))
 		name = "./" + machineValue().ReplaceAllString(filepath.Base(name), "$1")
 	case draft.IsSystem(name) || j.Container.Text != "" && (!sent || !exists(source) && !j.Varies(name)):
+		// The site or the container has the program.
 	case !sent && filepath.IsAbs(name):
 		j.NeedPath(name)
 	default:
@@ -199,7 +211,7 @@ func (d *description) sendProgram(at draft.Place, source, place string) string {
 
 var machineValue = draft.Pattern(`(?i)\$\$\((opsys|arch)\)`)
 
-// platforms sends the programs that a name like sim.$$(OpSys).$$(Arch) stands for.
+// platforms sends a program for each platform for which a name like sim.$$(OpSys).$$(Arch) matches a file.
 func (d *description) platforms(at draft.Place, pattern string) error {
 	for _, arch := range [...]string{"X86_64", "aarch64", "AARCH64", "ppc64le", "INTEL"} {
 		source := machineValue().ReplaceAllStringFunc(pattern, func(use string) string {
@@ -209,7 +221,8 @@ func (d *description) platforms(at draft.Place, pattern string) error {
 			return "LINUX"
 		})
 		if exists(source) {
-			d.job.Programs = append(d.job.Programs, job.Program{OS: "linux", Arch: draft.Arch(arch), Path: d.sendProgram(at, source, d.place(source))})
+			path := d.sendProgram(at, source, d.place(source))
+			d.job.Programs = append(d.job.Programs, job.Program{OS: "linux", Arch: draft.Arch(arch), Path: path})
 		}
 	}
 	if len(d.job.Programs) == 0 {

@@ -10,26 +10,31 @@ import (
 	"forage/job"
 )
 
-// maxAncestors bounds how far above its parents a step looks for a file that no step declares.
+// maxAncestors is the most ancestors, beyond its parents, from which a step takes a file that no step declares.
 const maxAncestors = 32
 
-// handover works out which steps make the files that others read. Under DAGMan, files pass between
-// nodes through the submit folder; here a step takes its ancestors' outputs, wherever they ran.
+// handover works out which steps produce the files that other steps read. Under DAGMan, nodes exchange files through
+// the submit folder. In Forage they may run at different sites, so each step must take its ancestors' outputs as
+// inputs. A step is known here by its index in steps.
 type handover struct {
 	plan    *draft.Plan
 	steps   []*draft.Job
 	parents [][]int
-	// rank is each step's place in an order in which they could run.
-	rank []int
-	// declared has the steps that name an absolute path as an output, and within those that name something below it.
+	// position is each step's place in an order in which the steps could run.
+	position []int
+	// declared maps an absolute path to the steps that name it as an output. within maps a folder to the steps that
+	// name an output below it.
 	declared, within map[string][]int
-	reads            []map[string]bool
-	exists           map[string]bool
-	// descendants has, for some steps, a bit for each that comes after them.
+	// reads has the sources of each step's inputs.
+	reads []map[string]bool
+	// exists remembers which paths exist on this machine.
+	exists map[string]bool
+	// descendants has a bit for each descendant of a step. It is filled only for the steps that need it.
 	descendants map[int]*big.Int
 	children    [][]int
 }
 
+// handOver links each step of the plan to the ancestors whose outputs it needs.
 func handOver(plan *draft.Plan) error {
 	order, byName, err := draft.Order(plan.Jobs)
 	if err != nil {
@@ -37,11 +42,12 @@ func handOver(plan *draft.Plan) error {
 	}
 	n := len(order)
 	h := &handover{
-		plan: plan, steps: plan.Jobs, parents: make([][]int, n), children: make([][]int, n), rank: make([]int, n), reads: make([]map[string]bool, n),
+		plan: plan, steps: plan.Jobs, parents: make([][]int, n), children: make([][]int, n),
+		position: make([]int, n), reads: make([]map[string]bool, n),
 		declared: map[string][]int{}, within: map[string][]int{}, exists: map[string]bool{}, descendants: map[int]*big.Int{},
 	}
-	for rank, i := range order {
-		h.rank[i] = rank
+	for position, i := range order {
+		h.position[i] = position
 		for _, link := range h.steps[i].Links {
 			parent := byName[link.Step]
 			h.parents[i], h.children[parent] = append(h.parents[i], parent), append(h.children[parent], i)
@@ -50,12 +56,13 @@ func handOver(plan *draft.Plan) error {
 	}
 	for _, i := range order {
 		if len(h.parents[i]) > 0 {
-			h.supply(i)
+			h.linkInputs(i)
 		}
 	}
 	return nil
 }
 
+// index records a step's outputs and inputs.
 func (h *handover) index(i int) {
 	j := h.steps[i]
 	for _, output := range append([]string{j.Stdout, j.Stderr}, j.Outputs...) {
@@ -75,29 +82,32 @@ func (h *handover) index(i int) {
 	}
 }
 
-// supply has a step take from its ancestors what they make of its inputs.
-func (h *handover) supply(i int) {
+// linkInputs makes a step take the outputs of the ancestors that produce its inputs. It stops sending the local copy
+// of a file that an ancestor is sure to produce.
+func (h *handover) linkInputs(i int) {
 	j := h.steps[i]
 	var sources []int
-	if j.Along != "" {
-		sources = slices.Concat(h.parents[i], h.above(i))
+	if j.SentFolder != "" {
+		sources = slices.Concat(h.parents[i], h.higherAncestors(i))
 	}
 	var kept []draft.Send
 	for _, send := range j.Sends {
-		makers, isThere := h.makers(i, send)
+		producers, useLocalCopy := h.producers(i, send)
 		below, inside := draft.Below(j.Folder, h.plan.Abs(send.Source))
-		if len(makers) > 0 && inside && below != send.Path { // it arrives where it was made
+		if len(producers) > 0 && inside && below != send.Path {
+			// The file arrives at the path where it was made, so it needs a second name.
 			from, _ := filepath.Rel(filepath.Clean(j.WorkDir), below)
 			to, _ := filepath.Rel(filepath.Clean(j.WorkDir), send.Path)
 			j.Aliases, send.Path = append(j.Aliases, draft.Move{From: from, To: to}), below
 		}
-		if sources = append(sources, makers...); isThere || len(makers) == 0 || !inside {
+		sources = append(sources, producers...)
+		if useLocalCopy || len(producers) == 0 || !inside {
 			kept = append(kept, send)
 		}
 	}
 	j.Sends = kept
-	// The outputs of later steps go over those of earlier ones, as in a shared folder.
-	slices.SortFunc(sources, func(a, b int) int { return cmp.Compare(h.rank[a], h.rank[b]) })
+	// The outputs of later steps overwrite those of earlier ones, as they would in a shared folder.
+	slices.SortFunc(sources, func(a, b int) int { return cmp.Compare(h.position[a], h.position[b]) })
 	for _, source := range slices.Compact(sources) {
 		other := h.steps[source]
 		if path, inside := draft.Below(j.Folder, other.Folder); inside && other.HasOutputs() {
@@ -106,50 +116,52 @@ func (h *handover) supply(i int) {
 	}
 }
 
-// makers lists the ancestors that make a file or may change it, and says whether the present one counts.
-func (h *handover) makers(i int, send draft.Send) (makers []int, isThere bool) {
-	isThere = true
+// producers lists the ancestors of a step that produce an input, or may change it. useLocalCopy is true if the file
+// exists on this machine, and no ancestor declares it as an output.
+func (h *handover) producers(i int, send draft.Send) (producers []int, useLocalCopy bool) {
+	useLocalCopy = true
 	undeclared := false
 	for _, source := range h.steps[i].ForTasks(send.Source) {
-		path, before := h.plan.Abs(source), len(makers)
+		path, before := h.plan.Abs(source), len(producers)
 		for folder := path; folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
-			makers = append(makers, h.ancestorsAmong(h.declared[folder], i)...)
+			producers = append(producers, h.ancestorsAmong(h.declared[folder], i)...)
 		}
-		declared := len(makers) > before
-		makers = append(makers, h.ancestorsAmong(h.within[path], i)...)
-		isThere, undeclared = isThere && !declared && h.isThere(path), undeclared || !declared
+		declared := len(producers) > before
+		producers = append(producers, h.ancestorsAmong(h.within[path], i)...)
+		useLocalCopy, undeclared = useLocalCopy && !declared && h.existsHere(path), undeclared || !declared
 	}
-	if !undeclared || isThere && send.Program {
-		return makers, isThere
+	if !undeclared || useLocalCopy && send.Program {
+		return producers, useLocalCopy
 	}
 	// A step that declares no outputs returns all that it writes in its own folder.
 	folder := filepath.Dir(h.plan.Abs(send.Source))
 	mayMake := func(a int) bool {
 		other := h.steps[a]
-		return other.ReturnChanged && (!isThere || other.Along != "" || filepath.Join(other.Folder, other.WorkDir) == folder)
+		return other.ReturnChanged && (!useLocalCopy || other.SentFolder != "" || filepath.Join(other.Folder, other.WorkDir) == folder)
 	}
 	for _, a := range h.parents[i] {
 		if mayMake(a) {
-			makers = append(makers, a)
+			producers = append(producers, a)
 		}
 	}
-	for _, a := range h.above(i) {
+	for _, a := range h.higherAncestors(i) {
 		if !h.reads[a][send.Source] && mayMake(a) {
-			makers = append(makers, a)
+			producers = append(producers, a)
 		}
 	}
-	return makers, isThere
+	return producers, useLocalCopy
 }
 
-func (h *handover) isThere(path string) bool {
+// existsHere reports whether a path exists on this machine.
+func (h *handover) existsHere(path string) bool {
 	if _, known := h.exists[path]; !known {
 		h.exists[path] = exists(path)
 	}
 	return h.exists[path]
 }
 
-// above lists the nearest ancestors beyond a step's parents.
-func (h *handover) above(i int) []int {
+// higherAncestors lists the nearest ancestors above a step's parents, up to maxAncestors of them.
+func (h *handover) higherAncestors(i int) []int {
 	found := make([]int, 0, maxAncestors)
 	climb := func(from int) {
 		for _, a := range h.parents[from] {
@@ -167,25 +179,27 @@ func (h *handover) above(i int) []int {
 	return found
 }
 
+// ancestorsAmong returns the candidates that are ancestors of step i. The candidates must be in order of position.
 func (h *handover) ancestorsAmong(candidates []int, i int) (ancestors []int) {
 	// Where many steps write one file, the parents' copies are the latest.
 	if len(candidates) > maxAncestors {
-		if parents := slices.DeleteFunc(slices.Clone(h.parents[i]), func(p int) bool {
-			_, found := slices.BinarySearchFunc(candidates, p, func(a, b int) int { return cmp.Compare(h.rank[a], h.rank[b]) })
+		parents := slices.DeleteFunc(slices.Clone(h.parents[i]), func(p int) bool {
+			_, found := slices.BinarySearchFunc(candidates, p, func(a, b int) int { return cmp.Compare(h.position[a], h.position[b]) })
 			return !found
-		}); len(parents) > 0 {
+		})
+		if len(parents) > 0 {
 			return parents
 		}
 	}
 	for _, a := range candidates {
-		if h.rank[a] < h.rank[i] && h.leadsTo(a, i) {
+		if h.position[a] < h.position[i] && h.leadsTo(a, i) {
 			ancestors = append(ancestors, a)
 		}
 	}
 	return ancestors
 }
 
-// leadsTo reports whether one step is an ancestor of another.
+// leadsTo reports whether step a is an ancestor of step i.
 func (h *handover) leadsTo(a, i int) bool {
 	if slices.Contains(h.parents[i][:min(len(h.parents[i]), maxAncestors)], a) || slices.Contains(h.children[a], i) {
 		return true

@@ -14,7 +14,9 @@ import (
 	"forage/job"
 )
 
-const refused = "outputdestination deferraltime cronminute cronhour cronmonth crondayofweek crondayofmonth checkpointexitcode machinecount"
+// unsupportedCommands would change the result, and Forage cannot follow them.
+const unsupportedCommands = "outputdestination deferraltime cronminute cronhour cronmonth crondayofweek " +
+	"crondayofmonth checkpointexitcode machinecount"
 
 // flavours are the named time limits of CERN's pool.
 var flavours = map[string]time.Duration{
@@ -22,14 +24,15 @@ var flavours = map[string]time.Duration{
 	"tomorrow": 24 * time.Hour, "testmatch": 3 * 24 * time.Hour, "nextweek": 7 * 24 * time.Hour,
 }
 
-// description reads the commands that are in force for one job. It keeps the first error.
+// description translates the commands that are in force into one job. Its methods return no errors. They record the
+// first one in err, and go on.
 type description struct {
 	*submit
 	job *draft.Job
 	err error
 }
 
-// get returns the value of the first of some commands that is set.
+// get returns the expanded value of the first of these commands that is set. It marks all of them as used.
 func (d *description) get(keys ...string) (m draft.Mention) {
 	for _, key := range keys {
 		name := d.commands[key]
@@ -38,7 +41,8 @@ func (d *description) get(keys ...string) (m draft.Mention) {
 		}
 		d.used[name] = true
 		text, err := d.expand(d.defined[name].at, d.defined[name].value)
-		if d.fail(err); m.Text == "" {
+		d.fail(err)
+		if m.Text == "" {
 			m = draft.Mention{At: d.defined[name].at, Text: text}
 		}
 		if strings.Contains(text, "$$(") && key != "executable" {
@@ -50,19 +54,19 @@ func (d *description) get(keys ...string) (m draft.Mention) {
 
 func (d *description) fail(err error) { d.err = cmp.Or(d.err, err) }
 
-// with has a function read a command's value, if it has one.
-func (d *description) with(read func(value draft.Mention) error, keys ...string) {
+// ifSet calls read with the value of the first of these commands that is set, if any is.
+func (d *description) ifSet(read func(value draft.Mention) error, keys ...string) {
 	if value := d.get(keys...); value.Text != "" {
 		d.fail(value.At.Wrap(read(value)))
 	}
 }
 
 func (d *description) truth(key string, usual bool) bool {
-	d.with(func(value draft.Mention) (err error) { usual, err = draft.Truth(value.Text); return err }, key)
+	d.ifSet(func(value draft.Mention) (err error) { usual, err = draft.Truth(value.Text); return err }, key)
 	return usual
 }
 
-// constant computes an expression as it stands before a job's first run.
+// constant evaluates an expression with the values that it would see before the job's first run.
 func constant(text string) (float64, error) {
 	if e, err := classad.Parse(draft.Place{}, text); err == nil {
 		if n, defined := e.Value(func(name string) (float64, bool) { return 0, name == "numjobstarts" }); defined {
@@ -73,7 +77,7 @@ func constant(text string) (float64, error) {
 }
 
 func (d *description) count(target *int, least int, keys ...string) {
-	d.with(func(value draft.Mention) error {
+	d.ifSet(func(value draft.Mention) error {
 		n, err := constant(value.Text)
 		if err == nil {
 			*target, err = draft.Count(strconv.FormatFloat(n, 'f', -1, 64), least)
@@ -83,7 +87,7 @@ func (d *description) count(target *int, least int, keys ...string) {
 }
 
 func (d *description) size(target *int64, unit int64, key string) {
-	d.with(func(value draft.Mention) (err error) {
+	d.ifSet(func(value draft.Mention) (err error) {
 		if *target, err = draft.Size(value.Text, unit); err == nil {
 			return nil
 		}
@@ -100,18 +104,18 @@ func (s *submit) describe(at draft.Place) (*draft.Job, error) {
 	d := &description{submit: s, job: draft.NewJob(at)}
 	j := d.job
 	j.Dialect, j.Name = job.HTCondor, strings.Trim(d.get("batchname", "jobbatchname", "my.jobbatchname").Text, `"`)
-	d.refuse()
-	d.needs()
-	d.wishes()
+	d.refuseUnsupported()
+	d.requirements()
+	d.schedulingOptions()
 	d.arguments()
 	d.environment()
 	d.files(d.universe())
 	return j, d.err
 }
 
-func (d *description) refuse() {
-	for key := range strings.FieldsSeq(refused) {
-		d.with(func(draft.Mention) error {
+func (d *description) refuseUnsupported() {
+	for key := range strings.FieldsSeq(unsupportedCommands) {
+		d.ifSet(func(draft.Mention) error {
 			return fmt.Errorf("%s cannot be honoured; remove it, if the job can do without", d.commands[key])
 		}, key)
 	}
@@ -123,17 +127,20 @@ func (d *description) refuse() {
 	}
 }
 
-// universe reports whether the job runs where it was submitted.
+// universe reads the universe and the container image. It reports whether the job must run where it was submitted.
 func (d *description) universe() (isLocal bool) {
-	d.with(func(value draft.Mention) error {
+	d.ifSet(func(value draft.Mention) error {
 		switch name := strings.ToLower(value.Text); {
 		case name == "local" || name == "scheduler":
 			isLocal = true
-			d.job.Ties = append(d.job.Ties, draft.Tie{At: value.At, Why: "its universe is " + name, Fix: "make that vanilla"})
+			d.job.HomeReasons = append(d.job.HomeReasons, draft.HomeReason{
+				At: value.At, Why: "its universe is " + name, Fix: "make that vanilla",
+			})
 		case name == "grid" || name == "standard":
 			d.plan.Ignore(value.At, "the universe "+name)
 		case !draft.OneOf(name, "vanilla docker container"):
-			return fmt.Errorf("the universe %s cannot be honoured; use vanilla with a script that starts the program, and --nodes for MPI", name)
+			return fmt.Errorf("the universe %s cannot be honoured; "+
+				"use vanilla with a script that starts the program, and --nodes for MPI", name)
 		}
 		return nil
 	}, "universe")
@@ -145,14 +152,15 @@ func (d *description) universe() (isLocal bool) {
 	return isLocal
 }
 
-func (d *description) needs() {
+func (d *description) requirements() {
 	j := d.job
 	d.count(&j.Cores, 1, "requestcpus")
 	d.count(&j.GPUs, 0, "requestgpus")
 	d.size(&j.Memory, draft.MiB, "requestmemory")
 	d.size(&j.Disk, draft.KiB, "requestdisk")
-	d.with(func(value draft.Mention) error {
-		if j.Time = flavours[strings.ToLower(strings.Trim(value.Text, `"`))]; j.Time > 0 {
+	d.ifSet(func(value draft.Mention) error {
+		j.Time = flavours[strings.ToLower(strings.Trim(value.Text, `"`))]
+		if j.Time > 0 {
 			return nil
 		}
 		seconds, err := constant(value.Text)
@@ -175,19 +183,20 @@ func (d *description) expression(key string, apply func(*draft.Plan, *draft.Job,
 	}
 }
 
-func (d *description) wishes() {
+func (d *description) schedulingOptions() {
 	j := d.job
 	d.count(&j.Retries, 0, "maxretries")
 	d.count(&j.AtOnce, 1, "maxmaterialize")
 	d.count(&j.Priority, -1<<20, "priority", "prio")
 	address := d.get("notifyuser")
-	d.with(func(value draft.Mention) error {
+	d.ifSet(func(value draft.Mention) error {
 		when := strings.ToLower(value.Text)
 		if !draft.OneOf(when, "always complete error never start") {
 			return fmt.Errorf("%q is none of Always, Complete, Error and Never", value.Text)
 		}
 		if when != "never" && when != "start" {
-			if j.Notify = (&job.Notify{OnFailure: when == "error"}); address.Text != "" {
+			j.Notify = &job.Notify{OnFailure: when == "error"}
+			if address.Text != "" {
 				j.Notify.Email = d.plan.Mail(address.At, address.Text)
 			}
 		}
@@ -199,7 +208,7 @@ func (d *description) arguments() {
 	if s := d.defined[d.commands["arguments"]]; s.comment != "" && !strings.HasPrefix(s.value, `"`) {
 		d.plan.Warn(s.at, "%.40q is taken for a comment; to pass it, put all the arguments in double quotes", s.comment)
 	}
-	d.with(func(value draft.Mention) (err error) {
+	d.ifSet(func(value draft.Mention) (err error) {
 		if strings.HasPrefix(value.Text, `"`) {
 			d.job.Command, err = quotedWords(value.Text)
 		} else {
@@ -215,10 +224,11 @@ func (d *description) arguments() {
 }
 
 func (d *description) environment() {
-	d.with(func(value draft.Mention) error {
+	d.ifSet(func(value draft.Mention) error {
 		if all, err := draft.Truth(value.Text); err == nil {
 			if all {
-				d.plan.Warn(value.At, "your whole environment does not go to other sites; name what the job needs, as in getenv = NAME, OTHER")
+				d.plan.Warn(value.At, "your whole environment does not go to other sites; "+
+					"name what the job needs, as in getenv = NAME, OTHER")
 			}
 			return nil
 		}
@@ -231,7 +241,7 @@ func (d *description) environment() {
 		}
 		return nil
 	}, "getenv")
-	d.with(func(value draft.Mention) (err error) {
+	d.ifSet(func(value draft.Mention) (err error) {
 		entries := strings.FieldsFunc(value.Text, func(r rune) bool { return r == ';' })
 		if strings.HasPrefix(value.Text, `"`) {
 			entries, err = quotedWords(value.Text)
@@ -243,7 +253,8 @@ func (d *description) environment() {
 	}, "environment", "env")
 }
 
-// quotedWords reads the form in double quotes: single quotes group, and either quote twice is itself.
+// quotedWords splits a value that is in double quotes. Inside it, single quotes group words, and a doubled quote of
+// either kind stands for one.
 func quotedWords(text string) (words []string, err error) {
 	inner := strings.TrimSuffix(text[1:], `"`)
 	if len(inner) != len(text)-2 || strings.Contains(strings.ReplaceAll(inner, `""`, ""), `"`) {

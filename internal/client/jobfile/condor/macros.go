@@ -24,17 +24,21 @@ const (
 // errPerJob says that a value cannot be written once for all of a queue line's jobs.
 var errPerJob = errors.New("it differs for each job")
 
-// macros are the assignments so far, and the variables of the job being made. Names are in lower case.
+// macros holds the values that $(NAME) can refer to. All names are in lower case.
 type macros struct {
-	plan    *draft.Plan
+	plan *draft.Plan
+	// defined has the file's assignments so far.
 	defined map[string]statement
-	live    map[string]string
-	used    map[string]bool
-	// expansions bounds the work for one value, since macros may refer to each other in a loop.
+	// live has the variables of the job that is being made, like $(Process). They take precedence over defined.
+	live map[string]string
+	// used has the names that have been read, so that the others can be warned of.
+	used map[string]bool
+	// expansions counts the work on one value, to stop macros that refer to each other in a loop.
 	expansions int
 }
 
-// define expands only what a macro says of its own earlier value. The rest waits for a queue line.
+// define records an assignment. Macros in the value are expanded only when a queue line uses it, except for the name
+// being defined: in A = $(A) x, that is its earlier value.
 func (m *macros) define(s statement) {
 	name := strings.ToLower(s.name)
 	if rest, found := strings.CutPrefix(name, "+"); found {
@@ -50,6 +54,7 @@ func (m *macros) define(s statement) {
 	m.defined[name] = s
 }
 
+// expand returns a text with all of its macros expanded.
 func (m *macros) expand(at draft.Place, text string) (string, error) {
 	m.expansions = 0
 	value, err := m.replace(at, text)
@@ -69,7 +74,8 @@ func (m *macros) replace(at draft.Place, text string) (string, error) {
 			return result.String() + text, nil
 		}
 		end := closing(text, found[1])
-		if m.expansions++; m.expansions > maxExpansions || result.Len() > maxValueBytes {
+		m.expansions++
+		if m.expansions > maxExpansions || result.Len() > maxValueBytes {
 			return "", errors.New("its macros refer to each other without end; break the loop")
 		} else if end < 0 {
 			return "", fmt.Errorf("%.40s lacks its )", text[found[0]:])
@@ -87,14 +93,15 @@ func (m *macros) replace(at draft.Place, text string) (string, error) {
 	}
 }
 
-// closing finds the bracket that closes one opened before start.
+// closing returns the index of the bracket that closes one opened just before start, or -1.
 func closing(text string, start int) int {
 	for i, open := start, 1; i < len(text); i++ {
 		switch text[i] {
 		case '(':
 			open++
 		case ')':
-			if open--; open == 0 {
+			open--
+			if open == 0 {
 				return i
 			}
 		}
@@ -104,27 +111,33 @@ func closing(text string, start int) int {
 
 func (m *macros) lookup(at draft.Place, name string) (value string, found bool, err error) {
 	name = strings.ToLower(strings.TrimSpace(name))
-	if value, found = m.live[name]; found {
+	value, found = m.live[name]
+	if found {
 		if value == perJob {
 			return "", true, errPerJob
 		}
 		return value, true, nil
 	}
 	s, found := m.defined[name]
-	if m.used[name] = true; name == "dollar" {
+	m.used[name] = true
+	if name == "dollar" {
 		return "$", true, nil
 	}
 	value, err = m.replace(at, s.value)
 	return value, found, err
 }
 
-// perJob is the value of a live variable that no placeholder can stand for.
+// perJob is the value of a live variable that differs between jobs in a way that no placeholder can express.
 const perJob = "\x00"
 
+// call returns the value of $FUNCTION(inner). For a plain $(NAME), function is "".
 func (m *macros) call(at draft.Place, function, inner string) (string, error) {
 	name, fallback, hasFallback := strings.Cut(inner, ":")
-	switch function = strings.ToUpper(function[:min(len(function), 1)]) + function[min(len(function), 1):]; function {
-	case "$": // filled from the machine, once there is one
+	if function != "" {
+		function = strings.ToUpper(function[:1]) + function[1:]
+	}
+	switch function {
+	case "$": // HTCondor fills $$( ) from the machine that runs the job, so it stays for now
 		return "$$(" + inner + ")", nil
 	case "":
 		value, found, err := m.lookup(at, name)
@@ -163,6 +176,7 @@ func (m *macros) call(at draft.Place, function, inner string) (string, error) {
 
 var numberFormat = draft.Pattern(`^[^%]*%[-+ 0]*\d{0,2}(\.\d{1,2})?([dixXofeg])[^%]*$`)
 
+// compute returns the value of a function on paths or numbers, like $BASENAME or $INT.
 func (m *macros) compute(at draft.Place, function string, args []string) (string, error) {
 	switch {
 	case function == "BASENAME" || function == "DIRNAME":
@@ -219,10 +233,11 @@ func random(function string, args []string) (string, error) {
 	return strconv.FormatInt(least+step*rand.Int64N((most-least)/step+1), 10), nil
 }
 
-// fileParts keeps the parts of a path that the letters of $F name.
+// fileParts returns the parts of a path that the letters of $F select, such as n for the name and x for the ending.
 func fileParts(letters, path string) string {
 	has := func(letter string) bool { return strings.Contains(letters, letter) }
-	if path = strings.Trim(path, `"`); has("f") {
+	path = strings.Trim(path, `"`)
+	if has("f") {
 		path, _ = filepath.Abs(path)
 	}
 	folder, name := filepath.Split(path)

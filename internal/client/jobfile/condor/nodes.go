@@ -10,6 +10,7 @@ import (
 	"forage/internal/client/jobfile/draft"
 )
 
+// find returns the nodes that these names stand for.
 func (s *scope) find(at draft.Place, names ...string) (nodes []*node, err error) {
 	for _, name := range names {
 		switch {
@@ -24,7 +25,8 @@ func (s *scope) find(at draft.Place, names ...string) (nodes []*node, err error)
 	return nodes, nil
 }
 
-func (s *scope) refer(l line) error {
+// applyReference applies a line that refers to nodes: PARENT, VARS, RETRY, PRIORITY or DONE.
+func (s *scope) applyReference(l line) error {
 	keyword := strings.ToUpper(l.words[0])
 	if keyword == "PARENT" {
 		return s.depend(l)
@@ -57,12 +59,13 @@ func (s *scope) refer(l line) error {
 		case "PRIORITY":
 			n.priority = &number
 		case "DONE":
-			n.idle = true
+			n.skipped = true
 		}
 	}
 	return l.at.Wrap(err)
 }
 
+// depend applies a line of the form PARENT ... CHILD ...
 func (s *scope) depend(l line) error {
 	middle := slices.IndexFunc(l.words, func(word string) bool { return strings.EqualFold(word, "CHILD") })
 	if middle < 2 || middle == len(l.words)-1 {
@@ -87,6 +90,7 @@ var (
 	unescape = strings.NewReplacer(`\"`, `"`, `\\`, `\`)
 )
 
+// variables parses the NAME="VALUE" pairs of a VARS line.
 func variables(l line) (vars []statement, err error) {
 	head := append(varsHead().FindStringSubmatch(l.text), "", "")
 	for rest := l.text[len(head[0]):]; rest != ""; {
@@ -100,9 +104,10 @@ func variables(l line) (vars []statement, err error) {
 	return vars, nil
 }
 
-// describe makes the steps of a node. Each submit file is parsed once.
+// describe makes the steps of a node by running its submit description. Many nodes share a submit file, so each file
+// is parsed only once.
 func (d *dag) describe(n *node) (err error) {
-	if n.idle {
+	if n.skipped {
 		n.steps = []*draft.Job{draft.NewJob(n.at)}
 		n.steps[0].Name, n.steps[0].Command = n.name, []string{"true"}
 		return nil
@@ -127,15 +132,17 @@ func (d *dag) describe(n *node) (err error) {
 	s.vars = n.vars
 	s.setLive("job node_name dag_node_name", n.name)
 	s.setLive("retry", "0")
-	if n.steps, err = s.all(n.at, n.description); err != nil {
+	if n.steps, err = s.readJobs(n.at, n.description); err != nil {
 		return fmt.Errorf("%w (node %s)", err, n.name)
 	}
 	for i, step := range n.steps {
-		if step.Name, step.At = n.name, n.at; len(n.steps) > 1 {
+		step.Name, step.At = n.name, n.at
+		if len(n.steps) > 1 {
 			step.Name += "-" + strconv.Itoa(i+1)
 		}
 		step.Retries, step.Priority = *cmp.Or(n.retries, &step.Retries), *cmp.Or(n.priority, &step.Priority)
-		d.plan.Workflow.Notify, step.Notify = cmp.Or(d.plan.Workflow.Notify, step.Notify), nil // one message for the graph
+		// The whole graph sends one message.
+		d.plan.Workflow.Notify, step.Notify = cmp.Or(d.plan.Workflow.Notify, step.Notify), nil
 	}
 	return nil
 }

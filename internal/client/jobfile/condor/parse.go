@@ -6,10 +6,10 @@ import (
 	"forage/internal/client/jobfile/draft"
 )
 
-// statement is a line of a submit file, with those that continue it.
+// statement is a line of a submit file, together with the lines that continue it.
 type statement struct {
 	at draft.Place
-	// keyword is in lower case, and "" for an assignment to name.
+	// keyword is in lower case. It is "" if the statement assigns value to name.
 	keyword, name, value string
 	// comment is what was cut from the end of value.
 	comment string
@@ -18,42 +18,49 @@ type statement struct {
 var (
 	assignment  = draft.Pattern(`^(\+?[\w.]+)\s*(@?=)\s*(.*)$`)
 	keywordLine = draft.Pattern(`(?i)^(queue|if|elif|else|endif|include|error|warning)(?:$|[\s:]+(.*))`)
-	openList    = draft.Pattern(`(?i)\b(in|from|matching)\b[^(]*\([^)]*$`)
+	// openList matches a queue line whose list goes on in the next lines.
+	openList = draft.Pattern(`(?i)\b(in|from|matching)\b[^(]*\([^)]*$`)
 )
 
 func parseFile(file *draft.File) ([]statement, error) {
 	return parse(file.At(1), strings.Split(file.Text, "\n"))
 }
 
-// parse reads lines of a submit file, of which the first is at a place.
+// parse divides lines into statements. at is the place of the first line.
 func parse(at draft.Place, lines []string) (statements []statement, err error) {
 	first := at.Line
 	for i := 0; i < len(lines); i++ {
 		line := strings.TrimSpace(lines[i])
-		if at.Line = first + i; line == "" || line[0] == '#' {
+		at.Line = first + i
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		for strings.HasSuffix(line, `\`) && i+1 < len(lines) {
-			if i++; !strings.HasPrefix(strings.TrimSpace(lines[i]), "#") {
+			i++
+			if !strings.HasPrefix(strings.TrimSpace(lines[i]), "#") {
 				line = line[:len(line)-1] + strings.TrimSpace(lines[i])
 			}
 		}
 		if strings.ContainsAny(line, "“”‘’\u00a0") {
 			line = draft.Plain(line)
 		}
+		// A value may go on for several lines, up to one that begins with closer.
 		s, closer := statement{at: at}, ""
 		if parts := assignment().FindStringSubmatch(line); parts != nil {
-			if s.name, s.value = parts[1], parts[3]; parts[2] == "@=" {
+			s.name, s.value = parts[1], parts[3]
+			if parts[2] == "@=" {
 				closer, s.value = "@"+s.value, ""
 			}
 			s.value, s.comment = cutComment(s.value)
 		} else if parts := keywordLine().FindStringSubmatch(line); parts != nil {
 			s.keyword = strings.ToLower(parts[1])
-			if s.value, _ = cutComment(parts[2]); s.keyword == "queue" && openList().MatchString(s.value) {
+			s.value, _ = cutComment(parts[2])
+			if s.keyword == "queue" && openList().MatchString(s.value) {
 				closer = ")"
 			}
 		} else {
-			return nil, at.Errorf("%.60q is neither NAME = VALUE nor a queue line; put # before a comment, and \\ at the end of a line that goes on", line)
+			return nil, at.Errorf("%.60q is neither NAME = VALUE nor a queue line; "+
+				"put # before a comment, and \\ at the end of a line that goes on", line)
 		}
 		if closer != "" {
 			if i, err = s.takeBlock(lines, i+1, closer); err != nil {
@@ -65,7 +72,7 @@ func parse(at draft.Place, lines []string) (statements []statement, err error) {
 	return statements, nil
 }
 
-// takeBlock adds lines to the value up to one that begins with closer, and returns the index of that.
+// takeBlock adds lines to the statement's value until one begins with closer, and returns the index of that line.
 func (s *statement) takeBlock(lines []string, from int, closer string) (int, error) {
 	for i := from; i < len(lines); i++ {
 		if strings.HasPrefix(strings.TrimSpace(lines[i]), closer) {
@@ -80,7 +87,7 @@ func (s *statement) takeBlock(lines []string, from int, closer string) (int, err
 	return 0, s.at.Errorf("what opens here is not closed; end it with a line that has only %s", closer)
 }
 
-// cutComment cuts at a # that follows a space, outside double quotes.
+// cutComment splits a value at a # that follows a space and is outside double quotes.
 func cutComment(value string) (kept, comment string) {
 	quoted := false
 	for i := range len(value) {

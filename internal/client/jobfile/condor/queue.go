@@ -18,8 +18,9 @@ import (
 const maxQueued = 10_000_000
 
 var (
-	// queueLine parts the count, the variables, the keyword, a slice and the list.
-	queueLine  = draft.Pattern(`(?is)^(.*?)\s*((?:\b[a-z_]\w*[\s,]+)*)\b(in|from|matching(?:\s+(?:files|dirs|any)\b)?)(?:\s+|$|(\())(?:\[([-\d:]*)\])?\s*(.*)$`)
+	// queueLine splits a queue line into its count, variables, keyword, opening bracket, slice and list.
+	queueLine = draft.Pattern(`(?is)^(.*?)\s*((?:\b[a-z_]\w*[\s,]+)*)\b(in|from|matching(?:\s+(?:files|dirs|any)\b)?)` +
+		`(?:\s+|$|(\())(?:\[([-\d:]*)\])?\s*(.*)$`)
 	plainMacro = draft.Pattern(`\$\([\w.]+\)`)
 	itemBreak  = draft.Pattern(`\s*,\s*|\s+`)
 )
@@ -43,7 +44,8 @@ func (s *submit) items(st statement) (count int, items job.Table, err error) {
 	if err != nil {
 		return 0, items, err
 	}
-	if lines = slice(lines, parts[5]); len(lines) == 0 {
+	lines = slice(lines, parts[5])
+	if len(lines) == 0 {
 		return 0, items, st.at.Errorf("this queues no job, since its list is empty or no file matches; check it and the current folder")
 	}
 	for _, line := range lines {
@@ -51,14 +53,14 @@ func (s *submit) items(st statement) (count int, items job.Table, err error) {
 		items.Rows = append(items.Rows, row[:len(items.Columns)])
 	}
 	if i := slices.IndexFunc(items.Columns, func(name string) bool { return name == "task" }); i >= 0 {
-		items.Columns[i] = "Task" // the same to a macro, and free as a column's name
+		items.Columns[i] = "Task" // {task} is taken, and a macro's name ignores case
 	}
 	return count, items, nil
 }
 
-// bind lets the variables of a queue line count as commands too, as in `queue arguments from list`,
-// until the function that it returns is called.
-func (s *submit) bind(at draft.Place, variables []string) (unbind func()) {
+// defineAsCommands makes the variables of a queue line count as commands too, as in `queue arguments from list`. That
+// lasts until undo is called.
+func (s *submit) defineAsCommands(at draft.Place, variables []string) (undo func()) {
 	if len(variables) == 0 {
 		return func() {}
 	}
@@ -76,7 +78,7 @@ func (s *submit) bind(at draft.Place, variables []string) (unbind func()) {
 	}
 }
 
-// item fills the macros that an item names. Any other $ in it is data.
+// item expands the defined macros in an item of a list. Any other $ in the item stays as it is.
 func (s *submit) item(at draft.Place, text string) (filled string, err error) {
 	if !strings.Contains(text, "$(") {
 		return text, nil
@@ -98,7 +100,8 @@ func queueCount(at draft.Place, text string) (int, error) {
 			return int(n), nil
 		}
 	}
-	return 0, at.Errorf("%q is not a number of jobs up to %d; write queue N, or queue NAME in (A, B), from FILE or matching PATTERN", text, maxQueued)
+	return 0, at.Errorf("%q is not a number of jobs up to %d; "+
+		"write queue N, or queue NAME in (A, B), from FILE or matching PATTERN", text, maxQueued)
 }
 
 // list returns a line for each item.
@@ -119,7 +122,8 @@ func (s *submit) list(at draft.Place, keyword []string, text string) ([]string, 
 	}
 	var lines []string
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		if keyword[0] == "from" {
@@ -134,15 +138,18 @@ func (s *submit) list(at draft.Place, keyword []string, text string) ([]string, 
 	return lines, nil
 }
 
+// matching returns the paths that match the patterns, each once. kind can limit them to "files" or "dirs".
 func (s *submit) matching(patterns []string, kind string) (paths []string) {
 	seen := map[string]bool{}
 	for _, pattern := range patterns {
 		matches, _ := sweep.Glob(s.folder, pattern)
 		for _, path := range matches {
-			if info, err := os.Stat(path); err != nil || seen[path] || info.IsDir() && kind == "files" || !info.IsDir() && kind == "dirs" {
+			info, err := os.Stat(path)
+			if err != nil || seen[path] || info.IsDir() && kind == "files" || !info.IsDir() && kind == "dirs" {
 				continue
 			}
-			if seen[path] = true; !filepath.IsAbs(pattern) {
+			seen[path] = true
+			if !filepath.IsAbs(pattern) {
 				path, _ = filepath.Rel(s.folder, path)
 			}
 			paths = append(paths, path)
@@ -151,7 +158,7 @@ func (s *submit) matching(patterns []string, kind string) (paths []string) {
 	return paths
 }
 
-// slice keeps [START:END:STEP] of the items, where a negative place counts from the end.
+// slice returns the items that START:END:STEP selects. A negative bound counts from the end, as in Python.
 func slice(items []string, text string) (kept []string) {
 	bounds := [3]int{0, len(items), 1}
 	for i, part := range strings.SplitN(text, ":", len(bounds)) {

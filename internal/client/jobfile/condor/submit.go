@@ -1,4 +1,12 @@
 // Package condor reads HTCondor's submit files, and DAGMan's graphs of them.
+//
+// A submit file is a small program. parse.go divides it into statements, and submit.go runs them in order. An
+// assignment defines a macro, which may also be a command like "executable". Each queue line (queue.go) makes jobs
+// from the commands as they are at that point: job.go and files.go translate the commands, and macros.go expands
+// their values. Jobs that differ only in their texts are merged into arrays.
+//
+// [ReadDAG], in dag.go, runs the submit file of each node in that way, and makes the jobs steps of a workflow.
+// handover.go then works out which steps' outputs each step needs.
 package condor
 
 import (
@@ -24,7 +32,7 @@ func Read(plan *draft.Plan, file *draft.File) error {
 		return err
 	}
 	s := newSubmit(plan, ".")
-	if plan.Jobs, err = s.all(file.At(0), statements); err != nil {
+	if plan.Jobs, err = s.readJobs(file.At(0), statements); err != nil {
 		return err
 	}
 	plan.NameSteps(draft.Stem(file.Name))
@@ -32,17 +40,19 @@ func Read(plan *draft.Plan, file *draft.File) error {
 	return nil
 }
 
-// submit is one pass through a submit file.
+// submit is the state of running the statements of one submit file.
 type submit struct {
 	macros
-	// folder is where condor_submit would run.
+	// folder is where condor_submit would run. Relative paths start there.
 	folder string
-	// commands has the name under which each command was last set, by its key.
+	// commands maps a command's key to the spelling with which it was last set, since request_cpus and RequestCpus
+	// are one command but two macros.
 	commands map[string]string
-	// vars are a DAG's for this node. They go over the file's own assignments.
+	// vars are the variables that a DAG gives this node. They override the file's own assignments.
 	vars []statement
 	jobs []*draft.Job
-	// queued counts the jobs of the present cluster, which one executable makes.
+	// queued counts the jobs of the present cluster. In HTCondor, a cluster is the jobs that are queued with one
+	// executable.
 	queued     int
 	cluster    int
 	executable string
@@ -56,7 +66,8 @@ func newSubmit(plan *draft.Plan, folder string) *submit {
 	}
 }
 
-func (s *submit) all(at draft.Place, statements []statement) ([]*draft.Job, error) {
+// readJobs runs the statements and returns the jobs that they queue. It warns of each assignment that nothing used.
+func (s *submit) readJobs(at draft.Place, statements []statement) ([]*draft.Job, error) {
 	for _, v := range s.vars {
 		s.assign(v)
 	}
@@ -67,23 +78,27 @@ func (s *submit) all(at draft.Place, statements []statement) ([]*draft.Job, erro
 		return nil, at.Errorf("it queues no job; end it with a line that says queue, with no count or one above 0")
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.commands)) {
-		if name := s.commands[key]; !s.used[name] && !slices.ContainsFunc(s.vars, func(v statement) bool { return strings.EqualFold(v.name, name) }) {
-			s.unused(key, s.defined[name])
+		name := s.commands[key]
+		fromDAG := slices.ContainsFunc(s.vars, func(v statement) bool { return strings.EqualFold(v.name, name) })
+		if !s.used[name] && !fromDAG {
+			s.warnUnused(key, s.defined[name])
 		}
 	}
 	return s.jobs, nil
 }
 
-const ofThePool = "accountinggroup accountinggroupuser concurrencylimits niceuser jobleaseduration x509userproxy usex509userproxy useoauthservices gridresource " +
-	"streamoutput streamerror leaveinqueue copytospool coresize imagesize maxidle wantgracefulremoval jobmaxvacatetime killsig logxml jobadinformationattrs"
+// poolOnlyCommands are the commands that have a meaning only in an HTCondor pool.
+const poolOnlyCommands = "accountinggroup accountinggroupuser concurrencylimits niceuser jobleaseduration x509userproxy " +
+	"usex509userproxy useoauthservices gridresource streamoutput streamerror leaveinqueue copytospool " +
+	"coresize imagesize maxidle wantgracefulremoval jobmaxvacatetime killsig logxml jobadinformationattrs"
 
-func (s *submit) unused(key string, st statement) {
+func (s *submit) warnUnused(key string, st statement) {
 	switch {
 	case key == "log":
 		s.plan.Warn(st.at, "no event log is written; `forage show` has the job's history")
 	case strings.HasPrefix(key, "periodic") || strings.HasPrefix(key, "onexit") || key == "retryuntil":
 		s.plan.Warn(st.at, "%s is ignored; a job has a time limit here, and max_retries runs one again if it fails", st.name)
-	case strings.HasPrefix(key, "my.") || strings.HasPrefix(key, "request") || draft.OneOf(key, ofThePool):
+	case strings.HasPrefix(key, "my.") || strings.HasPrefix(key, "request") || draft.OneOf(key, poolOnlyCommands):
 		s.plan.Ignore(st.at, st.name)
 	default:
 		s.plan.Warn(st.at, "%s is ignored: it is no command that is known here, and no line uses it as a macro", st.name)
@@ -101,7 +116,8 @@ func (s *submit) assign(st statement) {
 
 // branch is an if that has not met its endif.
 type branch struct {
-	at            draft.Place
+	at draft.Place
+	// active says that the present part of the if is running. taken says that no later part may run.
 	active, taken bool
 }
 
@@ -111,7 +127,7 @@ func (s *submit) run(statements []statement) (err error) {
 		switch {
 		case draft.OneOf(st.keyword, "if elif else endif"):
 			open, err = s.branch(open, st)
-		case len(open) > 0 && !open[len(open)-1].active:
+		case len(open) > 0 && !open[len(open)-1].active: // the statement is in a branch that was not taken
 		case st.keyword == "":
 			s.assign(st)
 		case st.keyword == "queue":
@@ -133,6 +149,7 @@ func (s *submit) run(statements []statement) (err error) {
 	return nil
 }
 
+// branch applies an if, elif, else or endif to the stack of open ifs.
 func (s *submit) branch(open []branch, st statement) ([]branch, error) {
 	if st.keyword == "if" {
 		open = append(open, branch{at: st.at, taken: len(open) > 0 && !open[len(open)-1].active})
@@ -145,14 +162,16 @@ func (s *submit) branch(open []branch, st statement) ([]branch, error) {
 	}
 	b := &open[len(open)-1]
 	var err error
-	if b.active = !b.taken; b.active && st.keyword != "else" {
-		b.active, err = s.holds(st)
+	b.active = !b.taken
+	if b.active && st.keyword != "else" {
+		b.active, err = s.evaluate(st)
 	}
 	b.taken = b.taken || b.active
 	return open, err
 }
 
-func (s *submit) holds(st statement) (bool, error) {
+// evaluate returns the value of the condition of an if or elif.
+func (s *submit) evaluate(st statement) (bool, error) {
 	text, negated := strings.CutPrefix(st.value, "!")
 	if words := strings.Fields(strings.ToLower(text)); len(words) == 2 && words[0] == "defined" {
 		value, _, err := s.lookup(st.at, words[1])
@@ -176,7 +195,8 @@ func (s *submit) include(st statement) error {
 		how, name = "", how
 	}
 	name, err := s.expand(st.at, name)
-	switch s.includes++; {
+	s.includes++
+	switch {
 	case err != nil:
 		return err
 	case strings.Contains(strings.ToLower(how), "command") || strings.HasSuffix(name, "|"):
@@ -199,10 +219,12 @@ func (s *submit) include(st statement) error {
 }
 
 func runsProgram(at draft.Place) error {
-	return at.Errorf("this would run a program, which reading a job file never does; run it yourself, and name the file with its output")
+	return at.Errorf("this would run a program, which reading a job file never does; " +
+		"run it yourself, and name the file with its output")
 }
 
-// queue makes the jobs of a queue line.
+// queue makes the jobs of a queue line. It first tries to describe them all at once, which works for any number of
+// jobs. Otherwise it describes each job, and merges them afterwards.
 func (s *submit) queue(st statement) error {
 	count, items, err := s.items(st)
 	if err != nil || count == 0 {
@@ -230,7 +252,7 @@ func (s *submit) queue(st statement) error {
 	if total > draft.MaxRows {
 		return st.at.Errorf("it queues %d jobs and the limit for a list is %d; split it", total, draft.MaxRows)
 	}
-	defer s.bind(st.at, items.Columns)()
+	defer s.defineAsCommands(st.at, items.Columns)()
 	jobs, values := make([]*draft.Job, total), job.Table{Columns: items.Columns, Rows: make([][]string, total)}
 	for i := range jobs {
 		values.Rows[i] = items.Rows[i/count]
@@ -250,13 +272,15 @@ func (s *submit) queue(st statement) error {
 	return nil
 }
 
+// setLive gives the same value to each of the live variables in names.
 func (s *submit) setLive(names, value string) {
 	for name := range strings.FieldsSeq(names) {
 		s.live[name] = value
 	}
 }
 
-// array describes all jobs of `queue N` at once, if they differ only in where $(Process) stands.
+// array describes all the jobs of `queue N` at once, with {task} for $(Process). That fails with errPerJob if they
+// differ in some other way.
 func (s *submit) array(at draft.Place, first, count int) (*draft.Job, error) {
 	s.setLive("process procid step", job.TaskPlaceholder)
 	s.setLive("row itemindex", "0")
@@ -267,11 +291,12 @@ func (s *submit) array(at draft.Place, first, count int) (*draft.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	if j.Array, j.Folded = draft.Span(first, count), true; j.Varies(j.Name + j.Container.Text + j.Require + j.Folder) {
+	j.Array, j.Folded = draft.Span(first, count), true
+	if j.Varies(j.Name + j.Container.Text + j.Require + j.Folder) {
 		return nil, at.Wrap(errPerJob)
 	}
 	if slices.ContainsFunc(j.Env, j.Varies) && count <= draft.MaxRows {
-		j.AddColumn("process", strconv.Itoa) // only a table has the environment filled
+		j.AddColumn("process", strconv.Itoa) // placeholders in the environment are filled only if there is a table
 	}
 	return j, nil
 }

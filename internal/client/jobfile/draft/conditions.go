@@ -7,27 +7,27 @@ import (
 	"strings"
 )
 
-// Need adds a condition, once.
+// Need adds a CEL condition to the job, unless the job has it already.
 func (j *Job) Need(condition string) {
 	if condition != "" && !slices.Contains(j.Conditions, condition) {
 		j.Conditions = append(j.Conditions, condition)
 	}
 }
 
-// NeedPath asks for a site that has an absolute path.
+// NeedPath makes the job require a site that advertises an absolute path, or a folder above it.
 func (j *Job) NeedPath(path string) {
 	if !IsSystem(path) {
 		j.Need("paths.exists(p, " + strconv.Quote(filepath.Clean(path)+"/") + `.startsWith(p + "/"))`)
 	}
 }
 
-// Module is the condition that a site has an environment module.
+// Module returns the condition that a site has an environment module.
 func Module(name string) string { return strconv.Quote(name) + " in modules" }
 
-// Software is the condition that a site has named software.
+// Software returns the condition that a site has the software of this name.
 func Software(name string) string { return strconv.Quote(name) + " in software" }
 
-// All joins conditions, leaving out the empty ones.
+// All joins conditions with &&. It skips empty ones, and puts brackets around those that need them.
 func All(conditions ...string) string {
 	conditions = slices.DeleteFunc(slices.Clone(conditions), func(c string) bool { return c == "" })
 	for i, condition := range conditions {

@@ -1,5 +1,13 @@
-// Package draft is what every reader of job files produces: jobs whose files are still paths on the
-// user's machine, and whose steps still go by name. Each part remembers the line that it came from.
+// Package draft holds what every reader of job files produces, and the helpers that the readers share.
+//
+// A [Plan] is one submission, and holds one [Job] or the steps of a workflow. A Job is a job.Spec that is not
+// finished: its inputs are still paths on the user's machine ([Send]), and it refers to other steps by name ([Link]).
+// Each part remembers the [Place] that it came from, so that an error or warning can name the file and line.
+// jobfile.Builder turns the plan into a submission.
+//
+// Start with draft.go. file.go reads text as any editor saves it, values.go parses sizes, times and arrays, inputs.go
+// adds files and programs to a job, and fold.go merges similar jobs into arrays. Nothing here is safe for concurrent
+// use.
 package draft
 
 import (
@@ -11,16 +19,17 @@ import (
 	"forage/job"
 )
 
-// MaxSteps bounds the jobs of one file.
+// MaxSteps is the most jobs that one file may describe.
 const MaxSteps = 100_000
 
 // Plan is all that one submission asks for.
 type Plan struct {
+	// Format is the name of the file's format.
 	Format string
 	// Folder is the current folder. Relative paths in a Send start there.
 	Folder string
 	Jobs   []*Job
-	// Workflow is set if Jobs are steps. Only its Name, After and Notify count.
+	// Workflow is set if the Jobs are steps. Only its Name, After and Notify are used.
 	Workflow *job.Spec
 	Warnings []string
 	warned   map[string]bool
@@ -35,19 +44,20 @@ func NewPlan() (*Plan, error) {
 	return &Plan{Folder: folder, warned: map[string]bool{}}, nil
 }
 
-// Warn notes something once, however many jobs come from its line.
+// Warn adds a warning, unless the plan has the same one already. One line of a file may produce many jobs.
 func (p *Plan) Warn(at Place, format string, args ...any) {
 	if text := at.Errorf(format, args...).Error(); !p.warned[text] {
 		p.warned[text], p.Warnings = true, append(p.Warnings, text)
 	}
 }
 
-// Ignore warns of a setting that has no effect on the result.
+// Ignore warns that a setting is ignored because it had a meaning only at the old site.
 func (p *Plan) Ignore(at Place, setting string) {
 	p.Warn(at, "%s is ignored: it only has a meaning at the site that the file was written for", setting)
 }
 
-// Mail returns an address for Notify, or "" for the owner's own.
+// Mail returns the first e-mail address in text. If there is none, it warns and returns "", which means the job's
+// owner.
 func (p *Plan) Mail(at Place, text string) string {
 	first, _, _ := strings.Cut(text, ",")
 	address, err := mail.ParseAddress(first)
@@ -61,43 +71,50 @@ func (p *Plan) Mail(at Place, text string) string {
 	return address.Address
 }
 
-// Job is one job, or one step.
+// Job is one job, or one step of a workflow, while it is being put together.
 type Job struct {
 	job.Spec
 	ID          job.ID
 	HoldForSite bool
-	At          Place
-	Sends       []Send
-	Links       []Link
-	// Script is the path of the job file, if that is the command.
+	// At is where the file declares the job.
+	At    Place
+	Sends []Send
+	Links []Link
+	// Script is the path of the job file, if that file is itself the command.
 	Script string
-	// Along, if set, is an absolute path: the folder that the job takes with it.
-	Along string
-	// Folded says that the table holds texts which the file itself has put together.
+	// SentFolder, if set, is the absolute path of a folder that the job takes along, as a script does.
+	SentFolder string
+	// Folded says that the reader made the job's placeholders, to merge several jobs into one array. Their values
+	// come from the file itself, so they are trusted as code.
 	Folded bool
-	// MemoryPerCore counts if Memory is not set.
+	// MemoryPerCore is used if Memory is not set.
 	MemoryPerCore int64
-	// LeastMemory is what the job asks of a machine. It can only raise the default.
+	// LeastMemory is the memory that the job's requirements ask of a machine. If Memory is not set and this is above
+	// the default, the job gets this much.
 	LeastMemory int64
 	// RanksPerNode says that NTasks was given for each node, so it grows with Nodes.
 	RanksPerNode bool
 	// Container is the image to run in, as the user names it.
 	Container Mention
-	// Conditions are what the job needs of a site besides Require, which a flag may replace.
+	// Conditions are CEL requirements that come from the job's modules, paths and image. They are separate from
+	// Require, because --require replaces that and must keep these.
 	Conditions []string
 	// Paths are absolute paths that the job uses, which a site must advertise.
 	Paths []Mention
-	// Ties are the reasons that it cannot leave home. If it stays there, HomeEnv is added to Env, and
-	// HomeProgram, if set, takes the place of the command's first word and of the first Send.
-	Ties                 []Tie
-	HomeEnv, HomeProgram []string
-	// Withheld are variables of the submitter's that the job reads, and only gets with --env.
+	// HomeReasons say why the job cannot leave its home.
+	HomeReasons []HomeReason
+	// HomeEnv is added to Env if the job stays at home.
+	HomeEnv []string
+	// HomeProgram, if set, replaces the command's first word and the first Send when the job stays at home.
+	HomeProgram []string
+	// Withheld are variables of the submitter's environment that the job reads, but that are sent only with --env.
 	Withheld []Mention
-	// Aliases give inputs a second name while the command runs, and Renames move outputs after it.
-	// Their paths start in WorkDir.
+	// Aliases give inputs a second name while the command runs. Renames move outputs after it has ended. Their paths
+	// are relative to WorkDir.
 	Aliases, Renames []Move
-	// Settle, if set, finishes what depends on settings that flags may have changed.
-	Settle func() error
+	// Finalize, if set, is called after the flags have been applied. It does the reader's work that depends on them,
+	// such as naming the logs after the job.
+	Finalize func() error
 }
 
 // NewJob returns a job that is declared at a place.
@@ -105,17 +122,18 @@ func NewJob(at Place) *Job { return &Job{ID: job.NewID(), At: at} }
 
 // Send is a local file or folder that becomes an input. Source and Path may hold placeholders.
 type Send struct {
-	At           Place
+	At Place
+	// Source is the path on this machine, and Path is where the input goes in the task's directory.
 	Source, Path string
-	// Program makes it executable, and mends a script's line ends.
+	// Program makes the input executable, and converts a script's Windows line ends.
 	Program bool
-	// Text, if set, is sent as a program in the place of Source's content.
+	// Text, if set, is sent as an executable file, and Source is not read.
 	Text string
 	// PerTask, if set, has a source for each task.
 	PerTask []string
 }
 
-// Link makes a step wait for another. With a Path, that one's outputs are put there.
+// Link makes a step wait for the step of another name. If Path is set, that step's outputs are put there.
 type Link struct {
 	At     Place
 	Step   string
@@ -123,17 +141,17 @@ type Link struct {
 	Layout job.Layout
 }
 
-// Mention is a text and where it stands.
+// Mention is a text from a job file, with the place where it is written.
 type Mention struct {
 	At   Place
 	Text string
 }
 
-// Tie says why a job must run at home, and what would let it travel.
-type Tie struct {
+// HomeReason says why a job must run at home, and what would let it travel.
+type HomeReason struct {
 	At       Place
 	Why, Fix string
 }
 
-// Move is a file's two names.
+// Move is a file's old name and its new one.
 type Move struct{ From, To string }

@@ -14,13 +14,13 @@ import (
 
 const maxFileBytes = 64 << 20
 
-// Place is a line of a file. The zero value is the command line.
+// Place is a line of a file. Line 0 means the file as a whole, and the zero value means the command line.
 type Place struct {
 	File string
 	Line int
 }
 
-// Errorf puts the place before a message.
+// Errorf returns an error that begins with the place, as in "job.sh:3: ...".
 func (p Place) Errorf(format string, args ...any) error {
 	err := fmt.Errorf(format, args...)
 	switch {
@@ -40,17 +40,18 @@ func (p Place) Wrap(err error) error {
 	return p.Errorf("%w", err)
 }
 
-// File is a text with no byte-order mark, whose lines end in \n.
+// File is a job file whose text has been made uniform: it has no byte-order mark, and its lines end in a newline
+// alone.
 type File struct {
 	Name, Text string
-	// Mended says that it was saved otherwise.
-	Mended bool
+	// Converted says that Text differs from the bytes in the file.
+	Converted bool
 }
 
 // At returns the place of a line, counted from 1.
 func (f *File) At(line int) Place { return Place{f.Name, line} }
 
-// Open reads a text file as any editor saves it.
+// Open reads a text file. It accepts a byte-order mark, UTF-16, and the line ends of Windows and of old Macs.
 func Open(name string) (*File, error) {
 	var data []byte
 	file, err := os.Open(name)
@@ -75,12 +76,12 @@ func Decode(name string, data []byte) (*File, error) {
 		return nil, fmt.Errorf("%s is not text; save it as plain text in UTF-8 or, if it is a program, put -- before it", name)
 	}
 	if strings.Contains(text, "\n") {
-		text = strings.ReplaceAll(text, "\r\n", "\n") // a lone \r may be a script's data
+		text = strings.ReplaceAll(text, "\r\n", "\n") // a \r by itself stays, because it may be data in a script
 	} else {
 		text = strings.ReplaceAll(text, "\r", "\n")
 	}
 	if strings.TrimSpace(text) == "" {
 		return nil, fmt.Errorf("%s is empty; if it was being saved or copied, get it again", name)
 	}
-	return &File{Name: name, Text: text, Mended: text != string(data)}, nil
+	return &File{Name: name, Text: text, Converted: text != string(data)}, nil
 }

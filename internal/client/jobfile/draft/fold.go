@@ -11,20 +11,23 @@ import (
 	"forage/job"
 )
 
-// MaxRows bounds the tasks that are listed one by one, as a job's table is bounded.
+// MaxRows is the most tasks that a file may list one by one. It is the limit on the rows of a job's table.
 const MaxRows = 250_000
 
-// Fold turns jobs that a file lists one by one into as few arrays as it can. Neighbours that differ
-// only in their texts become the tasks of one, numbered from first. Values has a row for each job,
-// and lends its columns' names to the placeholders.
+// Fold merges jobs that a file lists one by one into as few arrays as it can. Consecutive jobs become the tasks of
+// one array if they differ only in texts, such as arguments and file names. For example, "run a.in" and "run b.in"
+// become "run {value1}.in" with a table of two rows.
+//
+// The tasks are numbered from first. values has a row for each job, and its columns are used as placeholders where
+// they fit.
 func Fold(jobs []*Job, first int, values job.Table) []*Job {
 	if len(jobs) == 1 {
 		return jobs
 	}
 	var folded []*Job
 	for start := 0; start < len(jobs); {
-		end, shape := start+1, jobs[start].blank()
-		for end < len(jobs) && reflect.DeepEqual(shape, jobs[end].blank()) {
+		end, common := start+1, jobs[start].withoutTexts()
+		for end < len(jobs) && reflect.DeepEqual(common, jobs[end].withoutTexts()) {
 			end++
 		}
 		fold(jobs[start:end], first+start, job.Table{Columns: values.Columns, Rows: values.Rows[start:end]})
@@ -33,8 +36,8 @@ func Fold(jobs []*Job, first int, values job.Table) []*Job {
 	return folded
 }
 
-// texts points at all that may differ between the tasks of an array.
-func (j *Job) texts() []*string {
+// varyingTexts returns pointers to all the texts that may differ between the tasks of an array.
+func (j *Job) varyingTexts() []*string {
 	texts := []*string{&j.Stdin, &j.Stdout, &j.Stderr, &j.WorkDir}
 	for _, list := range [...][]string{j.Command, j.Env, j.Outputs} {
 		for i := range list {
@@ -50,14 +53,17 @@ func (j *Job) texts() []*string {
 	return texts
 }
 
-// blank is the job without those texts. It keeps which of them are empty, and the environment's names.
-func (j *Job) blank() *Job {
+// withoutTexts returns a copy of the job with its varying texts masked, so that two jobs which can be merged compare
+// equal. The copy still shows which texts are empty, and the names of the environment's variables.
+func (j *Job) withoutTexts() *Job {
 	b := *j
 	b.ID = ""
 	b.Command, b.Env, b.Outputs = slices.Clone(j.Command), slices.Clone(j.Env), slices.Clone(j.Outputs)
 	b.Sends, b.Renames = slices.Clone(j.Sends), slices.Clone(j.Renames)
-	for _, text := range b.texts() {
-		*text = "x"[:min(len(*text), 1)]
+	for _, text := range b.varyingTexts() {
+		if *text != "" {
+			*text = "x"
+		}
 	}
 	for i, entry := range j.Env {
 		b.Env[i], _, _ = strings.Cut(entry, "=")
@@ -65,14 +71,14 @@ func (j *Job) blank() *Job {
 	return &b
 }
 
-// fold makes the first job stand for all.
+// fold turns the first of the jobs into an array with a task for each of them.
 func fold(jobs []*Job, first int, values job.Table) {
 	head := jobs[0]
 	head.Array, head.Folded = Span(first, len(jobs)), true
 	head.Table = &job.Table{Columns: slices.Clone(values.Columns), Rows: make([][]string, len(jobs))}
 	texts := make([][]*string, len(jobs))
 	for i, j := range jobs {
-		texts[i], head.Table.Rows[i] = j.texts(), slices.Clone(values.Rows[i])
+		texts[i], head.Table.Rows[i] = j.varyingTexts(), slices.Clone(values.Rows[i])
 	}
 	for field, text := range texts[0] {
 		column := make([]string, len(jobs))
@@ -87,7 +93,8 @@ func fold(jobs []*Job, first int, values job.Table) {
 	}
 }
 
-// template returns a text that fills to each task's own. It adds a column if the present ones do not serve.
+// template returns a text with placeholders that gives column[i] when it is filled for task i. If the table's columns
+// cannot express that, it adds one.
 func (j *Job) template(column []string) string {
 	fits := func(template string) bool {
 		for i, want := range column {
@@ -115,7 +122,7 @@ func (j *Job) template(column []string) string {
 	}
 }
 
-// sharedEnds returns what all texts begin with, up to a / or an =, and the file ending that all have.
+// sharedEnds returns the prefix that all the texts share, up to a / or an =, and the file ending that they all share.
 func sharedEnds(texts []string) (prefix, suffix string) {
 	prefix, suffix = texts[0][:strings.LastIndexAny(texts[0], "/=")+1], path.Ext(texts[0])
 	for _, text := range texts {
@@ -129,7 +136,8 @@ func sharedEnds(texts []string) (prefix, suffix string) {
 	return prefix, suffix
 }
 
-// guess puts placeholders where one task's text has that task's values.
+// guess proposes a template: it takes one task's text, and replaces that task's index and values with their
+// placeholders.
 func (j *Job) guess(column []string, task int) string {
 	moves := []Move{{strconv.Itoa(j.Array.Index(task)), job.TaskPlaceholder}}
 	for i, value := range j.Table.Rows[task] {
@@ -145,7 +153,8 @@ func (j *Job) guess(column []string, task int) string {
 	return strings.NewReplacer(pairs...).Replace(column[task])
 }
 
-// ForTasks fills a text for each task, up to MaxRows of them. One with no placeholder comes back alone.
+// ForTasks fills a text's placeholders for each task, up to MaxRows tasks. A text with no placeholder is returned
+// once.
 func (j *Job) ForTasks(text string) (texts []string) {
 	if !j.Varies(text) {
 		return []string{text}
@@ -156,7 +165,7 @@ func (j *Job) ForTasks(text string) (texts []string) {
 	return texts
 }
 
-// AddColumn gives each task one more value.
+// AddColumn adds a column to the job's table, unless it has one of that name.
 func (j *Job) AddColumn(name string, value func(index int) string) {
 	if j.Table == nil {
 		j.Table = &job.Table{Rows: make([][]string, j.Array.Count())}

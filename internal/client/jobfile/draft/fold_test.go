@@ -11,7 +11,8 @@ import (
 )
 
 func TestFoldedTasksAreTheJobsThatWereListed(t *testing.T) {
-	text := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "0", "1", "/", "=", ".", ".x", "é"}), 0, 4), func(parts []string) string { return strings.Join(parts, "") })
+	piece := rapid.SampledFrom([]string{"a", "0", "1", "/", "=", ".", ".x", "é"})
+	text := rapid.Map(rapid.SliceOfN(piece, 0, 4), func(parts []string) string { return strings.Join(parts, "") })
 	rapid.Check(t, func(t *rapid.T) {
 		var jobs []*Job
 		var want []job.Task
@@ -31,7 +32,8 @@ func TestFoldedTasksAreTheJobsThatWereListed(t *testing.T) {
 		for _, j := range Fold(jobs, 0, values) {
 			for range j.Array.Count() {
 				got := j.Task(index)
-				if got.Env = nil; !reflect.DeepEqual(got, want[index]) {
+				got.Env = nil
+				if !reflect.DeepEqual(got, want[index]) {
 					t.Fatalf("task %d is %+v, want %+v", index, got, want[index])
 				}
 				index++

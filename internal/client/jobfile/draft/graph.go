@@ -9,8 +9,8 @@ import (
 	"forage/job"
 )
 
-// Order returns the positions of steps so that each comes after those that it is linked to. It
-// refuses a repeated name, a missing step and a cycle.
+// Order returns the positions of the steps in an order in which each comes after those that it waits for. It also
+// returns each step's position by name. It refuses a repeated name, a link to a missing step, and a cycle.
 func Order(steps []*Job) (order []int, byName map[string]int, err error) {
 	byName = make(map[string]int, len(steps))
 	for i, step := range steps {
@@ -28,12 +28,16 @@ func Order(steps []*Job) (order []int, byName map[string]int, err error) {
 	return s.order, byName, nil
 }
 
+// sorter is the state of Order's depth-first search.
 type sorter struct {
-	steps      []*Job
-	byName     map[string]int
+	steps  []*Job
+	byName map[string]int
+	// A step is seen when the search enters it, and done when the search has finished it. A link to a step that is
+	// seen but not done closes a cycle.
 	seen, done []bool
-	trail      []string
-	order      []int
+	// trail has the names of the steps that the search is inside, to describe a cycle.
+	trail []string
+	order []int
 }
 
 func (s *sorter) visit(i int) error {
@@ -52,7 +56,8 @@ func (s *sorter) visit(i int) error {
 			if len(cycle) > 10 {
 				cycle = slices.Concat(cycle[:5], []string{"..."}, cycle[len(cycle)-4:])
 			}
-			return link.At.Errorf("the steps form a cycle, so none could start: %s; remove one of these links", strings.Join(cycle, " waits for "))
+			return link.At.Errorf("the steps form a cycle, so none could start: %s; remove one of these links",
+				strings.Join(cycle, " waits for "))
 		}
 		if err := s.visit(other); err != nil {
 			return err
@@ -62,7 +67,7 @@ func (s *sorter) visit(i int) error {
 	return nil
 }
 
-// NameSteps gives the jobs of one file names that differ, if there are several, and makes them a workflow.
+// NameSteps makes the plan a workflow if it has several jobs, and gives each of them a different name.
 func (p *Plan) NameSteps(name string) {
 	if len(p.Jobs) < 2 {
 		return
@@ -77,6 +82,6 @@ func (p *Plan) NameSteps(name string) {
 		if uses[j.Name] > 1 {
 			j.Name += "-" + strconv.Itoa(i+1)
 		}
-		p.Workflow.Notify, j.Notify = cmp.Or(p.Workflow.Notify, j.Notify), nil // one message for the file
+		p.Workflow.Notify, j.Notify = cmp.Or(p.Workflow.Notify, j.Notify), nil // the whole file sends one message
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"forage/job"
 )
 
-// Brings reports whether an input puts something at a place.
+// Brings reports whether one of the job's inputs may put a file at this path of the task's directory.
 func (j *Job) Brings(place string) bool {
 	holds := func(path string) bool { return path == "." || path == place || strings.HasPrefix(place, path+"/") }
 	return slices.ContainsFunc(j.Sends, func(s Send) bool { return holds(s.Path) }) ||
@@ -18,7 +18,7 @@ func (j *Job) Brings(place string) bool {
 		slices.ContainsFunc(j.Links, func(link Link) bool { return link.Path != "" && holds(link.Path) })
 }
 
-// AddInput sends a path that is given from folder.
+// AddInput makes a file or folder an input of the job. A relative source starts from folder.
 func (p *Plan) AddInput(j *Job, at Place, folder, source string) error {
 	if source == "" {
 		return at.Errorf("an input's path is empty; name a file or folder")
@@ -30,7 +30,8 @@ func (p *Plan) AddInput(j *Job, at Place, folder, source string) error {
 	return nil
 }
 
-// AddProgram sends a program that is given as ./name or ../name, and returns what the task calls it.
+// AddProgram sends a program along if it is given as ./name or ../name. It returns the word by which the task runs
+// it.
 func (p *Plan) AddProgram(j *Job, at Place, folder, program string) (string, error) {
 	if !strings.HasPrefix(program, "./") && !strings.HasPrefix(program, "../") {
 		return program, nil
@@ -43,11 +44,13 @@ func (p *Plan) AddProgram(j *Job, at Place, folder, program string) (string, err
 	info, err := os.Stat(j.Fill(source, j.Array.Index(0)))
 	switch {
 	case err != nil && j.Brings(filepath.Join(j.WorkDir, program)):
-		return program, nil // it names a file of an input from elsewhere
+		return program, nil // the program is not here, but another input will bring it
 	case err != nil:
-		return "", at.Errorf("cannot send the command %s: %w; check its path, or drop the ./ to run a program that the sites have", program, errors.Unwrap(err))
+		return "", at.Errorf("cannot send the command %s: %w; check its path, or drop the ./ to run a program that the sites have",
+			program, errors.Unwrap(err))
 	case info.IsDir() || info.Mode()&0o111 == 0:
-		return "", at.Errorf("the command %s is not an executable file; run `chmod +x %s`, or name its interpreter and add it with --input", program, source)
+		return "", at.Errorf("the command %s is not an executable file; "+
+			"run `chmod +x %s`, or name its interpreter and add it with --input", program, source)
 	}
 	if !filepath.IsLocal(program) || !j.Brings(place) {
 		j.Sends = append(j.Sends, Send{At: at, Source: source, Path: place, Program: true})
@@ -55,7 +58,7 @@ func (p *Plan) AddProgram(j *Job, at Place, folder, program string) (string, err
 	return j.Call(place), nil
 }
 
-// Call returns the word that runs the input at a place.
+// Call returns the command word that runs the input at this path of the task's directory.
 func (j *Job) Call(place string) string {
 	if from, err := filepath.Rel(filepath.Clean(j.WorkDir), place); err == nil {
 		place = from
@@ -66,7 +69,8 @@ func (j *Job) Call(place string) string {
 	return "./" + place
 }
 
-// AddPrograms is AddProgram for the job's program on each platform, or else for its command.
+// AddPrograms calls AddProgram for the job's program on each platform or, if it has none, for its command's first
+// word.
 func (p *Plan) AddPrograms(j *Job, at Place, folder string) (err error) {
 	if len(j.Programs) == 0 {
 		j.Command[0], err = p.AddProgram(j, at, folder, j.Command[0])
@@ -79,8 +83,8 @@ func (p *Plan) AddPrograms(j *Job, at Place, folder string) (err error) {
 	return err
 }
 
-// AddExecutable makes the command begin with a program as the grid formats name it: one of the job's
-// inputs, a local file that is sent along, or else one that the site has.
+// AddExecutable puts a program at the front of the command. The grid formats do not say where their executable comes
+// from, so it may be one of the job's inputs, a local file that is then sent along, or a program of the site.
 func (p *Plan) AddExecutable(j *Job, at Place, name string) {
 	place := filepath.Join(j.WorkDir, name)
 	i := slices.IndexFunc(j.Sends, func(send Send) bool {

@@ -11,7 +11,8 @@ import (
 // Abs makes a path absolute.
 func (p *Plan) Abs(path string) string { return Join(p.Folder, path) }
 
-// PlaceOf says where an input goes. A path below folder keeps its place; any other gets its base name.
+// PlaceOf returns an input's path in the task's directory. A source below folder keeps its relative path, and any
+// other keeps only its base name.
 func (p *Plan) PlaceOf(folder, source string) string {
 	if below, ok := Below(p.Abs(folder), p.Abs(source)); ok {
 		return below
@@ -27,13 +28,13 @@ func Join(folder, path string) string {
 	return filepath.Join(folder, path)
 }
 
-// Below returns path as seen from folder, if it is that folder or lies in it.
+// Below returns path relative to folder, and reports whether it is that folder or is inside it.
 func Below(folder, path string) (string, bool) {
 	below, err := filepath.Rel(folder, path)
 	return below, err == nil && filepath.IsLocal(below)
 }
 
-// Stem is a file's name without its folder and its ending.
+// Stem returns a file's name without its folder and its ending.
 func Stem(path string) string {
 	name := path[strings.LastIndexByte(path, '/')+1:]
 	if dot := strings.LastIndexByte(name, '.'); dot > 0 {
@@ -42,7 +43,7 @@ func Stem(path string) string {
 	return name
 }
 
-// systemPath matches what every site has and lets a task use.
+// systemPath matches the folders that every site has, and lets a task use.
 var systemPath = Pattern(`^/(usr|bin|sbin|lib|lib32|lib64|etc|proc|sys|dev)(/|$)`)
 
 // IsSystem reports whether an absolute path needs no particular site.
@@ -62,12 +63,13 @@ func Local(name string) (string, error) {
 		return rest, nil
 	}
 	if scheme().MatchString(name) {
-		return "", fmt.Errorf("%s is on a server, and jobs reach no outside storage; name a local file, or put it in with `forage data put` and add --data", name)
+		return "", fmt.Errorf("%s is on a server, and jobs reach no outside storage; "+
+			"name a local file, or put it in with `forage data put` and add --data", name)
 	}
 	return name, nil
 }
 
-// ImageFrom returns the path of an image that is a file as seen from folder, and any other name as it is.
+// ImageFrom resolves the name of an image from folder, if there is such a file. It returns any other name as it is.
 func ImageFrom(folder, image string) string {
 	image = strings.TrimPrefix(image, "file://")
 	if _, err := os.Stat(Join(folder, image)); err == nil {
@@ -76,7 +78,8 @@ func ImageFrom(folder, image string) string {
 	return image
 }
 
-// LogName keeps a log below the task's directory, as it must be.
+// LogName returns a log's path in the task's directory, or "" for no log. A log cannot be outside that directory, so
+// such a path is cut to its base name, with a warning.
 func (p *Plan) LogName(at Place, folder, path string) string {
 	switch place := Join(folder, path); {
 	case path == "" || path == os.DevNull:

@@ -22,7 +22,7 @@ const (
 // maxCount keeps products of counts from overflowing.
 const maxCount = 1 << 20
 
-// Count reads a whole number of at least least.
+// Count parses a whole number that is not below least.
 func Count(text string, least int) (int, error) {
 	n, err := strconv.Atoi(strings.TrimSpace(text))
 	if err != nil || n < least || n > maxCount {
@@ -31,7 +31,7 @@ func Count(text string, least int) (int, error) {
 	return n, nil
 }
 
-// Size reads a size like 2G, 2gb or 2048, where a bare number counts in unit.
+// Size parses a size like 2G, 2gb or 2048. A bare number is multiplied by unit.
 func Size(text string, unit int64) (int64, error) {
 	if n, err := strconv.ParseFloat(strings.TrimSpace(text), 64); err == nil {
 		return Bytes(n * float64(unit))
@@ -39,7 +39,7 @@ func Size(text string, unit int64) (int64, error) {
 	return job.ParseBytes(text)
 }
 
-// Bytes checks a computed size.
+// Bytes checks that a computed size is in range, and rounds it up.
 func Bytes(n float64) (int64, error) {
 	if !(n >= 0 && n <= 1<<50) {
 		return 0, fmt.Errorf("%g bytes is not a size from 0 to 1P", n)
@@ -47,7 +47,7 @@ func Bytes(n float64) (int64, error) {
 	return int64(math.Ceil(n)), nil
 }
 
-// Time reads a number of units.
+// Time parses a bare number, and multiplies it by unit.
 func Time(text string, unit time.Duration) (time.Duration, error) {
 	n, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
 	if err != nil || !(n >= 0 && n*unit.Hours() <= 100_000) {
@@ -56,7 +56,7 @@ func Time(text string, unit time.Duration) (time.Duration, error) {
 	return time.Duration(n * float64(unit)), nil
 }
 
-// Truth reads the ways in which formats say yes and no.
+// Truth parses the words by which the formats say yes and no.
 func Truth(text string) (bool, error) {
 	switch word := strings.ToLower(strings.TrimSpace(text)); {
 	case OneOf(word, "true t yes y 1"):
@@ -73,8 +73,8 @@ func Spread[N int | int64](total N, nodes int) N {
 	return (total + n - 1) / n
 }
 
-// Indexes reads an array like 1-100:2,200%10. The ranges may come in any order, and the number after
-// % caps the tasks at once.
+// Indexes parses an array like 1-100:2,200%10. The ranges may come in any order. The number after % is the most tasks
+// that may run at once.
 func Indexes(text string) (array job.Array, atOnce int, err error) {
 	list, limit, capped := strings.Cut(strings.NewReplacer("–", "-", "—", "-").Replace(text), "%")
 	if capped {
@@ -95,7 +95,7 @@ func Indexes(text string) (array job.Array, atOnce int, err error) {
 	return array, atOnce, err
 }
 
-// Span is the array of count indexes from first.
+// Span returns the array of count consecutive indexes that begins at first.
 func Span(first, count int) job.Array {
 	return job.Array{{First: first, Last: first + count - 1, Step: 1}}
 }
@@ -105,12 +105,14 @@ func JobID(text string) (job.ID, error) {
 	if id := job.ID(text); id.Valid() {
 		return id, nil
 	}
-	return "", fmt.Errorf("%q is not the ID of a Forage job; write the one that `forage submit` printed, or drop this and use --after", text)
+	return "", fmt.Errorf("%q is not the ID of a Forage job; "+
+		"write the one that `forage submit` printed, or drop this and use --after", text)
 }
 
 // Arch returns Go's name for a processor architecture.
 func Arch(name string) string {
-	switch name = strings.ToLower(name); {
+	name = strings.ToLower(name)
+	switch {
 	case OneOf(name, "x86_64 x86-64 x64 amd64 em64t"):
 		return "amd64"
 	case OneOf(name, "aarch64 arm64"):
@@ -123,7 +125,8 @@ func Arch(name string) string {
 
 // OS returns Go's name for an operating system.
 func OS(name string) string {
-	if name = strings.ToLower(name); OneOf(name, "osx macos") {
+	name = strings.ToLower(name)
+	if OneOf(name, "osx macos") {
 		return "darwin"
 	}
 	return name

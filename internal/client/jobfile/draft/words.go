@@ -6,17 +6,22 @@ import (
 	"sync"
 )
 
-// Pattern compiles a regular expression when it is first used, since most commands read no job file.
+// Pattern returns a regular expression that is compiled when it is first used. Most commands read no job file, and
+// should not pay for compiling them all.
 func Pattern(source string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(source) })
 }
 
-var typeset = strings.NewReplacer("“", `"`, "”", `"`, "„", `"`, "‘", "'", "’", "'", "\u00a0", " ", "\u202f", " ", "\u200b", "", "\ufeff", "")
+var typeset = strings.NewReplacer(
+	"“", `"`, "”", `"`, "„", `"`, "‘", "'", "’", "'",
+	"\u00a0", " ", "\u202f", " ", "\u200b", "", "\ufeff", "",
+)
 
-// Plain undoes what a word processor or a web page does to quotes and spaces.
+// Plain replaces the curly quotes and special spaces that a word processor or a web page puts into a text.
 func Plain(text string) string { return typeset.Replace(text) }
 
-// Pasted explains a syntax error that typeset characters may have caused, as an end to its message.
+// Pasted returns a hint to append to a syntax error, if the text has curly quotes or special spaces. Otherwise it
+// returns "".
 func Pasted(text string) string {
 	if Plain(text) != text {
 		return "; it has curly quotes or a no-break space, as pasted from a page, so type it again"
@@ -24,10 +29,10 @@ func Pasted(text string) string {
 	return ""
 }
 
-// Key is a setting's name without the case and the underscores that people vary.
+// Key returns a setting's name in lower case and without underscores, so that different spellings compare equal.
 func Key(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
 
-// OneOf reports whether a word is in a list with spaces between.
+// OneOf reports whether word is in a list of words that are separated by spaces.
 func OneOf(word, list string) bool {
 	for other := range strings.FieldsSeq(list) {
 		if other == word {

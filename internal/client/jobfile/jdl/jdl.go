@@ -1,4 +1,7 @@
 // Package jdl reads the Job Description Language of gLite, CREAM and DIRAC.
+//
+// A JDL file is a ClassAd record, which package classad parses. jdl.go translates the attributes of one job.
+// parametric.go makes an array of a job that has Parameters, and nodes.go makes a workflow of a collection or a DAG.
 package jdl
 
 import (
@@ -19,9 +22,11 @@ import (
 )
 
 const (
-	// structural attributes are read before a job's others.
+	// structural are the attributes that decide what kind of job this is. They are read separately, and set does not
+	// see them.
 	structural = "type executable arguments nodename parameters parameterstart parameterstep parameterfactor"
-	refused    = "inputdata outputdata datarequirements prologue epilogue inputsandboxbaseuri outputsandboxdesturi"
+	// unsupportedAttributes would change the result, and Forage cannot follow them.
+	unsupportedAttributes = "inputdata outputdata datarequirements prologue epilogue inputsandboxbaseuri outputsandboxdesturi"
 )
 
 // Read adds a job, a parametric job, a collection or a DAG to the plan.
@@ -65,7 +70,9 @@ func (r *reader) read(description *classad.Expr) error {
 		return description.At.Errorf(`there is no Executable; add one like Executable = "run.sh";`)
 	}
 	for _, field := range description.Fields {
-		if name := strings.ToLower(field.Name); field.Value == description.Get(name) && !draft.OneOf(name, structural) && !strings.HasPrefix(name, "parameter") {
+		name := strings.ToLower(field.Name)
+		isLast := field.Value == description.Get(name) // of a repeated attribute, the last one counts
+		if isLast && !draft.OneOf(name, structural) && !strings.HasPrefix(name, "parameter") {
 			if err := r.set(field.Name, field.Value); err != nil {
 				return err
 			}
@@ -83,12 +90,14 @@ func (r *reader) read(description *classad.Expr) error {
 		j.Command = append([]string{"mpirun"}, j.Command...)
 	}
 	if j.Stdin != "" && !j.Brings(j.Stdin) {
-		j.Sends = append(j.Sends, draft.Send{At: description.Get("stdinput").At, Source: r.text(description.Get("stdinput")), Path: j.Stdin})
+		stdin := description.Get("stdinput")
+		j.Sends = append(j.Sends, draft.Send{At: stdin.At, Source: r.text(stdin), Path: j.Stdin})
 	}
 	return nil
 }
 
-// arguments follows the middleware, which puts them on a shell's command line.
+// arguments adds the job's arguments to its command. The grid's middleware puts them on a shell's command line, so a
+// text with any shell syntax is run through sh.
 func (r *reader) arguments(e *classad.Expr) error {
 	j := r.job
 	if e != nil && e.Kind == classad.List {
@@ -113,7 +122,8 @@ func (r *reader) arguments(e *classad.Expr) error {
 func (r *reader) set(name string, e *classad.Expr) (err error) {
 	j, key, value := r.job, strings.ToLower(name), r.text(e)
 	counts := map[string]*int{
-		"cpunumber": &r.processors, "nodenumber": &r.processors, "numberofprocessors": &r.processors, "minnumberofprocessors": &r.processors,
+		"cpunumber": &r.processors, "nodenumber": &r.processors,
+		"numberofprocessors": &r.processors, "minnumberofprocessors": &r.processors,
 		"smpgranularity": &r.perNode, "hostnumber": &r.hosts, "gpunumber": &j.GPUs, "priority": &j.Priority,
 	}
 	switch key {
@@ -139,8 +149,10 @@ func (r *reader) set(name string, e *classad.Expr) (err error) {
 		}
 	case "environment", "executionenvironment":
 		for _, item := range e.Items() {
-			if j.Env = append(j.Env, r.text(item)); strings.Contains(r.text(item), "$") {
-				r.plan.Warn(item.At, "the $ in %s stays as it is; to build on another variable, set this one in the job's script", item.Source)
+			j.Env = append(j.Env, r.text(item))
+			if strings.Contains(r.text(item), "$") {
+				r.plan.Warn(item.At, "the $ in %s stays as it is; to build on another variable, set this one in the job's script",
+					item.Source)
 			}
 		}
 	case "requirements", "cerequirements", "rank":
@@ -160,14 +172,18 @@ func (r *reader) set(name string, e *classad.Expr) (err error) {
 	return nil
 }
 
+// other handles an attribute that sets nothing in the job. It is ignored, with a warning if it has a value, or else
+// refused.
 func (r *reader) other(name string, e *classad.Expr) error {
 	switch key := strings.ToLower(name); {
 	case e.String() == "" || e.Kind == classad.List && len(e.Args) == 0:
-	case key == "outputsandboxbasedesturi" && strings.Contains(e.String(), "://localhost"): // CREAM's way to keep them for fetching
-	case draft.OneOf(key, refused+" outputsandboxbasedesturi"):
+	case key == "outputsandboxbasedesturi" && strings.Contains(e.String(), "://localhost"):
+		// This is how CREAM says that the outputs wait to be fetched, as they do in Forage.
+	case draft.OneOf(key, unsupportedAttributes+" outputsandboxbasedesturi"):
 		return e.At.Errorf("%s cannot be honoured; keep to the sandboxes, and use `forage data put` and --data for large files", name)
 	case key == "retrycount" || key == "shallowretrycount":
-		r.plan.Warn(e.At, "%s is ignored: a task that a site fails always runs again, and --retries does so for one that fails by itself", name)
+		r.plan.Warn(e.At, "%s is ignored: a task that a site fails always runs again, "+
+			"and --retries does so for one that fails by itself", name)
 	default:
 		r.plan.Ignore(e.At, name)
 	}
@@ -186,7 +202,8 @@ func (r *reader) expression(key string, e *classad.Expr) (err error) {
 	return classad.Require(r.plan, r.job, e)
 }
 
-// inputs takes a sandbox, whose entries may refer to the root's or to the outputs of other nodes.
+// inputs adds the entries of an InputSandbox. At depth 0, an entry may refer to the root's sandbox or to another
+// node's outputs.
 func (r *reader) inputs(sandbox *classad.Expr, depth int) error {
 	for _, item := range sandbox.Items() {
 		var err error
@@ -209,7 +226,8 @@ func (r *reader) input(e *classad.Expr) error {
 	}
 	sources := []string{source}
 	if strings.ContainsAny(source, "*?") {
-		if sources, _ = sweep.Glob(".", source); len(sources) == 0 {
+		sources, _ = sweep.Glob(".", source)
+		if len(sources) == 0 {
 			return e.At.Errorf("no file matches %q; check the pattern and the current folder", source)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"forage/job"
 )
 
-// inherited are the attributes of a collection or a DAG that count for each node without its own.
+// inherited are the attributes of a collection or a DAG that apply to each node that does not set them itself.
 const inherited = "inputsandbox inputsandboxbaseuri outputsandboxbasedesturi requirements rank environment"
 
 // readNodes reads a collection, whose nodes are a list, or a DAG, whose nodes have names.
@@ -29,7 +29,7 @@ func readNodes(plan *draft.Plan, file *draft.File, root *classad.Expr) error {
 	if err != nil {
 		return err
 	}
-	// References find the nodes here, by their names in lower case.
+	// A node may refer to one that comes later, so all descriptions are listed before any is read.
 	g := &graph{root: root, descriptions: map[string]*classad.Expr{}, steps: map[string]*draft.Job{}}
 	for _, node := range nodes {
 		g.descriptions[strings.ToLower(node.Name)] = node.Value
@@ -39,7 +39,8 @@ func readNodes(plan *draft.Plan, file *draft.File, root *classad.Expr) error {
 		if err != nil {
 			return err
 		} else if len(jobs) > 1 {
-			return node.Value.At.Errorf("the parameters of %s give jobs that differ in more than their texts; make them nodes of their own", node.Name)
+			return node.Value.At.Errorf("the parameters of %s give jobs that differ in more than their texts; "+
+				"make them nodes of their own", node.Name)
 		}
 		jobs[0].Name, g.steps[strings.ToLower(node.Name)] = node.Name, jobs[0]
 		plan.Jobs = append(plan.Jobs, jobs[0])
@@ -59,7 +60,7 @@ func readNodes(plan *draft.Plan, file *draft.File, root *classad.Expr) error {
 	return nil
 }
 
-// graph is a collection or a DAG.
+// graph is a collection or a DAG. The keys of its maps are the nodes' names in lower case.
 type graph struct {
 	root         *classad.Expr
 	descriptions map[string]*classad.Expr
@@ -69,7 +70,8 @@ type graph struct {
 // listNodes returns each node's name and whole description.
 func listNodes(root *classad.Expr) ([]classad.Field, error) {
 	all := root.Get("nodes")
-	nodes := slices.DeleteFunc(slices.Clone(all.Fields), func(f classad.Field) bool { return strings.EqualFold(f.Name, "dependencies") })
+	isDependencies := func(f classad.Field) bool { return strings.EqualFold(f.Name, "dependencies") }
+	nodes := slices.DeleteFunc(slices.Clone(all.Fields), isDependencies)
 	for _, item := range all.Args {
 		nodes = append(nodes, classad.Field{Value: item})
 	}
@@ -94,6 +96,7 @@ func listNodes(root *classad.Expr) ([]classad.Field, error) {
 	return nodes, nil
 }
 
+// describe returns a node's description, which may be in the node itself or in a file that it names.
 func describe(node *classad.Expr) (*classad.Expr, error) {
 	if script := cmp.Or(node.Get("pre"), node.Get("post")); script != nil {
 		return nil, script.At.Errorf("a script before or after a node cannot be honoured; make it a node of its own")
@@ -109,7 +112,7 @@ func describe(node *classad.Expr) (*classad.Expr, error) {
 	return classad.ParseFile(file)
 }
 
-// depend takes {parents, children}, where each is a node or a list of nodes.
+// depend reads one dependency, {parents, children}, where each side is a node or a list of nodes.
 func (g *graph) depend(pair *classad.Expr) error {
 	if pair.Kind != classad.List || len(pair.Args) != 2 {
 		return pair.At.Errorf("write each dependency as {parent, child}, where either may be a list in { }")
@@ -126,7 +129,7 @@ func (g *graph) depend(pair *classad.Expr) error {
 	return nil
 }
 
-// reference takes root.InputSandbox or root.nodes.NAME.description.OutputSandbox, whole or by index.
+// reference reads root.InputSandbox or root.nodes.NAME.description.OutputSandbox, with or without an index.
 func (r *reader) reference(e *classad.Expr) error {
 	name := e
 	if e.Kind == classad.Operation && e.Text == "[]" {
@@ -155,7 +158,8 @@ func (r *reader) reference(e *classad.Expr) error {
 	if !strings.EqualFold(path[len(path)-1], "outputsandbox") {
 		return r.inputs(&classad.Expr{Kind: classad.List, Args: items}, 1)
 	}
-	if link := (draft.Link{At: e.At, Step: path[2], Path: ".", Layout: job.Flat}); !slices.ContainsFunc(r.job.Links, func(l draft.Link) bool { return l.Step == link.Step }) {
+	link := draft.Link{At: e.At, Step: path[2], Path: ".", Layout: job.Flat}
+	if !slices.ContainsFunc(r.job.Links, func(l draft.Link) bool { return l.Step == link.Step }) {
 		r.job.Links = append(r.job.Links, link)
 	}
 	for _, item := range items {

@@ -15,7 +15,8 @@ import (
 // gLiteMark stands for the parameter in gLite. DIRAC has %s, %(NAME)s, %n for the position and %j for the job.
 const gLiteMark = "_PARAM_"
 
-// readJobs returns the job of a description, or the arrays of a parametric one.
+// readJobs returns the job that a description gives. A parametric one gives an array, or several if its jobs cannot
+// all be merged.
 func readJobs(plan *draft.Plan, description *classad.Expr, within *graph) ([]*draft.Job, error) {
 	one := func(array job.Array, pairs ...string) (*draft.Job, error) {
 		r := reader{plan: plan, job: draft.NewJob(description.At), graph: within, fill: strings.NewReplacer(pairs...)}
@@ -23,9 +24,12 @@ func readJobs(plan *draft.Plan, description *classad.Expr, within *graph) ([]*dr
 		return r.job, r.read(description)
 	}
 	parameters := description.Get("parameters")
-	isGLite := slices.ContainsFunc(description.Fields, func(f classad.Field) bool { return strings.Contains(f.Value.Source, gLiteMark) })
+	isGLite := slices.ContainsFunc(description.Fields, func(f classad.Field) bool {
+		return strings.Contains(f.Value.Source, gLiteMark)
+	})
+	jobType := description.Get("jobtype")
 	switch {
-	case parameters == nil && (isGLite || description.Get("jobtype") != nil && strings.EqualFold(description.Get("jobtype").String(), "parametric")):
+	case parameters == nil && (isGLite || jobType != nil && strings.EqualFold(jobType.String(), "parametric")):
 		return nil, description.At.Errorf("a parametric job needs Parameters: a number or a list")
 	case parameters == nil:
 		j, err := one(nil)
@@ -36,8 +40,9 @@ func readJobs(plan *draft.Plan, description *classad.Expr, within *graph) ([]*dr
 			return nil, err
 		}
 		j, err := one(array, gLiteMark, job.TaskPlaceholder)
-		if j.Folded = true; slices.ContainsFunc(j.Env, j.Varies) && array.Count() <= draft.MaxRows {
-			j.AddColumn("parameter", strconv.Itoa) // only a table has the environment filled
+		j.Folded = true
+		if slices.ContainsFunc(j.Env, j.Varies) && array.Count() <= draft.MaxRows {
+			j.AddColumn("parameter", strconv.Itoa) // placeholders in the environment are filled only if there is a table
 		}
 		return []*draft.Job{j}, err
 	}
@@ -58,13 +63,15 @@ func readJobs(plan *draft.Plan, description *classad.Expr, within *graph) ([]*dr
 			return nil, err
 		}
 		if name := description.Get("jobname"); name != nil {
-			jobs[i].Name = strings.Trim(strings.NewReplacer("%s", "", "%n", "", "%j", "", gLiteMark, "").Replace(name.String()), "_- ")
+			withoutMarks := strings.NewReplacer("%s", "", "%n", "", "%j", "", gLiteMark, "").Replace(name.String())
+			jobs[i].Name = strings.Trim(withoutMarks, "_- ")
 		}
 	}
 	jobs[0].ID = id
 	return draft.Fold(jobs, 0, values), nil
 }
 
+// setting returns an attribute's value as a number, or usual if it is not set.
 func setting(description *classad.Expr, name string, usual float64) (float64, error) {
 	e := description.Get(name)
 	if e == nil {
@@ -77,7 +84,7 @@ func setting(description *classad.Expr, name string, usual float64) (float64, er
 	return n, nil
 }
 
-// gLiteRange runs from ParameterStart to just before Parameters.
+// gLiteRange returns the array that runs from ParameterStart, in steps of ParameterStep, to just before Parameters.
 func gLiteRange(description *classad.Expr) (job.Array, error) {
 	end, endErr := setting(description, "Parameters", 0)
 	start, startErr := setting(description, "ParameterStart", 0)
@@ -92,7 +99,8 @@ func gLiteRange(description *classad.Expr) (job.Array, error) {
 	return array, nil
 }
 
-// parameterTable has a column for the plain parameter, and then one for each that DIRAC names.
+// parameterTable returns the values of a parametric job. It has a column for the unnamed parameter, and one for each
+// of DIRAC's named ones.
 func parameterTable(description *classad.Expr) (table job.Table, err error) {
 	parameters := description.Get("parameters")
 	count := len(parameters.Args)
@@ -104,7 +112,8 @@ func parameterTable(description *classad.Expr) (table job.Table, err error) {
 	}
 	suffixes := []string{""}
 	for _, field := range description.Fields {
-		if kind, name, named := strings.Cut(field.Name, "."); named && strings.HasPrefix(strings.ToLower(kind), "parameter") && !slices.Contains(suffixes, "."+name) {
+		kind, name, named := strings.Cut(field.Name, ".")
+		if named && strings.HasPrefix(strings.ToLower(kind), "parameter") && !slices.Contains(suffixes, "."+name) {
 			suffixes = append(suffixes, "."+name)
 		}
 	}
@@ -122,7 +131,8 @@ func parameterTable(description *classad.Expr) (table job.Table, err error) {
 	return table, nil
 }
 
-// sequence is a list, or else numbers of which each is the last times a factor plus a step.
+// sequence returns the values of one parameter. They are a list, or else each is the previous one times
+// ParameterFactor plus ParameterStep.
 func sequence(description *classad.Expr, suffix string, count int) (values []string, err error) {
 	if list := description.Get("Parameters" + suffix); list != nil && list.Kind == classad.List {
 		if len(list.Args) != count {

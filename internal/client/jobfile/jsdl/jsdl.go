@@ -1,4 +1,8 @@
 // Package jsdl reads the Job Submission Description Language, with its POSIX and HPC Profile applications.
+//
+// parse.go reads the XML into a tree of elements. A reader walks the tree and applies each element that it knows.
+// JSDL can give a resource for each node or in total, so the reader collects the amounts, and combines them at the
+// end.
 package jsdl
 
 import (
@@ -38,16 +42,19 @@ type reader struct {
 	job               *draft.Job
 	executable, stdin draft.Mention
 	application       string
-	// amounts has seconds, bytes and counts, by their elements' keys.
+	// amounts has the seconds, bytes and counts that the file gives, by the keys of their elements.
 	amounts map[string]float64
 }
 
 const (
-	groups = "jobdefinition jobdescription jobidentification application posixapplication hpcprofileapplication spmdapplication resources " +
-		"operatingsystem operatingsystemtype cpuarchitecture"
+	// groups are the elements that only contain other elements.
+	groups = "jobdefinition jobdescription jobidentification application posixapplication hpcprofileapplication " +
+		"spmdapplication resources operatingsystem operatingsystemtype cpuarchitecture"
+	// remarks are the elements that are meant for people, and are ignored without a warning.
 	remarks = "description jobannotation applicationversion"
-	amounts = "walltimelimit cputimelimit individualcputime totalcputime memorylimit individualphysicalmemory totalphysicalmemory " +
-		"individualdiskspace totaldiskspace individualcpucount totalcpucount totalresourcecount numberofprocesses"
+	amounts = "walltimelimit cputimelimit individualcputime totalcputime memorylimit " +
+		"individualphysicalmemory totalphysicalmemory individualdiskspace totaldiskspace " +
+		"individualcpucount totalcpucount totalresourcecount numberofprocesses"
 )
 
 func (r *reader) read(e *element) error {
@@ -90,7 +97,8 @@ func (r *reader) set(e *element) (err error) {
 	case "environment":
 		j.Env = append(j.Env, e.label+"="+e.text)
 	case "workingdirectory":
-		if j.WorkDir = filepath.Clean(e.text); !filepath.IsLocal(j.WorkDir) {
+		j.WorkDir = filepath.Clean(e.text)
+		if !filepath.IsLocal(j.WorkDir) {
 			j.WorkDir = ""
 			r.plan.Warn(e.at, "the job starts in a directory of its own with its staged files, and not in %s", e.text)
 		}
@@ -112,9 +120,11 @@ func (r *reader) set(e *element) (err error) {
 	return err
 }
 
-// amount reads a number, or the least that a range allows. Of a range with only a top, it takes that.
+// amount returns an element's number. For a range it returns the lower bound, or the upper bound if that is the only
+// one.
 func amount(e *element) (float64, error) {
-	text := cmp.Or(e.text, e.child("exact").text, e.child("lowerboundedrange").text, e.child("range").child("lowerbound").text, e.child("upperboundedrange").text)
+	text := cmp.Or(e.text, e.child("exact").text, e.child("lowerboundedrange").text,
+		e.child("range").child("lowerbound").text, e.child("upperboundedrange").text)
 	n, err := strconv.ParseFloat(text, 64)
 	if err != nil || !(n >= 0 && n <= 1<<50) {
 		return 0, fmt.Errorf("%q is not a number of seconds, bytes or processors", text)
@@ -122,6 +132,7 @@ func amount(e *element) (float64, error) {
 	return n, nil
 }
 
+// stage reads a DataStaging element, which names an input, an output or both.
 func (r *reader) stage(e *element) error {
 	j, name := r.job, e.child("filename").text
 	source, sourceErr := draft.Local(e.child("source").child("uri").text)
@@ -147,18 +158,21 @@ func (r *reader) stage(e *element) error {
 func (r *reader) finish() error {
 	j, a := r.job, r.amounts
 	if r.executable.Text == "" {
-		return j.At.Errorf("there is no Executable; add one, since an ApplicationName like %q means nothing at other sites", r.application)
+		return j.At.Errorf("there is no Executable; add one, since an ApplicationName like %q means nothing at other sites",
+			r.application)
 	}
 	count := func(n float64) int { return int(math.Ceil(min(n, 1<<21))) }
 	processors := count(cmp.Or(a["totalcpucount"], a["numberofprocesses"]))
-	if j.Nodes, j.Cores = count(a["totalresourcecount"]), count(a["individualcpucount"]); j.Nodes == 0 && j.Cores > 0 {
+	j.Nodes, j.Cores = count(a["totalresourcecount"]), count(a["individualcpucount"])
+	if j.Nodes == 0 && j.Cores > 0 {
 		j.Nodes = draft.Spread(processors, j.Cores)
 	}
 	j.Cores = cmp.Or(j.Cores, draft.Spread(processors, j.Nodes))
 	nodes, cores := float64(max(j.Nodes, 1)), float64(max(j.Cores, 1))
 	j.Memory = int64(cmp.Or(a["individualphysicalmemory"], a["totalphysicalmemory"]/nodes, a["memorylimit"]))
 	j.Disk = int64(cmp.Or(a["individualdiskspace"], a["totaldiskspace"]/nodes))
-	j.Time = time.Duration(min(cmp.Or(a["walltimelimit"], a["cputimelimit"], a["individualcputime"], a["totalcputime"]/nodes/cores), 1e9)) * time.Second
+	seconds := cmp.Or(a["walltimelimit"], a["cputimelimit"], a["individualcputime"], a["totalcputime"]/nodes/cores)
+	j.Time = time.Duration(min(seconds, 1e9)) * time.Second
 	if j.Memory > 0 && j.Memory < draft.MiB {
 		return j.At.Errorf("its memory is %d bytes, which is too little to run anything; JSDL counts in bytes", j.Memory)
 	}
@@ -168,7 +182,8 @@ func (r *reader) finish() error {
 		}
 	}
 	if r.stdin.Text != "" && r.stdin.Text != os.DevNull {
-		if j.Stdin = filepath.Join(j.WorkDir, r.plan.PlaceOf(".", r.stdin.Text)); !j.Brings(j.Stdin) {
+		j.Stdin = filepath.Join(j.WorkDir, r.plan.PlaceOf(".", r.stdin.Text))
+		if !j.Brings(j.Stdin) {
 			j.Sends = append(j.Sends, draft.Send{At: r.stdin.At, Source: r.stdin.Text, Path: j.Stdin})
 		}
 	}

@@ -16,15 +16,17 @@ import (
 
 const maxDepth = 32
 
-// element has only local names, since files in use disagree on namespaces and on case.
+// element is an XML element without its namespace, because real files disagree on namespaces and on case.
 type element struct {
 	at        draft.Place
 	name, key string // key is the name in lower case
-	// label is its attribute "name".
+	// label is the element's XML attribute "name", and text is its content.
 	label, text string
 	children    []*element
 }
 
+// child returns the first child with this key. If there is none it returns an empty element, so that calls can be
+// chained.
 func (e *element) child(key string) *element {
 	if i := slices.IndexFunc(e.children, func(c *element) bool { return c.key == key }); i >= 0 {
 		return e.children[i]
@@ -32,6 +34,7 @@ func (e *element) child(key string) *element {
 	return &element{at: e.at}
 }
 
+// parse returns an element whose children are the top elements of the file.
 func parse(file *draft.File) (*element, error) {
 	decoder := xml.NewDecoder(strings.NewReader(file.Text))
 	decoder.CharsetReader = func(_ string, input io.Reader) (io.Reader, error) {

@@ -17,7 +17,8 @@ func (r *reader) inputs(j *draft.Job, s *settings) error {
 	for _, source := range s.Inputs {
 		sources := []string{source}
 		if strings.ContainsAny(source, "*?[") && !j.Varies(source) {
-			if sources, _ = sweep.Glob(r.folder, source); len(sources) == 0 {
+			sources, _ = sweep.Glob(r.folder, source)
+			if len(sources) == 0 {
 				return r.at("inputs").Errorf("no file matches %q; check the pattern", source)
 			}
 			for i, match := range sources {
@@ -36,6 +37,7 @@ func (r *reader) inputs(j *draft.Job, s *settings) error {
 	return nil
 }
 
+// links adds the steps and earlier jobs that the job waits for, or takes outputs from.
 func (r *reader) links(j *draft.Job, s *settings) error {
 	for _, name := range s.After {
 		if r.step != "" {
@@ -98,7 +100,7 @@ func (r *reader) command(j *draft.Job, s *settings) error {
 	return nil
 }
 
-// load has a shell load the modules before the command.
+// load wraps the command in a shell that first loads the job's modules.
 func (r *reader) load(j *draft.Job, s *settings) error {
 	line := "module load"
 	for _, name := range s.Modules {

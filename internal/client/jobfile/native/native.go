@@ -1,4 +1,8 @@
 // Package native reads Forage's own job files, which are TOML.
+//
+// The file is decoded into settings, which has a field for each key. In a workflow each step has its own settings,
+// and inherits the rest from the top of the file. A reader then turns each settings into a draft.Job. files.go has
+// its part for inputs, dependencies and the command.
 package native
 
 import (
@@ -16,14 +20,17 @@ import (
 	"forage/job"
 )
 
-// document is one job or, with steps, their defaults.
+// document is a whole file. If it has steps, its own settings are their defaults.
 type document struct {
 	settings
 	Steps []settings `toml:"step"`
 }
 
-func (*document) Validate() error { return nil } // Read does, since it knows where each value stands
+// Validate accepts everything. Read makes the checks, because it knows the line of each value.
+func (*document) Validate() error { return nil }
 
+// settings has a field for each key of a job. Numbers and switches are pointers, so that a step can override a
+// default with 0 or false.
 type settings struct {
 	Name     string            `toml:"name"`
 	Command  []string          `toml:"command"`
@@ -107,7 +114,10 @@ func Read(plan *draft.Plan, file *draft.File) error {
 	if err := tomlfile.Decode(file.Name, []byte(file.Text), &doc); err != nil {
 		return err
 	}
-	r := reader{plan: plan, file: file, folder: filepath.Dir(file.Name), lines: tomlfile.IndexLines([]byte(file.Text)), compiled: map[string]error{}}
+	r := reader{
+		plan: plan, file: file, folder: filepath.Dir(file.Name),
+		lines: tomlfile.IndexLines([]byte(file.Text)), compiled: map[string]error{},
+	}
 	if len(doc.Steps) == 0 {
 		doc.Name = cmp.Or(doc.Name, draft.Stem(file.Name))
 		return r.add(&doc.settings)
@@ -123,7 +133,8 @@ func Read(plan *draft.Plan, file *draft.File) error {
 	doc.Name, doc.After, doc.Notify = "", nil, nil
 	for i := range doc.Steps {
 		step := &doc.Steps[i]
-		if r.step = "step." + strconv.Itoa(i+1); step.Name == "" {
+		r.step = "step." + strconv.Itoa(i+1)
+		if step.Name == "" {
 			return r.at("name").Errorf("this step has no name; give it one, like name = \"merge\"")
 		}
 		step.inherit(&doc.settings)
@@ -134,7 +145,8 @@ func Read(plan *draft.Plan, file *draft.File) error {
 	return nil
 }
 
-// inherit takes from the top of the file what a step leaves out. Inputs, data and variables add up.
+// inherit fills in the keys that a step does not set from the top of the file. Inputs, data and variables are added
+// to the step's own.
 func (s *settings) inherit(defaults *settings) {
 	from := *defaults
 	if s.Command != nil || s.Shell != "" {
@@ -167,16 +179,19 @@ type reader struct {
 	file   *draft.File
 	folder string
 	lines  tomlfile.Lines
-	// step is the key of the step being read.
-	step     string
+	// step is the TOML key of the step that is being read, like "step.2", or "" in a file without steps.
+	step string
+	// compiled remembers the outcome for each expression, since thousands of steps may inherit the same one.
 	compiled map[string]error
 }
 
-// at finds the line of a key: the step's own, else the default, else the step's first.
+// at returns the place of a key. It prefers the step's own line, then the line of the default, and then the step's
+// first line.
 func (r *reader) at(key string) draft.Place {
 	return r.file.At(cmp.Or(r.lines[r.step+"."+key], r.lines[key], r.lines[r.step]))
 }
 
+// value returns what a pointer points to, or the zero value for nil.
 func value[T any](pointer *T) (v T) {
 	if pointer != nil {
 		v = *pointer
@@ -210,7 +225,7 @@ func (r *reader) add(s *settings) error {
 		j.Env = append(j.Env, name+"="+s.Env[name])
 	}
 	r.plan.Jobs = append(r.plan.Jobs, j)
-	for _, part := range [...]func(*draft.Job, *settings) error{r.counts, r.demands, r.tasks, r.inputs, r.links, r.command} {
+	for _, part := range [...]func(*draft.Job, *settings) error{r.counts, r.requirements, r.tasks, r.inputs, r.links, r.command} {
 		if err := part(j, s); err != nil {
 			return err
 		}
@@ -227,14 +242,15 @@ func (r *reader) counts(j *draft.Job, s *settings) error {
 		{"cores", s.Cores, &j.Cores, 1}, {"nodes", s.Nodes, &j.Nodes, 1}, {"ntasks", s.NTasks, &j.NTasks, 1},
 		{"gpus", s.GPUs, &j.GPUs, 0}, {"at_once", s.AtOnce, &j.AtOnce, 1}, {"retries", s.Retries, &j.Retries, 0},
 	} {
-		if *count.to = value(count.given); count.given != nil && *count.given < count.least {
+		*count.to = value(count.given)
+		if count.given != nil && *count.given < count.least {
 			return r.at(count.key).Errorf("%s must be %d or more", count.key, count.least)
 		}
 	}
 	return nil
 }
 
-func (r *reader) demands(j *draft.Job, s *settings) error {
+func (r *reader) requirements(j *draft.Job, s *settings) error {
 	if !slices.Contains([]job.Dialect{"", job.Slurm, job.PBS, job.GridEngine, job.HTCondor}, j.Dialect) {
 		return r.at("dialect").Errorf("%q is not a dialect; use slurm, pbs, gridengine or htcondor", s.Dialect)
 	}
@@ -247,6 +263,7 @@ func (r *reader) demands(j *draft.Job, s *settings) error {
 	return cmp.Or(r.compile("require", s.Require, expr.CompileCondition), r.compile("rank", s.Rank, expr.CompileScore))
 }
 
+// compile checks that a CEL expression is valid.
 func (r *reader) compile(key, source string, with func(string) (*expr.Program, error)) error {
 	err, known := r.compiled[key+source]
 	if !known && source != "" {
@@ -256,6 +273,7 @@ func (r *reader) compile(key, source string, with func(string) (*expr.Program, e
 	return r.at(key).Wrap(err)
 }
 
+// tasks sets the job's array, and its table if it has one.
 func (r *reader) tasks(j *draft.Job, s *settings) (err error) {
 	switch listed := s.Columns != nil || s.Rows != nil; {
 	case s.Each != "" && (s.Table+s.Array != "" || listed), s.Table != "" && (s.Array != "" || listed):

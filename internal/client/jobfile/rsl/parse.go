@@ -23,8 +23,10 @@ type value struct {
 
 type parser struct {
 	file *draft.File
-	text string // what is left
-	// line is that of the offset counted.
+	// text is the part of the file that has not been read yet.
+	text string
+	// line is the number of line ends before the offset counted. Keeping both saves counting from the start each
+	// time.
 	line, counted int
 	// variables are those of rsl_substitution.
 	variables map[string]string
@@ -36,7 +38,7 @@ func (p *parser) at() draft.Place {
 	return p.file.At(p.line + 1)
 }
 
-// rest skips spaces and comments, and returns what is left.
+// rest skips spaces and comments, and returns the remaining text.
 func (p *parser) rest() string {
 	for {
 		p.text = strings.TrimLeft(p.text, " \t\n\r\u00a0")
@@ -54,7 +56,8 @@ func (p *parser) take(token string) (found bool) {
 
 func (p *parser) expected(what string) error {
 	if p.rest() == "" {
-		return p.file.At(strings.Count(strings.TrimRight(p.file.Text, "\n"), "\n")+1).Errorf("it ends where %s should follow; if the file was cut short, get it again", what)
+		lastLine := strings.Count(strings.TrimRight(p.file.Text, "\n"), "\n") + 1
+		return p.file.At(lastLine).Errorf("it ends where %s should follow; if the file was cut short, get it again", what)
 	}
 	line, _, _ := strings.Cut(p.text, "\n")
 	return p.at().Errorf("expected %s before %.40q%s", what, line, draft.Pasted(line))
@@ -80,11 +83,13 @@ func parse(file *draft.File) (jobs [][]relation, err error) {
 	return jobs, err
 }
 
+// conjunction reads the relations that & joins, including those of conjunctions inside it.
 func (p *parser) conjunction(depth int) (relations []relation, err error) {
 	if p.take("|") || depth > maxDepth {
 		return nil, p.at().Errorf("a choice between settings cannot be honoured; keep one, and use --require to choose sites")
 	}
-	for p.take("&"); p.take("("); {
+	p.take("&")
+	for p.take("(") {
 		var more []relation
 		if rest := p.rest(); strings.HasPrefix(rest, "&") || strings.HasPrefix(rest, "|") {
 			more, err = p.conjunction(depth + 1)
@@ -105,6 +110,7 @@ func (p *parser) conjunction(depth int) (relations []relation, err error) {
 
 var relationHead = draft.Pattern(`^"?(\w+)"?\s*(!=|<=|>=|=|<|>)`)
 
+// relation is one setting of a job: (name operator values...).
 func (p *parser) relation() (r relation, err error) {
 	head := relationHead().FindStringSubmatch(p.text[:min(len(p.text), 256)])
 	if head == nil {
@@ -143,7 +149,7 @@ func (p *parser) values(depth int) ([]value, error) {
 	return values, nil
 }
 
-// joined reads texts that touch, or have # between them.
+// joined reads one value. RSL concatenates texts that touch each other, or have a # between them.
 func (p *parser) joined() (string, error) {
 	var text strings.Builder
 	for {
@@ -151,7 +157,8 @@ func (p *parser) joined() (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if text.WriteString(part); text.Len() > 1<<20 {
+		text.WriteString(part)
+		if text.Len() > 1<<20 {
 			return "", p.at().Errorf("this value is over 1M; pass a file instead")
 		}
 		if touches := strings.IndexAny(p.text, " \t\n\r\u00a0()#") > 0; !touches && !p.take("#") {
@@ -161,13 +168,15 @@ func (p *parser) joined() (string, error) {
 	}
 }
 
+// simple reads a variable, a quoted text or a bare word.
 func (p *parser) simple() (string, error) {
 	switch {
 	case strings.HasPrefix(p.text, "$("):
 		name, rest, closed := strings.Cut(p.text[2:], ")")
 		text, known := p.variables[strings.Trim(name, ` "`)]
 		if !closed || !known {
-			return "", p.at().Errorf("$(%.40s) has no value that holds at every site; use a relative path, or set it with rsl_substitution", name)
+			return "", p.at().Errorf("$(%.40s) has no value that holds at every site; "+
+				"use a relative path, or set it with rsl_substitution", name)
 		}
 		p.text = rest
 		return text, nil
@@ -185,7 +194,8 @@ func (p *parser) simple() (string, error) {
 	return text, nil
 }
 
-// quoted reads up to the delimiter that ends its opening. Twice that stands for itself.
+// quoted reads a quoted text. opening is the length of its opening mark: 1 for a quote, or 2 for ^ and a delimiter of
+// the user's choice. A doubled delimiter stands for one.
 func (p *parser) quoted(opening int) (string, error) {
 	at, delimiter, rest := p.at(), p.text[opening-1:opening], p.text[opening:]
 	var text strings.Builder
@@ -195,8 +205,11 @@ func (p *parser) quoted(opening int) (string, error) {
 			return "", at.Errorf("a quote that opens on this line, or before, is not closed; write a quote inside a text twice")
 		}
 		text.WriteString(part)
-		if rest, closed = strings.CutPrefix(after, delimiter); !closed {
-			if p.text = after; opening == 2 {
+		var doubled bool
+		rest, doubled = strings.CutPrefix(after, delimiter)
+		if !doubled {
+			p.text = after
+			if opening == 2 {
 				p.text = strings.TrimPrefix(after, "^")
 			}
 			return text.String(), nil

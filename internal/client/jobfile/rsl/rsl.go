@@ -1,4 +1,8 @@
 // Package rsl reads Globus RSL, and NorduGrid's xRSL, which extends it.
+//
+// A job is written as a conjunction of relations, like &(executable="run.sh")(count=4). parse.go gives the relations
+// of each job in the file. A reader then applies them one by one, and its finish method combines those that depend on
+// each other.
 package rsl
 
 import (
@@ -16,7 +20,8 @@ import (
 	"forage/job"
 )
 
-const refused = "starttime filestagein filestageinshared filestageout"
+// unsupportedAttributes would change the result, and Forage cannot follow them.
+const unsupportedAttributes = "starttime filestagein filestageinshared filestageout"
 
 // Read adds the file's jobs to the plan.
 func Read(plan *draft.Plan, file *draft.File) error {
@@ -26,7 +31,7 @@ func Read(plan *draft.Plan, file *draft.File) error {
 	}
 	for _, relations := range jobs {
 		r := reader{plan: plan, job: draft.NewJob(file.At(0))}
-		r.job.Name, r.job.ReturnChanged = draft.Stem(file.Name), true // until the file lists its own
+		r.job.Name, r.job.ReturnChanged = draft.Stem(file.Name), true // unless the file goes on to list its outputs
 		for _, relation := range relations {
 			if err := r.set(relation); err != nil {
 				return relation.at.Errorf("%s: %w", relation.name, err)
@@ -41,6 +46,7 @@ func Read(plan *draft.Plan, file *draft.File) error {
 	return nil
 }
 
+// reader makes one job. Its fields keep the attributes that finish has to combine.
 type reader struct {
 	plan                       *draft.Plan
 	job                        *draft.Job
@@ -48,13 +54,16 @@ type reader struct {
 	executables                []string
 	count, perNode, hosts      int
 	cpuTime                    time.Duration
-	join, keepAll              bool
+	// join says that the two logs are merged. keepAll says that the outputs include "/", which means every file.
+	join, keepAll bool
 }
 
+// texts returns the values as words, and refuses a list among them.
 func texts(values []value) ([]string, error) {
 	words := make([]string, len(values))
 	for i, v := range values {
-		if words[i] = v.text; v.list != nil {
+		words[i] = v.text
+		if v.list != nil {
 			return nil, errors.New("a list in brackets is out of place here; put a text with brackets in quotes")
 		}
 	}
@@ -78,7 +87,7 @@ func (r *reader) set(rel relation) error {
 	words, err := texts(rel.values)
 	switch {
 	case key == "rslsubstitution":
-	case draft.OneOf(key, refused):
+	case draft.OneOf(key, unsupportedAttributes):
 		return errors.New("this cannot be honoured; remove it, and name local files with inputFiles and outputFiles")
 	case key == "arguments":
 		r.job.Command = append(r.job.Command, words...)
@@ -94,6 +103,7 @@ func (r *reader) set(rel relation) error {
 	return nil
 }
 
+// setPair applies one pair of environment, inputFiles or outputFiles.
 func (r *reader) setPair(at draft.Place, key, name, other string) error {
 	j := r.job
 	if key == "environment" {
@@ -101,7 +111,8 @@ func (r *reader) setPair(at draft.Place, key, name, other string) error {
 		return nil
 	}
 	path, err := draft.Local(other)
-	switch j.ReturnChanged = r.keepAll || j.ReturnChanged && key == "inputfiles"; {
+	j.ReturnChanged = r.keepAll || j.ReturnChanged && key == "inputfiles"
+	switch {
 	case key == "inputfiles":
 		j.Sends = append(j.Sends, draft.Send{At: at, Source: cmp.Or(path, name), Path: filepath.Clean(name)})
 	case other != "":
@@ -159,7 +170,8 @@ func (r *reader) setOther(rel relation, key, text string) (err error) {
 	case "disk":
 		j.Disk, err = draft.Size(text, draft.MiB)
 	case "runtimeenvironment":
-		if j.Need(draft.Software(text)); rel.operator != "=" {
+		j.Need(draft.Software(text))
+		if rel.operator != "=" {
 			r.plan.Warn(rel.at, "versions are not compared, so the job needs exactly %s", text)
 		}
 	case "directory":
@@ -167,7 +179,9 @@ func (r *reader) setOther(rel relation, key, text string) (err error) {
 			j.WorkDir = filepath.Clean(text)
 		} else {
 			j.Folder = filepath.Clean(text)
-			j.Ties = append(j.Ties, draft.Tie{At: rel.at, Why: "it starts in " + text, Fix: "remove directory, and list its files in inputFiles"})
+			j.HomeReasons = append(j.HomeReasons, draft.HomeReason{
+				At: rel.at, Why: "it starts in " + text, Fix: "remove directory, and list its files in inputFiles",
+			})
 		}
 	case "dryrun":
 		if dry, _ := draft.Truth(text); dry {
@@ -194,10 +208,12 @@ func (r *reader) notify(at draft.Place, words []string) {
 
 var (
 	periodPart  = draft.Pattern(`(?i)^(\d+(?:\.\d+)?) *(w|d|h|m|s)(?:eeks?|ays?|ours?|rs?|inutes?|ins?|econds?|ecs?)?\b[ ,]*`)
-	periodUnits = map[string]time.Duration{"w": 7 * 24 * time.Hour, "d": 24 * time.Hour, "h": time.Hour, "m": time.Minute, "s": time.Second}
+	periodUnits = map[string]time.Duration{
+		"w": 7 * 24 * time.Hour, "d": 24 * time.Hour, "h": time.Hour, "m": time.Minute, "s": time.Second,
+	}
 )
 
-// period reads minutes, or a text like "2 days, 12 hours".
+// period parses a number of minutes, or a text like "2 days, 12 hours".
 func period(text string) (total time.Duration, err error) {
 	if total, err = draft.Time(text, time.Minute); err == nil {
 		return total, nil
@@ -251,7 +267,8 @@ func (r *reader) finish() error {
 	case kind == "multiple" && r.count > 1:
 		j.NTasks, j.Command = r.count, append([]string{"srun"}, j.Command...)
 	case kind == "" && r.count > 1:
-		r.plan.Warn(r.executable.At, "the executable starts once, with all %d cores; add (jobType=multiple) to start it on each", r.count)
+		r.plan.Warn(r.executable.At, "the executable starts once, with all %d cores; add (jobType=multiple) to start it on each",
+			r.count)
 	}
 	return nil
 }

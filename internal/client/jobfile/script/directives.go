@@ -16,7 +16,7 @@ type directive struct {
 	words []string
 }
 
-// markers tell a directive of each system. One with ## or a space after its # is switched off.
+// markers match a directive of each system. They do not match one that is switched off by a second # or a space.
 var markers = map[string]func() *regexp.Regexp{
 	Slurm:      draft.Pattern(`(?i)^\s*#SBATCH(\s|$|[-–—−])`),
 	PBS:        draft.Pattern(`(?i)^\s*#PBS\s*[-–—−]`),
@@ -25,11 +25,14 @@ var markers = map[string]func() *regexp.Regexp{
 
 var prefixes = map[string]string{Slurm: "#SBATCH", PBS: "#PBS", GridEngine: "#$"}
 
+// commentInWord matches a # in the middle of a word, where the user may not have meant it to start a comment.
 var commentInWord = draft.Pattern(`^[^#"'\\]*[^#"'\\\s](#\S+)`)
 
+// foreignMarker matches the directives of batch systems that have no reader.
 var foreignMarker = draft.Pattern(`\n#(BSUB|COBALT|OAR|MSUB|FLUX:|flux:|PJM) +-`)
 
-// Detect names the batch system whose directives a text has, if any. Slurm goes first, as it does in sbatch.
+// Detect returns the batch system whose directives a text has, or "". If it has those of several, Slurm's win, as
+// they do in sbatch.
 func Detect(text string) string {
 	text = draft.Plain(text)
 	for _, format := range [...]string{Slurm, PBS, GridEngine} {
@@ -53,20 +56,20 @@ func CheckForeign(file *draft.File) error {
 		"#%s lines are not understood; give their settings as flags, with --format script", text[found[2]:found[3]])
 }
 
-// directives returns those that the system itself would obey, and warns of the rest.
+// directives returns the directives that the batch system itself would obey, and warns of the others.
 func directives(plan *draft.Plan, file *draft.File, format string) ([]directive, error) {
 	var found []directive
-	lines, prefix, begun := strings.Split(draft.Plain(file.Text), "\n"), prefixes[format], false
+	lines, prefix, afterCommand := strings.Split(draft.Plain(file.Text), "\n"), prefixes[format], false
 	for i := 0; i < len(lines); i++ {
 		at, line := file.At(i+1), strings.TrimSpace(lines[i])
 		switch system := Detect(line); {
 		case system == "":
-			begun = begun || line != "" && line[0] != '#' && line[0] != ':'
+			afterCommand = afterCommand || line != "" && line[0] != '#' && line[0] != ':'
 			continue
 		case system != format:
 			plan.Warn(file.At(0), "its %s lines are ignored; --format %s reads them instead", prefixes[system], system)
 			continue
-		case begun && format != GridEngine:
+		case afterCommand && format != GridEngine:
 			plan.Warn(at, "this %s line is ignored, as at the old site, because it follows a command; move it above the first one", prefix)
 			continue
 		case lines[i][0] != '#' && format != PBS:
@@ -87,14 +90,15 @@ func directives(plan *draft.Plan, file *draft.File, format string) ([]directive,
 			plan.Warn(at, "%s is taken for a comment, as at the old site; to keep it, put the value in quotes", cut[1])
 		}
 		for i, word := range words {
-			words[i] = mendDash(word, format)
+			words[i] = restoreHyphens(word, format)
 		}
 		found = append(found, directive{at, words})
 	}
 	return found, nil
 }
 
-// split parts a directive into words. Quotes and backslashes work, variables do not, and # ends the line.
+// split divides a directive into words. It understands quotes and backslashes, does not expand variables, and stops
+// at a #.
 func split(line string) (words []string, err error) {
 	var word strings.Builder
 	var quote rune
@@ -131,8 +135,9 @@ func split(line string) (words []string, err error) {
 	return words, nil
 }
 
-// mendDash undoes a word processor's long dash, which may have stood for one hyphen or for two.
-func mendDash(word, format string) string {
+// restoreHyphens replaces a word processor's long dash at the start of an option. The dash may have been one hyphen
+// or two.
+func restoreHyphens(word, format string) string {
 	rest := strings.TrimLeft(word, "-–—−")
 	if dashes := word[:len(word)-len(rest)]; strings.Trim(dashes, "-") == "" {
 		return word
@@ -143,15 +148,17 @@ func mendDash(word, format string) string {
 	return "-" + rest
 }
 
-// cannot is the error for a setting that would change the result.
-func cannot(setting, fix string) error { return fmt.Errorf("%s cannot be honoured; %s", setting, fix) }
+// unsupported returns the error for a setting that Forage cannot follow, and that would change the result.
+func unsupported(setting, fix string) error {
+	return fmt.Errorf("%s cannot be honoured; %s", setting, fix)
+}
 
-func stray(word string) error {
+func notAnOption(word string) error {
 	return fmt.Errorf("%q is not an option; put a value with spaces in quotes, and # before a comment", word)
 }
 
-// named puts an option's name before what is wrong with its value.
-func named(option string, err error) error {
+// withName puts an option's name before an error in its value. It returns nil for nil.
+func withName(option string, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -12,17 +12,20 @@ import (
 	"forage/job"
 )
 
-// The options of Grid Engine's qsub that need no more than a word here.
+// These lists hold the options of Grid Engine's qsub, by what Forage does with them.
 const (
-	gridEngineOfTheSite = "-A -P -q -R -ac -ar -binding -c -ckpt -dc -dl -jc -js -jsv -masterq -pty -sc -shell -sync -w -now"
-	gridEngineSwitches  = "-V -cwd -hard -soft -notify -terse -clear -h -verify"
-	gridEngineHonoured  = "-M -N -S -a -b -e -hold_jid -hold_jid_ad -i -j -l -m -o -p -pe -r -t -tc -v -wd"
+	gridEngineSiteOnly = "-A -P -q -R -ac -ar -binding -c -ckpt -dc -dl -jc -js -jsv -masterq -pty -sc -shell -sync -w -now"
+	gridEngineSwitches = "-V -cwd -hard -soft -notify -terse -clear -h -verify"
+	gridEngineHonoured = "-M -N -S -a -b -e -hold_jid -hold_jid_ad -i -j -l -m -o -p -pe -r -t -tc -v -wd"
 )
 
+// gridEngine reads the directives of Grid Engine's qsub.
 type gridEngine struct {
 	*batch
+	// join says that -j merges the two logs. soft says that -soft makes the requests that follow optional.
 	join, soft bool
-	// The first of each kind that is given counts: hard limits, then soft ones and hints.
+	// Several resources can give the time or the memory. These arrays have them in order of preference, hard limits
+	// first, and the first that is set counts.
 	times    [3]time.Duration
 	memories [3]int64
 }
@@ -36,10 +39,10 @@ func (g *gridEngine) option(at draft.Place, words []string) ([]string, error) {
 	case name == "-pe":
 		values = 2
 	case draft.OneOf(name, gridEngineSwitches):
-		return words[1:], g.toggle(at, name)
+		return words[1:], g.setSwitch(at, name)
 	case !strings.HasPrefix(name, "-"):
-		return nil, stray(name)
-	case !draft.OneOf(name, gridEngineHonoured+" "+gridEngineOfTheSite):
+		return nil, notAnOption(name)
+	case !draft.OneOf(name, gridEngineHonoured+" "+gridEngineSiteOnly):
 		return nil, fmt.Errorf("%s is no option of qsub that is known here; mend it, or switch the line off with ##$", name)
 	}
 	if len(words) <= values {
@@ -49,10 +52,10 @@ func (g *gridEngine) option(at draft.Place, words []string) ([]string, error) {
 	for (strings.HasSuffix(value, ",") || name == "-binding") && len(rest) > 0 && !strings.HasPrefix(rest[0], "-") {
 		value, rest = value+rest[0], rest[1:]
 	}
-	return rest, named(name, g.set(at, name, value))
+	return rest, withName(name, g.set(at, name, value))
 }
 
-func (g *gridEngine) toggle(at draft.Place, name string) error {
+func (g *gridEngine) setSwitch(at draft.Place, name string) error {
 	switch name {
 	case "-V":
 		g.exportAll = true
@@ -61,7 +64,7 @@ func (g *gridEngine) toggle(at draft.Place, name string) error {
 	case "-soft", "-hard":
 		g.soft = name == "-soft"
 	case "-h", "-verify":
-		return cannot(name, "switch the line off with ##$, if the job can do without")
+		return unsupported(name, "switch the line off with ##$, if the job can do without")
 	case "-notify":
 		g.plan.Warn(at, "-notify is ignored%s", slurmAdvice["signal"])
 	}
@@ -82,7 +85,7 @@ func (g *gridEngine) set(at draft.Place, name, value string) (err error) {
 			g.plan.Warn(at, "of the range %s, the job gets the least; add --cores for more", value)
 		}
 	case "-l":
-		err = eachPair(value, ",", func(key, value string) error { return named(key, g.resource(at, key, value)) })
+		err = eachPair(value, ",", func(key, value string) error { return withName(key, g.resource(at, key, value)) })
 	case "-t":
 		if err = g.array(value); err == nil && j.Array[0].First < 1 {
 			err = fmt.Errorf("tasks are numbered from 1, and %s starts at 0", value)
@@ -104,7 +107,7 @@ func (g *gridEngine) set(at draft.Place, name, value string) (err error) {
 	case "-hold_jid", "-hold_jid_ad":
 		err = g.after(at, "afterany", strings.Split(value, ","))
 	case "-a":
-		err = cannot("a start time", "submit the job when it may start")
+		err = unsupported("a start time", "submit the job when it may start")
 	case "-b": // the file is a script, whatever this says
 	default:
 		g.plan.Ignore(at, name+" "+value)
@@ -115,7 +118,9 @@ func (g *gridEngine) set(at draft.Place, name, value string) (err error) {
 func (g *gridEngine) resource(at draft.Place, key, value string) (err error) {
 	times := map[string]int{"h_rt": 0, "s_rt": 1, "h_cpu": 2, "s_cpu": 2}
 	memories := map[string]int{
-		"h_rss": 0, "m_mem_free": 0, "mem": 0, "h_vmem": 1, "h_data": 1, "s_vmem": 2, "mem_free": 2, "mf": 2, "virtual_free": 2, "vf": 2, "mem_per_core": 2, "rmem": 2,
+		"h_rss": 0, "m_mem_free": 0, "mem": 0,
+		"h_vmem": 1, "h_data": 1,
+		"s_vmem": 2, "mem_free": 2, "mf": 2, "virtual_free": 2, "vf": 2, "mem_per_core": 2, "rmem": 2,
 	}
 	timeRank, isTime := times[key]
 	memoryRank, isMemory := memories[key]
@@ -127,7 +132,7 @@ func (g *gridEngine) resource(at draft.Place, key, value string) (err error) {
 	case isTime && strings.Count(value, ":") == 1:
 		return fmt.Errorf("%q could be hours or minutes; write it as HOURS:MINUTES:SECONDS", value)
 	case isTime:
-		g.times[timeRank], err = clock(value)
+		g.times[timeRank], err = parseClock(value)
 	case isMemory:
 		g.memories[memoryRank], err = gridEngineSize(value)
 	case draft.OneOf(key, "gpu gpus ngpus"):
@@ -142,7 +147,7 @@ func (g *gridEngine) resource(at draft.Place, key, value string) (err error) {
 	return err
 }
 
-// gridEngineSize reads a size in which k, m, g and t are powers of 1000, and their capitals of 1024.
+// gridEngineSize parses a size in which k, m, g and t are powers of 1000, and K, M, G and T are powers of 1024.
 func gridEngineSize(text string) (int64, error) {
 	number := strings.TrimRight(text, "kmgt")
 	n, err := strconv.ParseFloat(number, 64)
@@ -150,7 +155,7 @@ func gridEngineSize(text string) (int64, error) {
 		return qsubSize(text)
 	}
 	size, err := draft.Bytes(n * math.Pow(1000, float64(1+strings.Index("kmgt", text[len(number):]))))
-	return enough(text, size, err)
+	return refuseTinySize(text, size, err)
 }
 
 func (g *gridEngine) finish() error {

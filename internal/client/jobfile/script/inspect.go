@@ -14,43 +14,57 @@ import (
 )
 
 const (
-	// textCommands take patterns and prose, which may look like paths.
+	// textCommands are commands whose arguments are patterns or prose, which may only look like paths.
 	textCommands = "echo printf sed awk gawk grep egrep zgrep perl tr cut expr paste"
-	// everywhere are commands that a site or Forage provides, wherever the submitter's are.
+	// everywhere are the commands that a task has at every site, wherever the submitter's PATH finds them.
 	everywhere = "forage srun mpirun mpiexec module ml time"
-	// launchers run the command that follows their options.
+	// launchers are commands that run the program which follows their options.
 	launchers = "srun mpirun mpiexec exec nohup nice time timeout env stdbuf"
-	// maxFollowed bounds the other scripts that are read along with the job's.
+	// otherModuleVerbs are the words after ml that are not the name of a module that the script needs.
+	otherModuleVerbs = "purge list avail av spider show reset unload rm del save help whatis unuse try-load"
+	// maxFollowed is the most other scripts that are inspected along with the job's own.
 	maxFollowed = 16
 )
 
-// launcherValue matches a launcher's counts and settings, which are not its program.
+// launcherValue matches the arguments of a launcher that are counts, times or settings, and so are not its program.
 var launcherValue = draft.Pattern(`^([\d.]+[smhd]?|` + unknown + `|\w+=.*)$`)
 
-// homeVariables go with a job that stays at home, if its batch system would pass them on.
+// homeVariables are given to a job that stays at home, if its batch system would export them.
 var homeVariables = strings.Fields("PATH LD_LIBRARY_PATH PYTHONPATH PERL5LIB R_LIBS R_LIBS_USER VIRTUAL_ENV " +
 	"CONDA_EXE CONDA_PREFIX CONDA_DEFAULT_ENV CONDA_SHLVL MAMBA_EXE MAMBA_ROOT_PREFIX")
 
-// inspector reads a shell script, without running any of it, for what it needs of a site.
+// inspector reads a shell script, without running any of it, to find what the script needs of a site.
 type inspector struct {
 	*batch
 	file *draft.File
-	// offset is added to the parser's lines.
+	// offset is added to the parser's line numbers, when the file is parsed one line at a time.
 	offset int
-	// values has the variables that the script has set so far. What cannot be known is the text unknown.
-	values   map[string]string
-	defined  map[string]bool // functions
+	// values has the variables that the script has set so far. A part that cannot be known is the constant unknown.
+	values map[string]string
+	// defined has the names of the script's functions.
+	defined map[string]bool
+	// followed has the paths of the other scripts that have been inspected.
 	followed map[string]bool
-	// doubtful counts the conditions around the present command.
-	doubtful int
-	// moved says that the script has changed folder; ownModules and ownPython that it has made its own.
-	moved, ownModules, ownPython, loads bool
-	// seen has the reasons to stay at home that have been given.
+	// conditionDepth counts the conditions around the present command. Above 0, the command may not run.
+	conditionDepth int
+	// changedFolder says that the script has changed its folder, so relative paths cannot be followed.
+	changedFolder bool
+	// ownModules says that the script has added modulefiles with `module use`, which sites do not advertise.
+	ownModules bool
+	// ownPython says that the script has made a virtual environment itself, which it can do at any site.
+	ownPython bool
+	// loadsModules says that the script has loaded a module, which may provide any later command.
+	loadsModules bool
+	// seen has the reasons to stay at home that the job already has, so that each is given once.
 	seen map[string]bool
 }
 
+// inspect adds to the job what its script needs. For a script in another language than shell, it checks only the
+// interpreter.
 func inspect(b *batch, file *draft.File, interpreter []string) {
-	in := &inspector{batch: b, values: map[string]string{}, defined: map[string]bool{}, followed: map[string]bool{}, seen: map[string]bool{}}
+	in := &inspector{
+		batch: b, values: map[string]string{}, defined: map[string]bool{}, followed: map[string]bool{}, seen: map[string]bool{},
+	}
 	for _, name := range homeVariables {
 		if value, set := os.LookupEnv(name); set && b.exportAll {
 			b.job.HomeEnv = append(b.job.HomeEnv, name+"="+value)
@@ -61,8 +75,9 @@ func inspect(b *batch, file *draft.File, interpreter []string) {
 	}
 	name := interpreter[0]
 	in.path(file.At(1), name, false)
-	if i := slices.IndexFunc(interpreter[1:], func(word string) bool { return word[0] != '-' }); filepath.Base(name) == "env" && i >= 0 {
-		name = interpreter[i+1]
+	operand := slices.IndexFunc(interpreter[1:], func(word string) bool { return word[0] != '-' })
+	if filepath.Base(name) == "env" && operand >= 0 {
+		name = interpreter[operand+1]
 		in.program(file.At(1), name)
 	}
 	if draft.OneOf(filepath.Base(name), "sh bash dash ash ksh mksh zsh csh tcsh") {
@@ -80,8 +95,10 @@ func (in *inspector) read(file *draft.File, isCShell bool) {
 		return
 	}
 	if bad, ok := errors.AsType[syntax.ParseError](err); ok && !isCShell {
-		in.plan.Warn(file.At(int(bad.Pos.Line())), "this does not read as shell (%s), so some of what the script needs may be missed", bad.Text)
+		in.plan.Warn(file.At(int(bad.Pos.Line())),
+			"this does not read as shell (%s), so some of what the script needs may be missed", bad.Text)
 	}
+	// The file does not parse as a whole, so each line that parses by itself is inspected.
 	for i, line := range strings.Split(file.Text, "\n") {
 		if parsed, err := parser.Parse(strings.NewReader(line), ""); err == nil {
 			in.offset = i
@@ -96,27 +113,28 @@ func (in *inspector) at(node syntax.Node) draft.Place {
 
 func (in *inspector) walk(root syntax.Node) { syntax.Walk(root, in.visit) }
 
-// perhaps walks what may not run.
-func (in *inspector) perhaps(root syntax.Node) {
-	in.doubtful++
+// walkConditional walks a part of the script that may not run.
+func (in *inspector) walkConditional(root syntax.Node) {
+	in.conditionDepth++
 	syntax.Walk(root, func(node syntax.Node) bool { return node == root || in.visit(node) })
-	in.doubtful--
+	in.conditionDepth--
 }
 
+// visit inspects one node, and reports whether syntax.Walk should go on into its children.
 func (in *inspector) visit(node syntax.Node) bool {
 	switch node := node.(type) {
 	case *syntax.IfClause, *syntax.CaseClause:
-		in.perhaps(node)
+		in.walkConditional(node)
 	case *syntax.FuncDecl:
 		if node.Name != nil {
 			in.defined[node.Name.Value] = true
 		}
-		in.perhaps(node)
+		in.walkConditional(node)
 	case *syntax.BinaryCmd:
 		if node.Op != syntax.OrStmt {
 			return true
 		}
-		in.perhaps(node)
+		in.walkConditional(node)
 	case *syntax.WordIter:
 		in.values[node.Name.Value] = unknown
 		return true
@@ -157,7 +175,7 @@ func (in *inspector) assign(node *syntax.Assign) {
 	if node.Name == nil || node.Naked {
 		return
 	}
-	if node.Append || in.doubtful > 0 {
+	if node.Append || in.conditionDepth > 0 {
 		value = unknown
 	}
 	in.values[node.Name.Value] = value
@@ -174,11 +192,12 @@ func (in *inspector) call(node *syntax.CallExpr) {
 	for i, arg := range node.Args {
 		words[i] = in.word(arg, i > 0 && draft.OneOf(words[0], textCommands))
 	}
-	in.command(at, launched(words))
+	in.command(at, withoutLaunchers(words))
 }
 
-// launched drops the likes of srun and their options from a command, as far as the program can be told.
-func launched(words []string) []string {
+// withoutLaunchers removes launchers like srun, and their options, from the front of a command. It stops where it
+// cannot tell which word is the program.
+func withoutLaunchers(words []string) []string {
 	for len(words) > 1 && draft.OneOf(filepath.Base(words[0]), launchers) {
 		rest := words[1:]
 		for len(rest) > 0 && (strings.HasPrefix(rest[0], "-") || launcherValue().MatchString(rest[0])) {
@@ -192,28 +211,32 @@ func launched(words []string) []string {
 	return words
 }
 
+// command inspects one simple command, whose words have been expanded as far as they are known.
 func (in *inspector) command(at draft.Place, words []string) {
 	name, args := filepath.Base(words[0]), words[1:]
 	first := append(slices.Clone(args), "")[0]
 	switch {
 	case name == "module" || name == "ml":
 		in.module(at, name, args)
-	case draft.OneOf(name, "conda mamba micromamba") && draft.OneOf(first, "activate run"), draft.OneOf(name, "source .") && first == "activate":
-		in.tie(at, "it uses a conda environment", "put the environment in a container and add --image, or load a module that other sites have")
+	case draft.OneOf(name, "conda mamba micromamba") && draft.OneOf(first, "activate run"),
+		draft.OneOf(name, "source .") && first == "activate":
+		in.keepAtHome(at, "it uses a conda environment",
+			"put the environment in a container and add --image, or load a module that other sites have")
 	case draft.OneOf(name, "source .") && strings.HasSuffix(first, "bin/activate") && !in.ownPython, name == "workon":
-		in.tie(at, "it uses a Python environment that cannot be moved", "put the environment in a container and add --image")
+		in.keepAtHome(at, "it uses a Python environment that cannot be moved", "put the environment in a container and add --image")
 	case draft.OneOf(name, "source . sh bash"):
 		in.follow(first)
 	case name == "cd" || name == "pushd":
-		in.move(at, first)
+		in.changeFolder(at, first)
 	case name == "read" || name == "getopts" || name == "setenv":
 		for _, arg := range args {
 			in.values[arg] = unknown
 		}
 	case draft.OneOf(name, "sbatch qsub squeue qstat scontrol sacct scancel qdel"):
-		in.plan.Warn(at, "%s does not reach Forage's jobs, and other sites do not have it; a job can submit others with `forage submit`", name)
+		in.plan.Warn(at, "%s does not reach Forage's jobs, and other sites do not have it; "+
+			"a job can submit others with `forage submit`", name)
 	case name == "apptainer" || name == "singularity":
-		in.tie(at, "it starts a container by itself", "run the program directly and add --image")
+		in.keepAtHome(at, "it starts a container by itself", "run the program directly and add --image")
 	case strings.HasPrefix(words[0], "./") && strings.HasSuffix(name, ".sh"):
 		in.follow(words[0])
 	default:
@@ -222,15 +245,19 @@ func (in *inspector) command(at draft.Place, words []string) {
 	}
 }
 
-// move notes a change of folder. The first may count on a start in the home folder.
-func (in *inspector) move(at draft.Place, to string) {
+// changeFolder handles a cd. It warns if the script's first cd works only from the home folder, where PBS and Grid
+// Engine would start it.
+func (in *inspector) changeFolder(at draft.Place, to string) {
 	if in.startedAtHome && in.folder.Text == "" && filepath.IsLocal(to) {
-		_, notHere := os.Stat(filepath.Join(in.job.Along, to))
+		_, notHere := os.Stat(filepath.Join(in.job.SentFolder, to))
 		if _, err := os.Stat(filepath.Join(os.Getenv("HOME"), to)); err == nil && notHere != nil {
-			in.plan.Warn(at, "the job starts in the submit folder, which has no %s, and not in your home folder; submit it from ~/%[1]s, without this cd", to)
+			in.plan.Warn(at, "the job starts in the submit folder, which has no %s, and not in your home folder; "+
+				"submit it from ~/%[1]s, without this cd", to)
 		}
 	}
-	if in.startedAtHome, in.moved = false, in.moved || filepath.Clean(to) != "."; to == "" {
+	in.startedAtHome = false
+	in.changedFolder = in.changedFolder || filepath.Clean(to) != "."
+	if to == "" { // a bare cd goes to the home folder
 		in.path(at, home, false)
 	}
 }
@@ -249,12 +276,12 @@ func (in *inspector) module(at draft.Place, command string, args []string) {
 	case draft.OneOf(names[0], "swap switch"):
 		names = names[len(names)-1:]
 	case names[0] == "restore":
-		in.tie(at, "it restores your own collection of modules", "load each of them by name")
+		in.keepAtHome(at, "it restores your own collection of modules", "load each of them by name")
 		return
-	case command == "module" || draft.OneOf(names[0], "purge list avail av spider show reset unload rm del save help whatis unuse try-load"):
+	case command == "module" || draft.OneOf(names[0], otherModuleVerbs):
 		return
 	}
-	in.loads = true
+	in.loadsModules = true
 	for _, name := range names {
 		known, _, partly := strings.Cut(name, unknown)
 		if partly {
@@ -263,34 +290,41 @@ func (in *inspector) module(at draft.Place, command string, args []string) {
 		switch {
 		case in.ownModules || filepath.IsAbs(name):
 		case known == "":
-			in.plan.Warn(at, "the name of this module is only known once the script runs; to require it, add --require '\"NAME\" in modules'")
-		case in.doubtful > 0:
-			in.plan.Warn(at, "the module %s is not required, since this line may not run; to require it, add --require '%s'", known, draft.Module(known))
+			in.plan.Warn(at, "the name of this module is only known once the script runs; "+
+				"to require it, add --require '\"NAME\" in modules'")
+		case in.conditionDepth > 0:
+			in.plan.Warn(at, "the module %s is not required, since this line may not run; to require it, add --require '%s'",
+				known, draft.Module(known))
 		default:
 			in.job.Need(draft.Module(strings.TrimSuffix(strings.TrimSuffix(known, "/default"), "/")))
 		}
 	}
 }
 
-// follow reads another script of the submit folder, which this one runs.
+// follow inspects another script that this one runs or sources, if that is in the submit folder.
 func (in *inspector) follow(path string) {
-	path = draft.Join(filepath.Join(in.job.Along, in.job.WorkDir), path)
-	below, inside := draft.Below(in.job.Along, path)
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || !inside || in.followed[path] || len(in.followed) >= maxFollowed {
+	path = draft.Join(filepath.Join(in.job.SentFolder, in.job.WorkDir), path)
+	below, inside := draft.Below(in.job.SentFolder, path)
+	if !inside || in.followed[path] || len(in.followed) >= maxFollowed {
+		return
+	}
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return
 	}
 	in.followed[path] = true
 	if file, err := draft.Open(path); err == nil {
-		if file.Name = below; file.Mended {
+		file.Name = below
+		if file.Converted {
 			in.plan.Warn(file.At(0), "it was saved on Windows, and a shell will stumble over its line ends; convert it with dos2unix")
 		}
 		in.read(file, false)
 	}
 }
 
-// program notices a command that the submitter's PATH finds where other sites do not have it.
+// program keeps the job at home if it runs a program that only the submitter's own PATH finds.
 func (in *inspector) program(at draft.Place, name string) {
-	if !in.exportAll || in.loads || in.defined[name] || strings.ContainsAny(name, "/"+unknown) || draft.OneOf(name, everywhere) {
+	if !in.exportAll || in.loadsModules || in.defined[name] ||
+		strings.ContainsAny(name, "/"+unknown) || draft.OneOf(name, everywhere) {
 		return
 	}
 	found, err := exec.LookPath(name)
@@ -299,17 +333,21 @@ func (in *inspector) program(at draft.Place, name string) {
 	}
 	for _, variable := range [...]string{"CONDA_PREFIX", "VIRTUAL_ENV"} {
 		if prefix := os.Getenv(variable); prefix != "" && strings.HasPrefix(found, prefix+"/") {
-			in.tie(at, name+" comes from your active environment "+prefix, "put the environment in a container and add --image, or deactivate it")
+			in.keepAtHome(at, name+" comes from your active environment "+prefix,
+				"put the environment in a container and add --image, or deactivate it")
 			return
 		}
 	}
-	if !slices.ContainsFunc([]string{"/usr/local/bin/", "/usr/bin/", "/bin/"}, func(folder string) bool { _, err := os.Stat(folder + name); return err == nil }) {
-		in.tie(at, "it runs "+found+", from your PATH", "copy that into the submit folder and run it as ./"+name)
+	for _, folder := range [...]string{"/usr/local/bin/", "/usr/bin/", "/bin/"} {
+		if _, err := os.Stat(folder + name); err == nil {
+			return // the system has a program of that name too, so other sites are likely to
+		}
 	}
+	in.keepAtHome(at, "it runs "+found+", from your PATH", "copy that into the submit folder and run it as ./"+name)
 }
 
-func (in *inspector) tie(at draft.Place, why, fix string) {
+func (in *inspector) keepAtHome(at draft.Place, why, fix string) {
 	if !in.seen[why] {
-		in.seen[why], in.job.Ties = true, append(in.job.Ties, draft.Tie{At: at, Why: why, Fix: fix})
+		in.seen[why], in.job.HomeReasons = true, append(in.job.HomeReasons, draft.HomeReason{At: at, Why: why, Fix: fix})
 	}
 }

@@ -15,20 +15,22 @@ import (
 // pbs reads the directives of PBS Professional, OpenPBS and Torque.
 type pbs struct {
 	*batch
+	// join is the value of -j, which merges the two logs.
 	join string
-	// indexMark parts a log's name from the task's index: Torque's differs from that of PBS Professional.
+	// indexMark separates a log's name from the task's index. It is "-" in Torque and "." in PBS Professional.
 	indexMark string
 	cpuTime   time.Duration
-	// memory, virtual and processes are for the whole job.
+	// memory, virtual and processes are totals for the whole job, which finish divides among the nodes.
 	memory, virtual, virtualPerCore int64
 	processes                       int
-	packed                          bool
+	// packed says that place=pack puts all chunks on one node.
+	packed bool
 }
 
 func (p *pbs) option(at draft.Place, words []string) ([]string, error) {
 	word, rest := words[0], words[1:]
 	if len(word) < 2 || word[0] != '-' {
-		return nil, stray(word)
+		return nil, notAnOption(word)
 	}
 	name, value := word[:2], word[2:]
 	switch {
@@ -36,7 +38,7 @@ func (p *pbs) option(at draft.Place, words []string) ([]string, error) {
 		p.exportAll = true
 		return rest, nil
 	case draft.OneOf(word, "-I -h -X -x"):
-		return nil, cannot(word, "switch the line off with ##PBS, if the job can do without")
+		return nil, unsupported(word, "switch the line off with ##PBS, if the job can do without")
 	case draft.OneOf(word, "-f -n -z"):
 		p.plan.Ignore(at, word)
 		return rest, nil
@@ -48,7 +50,7 @@ func (p *pbs) option(at draft.Place, words []string) ([]string, error) {
 	for strings.HasSuffix(value, ",") && len(rest) > 0 && !strings.HasPrefix(rest[0], "-") {
 		value, rest = value+rest[0], rest[1:]
 	}
-	return rest, named(name, p.set(at, name, value))
+	return rest, withName(name, p.set(at, name, value))
 }
 
 func (p *pbs) set(at draft.Place, name, value string) error {
@@ -59,12 +61,13 @@ func (p *pbs) set(at draft.Place, name, value string) error {
 	case "-N":
 		p.job.Name = value
 	case "-l":
-		return eachPair(value, ",", func(key, value string) error { return named(key, p.resource(at, key, value)) })
+		return eachPair(value, ",", func(key, value string) error { return withName(key, p.resource(at, key, value)) })
 	case "-J", "-t":
 		p.indexMark = map[string]string{"-J": ".", "-t": "-"}[name]
 		return p.array(value)
 	case "-j":
-		if p.join = strings.ToLower(value); !draft.OneOf(p.join, "oe eo n") {
+		p.join = strings.ToLower(value)
+		if !draft.OneOf(p.join, "oe eo n") {
 			return fmt.Errorf("%q is none of oe, eo and n", value)
 		}
 	case "-m":
@@ -84,7 +87,7 @@ func (p *pbs) set(at draft.Place, name, value string) error {
 	case "-W":
 		return p.attributes(at, value)
 	case "-a":
-		return cannot("a start time", "submit the job when it may start")
+		return unsupported("a start time", "submit the job when it may start")
 	case "-q", "-A", "-P", "-k", "-c", "-u", "-R", "-T":
 		p.plan.Ignore(at, name+" "+value)
 	default:
@@ -93,6 +96,7 @@ func (p *pbs) set(at draft.Place, name, value string) error {
 	return nil
 }
 
+// attributes reads the list of -W.
 func (p *pbs) attributes(at draft.Place, list string) error {
 	return eachPair(list, ",", func(key, value string) (err error) {
 		switch {
@@ -102,7 +106,7 @@ func (p *pbs) attributes(at draft.Place, list string) error {
 		case key == "max_run_subjobs":
 			p.job.AtOnce, err = draft.Count(value, 1)
 		case key == "stagein" || key == "stageout":
-			err = cannot(key, "keep the files in the submit folder, which travels with the job")
+			err = unsupported(key, "keep the files in the submit folder, which travels with the job")
 		default:
 			p.plan.Ignore(at, "-W "+key)
 		}
@@ -110,6 +114,7 @@ func (p *pbs) attributes(at draft.Place, list string) error {
 	})
 }
 
+// resource reads one entry of -l.
 func (p *pbs) resource(at draft.Place, key, value string) (err error) {
 	j := p.job
 	sizes := map[string]*int64{
@@ -118,9 +123,9 @@ func (p *pbs) resource(at draft.Place, key, value string) (err error) {
 	}
 	switch key {
 	case "walltime":
-		j.Time, err = clock(value)
+		j.Time, err = parseClock(value)
 	case "cput":
-		p.cpuTime, err = clock(value)
+		p.cpuTime, err = parseClock(value)
 	case "ncpus", "procs":
 		p.processes, err = draft.Count(value, 1)
 	case "ngpus", "gpus":
@@ -144,7 +149,7 @@ func (p *pbs) resource(at draft.Place, key, value string) (err error) {
 // chunks reads 2:ppn=8 or 2:ncpus=8:mem=4gb. Each chunk becomes a node.
 func (p *pbs) chunks(at draft.Place, kind, text string) (err error) {
 	if strings.Contains(text, "+") {
-		return cannot("a job on nodes of different kinds", "ask for the largest on each")
+		return unsupported("a job on nodes of different kinds", "ask for the largest on each")
 	}
 	j, ranks := p.job, 0
 	j.Nodes, j.Cores = 1, 1
@@ -193,8 +198,8 @@ func (p *pbs) finish() error {
 
 func (p *pbs) logs() (stdout, stderr string) {
 	variables := map[string]string{
-		"PBS_JOBID": taskNumber, "PBS_JOBNAME": p.fileName(), "PBS_ARRAYID": job.TaskPlaceholder, "PBS_ARRAY_INDEX": job.TaskPlaceholder,
-		"PBS_O_WORKDIR": p.job.Along,
+		"PBS_JOBID": taskNumber, "PBS_JOBNAME": p.fileName(), "PBS_O_WORKDIR": p.job.SentFolder,
+		"PBS_ARRAYID": job.TaskPlaceholder, "PBS_ARRAY_INDEX": job.TaskPlaceholder,
 	}
 	name := func(given, letter string) string {
 		usual := p.fileName() + "." + letter + jobNumber

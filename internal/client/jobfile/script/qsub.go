@@ -20,8 +20,8 @@ func userName() string {
 	return os.Getenv("USER")
 }
 
-// clock reads a time whose parts are seconds, minutes, hours and, as in Torque, days, from the right. A part may be empty.
-func clock(text string) (time.Duration, error) {
+// parseClock parses a time like [[[D:]H:]M:]S, of which only Torque has the days. A part may be empty.
+func parseClock(text string) (time.Duration, error) {
 	parts, units := strings.Split(text, ":"), [...]float64{1, 60, 3600, 24 * 3600}
 	var seconds float64
 	for i, part := range parts {
@@ -34,15 +34,17 @@ func clock(text string) (time.Duration, error) {
 	return draft.Time(strconv.FormatFloat(seconds, 'f', -1, 64), time.Second)
 }
 
-// enough refuses a size that can only be a slip, where a bare number means bytes.
-func enough(text string, size int64, err error) (int64, error) {
+// refuseTinySize refuses a size under 1 MiB. A bare number means bytes here, so such a size is almost surely missing
+// its unit.
+func refuseTinySize(text string, size int64, err error) (int64, error) {
 	if err == nil && size > 0 && size < draft.MiB {
 		return 0, fmt.Errorf("%s means %d bytes, which is too little to run anything; add a unit, as in 4G", text, size)
 	}
 	return size, err
 }
 
-// qsubLog names a log as both qsubs do: the given path, or the usual name in the given folder.
+// qsubLog names a log as PBS and Grid Engine both do. It returns the given path with its variables filled. If that is
+// empty or a folder, the log has the usual name in it.
 func (b *batch) qsubLog(given, usual string, variables map[string]string) string {
 	if host, path, found := strings.Cut(given, ":"); found && !strings.Contains(host, "/") {
 		given = path
@@ -63,14 +65,14 @@ func (b *batch) qsubLog(given, usual string, variables map[string]string) string
 		b.plan.Warn(b.job.At, "$%s in the name of a log stays as it is", name)
 		return "$" + name
 	})
-	info, err := os.Stat(draft.Join(filepath.Join(b.job.Along, b.job.WorkDir), given))
+	info, err := os.Stat(draft.Join(filepath.Join(b.job.SentFolder, b.job.WorkDir), given))
 	if given == "" || strings.HasSuffix(given, "/") || err == nil && info.IsDir() {
 		return filepath.Join(given, usual)
 	}
 	return given
 }
 
-// fileName is the job's name, fit to be a file's.
+// fileName returns the job's name in a form that can be a file's name.
 func (b *batch) fileName() string { return strings.ReplaceAll(b.job.Name, "/", "_") }
 
 // mailEvents reads the letters of -m.
@@ -79,7 +81,7 @@ func (b *batch) mailEvents(at draft.Place, letters string) {
 	b.notify(at, strings.Contains(letters, "e"), strings.ContainsAny(letters, "af"), strings.ContainsAny(letters, "bs"))
 }
 
-// useShell reads a list like /bin/bash,/bin/zsh@host.
+// useShell reads a list like /bin/bash,/bin/zsh@host, and takes the first shell.
 func (b *batch) useShell(at draft.Place, list string) {
 	first, _, _ := strings.Cut(list, ",")
 	first, _, _ = strings.Cut(first, "@")
@@ -95,15 +97,17 @@ func (b *batch) rerun(answer string) error {
 	return err
 }
 
+// priority sets the job's priority. sign is -1 for an option like --nice, where a higher number means later.
 func (b *batch) priority(text string, sign int) error {
 	n, err := draft.Count(strings.TrimPrefix(text, "-"), 0)
-	if b.job.Priority = sign * n; strings.HasPrefix(text, "-") {
-		b.job.Priority = -sign * n
+	if strings.HasPrefix(text, "-") {
+		n = -n
 	}
+	b.job.Priority = sign * n
 	return err
 }
 
-// eachPair visits a list like a=1,b. Keys come in lower case.
+// eachPair calls visit for each entry of a list like a=1,b, with the key in lower case.
 func eachPair(list, separator string, visit func(key, value string) error) error {
 	for entry := range strings.SplitSeq(list, separator) {
 		if key, value, _ := strings.Cut(strings.TrimSpace(entry), "="); key != "" {
@@ -118,5 +122,5 @@ func eachPair(list, separator string, visit func(key, value string) error) error
 // qsubSize reads a size in which a bare number is bytes.
 func qsubSize(text string) (int64, error) {
 	size, err := draft.Size(text, 1)
-	return enough(text, size, err)
+	return refuseTinySize(text, size, err)
 }

@@ -1,4 +1,12 @@
 // Package script reads scripts: plain ones, and those with directives for Slurm, PBS or Grid Engine.
+//
+// [Read] does three things. It finds the directives, such as #SBATCH lines (directives.go), and hands their options
+// to the reader for that batch system (slurm.go, pbs.go, gridengine.go). It makes a copy of the script the job's
+// command, and has the job take its submit folder along. And it inspects the script's commands, without running them,
+// for the modules, paths and variables that it needs (inspect.go, words.go). Those become the job's requirements, or
+// reasons to keep it at home.
+//
+// The "old site" in comments and messages is the site that the script was written for.
 package script
 
 import (
@@ -11,7 +19,7 @@ import (
 	"forage/job"
 )
 
-// The formats. The first three are dialects too.
+// These are the formats that Read takes. The first three are also the names of dialects.
 const (
 	Slurm      = string(job.Slurm)
 	PBS        = string(job.PBS)
@@ -21,26 +29,27 @@ const (
 
 // system reads the directives of one batch system.
 type system interface {
-	// option takes one option from the front of words.
+	// option applies the first option in words, and returns the words after it.
 	option(at draft.Place, words []string) (rest []string, err error)
-	// finish follows the last directive.
+	// finish is called after the last directive, to combine options that depend on each other.
 	finish() error
-	// logs names the two log files, once flags have had their say. "" is no file.
+	// logs returns the names of the two log files, where "" means no file. It is called after the flags have been
+	// applied.
 	logs() (stdout, stderr string)
 }
 
-// batch is what the systems have in common.
+// batch is the state that the readers of all batch systems share.
 type batch struct {
 	plan *draft.Plan
 	job  *draft.Job
-	// The directives' own words, where they were given.
+	// These are the values of the directives that set them, as they were written.
 	stdin, stdout, stderr, folder, shell, mail draft.Mention
 	args                                       []string
 	// exportAll says that the old system would give the job its submitter's environment.
 	exportAll bool
-	// startedAtHome says that it would start the job in the home folder, unless folder is set.
+	// startedAtHome says that the old system would start the job in the user's home folder, unless folder is set.
 	startedAtHome bool
-	// wholeMemory is where all of a node's memory is asked for.
+	// wholeMemory, if set, is the place of a directive that asks for all of a node's memory.
 	wholeMemory  *draft.Place
 	memoryPerGPU int64
 }
@@ -55,19 +64,19 @@ func Read(plan *draft.Plan, file *draft.File) error {
 	s := map[string]system{Slurm: &slurm{batch: b}, PBS: &pbs{batch: b}, GridEngine: &gridEngine{batch: b}}[plan.Format]
 	if s != nil {
 		j.Dialect = job.Dialect(plan.Format)
-		if err := b.obey(file, s); err != nil {
+		if err := b.applyDirectives(file, s); err != nil {
 			return err
 		}
-		j.Settle = func() error { return b.settle(s) }
+		j.Finalize = func() error { return b.finalize(s) }
 	}
-	if err := b.enter(); err != nil {
+	if err := b.chooseFolders(); err != nil {
 		return err
 	}
-	b.send(file)
+	b.sendScript(file)
 	return nil
 }
 
-func (b *batch) obey(file *draft.File, s system) error {
+func (b *batch) applyDirectives(file *draft.File, s system) error {
 	lines, err := directives(b.plan, file, b.plan.Format)
 	if err != nil {
 		return err
@@ -85,84 +94,94 @@ func (b *batch) obey(file *draft.File, s system) error {
 	return s.finish()
 }
 
-// enter chooses the folder that travels, and the one in which the script starts.
-func (b *batch) enter() error {
+// chooseFolders decides which folder the job takes along, and in which folder the script starts.
+func (b *batch) chooseFolders() error {
 	j, start := b.job, b.plan.Abs(b.folder.Text)
-	j.Along = b.plan.Folder
+	j.SentFolder = b.plan.Folder
 	if info, err := os.Stat(start); err != nil || !info.IsDir() {
 		return b.folder.At.Errorf("the job is to start in %s, which is not a folder here; make it, or drop this setting", b.folder.Text)
 	}
-	if below, inside := draft.Below(j.Along, start); !inside {
-		j.Along = start
+	if below, inside := draft.Below(j.SentFolder, start); !inside {
+		j.SentFolder = start
 		b.plan.Warn(b.folder.At, "%s is taken for the submit folder: it travels with the job, and gets the results", start)
 	} else if below != "." {
 		j.WorkDir = below
 	}
-	j.Folder = j.Along
+	j.Folder = j.SentFolder
 	return nil
 }
 
+// findsItself matches the ways in which a script asks for its own path.
 var findsItself = draft.Pattern(`\$\{?0|BASH_SOURCE|__file__`)
 
-// send makes a copy of the script the command, so that later changes to the file do not reach the job.
-func (b *batch) send(file *draft.File) {
+// sendScript makes a copy of the script the command, so that later changes to the file do not reach the job.
+func (b *batch) sendScript(file *draft.File) {
 	j, text := b.job, strings.TrimLeft(file.Text, " \t\n")
 	switch first, rest, _ := strings.Cut(text, "\n"); {
-	case b.shell.Text != "" && strings.HasPrefix(first, "#!") && j.Dialect != job.PBS: // there that shell only starts the script
+	case b.shell.Text != "" && strings.HasPrefix(first, "#!") && j.Dialect != job.PBS:
+		// Under PBS the shell of -S only starts the script, so there the #! line stays.
 		text = "#!" + b.shell.Text + "\n" + rest
 	case !strings.HasPrefix(first, "#!"):
 		text = "#!" + cmp.Or(b.shell.Text, "/bin/bash") + "\n" + file.Text
 	}
-	place, inside := draft.Below(j.Along, b.plan.Abs(file.Name))
+	place, inside := draft.Below(j.SentFolder, b.plan.Abs(file.Name))
 	if !inside {
 		place = ".forage/" + filepath.Base(file.Name)
 	}
 	j.Sends, j.Command = append(j.Sends, draft.Send{Path: place, Text: text}), append([]string{j.Call(place)}, b.args...)
 	interpreter, _, _ := strings.Cut(text[len("#!"):], "\n")
-	// In place, the copy does not lie beside the script's other files, where a plain script may look for them.
-	if j.Dialect == "" && !file.Mended && findsItself().MatchString(text) {
-		original, _ := filepath.Rel(j.Along, b.plan.Abs(file.Name))
+	// A plain script may look for other files beside itself. When the job runs in place, the copy is not beside
+	// them, so the job runs the original file.
+	if j.Dialect == "" && !file.Converted && findsItself().MatchString(text) {
+		original, _ := filepath.Rel(j.SentFolder, b.plan.Abs(file.Name))
 		j.HomeProgram = append(strings.Fields(interpreter), j.Call(original))
 	}
 	inspect(b, file, strings.Fields(interpreter))
 }
 
-func (b *batch) settle(s system) error {
+// finalize sets what depends on values that flags can change: the memory, and the names of the logs.
+func (b *batch) finalize(s system) error {
 	j := b.job
 	if b.wholeMemory != nil && j.Memory == 0 {
 		return b.wholeMemory.Errorf("all of a node's memory is no one amount across sites; give a size here, or add --memory")
 	}
 	if b.memoryPerGPU > 0 && j.Memory == 0 {
-		if j.Memory = b.memoryPerGPU * int64(j.GPUs); j.GPUs == 0 {
+		if j.GPUs == 0 {
 			return j.At.Errorf("--mem-per-gpu needs GPUs; ask for some, or use --mem")
 		}
+		j.Memory = b.memoryPerGPU * int64(j.GPUs)
 	}
 	stdout, stderr := s.logs()
 	j.Stdin = b.locate(b.stdin.At, b.stdin.Text)
-	j.Stdout = b.perTask(b.stdout.At, b.locate(b.stdout.At, stdout))
-	if j.Stderr = j.Stdout; stderr != stdout {
-		j.Stderr = b.perTask(b.stderr.At, b.locate(b.stderr.At, stderr))
+	j.Stdout = b.logPerTask(b.stdout.At, b.locate(b.stdout.At, stdout))
+	j.Stderr = j.Stdout
+	if stderr != stdout {
+		j.Stderr = b.logPerTask(b.stderr.At, b.locate(b.stderr.At, stderr))
 	}
 	return nil
 }
 
-// locate turns the path of a log, or of the standard input, into one below the task's directory if it can.
+// locate returns the path of a log, or of the standard input, in the task's directory. A path outside the submit
+// folder stays absolute, and keeps the job at home.
 func (b *batch) locate(at draft.Place, path string) string {
 	j := b.job
 	if path == "" || path == os.DevNull {
 		return ""
 	}
-	whole := draft.Join(filepath.Join(j.Along, j.WorkDir), path)
-	below, inside := draft.Below(j.Along, whole)
+	whole := draft.Join(filepath.Join(j.SentFolder, j.WorkDir), path)
+	below, inside := draft.Below(j.SentFolder, whole)
 	if !inside {
-		j.Ties = append(j.Ties, draft.Tie{At: at, Why: path + " lies outside the submit folder", Fix: "give a relative path"})
+		j.HomeReasons = append(j.HomeReasons, draft.HomeReason{
+			At: at, Why: path + " lies outside the submit folder", Fix: "give a relative path",
+		})
 		return whole
 	}
 	return below
 }
 
-// perTask keeps the tasks of an array from writing one log, which they cannot share across sites.
-func (b *batch) perTask(at draft.Place, path string) string {
+// logPerTask adds the task's index to a log's name if all tasks would otherwise write the same file. Tasks at
+// different sites cannot share one.
+func (b *batch) logPerTask(at draft.Place, path string) string {
 	if path == "" || b.job.Array.Count() == 1 || b.job.Varies(path) || strings.Contains(path, taskNumber) {
 		return path
 	}
@@ -172,13 +191,13 @@ func (b *batch) perTask(at draft.Place, path string) string {
 	return own
 }
 
-// The worker fills these in the names of logs, with the numbers that the script sees as its IDs.
+// The worker replaces these placeholders in the names of logs with the numbers that the script sees as its IDs.
 const (
 	jobNumber  = "{job-number}"
 	taskNumber = "{task-number}"
 )
 
-// export takes a list like A=1,B, where B passes on the submitter's value.
+// export adds variables from a list like A=1,B. A name with no value gets the submitter's value.
 func (b *batch) export(at draft.Place, list string) {
 	for entry := range strings.SplitSeq(list, ",") {
 		entry = strings.TrimSpace(entry)
@@ -193,14 +212,15 @@ func (b *batch) export(at draft.Place, list string) {
 	}
 }
 
-// after makes the job wait. Forage only knows waiting for success.
+// after makes the job wait for others. Forage can only wait for a job to succeed, so other kinds of dependency give a
+// warning or an error.
 func (b *batch) after(at draft.Place, kind string, ids []string) error {
 	switch {
 	case draft.OneOf(kind, "afterok aftercorr afterokarray") && len(ids) > 0:
 	case draft.OneOf(kind, "afterany afteranyarray") && len(ids) > 0:
 		b.plan.Warn(at, "the job waits for the others to succeed, and is cancelled if one of them fails")
 	default:
-		return cannot("the dependency "+kind, "a job can only wait for others to succeed, as in afterok:ID")
+		return unsupported("the dependency "+kind, "a job can only wait for others to succeed, as in afterok:ID")
 	}
 	for _, text := range ids {
 		id, err := draft.JobID(text)
@@ -212,7 +232,7 @@ func (b *batch) after(at draft.Place, kind string, ids []string) error {
 	return nil
 }
 
-// notify takes the events on which the old system would send mail.
+// notify sets the job's mail from the events on which the old system would send it.
 func (b *batch) notify(at draft.Place, onEnd, onFailure, onOthers bool) {
 	b.job.Notify = nil
 	if onEnd || onFailure {

@@ -12,33 +12,46 @@ import (
 	"forage/job"
 )
 
-// The long options of sbatch.
+// These lists hold the long options of sbatch, by what Forage does with them.
 const (
-	slurmHonoured = "array chdir container container-image cpus-per-gpu cpus-per-task dependency error export gpus gpus-per-node gpus-per-task gres input " +
-		"job-name mail-type mail-user mem mem-per-cpu mem-per-gpu nodes ntasks ntasks-per-gpu ntasks-per-node output priority tasks-per-node time tmp workdir"
-	slurmOfTheSite = "account acctg-freq batch cluster cluster-constraint clusters comment core-spec cores-per-socket cpu-freq cpu_bind cpu-bind delay-boot distribution exclude extra " +
-		"extra-node-info gid gpu-bind gpu_cmode gpu-freq gres-flags hint kill-on-invalid-dep licenses mcs-label mem-bind network nodefile nodelist ntasks-per-core " +
-		"ntasks-per-socket partition power prefer profile qos reservation sockets-per-node switches thread-spec threads-per-core time-min uid wait-all-nodes wckey"
-	slurmWarned  = "begin constraint deadline mincpus open-mode signal"
+	// slurmHonoured are the options that Forage follows.
+	slurmHonoured = "array chdir container container-image cpus-per-gpu cpus-per-task dependency error export gpus " +
+		"gpus-per-node gpus-per-task gres input job-name mail-type mail-user mem mem-per-cpu mem-per-gpu " +
+		"nodes ntasks ntasks-per-gpu ntasks-per-node output priority tasks-per-node time tmp workdir"
+	// slurmSiteOnly are the options that have a meaning only at the old site.
+	slurmSiteOnly = "account acctg-freq batch cluster cluster-constraint clusters comment core-spec cores-per-socket " +
+		"cpu-freq cpu_bind cpu-bind delay-boot distribution exclude extra extra-node-info gid gpu-bind " +
+		"gpu_cmode gpu-freq gres-flags hint kill-on-invalid-dep licenses mcs-label mem-bind network nodefile " +
+		"nodelist ntasks-per-core ntasks-per-socket partition power prefer profile qos reservation " +
+		"sockets-per-node switches thread-spec threads-per-core time-min uid wait-all-nodes wckey"
+	// slurmWarned are options that Forage follows in part, or not at all.
+	slurmWarned = "begin constraint deadline mincpus open-mode signal"
+	// slurmRefused are the options that would change the result, and that Forage cannot follow.
 	slurmRefused = "bb bbf container-mounts export-file gpus-per-socket tres-per-task wrap"
-	// These take no value, or one only after =.
-	slurmSwitches = "contiguous exclusive get-user-env hold ignore-pbs nice no-kill no-requeue overcommit oversubscribe parsable propagate quiet reboot requeue " +
-		"share spread-job test-only use-min-nodes verbose wait"
+	// slurmSwitches take no value, or take one only after an =.
+	slurmSwitches = "contiguous exclusive get-user-env hold ignore-pbs nice no-kill no-requeue overcommit oversubscribe " +
+		"parsable propagate quiet reboot requeue share spread-job test-only use-min-nodes verbose wait"
 )
 
-var slurmOptions = strings.Fields(strings.Join([]string{slurmHonoured, slurmOfTheSite, slurmWarned, slurmRefused, slurmSwitches}, " "))
+var slurmOptions = strings.Fields(strings.Join(
+	[]string{slurmHonoured, slurmSiteOnly, slurmWarned, slurmRefused, slurmSwitches}, " "))
 
+// slurmLetters has the long name of each option of one letter.
 var slurmLetters = map[byte]string{
-	'a': "array", 'A': "account", 'b': "begin", 'B': "extra-node-info", 'c': "cpus-per-task", 'C': "constraint", 'd': "dependency", 'D': "chdir",
-	'e': "error", 'F': "nodefile", 'G': "gpus", 'H': "hold", 'i': "input", 'J': "job-name", 'k': "no-kill", 'L': "licenses", 'm': "distribution",
-	'M': "clusters", 'n': "ntasks", 'N': "nodes", 'o': "output", 'O': "overcommit", 'p': "partition", 'q': "qos", 'Q': "quiet", 's': "oversubscribe",
-	'S': "core-spec", 't': "time", 'v': "verbose", 'w': "nodelist", 'W': "wait", 'x': "exclude",
+	'a': "array", 'A': "account", 'b': "begin", 'B': "extra-node-info", 'c': "cpus-per-task", 'C': "constraint",
+	'd': "dependency", 'D': "chdir", 'e': "error", 'F': "nodefile", 'G': "gpus", 'H': "hold",
+	'i': "input", 'J': "job-name", 'k': "no-kill", 'L': "licenses", 'm': "distribution", 'M': "clusters",
+	'n': "ntasks", 'N': "nodes", 'o': "output", 'O': "overcommit", 'p': "partition", 'q': "qos",
+	'Q': "quiet", 's': "oversubscribe", 'S': "core-spec", 't': "time", 'v': "verbose", 'w': "nodelist",
+	'W': "wait", 'x': "exclude",
 }
 
+// slurm reads the directives of sbatch. Slurm's "tasks" are Forage's MPI ranks.
 type slurm struct {
 	*batch
 	tasks, tasksPerNode, tasksPerGPU, cpusPerTask, cpusPerGPU, minCPUs, gpus, gpusPerTask int
-	memoryOption                                                                          string
+	// memoryOption is the one of --mem, --mem-per-cpu and --mem-per-gpu that was given.
+	memoryOption string
 }
 
 func (s *slurm) option(at draft.Place, words []string) ([]string, error) {
@@ -47,10 +60,11 @@ func (s *slurm) option(at draft.Place, words []string) ([]string, error) {
 	var given bool
 	switch {
 	case word == "hetjob" || word == "packjob":
-		return nil, cannot("a heterogeneous job", "submit each part as a job of its own")
+		return nil, unsupported("a heterogeneous job", "submit each part as a job of its own")
 	case strings.HasPrefix(word, "--"):
 		name, value, given = strings.Cut(word[2:], "=")
-		if name = longOption(strings.ToLower(name)); name == "" {
+		name = longOption(strings.ToLower(name))
+		if name == "" {
 			return nil, fmt.Errorf("%s is no option of sbatch that is known here; mend it, or switch the line off with ##SBATCH", word)
 		}
 	case len(word) > 1 && word[0] == '-' && slurmLetters[word[1]] != "":
@@ -59,13 +73,13 @@ func (s *slurm) option(at draft.Place, words []string) ([]string, error) {
 		}
 		name, value, given = slurmLetters[word[1]], strings.TrimPrefix(word[2:], "="), len(word) > 2
 	default:
-		return nil, stray(word)
+		return nil, notAnOption(word)
 	}
 	if !given && !draft.OneOf(name, slurmSwitches) && len(rest) > 0 && !strings.HasPrefix(rest[0], "--") {
 		value, rest = rest[0], rest[1:]
 	}
-	if given && value == "" && draft.OneOf(name, "mail-user "+slurmOfTheSite) && (len(rest) == 0 || strings.HasPrefix(rest[0], "-")) {
-		return rest, nil // a template's blank
+	if given && value == "" && draft.OneOf(name, "mail-user "+slurmSiteOnly) && (len(rest) == 0 || strings.HasPrefix(rest[0], "-")) {
+		return rest, nil // a template has a blank here that the user did not fill in
 	}
 	if (value == "" || value == "=") && !draft.OneOf(name, slurmSwitches) {
 		return nil, fmt.Errorf("--%s has no value; write --%[1]s=VALUE, with no spaces around the =", name)
@@ -73,12 +87,14 @@ func (s *slurm) option(at draft.Place, words []string) ([]string, error) {
 	return rest, s.set(at, name, value)
 }
 
-// longOption completes a name, since sbatch takes any beginning that only one option has.
+// longOption returns an option's full name, or "" if it has none. sbatch accepts any abbreviation that fits only one
+// option.
 func longOption(name string) string {
 	if slices.Contains(slurmOptions, name) {
 		return name
 	}
-	if longer := slices.DeleteFunc(slices.Clone(slurmOptions), func(o string) bool { return !strings.HasPrefix(o, name) }); len(longer) == 1 {
+	longer := slices.DeleteFunc(slices.Clone(slurmOptions), func(o string) bool { return !strings.HasPrefix(o, name) })
+	if len(longer) == 1 {
 		return longer[0]
 	}
 	return ""
@@ -102,16 +118,16 @@ func (s *slurm) set(at draft.Place, name, value string) (err error) {
 		*gpus[name], err = s.countGPUs(at, value)
 	case texts[name] != nil:
 		*texts[name] = draft.Mention{At: at, Text: value}
-	case draft.OneOf(name, slurmOfTheSite):
+	case draft.OneOf(name, slurmSiteOnly):
 		s.plan.Ignore(at, "--"+name)
 	case draft.OneOf(name, slurmRefused), name == "hold", name == "test-only", name == "begin" && !strings.EqualFold(value, "now"):
-		return cannot("--"+name, "switch the line off with ##SBATCH, if the job can do without")
+		return unsupported("--"+name, "switch the line off with ##SBATCH, if the job can do without")
 	case strings.HasPrefix(name, "mem"):
 		err = s.memory(at, name, value)
 	default:
 		err = s.setOther(at, name, value)
 	}
-	return named("--"+name, err)
+	return withName("--"+name, err)
 }
 
 func (s *slurm) setOther(at draft.Place, name, value string) (err error) {
@@ -131,12 +147,13 @@ func (s *slurm) setOther(at draft.Place, name, value string) (err error) {
 	case "array":
 		err = s.array(value)
 	case "gres":
-		err = s.generic(at, value)
+		err = s.genericResources(at, value)
 	case "dependency":
 		err = s.dependency(at, value)
 	case "export":
 		first, rest, _ := strings.Cut(value, ",")
-		if s.exportAll = strings.EqualFold(first, "all"); draft.OneOf(strings.ToLower(first), "all none nil") {
+		s.exportAll = strings.EqualFold(first, "all")
+		if draft.OneOf(strings.ToLower(first), "all none nil") {
 			value = rest
 		}
 		s.export(at, value)
@@ -156,6 +173,7 @@ func (s *slurm) setOther(at draft.Place, name, value string) (err error) {
 	return err
 }
 
+// slurmAdvice has the end of the warning for some of the options that are ignored.
 var slurmAdvice = map[string]string{
 	"constraint": `, since each site names its own features; to insist on one, add --require '"NAME" in features'`,
 	"exclusive":  ": the job gets the cores and the memory that it asks for, and not a whole node",
@@ -169,10 +187,12 @@ func (s *slurm) memory(at draft.Place, name, value string) error {
 		return fmt.Errorf("it contradicts --%s; keep one", s.memoryOption)
 	}
 	size, err := draft.Size(value, draft.MiB)
-	if s.memoryOption, s.wholeMemory = name, nil; size == 0 {
+	s.memoryOption, s.wholeMemory = name, nil
+	if size == 0 {
 		s.wholeMemory = &at
 	}
-	*map[string]*int64{"mem": &s.job.Memory, "mem-per-cpu": &s.job.MemoryPerCore, "mem-per-gpu": &s.memoryPerGPU}[name] = size
+	targets := map[string]*int64{"mem": &s.job.Memory, "mem-per-cpu": &s.job.MemoryPerCore, "mem-per-gpu": &s.memoryPerGPU}
+	*targets[name] = size
 	return err
 }
 
@@ -184,11 +204,13 @@ func (s *slurm) countGPUs(at draft.Place, value string) (int, error) {
 	} else if !found {
 		count = "1"
 	}
-	s.plan.Warn(at, "the GPU type %s is ignored, since each site has its own names; to insist on one, add --require 'gpu_model.contains(\"%s\")'", model, strings.ToUpper(model))
+	s.plan.Warn(at, "the GPU type %s is ignored, since each site has its own names; "+
+		"to insist on one, add --require 'gpu_model.contains(\"%s\")'", model, strings.ToUpper(model))
 	return draft.Count(count, 0)
 }
 
-func (s *slurm) generic(at draft.Place, list string) (err error) {
+// genericResources reads --gres. Forage understands only its GPUs.
+func (s *slurm) genericResources(at draft.Place, list string) (err error) {
 	for entry := range strings.SplitSeq(list, ",") {
 		if kind, rest, _ := strings.Cut(strings.TrimPrefix(entry, "gres/"), ":"); !strings.EqualFold(kind, "gpu") {
 			s.plan.Ignore(at, "--gres="+entry)
@@ -201,7 +223,7 @@ func (s *slurm) generic(at draft.Place, list string) (err error) {
 
 func (s *slurm) dependency(at draft.Place, list string) error {
 	if strings.Contains(list, "?") {
-		return cannot("waiting for any one of several jobs", "join them with commas to wait for all")
+		return unsupported("waiting for any one of several jobs", "join them with commas to wait for all")
 	}
 	for entry := range strings.SplitSeq(list, ",") {
 		parts := strings.Split(entry, ":")
@@ -214,7 +236,7 @@ func (s *slurm) dependency(at draft.Place, list string) error {
 
 var slurmClock = draft.Pattern(`^(?:(\d{1,5})-)?(\d{1,7})(?::(\d{1,7}))?(?::(\d{1,7}))?$`)
 
-// slurmTime returns 0 for no limit.
+// slurmTime parses a time in any of Slurm's forms. It returns 0 for no limit.
 func slurmTime(text string) (time.Duration, error) {
 	if draft.OneOf(strings.ToLower(text), "-1 infinite unlimited") {
 		return 0, nil
@@ -232,7 +254,7 @@ func slurmTime(text string) (time.Duration, error) {
 		n, _ := strconv.Atoi(parts[i+1])
 		seconds += n * unit
 	}
-	return draft.Time(strconv.Itoa(draft.Spread(seconds, 60)), time.Minute)
+	return draft.Time(strconv.Itoa(draft.Spread(seconds, 60)), time.Minute) // Slurm rounds up to whole minutes
 }
 
 func (s *slurm) finish() error {
@@ -242,8 +264,9 @@ func (s *slurm) finish() error {
 	}
 	j.Nodes = max(j.Nodes, 1)
 	if s.tasksPerGPU > 0 {
-		// Either count gives the other.
-		if j.GPUs = cmp.Or(j.GPUs, draft.Spread(s.gpus, j.Nodes), draft.Spread(s.tasks, j.Nodes*s.tasksPerGPU)); j.GPUs == 0 {
+		// With --ntasks-per-gpu, the number of GPUs gives the number of ranks, or the other way round.
+		j.GPUs = cmp.Or(j.GPUs, draft.Spread(s.gpus, j.Nodes), draft.Spread(s.tasks, j.Nodes*s.tasksPerGPU))
+		if j.GPUs == 0 {
 			return j.At.Errorf("--ntasks-per-gpu needs a number of GPUs or of tasks; add --gpus or --ntasks")
 		}
 		s.tasksPerNode = s.tasksPerGPU * j.GPUs
@@ -268,6 +291,7 @@ func (s *slurm) logs() (stdout, stderr string) {
 	return stdout, cmp.Or(s.fill(s.stderr.Text), stdout)
 }
 
+// fill replaces Slurm's patterns in a file name, like %j, with Forage's placeholders or with fixed values.
 func (s *slurm) fill(pattern string) string {
 	return slurmPattern().ReplaceAllStringFunc(pattern, func(match string) string {
 		width, _ := strconv.Atoi(match[1 : len(match)-1])

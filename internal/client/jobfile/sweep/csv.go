@@ -16,6 +16,7 @@ import (
 	"forage/job"
 )
 
+// row is one record of a CSV file, with the line on which it begins.
 type row struct {
 	line  int
 	cells []string
@@ -28,6 +29,7 @@ func (r row) cell(column int) string {
 	return r.cells[column]
 }
 
+// filled counts the cells that are not empty.
 func (r row) filled() int {
 	n := 0
 	for _, cell := range r.cells {
@@ -42,7 +44,7 @@ func (r row) filled() int {
 func readTable(plan *draft.Plan, file *draft.File) (*job.Table, error) {
 	text := file.Text
 	if !utf8.ValidString(text) {
-		text, _ = charmap.Windows1252.NewDecoder().String(text) // every byte has a meaning there
+		text, _ = charmap.Windows1252.NewDecoder().String(text) // it cannot fail, since every byte is valid there
 		plan.Warn(file.At(0), "it is not UTF-8, and was read as Windows-1252; if accents come out wrong, save it as \"CSV UTF-8\"")
 	}
 	rows, err := split(file, text)
@@ -59,13 +61,15 @@ func readTable(plan *draft.Plan, file *draft.File) (*job.Table, error) {
 	case len(rows)-1 > draft.MaxRows:
 		return nil, file.At(0).Errorf("it has %d rows and the limit is %d; split it", len(rows)-1, draft.MaxRows)
 	}
-	warnOfStrays(plan, file, rows[1:])
+	warnOfOddRows(plan, file, rows[1:])
 	return tabulate(plan, file, rows[0], rows[1:])
 }
 
+// separatorLine matches the line with which Excel names a file's separator.
 var separatorLine = draft.Pattern(`(?i)^"?sep=(.)"?[,;\t]*\n`)
 
-// split reads the rows that are not empty, with the separator that gives most of them the same width.
+// split returns the rows that are not empty. It tries each separator, and chooses the one that gives the most rows
+// the same width as the headings.
 func split(file *draft.File, text string) ([]row, error) {
 	separators := "\t;,|"
 	if match := separatorLine().FindStringSubmatch(text); match != nil {
@@ -97,7 +101,8 @@ func records(file *draft.File, text string, separator rune) (rows []row, err err
 		if errors.Is(err, io.EOF) {
 			return rows, nil
 		} else if bad, ok := errors.AsType[*csv.ParseError](err); ok {
-			return rows, file.At(bad.StartLine).Errorf(`a quote is out of place; put the whole value in quotes, and write a quote inside it as ""`)
+			return rows, file.At(bad.StartLine).Errorf(`a quote is out of place; ` +
+				`put the whole value in quotes, and write a quote inside it as ""`)
 		} else if err != nil {
 			return rows, file.At(1).Errorf("%q cannot separate values", separator)
 		}
@@ -110,13 +115,14 @@ func records(file *draft.File, text string, separator rune) (rows []row, err err
 	}
 }
 
-// headingsAt skips a title: a few rows of one value each, above rows that mostly have several.
+// headingsAt returns the index of the row of headings. That is 0, unless the file begins with a title: up to five
+// rows of one value each, above a row of several names.
 func headingsAt(rows []row) int {
 	head := slices.IndexFunc(rows, func(r row) bool { return r.filled() > 1 })
 	if head < 1 || head > 5 || head+1 == len(rows) {
 		return 0
 	}
-	// A first row like ",size" or "name," heads columns, of which one has no name.
+	// A row like ",size" is no title. It holds the headings, and its first column has no name.
 	for _, r := range rows[:head] {
 		if r.cells[0] == "" {
 			return 0
@@ -135,12 +141,15 @@ func isNumber(text string) bool {
 
 var totalLabel = draft.Pattern(`(?i)^((grand |sub)?totals?|sum|summe|gesamt|mean|average):?$`)
 
-// warnOfStrays points at what a spreadsheet may hold besides its values.
-func warnOfStrays(plan *draft.Plan, file *draft.File, rows []row) {
+// warnOfOddRows warns of rows that are probably not tasks, such as units or a total, and of no-break spaces.
+func warnOfOddRows(plan *draft.Plan, file *draft.File, rows []row) {
 	first, last := rows[0], rows[len(rows)-1]
+	mayBeUnits := len(rows) > 2 && !slices.ContainsFunc(first.cells, isNumber)
 	for column, cell := range first.cells {
-		if len(rows) > 2 && cell != "" && !slices.ContainsFunc(first.cells, isNumber) && !slices.ContainsFunc(rows[1:], func(r row) bool { return !isNumber(r.cell(column)) }) {
-			plan.Warn(file.At(first.line), "this row becomes a task, though it has text where the others have numbers; if it holds headings or units, remove it")
+		hasText := func(r row) bool { return !isNumber(r.cell(column)) }
+		if mayBeUnits && cell != "" && !slices.ContainsFunc(rows[1:], hasText) {
+			plan.Warn(file.At(first.line), "this row becomes a task, though it has text where the others have numbers; "+
+				"if it holds headings or units, remove it")
 		}
 	}
 	if totalLabel().MatchString(last.cell(0)) {
@@ -151,15 +160,19 @@ func warnOfStrays(plan *draft.Plan, file *draft.File, rows []row) {
 	}
 }
 
+// tabulate checks the rows against the headings, and makes a job's table of them.
 func tabulate(plan *draft.Plan, file *draft.File, head row, rows []row) (*job.Table, error) {
 	at := file.At(head.line)
 	if !slices.ContainsFunc(head.cells, func(cell string) bool { return cell != "" && !isNumber(cell) }) {
 		return nil, at.Errorf("the first row holds numbers; add a row above it that names the columns")
 	}
 	for _, r := range rows {
-		named := func(cell string) bool { return cell != "" }
-		if n := len(head.cells); len(r.cells) > n && slices.ContainsFunc(r.cells[n:], named) || len(r.cells) < n && slices.ContainsFunc(head.cells[len(r.cells):], named) {
-			return nil, file.At(r.line).Errorf("this row has %d values and there are %d headings; give each column a value, and put one that holds the separator in quotes", len(r.cells), n)
+		filled, n := func(cell string) bool { return cell != "" }, len(head.cells)
+		tooLong := len(r.cells) > n && slices.ContainsFunc(r.cells[n:], filled)
+		tooShort := len(r.cells) < n && slices.ContainsFunc(head.cells[len(r.cells):], filled)
+		if tooLong || tooShort {
+			return nil, file.At(r.line).Errorf("this row has %d values and there are %d headings; "+
+				"give each column a value, and put one that holds the separator in quotes", len(r.cells), n)
 		}
 		if slices.Equal(r.cells, head.cells) {
 			return nil, file.At(r.line).Errorf("this row repeats the headings; remove it")
@@ -187,6 +200,7 @@ func tabulate(plan *draft.Plan, file *draft.File, head row, rows []row) (*job.Ta
 
 var notInName = draft.Pattern(`[^\pL\p{Nd}_]+`)
 
+// columnName turns a heading into a name that a placeholder can have.
 func columnName(heading string, column int) string {
 	name := strings.Trim(notInName().ReplaceAllString(norm.NFC.String(heading), " "), " ")
 	switch name {

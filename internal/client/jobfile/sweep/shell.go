@@ -17,21 +17,25 @@ import (
 const shells = "sh bash dash ash ksh zsh mksh"
 
 var (
-	shellOption  = draft.Pattern(`^-[a-zA-Z]*c[a-zA-Z]*$`)
+	// shellOption matches the option that gives a shell its script, like -c or -ec.
+	shellOption = draft.Pattern(`^-[a-zA-Z]*c[a-zA-Z]*$`)
+	// shellSetting matches the options of a shell that take the next word as their value.
 	shellSetting = draft.Pattern(`^([-+][a-zA-Z]*[oO]|--rcfile|--init-file)$`)
 	// codeOptions has, for other interpreters, the option that precedes their code.
 	codeOptions = map[string]func() *regexp.Regexp{
 		"python": shellOption, "csh": shellOption, "tcsh": shellOption, "fish": shellOption,
-		"perl": evalOption, "ruby": evalOption, "node": evalOption, "Rscript": evalOption, "R": evalOption, "julia": evalOption, "lua": evalOption,
+		"perl": evalOption, "ruby": evalOption, "node": evalOption,
+		"Rscript": evalOption, "R": evalOption, "julia": evalOption, "lua": evalOption,
 		"php": draft.Pattern(`^-r$`),
 	}
 	evalOption  = draft.Pattern(`^(-[a-zA-Z]*[eE]|--eval)$`)
 	placeholder = draft.Pattern(`\$?\{([\pL\p{Nd}_]+)\}`)
-	marker      = draft.Pattern(`FORAGE_MARK_(\d+)_`)
+	// marker matches the text that stands in for a placeholder while a script is parsed.
+	marker = draft.Pattern(`FORAGE_MARK_(\d+)_`)
 )
 
-// KeepAsData sees to it that no value of the job's table is read as code. In the script of sh -c, a
-// placeholder becomes a variable in quotes. In another interpreter's code it is refused.
+// KeepAsData makes sure that no value of the job's table is read as code. In the script of sh -c, it replaces each
+// placeholder with a quoted variable. It refuses a placeholder in the code of any other interpreter.
 func KeepAsData(plan *draft.Plan, j *draft.Job) error {
 	if j.Table == nil {
 		return nil
@@ -41,7 +45,7 @@ func KeepAsData(plan *draft.Plan, j *draft.Job) error {
 		if err := checkNames(plan, j, word); err != nil {
 			return err
 		}
-		interpreter := runBy(j.Command[:i])
+		interpreter := interpreterFor(j.Command[:i])
 		column := firstColumn(j.Table, word)
 		if interpreter == "" || column == "" {
 			continue
@@ -58,10 +62,12 @@ func KeepAsData(plan *draft.Plan, j *draft.Job) error {
 }
 
 func refusal(at draft.Place, column, where string) error {
-	return at.Errorf("{%s} stands in %s, where a value could run as a command; pass it as an argument, or read the variable %s%[1]s", column, where, job.ValuePrefix)
+	return at.Errorf("{%s} stands in %s, where a value could run as a command; "+
+		"pass it as an argument, or read the variable %s%[1]s", column, where, job.ValuePrefix)
 }
 
-// checkNames catches a placeholder that was meant for a column, and would stay as it is.
+// checkNames looks for placeholders that name no column. One that is surely a mistake is an error, and any other
+// gives a warning.
 func checkNames(plan *draft.Plan, j *draft.Job, word string) error {
 	for _, match := range placeholder().FindAllStringSubmatch(word, -1) {
 		name := match[1]
@@ -69,7 +75,8 @@ func checkNames(plan *draft.Plan, j *draft.Job, word string) error {
 			continue
 		}
 		columns := "{" + strings.Join(j.Table.Columns, "}, {") + "}"
-		if match[0] == word || slices.ContainsFunc(j.Table.Columns, func(column string) bool { return strings.EqualFold(column, name) }) {
+		differsInCase := slices.ContainsFunc(j.Table.Columns, func(column string) bool { return strings.EqualFold(column, name) })
+		if match[0] == word || differsInCase {
 			return j.At.Errorf("there is no column {%s}; there are %s", name, columns)
 		}
 		plan.Warn(j.At, "{%s} stays as it is, since the columns are %s", name, columns)
@@ -77,6 +84,7 @@ func checkNames(plan *draft.Plan, j *draft.Job, word string) error {
 	return nil
 }
 
+// firstColumn returns the first column whose placeholder is in text, or "".
 func firstColumn(table *job.Table, text string) string {
 	for _, name := range table.Columns {
 		if strings.Contains(text, "{"+name+"}") {
@@ -86,8 +94,8 @@ func firstColumn(table *job.Table, text string) string {
 	return ""
 }
 
-// runBy names the interpreter that would take the word after these for code.
-func runBy(words []string) string {
+// interpreterFor returns the interpreter that would run the next word after these as code, or "" if none would.
+func interpreterFor(words []string) string {
 	for i, word := range slices.Backward(words) {
 		name, options := strings.TrimRight(filepath.Base(word), "0123456789."), words[i+1:]
 		switch code := codeOptions[name]; {
@@ -95,7 +103,8 @@ func runBy(words []string) string {
 			if slices.ContainsFunc(options, shellOption().MatchString) && !hasShellOperand(options) {
 				return name
 			}
-		case code != nil && len(options) > 0 && code().MatchString(options[len(options)-1]) && strings.HasPrefix(options[0], "-") && options[0] != "-m":
+		case code != nil && len(options) > 0 && code().MatchString(options[len(options)-1]) &&
+			strings.HasPrefix(options[0], "-") && options[0] != "-m":
 			return name
 		case draft.OneOf(name, "awk gawk mawk sed") && takesProgram(options):
 			return name
@@ -122,7 +131,8 @@ func takesProgram(options []string) bool {
 	for i := 0; i < len(options); i++ {
 		switch option := options[i]; {
 		case option == "-v" || option == "-F":
-			if i++; i == len(options) {
+			i++ // skip the option's value
+			if i == len(options) {
 				return false
 			}
 		case option == "-f" || !strings.HasPrefix(option, "-"):
@@ -132,7 +142,8 @@ func takesProgram(options []string) bool {
 	return true
 }
 
-// rewrite puts variables in the place of a shell script's placeholders, quoted to suit where each stands.
+// rewrite replaces the placeholders in a shell script with variables, each quoted to suit its position. To learn the
+// positions, it first replaces the placeholders with plain markers and parses the script.
 func rewrite(j *draft.Job, script string) (string, error) {
 	var names []string
 	marked := placeholder().ReplaceAllStringFunc(script, func(text string) string {
@@ -140,7 +151,7 @@ func rewrite(j *draft.Job, script string) (string, error) {
 		switch {
 		case !slices.Contains(j.Table.Columns, name):
 			return text
-		case text[0] == '$': // the script's own variable, which must not be filled
+		case text[0] == '$': // ${name} is the script's own variable; the - keeps it from being filled as {name}
 			return "${" + name + "-}"
 		}
 		names = append(names, name)
@@ -170,7 +181,8 @@ func rewrite(j *draft.Job, script string) (string, error) {
 	return safe.String() + marked[done:], nil
 }
 
-// variable names the environment variable with a column's value. Shells know only ASCII names.
+// variable returns the name of the environment variable that has a column's value. A shell accepts only ASCII names,
+// so for any other column it adds a variable to the job.
 func variable(j *draft.Job, column string) string {
 	if syntax.ValidName(job.ValuePrefix + column) {
 		return job.ValuePrefix + column
@@ -182,7 +194,8 @@ func variable(j *draft.Job, column string) string {
 	return name
 }
 
-// quoting returns the format that expands a variable to one word at an offset, or else says why none does.
+// quoting returns the format that expands a variable to exactly one word at this offset of the script. If no quoting
+// is safe there, danger says what kind of place it is.
 func quoting(file *syntax.File, offset uint) (format, danger string) {
 	holds := func(node syntax.Node) bool { return node.Pos().Offset() <= offset && offset < node.End().Offset() }
 	format = `"${%s}"`
@@ -199,7 +212,8 @@ func quoting(file *syntax.File, offset uint) (format, danger string) {
 		case *syntax.DblQuoted:
 			format = `${%s}`
 		case *syntax.SglQuoted:
-			if format = `'"${%s}"'`; node.Dollar {
+			format = `'"${%s}"'`
+			if node.Dollar {
 				danger = "$'...'"
 			}
 		case *syntax.ArithmExp, *syntax.ArithmCmd, *syntax.LetClause, *syntax.CStyleLoop, *syntax.TestClause, *syntax.ParamExp:
@@ -210,7 +224,7 @@ func quoting(file *syntax.File, offset uint) (format, danger string) {
 				for i := range words {
 					words[i] = node.Args[i].Lit()
 				}
-				if interpreter := runBy(words); interpreter != "" {
+				if interpreter := interpreterFor(words); interpreter != "" {
 					danger = "the code that " + interpreter + " runs"
 				}
 			}

@@ -1,4 +1,8 @@
-// Package sweep gives a job one task for each file of a pattern, or for each row of a table.
+// Package sweep gives a job one task for each file that matches a pattern ([Each]), or for each row of a CSV file
+// ([Rows]). Either way the job gets a table, whose columns fill placeholders like {file} in its command.
+//
+// The values come from file names and spreadsheets, so they must never be run as code. [KeepAsData], in shell.go,
+// makes sure of that. csv.go reads a table as spreadsheets save it.
 package sweep
 
 import (
@@ -11,8 +15,8 @@ import (
 	"forage/job"
 )
 
-// Each makes a task for each file or folder that matches a pattern from folder, and sends it only
-// that one. The tasks are numbered from 1 in the order of the names.
+// Each makes a task for each file or folder that matches a pattern, and sends each task only its own file. A relative
+// pattern starts from folder. The tasks are numbered from 1, in the order of the names.
 func Each(plan *draft.Plan, j *draft.Job, at draft.Place, folder, pattern string) error {
 	if strings.Contains(pattern, "**") {
 		return at.Errorf("** in %q is not understood; write a * for each level of folders", pattern)
@@ -39,9 +43,10 @@ func Each(plan *draft.Plan, j *draft.Job, at draft.Place, folder, pattern string
 	return nil
 }
 
+// special escapes the characters that have a meaning in a pattern.
 var special = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
 
-// Glob matches a pattern from folder as a shell does, so * leaves out names that begin with a dot.
+// Glob returns the paths that match a pattern, starting from folder. As in a shell, * does not match a leading dot.
 func Glob(folder, pattern string) ([]string, error) {
 	if _, err := os.Lstat(draft.Join(folder, pattern)); err == nil {
 		return []string{draft.Join(folder, pattern)}, nil

@@ -58,10 +58,14 @@ func TestTables(t *testing.T) {
 
 func TestRowsThatAreNoValues(t *testing.T) {
 	for text, want := range map[string]string{
-		"a,b\nm,s\n1,2\n3,4\n": "t.csv:2: .*units", "a,b\nx,1\nTotal,1\n": "t.csv:3: .*total", "a,b\nx\u00a0y,1\n": "t.csv:2: .*no-break", "a,b\nx,1\ny,2\nz,3\n": `^\[\]$`,
+		"a,b\nm,s\n1,2\n3,4\n": "t.csv:2: .*units",
+		"a,b\nx,1\nTotal,1\n":  "t.csv:3: .*total",
+		"a,b\nx\u00a0y,1\n":    "t.csv:2: .*no-break",
+		"a,b\nx,1\ny,2\nz,3\n": `^\[\]$`,
 	} {
 		plan, _ := draft.NewPlan()
-		if _, err := readTable(plan, &draft.File{Name: "t.csv", Text: text}); err != nil || !regexp.MustCompile(want).MatchString(fmt.Sprint(plan.Warnings)) {
+		_, err := readTable(plan, &draft.File{Name: "t.csv", Text: text})
+		if err != nil || !regexp.MustCompile(want).MatchString(fmt.Sprint(plan.Warnings)) {
 			t.Errorf("%q gives %q, %v", text, plan.Warnings, err)
 		}
 	}
@@ -77,7 +81,10 @@ func FuzzTable(f *testing.F) {
 		if err != nil || len(text) > 100_000 {
 			return
 		}
-		spec := job.Spec{Command: []string{"true"}, Needs: job.Needs{Resources: job.Resources{Cores: 1}, Nodes: 1, Time: 1}, Table: table, Array: draft.Span(1, len(table.Rows))}
+		spec := job.Spec{
+			Command: []string{"true"}, Needs: job.Needs{Resources: job.Resources{Cores: 1}, Nodes: 1, Time: 1},
+			Table: table, Array: draft.Span(1, len(table.Rows)),
+		}
 		if err := spec.Validate(); err != nil {
 			t.Error(err)
 		}
@@ -86,7 +93,8 @@ func FuzzTable(f *testing.F) {
 
 func protect(value string, command ...string) (job.Task, error) {
 	plan, _ := draft.NewPlan()
-	j := &draft.Job{Spec: job.Spec{Command: command, Table: &job.Table{Columns: []string{"v", "é"}, Rows: [][]string{{value, value}}}}}
+	table := &job.Table{Columns: []string{"v", "é"}, Rows: [][]string{{value, value}}}
+	j := &draft.Job{Spec: job.Spec{Command: command, Table: table}}
 	err := KeepAsData(plan, j)
 	return j.Task(0), err
 }
@@ -115,12 +123,15 @@ func TestValuesStayDataInAShell(t *testing.T) {
 func TestValuesInCodeAreRefused(t *testing.T) {
 	for want, commands := range map[string][][]string{
 		"could run as a command": {
-			{"bash", "-c", "echo $(({v} + 1))"}, {"bash", "-euo", "pipefail", "-c", "eval echo {v}"}, {"sh", "-c", "cat <<E\n{v}\nE"}, {"sh", "-c", `sh -c "echo {v}"`},
-			{"python3", "-c", "print({v})"}, {"perl", "-ne", "print {v}"}, {"awk", "-F", ",", "BEGIN { print {v} }"}, {"sh", "-c", "sed 's/a/{v}/' f"},
+			{"bash", "-c", "echo $(({v} + 1))"}, {"bash", "-euo", "pipefail", "-c", "eval echo {v}"},
+			{"sh", "-c", "cat <<E\n{v}\nE"}, {"sh", "-c", `sh -c "echo {v}"`},
+			{"python3", "-c", "print({v})"}, {"perl", "-ne", "print {v}"}, {"awk", "-F", ",", "BEGIN { print {v} }"},
+			{"sh", "-c", "sed 's/a/{v}/' f"},
 		},
 		"no column": {{"echo", "{V}.txt"}, {"echo", "{other}"}},
 		"^<nil>$": {
-			{"sh", "-c", `echo "$1"`, "sh", "{v}"}, {"python3", "fit.py", "-c", "{v}"}, {"awk", "-v", "x={v}", "{print x}", "{v}"}, {"sh", "run.sh", "{v}"},
+			{"sh", "-c", `echo "$1"`, "sh", "{v}"}, {"python3", "fit.py", "-c", "{v}"}, {"awk", "-v", "x={v}", "{print x}", "{v}"},
+			{"sh", "run.sh", "{v}"},
 			{"sh", "run.sh", "-c", "{v}"},
 		},
 	} {
@@ -133,7 +144,7 @@ func TestValuesInCodeAreRefused(t *testing.T) {
 	}
 }
 
-func TestAPatternPassesHiddenNamesAtEveryLevelUnlessItNamesThem(t *testing.T) {
+func TestAPatternSkipsHiddenNamesAtEveryLevelUnlessItNamesThem(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for _, path := range []string{".work/runs/a.fa", ".work/runs/.b.fa", ".work/.snapshot/a.fa"} {
 		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, nil, 0o666)); err != nil {
@@ -141,7 +152,11 @@ func TestAPatternPassesHiddenNamesAtEveryLevelUnlessItNamesThem(t *testing.T) {
 		}
 	}
 	for pattern, want := range map[string]string{
-		"*/*.fa": ".work/runs/a.fa", "../.work/*/a.fa": ".work/runs/a.fa", "*/.*": ".work/runs/.b.fa", ".s*/*": ".work/.snapshot/a.fa", "../*/*/a.fa": "",
+		"*/*.fa":          ".work/runs/a.fa",
+		"../.work/*/a.fa": ".work/runs/a.fa",
+		"*/.*":            ".work/runs/.b.fa",
+		".s*/*":           ".work/.snapshot/a.fa",
+		"../*/*/a.fa":     "",
 	} {
 		if got, err := Glob(".work", pattern); err != nil || strings.Join(got, " ") != want {
 			t.Errorf("%s matches %q, %v", pattern, got, err)
