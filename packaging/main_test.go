@@ -16,7 +16,9 @@ func TestMain(m *testing.M) { e2e.Main(m) }
 
 func TestVersionsSortAsTheirCommitsDo(t *testing.T) {
 	dpkg, last := e2e.Need(t, "dpkg"), "0"
-	for _, described := range []string{"0.0.0-9-gabc", "0.0.0-10-g123", "v1.0.0-rc1", "v1.0.0-rc1-2-gabc", "v1.0.0", "v1.0.0-3-gabc", "1.0.1"} {
+	for _, described := range []string{
+		"0.0.0-9-gabc", "0.0.0-10-g123", "v1.0.0-rc1", "v1.0.0-rc1-2-gabc", "v1.0.0", "v1.0.0-3-gabc", "1.0.1",
+	} {
 		version, err := packageVersion(described)
 		if err != nil || exec.Command(dpkg, "--compare-versions", last, "lt", version).Run() != nil {
 			t.Errorf("%s became %q, which is not after %s: %v", described, version, last, err)
@@ -41,10 +43,23 @@ func TestManPagesShowTheHelpAsItIsWritten(t *testing.T) {
 	}
 }
 
+func TestTheLaboratoryHasManPagesToo(t *testing.T) {
+	r := release{stage: t.TempDir()}
+	if err := r.writeManuals(); err != nil {
+		t.Fatal(err)
+	}
+	for _, page := range []string{"forage-demo.1.gz", "forage-testnet-sim.1.gz"} {
+		if _, err := os.Stat(filepath.Join(r.stage, "man", page)); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
 // wanted keeps the builds, which take minutes on an empty cache, out of a plain test run.
 func wanted(t *testing.T) {
+	e2e.NotShort(t, "builds packages")
 	if os.Getenv("FORAGE_TEST_PACKAGES") != "1" {
-		t.Skip("set FORAGE_TEST_PACKAGES=1 to build and install packages")
+		e2e.Lacking(t, "set FORAGE_TEST_PACKAGES=1 to build and install packages")
 	}
 }
 
@@ -91,8 +106,12 @@ func TestPackagesInstallRunAndUpgrade(t *testing.T) {
 	if binary.Section(".interp") != nil {
 		t.Error("the binary is not static")
 	}
-	inRPM := run(t, dist, "rpm", "--dbpath", t.TempDir(), "--query", "--list", "--scripts", "--package", "forage_1.0.1_"+runtime.GOARCH+".rpm")
-	for _, want := range []string{"/usr/bin/forage\n", "system/forage.service\n", "man1/forage-run.1.gz\n", "completions/forage\n", "site-functions/_forage\n", "useradd"} {
+	inRPM := run(t, dist, "rpm", "--dbpath", t.TempDir(), "--query", "--list", "--scripts",
+		"--package", "forage_1.0.1_"+runtime.GOARCH+".rpm")
+	for _, want := range []string{
+		"/usr/bin/forage\n", "system/forage.service\n", "man1/forage-run.1.gz\n",
+		"completions/forage\n", "site-functions/_forage\n", "useradd",
+	} {
 		if !strings.Contains(inRPM, want) {
 			t.Errorf("the .rpm lacks %q", want)
 		}
@@ -105,6 +124,7 @@ func TestBuildFromAClone(t *testing.T) {
 	dir, origin := e2e.Dir(t), strings.TrimSpace(run(t, ".", "git", "rev-parse", "--show-toplevel"))
 	run(t, dir, "git", "clone", "--quiet", "file://"+origin, "forage")
 	// The command of docs/admins.md.
-	run(t, filepath.Join(dir, "forage"), "env", "CGO_ENABLED=0", "GOFLAGS=-buildvcs=auto", "go", "build", "-trimpath", "./cmd/forage")
+	run(t, filepath.Join(dir, "forage"), "env", "CGO_ENABLED=0", "GOFLAGS=-buildvcs=auto",
+		"go", "build", "-trimpath", "./cmd/forage")
 	onScratchSystem(t, "clone.sh", "CLONE="+filepath.Join(dir, "forage"))
 }

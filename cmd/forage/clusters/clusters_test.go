@@ -1,9 +1,9 @@
-// Package clusters tests the binary on real batch systems. It is apart so that it runs beside the other tests.
+// Package clusters tests the binary on real batch systems. It is a package of its own so that it runs at the same
+// time as the other end-to-end tests. Each script gets a private cluster.
 package clusters
 
 import (
 	"cmp"
-	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,13 +16,7 @@ import (
 	"forage/internal/tests/e2e"
 )
 
-func TestMain(m *testing.M) {
-	// Each script has a cluster of its own and mostly waits for it, so many run at once, whatever the cores.
-	if err := flag.Set("test.parallel", "8"); err != nil {
-		panic(err)
-	}
-	e2e.Main(m)
-}
+func TestMain(m *testing.M) { e2e.Main(m) }
 
 // onClusters runs a script of testdata with peers under an ordinary account, which find the
 // clusters as a person's shell would. The script's own batch commands run as the clusters' admin.
@@ -79,8 +73,14 @@ func slurmScripts(t *testing.T) string {
 
 func TestOnSlurm(t *testing.T) {
 	t.Parallel()
-	preemption := []string{"PreemptType=preempt/partition_prio", "PreemptMode=CANCEL", "PartitionName=urgent Nodes=ALL PriorityTier=9 MaxTime=60"}
-	for script, config := range map[string][]string{"capacity": nil, "busy": nil, "failures": nil, "restart": nil, "guests": nil, "doctor": nil, "preemption": preemption} {
+	e2e.Slow(t)
+	preemption := []string{
+		"PreemptType=preempt/partition_prio", "PreemptMode=CANCEL",
+		"PartitionName=urgent Nodes=ALL PriorityTier=9 MaxTime=60",
+	}
+	for script, config := range map[string][]string{
+		"capacity": nil, "busy": nil, "failures": nil, "restart": nil, "guests": nil, "doctor": nil, "preemption": preemption,
+	} {
 		t.Run(script, func(t *testing.T) {
 			t.Parallel()
 			cluster := rigtest.Slurm(t, rigtest.Options{Tuned: true, Config: config})
@@ -91,17 +91,21 @@ func TestOnSlurm(t *testing.T) {
 
 func TestWorkstationSlurmAndHTCondorTogether(t *testing.T) {
 	t.Parallel()
-	slurm, htcondor := rigtest.Slurm(t, rigtest.Options{Tuned: true, Cores: 1}), rigtest.HTCondor(t, rigtest.Options{Tuned: true, Cores: 1})
+	e2e.Slow(t)
+	slurm := rigtest.Slurm(t, rigtest.Options{Tuned: true, Cores: 1})
+	htcondor := rigtest.HTCondor(t, rigtest.Options{Tuned: true, Cores: 1})
 	onClusters(t, "together", slurm.Account, nil, slurm, htcondor)
 }
 
 func TestSharedSite(t *testing.T) {
 	t.Parallel()
+	e2e.Slow(t)
 	rigtest.Need(t, "MPI", "mpicc", "mpirun")
 	peer, user, guest, outsider := rigtest.NewAccount(t), rigtest.NewAccount(t), rigtest.NewAccount(t), rigtest.NewAccount(t)
 	sbatch, _ := exec.LookPath("sbatch")
 	// This is the rule of docs/clusters.md, with one user in place of the group.
-	rigtest.AddSudoRule(t, peer+" ALL=("+user+", "+guest+") NOPASSWD:SETENV: "+sbatch+", "+filepath.Join(filepath.Dir(sbatch), "scancel")+", "+e2e.Binary(t)+" deliver")
+	allowed := []string{sbatch, filepath.Join(filepath.Dir(sbatch), "scancel"), e2e.Binary(t) + " deliver"}
+	rigtest.AddSudoRule(t, peer+" ALL=("+user+", "+guest+") NOPASSWD:SETENV: "+strings.Join(allowed, ", "))
 	for _, script := range []string{"shared", "mpi", "scripts"} {
 		t.Run(script, func(t *testing.T) {
 			t.Parallel()
@@ -113,6 +117,7 @@ func TestSharedSite(t *testing.T) {
 
 func TestPeerAsRoot(t *testing.T) {
 	t.Parallel()
+	e2e.Slow(t)
 	rigtest.NeedRoot(t, "a peer as root")
 	rigtest.Need(t, "sudo", "sudo")
 	onClusters(t, "root", "", nil, rigtest.Slurm(t, rigtest.Options{Tuned: true}))
