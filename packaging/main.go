@@ -18,7 +18,8 @@ import (
 // nfpm is run by its version, which keeps its many dependencies out of go.mod.
 const nfpm = "github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0"
 
-// release is one run's settings.
+// release has the settings of one run. The folder root is the checkout, out gets the files, and stage is a temporary folder for
+// the man pages and completions.
 type release struct {
 	version, maintainer string
 	arches, formats     string
@@ -100,24 +101,29 @@ func chooseVersion(given string) (version string, err error) {
 // its release and later commits after it.
 func packageVersion(described string) (string, error) {
 	version := regexp.MustCompile(`-(\d+)-(g[0-9a-f]+)$`).ReplaceAllString(strings.TrimPrefix(described, "v"), "+$1.$2")
-	if version = strings.ReplaceAll(version, "-", "~"); !regexp.MustCompile(`^\d[\dA-Za-z.+~]*$`).MatchString(version) {
+	version = strings.ReplaceAll(version, "-", "~")
+	if !regexp.MustCompile(`^\d[\dA-Za-z.+~]*$`).MatchString(version) {
 		return "", fmt.Errorf("%q is not a version; give -version one like 1.2.0", described)
 	}
 	return version, nil
 }
 
-// build returns the files of one architecture.
+// build makes the binary and the packages for one architecture, and returns their paths.
 func (r *release) build(arch string) ([]string, error) {
 	binary := filepath.Join(r.out, "forage_"+r.version+"_linux_"+arch)
-	if err := r.goCommand([]string{"CGO_ENABLED=0", "GOOS=linux", "GOARCH=" + arch},
-		"build", "-trimpath", "-ldflags=-s -w -X forage/internal/version.release="+r.version, "-o", binary, "./cmd/forage"); err != nil {
+	platform := []string{"CGO_ENABLED=0", "GOOS=linux", "GOARCH=" + arch}
+	linkerFlags := "-ldflags=-s -w -X forage/internal/version.release=" + r.version
+	if err := r.goCommand(platform, "build", "-trimpath", linkerFlags, "-o", binary, "./cmd/forage"); err != nil {
 		return nil, err
 	}
 	files := []string{binary}
-	settings := []string{"VERSION=" + r.version, "MAINTAINER=" + r.maintainer, "ARCH=" + arch, "BINARY=" + binary, "STAGE=" + r.stage}
+	settings := []string{
+		"VERSION=" + r.version, "MAINTAINER=" + r.maintainer, "ARCH=" + arch, "BINARY=" + binary, "STAGE=" + r.stage,
+	}
 	for _, format := range strings.FieldsFunc(r.formats, func(c rune) bool { return c == ',' }) {
 		target := filepath.Join(r.out, "forage_"+r.version+"_"+arch+"."+format)
-		if err := r.goCommand(settings, "run", nfpm, "package", "--config", "packaging/nfpm.yaml", "--packager", format, "--target", target); err != nil {
+		args := []string{"run", nfpm, "package", "--config", "packaging/nfpm.yaml", "--packager", format, "--target", target}
+		if err := r.goCommand(settings, args...); err != nil {
 			return nil, err
 		}
 		files = append(files, target)

@@ -27,7 +27,8 @@ func (r *release) writeManuals() error {
 		return err
 	}
 	prepareForMan(root)
-	if err := doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "Forage " + r.version, Manual: "Forage"}, pages); err != nil {
+	header := &doc.GenManHeader{Section: "1", Source: "Forage " + r.version, Manual: "Forage"}
+	if err := doc.GenManTree(root, header, pages); err != nil {
 		return err
 	}
 	names, err := filepath.Glob(filepath.Join(pages, "*.1"))

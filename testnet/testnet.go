@@ -1,4 +1,8 @@
 // Package testnet runs a federation of real peers on one machine, on loopback.
+//
+// Up takes a Plan for each site, and returns a Net. Each of its Sites has a Client for the peer's API. The peers are
+// separate processes that outlive the caller, so Down, which stops them, needs only the testnet's folder. For
+// experiments with more sites than a machine can run, see testnet/sim.
 package testnet
 
 import (
@@ -37,7 +41,7 @@ type Plan struct {
 	// Weight and LostAfter, if set, go into the [jobs] table of its config.
 	Weight    string
 	LostAfter time.Duration
-	// Announce, if set, is the address that the others dial. With NoListen they cannot dial it.
+	// Announce, if set, is the address that the other sites dial. With NoListen they cannot dial this site at all.
 	Announce string
 	NoListen bool
 	// Writable are paths that its confined tasks may change.
@@ -107,6 +111,7 @@ func Up(ctx context.Context, program, dir string, plans []Plan) (n *Net, err err
 	return n, n.AwaitAllKnown(ctx)
 }
 
+// claim marks an empty or new folder as a testnet's.
 func claim(dir string) error {
 	if _, err := os.Stat(filepath.Join(dir, marker)); err == nil {
 		return fmt.Errorf("there is already a testnet in %s; end it with `forage testnet down`, or give another --dir", dir)
@@ -124,7 +129,10 @@ func claim(dir string) error {
 func (n *Net) Add(ctx context.Context, plan Plan) (site *Site, err error) {
 	// The sites share this machine, so each is given the default memory for its cores, whatever there is.
 	memory := int64(max(plan.Cores, 1)) * config.Default().Jobs.DefaultMemoryPerCore.Bytes
-	options := setup.Options{Dir: filepath.Join(n.dir, plan.Name), Name: plan.Name, Announce: plan.Announce, NoListen: plan.NoListen, Cores: &plan.Cores, Memory: memory}
+	options := setup.Options{
+		Dir: filepath.Join(n.dir, plan.Name), Name: plan.Name, Announce: plan.Announce,
+		NoListen: plan.NoListen, Cores: &plan.Cores, Memory: memory,
+	}
 	if !plan.NoListen {
 		options.Listen = cmp.Or(plan.Host, "127.0.0.1") + ":0"
 	}
@@ -219,7 +227,7 @@ func (n *Net) Serve(ctx context.Context, site *Site) error {
 		_ = peer.Wait()
 		close(exited)
 	}()
-	// An interrupt waits for the peer too, since one that has yet to take its lock cannot be stopped.
+	// The wait goes on even if ctx ends, because a peer that has not yet taken its lock cannot be stopped.
 	return errors.Join(await(context.WithoutCancel(ctx), "the peer to answer", func(ctx context.Context) (bool, error) {
 		select {
 		case <-exited:

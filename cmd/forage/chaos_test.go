@@ -33,7 +33,8 @@ type chaosRun struct {
 
 func newChaosRun(tb testing.TB, flags string) *chaosRun {
 	r := &chaosRun{dir: filepath.Join(e2e.Dir(tb), "net")}
-	r.Cmd = exec.Command(e2e.Binary(tb), append([]string{"testnet", "chaos", "--json", "--dir", r.dir}, strings.Fields(flags)...)...)
+	args := append([]string{"testnet", "chaos", "--json", "--dir", r.dir}, strings.Fields(flags)...)
+	r.Cmd = exec.Command(e2e.Binary(tb), args...)
 	r.Stdout, r.Stderr = &r.stdout, &r.stderr
 	return r
 }
@@ -97,7 +98,8 @@ func TestChaosSaysWhenItCannotCutLinks(t *testing.T) {
 	t.Parallel()
 	r := newChaosRun(t, "--sites 2 --jobs 60 --faults 2 --seed 1")
 	r.Env = append(os.Environ(), "PATH="+t.TempDir())
-	if report := r.report(t, 0); report.FaultCount() != 2 || report.Faults[chaos.Cut] > 0 || !strings.Contains(r.stderr.String(), "no link was cut") {
+	report := r.report(t, 0)
+	if report.FaultCount() != 2 || report.Faults[chaos.Cut] > 0 || !strings.Contains(r.stderr.String(), "no link was cut") {
 		t.Errorf("%+v\n%s", report, &r.stderr)
 	}
 }

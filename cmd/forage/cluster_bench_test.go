@@ -26,7 +26,8 @@ type slurmBench struct {
 func newSlurmBench(b *testing.B) *slurmBench {
 	s := &slurmBench{B: b, Cluster: rigtest.Slurm(b, rigtest.Options{Cores: 8}), net: federation(b, 0, 0)}
 	binary, dir := e2e.Binary(b), filepath.Join(e2e.Dir(b), "cluster")
-	s.Cluster.Run(b, binary, "join", s.forage("invite"), "--dir", dir, "--name", "cluster", "--listen", "127.0.0.1:0", "--driver", "slurm")
+	s.Cluster.Run(b, binary, "join", s.forage("invite"), "--dir", dir, "--name", "cluster",
+		"--listen", "127.0.0.1:0", "--driver", "slurm")
 	peer := s.Command("", binary, "serve", "--dir", dir)
 	if err := peer.Start(); err != nil {
 		b.Fatal(err)
@@ -108,7 +109,8 @@ func BenchmarkSlurmIdleShare(b *testing.B) {
 	}
 	var allocated time.Duration
 	started := map[string]time.Time{}
-	for _, event := range regexp.MustCompile(`(?m)^\[(\S+)\] .*(Allocate|Started|_job_complete:) JobId=(\d+) (?:NodeList|in|done)`).FindAllStringSubmatch(string(log), -1) {
+	events := regexp.MustCompile(`(?m)^\[(\S+)\] .*(Allocate|Started|_job_complete:) JobId=(\d+) (?:NodeList|in|done)`)
+	for _, event := range events.FindAllStringSubmatch(string(log), -1) {
 		at, _ := time.Parse("2006-01-02T15:04:05.000", event[1])
 		if id := event[3]; event[2] != "_job_complete:" {
 			started[id] = at

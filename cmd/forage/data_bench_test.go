@@ -51,7 +51,8 @@ func largeInput(b *testing.B, size int64, seed byte) {
 	plain := plainStream(b, size)
 	began = time.Now()
 	forage(b, net, "submit", "--data", "input", "--", "test", "-s", "input")
-	for arrived := filepath.Join(sitedir.Dir(net.Sites[1].Dir).Files(), cid); time.Since(began) < 10*time.Minute; time.Sleep(5 * time.Millisecond) {
+	arrived := filepath.Join(sitedir.Dir(net.Sites[1].Dir).Files(), cid)
+	for ; time.Since(began) < 10*time.Minute; time.Sleep(5 * time.Millisecond) {
 		if _, err := os.Stat(arrived); err == nil {
 			break
 		}

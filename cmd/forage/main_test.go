@@ -27,7 +27,8 @@ func TestScripts(t *testing.T) {
 	}}.Run(t)
 }
 
-// Root confines tasks by account as well, so these must also hold without that.
+// A peer that runs as root also confines tasks by giving them another account. These scripts must pass without that
+// too. When an ordinary user runs the tests, TestScripts has already shown it.
 func TestScriptsAsOrdinaryUser(t *testing.T) {
 	t.Parallel()
 	e2e.NeedRoot(t, "running these scripts a second time, under another account,")

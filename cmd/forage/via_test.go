@@ -27,7 +27,8 @@ func startSSH(t *testing.T) string {
 		t.Cleanup(func() { _ = os.Remove(privilegeSeparation) })
 	}
 	for _, key := range []string{"host", "user"} {
-		if said, err := exec.Command(e2e.Need(t, "ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", filepath.Join(dir, key)).CombinedOutput(); err != nil {
+		keygen := exec.Command(e2e.Need(t, "ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", filepath.Join(dir, key))
+		if said, err := keygen.CombinedOutput(); err != nil {
 			t.Fatalf("%v: %s", err, said)
 		}
 	}
@@ -37,9 +38,11 @@ func startSSH(t *testing.T) string {
 	}
 	t.Cleanup(func() { _ = listener.Close() })
 	for name, text := range map[string]string{
-		"sshd_config": fmt.Sprintf("HostKey %s/host\nAuthorizedKeysFile %[1]s/user.pub\nAllowUsers %s\nStrictModes no\nUsePAM no\n"+
+		"sshd_config": fmt.Sprintf("HostKey %s/host\nAuthorizedKeysFile %[1]s/user.pub\nAllowUsers %s\n"+
+			"StrictModes no\nUsePAM no\n"+
 			"PasswordAuthentication no\nDisableForwarding yes\nSetEnv HOME=%[1]s GORACE=atexit_sleep_ms=0\n", dir, self.Username),
-		"ssh_config": fmt.Sprintf("HostName 127.0.0.1\nPort %d\nIdentityFile %s/user\nIdentitiesOnly yes\nIdentityAgent none\nBatchMode yes\n"+
+		"ssh_config": fmt.Sprintf("HostName 127.0.0.1\nPort %d\nIdentityFile %s/user\nIdentitiesOnly yes\n"+
+			"IdentityAgent none\nBatchMode yes\n"+
 			"UserKnownHostsFile %[2]s/known\nStrictHostKeyChecking accept-new\n", listener.Addr().(*net.TCPAddr).Port, dir),
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {

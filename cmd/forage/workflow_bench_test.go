@@ -35,7 +35,9 @@ func BenchmarkChainOf100RemoteSteps(b *testing.B) {
 // The site has no lender, so nothing runs beside the submits.
 func BenchmarkAccept(b *testing.B) {
 	graph := workflowFile(b, 10_000, func(step int) string { return fmt.Sprintf(`"s%d", "s%d"`, step/2, step/3) })
-	for name, args := range map[string][]string{"GraphOf10000Steps": {graph}, "MillionTasks": {"--array", "1-1000000", "--", "true"}} {
+	for name, args := range map[string][]string{
+		"GraphOf10000Steps": {graph}, "MillionTasks": {"--array", "1-1000000", "--", "true"},
+	} {
 		b.Run(name, func(b *testing.B) {
 			net := federation(b, 0, 0)
 			for b.Loop() {

@@ -19,7 +19,8 @@ func TestTheExampleReportsEachPolicy(t *testing.T) {
 	main()
 	os.Stdout = stdout
 	printed, _ := os.ReadFile(path)
-	if !regexp.MustCompile(`^forage +waits .*\nby-size +waits .*\nsquared +waits +\d+\.\d s, with 0\.\d+ messages a job\n$`).Match(printed) {
+	want := regexp.MustCompile(`^forage +waits .*\nby-size +waits .*\nsquared +waits +\d+\.\d s, with 0\.\d+ messages a job\n$`)
+	if !want.Match(printed) {
 		t.Fatalf("%s", printed)
 	}
 }

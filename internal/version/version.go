@@ -1,4 +1,5 @@
-// Package version says which Forage this program is.
+// Package version says which version of Forage this program is. The packaging sets it through the linker. For other
+// builds it comes from what the go command recorded about the checkout.
 package version
 
 import (
@@ -10,7 +11,7 @@ import (
 // release is set by the linker when packages are made.
 var release string
 
-// String is the release, or else what the go command made of the checkout's tag and commit.
+// String returns the release's version, or else the one that the go command made from the checkout's tag and commit.
 func String() string {
 	built := "unknown"
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
@@ -19,7 +20,7 @@ func String() string {
 	return strings.TrimPrefix(cmp.Or(release, built), "v")
 }
 
-// Commit is empty for a program that was built outside a checkout.
+// Commit returns the commit that the program was built from. It is empty if the go command recorded none.
 func Commit() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, setting := range info.Settings {

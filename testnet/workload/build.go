@@ -16,7 +16,7 @@ const maxSpan = 50 * 365 * 24 * time.Hour
 
 var errTooLong = errors.New("the jobs would come over more than 50 years; raise the load, or use fewer jobs")
 
-// Build draws all that the scenario leaves to chance. A trace is read once, by the first call.
+// Build makes the scenario's random choices from a seed. A trace is read only once, by the first call.
 func (s *Scenario) Build(seed uint64) (w *Workload, err error) {
 	if err := s.Validate(); err != nil {
 		return nil, err
@@ -69,7 +69,8 @@ func exponential(mean time.Duration, random *rand.Rand) time.Duration {
 	return time.Duration(random.ExpFloat64() * float64(mean))
 }
 
-// drawnJob takes one core for a random time. All ask for one generous limit, as with a site's default.
+// drawnJob returns a one-core job with a random run time. All such jobs ask for the same generous time limit, as
+// they would with a site's default.
 func drawnJob(submit, mean time.Duration, home int, random *rand.Rand) Job {
 	limit := 40 * mean
 	return Job{Submit: submit, Run: min(exponential(mean, random), limit), Limit: limit, Home: home, Cores: 1}
@@ -98,7 +99,8 @@ func (s *Scenario) generate(random *rand.Rand) (*Workload, error) {
 	return w, nil
 }
 
-// sitesAndDemand takes the scenario's sites, or else draws the hotspot's.
+// sitesAndDemand returns the sites, and each one's share of the jobs. If the scenario lists no sites, it draws those
+// of the hotspot.
 func (s *Scenario) sitesAndDemand(random *rand.Rand) (w *Workload, demand []float64) {
 	w = &Workload{Sites: s.plannedSites()}
 	for _, plan := range s.Sites {
@@ -119,10 +121,11 @@ func (s *Scenario) sitesAndDemand(random *rand.Rand) (w *Workload, demand []floa
 	return w, demand
 }
 
-// outages end with the submissions, so that every job can finish.
+// outages draws the times when a site is down. None begins after the last submission, so that every job can finish.
 func (p *SitePlan) outages(span time.Duration, random *rand.Rand) (outages []Outage) {
 	for now := time.Duration(0); p.Uptime.Duration > 0; {
-		if now += exponential(p.Uptime.Duration, random); now >= span {
+		now += exponential(p.Uptime.Duration, random)
+		if now >= span {
 			break
 		}
 		outage := Outage{now, now + 1 + exponential(p.Downtime.Duration, random)}

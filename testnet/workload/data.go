@@ -27,9 +27,11 @@ func (p *DataPlan) validate(rules *tomlfile.Rules, fromLog bool) {
 	const slowest = 30 * 24 * 3600 // seconds for a file
 	rules.Need(p.Files >= 1 && p.Files <= maxSites, "data.files", "must be between 1 and %d", maxSites)
 	rules.Need(!fromLog, "data.files", "cannot go with a trace, which does not say what its jobs read")
-	rules.Need(p.FileSize.Bytes >= job.LargeBytes, "data.file_size", "must be 16M or more, since smaller files do not count in placement")
+	rules.Need(p.FileSize.Bytes >= job.LargeBytes, "data.file_size",
+		"must be 16M or more, since smaller files do not count in placement")
 	rules.Need(p.Skew >= 0 && p.Skew <= 10, "data.skew", "must be between 0 and 10")
-	rules.Need(p.Bandwidth.Bytes > p.FileSize.Bytes/slowest, "data.bandwidth", "must be set, in bytes a second like \"100M\", and bring a file within 30 days")
+	rules.Need(p.Bandwidth.Bytes > p.FileSize.Bytes/slowest, "data.bandwidth",
+		"must be set, in bytes a second like \"100M\", and bring a file within 30 days")
 	rules.Need(p.Cache.Bytes >= p.FileSize.Bytes, "data.cache", "must hold one file or more")
 }
 

@@ -90,12 +90,15 @@ func (s *Scenario) Validate() error {
 	rules.Need(s.Gossip.Duration >= time.Second, "gossip", "must be 1s or more")
 	rules.Need(w.Sites >= 0 && w.Sites <= maxSites, "workload.sites", "must be between 1 and %d", maxSites)
 	rules.Need(w.Jobs >= 0 && w.Jobs <= maxJobs, "workload.jobs", "must be between 1 and %d", maxJobs)
-	rules.Need(w.Load == 0 || (w.Load >= 0.001 && w.Load <= 10), "workload.load", "must be between 0.001 and 10, like 0.9 for 90%%")
+	rules.Need(w.Load == 0 || (w.Load >= 0.001 && w.Load <= 10), "workload.load",
+		"must be between 0.001 and 10, like 0.9 for 90%%")
 	rules.Need(w.BagSize == 0 || (w.BagSize >= 1 && w.BagSize <= maxJobs), "workload.mean_bag_size", "must be 1 or more")
 	rules.Need(w.RunTime.Duration <= 7*24*time.Hour, "workload.mean_run_time", "must be at most 7d")
-	rules.Need(slices.Contains([]string{"", byPartition, byTime}, w.Split), "workload.split", "must be %q or %q", byPartition, byTime)
+	rules.Need(slices.Contains([]string{"", byPartition, byTime}, w.Split), "workload.split",
+		"must be %q or %q", byPartition, byTime)
 	rules.Need(fromLog || w.Split == "", "workload.split", "applies only to a trace")
-	rules.Need(!fromLog || (w.RunTime.Duration == 0 && w.BagSize == 0), "workload.trace", "has its own jobs; remove mean_run_time and mean_bag_size")
+	rules.Need(!fromLog || (w.RunTime.Duration == 0 && w.BagSize == 0), "workload.trace",
+		"has its own jobs; remove mean_run_time and mean_bag_size")
 	rules.Need(len(s.Sites) == 0 || w.Sites == 0, "workload.sites", "cannot be set where [[site]] tables list the sites")
 	if s.Weight != "" {
 		_, err := scheduling.WeightExpression(s.Weight)
@@ -120,10 +123,12 @@ func (s *Scenario) validateSites(rules *tomlfile.Rules) (names map[string]bool) 
 		rules.Need(!names[site.Name], key("name"), "is already another site's")
 		rules.Need(site.Cores >= 0 && site.Cores <= maxCores, key("cores"), "must be between 0 and %d", maxCores)
 		rules.Need(site.demand() >= 0 && site.demand() <= 1e9, key("demand"), "must be 0 or more")
-		rules.Need(site.Demand == nil || s.Workload.Trace == "", key("demand"), "does not apply to a trace, whose jobs have their own homes")
+		rules.Need(site.Demand == nil || s.Workload.Trace == "", key("demand"),
+			"does not apply to a trace, whose jobs have their own homes")
 		rules.Need(site.LocalLoad >= 0 && site.LocalLoad <= 1, key("local_load"), "must be between 0 and 1")
 		up, down := site.Uptime.Duration, site.Downtime.Duration
-		rules.Need((up == 0 && down == 0) || (up >= time.Minute && down > 0), key("mean_uptime"), "must be 1m or more, and go with mean_downtime")
+		rules.Need((up == 0 && down == 0) || (up >= time.Minute && down > 0), key("mean_uptime"),
+			"must be 1m or more, and go with mean_downtime")
 		names[site.Name], cores, demand = true, cores+site.Cores, demand+site.demand()
 	}
 	rules.Need(len(s.Sites) == 0 || cores > 0, "site.1.cores", "or another site's must be above 0")

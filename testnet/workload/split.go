@@ -33,7 +33,7 @@ func (s *Scenario) fromLog() (w *Workload, err error) {
 		work[w.Jobs[i].Home] += w.Jobs[i].work()
 	}
 	sites, load := cmp.Or(len(s.Sites), source.Sites), source.Load
-	// A cluster often has a partition or two. Many mean a grid.
+	// One cluster often has a partition or two. A log with many comes from a grid, where each is a site.
 	if source.Split == byPartition || (source.Split == "" && len(work) > 4) {
 		w.splitByPartition(work, sites)
 		if len(s.Sites) == 0 {
@@ -63,7 +63,10 @@ func (w *Workload) splitByPartition(work map[int]float64, sites int) {
 	for i, partition := range partitions {
 		index[partition], w.Sites = i, append(w.Sites, Site{Name: "partition" + strconv.Itoa(max(partition, 0))})
 	}
-	w.drop(fmt.Sprintf("they are not in the %d busiest partitions", sites), func(j Job) bool { _, kept := index[j.Home]; return !kept })
+	w.drop(fmt.Sprintf("they are not in the %d busiest partitions", sites), func(j Job) bool {
+		_, kept := index[j.Home]
+		return !kept
+	})
 	for i := range w.Jobs {
 		w.Jobs[i].Home = index[w.Jobs[i].Home]
 	}
@@ -92,7 +95,8 @@ func (w *Workload) sizeByWork(load float64) {
 func (w *Workload) splitByTime(sites, cores int) {
 	if cores == 0 {
 		cores = slices.MaxFunc(w.Jobs, func(a, b Job) int { return cmp.Compare(a.Cores, b.Cores) }).Cores
-		w.Notes = append(w.Notes, fmt.Sprintf("the log's header has no MaxProcs, so each site gets the %d cores of the widest job", cores))
+		w.Notes = append(w.Notes,
+			fmt.Sprintf("the log's header has no MaxProcs, so each site gets the %d cores of the widest job", cores))
 	}
 	for i := range sites {
 		w.Sites = append(w.Sites, Site{Name: siteName(i), Cores: cores})
@@ -107,7 +111,8 @@ func (w *Workload) splitByTime(sites, cores int) {
 
 func (w *Workload) dropTooWide() error {
 	widest := slices.MaxFunc(w.Sites, func(a, b Site) int { return cmp.Compare(a.Cores, b.Cores) }).Cores
-	w.drop(fmt.Sprintf("they need more than the %d cores of the largest site", widest), func(j Job) bool { return j.Cores > widest })
+	w.drop(fmt.Sprintf("they need more than the %d cores of the largest site", widest),
+		func(j Job) bool { return j.Cores > widest })
 	if len(w.Jobs) == 0 {
 		return errors.New("no job of the log fits on any site; give the sites more cores")
 	}
@@ -116,7 +121,8 @@ func (w *Workload) dropTooWide() error {
 
 func (w *Workload) drop(why string, unwanted func(Job) bool) {
 	before := len(w.Jobs)
-	if w.Jobs = slices.DeleteFunc(w.Jobs, unwanted); len(w.Jobs) < before {
+	w.Jobs = slices.DeleteFunc(w.Jobs, unwanted)
+	if len(w.Jobs) < before {
 		w.Notes = append(w.Notes, fmt.Sprintf("skipped %d of the log's jobs: %s", before-len(w.Jobs), why))
 	}
 }

@@ -37,18 +37,19 @@ type swfLog struct {
 	jobs       []Job
 	submits    []float64 // as written, until the first is known
 	processors int       // by the header, or 0
-	skipped    []skip
+	skipped    []skippedRecords
 }
 
-type skip struct {
+// skippedRecords counts the records that were skipped for one reason, and has the line of the first.
+type skippedRecords struct {
 	why         string
 	count, line int
 }
 
 func (l *swfLog) skip(why string, line int) {
-	i := slices.IndexFunc(l.skipped, func(s skip) bool { return s.why == why })
+	i := slices.IndexFunc(l.skipped, func(s skippedRecords) bool { return s.why == why })
 	if i < 0 {
-		i, l.skipped = len(l.skipped), append(l.skipped, skip{why: why, line: line})
+		i, l.skipped = len(l.skipped), append(l.skipped, skippedRecords{why: why, line: line})
 	}
 	l.skipped[i].count++
 }
@@ -134,9 +135,12 @@ func (l *swfLog) readRecord(text string) (why string) {
 		return "it has fewer than 5 fields that spaces or tabs set apart"
 	}
 	var value [swfFields]float64
-	for _, i := range [...]int{fieldSubmit, fieldRun, fieldProcessors, fieldRequested, fieldLimit, fieldStatus, fieldUser, fieldPartition} {
+	for _, i := range [...]int{
+		fieldSubmit, fieldRun, fieldProcessors, fieldRequested, fieldLimit, fieldStatus, fieldUser, fieldPartition,
+	} {
 		var err error
-		if value[i] = -1; i >= len(fields) {
+		value[i] = -1
+		if i >= len(fields) {
 			continue
 		}
 		if value[i], err = strconv.ParseFloat(fields[i], 64); err != nil || math.IsNaN(value[i]) || math.Abs(value[i]) > 1e15 {

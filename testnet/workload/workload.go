@@ -1,10 +1,14 @@
 // Package workload describes experiments: which sites there are, and which jobs come to them when.
+//
+// A Scenario is what a person writes, as a TOML file or in Go. Its jobs are either drawn at random, or read from a
+// log in the Standard Workload Format. Scenario.Build makes all the random choices from a seed and returns a
+// Workload, which testnet/sim runs. Start reading at Scenario.
 package workload
 
 import "time"
 
-// Workload is an experiment with nothing left to chance, so that every policy meets the same one.
-// Scenario.Build makes one. One that a program fills in itself has no delay on its links.
+// Workload is an experiment in which all random choices have been made, so that every policy meets the same jobs.
+// Scenario.Build makes one. A Workload that a program fills in itself has no delay on its links.
 type Workload struct {
 	Sites []Site
 	// Jobs are in order of submission.
@@ -47,9 +51,9 @@ type Job struct {
 	Home       int // an index of Sites
 	Owner      int // tells a home's users apart
 	Cores      int
-	// File, if above 0, is the one of Files, counted from 1, that it reads.
+	// File is the file that the job reads, as an index of Files counted from 1. It is 0 for a job that reads none.
 	File int
-	// Local marks the job of a user who does not share. It is load, and is not measured.
+	// Local marks the job of a user outside the federation. It takes up cores, but is not measured.
 	Local bool
 }
 
@@ -81,7 +85,7 @@ func (w *Workload) Load() float64 {
 	return totalWork(w.Jobs) / (float64(w.Cores()) * w.Span().Seconds())
 }
 
-// work is in core-seconds.
+// work returns the job's core-seconds.
 func (j *Job) work() float64 { return j.Run.Seconds() * float64(j.Cores) }
 
 func totalWork(jobs []Job) (work float64) {

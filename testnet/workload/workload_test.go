@@ -44,7 +44,9 @@ func TestLogsAsTheyReallyAre(t *testing.T) {
 		"no header":       strings.Join(lines[1:], "\n"),
 		"unsorted":        strings.Join([]string{lines[3], "", lines[1], lines[2]}, "\n"),
 		"extra columns":   strings.ReplaceAll(cleanLog, "-1\n", "-1 name 9 ; note\n"),
-		"absolute times":  strings.NewReplacer("1 0 -1 100", "1 1700000000 -1 100", "2 50", "2 1700000050", "3 99", "3 1700000099").Replace(cleanLog),
+		"absolute times": strings.NewReplacer(
+			"1 0 -1 100", "1 1700000000 -1 100", "2 50", "2 1700000050", "3 99", "3 1700000099",
+		).Replace(cleanLog),
 	} {
 		if log, err := readSWF(strings.NewReader(text)); err != nil || !slices.Equal(log.jobs, cleanJobs) || len(log.skipped) > 0 {
 			t.Errorf("%s: %+v, %v", name, log, err)
@@ -53,7 +55,8 @@ func TestLogsAsTheyReallyAre(t *testing.T) {
 }
 
 func TestSkippedRecordsAreCountedAndExplained(t *testing.T) {
-	log, err := readSWF(strings.NewReader(cleanLog + "4 5 -1 -1 1\n5 5 -1 -1 1\n6 5 -1 9 -1\n7 -1 -1 9 1\n8 5 -1 9,5 1\nhalf a line\n"))
+	log, err := readSWF(strings.NewReader(cleanLog +
+		"4 5 -1 -1 1\n5 5 -1 -1 1\n6 5 -1 9 -1\n7 -1 -1 9 1\n8 5 -1 9,5 1\nhalf a line\n"))
 	want := []string{
 		"skipped 2 of the log's records, first on line 5: its run time is not known",
 		"skipped 1 of the log's records, first on line 7: its number of processors is not known",
@@ -68,7 +71,9 @@ func TestSkippedRecordsAreCountedAndExplained(t *testing.T) {
 
 func TestWhatIsNoLogIsRefused(t *testing.T) {
 	packed := gzipped(cleanLog)
-	for text, want := range map[string]string{"": "no usable job", "a,b,c\n1,2,3": "fewer than 5 fields", packed[:len(packed)-5]: "damaged"} {
+	for text, want := range map[string]string{
+		"": "no usable job", "a,b,c\n1,2,3": "fewer than 5 fields", packed[:len(packed)-5]: "damaged",
+	} {
 		if _, err := readSWF(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: %v", text, err)
 		}
@@ -115,7 +120,8 @@ func TestHotspotIsAsDefined(t *testing.T) {
 	}
 	jobs := float64(len(w.Jobs))
 	for name, pair := range map[string][2]float64{
-		"sites": {float64(len(w.Sites)), 50}, "jobs": {jobs, 200_000}, "load": {w.Load(), 0.9}, "run time": {totalWork(w.Jobs) / jobs, 300},
+		"sites": {float64(len(w.Sites)), 50}, "jobs": {jobs, 200_000}, "load": {w.Load(), 0.9},
+		"run time": {totalWork(w.Jobs) / jobs, 300},
 		"bag size": {jobs / bags, 20}, "hot share": {hot / jobs, 0.75 + 0.25/5},
 	} {
 		if math.Abs(pair[0]/pair[1]-1) > 0.03 {
@@ -173,6 +179,7 @@ func TestScenarioFaultsHaveALine(t *testing.T) {
 func TestLogsOfTheParallelWorkloadsArchive(t *testing.T) {
 	dir := os.Getenv("FORAGE_TRACES")
 	if dir == "" {
+		// The logs are not ours to commit, so not even CI can count on having them.
 		t.Skip("set FORAGE_TRACES to a folder of the archive's logs")
 	}
 	for name, want := range map[string][3]int{

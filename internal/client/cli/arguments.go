@@ -20,7 +20,8 @@ var (
 
 func checkIDs(_ *cobra.Command, ids []string) error { return submit.CheckIDs(ids) }
 
-// completeJob offers the shell the latest jobs' IDs. It never logs in anywhere, nor waits long.
+// completeJob offers the IDs of the latest jobs to the shell's completion. It never opens the tunnel of --via, and
+// gives up after a second.
 func (a *app) completeJob(command *cobra.Command, _ []string, typed string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(command.Context(), time.Second)
 	defer cancel()

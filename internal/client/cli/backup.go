@@ -15,8 +15,9 @@ func (a *app) backup() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Write a consistent copy of the site",
-		Long:  "Write the site's key, config, store and files to a new tar file. The peer may go on running.\nThe file holds the site's key, so keep it secret.",
-		Args:  console.Arguments("the file to write", 1, 1),
+		Long: "Write the site's key, config, store and files to a new tar file. The peer may go on running.\n" +
+			"The file holds the site's key, so keep it secret.",
+		Args: console.Arguments("the file to write", 1, 1),
 	}
 	return a.reporting(command, func(ctx context.Context, args []string) error {
 		count, err := setup.Backup(ctx, string(a.Dir), args[0])
@@ -36,8 +37,9 @@ func (a *app) restore() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Make a site from a backup",
-		Long: "Make a site from a backup, in a directory that holds none. Jobs that had not ended run again, except\n" +
-			"no-rerun ones, which are held. Invitations that were open are void.",
+		Long: "Make a site from a backup, in a directory that holds no site yet. Jobs that had not ended run again. Jobs\n" +
+			"marked --no-rerun are put on hold instead, until their owners release or cancel them. Invitations that\n" +
+			"had not been used stop working.",
 		Args: console.Arguments("a file that `forage backup` wrote", 1, 1),
 	}
 	return a.reporting(command, func(ctx context.Context, args []string) error {
@@ -47,7 +49,8 @@ func (a *app) restore() *cobra.Command {
 		}
 		return a.Result(restored, func() {
 			if restored.Held > 0 {
-				a.Say("holding %s marked no-rerun, which may have run since the backup; their owners can `forage release` or `forage cancel` them",
+				a.Say("holding %s marked no-rerun, which may have run since the backup; "+
+					"their owners can `forage release` or `forage cancel` them",
 					words.Count(restored.Held, "job"))
 			}
 			a.Say("restored site %s; once its old peer has stopped, start it with `forage serve%s`", restored.Name, a.DirArgument())

@@ -104,7 +104,8 @@ func (a *app) sections() []console.Section {
 	}
 }
 
-// refuseUnknownTopics makes a word that cobra's own two commands do not know wrong usage. They would print help and succeed.
+// refuseUnknownTopics makes an unknown word after `forage help` or `forage completion` wrong usage. By default,
+// cobra would print the help and succeed.
 func refuseUnknownTopics(root *cobra.Command) {
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
@@ -124,7 +125,7 @@ func refuseUnknownTopics(root *cobra.Command) {
 	}
 }
 
-// plainSwitches drops from the help the values that pflag shows for every switch.
+// plainSwitches removes the "[=true|false]" that pflag prints after each boolean flag in the help.
 func plainSwitches(help func(*cobra.Command, []string)) func(*cobra.Command, []string) {
 	const values = "[=true|false]"
 	return func(command *cobra.Command, args []string) {

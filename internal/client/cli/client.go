@@ -23,7 +23,7 @@ func (a *app) client() *api.Client {
 	if a.tunnel != nil {
 		client = api.NewClientThrough(a.tunnel.Dial)
 	}
-	var said atomic.Int64 // a log's two streams lose the peer together
+	var said atomic.Int64 // A log's two streams lose the peer together, and one message is enough.
 	client.OnAway = func(error) {
 		if now := time.Now().UnixMilli(); now-said.Swap(now) > time.Second.Milliseconds() {
 			a.Say("the peer is not running; waiting for it to come back")
@@ -32,7 +32,8 @@ func (a *app) client() *api.Client {
 	return client
 }
 
-// taskSocket is the socket that a worker gives its task, if this program runs in one and names no site.
+// taskSocket returns the socket that a worker gives to its task. It is empty unless this program runs inside a task,
+// without --dir.
 func (a *app) taskSocket() string {
 	if a.DirFlag != "" {
 		return ""
@@ -54,7 +55,7 @@ func (a *app) openTunnel(command *cobra.Command) error {
 	case strings.HasPrefix(host, "-") || strings.ContainsAny(host, " \t\n"):
 		return console.Usage("%q is not a host; give --via HOST or USER@HOST, and put options in FORAGE_SSH or ~/.ssh/config", host)
 	}
-	// The program is left to the shell there, so that it can begin with ~.
+	// The program's path is not quoted, so that the remote shell can expand a leading ~.
 	remote := cmp.Or(os.Getenv("FORAGE_VIA_PROGRAM"), "forage") + " proxy"
 	if dir := cmp.Or(a.DirFlag, os.Getenv("FORAGE_DIR")); dir != "" {
 		remote += " '--dir=" + strings.ReplaceAll(dir, "'", `'\''`) + "'"
@@ -63,7 +64,8 @@ func (a *app) openTunnel(command *cobra.Command) error {
 	return a.tunnel.Open(command.Context())
 }
 
-// holdsSite reports whether there is a site to wait for. A tunnel opens only to one.
+// holdsSite reports whether there is a site whose peer is worth waiting for. With --via there is, or the tunnel
+// would not have opened.
 func (a *app) holdsSite() bool { return a.tunnel != nil || a.Dir.HoldsSite() }
 
 // homeSees reports whether a folder here is at the same path on the peer's machine.

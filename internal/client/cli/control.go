@@ -21,8 +21,9 @@ func (a *app) cancel() *cobra.Command {
 func (a *app) release() *cobra.Command {
 	return a.controlling(&cobra.Command{
 		Use:   "release ID...",
-		Short: "Let jobs run that a restore has held",
-		Long:  "Let no-rerun jobs run that `forage restore` has held. Do so once you know that they did not run after the backup.",
+		Short: "Let jobs run that a restore has put on hold",
+		Long: "`forage restore` puts jobs marked --no-rerun on hold, because they may have run after the backup was\n" +
+			"made. Release them once you know that they did not.",
 	}, (*api.Client).Release)
 }
 
@@ -30,13 +31,17 @@ func (a *app) retry() *cobra.Command {
 	return a.controlling(&cobra.Command{
 		Use:   "retry ID...",
 		Short: "Run again what failed or was cancelled",
-		Long: `Run again the tasks of a job, or the steps of a workflow, that failed or were cancelled. What succeeded is
-kept, and what was cancelled because it awaited them goes on too. A task with a checkpoint resumes from it.`,
+		Long: `Run a job's tasks, or a workflow's steps, again if they failed or were cancelled. Results that succeeded
+are kept. Steps that were cancelled because they depended on a failed step run too. A task with a
+checkpoint resumes from it.`,
 	}, (*api.Client).Retry)
 }
 
-// controlling is a command that does one thing to each of several jobs.
-func (a *app) controlling(command *cobra.Command, do func(*api.Client, context.Context, job.ID) (api.Job, error)) *cobra.Command {
+// jobChange is a method of the client that changes one job.
+type jobChange func(*api.Client, context.Context, job.ID) (api.Job, error)
+
+// controlling makes a command that does one thing to each of several jobs.
+func (a *app) controlling(command *cobra.Command, do jobChange) *cobra.Command {
 	command.Args = someJobs
 	return a.reporting(command, func(ctx context.Context, args []string) error {
 		var failure error
@@ -44,13 +49,14 @@ func (a *app) controlling(command *cobra.Command, do func(*api.Client, context.C
 		for _, id := range args {
 			j, err := do(client, ctx, job.ID(id))
 			if isRefusal(err) {
-				a.Say("%v", err) // one wrong ID should not keep it from the other jobs
+				a.Say("%v", err) // One wrong ID should not stop the command for the other jobs.
 				failure = exitStatus(1)
 				continue
 			} else if err != nil {
 				return err
 			}
-			if jobs = append(jobs, j); j.State == job.Succeeded || j.State == job.Failed {
+			jobs = append(jobs, j)
+			if j.State == job.Succeeded || j.State == job.Failed {
 				a.Say("job %s had already %s", j.ID, j.State)
 			}
 		}

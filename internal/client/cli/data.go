@@ -17,27 +17,33 @@ import (
 	"forage/job"
 )
 
-const aRef = "a CID or a name, which `forage data ls` lists"
+// cidOrName is how error messages describe the argument that most data commands take.
+const cidOrName = "a CID or a name, which `forage data ls` lists"
 
 func (a *app) data() *cobra.Command {
 	data := console.Group("data", "Keep, share and get the files that jobs use",
 		a.putData(), a.getData(), a.listData(), a.removeData(), a.pinData(), a.whereData(), a.shareData(), a.unshareData())
-	data.Long = "Keep, share and get the files that jobs use. A CID stands for the content of a file or folder, and\n" +
-		"every site with a copy is a replica. A job names it with --data PATH=CID or --data PATH=NAME."
+	data.Long = "Keep, share and get the files that jobs use. Each file or folder has a CID, an identifier that is\n" +
+		"computed from its content. A site that has a copy holds a replica. A job asks for data with --data\n" +
+		"PATH=CID or --data PATH=NAME."
 	return data
 }
 
 func (a *app) putData() *cobra.Command {
 	var name string
 	command := &cobra.Command{
-		Use: "put PATH", Short: "Store a file or folder at this site, and print its CID", Args: console.Arguments("a file or folder", 1, 1),
-		Long:    "Store a file or folder at this site, and print its CID. It is kept until `forage data rm`, and only you\nand your jobs can read it until you share it.",
+		Use:   "put PATH",
+		Short: "Store a file or folder at this site, and print its CID",
+		Args:  console.Arguments("a file or folder", 1, 1),
+		Long: "Store a file or folder at this site, and print its CID. It is kept until `forage data rm`, and only you\n" +
+			"and your jobs can read it until you share it.",
 		Example: "  forage data put genome.fa --name genome\n  forage run --data ref.fa=genome -- grep -c '>' ref.fa",
 	}
-	command.Flags().StringVar(&name, "name", "", "a `name` that you can use in place of the CID (default: the base name; none inside a task)")
+	command.Flags().StringVar(&name, "name", "",
+		"a `name` that you can use in place of the CID (default: the base name; none inside a task)")
 	return a.reporting(command, func(ctx context.Context, args []string) error {
-		if whole, err := filepath.Abs(args[0]); !command.Flags().Changed("name") && a.taskSocket() == "" && err == nil && files.CheckName(filepath.Base(whole)) == nil {
-			name = filepath.Base(whole)
+		if !command.Flags().Changed("name") && a.taskSocket() == "" {
+			name = defaultDataName(args[0])
 		}
 		if err := files.CheckName(name); name != "" && err != nil {
 			return console.UsageError{Err: err}
@@ -50,6 +56,15 @@ func (a *app) putData() *cobra.Command {
 	})
 }
 
+// defaultDataName returns the base name of a path, or nothing if that is not a valid name for data.
+func defaultDataName(path string) string {
+	whole, err := filepath.Abs(path)
+	if err != nil || files.CheckName(filepath.Base(whole)) != nil {
+		return ""
+	}
+	return filepath.Base(whole)
+}
+
 func (a *app) printCID(data api.Data) error {
 	return a.Result(data, func() {
 		a.Warn(data.Warnings)
@@ -60,10 +75,14 @@ func (a *app) printCID(data api.Data) error {
 func (a *app) getData() *cobra.Command {
 	var to string
 	command := &cobra.Command{
-		Use: "get CID|NAME", Short: "Write a file or folder, from whichever site has it", Args: console.Arguments(aRef, 1, 1),
-		Long: "Write a file or folder, from whichever site has it. Files of the same name are replaced, each only once\nit is whole and verified.",
+		Use:   "get CID|NAME",
+		Short: "Download a file or folder from whichever site has it",
+		Args:  console.Arguments(cidOrName, 1, 1),
+		Long: "Download a file or folder from whichever site has it. An existing file of the same name is replaced only\n" +
+			"after the new one has arrived whole and been verified.",
 	}
-	command.Flags().StringVar(&to, "to", "", "the `path` to write, a folder to write into, or - for standard output (default: its name or CID)")
+	command.Flags().StringVar(&to, "to", "",
+		"the `path` to write, a folder to write into, or - for standard output (default: its name or CID)")
 	return a.reporting(command, func(ctx context.Context, args []string) error {
 		switch err := checkRefs(args); {
 		case err != nil:
@@ -85,11 +104,11 @@ func (a *app) getData() *cobra.Command {
 	})
 }
 
-// checkRefs refuses what could not be part of a request's path.
+// checkRefs refuses arguments that are neither a CID nor a name, because each becomes part of a request's URL.
 func checkRefs(refs []string) error {
 	for _, ref := range refs {
 		if files.CheckCID(ref) != nil && files.CheckName(ref) != nil {
-			return console.Usage("%.80q is not %s", ref, aRef)
+			return console.Usage("%.80q is not %s", ref, cidOrName)
 		}
 	}
 	return nil
@@ -97,8 +116,12 @@ func checkRefs(refs []string) error {
 
 func (a *app) listData() *cobra.Command {
 	var all bool
-	command := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List your data, this site's data sets, and your outputs that were left at other sites"}
-	command.Flags().BoolVar(&all, "all", false, "every user's, for the admin")
+	command := &cobra.Command{
+		Use:     "ls",
+		Aliases: []string{"list"},
+		Short:   "List your data, this site's data sets, and your outputs that were left at other sites",
+	}
+	command.Flags().BoolVar(&all, "all", false, "list every user's data (admin only)")
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
 		listed, err := a.client().ListData(ctx, all)
 		if err != nil {
@@ -115,7 +138,8 @@ func (a *app) listData() *cobra.Command {
 				if data.Kind == api.DataLeft {
 					kind = fmt.Sprintf("left at %s by %s", data.Site, data.Job)
 				}
-				t.Row(cmp.Or(data.Name, "-"), cmp.Or(data.CID, "-"), job.FormatBytes(data.Size), cmp.Or(data.Owner, "-"), kind, strings.Join(data.SharedWith, ", "))
+				t.Row(cmp.Or(data.Name, "-"), cmp.Or(data.CID, "-"), job.FormatBytes(data.Size), cmp.Or(data.Owner, "-"),
+					kind, strings.Join(data.SharedWith, ", "))
 				a.Warn(data.Warnings)
 			}
 			t.Print()
@@ -126,11 +150,15 @@ func (a *app) listData() *cobra.Command {
 func (a *app) removeData() *cobra.Command {
 	var owner string
 	command := &cobra.Command{
-		Use: "rm CID|NAME...", Aliases: []string{"unpin"}, Short: "Stop keeping data", Args: console.Arguments(aRef, 1, console.Unlimited),
-		Long: "Remove a name, or all your names of a CID, or give up outputs that were left at another site. With the last\n" +
-			"name its shares end, and this site's copy goes as soon as no job or other user needs it.",
+		Use:     "rm CID|NAME...",
+		Aliases: []string{"unpin"},
+		Short:   "Stop keeping data",
+		Args:    console.Arguments(cidOrName, 1, console.Unlimited),
+		Long: "Stop keeping data. Give a name to remove that name, or a CID to remove all your names for it. When its\n" +
+			"last name is removed the data is no longer shared, and this site deletes its copy once no job or other\n" +
+			"user needs it. This also gives up outputs that were left at another site.",
 	}
-	command.Flags().StringVar(&owner, "owner", "", "the `user` whose data it is, for the admin")
+	command.Flags().StringVar(&owner, "owner", "", "the `user` whose data it is (admin only)")
 	return a.reporting(command, func(ctx context.Context, args []string) error {
 		if err := checkRefs(args); err != nil {
 			return err
@@ -160,8 +188,9 @@ func (a *app) removeData() *cobra.Command {
 func (a *app) pinData() *cobra.Command {
 	var name string
 	command := &cobra.Command{
-		Use: "pin CID", Short: "Keep a replica at this site", Args: console.Arguments(aRef, 1, 1),
-		Long: "Keep a replica at this site until `forage data rm`: of what was shared with you, or of a job's outputs.",
+		Use: "pin CID", Short: "Keep a replica at this site", Args: console.Arguments(cidOrName, 1, 1),
+		Long: "Copy data to this site, and keep it until `forage data rm`. Use it for data that was shared with you, or\n" +
+			"for a job's outputs.",
 	}
 	command.Flags().StringVar(&name, "name", "", "a `name` that you can use in place of the CID")
 	return a.reporting(command, func(ctx context.Context, args []string) error {
@@ -177,7 +206,11 @@ func (a *app) pinData() *cobra.Command {
 }
 
 func (a *app) whereData() *cobra.Command {
-	command := &cobra.Command{Use: "where CID|NAME", Short: "List the sites from which you could have some data, best first", Args: console.Arguments(aRef, 1, 1)}
+	command := &cobra.Command{
+		Use:   "where CID|NAME",
+		Short: "List the sites from which you can get some data, best first",
+		Args:  console.Arguments(cidOrName, 1, 1),
+	}
 	return a.reporting(command, func(ctx context.Context, args []string) error {
 		if err := checkRefs(args); err != nil {
 			return err
@@ -203,18 +236,24 @@ func (a *app) whereData() *cobra.Command {
 func (a *app) shareData() *cobra.Command {
 	return a.changeShares(&cobra.Command{
 		Use: "share CID|NAME WHO...", Short: "Let others read data that you keep",
-		Long:    "Let others read data that you keep, and use it in their jobs. WHO is USER@SITE, a SITE for all its users,\nor '*' for every member. They need its CID.",
+		Long: "Let others read data that you keep, and use it in their jobs. WHO is USER@SITE, a SITE for all its users,\n" +
+			"or '*' for every member. They need its CID.",
 		Example: "  forage data share genome ada@north south",
 	}, (*api.Client).ShareData)
 }
 
 func (a *app) unshareData() *cobra.Command {
 	return a.changeShares(&cobra.Command{
-		Use: "unshare CID|NAME WHO...", Short: "Withdraw a share", Long: "Withdraw a share. Copies that others have already made stay theirs.",
+		Use:   "unshare CID|NAME WHO...",
+		Short: "Withdraw a share",
+		Long:  "Withdraw a share. Copies that others have already made stay theirs.",
 	}, (*api.Client).UnshareData)
 }
 
-func (a *app) changeShares(command *cobra.Command, change func(*api.Client, context.Context, string, string) (api.Data, error)) *cobra.Command {
+// shareChange is a method of the client that shares data with someone, or stops doing so.
+type shareChange func(client *api.Client, ctx context.Context, ref, with string) (api.Data, error)
+
+func (a *app) changeShares(command *cobra.Command, change shareChange) *cobra.Command {
 	command.Args = console.Arguments("a CID or a name, and then USER@SITE, SITE or '*'", 2, console.Unlimited)
 	return a.reporting(command, func(ctx context.Context, args []string) (err error) {
 		if err := checkRefs(args[:1]); err != nil {

@@ -13,7 +13,8 @@ import (
 	"forage/job"
 )
 
-// describeState says where a job stands, to follow its name in a sentence.
+// describeState says what state a job is in. The text follows the job's name in a sentence, as in "is running at
+// north".
 func describeState(j *api.Job) string {
 	text := string(j.State)
 	if !j.State.Ended() {
@@ -23,7 +24,7 @@ func describeState(j *api.Job) string {
 		text += " (" + describeCounts(j.Tasks) + ")"
 	}
 	if j.IsWorkflow || (j.Tasks.Total > 1 && j.State != job.Failed) {
-		return text + because(j)
+		return text + reasonSuffix(j)
 	} else if j.Tasks.Total > 1 {
 		text += ", first"
 	}
@@ -33,10 +34,11 @@ func describeState(j *api.Job) string {
 	if j.State == job.Failed && j.ExitCode != nil {
 		text += " with exit code " + strconv.Itoa(*j.ExitCode)
 	}
-	return text + because(j)
+	return text + reasonSuffix(j)
 }
 
-func because(j *api.Job) string {
+// reasonSuffix returns a colon and the job's reason, unless the reason would add nothing to its state.
+func reasonSuffix(j *api.Job) string {
 	if j.Reason == "" || j.State == job.Succeeded || j.Reason == "cancelled on request" {
 		return ""
 	}
@@ -59,6 +61,7 @@ func describeCounts(counts api.TaskCounts) string {
 	return strings.Join(parts, ", ")
 }
 
+// describeSpec adds a field for each part of a job that is set.
 func describeSpec(fields *console.Table, spec *job.Spec) {
 	needs := []string{words.Count(spec.Cores, "core"), job.FormatBytes(spec.Memory) + " of memory"}
 	if spec.Disk > 0 {
@@ -89,17 +92,18 @@ func describeSpec(fields *console.Table, spec *job.Spec) {
 	if spec.NoRerun {
 		fields.Field("Reruns", "never")
 	}
-	describeWishes(fields, spec)
+	describeOptions(fields, spec)
 }
 
-func describeWishes(fields *console.Table, spec *job.Spec) {
+func describeOptions(fields *console.Table, spec *job.Spec) {
 	var after []string
 	for _, id := range spec.Awaits() {
 		after = append(after, string(id))
 	}
 	fields.Field("After", strings.Join(after, ", "))
 	fields.Field("Image", spec.Image)
-	fields.Field("Logs", console.ShellWords(slices.Compact(slices.DeleteFunc([]string{spec.Stdout, spec.Stderr}, func(name string) bool { return name == "" }))))
+	logs := slices.DeleteFunc([]string{spec.Stdout, spec.Stderr}, func(name string) bool { return name == "" })
+	fields.Field("Logs", console.ShellWords(slices.Compact(logs)))
 	if spec.Notify != nil {
 		fields.Field("Notifies", cmp.Or(spec.Notify.Email, "its owner"))
 	}

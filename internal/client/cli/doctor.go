@@ -26,13 +26,15 @@ func (a *app) doctor() *cobra.Command {
 			"batch system. Then run a probe job, which reports how a task is confined on a compute node.\n" +
 			"The exit status is 1 if a check fails.",
 	}
-	command.Flags().BoolVar(&noProbe, "no-probe", false, "submit no job")
-	command.Flags().StringVar(&options.Kind, "kind", "", "probe the kind of node of this `name` (default: any, and one of the batch system's if there is one)")
+	command.Flags().BoolVar(&noProbe, "no-probe", false, "run the checks, but not the probe job")
+	command.Flags().StringVar(&options.Kind, "kind", "",
+		"`name` of the kind of node to probe (default: any; a batch node if the site has a batch system)")
 	command.Flags().Var(console.TimeFlag(&options.Patience), "timeout", "how long to wait for the probe (default 2m)")
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
 		var checks []api.Check
 		note := func(more ...api.Check) {
-			if checks = append(checks, more...); !a.JSON {
+			checks = append(checks, more...)
+			if !a.JSON {
 				a.printChecks(more)
 			}
 		}
@@ -45,7 +47,9 @@ func (a *app) doctor() *cobra.Command {
 				return err
 			}
 			note(append(offline, api.Check{
-				Name: "peer", Result: api.CheckFailed, Detail: "it is not running, so the network and the probe were not tried", Fix: "start it with " + a.howToStart(),
+				Name: "peer", Result: api.CheckFailed,
+				Detail: "it is not running, so the network and the probe were not tried",
+				Fix:    "start it with " + a.howToStart(),
 			})...)
 		case err != nil:
 			return err
@@ -59,17 +63,19 @@ func (a *app) doctor() *cobra.Command {
 			}
 			note(check)
 		}
-		if err = a.Result(checks, func() {}); err == nil && slices.ContainsFunc(checks, func(c api.Check) bool { return c.Result == api.CheckFailed }) {
+		failed := slices.ContainsFunc(checks, func(c api.Check) bool { return c.Result == api.CheckFailed })
+		if err = a.Result(checks, func() {}); err == nil && failed {
 			return exitStatus(1)
 		}
 		return err
 	})
 }
 
-// printChecks has fixed columns, so that the first lines need not wait for the probe.
+// printChecks uses columns of fixed width, so that the first lines can be printed before the probe has ended.
 func (a *app) printChecks(checks []api.Check) {
 	for _, check := range checks {
-		fmt.Fprintf(a.Stdout, "%-8s %-12s %s\n", console.Printable(string(check.Result)), console.Printable(check.Name), console.Printable(check.Detail))
+		fmt.Fprintf(a.Stdout, "%-8s %-12s %s\n",
+			console.Printable(string(check.Result)), console.Printable(check.Name), console.Printable(check.Detail))
 		if check.Fix != "" {
 			fmt.Fprintf(a.Stdout, "%21s %s\n", "fix:", console.Printable(check.Fix))
 		}

@@ -12,9 +12,10 @@ func (a *app) drain() *cobra.Command {
 	var drain api.Drain
 	command := &cobra.Command{
 		Use: "drain", Short: "Start no more tasks of other sites",
-		Long: "Start no more tasks of other sites until `forage resume`, through any restart. Running tasks finish.",
+		Long: "Stop starting other sites' tasks until `forage resume`. Running tasks finish. The site stays drained if\n" +
+			"its peer restarts.",
 	}
-	command.Flags().BoolVar(&drain.All, "all", false, "start none of this site's own either; they are forwarded")
+	command.Flags().BoolVar(&drain.All, "all", false, "stop starting this site's own tasks too; they go to other sites")
 	command.Flags().BoolVar(&drain.Evict, "evict", false, "send other sites' running tasks back to their homes")
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
 		return a.sayLending(a.client().Drain(ctx, drain))
@@ -22,7 +23,8 @@ func (a *app) drain() *cobra.Command {
 }
 
 func (a *app) resume() *cobra.Command {
-	return a.reporting(&cobra.Command{Use: "resume", Short: "End a drain"}, func(ctx context.Context, _ []string) error {
+	command := &cobra.Command{Use: "resume", Short: "Start tasks again after a drain"}
+	return a.reporting(command, func(ctx context.Context, _ []string) error {
 		return a.sayLending(a.client().Resume(ctx))
 	})
 }

@@ -23,6 +23,7 @@ type dryRunReport struct {
 	Warnings []string        `json:"warnings"`
 }
 
+// understoodJob is how `forage submit --dry-run --json` shows one job.
 type understoodJob struct {
 	Name    string   `json:"name"`
 	Command []string `json:"command"`
@@ -80,9 +81,10 @@ func (a *app) dryRun(ctx context.Context, client *api.Client, plan *draft.Plan, 
 	})
 }
 
-// preview says what would become of each job, as far as that is known without a peer if there is none.
+// preview asks the peer what would become of each job. Without a peer it returns the jobs with the usual defaults,
+// and a warning.
 func (a *app) preview(ctx context.Context, client *api.Client, submission *api.Submission) ([]api.Preview, []string, error) {
-	// Where a job could not run is part of the answer, and no error.
+	// HoldForSite makes the peer report a job that fits no site, instead of refusing it.
 	submission.HoldForSite = true
 	var offline []api.Preview
 	for i := range submission.Steps {
@@ -92,7 +94,9 @@ func (a *app) preview(ctx context.Context, client *api.Client, submission *api.S
 	preview, err := client.Preview(ctx, submission)
 	if errors.Is(err, api.ErrUnreachable) {
 		preview = api.Preview{Spec: jobfile.WithDefaults(submission.Spec), Steps: offline}
-		preview.Warnings, err = []string{"no site or expression was checked, and the defaults are the usual ones: " + a.explain(err).Error()}, nil
+		const unchecked = "no site or expression was checked, and the defaults are the usual ones: "
+		preview.Warnings = []string{unchecked + a.explain(err).Error()}
+		err = nil
 	}
 	if len(preview.Steps) == 0 {
 		return []api.Preview{preview}, preview.Warnings, err
@@ -103,9 +107,11 @@ func (a *app) preview(ctx context.Context, client *api.Client, submission *api.S
 func understand(preview *api.Preview, names map[job.ID]string) understoodJob {
 	spec := &preview.Spec
 	u := understoodJob{
-		Name: spec.Name, Command: spec.Command, Resources: spec.Resources, Nodes: spec.Nodes, NTasks: spec.NTasks, TimeSeconds: spec.Time.Seconds(),
+		Name: spec.Name, Command: spec.Command, Resources: spec.Resources,
+		Nodes: spec.Nodes, NTasks: spec.NTasks, TimeSeconds: spec.Time.Seconds(),
 		Count: spec.Array.Count(), Array: spec.Array.String(), AtOnce: spec.AtOnce, Table: spec.Table,
-		Env: orEmpty(spec.Env), Inputs: inputPaths(spec), Outputs: orEmpty(spec.Outputs), Launch: spec.Launch, Folder: spec.Folder, InPlace: spec.InPlace,
+		Env: orEmpty(spec.Env), Inputs: inputPaths(spec), Outputs: orEmpty(spec.Outputs), Launch: spec.Launch,
+		Folder: spec.Folder, InPlace: spec.InPlace,
 		Priority: spec.Priority, Retries: spec.Retries, NoRerun: spec.NoRerun, Checkpoint: spec.Checkpoint, Notify: spec.Notify,
 		Require: spec.Require, Rank: spec.Rank, OnlyAt: spec.Sites, Sites: orEmpty(preview.Sites),
 	}
@@ -116,6 +122,7 @@ func understand(preview *api.Preview, names map[job.ID]string) understoodJob {
 	return u
 }
 
+// named returns a step's name in place of its ID. The ID of any other job stays as it is.
 func named(id job.ID, names map[job.ID]string) job.ID {
 	if name, isStep := names[id]; isStep {
 		return job.ID(name)

@@ -19,6 +19,7 @@ type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
+// interrupted is the status that a shell gives to a program that Ctrl-C has ended.
 const interrupted exitStatus = 128 + exitStatus(syscall.SIGINT)
 
 // report prints an error, and returns the exit status for it.
@@ -40,7 +41,8 @@ func (a *app) report(command *cobra.Command, err error) int {
 	return 1
 }
 
-// explain says why a peer cannot be reached, and what to do.
+// explain replaces an error that says only that the peer is unreachable with one that says why, and what to do.
+// Other errors stay as they are.
 func (a *app) explain(err error) error {
 	switch {
 	case !errors.Is(err, api.ErrUnreachable) || a.tunnel != nil || a.taskSocket() != "":
@@ -52,12 +54,14 @@ func (a *app) explain(err error) error {
 	case (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)) && a.Dir.IsService():
 		return fmt.Errorf("the peer of the site in %s is not running; its admin starts it with %s", a.Dir, a.howToStart())
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED):
-		return fmt.Errorf("the peer of the site in %s is not running; start it with `forage serve --dir %s`", a.Dir, console.ShellWord(string(a.Dir)))
+		return fmt.Errorf("the peer of the site in %s is not running; start it with `forage serve --dir %s`",
+			a.Dir, console.ShellWord(string(a.Dir)))
 	default:
 		return fmt.Errorf("%w; once it is back, see in `forage jobs` or `forage data ls` what it had stored, and try again", err)
 	}
 }
 
+// howToStart returns the command that starts this site's peer, in quotes for a message.
 func (a *app) howToStart() string {
 	if a.Dir.IsService() {
 		return "`sudo systemctl enable --now forage`"

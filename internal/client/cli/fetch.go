@@ -16,10 +16,13 @@ func (a *app) fetch() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "fetch ID",
 		Short: "Write a job's outputs",
-		Long:  "Write a job's outputs into a folder, replacing files of the same name. An array's go to DIR/INDEX/,\nfor the tasks that have ended, and a workflow's to DIR/STEP/. Outputs that were left at a lender are brought.",
-		Args:  oneJob,
+		Long: "Write a job's outputs into a folder, replacing files of the same name. For an array, each task that has\n" +
+			"ended gets a subfolder named by its index. For a workflow, each step gets one named after it. Outputs\n" +
+			"that were left at a lender are downloaded from there.",
+		Args: oneJob,
 	}
-	command.Flags().StringVar(&to, "to", "", "the `folder` that gets the outputs (default: a batch script's submit folder, else the current one)")
+	command.Flags().StringVar(&to, "to", "",
+		"the `folder` that gets the outputs (default: a batch script's submit folder, else the current one)")
 	return a.reporting(command, func(ctx context.Context, args []string) error {
 		fetched, err := userfiles.Fetcher{Client: a.client(), Dir: to, Meter: a.meter}.Fetch(ctx, job.ID(args[0]))
 		if err != nil {

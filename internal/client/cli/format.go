@@ -6,7 +6,7 @@ import (
 	"forage/job"
 )
 
-// roughly writes a time to its two largest units.
+// roughly writes a length of time with only its two largest units, like 3h20m.
 func roughly(d time.Duration) string {
 	for _, step := range [...][2]time.Duration{{24 * time.Hour, time.Hour}, {time.Hour, time.Minute}, {0, time.Second}} {
 		if d >= step[0] {
@@ -16,5 +16,5 @@ func roughly(d time.Duration) string {
 	return "0s"
 }
 
-// orEmpty makes JSON show [] and not null.
+// orEmpty returns a list that is never nil, so that JSON shows [] and not null.
 func orEmpty[T any](list []T) []T { return append([]T{}, list...) }

@@ -20,22 +20,34 @@ import (
 	"forage/lrms"
 )
 
-// creating is a command that makes a site.
-func (a *app) creating(command *cobra.Command, create func(context.Context, setup.Options, []string) (setup.Created, error)) *cobra.Command {
+// siteMaker makes a site from the options that the flags have set, and from the command's arguments.
+type siteMaker func(ctx context.Context, options setup.Options, args []string) (setup.Created, error)
+
+// creating gives a command the flags and checks that init and join share.
+func (a *app) creating(command *cobra.Command, create siteMaker) *cobra.Command {
 	var options setup.Options
 	var cores int
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.Var(console.CheckedFlag(&options.Name, identity.CheckName, "name"), "name", "the site's name in the federation (required)")
-	flags.Var(console.CheckedFlag(&options.Listen, config.CheckListen, "HOST:PORT"), "listen", "where other sites reach this one (default: 0.0.0.0:4770, or the next free port)")
-	flags.Var(console.CheckedFlag(&options.Announce, config.CheckAnnounce, "HOST:PORT"), "announce", "what other sites dial, if a NAT or a forwarded port makes that differ from --listen")
-	flags.Var(console.CountFlag(&cores, 0), "cores", "cores for tasks, of this machine or at most of the cluster; 0 makes a site that only submits (default: all)")
+	flags.Var(console.CheckedFlag(&options.Name, identity.CheckName, "name"), "name",
+		"the site's name in the federation (required)")
+	flags.Var(console.CheckedFlag(&options.Listen, config.CheckListen, "HOST:PORT"), "listen",
+		"where other sites reach this one (default: 0.0.0.0:4770, or the next free port)")
+	flags.Var(console.CheckedFlag(&options.Announce, config.CheckAnnounce, "HOST:PORT"), "announce",
+		"the address that other sites dial, if it differs from --listen because of NAT or a forwarded port")
+	flags.Var(console.CountFlag(&cores, 0), "cores",
+		"cores for tasks; on a cluster, the most to use at once; 0 makes a site that only submits (default: all)")
 	flags.Var(console.SizeFlag(&options.Memory), "memory", "memory of this machine for tasks (default: nine tenths)")
-	flags.Var(console.CheckedFlag(&options.Driver, checkDriver, "driver"), "driver", "how tasks are started: "+strings.Join(drivers.Names(), ", "))
-	flags.Var(console.CheckedFlag(&options.WorkerListen, config.CheckListen, "HOST:PORT"), "worker-listen", "where workers on other machines reach this site (default for a cluster: the port of --worker-address, or a free one)")
-	flags.Var(console.CheckedFlag(&options.WorkerAddress, config.CheckListen, "HOST:PORT"), "worker-address", "what those workers dial, if that is not --worker-listen")
-	flags.StringVar(&options.Guest, "guest", "", "the local `account` for other sites' tasks, where accounts can be switched (default: nobody)")
-	flags.Var(console.CheckedFlag(&options.Metrics, config.CheckListen, "HOST:PORT"), "metrics", "where Prometheus reads /metrics and /health (default: only on the site's socket)")
+	flags.Var(console.CheckedFlag(&options.Driver, checkDriver, "driver"), "driver",
+		"how tasks are started: "+strings.Join(drivers.Names(), ", "))
+	flags.Var(console.CheckedFlag(&options.WorkerListen, config.CheckListen, "HOST:PORT"), "worker-listen",
+		"where workers on other machines reach this site (default for a cluster: the port of --worker-address, or a free one)")
+	flags.Var(console.CheckedFlag(&options.WorkerAddress, config.CheckListen, "HOST:PORT"), "worker-address",
+		"the address that those workers dial, if it differs from --worker-listen")
+	flags.StringVar(&options.Guest, "guest", "",
+		"the local `account` that runs other sites' tasks, if the peer can switch accounts (default: nobody)")
+	flags.Var(console.CheckedFlag(&options.Metrics, config.CheckListen, "HOST:PORT"), "metrics",
+		"where Prometheus reads /metrics and /health (default: only on the site's socket)")
 	batchOnly := batchFlags(&options)
 	flags.AddFlagSet(batchOnly)
 	if command.Name() == "join" {
@@ -75,7 +87,8 @@ func (a *app) creating(command *cobra.Command, create func(context.Context, setu
 			return err
 		}
 		return a.Result(created, func() {
-			a.Say("made site %s in %s, with %s; its settings are in config.toml there", created.Name, created.Dir, words.Count(created.Cores, "core"))
+			a.Say("made site %s in %s, with %s; its settings are in config.toml there",
+				created.Name, created.Dir, words.Count(created.Cores, "core"))
 			if created.WorkerListen != "" {
 				a.Say("its workers' machines must be able to reach this one at %s", created.WorkerListen)
 			}
@@ -92,8 +105,10 @@ func batchFlags(options *setup.Options) *pflag.FlagSet {
 	flags.StringVar(&batch.Account, "account", "", "the `name` that the batch system charges")
 	flags.StringVar(&batch.QOS, "qos", "", "the `name` of the quality of service to ask for")
 	flags.StringArrayVar(&batch.Options, "batch-option", nil, "a further `option` for each submit (repeatable)")
-	flags.StringVar(&batch.Spool, "spool", "", "the `folder` for workers' tokens and errors, for all drivers but slurm (default: in the site's)")
-	flags.Func("scripts", "the `folder` that holds the script driver's programs: submit, list, cancel and capacity", func(dir string) error {
+	flags.StringVar(&batch.Spool, "spool", "",
+		"the `folder` for workers' tokens and errors, not used by slurm (default: in the site's directory)")
+	flags.Func("scripts", "the `folder` that holds the script driver's programs: "+
+		"submit, list, cancel and capacity", func(dir string) error {
 		dir, err := filepath.Abs(dir)
 		in := func(name string) []string { return []string{filepath.Join(dir, name)} }
 		batch.Script = lrms.Script{Submit: in("submit"), List: in("list"), Cancel: in("cancel"), Capacity: in("capacity")}
@@ -110,7 +125,7 @@ func checkDriver(name string) error {
 }
 
 func (a *app) initSite() *cobra.Command {
-	command := &cobra.Command{Use: "init --name NAME", Short: "Found a federation with this site in it"}
+	command := &cobra.Command{Use: "init --name NAME", Short: "Make a site that starts a new federation"}
 	return a.creating(command, func(_ context.Context, options setup.Options, _ []string) (setup.Created, error) {
 		return setup.Init(options)
 	})
@@ -118,7 +133,7 @@ func (a *app) initSite() *cobra.Command {
 
 func (a *app) join() *cobra.Command {
 	command := &cobra.Command{
-		Use: "join INVITATION --name NAME", Short: "Make a site that is a member of another's federation",
+		Use: "join INVITATION --name NAME", Short: "Make a site and join it to an existing federation",
 		Args: console.Arguments("the invitation that `forage invite` printed at a member", 1, 1),
 	}
 	return a.creating(command, func(ctx context.Context, options setup.Options, args []string) (setup.Created, error) {

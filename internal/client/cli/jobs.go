@@ -16,10 +16,16 @@ import (
 func (a *app) jobs() *cobra.Command {
 	var filter api.Filter
 	var limit int
-	command := &cobra.Command{Use: "jobs", Short: "List jobs, newest first", Long: "List your jobs, newest first. The site's admin sees everyone's."}
-	command.Flags().Var(console.ParsedFlag(&filter.State, job.ParseState, "state"), "state", "only jobs that are waiting, running, succeeded, failed or cancelled")
+	command := &cobra.Command{
+		Use:   "jobs",
+		Short: "List jobs, newest first",
+		Long:  "List your jobs, newest first. The site's admin sees everyone's.",
+	}
+	command.Flags().Var(console.ParsedFlag(&filter.State, job.ParseState, "state"), "state",
+		"only jobs that are waiting, running, succeeded, failed or cancelled")
 	command.Flags().StringVar(&filter.Owner, "owner", "", "only this `user`'s jobs")
-	command.Flags().StringVar(&filter.Search, "search", "", "only jobs with this `text` in their name, or at the start of their ID")
+	command.Flags().StringVar(&filter.Search, "search", "",
+		"only jobs with this `text` in their name, or at the start of their ID")
 	command.Flags().Var(console.CountFlag(&limit, 1), "limit", "list at most so many (default: 100, or all with --json)")
 	command.Flags().StringVar((*string)(&filter.Before), "before", "", "only jobs older than the one with this `ID`")
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
@@ -43,7 +49,7 @@ func (a *app) jobs() *cobra.Command {
 	})
 }
 
-// listJobs gathers up to limit jobs, or all for 0, and reports whether there are more.
+// listJobs gathers up to limit jobs, or all of them if limit is 0, and reports whether there are more.
 func listJobs(ctx context.Context, client *api.Client, filter api.Filter, limit int) (jobs []api.Job, more bool, err error) {
 	jobs, filter.Limit = []api.Job{}, 1000
 	if limit > 0 {

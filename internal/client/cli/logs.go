@@ -12,6 +12,7 @@ import (
 	"forage/job"
 )
 
+// noTask is the value of --task when the flag is not given.
 const noTask = -1
 
 func (a *app) logs() *cobra.Command {
@@ -20,10 +21,11 @@ func (a *app) logs() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "logs ID",
 		Short: "Print a job's output",
-		Long:  "Print a job's standard output and error on yours, from whichever site runs it.\nAn array's tasks are shown in order.",
-		Args:  oneJob,
+		Long: "Print a job's standard output and standard error, from whichever site runs it.\n" +
+			"An array's tasks are shown in order.",
+		Args: oneJob,
 	}
-	command.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the job ends")
+	command.Flags().BoolVarP(&follow, "follow", "f", false, "keep printing until the job ends")
 	command.Flags().Var(console.CountFlag(&task, 0), "task", "only the array task of this index")
 	return a.command(command, func(ctx context.Context, args []string) error {
 		client := a.client()
@@ -32,7 +34,8 @@ func (a *app) logs() *cobra.Command {
 			return err
 		}
 		if details.IsWorkflow {
-			return console.Usage("job %s is a workflow; name one of the steps that `forage show %[1]s` lists, as in %[1]s.NAME", details.ID)
+			return console.Usage("job %s is a workflow; name one of the steps that `forage show %[1]s` lists, as in %[1]s.NAME",
+				details.ID)
 		}
 		tasks := details.Spec.Array
 		if task != noTask {
@@ -51,7 +54,7 @@ func (a *app) copyLogs(ctx context.Context, client *api.Client, id job.ID, tasks
 	for position := range tasks.Count() {
 		task := tasks.Index(position)
 		if position > 0 && position%100 == 0 {
-			// Tasks are first bound in order, so the rest of a large array may have nothing to show.
+			// Tasks get their first attempts in order. If this one has had none, the rest have nothing to show either.
 			if rest, err := client.Details(ctx, id, task); err == nil && len(rest.Attempts) == 0 && (!follow || rest.State.Ended()) {
 				return nil
 			}

@@ -20,10 +20,11 @@ func (a *app) invite() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "invite",
 		Short: "Print an invitation for one new site",
-		Long:  "Print an invitation for one new site. Whoever has it can join, so send it privately.\nThis site's peer must be running when it is used.",
+		Long: "Print an invitation for one new site. Whoever has it can join, so send it privately.\n" +
+			"This site's peer must be running when it is used.",
 	}
 	command.Flags().BoolVar(&admin, "admin", false, "let the new site invite others")
-	command.Flags().Var(console.TimeFlag(&lasts), "expires", "how long the invitation is good (default 7d)")
+	command.Flags().Var(console.TimeFlag(&lasts), "expires", "how long the invitation is valid (default 7d)")
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
 		expires := time.Now().Add(lasts).Truncate(time.Second)
 		token, err := setup.Invite(string(a.Dir), expires, admin)
@@ -43,8 +44,9 @@ func (a *app) invite() *cobra.Command {
 func (a *app) revoke() *cobra.Command {
 	command := &cobra.Command{
 		Use: "revoke SITE", Short: "End another site's membership, for good",
-		Long: "End the membership of a site, given by name or ID, for good. Its connections close, its tasks at\n" +
-			"other sites stop, and theirs at it run again elsewhere. Its name becomes free.",
+		Long: "End the membership of a site, given by name or ID. This cannot be undone. Its connections are closed and\n" +
+			"its tasks at other sites are stopped. Other sites' tasks that it was running run again elsewhere. A new\n" +
+			"site can then take its name.",
 		Args: console.Arguments("the name or ID of the site to revoke", 1, 1),
 	}
 	return a.departing(command, "is revoked", func(ctx context.Context, args []string, keep api.Keep) (api.Departure, error) {
@@ -63,13 +65,17 @@ func (a *app) leave() *cobra.Command {
 	})
 }
 
-// departing is a command that ends a membership.
-func (a *app) departing(command *cobra.Command, done string, depart func(context.Context, []string, api.Keep) (api.Departure, error)) *cobra.Command {
+// departFunc asks the peer to end a membership.
+type departFunc func(ctx context.Context, args []string, keep api.Keep) (api.Departure, error)
+
+// departing gives a command what revoke and leave share. The text done follows the site's name in the report.
+func (a *app) departing(command *cobra.Command, done string, depart departFunc) *cobra.Command {
 	var keep api.Keep
 	flags := command.Flags()
-	flags.StringSliceVar(&keep.Sites, "keep", nil, "a `site` that it invited and that stays a member (repeatable); the others go")
-	flags.BoolVar(&keep.All, "keep-all", false, "keep every site that it is known here to have invited")
-	flags.BoolVar(&keep.None, "keep-none", false, "keep none of the sites that it invited")
+	flags.StringSliceVar(&keep.Sites, "keep", nil,
+		"keep this `site`, which the departing site invited; its other invitees are removed (repeatable)")
+	flags.BoolVar(&keep.All, "keep-all", false, "keep all of its invitees that this site knows of")
+	flags.BoolVar(&keep.None, "keep-none", false, "remove all of the sites that it invited")
 	return a.reporting(command, func(ctx context.Context, args []string) error {
 		departure, err := depart(ctx, args, keep)
 		if err != nil {

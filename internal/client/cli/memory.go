@@ -11,8 +11,9 @@ import (
 	"forage/internal/clock"
 )
 
-// boundGarbage lets a small heap double between collections, as usual, and a large one grow by less.
-// A long queue is nearly all live, so doubling it would only hold memory for nothing.
+// boundGarbage adjusts the garbage collector after each collection, unless GOGC is set. A small heap may double
+// between collections, as usual, but a large one grows by less. A large heap is a long queue of jobs, nearly all of
+// it live, so doubling it would waste memory.
 func boundGarbage() {
 	if os.Getenv("GOGC") != "" {
 		return
@@ -28,14 +29,15 @@ func boundGarbage() {
 	afterCollection(struct{}{})
 }
 
-// returnIdleMemory gives the system back what a quiet peer no longer uses. The runtime would keep twice
-// the live heap, and after a burst of work needs many minutes to come down to that.
+// returnIdleMemory gives memory back to the system while the peer is quiet. Left alone, the runtime would keep twice
+// the live heap, and after a burst of work it needs many minutes to come down even to that.
 func returnIdleMemory(ctx context.Context) {
 	const period, quietBytes, smallHeap = 20 * time.Second, 8 << 20, 64 << 20
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/scan/total:bytes"}}
 	for before := uint64(0); clock.Sleep(ctx, period); before = samples[0].Value.Uint64() {
-		// Going through a long queue so often would cost more than it gives.
-		if metrics.Read(samples); samples[0].Value.Uint64()-before < quietBytes && samples[1].Value.Uint64() < smallHeap {
+		// A large heap is left alone, because collecting it this often would cost more than it frees.
+		metrics.Read(samples)
+		if samples[0].Value.Uint64()-before < quietBytes && samples[1].Value.Uint64() < smallHeap {
 			debug.FreeOSMemory()
 		}
 	}

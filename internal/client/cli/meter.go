@@ -12,7 +12,8 @@ import (
 	"forage/job"
 )
 
-// meter is a bar on a terminal, and elsewhere a line for each tenth. Work that is small and quick shows nothing.
+// meter shows the progress of a transfer: as a bar on a terminal, and elsewhere as a line for each tenth. A transfer
+// that is small and quick shows nothing.
 func (a *app) meter(what string, total int64) userfiles.Progress {
 	began := time.Now()
 	worthShowing := func(done int64) bool { return max(total, done) >= job.LargeBytes || time.Since(began) > time.Second }

@@ -26,8 +26,9 @@ func (a *app) run() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run [flags] -- COMMAND...",
 		Short: "Run a job, show its output live and fetch its files",
-		Long: "Submit a job, show its two outputs live, fetch its files and exit with its exit code.\n" +
-			"Ctrl-C cancels it. Your standard input goes to its task. An array gets none, and its output is shown task by task.\n\n" + jobHelp,
+		Long: "Submit a job, show its standard output and error as it runs, fetch its output files, and exit with its\n" +
+			"exit code. Ctrl-C cancels the job. Your standard input goes to its task. An array gets no standard input,\n" +
+			"and its output is shown one task after another.\n\n" + jobHelp,
 		Example: "  forage run --input reads.fa --output hits.txt --time 2h -- ./search.sh reads.fa",
 		Args:    console.Arguments("a command after --", 1, console.Unlimited),
 	}
@@ -57,39 +58,44 @@ func (a *app) run() *cobra.Command {
 			return err
 		}
 		a.Warn(receipt.Warnings)
-		return a.attendOrCancel(ctx, client, receipt.ID, &submission.Spec, input, to)
+		return a.followOrCancel(ctx, client, receipt.ID, &submission.Spec, input, to)
 	})
 }
 
-// attendOrCancel feeds and attends a job, and cancels it if the user or their input goes away.
-func (a *app) attendOrCancel(ctx context.Context, client *api.Client, id job.ID, spec *job.Spec, input io.Reader, to string) error {
-	// Whoever closes the terminal or the pipe has no ID to cancel the job by. nohup keeps it running.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // so that the write fails, and does not kill
+// followOrCancel sends the input, if there is one, to a job's task and follows the job. It cancels the job if the
+// user goes away, or if the input cannot be sent.
+func (a *app) followOrCancel(
+	ctx context.Context, client *api.Client, id job.ID, spec *job.Spec, input io.Reader, to string,
+) error {
+	// Someone who closes the terminal or the pipe has never seen the job's ID, so the job is cancelled for them.
+	// Under nohup, which ignores SIGHUP, it keeps running.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A write to a closed pipe then fails instead of killing the program.
 	if !signal.Ignored(syscall.SIGHUP) {
 		var stop context.CancelFunc
 		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
 		defer stop()
 	}
-	attending, stop := context.WithCancelCause(ctx)
+	following, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	if input != nil {
 		go func() {
-			if err := client.Feed(attending, id, input); err != nil {
+			if err := client.Feed(following, id, input); err != nil {
 				stop(err)
 			}
 		}()
 	}
-	if err := a.attend(attending, client, id, spec, to); attending.Err() == nil && !errors.Is(err, syscall.EPIPE) {
+	if err := a.follow(following, client, id, spec, to); following.Err() == nil && !errors.Is(err, syscall.EPIPE) {
 		return err
 	}
-	if a.cancelRun(context.WithoutCancel(ctx), client, id); ctx.Err() == nil && attending.Err() != nil {
-		return context.Cause(attending)
+	a.cancelRun(context.WithoutCancel(ctx), client, id)
+	if ctx.Err() == nil && following.Err() != nil {
+		return context.Cause(following)
 	}
 	return interrupted
 }
 
-// attend sees a job through to its end.
-func (a *app) attend(ctx context.Context, client *api.Client, id job.ID, spec *job.Spec, to string) error {
+// follow shows a job's logs until the job ends, fetches its outputs, and returns its exit status.
+func (a *app) follow(ctx context.Context, client *api.Client, id job.ID, spec *job.Spec, to string) error {
 	if console.IsTerminal(a.Stderr) {
 		defer time.AfterFunc(3*time.Second, func() {
 			if j, err := client.Job(ctx, id); err == nil && j.State == job.Waiting {
@@ -98,7 +104,8 @@ func (a *app) attend(ctx context.Context, client *api.Client, id job.ID, spec *j
 		}).Stop()
 	}
 	if err := a.copyLogs(ctx, client, id, spec.Array, true); err != nil {
-		return fmt.Errorf("cannot show the output of job %s: %w; the job is not cancelled, so go on with `forage logs -f %[1]s` or `forage cancel %[1]s`", id, err)
+		return fmt.Errorf("cannot show the output of job %s: %w; the job is not cancelled, "+
+			"so go on with `forage logs -f %[1]s` or `forage cancel %[1]s`", id, err)
 	}
 	ended, err := client.Wait(ctx, id)
 	if err == nil && spec.HasOutputs() {
@@ -128,7 +135,7 @@ func (a *app) fetchEnded(ctx context.Context, client *api.Client, id job.ID, to 
 			return err
 		}
 		clock.Sleep(ctx, 200*time.Millisecond)
-		if _, err := client.Wait(ctx, id); err != nil { // which lasts until the peer is back
+		if _, err := client.Wait(ctx, id); err != nil { // Wait does not return until the peer is back.
 			return err
 		}
 	}

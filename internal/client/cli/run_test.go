@@ -14,7 +14,8 @@ import (
 	"forage/job"
 )
 
-// against runs a command with a handler for its peer, and returns its status and its messages.
+// against runs a command against a handler that stands in for the peer. It returns the exit status and standard
+// error.
 func against(t *testing.T, handler http.Handler, stdout io.Writer, command string, args ...string) (status int, messages string) {
 	t.Helper()
 	t.Setenv("FORAGE_VIA", "")

@@ -18,10 +18,11 @@ func (a *app) serve() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the site's peer",
-		Long:  "Run the site's peer in the foreground until SIGINT or SIGTERM. SIGHUP reloads its config.\nRunning tasks outlive it, and the next start takes them up.",
+		Long: "Run the site's peer in the foreground until SIGINT or SIGTERM. SIGHUP reloads its config. Running tasks\n" +
+			"keep running when the peer stops, and it takes them over when it starts again.",
 	}
 	command.Flags().BoolVarP(&verbose, "verbose", "v", false, "log details")
-	command.Flags().BoolVar(&asJSON, "log-json", false, "log a JSON object a line, in place of key=value pairs")
+	command.Flags().BoolVar(&asJSON, "log-json", false, "log one JSON object per line, instead of key=value pairs")
 	return a.command(command, func(ctx context.Context, _ []string) error {
 		program, err := os.Executable()
 		if err != nil {
@@ -58,7 +59,7 @@ func newLog(to io.Writer, verbose, asJSON bool) *slog.Logger {
 func (a *app) reload() *cobra.Command {
 	command := &cobra.Command{
 		Use: "reload", Short: "Have the peer read config.toml again",
-		Long: "Have the peer read config.toml again, as SIGHUP does. A file with a fault changes nothing.",
+		Long: "Have the peer read config.toml again, as SIGHUP does. If the file has an error, nothing changes.",
 	}
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
 		reloaded, err := a.client().Reload(ctx)

@@ -51,6 +51,7 @@ func (a *app) show() *cobra.Command {
 	})
 }
 
+// details gets a job's details, for one task if --task was given.
 func details(ctx context.Context, client *api.Client, id job.ID, task int) (api.Details, error) {
 	if task == noTask {
 		return client.Details(ctx, id, 0)

@@ -12,8 +12,9 @@ import (
 func (a *app) status() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status",
-		Short: "Show the site's health, queue and flows",
-		Long:  "Show the site's health, its queue, and the tasks that run between it and each other site.\nThe exit status is 1 if it has a problem.",
+		Short: "Show the site's health, its queue and its work with other sites",
+		Long: "Show the site's health, its queue, and the tasks that run between it and each other site.\n" +
+			"The exit status is 1 if it has a problem.",
 	}
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
 		status, err := a.client().Status(ctx)

@@ -13,17 +13,20 @@ import (
 // printSteps draws a workflow as a tree, in which each step hangs from the last one that it awaits.
 func (a *app) printSteps(workflow job.ID, steps []api.Step) {
 	const mostRows = 200
-	g := graph{rows: a.Table("STEP", "ID", "STATE", "SITE", "AFTER", "DETAIL"), steps: steps, place: map[job.ID]int{}, below: map[int][]int{}, left: mostRows}
+	g := graph{
+		rows: a.Table("STEP", "ID", "STATE", "SITE", "AFTER", "DETAIL"), steps: steps,
+		position: map[job.ID]int{}, children: map[int][]int{}, rowsRemaining: mostRows,
+	}
 	for i := range steps {
 		parent := -1
 		for _, id := range steps[i].After {
-			if at, isStep := g.place[id]; isStep {
+			if at, isStep := g.position[id]; isStep {
 				parent = max(parent, at)
 			}
 		}
-		g.place[steps[i].ID], g.below[parent] = i, append(g.below[parent], i)
+		g.position[steps[i].ID], g.children[parent] = i, append(g.children[parent], i)
 	}
-	for _, first := range g.below[-1] {
+	for _, first := range g.children[-1] {
 		g.draw(first, "", "")
 	}
 	g.rows.Print()
@@ -32,25 +35,32 @@ func (a *app) printSteps(workflow job.ID, steps []api.Step) {
 	}
 }
 
+var stateMarks = map[job.State]string{
+	job.Waiting: "○", job.Running: "◐", job.Succeeded: "●", job.Failed: "✗", job.Cancelled: "-",
+}
+
+// graph is a workflow's tree while it is being drawn.
 type graph struct {
-	rows  *console.Table
-	steps []api.Step
-	place map[job.ID]int
-	below map[int][]int
-	left  int // rows
+	rows     *console.Table
+	steps    []api.Step
+	position map[job.ID]int // each step's index in steps
+	children map[int][]int  // by index; the steps that await no other are under -1
+	// rowsRemaining is how many more steps may be drawn.
+	rowsRemaining int
 }
 
 func (g *graph) draw(at int, branch, indent string) {
-	if g.left--; g.left < 0 {
+	g.rowsRemaining--
+	if g.rowsRemaining < 0 {
 		return
 	}
 	step := &g.steps[at]
-	mark := map[job.State]string{job.Waiting: "○", job.Running: "◐", job.Succeeded: "●", job.Failed: "✗", job.Cancelled: "-"}[step.State]
+	mark := stateMarks[step.State]
 	g.rows.Row(branch+mark+" "+step.Name, string(step.ID), string(step.State), step.Site, g.after(step), stepDetail(&step.Job))
-	next := g.below[at]
+	next := g.children[at]
 	for i, child := range next {
 		switch {
-		case len(next) == 1: // a chain stays in one column
+		case len(next) == 1: // A chain of steps stays in one column.
 			g.draw(child, indent, indent)
 		case i < len(next)-1:
 			g.draw(child, indent+"├─", indent+"│ ")
@@ -64,13 +74,14 @@ func (g *graph) after(step *api.Step) string {
 	const mostNames = 3
 	var names []string
 	for _, id := range step.After {
-		if at, isStep := g.place[id]; isStep {
+		if at, isStep := g.position[id]; isStep {
 			names = append(names, g.steps[at].Name)
 		} else {
 			names = append(names, string(id))
 		}
 	}
-	if slices.Sort(names); len(names) > mostNames {
+	slices.Sort(names)
+	if len(names) > mostNames {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:mostNames-1], ", "), len(names)-mostNames+1)
 	}
 	return strings.Join(names, ", ")

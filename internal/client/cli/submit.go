@@ -20,13 +20,13 @@ import (
 const submitHelp = `Submit a job and print its ID. Once the ID is printed, the job is never lost.
 
 FILE is a script (plain, or with #SBATCH, #PBS or #$ lines), an HTCondor submit file or DAG, JDL, RSL,
-xRSL, JSDL or Forage's TOML. Flags override it. A script takes the current folder along, less what
-.forageignore names, and the files that it makes come back there.`
+xRSL, JSDL or Forage's TOML. Flags override what the file says. A script is sent together with the current
+folder, except for what .forageignore names, and the files that it makes are written back to that folder.`
 
-const jobHelp = `A command starts in an empty directory that holds its inputs. One given as ./script is sent along.
-{task} in an argument, input or output stands for the array index; so does {file} for the file of
---each, and {HEADING} for a value of --table. The command sees FORAGE_JOB, FORAGE_TASK,
-FORAGE_ATTEMPT, FORAGE_SITE and FORAGE_CORES, and nothing of your environment but --env.`
+const jobHelp = `A command starts in an empty directory that holds only its inputs. A command given as ./script is sent
+with the job. In arguments, inputs and outputs, {task} is replaced by the array index, {file} by the file
+from --each, and {HEADING} by that column's value from --table. The command sees FORAGE_JOB, FORAGE_TASK,
+FORAGE_ATTEMPT, FORAGE_SITE and FORAGE_CORES. It gets none of your environment unless you give --env.`
 
 func (a *app) submit() *cobra.Command {
 	var dryRun bool

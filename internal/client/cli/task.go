@@ -12,16 +12,22 @@ import (
 	"forage/job"
 )
 
-// aboutTask is a command whose first argument is a job, with --task.
+// aboutTask prepares a command whose first argument is a job's ID. It adds --task, and returns where that flag's
+// value is kept.
 func aboutTask(command *cobra.Command, what string, least, most int) (task *int) {
 	task = new(api.OnlyTask)
-	command.Args = cobra.MatchAll(console.Arguments(what, least, most), func(c *cobra.Command, args []string) error { return checkIDs(c, args[:1]) })
+	firstIsID := func(c *cobra.Command, args []string) error { return checkIDs(c, args[:1]) }
+	command.Args = cobra.MatchAll(console.Arguments(what, least, most), firstIsID)
 	command.Flags().Var(console.CountFlag(task, 0), "task", "the index of the array's task")
 	return task
 }
 
 func (a *app) listTaskFiles() *cobra.Command {
-	command := &cobra.Command{Use: "ls ID [PATH]", Short: "List the files of a running task", Example: "  forage ls last results --task 3"}
+	command := &cobra.Command{
+		Use:     "ls ID [PATH]",
+		Short:   "List the files of a running task",
+		Example: "  forage ls last results --task 3",
+	}
 	task := aboutTask(command, `a job's ID, or "last"`, 1, 2)
 	return a.reporting(command, func(ctx context.Context, args []string) error {
 		listing, err := a.client().ListFiles(ctx, job.ID(args[0]), *task, append(args, "")[1])
@@ -46,7 +52,11 @@ func (a *app) listTaskFiles() *cobra.Command {
 }
 
 func (a *app) readTaskFile() *cobra.Command {
-	command := &cobra.Command{Use: "cat ID PATH...", Short: "Print files of a running task", Example: "  forage cat last energy.log | tail"}
+	command := &cobra.Command{
+		Use:     "cat ID PATH...",
+		Short:   "Print files of a running task",
+		Example: "  forage cat last energy.log | tail",
+	}
 	task := aboutTask(command, "a job's ID and a path below its task's directory", 2, console.Unlimited)
 	return a.command(command, func(ctx context.Context, args []string) error {
 		client := a.client()

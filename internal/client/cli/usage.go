@@ -20,11 +20,12 @@ func (a *app) usageReport() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "usage",
 		Short: "Report core-hours lent and borrowed",
-		Long: "Report the core-hours of tasks that have ended: lent to other sites, borrowed from them, and this site's own.\n" +
-			"A site's balance is what it has given less what it has taken, halving each week; higher is served sooner.",
+		Long: "Report the core-hours of tasks that have ended: lent to other sites, borrowed from them, and this site's\n" +
+			"own. Another site's balance is the core-hours that it has given to this site, less those that it has\n" +
+			"taken. Balances halve each week. A site with a higher balance is served sooner.",
 	}
 	command.Flags().StringVar(&by, "by", string(api.BySite), "group by `site`, organisation, user, day or hour")
-	command.Flags().Var(console.TimeFlag(&period), "since", "only so far back, like 30d (default: all)")
+	command.Flags().Var(console.TimeFlag(&period), "since", "count only this far back, like 30d (default: all)")
 	command.Flags().BoolVar(&asCSV, "csv", false, "print CSV")
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
 		if asCSV && a.JSON {
@@ -56,7 +57,8 @@ func (a *app) usageReport() *cobra.Command {
 	})
 }
 
-// usageBy names days and hours by this machine's clock.
+// usageBy gets the usage in the chosen grouping. Days and hours are added up here, so that they follow this
+// machine's time zone.
 func usageBy(ctx context.Context, client *api.Client, by string, since time.Time) ([]api.Usage, error) {
 	var layout string
 	switch grouping := api.Grouping(by); grouping {
@@ -76,7 +78,10 @@ func usageBy(ctx context.Context, client *api.Client, by string, since time.Time
 			uses = append(uses, api.Usage{Name: name})
 		}
 		sum := &uses[len(uses)-1]
-		sum.Tasks, sum.Lent, sum.Borrowed, sum.Own = sum.Tasks+hour.Tasks, sum.Lent+hour.Lent, sum.Borrowed+hour.Borrowed, sum.Own+hour.Own
+		sum.Tasks += hour.Tasks
+		sum.Lent += hour.Lent
+		sum.Borrowed += hour.Borrowed
+		sum.Own += hour.Own
 	}
 	return uses, err
 }
@@ -92,7 +97,8 @@ func usageCells(use *api.Usage, decimals int) []string {
 
 // inertCell keeps a spreadsheet from taking another site's text for a formula.
 func inertCell(text string) string {
-	if text = console.Printable(text); strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
+	text = console.Printable(text)
+	if strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
 		return "'" + text
 	}
 	return text

@@ -19,11 +19,12 @@ func (a *app) wait() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "wait ID...",
 		Short: "Wait for jobs to end",
-		Long:  "Wait for jobs to end, through any restart of the peer. The exit status is 0 if all succeeded, else 1.",
+		Long:  "Wait for jobs to end, even if the peer restarts meanwhile. The exit status is 0 if all succeeded, else 1.",
 		Args:  someJobs,
 	}
 	command.Flags().Var(console.TimeFlag(&timeout), "timeout", "give up after this long, like 10m; the jobs go on")
-	command.Flags().BoolVar(&lines, "progress", false, "print each site's part as it changes; a terminal gets bars without this")
+	command.Flags().BoolVar(&lines, "progress", false,
+		"print a line whenever the count of tasks at a site changes, instead of progress bars")
 	return a.reporting(command, func(ctx context.Context, args []string) error {
 		if timeout > 0 {
 			var cancel context.CancelFunc
@@ -40,8 +41,10 @@ func (a *app) wait() *cobra.Command {
 		for i, id := range ids {
 			stop := a.showProgress(ctx, id, lines)
 			jobs[i], err = client.Wait(ctx, id)
-			if stop(); errors.Is(err, context.DeadlineExceeded) {
-				return fmt.Errorf("timed out after %s: job %s has not ended; it goes on, and `forage why %s` says where it stands", job.FormatDuration(timeout), id, id)
+			stop()
+			if errors.Is(err, context.DeadlineExceeded) {
+				return fmt.Errorf("timed out after %s: job %s has not ended; it goes on, and `forage why %s` says where it stands",
+					job.FormatDuration(timeout), id, id)
 			} else if err != nil {
 				return err
 			}
@@ -57,8 +60,9 @@ func (a *app) wait() *cobra.Command {
 	})
 }
 
-// findJobs finds a wrong ID or directory now, and not after hours of waiting for the jobs before it.
-// By then "last" might be another job, too. Names stay as they are while the peer is away.
+// findJobs resolves the arguments to IDs before any waiting begins. A wrong ID or directory is then reported at
+// once, and not after hours of waiting for earlier jobs, by when "last" might also mean another job. If the peer is
+// not running, the arguments are returned as they are.
 func (a *app) findJobs(ctx context.Context, client *api.Client, names []string) ([]job.ID, error) {
 	ids := make([]job.ID, len(names))
 	for i, name := range names {

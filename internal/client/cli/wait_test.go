@@ -27,7 +27,8 @@ func lastMoves() http.Handler {
 	})
 	mux.HandleFunc("GET /v1/jobs/{id}/wait", func(w http.ResponseWriter, r *http.Request) {
 		ended := api.Job{ID: named(r), State: job.Succeeded}
-		if last.Store(job.ID("third")); ended.ID == "third" {
+		last.Store(job.ID("third"))
+		if ended.ID == "third" {
 			ended.State = job.Failed
 		}
 		apiwire.Answer(w, http.StatusOK, ended)

@@ -12,6 +12,7 @@ import (
 
 	"forage/api"
 	"forage/internal/client/console"
+	"forage/internal/clock"
 	"forage/job"
 )
 
@@ -36,10 +37,8 @@ func (a *app) showProgress(ctx context.Context, id job.ID, asLines bool) (stop f
 		for watching.Err() == nil {
 			began := time.Now()
 			look(watching)
-			select {
-			case <-watching.Done():
-			case <-time.After(max(250*time.Millisecond, 10*time.Since(began))): // a large job is costly to count
-			}
+			// Counting a large job is costly, so it is done less often.
+			clock.Sleep(watching, max(250*time.Millisecond, 10*time.Since(began)))
 		}
 	})
 	return func() {
@@ -70,11 +69,11 @@ func (a *app) progressLines() func(*api.Progress) {
 	}
 }
 
-// siteBars are one for the whole job, and one for each site's part of it.
+// siteBars are the progress bars of a job: one for the whole job, and one for each site's part of it.
 type siteBars struct {
 	container *mpb.Progress
 	bars      map[string]*mpb.Bar
-	notes     sync.Map // by name; the bars read them as they are drawn
+	notes     sync.Map // the text beside each bar, by name; the bars' goroutine reads it
 }
 
 func (s *siteBars) show(progress *api.Progress) {

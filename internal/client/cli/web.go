@@ -39,7 +39,8 @@ func (a *app) printLink(link api.Link, note string) error {
 	})
 }
 
-// webHere serves the pages itself, so that it needs no port forwarded, and the peer none open.
+// webHere serves the dashboard on this machine, through the tunnel of --via. So no port has to be forwarded, and the
+// peer needs none open.
 func (a *app) webHere(ctx context.Context) error {
 	peer, err := a.client().Peer(ctx)
 	if err != nil {

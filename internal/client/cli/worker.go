@@ -25,9 +25,9 @@ const (
 	tokenVariable = "FORAGE_WORKER_TOKEN"
 )
 
-const workerHelp = `Add this machine to a site, until SIGINT or SIGTERM. Its running tasks then run again elsewhere.
-The site's admin gets the token from "forage worker token NAME". It is read from a file or from
-$` + tokenVariable + `, since tasks could read it among the arguments.`
+const workerHelp = `Add this machine to a site, until SIGINT or SIGTERM. Tasks that are running then start again elsewhere.
+The site's admin gets the token from "forage worker token NAME". The token is read from a file or from
+$` + tokenVariable + `, and never from an argument, because tasks could read the arguments.`
 
 func (a *app) worker() *cobra.Command {
 	var forPeer bool
@@ -76,7 +76,8 @@ func (a *app) readToken(j *worker.Joining, file string) (err error) {
 			text, err = os.ReadFile(file)
 		}
 	case len(text) == 0:
-		return console.Usage("give --token-file or set %s; the site's admin gets a token from `forage worker token NAME`", tokenVariable)
+		return console.Usage("give --token-file or set %s; "+
+			"the site's admin gets a token from `forage worker token NAME`", tokenVariable)
 	}
 	if err == nil {
 		j.Token, err = workerwire.ParseMachineToken(string(text))
@@ -84,12 +85,13 @@ func (a *app) readToken(j *worker.Joining, file string) (err error) {
 	return err
 }
 
-// describeMachine detects what was not given.
+// describeMachine returns what this machine offers. It detects each resource that the flags did not give.
 func describeMachine(given job.Resources, scratch string) (workerwire.Machine, error) {
 	detected := machine.Detect()
 	disk, err := machine.FreeDisk(scratch)
 	size := job.Resources{
-		Cores: cmp.Or(given.Cores, detected.Cores), Memory: cmp.Or(given.Memory, detected.Memory/10*9), Disk: disk / 10 * 9, GPUs: given.GPUs,
+		Cores: cmp.Or(given.Cores, detected.Cores), Memory: cmp.Or(given.Memory, detected.Memory/10*9),
+		Disk: disk / 10 * 9, GPUs: given.GPUs,
 	}
 	if size.GPUs < 0 {
 		size.GPUs = detected.GPUs
@@ -100,7 +102,8 @@ func describeMachine(given job.Resources, scratch string) (workerwire.Machine, e
 func (a *app) workerToken() *cobra.Command {
 	command := &cobra.Command{
 		Use: "token NAME", Short: "Print the token with which one machine joins this site",
-		Long: "Print the token with which one machine joins this site. It ends any earlier token of that name.\nWhoever has it can run and read this site's tasks, so send it privately.",
+		Long: "Print the token with which one machine joins this site. Any earlier token for that name stops working.\n" +
+			"Whoever has the token can run and read this site's tasks, so send it privately.",
 		Args: console.Arguments("a name for the machine", 1, 1),
 	}
 	return a.reporting(command, func(_ context.Context, args []string) error {
@@ -115,6 +118,10 @@ func (a *app) workerToken() *cobra.Command {
 }
 
 func (a *app) workerRevoke() *cobra.Command {
-	command := &cobra.Command{Use: "revoke NAME", Short: "End a machine's token, and drop the machine", Args: console.Arguments("the machine's name", 1, 1)}
+	command := &cobra.Command{
+		Use:   "revoke NAME",
+		Short: "End a machine's token, and drop the machine",
+		Args:  console.Arguments("the machine's name", 1, 1),
+	}
 	return a.command(command, func(_ context.Context, args []string) error { return setup.RevokeMachine(string(a.Dir), args[0]) })
 }

@@ -9,7 +9,8 @@ import (
 	"forage/internal/client/jobfile/draft"
 )
 
-// refuseEmpty catches a shell variable that was not set. The job would else run without its checkpoints, say.
+// refuseEmpty refuses flags with empty values, which usually come from a shell variable that was not set. The job
+// would otherwise run without its checkpoints, for example.
 func (f *Flags) refuseEmpty() error {
 	for _, flag := range []struct {
 		name   string
@@ -25,6 +26,7 @@ func (f *Flags) refuseEmpty() error {
 	return nil
 }
 
+// check refuses flags that contradict each other or the plan. It also gives each bare --env NAME its value.
 func (f *Flags) check(plan *draft.Plan) error {
 	if err := f.refuseEmpty(); err != nil {
 		return err

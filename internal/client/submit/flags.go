@@ -51,11 +51,13 @@ func Register(flags *pflag.FlagSet) *Flags {
 // RegisterBatch adds the further flags of a command that takes job files and does not wait for the job.
 func (f *Flags) RegisterBatch() {
 	flags := f.set
-	flags.StringVar(&f.folder, "to", "", "write the outputs to this `folder` as tasks end, with no fetch")
-	flags.BoolVar(&f.given.InPlace, "in-place", false, "run at home, in the current folder itself")
-	flags.BoolVar(&f.Builder.Anywhere, "anywhere", false, "let a script travel, whatever paths and modules it seems to need")
-	flags.Var(console.SizeFlag(&f.Builder.FolderLimit), "folder-limit", "the most that a script may take along (default 1G)")
-	flags.StringVar(&f.format, "format", "", "the file's `format`, if its content misleads: "+jobfile.Formats())
+	flags.StringVar(&f.folder, "to", "", "write the outputs to this `folder` as tasks end, without forage fetch")
+	flags.BoolVar(&f.given.InPlace, "in-place", false, "run at this site, directly in the current folder")
+	flags.BoolVar(&f.Builder.Anywhere, "anywhere", false,
+		"let a script run at other sites, even if it seems to need paths or modules from this one")
+	flags.Var(console.SizeFlag(&f.Builder.FolderLimit), "folder-limit",
+		"the largest folder that is sent with a script (default 1G)")
+	flags.StringVar(&f.format, "format", "", "the file's `format`, if it is not detected correctly: "+jobfile.Formats())
 }
 
 // CheckIDs refuses what cannot be a job's ID, such as the empty output of a submit that failed.
@@ -72,19 +74,21 @@ func (f *Flags) registerNeeds(flags *pflag.FlagSet) {
 	flags.StringVar(&f.given.Name, "name", "", "a `name` for the job (default: the command's)")
 	flags.Var(console.CountFlag(&f.given.Cores, 1), "cores", "cores for each task (default 1)")
 	flags.Var(console.CountFlag(&f.given.Nodes, 1), "nodes", "nodes for each task, each with those cores (default 1)")
-	flags.Var(console.CountFlag(&f.given.NTasks, 1), "ntasks", "MPI ranks on all nodes together; sets --cores if that is left out (default: one for each core)")
+	flags.Var(console.CountFlag(&f.given.NTasks, 1), "ntasks",
+		"MPI ranks on all nodes together; sets --cores if that is left out (default: one for each core)")
 	flags.Var(console.SizeFlag(&f.given.Memory), "memory", "memory limit, like 2G (default: the site's, per core)")
 	flags.Var(console.SizeFlag(&f.given.Disk), "disk", "disk space for each task, like 10G")
 	flags.Var(console.CountFlag(&f.given.GPUs, 0), "gpus", "GPUs for each task")
 	flags.Var(console.TimeFlag(&f.given.Time), "time", "time limit, like 90m or 2d (default: the site's)")
 	flags.StringArrayVar(&f.given.Env, "env", nil, "set `K=V`, or pass K on from your environment (repeatable)")
 	flags.StringVar(&f.image, "image", "", "run in a container: an Apptainer image `file`, or its name as data")
-	flags.Func("program", "run another program on one platform: `OS/ARCH=PATH`, like linux/arm64=./fit-arm (repeatable)", func(text string) error {
-		platform, path, _ := strings.Cut(text, "=")
-		program, err := draft.Platform(platform, path)
-		f.given.Programs = append(f.given.Programs, program)
-		return err
-	})
+	flags.Func("program", "run another program on one platform: `OS/ARCH=PATH`, like linux/arm64=./fit-arm (repeatable)",
+		func(text string) error {
+			platform, path, _ := strings.Cut(text, "=")
+			program, err := draft.Platform(platform, path)
+			f.given.Programs = append(f.given.Programs, program)
+			return err
+		})
 }
 
 func (f *Flags) registerPlacement(flags *pflag.FlagSet) {
@@ -102,12 +106,15 @@ func (f *Flags) registerPlacement(flags *pflag.FlagSet) {
 }
 
 func (f *Flags) registerRecovery(flags *pflag.FlagSet) {
-	flags.BoolVar(&f.given.NoRerun, "no-rerun", false, "fail a task that may have started, and never start it twice")
-	flags.Var(console.CountFlag(&f.given.Retries, 0), "retries", "how often a task that fails runs again")
-	flags.StringVar(&f.checkpoint.Path, "checkpoint", "", "send the state at this `path` home at intervals, and resume from it")
-	flags.Var(console.TimeFlag(&f.checkpoint.Every), "checkpoint-every", "how often (default 10m)")
-	flags.StringVar(&f.checkpoint.Signal, "checkpoint-signal", "", "the `signal` that warns of an eviction (default TERM)")
-	flags.Var(console.TimeFlag(&f.checkpoint.Grace), "checkpoint-grace", "the time from that warning to the stop (default 30s)")
+	flags.BoolVar(&f.given.NoRerun, "no-rerun", false, "never start a task twice: if it may have started and is lost, fail it")
+	flags.Var(console.CountFlag(&f.given.Retries, 0), "retries", "how many times to run a failed task again")
+	flags.StringVar(&f.checkpoint.Path, "checkpoint", "",
+		"regularly save the file or folder at this `path`, and restore it if the task runs again")
+	flags.Var(console.TimeFlag(&f.checkpoint.Every), "checkpoint-every", "how often to save it (default 10m)")
+	flags.StringVar(&f.checkpoint.Signal, "checkpoint-signal", "",
+		"the `signal` that warns a task before it is evicted (default TERM)")
+	flags.Var(console.TimeFlag(&f.checkpoint.Grace), "checkpoint-grace",
+		"how long after that warning the task is stopped (default 30s)")
 	flags.StringVar(&f.mail, "notify", "", "send one message when the job ends: to you, or to an `address`")
 	flags.Lookup("notify").NoOptDefVal = toOwner
 	flags.BoolVar(&f.mailOnFailure, "notify-on-failure", false, "send that message only if the job does not succeed")
@@ -123,7 +130,8 @@ func (f *Flags) registerFiles(flags *pflag.FlagSet) {
 		f.given.Inputs = append(f.given.Inputs, job.Input{Path: path, CID: cmp.Or(cid, path)})
 		return nil
 	})
-	flags.StringArrayVar(&f.given.AllowData, "allow-data", nil, "let tasks at other sites get your data whose name matches a `pattern`, like 'genome-*' (repeatable)")
+	flags.StringArrayVar(&f.given.AllowData, "allow-data", nil,
+		"let tasks at other sites get your data whose name matches a `pattern`, like 'genome-*' (repeatable)")
 	flags.Func("from", "wait for a job, and put its outputs at a path: `[PATH=]ID` (repeatable)", func(text string) error {
 		path, id, placed := strings.Cut(text, "=")
 		if !placed {
@@ -136,18 +144,20 @@ func (f *Flags) registerFiles(flags *pflag.FlagSet) {
 		return nil
 	})
 	flags.StringArrayVar(&f.given.Outputs, "output", nil, "bring back a `path` or glob (repeatable)")
-	flags.Var(console.SizeFlag(&f.given.OutputBytes), "output-size", "room to reserve for each task's outputs")
+	flags.Var(console.SizeFlag(&f.given.OutputBytes), "output-size", "disk space to reserve for each task's outputs")
 	flags.Var(console.SizeFlag(&f.given.LeaveOver), "leave-over", "leave outputs of this size or more at the site that made them")
 }
 
 func (f *Flags) registerTasks(flags *pflag.FlagSet) {
-	flags.Func("array", "run a task for each of these `indexes`, like 1-100, 0-98:2 or 1,5,9; 1-100%10 runs 10 at once", func(text string) (err error) {
-		var atOnce int
-		f.given.Array, atOnce, err = draft.Indexes(text)
-		f.given.AtOnce = cmp.Or(f.given.AtOnce, atOnce)
-		return err
-	})
-	flags.StringVar(&f.each, "each", "", "run a task for each file that matches a `pattern` in quotes; it has {file}, {name} and {stem}")
-	flags.StringVar(&f.table, "table", "", "run a task for each row of a CSV `file`; it has a {HEADING} for each column")
+	flags.Func("array", "run a task for each of these `indexes`, like 1-100, 0-98:2 or 1,5,9; 1-100%10 runs 10 at once",
+		func(text string) (err error) {
+			var atOnce int
+			f.given.Array, atOnce, err = draft.Indexes(text)
+			f.given.AtOnce = cmp.Or(f.given.AtOnce, atOnce)
+			return err
+		})
+	flags.StringVar(&f.each, "each", "",
+		"run a task for each file that matches a `pattern` (in quotes); sets {file}, {name} and {stem}")
+	flags.StringVar(&f.table, "table", "", "run a task for each row of a CSV `file`; sets a {HEADING} for each column")
 	flags.Var(console.CountFlag(&f.given.AtOnce, 1), "at-once", "the most tasks that may run at a time")
 }

@@ -10,7 +10,8 @@ import (
 	"forage/internal/client/jobfile/draft"
 )
 
-// MakeFolders makes those that are to get results, so that a path that cannot be written fails now.
+// MakeFolders makes the folders that will get a plan's results, so that a path that cannot be written is reported
+// before the job is submitted.
 func MakeFolders(plan *draft.Plan) error {
 	made := map[string]bool{"": true}
 	for _, j := range plan.Jobs {

@@ -64,6 +64,7 @@ func ifGiven[T any](f *Flags, flag string, target *T, value T) {
 	}
 }
 
+// overrideNeeds applies the flags for resources and time.
 func (f *Flags) overrideNeeds(j *draft.Job) {
 	ranks := draft.Spread(j.NTasks, j.Nodes)
 	threads := max(j.Cores/max(ranks, 1), 1)
@@ -73,14 +74,17 @@ func (f *Flags) overrideNeeds(j *draft.Job) {
 	ifGiven(f, "nodes", &j.Nodes, f.given.Nodes)
 	ifGiven(f, "cores", &j.Cores, f.given.Cores)
 	ifGiven(f, "ntasks", &j.NTasks, f.given.NTasks)
-	// What the file says of ranks and cores gives way to the flag that it would contradict.
+	// Ranks, cores and nodes must still fit together, so the file's other values are adjusted to the flags.
 	switch nodes := max(j.Nodes, 1); {
 	case f.given.NTasks+f.given.Nodes > 0 && f.given.Cores == 0 && j.Cores > 0 && j.NTasks > 0 && j.Dialect == job.Slurm:
+		// Each rank of a Slurm script keeps its number of cores.
 		j.NTasks = cmp.Or(f.given.NTasks, max(j.NTasks, nodes))
 		j.Cores = draft.Spread(j.NTasks, nodes) * threads
 	case f.given.NTasks > 0 && f.given.Cores == 0 && j.Cores > 0:
+		// Each rank needs a core.
 		j.Cores = max(j.Cores, draft.Spread(j.NTasks, nodes))
 	case f.given.NTasks == 0 && f.given.Cores+f.given.Nodes > 0 && j.NTasks > 0 && j.Cores > 0:
+		// There is at least one rank for each node, and at most one for each core.
 		j.NTasks = min(max(j.NTasks, nodes), nodes*j.Cores)
 	}
 	ifGiven(f, "memory", &j.Memory, f.given.Memory)
@@ -89,6 +93,7 @@ func (f *Flags) overrideNeeds(j *draft.Job) {
 	ifGiven(f, "time", &j.Time, f.given.Time)
 }
 
+// overrideOthers applies the flags that are not about resources, tasks or files.
 func (f *Flags) overrideOthers(j *draft.Job) {
 	ifGiven(f, "require", &j.Require, f.given.Require)
 	ifGiven(f, "rank", &j.Rank, f.given.Rank)
@@ -112,6 +117,7 @@ func (f *Flags) overrideOthers(j *draft.Job) {
 	j.Env = slices.Concat(j.Env, f.given.Env)
 }
 
+// overrideTasks applies the flags that say which tasks the job has.
 func (f *Flags) overrideTasks(plan *draft.Plan, j *draft.Job) error {
 	j.AtOnce = cmp.Or(f.given.AtOnce, j.AtOnce)
 	ifGiven(f, "array", &j.Array, f.given.Array)
@@ -124,6 +130,7 @@ func (f *Flags) overrideTasks(plan *draft.Plan, j *draft.Job) error {
 	return nil
 }
 
+// addFiles adds the flags' inputs, outputs and programs to those of the file.
 func (f *Flags) addFiles(plan *draft.Plan, j *draft.Job) error {
 	j.Inputs, j.Outputs = slices.Concat(j.Inputs, f.given.Inputs), slices.Concat(j.Outputs, f.given.Outputs)
 	if f.folder != "" {
@@ -135,7 +142,7 @@ func (f *Flags) addFiles(plan *draft.Plan, j *draft.Job) error {
 		}
 	}
 	if plan.Format != "" && len(f.given.Programs) == 0 {
-		return nil // its reader has seen to the program
+		return nil // The file's reader has already added the program.
 	}
 	j.Programs = slices.Clone(f.given.Programs)
 	return plan.AddPrograms(j, draft.Place{}, ".")

@@ -1,5 +1,9 @@
-// Package batchrig starts real, private batch systems on loopback, for tests and benchmarks.
-// .ci/install-batch installs them.
+// Package batchrig starts real, private batch systems on loopback, for tests and benchmarks. .ci/install-batch
+// installs them.
+//
+// Slurm, HTCondor and GridEngine each return a Cluster with a folder and ports of its own, so many can run at once.
+// The shell scripts in scripts/ write the configuration, and start and stop the daemons. Tests use this package
+// through rigtest.
 package batchrig
 
 import (
@@ -46,8 +50,8 @@ type Cluster struct {
 	// Account may submit and is never root: it is the caller's, or for root "nobody". In a cluster
 	// that root has started any other account may submit too, and its jobs run as that account.
 	Account string
-	// Prefix goes before any command that must reach the cluster or be reached by its jobs, such as a
-	// peer. It is empty but for Grid Engine, whose network namespace it enters; that takes root.
+	// Prefix goes before any command that must reach the cluster or be reached by its jobs, such as a peer. Only Grid
+	// Engine has one. It enters that cluster's network namespace, which needs root.
 	Prefix []string
 
 	script string
@@ -63,7 +67,8 @@ func Slurm(o Options) (*Cluster, error) {
 		return nil, err
 	}
 	c.Env = append(c.Env, "SLURM_CONF="+filepath.Join(c.Dir, "slurm.conf"))
-	return c, c.start(o, []string{strconv.Itoa(nodes)}, "SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1")
+	return c, c.start(o, []string{strconv.Itoa(nodes)},
+		"SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1")
 }
 
 // HTCondor starts an HTCondor pool with one partitionable slot. It looks for HTCondor in
@@ -89,7 +94,8 @@ func GridEngine(o Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Env = append(c.Env, "SGE_ROOT="+c.Dir, "SGE_CELL=default", fmt.Sprint("SGE_QMASTER_PORT=", c.port), fmt.Sprint("SGE_EXECD_PORT=", c.port+1))
+	c.Env = append(c.Env, "SGE_ROOT="+c.Dir, "SGE_CELL=default",
+		fmt.Sprint("SGE_QMASTER_PORT=", c.port), fmt.Sprint("SGE_EXECD_PORT=", c.port+1))
 	c.Prefix = []string{"nsenter", "--net=/run/netns/" + filepath.Base(c.Dir)}
 	return c, c.start(o, nil, "schedule_interval 0:0:1", "flush_submit_sec 1", "flush_finish_sec 1")
 }
@@ -114,7 +120,7 @@ func (c *Cluster) Command(account string, args ...string) *exec.Cmd {
 // Stop ends the daemons and their jobs, and removes Dir.
 func (c *Cluster) Stop() error { return errors.Join(c.runScript("stop", c.Dir), os.RemoveAll(c.Dir)) }
 
-// Find looks for programs on PATH, and among those for admins.
+// Find returns an error that wraps ErrUnavailable unless all the programs are on PATH or in /usr/sbin.
 func Find(what string, programs ...string) error {
 	return find(what, os.Getenv("PATH")+":/usr/sbin", programs)
 }
@@ -140,6 +146,7 @@ func OpenDir() (string, error) {
 	return dir, os.Chmod(dir, 0o755)
 }
 
+// prepare checks that a batch system is installed, and chooses the folder, ports and account for a cluster.
 func prepare(system, script, tools string, ports int, programs ...string) (c *Cluster, err error) {
 	path := strings.TrimPrefix(tools+":"+os.Getenv("PATH")+":/usr/sbin", ":")
 	if err := find(system, path, programs); err != nil {
@@ -159,9 +166,11 @@ func prepare(system, script, tools string, ports int, programs ...string) (c *Cl
 	return c, err
 }
 
-// start leaves nothing behind if it fails.
+// start runs the cluster's script. The tuned lines are added to the configuration if o.Tuned is set. If start fails,
+// it leaves nothing behind.
 func (c *Cluster) start(o Options, args []string, tuned ...string) error {
-	if c.config = o.Config; o.Tuned {
+	c.config = o.Config
+	if o.Tuned {
 		c.config = slices.Concat(tuned, o.Config)
 	}
 	text, err := scripts.ReadFile("scripts/" + c.script)
@@ -180,7 +189,8 @@ func (c *Cluster) start(o Options, args []string, tuned ...string) error {
 	return nil
 }
 
-// runScript passes on none of the caller's environment, since daemons hand theirs to jobs.
+// runScript runs the cluster's script without the caller's environment, because the daemons would hand it on to
+// jobs.
 func (c *Cluster) runScript(args ...string) error {
 	cmd := exec.Command("bash", append([]string{filepath.Join(c.Dir, c.script)}, args...)...)
 	cmd.Dir, cmd.Env = "/", append(slices.Clone(c.Env), "SITE_CONF="+strings.Join(c.config, "\n"))

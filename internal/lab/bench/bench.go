@@ -1,5 +1,8 @@
-// Package bench measures Forage beside xargs, HTCondor's flocking and Slurm, in one run on one machine.
-// Every job is stored durably and confined, as at any site.
+// Package bench measures Forage beside its rivals, which are xargs, HTCondor's flocking and Slurm, in one run on one
+// machine. Every job is stored durably and confined, as at any site.
+//
+// A run is a list of parts, which run one after another. Each part starts a federation of real peers or a batch
+// system, measures it, adds Figures to the Report, and removes what it started. Start reading at parts.
 package bench
 
 import (
@@ -20,7 +23,7 @@ type Options struct {
 	Program, Dir string
 	// Only names the parts to run; empty means all.
 	Only []string
-	// Shrink divides every count and time, to try the benchmark itself. Above 1, no aim is judged.
+	// Shrink divides every count and time, to try out the benchmark itself. If it is above 1, figures have no aims.
 	Shrink int
 	// OnPart, if set, is told of each part as it begins.
 	OnPart func(name string)
@@ -30,7 +33,7 @@ type Options struct {
 type Report struct {
 	Machine string   `json:"machine"`
 	Figures []Figure `json:"figures"`
-	// Skipped says which peers could not be measured, and why.
+	// Skipped says which rivals could not be measured, and why.
 	Skipped []string `json:"skipped"`
 }
 
@@ -47,6 +50,7 @@ type Figure struct {
 // Missed reports whether the figure has an aim and falls short of it.
 func (f *Figure) Missed() bool { return f.Value < f.AtLeast || (f.AtMost > 0 && f.Value > f.AtMost) }
 
+// run is the settings of one run, and what it has measured so far.
 type run struct {
 	Options
 	Report
@@ -57,7 +61,7 @@ type part struct {
 	measure func(*run, context.Context) error
 }
 
-// The peers come first, since the aims of others are ratios to them.
+// The rivals come first, because the aims of later parts are ratios to their figures.
 var parts = []part{
 	{"flocking", (*run).flocking}, {"slurm", (*run).slurm},
 	{"latency", (*run).latency}, {"rate", (*run).rate}, {"spread", (*run).spread},
@@ -92,6 +96,7 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 	return &r.Report, nil
 }
 
+// scaled divides a count by Shrink.
 func (r *run) scaled(n int) int { return max(n/r.Shrink, 1) }
 
 func (r *run) add(f Figure) {
@@ -101,7 +106,7 @@ func (r *run) add(f Figure) {
 	r.Figures = append(r.Figures, f)
 }
 
-// addRatio adds one figure over another, if both were measured.
+// addRatio adds a figure that is the ratio of two others, given by name. It adds nothing unless both were measured.
 func (r *run) addRatio(f Figure, over, under string) {
 	value := func(name string) float64 {
 		if i := slices.IndexFunc(r.Figures, func(f Figure) bool { return f.Name == name }); i >= 0 {

@@ -16,12 +16,13 @@ import (
 	"forage/testnet"
 )
 
-// federation is real peers, of which the first is the home.
+// federation is a testnet of real peers. Its first site is the home, and the others lend.
 type federation struct {
 	*testnet.Net
 	program string
 }
 
+// sites plans a home, and some lenders that each have the given cores.
 func sites(homeCores, lenders, cores int) []testnet.Plan {
 	plans := []testnet.Plan{{Name: "home", Cores: homeCores}}
 	for i := range lenders {
@@ -30,9 +31,9 @@ func sites(homeCores, lenders, cores int) []testnet.Plan {
 	return plans
 }
 
-// with runs a function on a new federation, and then removes that.
+// with starts a federation, passes it to a function, and then removes it.
 func (r *run) with(ctx context.Context, plans []testnet.Plan, use func(federation) error) error {
-	dir := filepath.Join(r.Dir, fmt.Sprint(len(plans), "-sites")) // two that run at once differ in size
+	dir := filepath.Join(r.Dir, fmt.Sprint(len(plans), "-sites")) // Two federations that run at once always differ in size.
 	net, err := testnet.Up(ctx, r.Program, dir, plans)
 	if err != nil {
 		return err
@@ -42,7 +43,7 @@ func (r *run) with(ctx context.Context, plans []testnet.Plan, use func(federatio
 
 func (f federation) home() *testnet.Site { return f.Sites[0] }
 
-// command is what a user at the home types.
+// command returns a function that runs a forage command as a user at the home would.
 func (f federation) command(ctx context.Context, args ...string) func() error {
 	return func() error {
 		return execute(exec.CommandContext(ctx, f.program, append([]string{"--dir", f.home().Dir}, args...)...))
@@ -59,7 +60,8 @@ func (f federation) submit(ctx context.Context, jobs int, command ...string) ([]
 		all.Go(func() error {
 			for i := next.Add(1) - 1; i < int64(jobs); i = next.Add(1) - 1 {
 				receipt, err := f.home().Client.Submit(ctx, &api.Submission{Spec: job.Spec{Command: command}})
-				if ids[i] = receipt.ID; err != nil {
+				ids[i] = receipt.ID
+				if err != nil {
 					return err
 				}
 			}
@@ -76,16 +78,16 @@ func (f federation) runJobs(ctx context.Context, jobs int, command ...string) er
 	if err == nil {
 		_, err = client.Wait(ctx, ids[jobs-1])
 	}
-	// Twice, since a task that a lender hands back waits again.
+	// Waiting and running jobs are looked for twice, because a task that a lender hands back waits again.
 	for _, state := range []job.State{job.Waiting, job.Running, job.Waiting, job.Running, job.Failed} {
 		for err == nil {
-			var left []api.Job
-			if left, err = client.Jobs(ctx, api.Filter{State: state, Limit: 1}); len(left) == 0 {
+			var found []api.Job
+			if found, err = client.Jobs(ctx, api.Filter{State: state, Limit: 1}); len(found) == 0 {
 				break
 			} else if state == job.Failed {
-				return fmt.Errorf("job %s has failed: %s", left[0].ID, left[0].Reason)
+				return fmt.Errorf("job %s has failed: %s", found[0].ID, found[0].Reason)
 			}
-			_, err = client.Wait(ctx, left[0].ID)
+			_, err = client.Wait(ctx, found[0].ID)
 		}
 	}
 	return err

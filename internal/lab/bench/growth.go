@@ -23,7 +23,8 @@ func (f federation) noOpTrial(name, measure string, jobs int) *trial {
 	return &trial{federation: f, name: name, measure: measure, jobs: jobs, command: []string{"true"}}
 }
 
-// steadyTrial keeps every lender equally busy, where no-ops leave each of many nearly idle.
+// steadyTrial is a trial that keeps every lender equally busy. With no-ops, each of many lenders would be nearly
+// idle.
 func (f federation) steadyTrial(name string, seconds int) *trial {
 	return &trial{
 		federation: f, name: name, measure: fmt.Sprintf("of 1 s, with every slot of %d sites busy", len(f.Sites)),
@@ -42,7 +43,8 @@ func (t *trial) round(ctx context.Context) error {
 	return cmp.Or(err, err1, err2, err3, err4)
 }
 
-// costs runs trials in turns, since a shared machine's speed drifts within minutes, and adds their medians.
+// costs runs the trials for some rounds and adds their median costs. The trials take turns, because the speed of a
+// shared machine drifts within minutes.
 func (r *run) costs(ctx context.Context, rounds int, trials ...*trial) error {
 	for range rounds {
 		for _, t := range trials {
@@ -59,6 +61,7 @@ func (r *run) costs(ctx context.Context, rounds int, trials ...*trial) error {
 	return nil
 }
 
+// growth measures how the cost of a job grows with ten times the jobs, the history or the sites.
 func (r *run) growth(ctx context.Context) error {
 	few := r.scaled(3000)
 	// The first batch warms the peers up, and is the history of the second.
@@ -69,7 +72,8 @@ func (r *run) growth(ctx context.Context) error {
 			f.noOpTrial("cost_history", fmt.Sprint("after ", 12*few), few)))
 	})
 	for _, of := range []string{"jobs", "history"} {
-		r.addRatio(Figure{Name: "growth_" + of, Measure: "growth of a no-op's cost with ten times the " + of, AtMost: 1.5}, "cost_"+of, "cost")
+		r.addRatio(Figure{Name: "growth_" + of, Measure: "growth of a no-op's cost with ten times the " + of, AtMost: 1.5},
+			"cost_"+of, "cost")
 	}
 	if err != nil {
 		return err
@@ -88,8 +92,10 @@ func (r *run) growthWithSites(ctx context.Context, small, large federation, jobs
 	err := cmp.Or(small.runJobs(ctx, jobs, "true"), large.runJobs(ctx, jobs, "true"),
 		r.costs(ctx, 3, at(small, "cost_few_sites"), at(large, "cost_sites")),
 		r.costs(ctx, 1, small.steadyTrial("cost_steady", r.scaled(15)), large.steadyTrial("cost_steady_sites", r.scaled(15))))
-	r.addRatio(Figure{Name: "growth_sites", Measure: "growth of a no-op's cost with ten times the sites", AtMost: 1.5}, "cost_sites", "cost_few_sites")
+	r.addRatio(Figure{Name: "growth_sites", Measure: "growth of a no-op's cost with ten times the sites", AtMost: 1.5},
+		"cost_sites", "cost_few_sites")
 	r.addRatio(Figure{Name: "growth_sites_home", Measure: "  of the home's part"}, "cost_sites_home", "cost_few_sites_home")
-	r.addRatio(Figure{Name: "growth_sites_steady", Measure: "  of the cost with every slot busy"}, "cost_steady_sites", "cost_steady")
+	r.addRatio(Figure{Name: "growth_sites_steady", Measure: "  of the cost with every slot busy"},
+		"cost_steady_sites", "cost_steady")
 	return err
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// delayLink passes each connection on to an address, and holds what goes either way for a time.
-// It ends when the listener is closed.
+// delayLink forwards each connection to an address, and delays the bytes in both directions. It returns when the
+// listener is closed.
 func delayLink(listener net.Listener, to string, delay time.Duration) {
 	for {
 		near, err := listener.Accept()
@@ -34,7 +34,7 @@ func delayCopy(to, from net.Conn, delay time.Duration) {
 		defer to.Close()
 		for p := range pieces {
 			time.Sleep(time.Until(p.due))
-			_, _ = to.Write(p.data) // the reading side notices an end
+			_, _ = to.Write(p.data) // The goroutine that reads from this connection notices if it has closed.
 		}
 	}()
 	defer close(pieces)

@@ -11,9 +11,10 @@ import (
 	"time"
 )
 
-// times are sorted.
+// times are how long several runs took, in ascending order.
 type times []time.Duration
 
+// repeat times n calls of a function.
 func repeat(n int, do func() error) (times, error) {
 	took := make(times, n)
 	for i := range took {
@@ -27,7 +28,7 @@ func repeat(n int, do func() error) (times, error) {
 	return took, nil
 }
 
-// percentile is in milliseconds.
+// percentile returns the p-th percentile in milliseconds.
 func (t times) percentile(p int) float64 { return t[(len(t)*p+99)/100-1].Seconds() * 1000 }
 
 func (t times) median() float64 { return t.percentile(50) }
@@ -58,7 +59,7 @@ func mebibytes(pid int, field string) (float64, error) {
 func processorTime(pid int) (total time.Duration, err error) {
 	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
 	for _, thread := range threads {
-		text, _ := os.ReadFile(thread) // it may have ended
+		text, _ := os.ReadFile(thread) // The thread may have ended.
 		first, _, _ := strings.Cut(string(text), " ")
 		nanoseconds, _ := strconv.ParseInt(first, 10, 64)
 		total += time.Duration(nanoseconds)

@@ -11,7 +11,8 @@ import (
 	"forage/job"
 )
 
-// backlog has one lender with one core, which the first job keeps.
+// backlog measures commands, a restart and memory while a great many jobs wait. They wait because the only lender
+// has one core, which the first job occupies.
 func (r *run) backlog(ctx context.Context) error {
 	jobs, tasks := r.scaled(100_000), r.scaled(1_000_000)
 	return r.with(ctx, sites(0, 1, 1), func(f federation) error {
@@ -46,7 +47,10 @@ func (r *run) backlog(ctx context.Context) error {
 		}
 		after, err := mebibytes(f.home().PID, "VmHWM")
 		r.add(Figure{Name: "backlog_restart", Measure: title + "restart", Value: restart[0].Seconds(), Unit: "s", AtMost: 5})
-		r.add(Figure{Name: "backlog_memory", Measure: title + "the peer's peak memory", Value: max(before, after), Unit: "MiB", AtMost: 300})
+		r.add(Figure{
+			Name: "backlog_memory", Measure: title + "the peer's peak memory",
+			Value: max(before, after), Unit: "MiB", AtMost: 300,
+		})
 		return err
 	})
 }
@@ -66,13 +70,14 @@ func (f federation) restartHome(ctx context.Context, waiting job.ID) error {
 	return err
 }
 
+// idle measures the memory and processor time of peers that have nothing to do.
 func (r *run) idle(ctx context.Context) error {
 	count, watch := max(r.scaled(16), 2), 30*time.Second/time.Duration(r.Shrink)
 	return r.with(ctx, sites(1, count-1, 1), func(f federation) error {
 		if err := f.runJobs(ctx, 2*count, "true"); err != nil {
 			return err
 		}
-		clock.Sleep(ctx, watch) // to settle
+		clock.Sleep(ctx, watch) // The peers get time to finish cleaning up after the jobs.
 		before, beforeErr := f.processorTime()
 		clock.Sleep(ctx, watch)
 		err := ctx.Err()
@@ -86,7 +91,10 @@ func (r *run) idle(ctx context.Context) error {
 		title := fmt.Sprintf("idle peer among %d: ", count)
 		r.add(Figure{Name: "idle_memory", Measure: title + "resident, the largest", Value: resident, Unit: "MiB", AtMost: 50})
 		r.add(Figure{Name: "idle_own_memory", Measure: title + "of that, not pages of files", Value: own, Unit: "MiB"})
-		r.add(Figure{Name: "idle_load", Measure: title + "share of a core, the mean", Value: 100 * float64(after-before) / float64(watch) / float64(count), Unit: "%", AtMost: 0.5})
+		r.add(Figure{
+			Name: "idle_load", Measure: title + "share of a core, the mean",
+			Value: 100 * float64(after-before) / float64(watch) / float64(count), Unit: "%", AtMost: 0.5,
+		})
 		return cmp.Or(err, beforeErr, afterErr)
 	})
 }

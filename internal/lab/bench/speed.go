@@ -19,50 +19,57 @@ func (r *run) latency(ctx context.Context) error {
 		}
 		measure := fmt.Sprintf("`forage run -- true`, forwarded: %%s of %d", len(took))
 		r.add(Figure{Name: "latency", Measure: fmt.Sprintf(measure, "median"), Value: took.median(), Unit: "ms", AtMost: 60})
-		r.add(Figure{Name: "latency_p99", Measure: fmt.Sprintf(measure, "p99"), Value: took.percentile(99), Unit: "ms", AtMost: 60})
-		r.addRatio(Figure{Name: "sooner", Measure: "sooner than flocking, by the medians", AtLeast: 30}, "flocking_latency", "latency")
+		r.add(Figure{
+			Name: "latency_p99", Measure: fmt.Sprintf(measure, "p99"), Value: took.percentile(99), Unit: "ms", AtMost: 60,
+		})
+		r.addRatio(Figure{Name: "sooner", Measure: "sooner than flocking, by the medians", AtLeast: 30},
+			"flocking_latency", "latency")
 		return nil
 	})
 }
 
 func (r *run) rate(ctx context.Context) error {
 	jobs := r.scaled(noOps)
-	plain := way{name: "xargs", measure: "xargs -P8 -n1 true", run: func() error { return xargs(ctx, jobs) }}
+	plain := method{name: "xargs", measure: "xargs -P8 -n1 true", run: func() error { return xargs(ctx, jobs) }}
 	err := r.with(ctx, sites(0, 1, slots), func(near federation) error {
 		return r.withDistant(ctx, func(far federation) error {
-			return r.rates(jobs, slices.Concat(near.noOps(ctx, jobs, "", ""), []way{plain}, far.noOps(ctx, jobs, "distant_", " over 50 ms of round trip")))
+			distant := far.noOps(ctx, jobs, "distant_", " over 50 ms of round trip")
+			return r.rates(jobs, slices.Concat(near.noOps(ctx, jobs, "", ""), []method{plain}, distant))
 		})
 	})
 	for _, as := range [...][2]string{{"array", "one array"}, {"jobs", "separate jobs"}} {
 		rate := as[0] + "_rate"
 		r.addRatio(Figure{Name: as[0] + "_over_xargs", Measure: as[1] + ", over xargs", AtLeast: 0.4}, rate, "xargs_rate")
 		r.addRatio(Figure{Name: as[0] + "_over_flocking", Measure: as[1] + ", over flocking", AtLeast: 50}, rate, "flocking_rate")
-		r.addRatio(Figure{Name: "distant_" + as[0] + "_share", Measure: as[1] + " at 50 ms, over loopback", AtLeast: 0.5}, "distant_"+rate, rate)
+		r.addRatio(Figure{Name: "distant_" + as[0] + "_share", Measure: as[1] + " at 50 ms, over loopback", AtLeast: 0.5},
+			"distant_"+rate, rate)
 	}
 	return err
 }
 
-// way is a means to run a batch of no-ops.
-type way struct {
+// method is one way to run a batch of no-ops.
+type method struct {
 	name, measure string
 	run           func() error
 }
 
-func (f federation) noOps(ctx context.Context, jobs int, prefix, link string) []way {
+func (f federation) noOps(ctx context.Context, jobs int, prefix, link string) []method {
 	measure := fmt.Sprintf("%d no-ops forwarded to 8 slots%s, as ", jobs, link)
-	return []way{
+	return []method{
 		{name: prefix + "array", measure: measure + "one array", run: func() error {
-			return cmp.Or(f.command(ctx, "submit", "--array", fmt.Sprint("1-", jobs), "--", "true")(), f.command(ctx, "wait", "last")())
+			return cmp.Or(f.command(ctx, "submit", "--array", fmt.Sprint("1-", jobs), "--", "true")(),
+				f.command(ctx, "wait", "last")())
 		}},
 		{name: prefix + "jobs", measure: measure + "separate jobs", run: func() error { return f.runJobs(ctx, jobs, "true") }},
 	}
 }
 
-// rates lets the ways take turns, since a shared machine's speed drifts within minutes.
-func (r *run) rates(jobs int, ways []way) error {
-	took := make([]times, len(ways))
+// rates adds the rate of each method. The methods take turns, because the speed of a shared machine drifts within
+// minutes.
+func (r *run) rates(jobs int, methods []method) error {
+	took := make([]times, len(methods))
 	for range 3 {
-		for i, w := range ways {
+		for i, w := range methods {
 			once, err := repeat(1, w.run)
 			if err != nil {
 				return err
@@ -70,14 +77,14 @@ func (r *run) rates(jobs int, ways []way) error {
 			took[i] = append(took[i], once...)
 		}
 	}
-	for i, w := range ways {
+	for i, w := range methods {
 		slices.Sort(took[i])
 		r.add(Figure{Name: w.name + "_rate", Measure: w.measure, Value: took[i].perSecond(jobs), Unit: "jobs/s"})
 	}
 	return nil
 }
 
-// withDistant lets the lender reach the home only through a link that delays.
+// withDistant starts a home and a distant lender. It lets the lender reach the home only through a link that delays.
 func (r *run) withDistant(ctx context.Context, use func(federation) error) error {
 	const roundTrip = 50 * time.Millisecond
 	link, err := net.Listen("tcp", "127.0.0.1:0")
@@ -97,12 +104,13 @@ func (r *run) withDistant(ctx context.Context, use func(federation) error) error
 		if took, err := repeat(3, f.command(ctx, "run", "--", "true")); err != nil {
 			return err
 		} else if took[0] < 2*roundTrip {
-			return fmt.Errorf("a job took only %v, so the sites have found a way around the link", took[0])
+			return fmt.Errorf("a job took only %v, so the sites have found a method around the link", took[0])
 		}
 		return use(f)
 	})
 }
 
+// spread measures how close 100 jobs at four sites come to the shortest possible time.
 func (r *run) spread(ctx context.Context) error {
 	const jobs, siteSlots, allSlots = 100, 5, 20
 	each := 5 * time.Second / time.Duration(r.Shrink)

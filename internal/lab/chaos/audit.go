@@ -18,24 +18,24 @@ import (
 	"forage/testnet"
 )
 
-// audit gathers what the healed federation holds, and puts the verdict in the report.
+// audit gathers the state of the federation once it has healed, and puts the verdict in the report.
 func (r *run) audit(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*patience)
 	defer cancel()
 	if err := r.adoptUnanswered(ctx); err != nil {
 		return err
 	}
-	var left []string
+	var remains []string
 	await(ctx, patience, func() bool {
-		left = r.leftovers(ctx)
-		return len(left) == 0 || !clock.Sleep(ctx, 200*time.Millisecond)
+		remains = r.leftovers(ctx)
+		return len(remains) == 0 || !clock.Sleep(ctx, 200*time.Millisecond)
 	})
 	var looks errgroup.Group
 	looks.SetLimit(8)
-	for _, a := range r.accounts {
+	for _, a := range r.records {
 		looks.Go(func() error {
 			if r.look(ctx, a) == "" {
-				a.seen = append(a.seen, api.Details{}) // its home no longer knows it
+				a.seen = append(a.seen, api.Details{}) // The job's home does not know it any more.
 			}
 			return ctx.Err()
 		})
@@ -51,8 +51,8 @@ func (r *run) audit(ctx context.Context) error {
 	for _, site := range r.net.Sites {
 		names = append(names, site.Name)
 	}
-	history := replay(names, r.accounts, entries, r.report)
-	for _, what := range left {
+	history := replay(names, r.records, entries, r.report)
+	for _, what := range remains {
 		history.LeftBehind(what)
 	}
 	if err := history.Verdict(); err != nil {
@@ -65,11 +65,11 @@ func (r *run) audit(ctx context.Context) error {
 	return nil
 }
 
-// adoptUnanswered finds the jobs that a peer stored just before it died. Their IDs were never
-// given out, but they run, and are held to the same promises.
+// adoptUnanswered finds the jobs that a peer stored just before it died. Their IDs never reached a user, but they
+// run, and the same promises apply to them.
 func (r *run) adoptUnanswered(ctx context.Context) error {
 	known := map[job.ID]bool{}
-	for _, a := range r.accounts {
+	for _, a := range r.records {
 		known[a.id] = true
 	}
 	for home, site := range r.net.Sites {
@@ -96,41 +96,41 @@ func (r *run) adoptUnanswered(ctx context.Context) error {
 }
 
 // leftovers lists what should be gone once every job has ended.
-func (r *run) leftovers(ctx context.Context) (left []string) {
+func (r *run) leftovers(ctx context.Context) (remains []string) {
 	for _, site := range r.net.Sites {
-		left = append(left, leftAt(ctx, site)...)
+		remains = append(remains, leftoversAt(ctx, site)...)
 	}
 	for _, dir := range r.scratch {
 		if _, err := os.Lstat(dir); err == nil {
-			left = append(left, "the folder of a killed worker, "+dir)
+			remains = append(remains, "the folder of a killed worker, "+dir)
 		}
 	}
 	for _, pid := range processesWith("LEDGER=" + r.ledger.path()) {
-		left = append(left, "process "+pid+" of a task")
+		remains = append(remains, "process "+pid+" of a task")
 	}
-	return left
+	return remains
 }
 
-func leftAt(ctx context.Context, site *testnet.Site) (left []string) {
+func leftoversAt(ctx context.Context, site *testnet.Site) (remains []string) {
 	sites, err := site.Client.Sites(ctx, "")
 	if err != nil {
 		return []string{fmt.Sprintf("whatever %s holds, since it does not answer: %v", site.Name, err)}
 	}
 	if !slices.ContainsFunc(sites, func(s api.Site) bool { return s.Idle }) {
-		left = append(left, "a ticket, offer, attempt or loan at "+site.Name)
+		remains = append(remains, "a ticket, offer, attempt or loan at "+site.Name)
 	}
 	for i, worker := range workers(site) {
 		if i > 0 || !lives(worker) {
-			left = append(left, fmt.Sprintf("worker %d at %s, which is dead or one too many", worker.PID, site.Name))
+			remains = append(remains, fmt.Sprintf("worker %d at %s, which is dead or one too many", worker.PID, site.Name))
 		}
 		entries, _ := os.ReadDir(worker.Scratch)
 		for _, entry := range entries {
-			if entry.Name() != "tools" { // the worker's own
-				left = append(left, "a task's directory, "+filepath.Join(worker.Scratch, entry.Name()))
+			if entry.Name() != "tools" { // The tools folder is the worker's own.
+				remains = append(remains, "a task's directory, "+filepath.Join(worker.Scratch, entry.Name()))
 			}
 		}
 	}
-	return left
+	return remains
 }
 
 // processesWith finds processes by an entry of their environment, which children inherit.
@@ -144,7 +144,7 @@ func processesWith(variable string) (pids []string) {
 	return pids
 }
 
-// crashes finds what a restart would otherwise hide.
+// crashes looks in the peers' logs for panics and errors, which a restart would otherwise hide.
 func (r *run) crashes() (found []string) {
 	for _, site := range r.net.Sites {
 		log, _ := os.ReadFile(site.Log)

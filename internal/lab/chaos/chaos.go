@@ -1,6 +1,10 @@
-// Package chaos runs jobs on real peers while it kills, pauses and separates them, and holds what
-// happened against Forage's promises. Tasks write to a ledger that no peer knows of, so the verdict
-// does not rest on the peers' own account.
+// Package chaos runs jobs on real peers while it kills, pauses and separates them, and then checks what happened
+// against Forage's promises. Tasks write to a ledger that no peer knows of, so the verdict does not rest on what the
+// peers say of themselves.
+//
+// A run has two phases. First dealOut starts a goroutine for each job, which acts as the job's user, and lets the
+// injector strike sites meanwhile. Then, once all faults have healed, audit replays the ledger and the users'
+// records into a check.History, which gives the verdict. Start reading at Run.
 package chaos
 
 import (
@@ -40,8 +44,8 @@ type Options struct {
 	Seed                uint64
 	// Kinds are the faults to draw from; none means all that this machine allows.
 	Kinds []Fault
-	// Partitions is how often the federation is split in halves until their connections have died.
-	// They then stay so for Apart.
+	// Partitions is how many times the federation is cut in two until the connections between the halves have died. The
+	// halves then stay apart for the time Apart.
 	Partitions int
 	Apart      time.Duration
 	// OnEnd, if set, is called as each of the Jobs ends. Calls may overlap.
@@ -55,14 +59,14 @@ type run struct {
 	network *netns.Network // nil if the sites are on loopback
 	ledger  *ledger
 	report  *Report
-	// abort ends the run for a cause that leaves no verdict to give.
+	// abort ends the run because of an error that makes a verdict impossible.
 	abort context.CancelCauseFunc
 
-	open chan struct{} // one for each job that has not been seen to end
+	open chan struct{} // holds a token for each job that has not been seen to end, which limits their number
 
-	mu       sync.Mutex
-	accounts []*account
-	scratch  []string // of the workers that were killed
+	mu      sync.Mutex // guards the fields below
+	records []*jobRecord
+	scratch []string // the scratch folders of the workers that were killed
 }
 
 // Run carries out a run. A broken promise is no error: the report lists it.
@@ -94,7 +98,8 @@ func Run(ctx context.Context, options Options) (report *Report, err error) {
 	return r.report, errors.Join(r.ledger.copyTo(filepath.Join(r.Dir, "ledger")), testnet.Stop(cleanUp, r.Dir))
 }
 
-// chooseNetwork does without cut links where it must, unless they were asked for by name.
+// chooseNetwork puts the sites in network namespaces if links are to be cut. If this machine cannot do that, the run
+// goes on without cuts, unless the user asked for them by name.
 func (r *run) chooseNetwork(ctx context.Context) (err error) {
 	named := slices.Contains(r.Kinds, Cut)
 	if len(r.Kinds) == 0 {
@@ -117,7 +122,9 @@ func (r *run) chooseNetwork(ctx context.Context) (err error) {
 func (r *run) plans() []testnet.Plan {
 	plans := make([]testnet.Plan, r.Sites)
 	for i := range plans {
-		plans[i] = testnet.Plan{Name: "site" + strconv.Itoa(i+1), Cores: coresPerSite, LostAfter: lostAfter, Writable: []string{r.ledger.path()}}
+		plans[i] = testnet.Plan{
+			Name: "site" + strconv.Itoa(i+1), Cores: coresPerSite, LostAfter: lostAfter, Writable: []string{r.ledger.path()},
+		}
 		if r.network != nil {
 			plans[i].Prefix, plans[i].Host = r.network.Prefix(i), netns.Address(i)
 		}
@@ -125,6 +132,7 @@ func (r *run) plans() []testnet.Plan {
 	return plans
 }
 
+// exercise runs the jobs and the faults, and then the audit.
 func (r *run) exercise(ctx context.Context) error {
 	ctx, r.abort = context.WithCancelCause(ctx)
 	var background sync.WaitGroup
@@ -141,7 +149,7 @@ func (r *run) exercise(ctx context.Context) error {
 
 	users, dismiss := context.WithCancel(ctx)
 	var jobs sync.WaitGroup
-	r.direct(users, &jobs)
+	r.dealOut(users, &jobs)
 	timer := time.AfterFunc(patience, dismiss)
 	jobs.Wait()
 	timer.Stop()
@@ -152,25 +160,26 @@ func (r *run) exercise(ctx context.Context) error {
 	return r.audit(ctx)
 }
 
-// direct deals out jobs and faults in turn, so that neither runs out before the other. It returns
-// once every fault has healed.
-func (r *run) direct(ctx context.Context, jobs *sync.WaitGroup) {
+// dealOut starts jobs and faults in turn, so that neither runs out before the other. It returns once every fault has
+// healed.
+func (r *run) dealOut(ctx context.Context, jobs *sync.WaitGroup) {
 	orders, faults := rand.New(rand.NewPCG(r.Seed, 1)), newInjector(r, rand.New(rand.NewPCG(r.Seed, 2)))
 	defer faults.healing.Wait()
 	steps, submitted, split := r.Faults+r.Partitions, 0, 0
-	release := func(upTo int) bool {
+	submitUpTo := func(upTo int) bool {
 		for ; submitted < upTo; submitted++ {
 			select {
 			case r.open <- struct{}{}:
 			case <-ctx.Done():
 				return false
 			case <-time.After(patience):
-				return false // the audit names the jobs that are stuck
+				return false // The audit will name the jobs that are stuck.
 			}
 			o := r.drawOrder(orders, submitted)
 			jobs.Go(func() {
 				r.follow(ctx, o)
-				if <-r.open; r.OnEnd != nil {
+				<-r.open
+				if r.OnEnd != nil {
 					r.OnEnd()
 				}
 			})
@@ -185,18 +194,19 @@ func (r *run) direct(ctx context.Context, jobs *sync.WaitGroup) {
 		} else {
 			strike = faults.next(ctx)
 		}
-		if !release(r.Jobs * step / steps) {
+		if !submitUpTo(r.Jobs * step / steps) {
 			return
 		}
 		strike(ctx)
 	}
-	release(r.Jobs)
+	submitUpTo(r.Jobs)
 }
 
 // await reports whether a condition came true within a limit.
 func await(ctx context.Context, limit time.Duration, condition func() bool) bool {
-	for deadline, wait := time.Now().Add(limit), time.Millisecond; !condition(); wait = min(2*wait, 50*time.Millisecond) {
-		if time.Now().After(deadline) || !clock.Sleep(ctx, wait) {
+	backoff := clock.Backoff{First: time.Millisecond, Max: 50 * time.Millisecond}
+	for deadline := time.Now().Add(limit); !condition(); {
+		if time.Now().After(deadline) || !backoff.Sleep(ctx) {
 			return false
 		}
 	}

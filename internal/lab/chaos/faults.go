@@ -34,15 +34,15 @@ const (
 var Faults = []Fault{Kill, Restart, Pause, KillWorker, Cut}
 
 // deck deals each of its cards once, in random order, before it deals any again.
-type deck[T any] struct{ cards, left []T }
+type deck[T any] struct{ cards, undealt []T }
 
 func (d *deck[T]) deal(random *rand.Rand) T {
-	if len(d.left) == 0 {
-		d.left = slices.Clone(d.cards)
-		random.Shuffle(len(d.left), func(i, j int) { d.left[i], d.left[j] = d.left[j], d.left[i] })
+	if len(d.undealt) == 0 {
+		d.undealt = slices.Clone(d.cards)
+		random.Shuffle(len(d.undealt), func(i, j int) { d.undealt[i], d.undealt[j] = d.undealt[j], d.undealt[i] })
 	}
-	card := d.left[0]
-	d.left = d.left[1:]
+	card := d.undealt[0]
+	d.undealt = d.undealt[1:]
 	return card
 }
 
@@ -57,12 +57,12 @@ type injector struct {
 	healing sync.WaitGroup
 }
 
-// blow is one fault.
-type blow struct {
+// plannedFault is one fault that has been drawn.
+type plannedFault struct {
 	kind     Fault
 	site     int
 	lasts    time.Duration
-	others   []int // whose packets a cut drops
+	others   []int // for a cut, the sites whose packets are dropped
 	bothWays bool
 }
 
@@ -74,10 +74,11 @@ func newInjector(r *run, random *rand.Rand) *injector {
 	return in
 }
 
-func (in *injector) draw() blow {
+func (in *injector) draw() plannedFault {
 	random := in.random
-	b := blow{kind: in.kinds.deal(random), site: in.victims.deal(random), bothWays: random.IntN(3) > 0}
-	if b.lasts = time.Duration(100+random.IntN(1400)) * time.Millisecond; random.IntN(16) == 0 && b.kind != KillWorker {
+	b := plannedFault{kind: in.kinds.deal(random), site: in.victims.deal(random), bothWays: random.IntN(3) > 0}
+	b.lasts = time.Duration(100+random.IntN(1400)) * time.Millisecond
+	if random.IntN(16) == 0 && b.kind != KillWorker {
 		b.lasts += lostAfter * 4 / 3
 	}
 	others := slices.DeleteFunc(random.Perm(in.run.Sites), func(site int) bool { return site == b.site })
@@ -85,7 +86,8 @@ func (in *injector) draw() blow {
 	return b
 }
 
-// next waits until the next fault's site is free of the last, and returns what strikes it.
+// next draws a fault, and waits until its site has healed and few enough faults are active. It returns the function
+// that strikes.
 func (in *injector) next(ctx context.Context) func(context.Context) {
 	r, b := in.run, in.draw()
 	for _, turn := range []chan struct{}{in.struck[b.site], in.active} {
@@ -107,7 +109,7 @@ func (in *injector) next(ctx context.Context) func(context.Context) {
 		r.report.Victims[site.Name]++
 		in.healing.Go(func() {
 			what := fmt.Sprint(b.kind, " ", site.Name)
-			if err := errors.Join(r.ledger.note(what), r.suffer(ctx, b), r.ledger.note("healed: "+what)); err != nil {
+			if err := errors.Join(r.ledger.note(what), r.causeAndHeal(ctx, b), r.ledger.note("healed: "+what)); err != nil {
 				r.abort(fmt.Errorf("%s: %w", what, err))
 			}
 			<-in.active
@@ -116,8 +118,8 @@ func (in *injector) next(ctx context.Context) func(context.Context) {
 	}
 }
 
-// suffer causes a fault, and heals it when its time is up.
-func (r *run) suffer(ctx context.Context, b blow) error {
+// causeAndHeal causes a fault, and heals it when its time is up.
+func (r *run) causeAndHeal(ctx context.Context, b plannedFault) error {
 	site := r.net.Sites[b.site]
 	switch b.kind {
 	case Pause:
@@ -149,7 +151,7 @@ func (r *run) suffer(ctx context.Context, b blow) error {
 	}
 }
 
-// workers lists what a site's workers have left in its directory, whether or not they live.
+// workers lists the footprints in a site's directory, of living and of dead workers.
 func workers(site *testnet.Site) (footprints []proc.Footprint) {
 	dir := sitedir.Dir(site.Dir).Workers()
 	entries, _ := os.ReadDir(dir)

@@ -18,7 +18,7 @@ import (
 	"forage/job"
 )
 
-// order is what one user does.
+// order is a job that one user submits, and what the user does with it.
 type order struct {
 	home int
 	spec job.Spec
@@ -29,8 +29,8 @@ type order struct {
 	cancelWithin time.Duration
 }
 
-// account is what a home has told a user about a job.
-type account struct {
+// jobRecord is what a home has told a user about a job.
+type jobRecord struct {
 	id        job.ID
 	home      int
 	tasks     int
@@ -86,8 +86,8 @@ func (r *run) drawOrder(random *rand.Rand, index int) *order {
 	return o
 }
 
-// persist repeats a call for as long as its peer is away.
-func persist[T any](ctx context.Context, call func() (T, error)) (T, error) {
+// whenUp repeats a call for as long as its peer is away.
+func whenUp[T any](ctx context.Context, call func() (T, error)) (T, error) {
 	for {
 		result, err := call()
 		if !errors.Is(err, api.ErrUnreachable) {
@@ -99,8 +99,8 @@ func persist[T any](ctx context.Context, call func() (T, error)) (T, error) {
 	}
 }
 
-// follow submits a job and sees it to its end, which it reports as the job's state. The audit
-// deals with a job that has none.
+// follow submits a job, waits for its end, and returns its final state. If the job never ends it returns no state,
+// and the audit reports that.
 func (r *run) follow(ctx context.Context, o *order) job.State {
 	client := r.net.Sites[o.home].Client
 	id, err := r.submit(ctx, o)
@@ -141,28 +141,29 @@ func (r *run) submit(ctx context.Context, o *order) (job.ID, error) {
 			return "", err
 		}
 	}
-	receipt, err := persist(ctx, func() (api.Receipt, error) {
+	receipt, err := whenUp(ctx, func() (api.Receipt, error) {
 		return inputs.Submit(ctx, r.net.Sites[o.home].Client, &api.Submission{Spec: o.spec})
 	})
 	return receipt.ID, err
 }
 
-func (r *run) accepted(id job.ID, home int, spec *job.Spec) *account {
-	a := &account{id: id, home: home, tasks: spec.Array.Count(), noRerun: spec.NoRerun}
+// accepted starts the record of a job that a home has accepted.
+func (r *run) accepted(id job.ID, home int, spec *job.Spec) *jobRecord {
+	a := &jobRecord{id: id, home: home, tasks: spec.Array.Count(), noRerun: spec.NoRerun}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.accounts = append(r.accounts, a)
+	r.records = append(r.records, a)
 	return a
 }
 
-func (r *run) cancel(ctx context.Context, a *account) {
-	answer, _ := persist(ctx, func() (api.Job, error) { return r.net.Sites[a.home].Client.Cancel(ctx, a.id) })
+func (r *run) cancel(ctx context.Context, a *jobRecord) {
+	answer, _ := whenUp(ctx, func() (api.Job, error) { return r.net.Sites[a.home].Client.Cancel(ctx, a.id) })
 	a.cancelled = answer.State == job.Cancelled
 }
 
 // look notes what the home says of a job now.
-func (r *run) look(ctx context.Context, a *account) job.State {
-	details, err := persist(ctx, func() (api.Details, error) { return r.net.Sites[a.home].Client.Details(ctx, a.id, 0) })
+func (r *run) look(ctx context.Context, a *jobRecord) job.State {
+	details, err := whenUp(ctx, func() (api.Details, error) { return r.net.Sites[a.home].Client.Details(ctx, a.id, 0) })
 	if err == nil {
 		details.Events, details.Spec = nil, job.Spec{}
 		a.seen = append(a.seen, details)
@@ -170,10 +171,10 @@ func (r *run) look(ctx context.Context, a *account) job.State {
 	return details.State
 }
 
-func (r *run) compareOutput(ctx context.Context, a *account, o *order) {
+func (r *run) compareOutput(ctx context.Context, a *jobRecord, o *order) {
 	dir := filepath.Join(r.filesDir(), o.spec.Name)
 	var err error
-	// A download that a fault breaks may fail in any way, so only an error that lasts is one.
+	// A fault may break a download in any way, so only an error that lasts counts as damage.
 	await(ctx, patience/2, func() bool {
 		_, err = userfiles.Fetch(ctx, r.net.Sites[a.home].Client, a.id, dir)
 		return err == nil

@@ -138,7 +138,8 @@ func (l *ledger) catchUp() error {
 	defer l.mu.Unlock()
 	for {
 		text, err := l.reader.ReadString('\n')
-		if l.partial += text; errors.Is(err, io.EOF) {
+		l.partial += text
+		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return err

@@ -54,7 +54,8 @@ func (r *run) split(ctx context.Context) error {
 	if err := r.probe(ctx, func(home, lender int) bool { return home%2 != lender%2 }); err != nil {
 		return fmt.Errorf("the halves have not found each other again: %w", err)
 	}
-	r.report.Partitions = append(r.report.Partitions, Partition{Seconds: healed.Sub(began).Seconds(), RejoinSeconds: time.Since(healed).Seconds()})
+	r.report.Partitions = append(r.report.Partitions,
+		Partition{Seconds: healed.Sub(began).Seconds(), RejoinSeconds: time.Since(healed).Seconds()})
 	return nil
 }
 
@@ -64,14 +65,19 @@ func (r *run) connected(sites, others []int) bool {
 	return slices.ContainsFunc(sites, func(site int) bool {
 		table, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp", r.net.Sites[site].PID))
 		for line := range strings.Lines(string(table)) {
-			if fields := strings.Fields(line); len(fields) > 3 && fields[3] == established && slices.ContainsFunc(others, func(other int) bool {
-				return strings.HasPrefix(fields[2], fmt.Sprintf("%08X:", binary.NativeEndian.Uint32(netip.MustParseAddr(netns.Address(other)).AsSlice())))
-			}) {
+			fields := strings.Fields(line)
+			isRemoteEnd := func(other int) bool { return strings.HasPrefix(fields[2], kernelAddress(other)+":") }
+			if len(fields) > 3 && fields[3] == established && slices.ContainsFunc(others, isRemoteEnd) {
 				return true
 			}
 		}
 		return false
 	})
+}
+
+// kernelAddress writes a site's address as /proc/net/tcp does.
+func kernelAddress(site int) string {
+	return fmt.Sprintf("%08X", binary.NativeEndian.Uint32(netip.MustParseAddr(netns.Address(site)).AsSlice()))
 }
 
 // probe runs a job for each chosen pair of home and lender. Its priority puts it before the backlog.

@@ -15,63 +15,67 @@ const stampLag = time.Second
 
 // replayer tells the checker what the users were told, and what the ledger shows.
 type replayer struct {
-	history  *check.History
-	report   *Report
-	sites    []string
-	accounts map[job.ID]*account
+	history *check.History
+	report  *Report
+	sites   []string
+	records map[job.ID]*jobRecord
 	// recorded is each attempt as its home last showed it.
 	recorded map[job.AttemptID]api.Attempt
 }
 
-func replay(sites []string, accounts []*account, entries []entry, report *Report) *check.History {
+// replay builds the history of a run, and fills in the report's counts.
+func replay(sites []string, records []*jobRecord, entries []entry, report *Report) *check.History {
 	p := &replayer{
 		history: check.New(lostAfter), report: report, sites: sites,
-		accounts: map[job.ID]*account{}, recorded: map[job.AttemptID]api.Attempt{},
+		records: map[job.ID]*jobRecord{}, recorded: map[job.AttemptID]api.Attempt{},
 	}
 	// A site counts as one worker, so a new one must not start tasks beside those of a killed one.
 	for _, site := range sites {
 		p.history.Worker(site, job.Resources{Cores: coresPerSite})
 	}
-	for _, a := range accounts {
-		p.accounts[a.id] = a
+	for _, a := range records {
+		p.records[a.id] = a
 		p.history.Accepted(a.id, a.tasks, a.noRerun)
 		for _, attempt := range a.last().Attempts {
 			p.recorded[a.attemptID(&attempt)] = attempt
 		}
 	}
-	p.silences(accounts)
+	p.silences(records)
 	p.runs(entries)
-	for _, a := range accounts {
+	for _, a := range records {
 		p.results(a)
 	}
 	return p.history
 }
 
-func (a *account) last() *api.Details { return &a.seen[len(a.seen)-1] }
+func (a *jobRecord) last() *api.Details { return &a.seen[len(a.seen)-1] }
 
-func (a *account) attemptID(attempt *api.Attempt) job.AttemptID {
+func (a *jobRecord) attemptID(attempt *api.Attempt) job.AttemptID {
 	return job.AttemptID{Job: a.id, Task: attempt.Task, Number: attempt.Number}
 }
 
-// silences finds the attempts that a home gave up, or could have: one whose lender returns is taken
-// back, and its record then shows nothing. A home's word for the silence is not taken. Each bind
-// and each reported start proves that it heard from that lender at that time.
-func (p *replayer) silences(accounts []*account) {
+// silences finds the attempts that a home gave up, or could have given up. The second kind matters because a home
+// takes an attempt back if its lender returns, and its record then shows no silence.
+//
+// The length of a silence is not taken from the home. Each bind and each reported start proves that the home heard
+// from that lender at that time, so the silence is the longest gap between those.
+func (p *replayer) silences(records []*jobRecord) {
 	type pair struct {
 		home   int
 		lender string
 	}
 	heard := map[pair][]time.Time{}
 	for id, attempt := range p.recorded {
-		between := pair{p.accounts[id.Job].home, attempt.Site}
-		if heard[between] = append(heard[between], attempt.BoundAt); attempt.StartedAt != nil {
+		between := pair{p.records[id.Job].home, attempt.Site}
+		heard[between] = append(heard[between], attempt.BoundAt)
+		if attempt.StartedAt != nil {
 			heard[between] = append(heard[between], *attempt.StartedAt)
 		}
 	}
 	for _, times := range heard {
 		slices.SortFunc(times, time.Time.Compare)
 	}
-	for _, a := range accounts {
+	for _, a := range records {
 		for _, attempt := range a.last().Attempts {
 			id := a.attemptID(&attempt)
 			next, replaced := p.recorded[job.AttemptID{Job: id.Job, Task: id.Task, Number: id.Number + 1}]
@@ -107,7 +111,7 @@ func (p *replayer) runs(entries []entry) {
 		case entryStart:
 			p.history.Started(e.attempt, e.site, job.Resources{Cores: e.cores})
 			p.report.Starts++
-			if a := p.accounts[e.attempt.Job]; a != nil && p.sites[a.home] != e.site {
+			if a := p.records[e.attempt.Job]; a != nil && p.sites[a.home] != e.site {
 				p.report.Forwarded++
 			}
 			task := job.AttemptID{Job: e.attempt.Job, Task: e.attempt.Task}
@@ -124,7 +128,8 @@ func (p *replayer) runs(entries []entry) {
 	}
 }
 
-// deaths says after which entry each run could no longer bring a result.
+// deaths finds the runs that could never bring a result. It lists each under the index of the ledger entry after
+// which that was so.
 func (p *replayer) deaths(entries []entry) map[int][]job.AttemptID {
 	ends, kills := map[job.AttemptID]int{}, map[string]int{}
 	for i, e := range entries {
@@ -145,10 +150,11 @@ func (p *replayer) deaths(entries []entry) map[int][]job.AttemptID {
 		switch recorded := p.recorded[e.attempt]; {
 		case !ended:
 			end = e.aliveAt
-		case killed && recorded.Cause != job.CauseJob: // the outcome died with the worker
+		case killed && recorded.Cause != job.CauseJob: // The outcome died with the worker.
 			end = max(end, kill)
-		case entries[end].exitCode != 0 && !recorded.Final && p.accounts[e.attempt.Job] != nil && p.accounts[e.attempt.Job].tasks > 1:
-			// A quick failure in an array may be held in doubt, and the task run again elsewhere.
+		case entries[end].exitCode != 0 && !recorded.Final &&
+			p.records[e.attempt.Job] != nil && p.records[e.attempt.Job].tasks > 1:
+			// A home may doubt a quick failure in an array, and run the task again elsewhere.
 		default:
 			continue
 		}
@@ -157,7 +163,7 @@ func (p *replayer) deaths(entries []entry) map[int][]job.AttemptID {
 	return deaths
 }
 
-func (p *replayer) results(a *account) {
+func (p *replayer) results(a *jobRecord) {
 	if a.cancelled {
 		p.history.Cancelled(a.id)
 	}
@@ -179,8 +185,9 @@ func (p *replayer) results(a *account) {
 	p.report.count(a)
 }
 
-func (r *Report) count(a *account) {
-	if r.Jobs++; a.fetched {
+func (r *Report) count(a *jobRecord) {
+	r.Jobs++
+	if a.fetched {
 		r.Fetched++
 	}
 	switch last := a.last(); {

@@ -34,17 +34,33 @@ func TestTheLedgerOverrulesTheHome(t *testing.T) {
 		attempts []api.Attempt
 		want     string
 	}{
-		"killed, then run again":       {ledger: start1 + second, attempts: rerun(job.CauseSite, "", 1)},
-		"killed only after the rerun":  {ledger: start1 + second, aliveAt: 1, attempts: rerun(job.CauseSite, "", 1), want: "neither dead"},
-		"finished, and run again":      {ledger: start1 + end1 + second, attempts: rerun(job.CauseSite, "", 1), want: "neither dead"},
-		"finished on a killed worker":  {ledger: start1 + end1 + "killed w\n" + second, attempts: rerun(job.CauseSite, "", 1)},
-		"the worker was killed later":  {ledger: start1 + end1 + second + "killed w\n", attempts: rerun(job.CauseSite, "", 1), want: "neither dead"},
-		"given up in time":             {ledger: start1 + second + end1, attempts: rerun(job.CauseSite, silent, 6)},
-		"given up early":               {ledger: start1 + second + end1, attempts: rerun(job.CauseSite, silent, 2), want: "was given up after"},
-		"a start that the home denies": {ledger: start1 + second, noRerun: true, attempts: rerun(job.CauseRecalled, "", 1), want: "no-rerun"},
-		"a result without a run":       {ledger: start1, attempts: rerun(job.CauseSite, "", 1), want: "no run of it gave"},
-		"more cores than the site has": {ledger: "start j 0 1 b w 1 5\n" + second, attempts: rerun(job.CauseSite, "", 1), want: "had only"},
-		"unknown to its home":          {ledger: start1 + end1, want: "results for 0 of"},
+		"killed, then run again": {ledger: start1 + second, attempts: rerun(job.CauseSite, "", 1)},
+		"killed only after the rerun": {
+			ledger: start1 + second, aliveAt: 1, attempts: rerun(job.CauseSite, "", 1), want: "neither dead",
+		},
+		"finished, and run again": {
+			ledger: start1 + end1 + second, attempts: rerun(job.CauseSite, "", 1), want: "neither dead",
+		},
+		"finished on a killed worker": {ledger: start1 + end1 + "killed w\n" + second, attempts: rerun(job.CauseSite, "", 1)},
+		"the worker was killed later": {
+			ledger: start1 + end1 + second + "killed w\n", attempts: rerun(job.CauseSite, "", 1), want: "neither dead",
+		},
+		"given up in time": {ledger: start1 + second + end1, attempts: rerun(job.CauseSite, silent, 6)},
+		"given up early": {
+			ledger: start1 + second + end1, attempts: rerun(job.CauseSite, silent, 2), want: "was given up after",
+		},
+		"a start that the home denies": {
+			ledger: start1 + second, noRerun: true, attempts: rerun(job.CauseRecalled, "", 1), want: "no-rerun",
+		},
+		"a result without a run": {
+			ledger: start1, attempts: rerun(job.CauseSite, "", 1), want: "no run of it gave",
+		},
+		"more cores than the site has": {
+			ledger: "start j 0 1 b w 1 5\n" + second, attempts: rerun(job.CauseSite, "", 1), want: "had only",
+		},
+		"unknown to its home": {
+			ledger: start1 + end1, want: "results for 0 of",
+		},
 	} {
 		var entries []entry
 		for line := range strings.Lines(c.ledger) {
@@ -55,8 +71,11 @@ func TestTheLedgerOverrulesTheHome(t *testing.T) {
 			e.aliveAt = max(len(entries), c.aliveAt)
 			entries = append(entries, e)
 		}
-		a := &account{id: "j", tasks: 1, noRerun: c.noRerun, seen: []api.Details{{Job: api.Job{State: job.Succeeded}, Attempts: c.attempts}}}
-		err := replay([]string{"a", "b", "c"}, []*account{a}, entries, new(Report)).Verdict()
+		a := &jobRecord{
+			id: "j", tasks: 1, noRerun: c.noRerun,
+			seen: []api.Details{{Job: api.Job{State: job.Succeeded}, Attempts: c.attempts}},
+		}
+		err := replay([]string{"a", "b", "c"}, []*jobRecord{a}, entries, new(Report)).Verdict()
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: the verdict is %v, want %q", name, err, c.want)
 		}
@@ -85,13 +104,13 @@ func TestATaskThatLivesOnIsSeen(t *testing.T) {
 	}
 	look(entryStart, "j 0 1 a w "+pid+" 1")
 	await(t.Context(), patience, func() bool { return len(processesWith(task.Env[0])) > 0 })
-	if aliveAt, left := look(entryNote, "it lives"); aliveAt != 1 || left != 1 {
-		t.Errorf("while it lives: seen at entry %d, with %d processes", aliveAt, left)
+	if aliveAt, processes := look(entryNote, "it lives"); aliveAt != 1 || processes != 1 {
+		t.Errorf("while it lives: seen at entry %d, with %d processes", aliveAt, processes)
 	}
 	_ = task.Process.Kill()
 	_ = task.Wait()
-	if aliveAt, left := look(entryNote, "it has died"); aliveAt != 1 || left != 0 {
-		t.Errorf("once it has died: seen at entry %d, with %d processes", aliveAt, left)
+	if aliveAt, processes := look(entryNote, "it has died"); aliveAt != 1 || processes != 0 {
+		t.Errorf("once it has died: seen at entry %d, with %d processes", aliveAt, processes)
 	}
 }
 

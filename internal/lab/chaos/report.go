@@ -8,8 +8,8 @@ type Report struct {
 	Sites   int     `json:"sites"`
 	Seconds float64 `json:"seconds"`
 
-	// Jobs exceeds what was asked for by those that probe a partition, and those that were stored
-	// by a peer that died before it answered.
+	// Jobs can be more than were asked for. It also counts the jobs that probe a partition, and those that a peer stored
+	// just before it died.
 	Jobs      int `json:"jobs"`
 	Succeeded int `json:"succeeded"`
 	Cancelled int `json:"cancelled"`
@@ -20,7 +20,7 @@ type Report struct {
 	// Lost jobs were accepted, and are unknown to their home or never ended.
 	Lost int `json:"lost"`
 
-	// The ledger gives these.
+	// These three counts come from the ledger.
 	Starts    int `json:"starts"`
 	Forwarded int `json:"forwarded"`
 	Reruns    int `json:"reruns"`
@@ -52,7 +52,10 @@ type Partition struct {
 }
 
 func newReport(o *Options) *Report {
-	return &Report{Seed: o.Seed, Sites: o.Sites, Faults: map[Fault]int{}, Victims: map[string]int{}, Partitions: []Partition{}, Broken: []string{}}
+	return &Report{
+		Seed: o.Seed, Sites: o.Sites, Faults: map[Fault]int{},
+		Victims: map[string]int{}, Partitions: []Partition{}, Broken: []string{},
+	}
 }
 
 // FaultCount counts the faults of all kinds, without partitions.
@@ -63,7 +66,7 @@ func (r *Report) FaultCount() (n int) {
 	return n
 }
 
-// tooLittle says why a run proves nothing, or is empty.
+// tooLittle says why a run did too little to prove anything. It is empty for a run that did enough.
 func (r *Report) tooLittle() string {
 	const advice = "; give more --jobs for each of the --faults"
 	switch faults := r.FaultCount(); {

@@ -1,5 +1,8 @@
-// Package check holds a federation's history against Forage's promises. It knows nothing of how
-// the scheduler works: it is told what was accepted, what really ran and what was stored.
+// Package check compares a federation's history with Forage's promises. It knows nothing of how the scheduler works:
+// it is only told what was accepted, what really ran and what was stored.
+//
+// The simulator and the chaos runs each fill a History, with one call for each event, and then ask for its Verdict.
+// A History is not safe for use by several goroutines.
 package check
 
 import (
@@ -54,7 +57,7 @@ func (h *History) violate(format string, args ...any) {
 	h.violations = append(h.violations, fmt.Errorf(format, args...))
 }
 
-// Worker declares what a worker holds.
+// Worker declares a worker and its size.
 func (h *History) Worker(name string, size job.Resources) { h.free[name] = size }
 
 // Accepted records that a job's ID was given to its owner.
@@ -65,6 +68,7 @@ func (h *History) Accepted(id job.ID, tasks int, noRerun bool) {
 // Awaits records the jobs that must succeed before an accepted one starts.
 func (h *History) Awaits(id job.ID, others []job.ID) { h.jobs[id].awaits = others }
 
+// awaitsInVain reports whether a job awaits another that has not succeeded.
 func (h *History) awaitsInVain(j *jobHistory) bool {
 	return slices.ContainsFunc(j.awaits, func(id job.ID) bool { return h.jobs[id].state != job.Succeeded })
 }
@@ -119,6 +123,7 @@ func (h *History) Died(attempt job.AttemptID) {
 	}
 }
 
+// vacate gives a run's resources back to its worker.
 func (h *History) vacate(r *run) {
 	r.running, h.free[r.worker] = false, h.free[r.worker].Plus(r.size)
 }

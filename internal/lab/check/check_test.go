@@ -85,7 +85,10 @@ var histories = map[string]struct {
 	}},
 	"a forgotten cancellation": {want: "should be cancelled", events: func(h *History) { h.Cancelled("j"); finish(h, first) }},
 	"a job that ends twice":    {want: "went from failed", events: func(h *History) { h.State("j", job.Failed); finish(h, first) }},
-	"a leftover":               {want: "left behind: a ticket", events: func(h *History) { finish(h, first); h.LeftBehind("a ticket") }},
+	"a leftover": {want: "left behind: a ticket", events: func(h *History) {
+		finish(h, first)
+		h.LeftBehind("a ticket")
+	}},
 }
 
 func TestEachBrokenPromiseIsCaught(t *testing.T) {

@@ -23,7 +23,8 @@ func (l lab) testnetBench() *cobra.Command {
 			"about ten minutes, and needs an otherwise idle machine. Here --dir names a folder on the disk to measure with.",
 	}
 	command.Flags().StringSliceVar(&o.Only, "only", nil, "the `parts` to run: "+strings.Join(bench.Parts(), ", ")+" (default all)")
-	command.Flags().Var(console.CountFlag(&o.Shrink, 1), "shrink", "divide all counts and times by this, for a quick look; no aim is then judged")
+	command.Flags().Var(console.CountFlag(&o.Shrink, 1), "shrink",
+		"divide all counts and times by this, for a quick look; the figures then have no aims")
 	return l.reporting(command, func(ctx context.Context, _ []string) (err error) {
 		for _, name := range o.Only {
 			if !slices.Contains(bench.Parts(), name) {

@@ -30,7 +30,8 @@ func (l lab) testnetChaos() *cobra.Command {
 	flags.Var(console.CountFlag(&o.Jobs, 1), "jobs", "how many jobs (default 1000)")
 	flags.Var(console.CountFlag(&o.Faults, 0), "faults", "how many faults (default 30)")
 	flags.StringSliceVar(&only, "only", nil, "the `kinds` of fault: kill, restart, pause, worker, cut (default all)")
-	flags.Var(console.CountFlag(&o.Partitions, 0), "partitions", "how often to split the sites in halves until their connections die (default 1, or 0 with --only)")
+	flags.Var(console.CountFlag(&o.Partitions, 0), "partitions",
+		"how many times to cut the federation in two until its connections drop (default 1, or 0 with --only)")
 	flags.DurationVar(&o.Apart, "apart", 15*time.Second, "how much longer the halves then stay apart")
 	flags.Uint64Var(&o.Seed, "seed", 0, "fixes the jobs and faults, though not their timing (default random)")
 	return l.reporting(command, func(ctx context.Context, _ []string) (err error) {
@@ -38,7 +39,8 @@ func (l lab) testnetChaos() *cobra.Command {
 			return console.Usage("--sites may be %d at most", chaos.MaxSites)
 		}
 		for _, kind := range only {
-			if o.Kinds = append(o.Kinds, chaos.Fault(kind)); !slices.Contains(chaos.Faults, chaos.Fault(kind)) {
+			o.Kinds = append(o.Kinds, chaos.Fault(kind))
+			if !slices.Contains(chaos.Faults, chaos.Fault(kind)) {
 				return console.Usage("there is no fault %q; the kinds are %v", kind, chaos.Faults)
 			}
 		}
@@ -61,16 +63,18 @@ func (l lab) runChaos(ctx context.Context, o chaos.Options, again string) (err e
 	if o.Program, err = os.Executable(); err != nil {
 		return err
 	}
-	if o.Dir = string(l.Dir); l.DirFlag == "" {
+	o.Dir = string(l.Dir)
+	if l.DirFlag == "" {
 		if o.Dir, err = os.MkdirTemp("", "forage-chaos-"); err != nil {
 			return err
 		}
-		defer os.Remove(o.Dir) // if the run never began
+		defer os.Remove(o.Dir) // This removes only an empty folder, which is what remains if the run never began.
 	}
 	bar := l.Progress("jobs", o.Jobs)
 	o.OnEnd = bar.Step
 	report, err := chaos.Run(ctx, o)
-	if bar.End(); err != nil {
+	bar.End()
+	if err != nil {
 		return err
 	}
 	if report.NoCuts != "" {
@@ -79,7 +83,8 @@ func (l lab) runChaos(ctx context.Context, o chaos.Options, again string) (err e
 	if err := l.Result(report, func() { l.printChaos(report) }); err != nil || len(report.Broken) == 0 {
 		return err
 	}
-	return fmt.Errorf("the run failed; its ledger, logs and stores are in %s, which `forage testnet down --dir %s` removes; to repeat the run: %s",
+	return fmt.Errorf("the run failed; its ledger, logs and stores are in %s, which `forage testnet down --dir %s` removes; "+
+		"to repeat the run: %s",
 		report.Evidence, console.ShellWord(report.Evidence), again)
 }
 
@@ -92,11 +97,14 @@ func (l lab) printChaos(r *chaos.Report) {
 	rows.Field("run", fmt.Sprintf("%d sites, seed %d, %.0f s", r.Sites, r.Seed, r.Seconds))
 	rows.Field("faults", fmt.Sprintf("%d (%s); %d struck a busy site", r.FaultCount(), strings.Join(kinds, ", "), r.Busy))
 	for _, p := range r.Partitions {
-		rows.Field("partition", fmt.Sprintf("apart for %.0f s; jobs crossed between all sites %.1f s after healing", p.Seconds, p.RejoinSeconds))
+		rows.Field("partition", fmt.Sprintf("apart for %.0f s; jobs crossed between all sites %.1f s after healing",
+			p.Seconds, p.RejoinSeconds))
 	}
-	rows.Field("jobs", fmt.Sprintf("%d: %d succeeded, %d cancelled, %d failed as meant, %d failed by a fault (no-rerun or out of attempts), %d lost",
+	rows.Field("jobs", fmt.Sprintf("%d: %d succeeded, %d cancelled, %d failed as meant, "+
+		"%d failed by a fault (no-rerun or out of attempts), %d lost",
 		r.Jobs, r.Succeeded, r.Cancelled, r.Exited, r.Abandoned, r.Lost))
-	rows.Field("starts", fmt.Sprintf("%d: %d away from home, %d reruns; %d attempts outlasted lost_after", r.Starts, r.Forwarded, r.Reruns, r.GivenUp))
+	rows.Field("starts", fmt.Sprintf("%d: %d away from home, %d reruns; %d attempts outlasted lost_after",
+		r.Starts, r.Forwarded, r.Reruns, r.GivenUp))
 	rows.Field("outputs", fmt.Sprintf("%d fetched and compared", r.Fetched))
 	const shown = 20
 	for _, broken := range r.Broken[:min(len(r.Broken), shown)] {

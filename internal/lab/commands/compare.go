@@ -44,7 +44,8 @@ func (l lab) testnetCompare() *cobra.Command {
 	set.Var(console.ListFlag(&flags.Sites, console.CountParser(1), "counts"), "sites", "numbers of sites, like 10,50")
 	set.Var(console.CountFlag(&flags.seeds, 1), "seeds", "how many seeds, from --seed on (default 3)")
 	set.StringVar(&flags.out, "out", "forage-compare", "the `folder` for the report")
-	set.Var(console.CheckedFlag(&flags.csv, checkCSVChoice, "seeds"), "csv", "which seeds get per-job CSV files: first, all or none (default first)")
+	set.Var(console.CheckedFlag(&flags.csv, checkCSVChoice, "seeds"), "csv",
+		"which seeds get per-job CSV files: first, all or none (default first)")
 	return l.reporting(command, func(ctx context.Context, _ []string) error {
 		tuneForSimulation()
 		if err := flags.plan(); err != nil {
@@ -91,7 +92,8 @@ func (f *compareFlags) plan() (err error) {
 		f.Gossip = []time.Duration{10 * time.Second, time.Minute, 5 * time.Minute, 15 * time.Minute}
 	}
 	for _, policy := range sim.Policies() {
-		if (len(f.policies) == 0 && (policy.Name != sim.NoData || f.Scenario.Data.Files > 0)) || slices.Contains(f.policies, policy.Name) {
+		byDefault := policy.Name != sim.NoData || f.Scenario.Data.Files > 0
+		if (len(f.policies) == 0 && byDefault) || slices.Contains(f.policies, policy.Name) {
 			policy, _ = sim.FindPolicy(policy.Name, f.Scenario.Weight)
 			f.Policies = append(f.Policies, policy)
 		}
@@ -117,7 +119,7 @@ func (l lab) runSweep(ctx context.Context, f *compareFlags) (*compare.Report, er
 	if err := os.MkdirAll(f.out, 0o777); err != nil {
 		return nil, fmt.Errorf("cannot make the report's folder: %w; name another with --out", err)
 	}
-	defer os.Remove(f.out) // if it is still empty
+	defer os.Remove(f.out) // This removes the folder only if it is still empty.
 	bar := l.Progress("runs", f.Runs())
 	written := make(chan string, f.Runs())
 	f.OnRun = func(run compare.Run) error {
@@ -135,8 +137,9 @@ func (l lab) runSweep(ctx context.Context, f *compareFlags) (*compare.Report, er
 	}
 	report, err := f.Run(ctx)
 	bar.End()
-	if close(written); err != nil {
-		for path := range written { // part of a sweep could be taken for all of it
+	close(written)
+	if err != nil {
+		for path := range written { // The files of a partial sweep could be mistaken for a whole one.
 			_ = os.Remove(path)
 		}
 		return nil, err

@@ -15,7 +15,8 @@ func (l lab) demo() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "demo",
 		Short: "Render a picture on a small real federation",
-		Long:  "Start four real sites on loopback, give one of them more work than it has cores for, show where the\nwork runs, compare the time with that site alone, and clean up.",
+		Long: "Start four real sites on loopback, give one of them more work than it has cores for, show where the\n" +
+			"work runs, compare the time with that site alone, and clean up.",
 	}
 	command.Flags().StringVar(&options.Picture, "out", "forage-demo.png", "the `file` that gets the picture")
 	command.Flags().Var(console.CountFlag(&options.Width, 60), "width", "of the picture, in pixels (default 1200)")

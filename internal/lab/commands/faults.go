@@ -31,18 +31,22 @@ func (l lab) testnetFaults() *cobra.Command {
 			broken = sim.RunFaults(first+uint64(tally.Seeds), &tally)
 			bar.Step()
 		}
-		if bar.End(); ctx.Err() != nil {
+		bar.End()
+		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		if broken != nil {
 			for line := range strings.SplitSeq(broken.Error(), "\n") {
 				l.Say("%s", line)
 			}
-			return fmt.Errorf("a promise was broken; replay it with `forage testnet faults --seed %d --seeds 1`", first+uint64(tally.Seeds)-1)
+			return fmt.Errorf("a promise was broken; replay it with `forage testnet faults --seed %d --seeds 1`",
+				first+uint64(tally.Seeds)-1)
 		}
 		return l.Result(tally, func() {
-			fmt.Fprintf(l.Stdout, "Every promise held in %s: %d jobs, %d starts (%d forwarded), %d pilots, %d crashes, %d lost messages, %d attempts given up.\n",
-				words.Count(tally.Seeds, "run"), tally.Jobs, tally.Starts, tally.Forwarded, tally.Pilots, tally.Crashes, tally.LostMessages, tally.GivenUp)
+			fmt.Fprintf(l.Stdout, "Every promise held in %s: %d jobs, %d starts (%d forwarded), "+
+				"%d pilots, %d crashes, %d lost messages, %d attempts given up.\n",
+				words.Count(tally.Seeds, "run"), tally.Jobs, tally.Starts, tally.Forwarded, tally.Pilots,
+				tally.Crashes, tally.LostMessages, tally.GivenUp)
 		})
 	})
 }

@@ -33,13 +33,15 @@ func (l lab) testnetRun() *cobra.Command {
 	var flags singleRun
 	speed := 100
 	command := &cobra.Command{
-		Use:     "run (--scenario hotspot|FILE | --trace FILE)",
-		Short:   "Run a scenario on real peers, beside the simulator",
-		Long:    "Run a scenario on real peers on loopback, with jobs that sleep and a faster clock, and compare\nthe outcome with the simulator's. Links have no delay, and gossip keeps its real period.",
+		Use:   "run (--scenario hotspot|FILE | --trace FILE)",
+		Short: "Run a scenario on real peers, beside the simulator",
+		Long: "Run a scenario on real peers on loopback, with jobs that sleep and a faster clock, and compare\n" +
+			"the outcome with the simulator's. Links have no delay, and gossip keeps its real period.",
 		Example: "  forage testnet run --scenario examples/scenarios/eight-sites.toml",
 	}
 	flags.register(command.Flags())
-	command.Flags().Var(console.CountFlag(&speed, 1), "speed", "the scenario's seconds in a real one (default 100)")
+	command.Flags().Var(console.CountFlag(&speed, 1), "speed",
+		"how many of the scenario's seconds pass in one real second (default 100)")
 	return l.reporting(command, func(ctx context.Context, _ []string) error {
 		s, w, err := flags.build()
 		if err != nil {
@@ -53,16 +55,21 @@ func (l lab) testnetRun() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		policy, _ := sim.FindPolicy("forage", s.Weight) // the scenario has been checked
+		policy, _ := sim.FindPolicy("forage", s.Weight) // Validating the scenario has checked the weight.
 		simulated, err := sim.Run(ctx, w, policy, sim.Options{Gossip: s.Gossip.Duration, Seed: flags.seed})
 		if err != nil {
 			return err
 		}
 		difference := r.MeanTurnaround/max(simulated.MeanTurnaround, 1e-9) - 1
-		return l.Result(realRun{r.Jobs, r.Sites, float64(speed), r.MeanTurnaround, r.MeanWait, r.P99Wait, r.Forwarded, difference, simulated}, func() {
+		report := realRun{
+			Jobs: r.Jobs, Sites: r.Sites, Speed: float64(speed), MeanTurnaround: r.MeanTurnaround, MeanWait: r.MeanWait,
+			P99Wait: r.P99Wait, Forwarded: r.Forwarded, Difference: difference, Simulated: simulated,
+		}
+		return l.Result(report, func() {
 			fields := l.runFields(s, r)
 			describeRun(fields, r)
-			fields.Field("Simulated", fmt.Sprintf("%.1f s turnaround on average; the real peers differ by %+.1f%%", simulated.MeanTurnaround, 100*difference))
+			fields.Field("Simulated", fmt.Sprintf("%.1f s turnaround on average; the real peers differ by %+.1f%%",
+				simulated.MeanTurnaround, 100*difference))
 			fields.Print()
 		})
 	})

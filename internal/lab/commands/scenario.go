@@ -13,7 +13,7 @@ import (
 	"forage/testnet/workload"
 )
 
-// scenarioFlags choose an experiment. They override its file.
+// scenarioFlags choose a scenario, and override what its file says.
 type scenarioFlags struct {
 	scenario, trace, split, weight string
 	jobs                           int
@@ -24,10 +24,11 @@ func (f *scenarioFlags) register(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	flags.StringVar(&f.scenario, "scenario", "", "hotspot, or a scenario `file`")
 	flags.StringVar(&f.trace, "trace", "", "a log `file` in the Standard Workload Format, plain or gzipped")
-	flags.StringVar(&f.split, "split", "", "make a log's sites by `partition` or by time (default: by partition if it has over 4)")
+	flags.StringVar(&f.split, "split", "",
+		"make a log's sites by `partition` or by time (default: by partition if it has over 4)")
 	flags.StringVar(&f.weight, "weight", "", "a CEL `expression` for the forage policy's weight of a lender")
 	flags.Var(console.CountFlag(&f.jobs, 1), "jobs", "how many jobs (default: 200,000, or all of a log)")
-	flags.Uint64Var(&f.seed, "seed", 1, "the seed of all that is random")
+	flags.Uint64Var(&f.seed, "seed", 1, "the seed for all random choices")
 }
 
 func (f *scenarioFlags) load() (s *workload.Scenario, err error) {
@@ -50,7 +51,8 @@ func (f *scenarioFlags) load() (s *workload.Scenario, err error) {
 	return s, checkScenario(s)
 }
 
-// checkScenario blames the flags, since a file has been checked by itself.
+// checkScenario reports an invalid scenario as wrong usage. Its file was checked when it was read, so the fault is
+// in the flags.
 func checkScenario(s *workload.Scenario) error {
 	if err := s.Validate(); err != nil {
 		return console.UsageError{Err: err}
@@ -58,6 +60,7 @@ func checkScenario(s *workload.Scenario) error {
 	return nil
 }
 
+// override replaces a setting with a flag's value, unless that is zero.
 func override[T comparable](setting *T, flag T) {
 	if flag != *new(T) {
 		*setting = flag
@@ -72,7 +75,7 @@ func parseLoad(text string) (float64, error) {
 	return load, nil
 }
 
-// singleRun is the flags of a command that makes one run.
+// singleRun holds the flags of a command that makes one run.
 type singleRun struct {
 	scenarioFlags
 	gossip time.Duration
@@ -83,8 +86,10 @@ type singleRun struct {
 
 func (f *singleRun) register(flags *pflag.FlagSet) {
 	f.scenarioFlags.register(flags)
-	flags.Var(console.ParsedFlag(&f.load, parseLoad, "share"), "load", "work as a share of capacity (default: 0.9; a grid's log 0.7; a cluster's log its own)")
-	flags.Var(console.CountFlag(&f.sites, 1), "sites", "how many sites (default: 50; a grid's log all; a cluster's log 8)")
+	flags.Var(console.ParsedFlag(&f.load, parseLoad, "share"), "load",
+		"work as a share of capacity (default: 0.9; 0.7 for a grid's log; as recorded for a cluster's log)")
+	flags.Var(console.CountFlag(&f.sites, 1), "sites",
+		"how many sites (default: 50; all for a grid's log; 8 for a cluster's log)")
 	flags.StringVar(&f.csv, "csv", "", "write a line for each job to this `file`")
 }
 

@@ -28,11 +28,12 @@ func (l lab) testnetSim() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "sim (--scenario hotspot|FILE | --trace FILE)",
 		Short:   "Simulate one run of a federation",
-		Long:    "Simulate one run, with the product's own scheduling code or a baseline. One seed gives one result.",
+		Long:    "Simulate one run, with the product's own scheduling code or a baseline. The same seed gives the same result.",
 		Example: "  forage testnet sim --scenario hotspot --policy greedy --gossip 900s",
 	}
 	flags.register(command.Flags())
-	command.Flags().StringVar(&policyName, "policy", "forage", "`one` of forage, ideal, greedy, weighted, two-choices, random, local, no-data")
+	command.Flags().StringVar(&policyName, "policy", "forage",
+		"`one` of forage, ideal, greedy, weighted, two-choices, random, local, no-data")
 	command.Flags().Var(console.TimeFlag(&flags.gossip), "gossip", "the time between a site's summaries (default 10s)")
 	return l.reporting(command, func(ctx context.Context, _ []string) error {
 		tuneForSimulation()
@@ -72,7 +73,8 @@ func describeRun(fields *console.Table, r *sim.Result) {
 	fields.Field("Turnaround", fmt.Sprintf("%.1f s on average", r.MeanTurnaround))
 	fields.Field("Wait", fmt.Sprintf("%.1f s on average, %.1f s at p99, %.1f s at most", r.MeanWait, r.P99Wait, r.MaxWait))
 	if r.WideJobs > 0 {
-		fields.Field("Wide jobs", fmt.Sprintf("%d of 16 cores or more, with a mean turnaround of %.1f s", r.WideJobs, r.WideMeanTurnaround))
+		fields.Field("Wide jobs", fmt.Sprintf("%d of 16 cores or more, with a mean turnaround of %.1f s",
+			r.WideJobs, r.WideMeanTurnaround))
 	}
 	fields.Field("Forwarded", fmt.Sprintf("%.1f%%", 100*r.Forwarded))
 	if r.BytesMoved > 0 {

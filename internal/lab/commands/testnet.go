@@ -14,7 +14,9 @@ import (
 )
 
 func (l lab) testnet() *cobra.Command {
-	return console.Group("testnet", "Experiment with federations on this machine", l.testnetUp(), l.testnetDown(), l.testnetSim(), l.testnetCompare(), l.testnetRun(), l.testnetChaos(), l.testnetFaults(), l.testnetBench())
+	return console.Group("testnet", "Experiment with federations on this machine",
+		l.testnetUp(), l.testnetDown(), l.testnetSim(), l.testnetCompare(),
+		l.testnetRun(), l.testnetChaos(), l.testnetFaults(), l.testnetBench())
 }
 
 // testnetDir ignores FORAGE_DIR, which will often name one of the testnet's own sites.
@@ -57,8 +59,10 @@ func (l lab) testnetUp() *cobra.Command {
 				rows.Row(site.Name, strconv.Itoa(site.Cores), site.Listen, site.Dir)
 			}
 			rows.Print()
-			fmt.Fprintf(l.Stderr, "\nThe dashboard of %s (the link works once, and `forage web` prints another):\n  %s\n", net.Sites[0].Name, link.URL)
-			fmt.Fprintf(l.Stderr, "\nTry:\n  export FORAGE_DIR=%s\n  forage run --array 1-12 -- sh -c 'sleep 1; echo {task} ran at $FORAGE_SITE'\n  forage testnet down%s\n",
+			fmt.Fprintf(l.Stderr, "\nThe dashboard of %s (the link works once, and `forage web` prints another):\n  %s\n",
+				net.Sites[0].Name, link.URL)
+			fmt.Fprintf(l.Stderr, "\nTry:\n  export FORAGE_DIR=%s\n"+
+				"  forage run --array 1-12 -- sh -c 'sleep 1; echo {task} ran at $FORAGE_SITE'\n  forage testnet down%s\n",
 				console.ShellWord(net.Sites[0].Dir), l.DirArgument())
 		})
 	})

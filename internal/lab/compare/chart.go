@@ -101,7 +101,8 @@ func (ch *chart) svg() []byte {
 		}
 	}
 	var c canvas
-	fmt.Fprintf(&c, `<svg xmlns="http://www.w3.org/2000/svg" width="%g" height="%g" viewBox="0 0 %[1]g %[2]g" font-family="sans-serif" font-size="13">`+"\n", ch.width, ch.height)
+	fmt.Fprintf(&c, `<svg xmlns="http://www.w3.org/2000/svg" width="%g" height="%g" viewBox="0 0 %[1]g %[2]g" `+
+		`font-family="sans-serif" font-size="13">`+"\n", ch.width, ch.height)
 	c.WriteString(`<rect width="100%" height="100%" fill="white"/>` + "\n")
 	c.text(point{(left + right) / 2, 18}, "middle", ch.title)
 	c.text(point{(left + right) / 2, ch.height - 8}, "middle", ch.x.label)
@@ -124,7 +125,8 @@ func (ch *chart) svg() []byte {
 		style := &ch.curves[i]
 		placed := make([]point, len(style.points))
 		for i, p := range style.points {
-			if placed[i] = (point{ch.x.place(p.x, left, right), ch.y.place(p.y, bottom, top)}); style.dotted {
+			placed[i] = point{ch.x.place(p.x, left, right), ch.y.place(p.y, bottom, top)}
+			if style.dotted {
 				fmt.Fprintf(&c, `<circle cx="%.1f" cy="%.1f" r="4" fill="%s"/>`+"\n", placed[i].x, placed[i].y, style.colour)
 			}
 		}

@@ -1,4 +1,8 @@
-// Package compare runs policies over a sweep of settings and seeds, and reports how they differ.
+// Package compare simulates several policies over a sweep of settings and seeds, and reports how they differ.
+//
+// Sweep.Run returns a Report, which has a Case for each combination of load and sites. A Case has a Row for each
+// policy and gossip period, and each figure of a Row is an Estimate over the seeds. The other files turn a Report
+// into tables, SVG charts and a page.
 package compare
 
 import (
@@ -66,7 +70,7 @@ type Row struct {
 	Moved      Estimate `json:"bytes_moved"`
 
 	policy sim.Policy
-	// Of the first seed, for the plots:
+	// The plots use these, which come from the first seed only.
 	waits       []float64
 	queues      [][]int
 	sampleEvery time.Duration
@@ -90,6 +94,7 @@ func (s *Sweep) rows() (rows []Row) {
 	return rows
 }
 
+// orOnly returns the list, or a list of one value if it is empty.
 func orOnly[T any](list []T, only T) []T {
 	if len(list) == 0 {
 		return []T{only}
@@ -117,7 +122,9 @@ func (s *Sweep) Run(ctx context.Context) (*Report, error) {
 				if err := s.runSeed(ctx, w, seed, &c, len(report.Cases)); err != nil {
 					return nil, err
 				}
-				c.Sites, c.Load, report.Notes = len(w.Sites), c.Load+w.Load()/float64(len(report.Seeds)), append([]string{}, w.Notes...)
+				c.Sites = len(w.Sites)
+				c.Load += w.Load() / float64(len(report.Seeds))
+				report.Notes = append([]string{}, w.Notes...)
 			}
 			report.Cases = append(report.Cases, c)
 		}

@@ -14,7 +14,8 @@ import (
 
 func TestEstimateUsesStudentsT(t *testing.T) {
 	var e Estimate
-	if e.add(1); e.Margin != nil {
+	e.add(1)
+	if e.Margin != nil {
 		t.Fatal("one sample has no interval")
 	}
 	e.add(2)
@@ -49,11 +50,13 @@ func TestASweepGivesOneSelfContainedPage(t *testing.T) {
 		t.Error("two sweeps gave different pages")
 	}
 	rows := report.Cases[1].Rows
-	if len(report.Cases) != 2 || len(rows) != 3 || rows[0].GossipSeconds != 1 || rows[2].Policy != "ideal" || rows[2].Ratio.Mean != 1 {
+	if len(report.Cases) != 2 || len(rows) != 3 || rows[0].GossipSeconds != 1 ||
+		rows[2].Policy != "ideal" || rows[2].Ratio.Mean != 1 {
 		t.Fatalf("%+v", report.Cases)
 	}
 	// For each case: staleness, waits, and the queues of two policies.
-	if images := strings.Count(html, `src="data:image/svg`); images != 8 || strings.Count(html, "src=") != images || strings.Contains(html, "<script") {
+	images := strings.Count(html, `src="data:image/svg`)
+	if images != 8 || strings.Count(html, "src=") != images || strings.Contains(html, "<script") {
 		t.Errorf("%d embedded images, %d sources, or a name that became markup", images, strings.Count(html, "src="))
 	}
 }

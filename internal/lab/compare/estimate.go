@@ -13,6 +13,7 @@ type Estimate struct {
 	// Margin is nil for a single seed.
 	Margin *float64 `json:"ci95"`
 
+	// n counts the samples, and squares sums their squared distances from the mean, by Welford's method.
 	n, squares float64
 }
 

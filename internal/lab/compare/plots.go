@@ -46,8 +46,10 @@ func (c *Case) StalenessPlot() []byte {
 		means := curve{name: rows[0].Policy, colour: colour(i), width: 2.5, dotted: true}
 		for _, row := range rows {
 			x, ratio := row.GossipSeconds, row.Ratio
-			if means.points = append(means.points, point{x, ratio.Mean}); ratio.Margin != nil {
-				ch.curves = append(ch.curves, curve{points: []point{{x, ratio.Mean - *ratio.Margin}, {x, ratio.Mean + *ratio.Margin}}, colour: colour(i), width: 1.3})
+			means.points = append(means.points, point{x, ratio.Mean})
+			if ratio.Margin != nil {
+				interval := []point{{x, ratio.Mean - *ratio.Margin}, {x, ratio.Mean + *ratio.Margin}}
+				ch.curves = append(ch.curves, curve{points: interval, colour: colour(i), width: 1.3})
 			}
 		}
 		ch.curves = append(ch.curves, means)
@@ -65,14 +67,16 @@ func (c *Case) stalest() (rows []Row) {
 
 func (c *Case) waitsPlot() []byte {
 	const shortest = 1 // second
-	ch, longest := chart{title: c.Title(), width: 720, height: 400, y: linearAxis("share of jobs that waited longer", 1, 0.2)}, 10.0
+	longest := 10.0
+	ch := chart{title: c.Title(), width: 720, height: 400, y: linearAxis("share of jobs that waited longer", 1, 0.2)}
 	for i, row := range c.stalest() {
 		shares := curve{name: row.Policy, colour: colour(i), width: 2}
 		for rank, wait := range row.waits {
 			if wait <= shortest {
 				shares.points = shares.points[:0]
 			}
-			shares.points, longest = append(shares.points, point{wait, 1 - float64(rank)/float64(len(row.waits)-1)}), max(longest, wait)
+			shares.points = append(shares.points, point{wait, 1 - float64(rank)/float64(len(row.waits)-1)})
+			longest = max(longest, wait)
 		}
 		ch.curves = append(ch.curves, shares)
 	}

@@ -18,7 +18,8 @@ func (c *Case) Table() [][]string {
 	table := [][]string{{"policy", "gossip", "over ideal", "turnaround, s", "wait, s", "p99 wait, s", "messages/job"}}
 	for _, row := range c.Rows {
 		table = append(table, []string{
-			row.Policy, row.gossip(), row.Ratio.format(3), row.Turnaround.format(0), row.Wait.format(0), row.P99Wait.format(0), row.Messages.format(1),
+			row.Policy, row.gossip(), row.Ratio.format(3), row.Turnaround.format(0),
+			row.Wait.format(0), row.P99Wait.format(0), row.Messages.format(1),
 		})
 	}
 	if slices.ContainsFunc(c.Rows, func(r Row) bool { return r.Moved.Mean > 0 }) {

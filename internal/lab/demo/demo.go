@@ -1,4 +1,7 @@
 // Package demo renders a picture on a small federation of real peers, and shows where the work ran.
+//
+// Run submits an array with one task for each tile, twice: once to the whole federation, and once to the home alone.
+// The forage binary is sent as the job's input, and each task calls Tile through a hidden command.
 package demo
 
 import (
@@ -28,10 +31,12 @@ var siteNames = [...]string{"home", "north", "east", "south"}
 
 // Options say how to run the demo.
 type Options struct {
-	// Program is the forage binary. It is the peers, and is also sent along as the renderer.
-	Program  string
-	Picture  string
-	Width    int
+	// Program is the forage binary. It runs the peers, and is also sent with the job to render the tiles.
+	Program string
+	// Picture is the file to write, and Width its width in pixels.
+	Picture string
+	Width   int
+	// Progress gets the commentary. Terminal says whether it may be redrawn and coloured.
 	Progress io.Writer
 	Terminal bool
 }
@@ -51,7 +56,9 @@ func Run(ctx context.Context, options Options) (report *Report, err error) {
 	if err := unix.Access(filepath.Dir(options.Picture), unix.W_OK); err != nil {
 		return nil, fmt.Errorf("cannot write %s: %w; name another file with --out", options.Picture, err)
 	}
-	report = &Report{Picture: options.Picture, MachineCores: runtime.NumCPU(), SiteCores: min(max(runtime.NumCPU()/len(siteNames), 1), 2)}
+	report = &Report{
+		Picture: options.Picture, MachineCores: runtime.NumCPU(), SiteCores: min(max(runtime.NumCPU()/len(siteNames), 1), 2),
+	}
 	dir, err := os.MkdirTemp("", "forage-demo-")
 	if err != nil {
 		return nil, err
@@ -68,7 +75,8 @@ func Run(ctx context.Context, options Options) (report *Report, err error) {
 	defer func() { err = errors.Join(err, testnet.Down(context.WithoutCancel(ctx), dir)) }()
 	home := net.Sites[0].Client
 
-	fmt.Fprintf(options.Progress, "\nA user at %s submits %d tiles of a picture. What %s cannot start goes to the others:\n", siteNames[0], tiles, siteNames[0])
+	fmt.Fprintf(options.Progress, "\nA user at %s submits %d tiles of a picture. What %s cannot start goes to the others:\n",
+		siteNames[0], tiles, siteNames[0])
 	shared, err := render(ctx, &options, home, filepath.Join(dir, "shared"), nil)
 	if err != nil {
 		return nil, err
@@ -133,7 +141,8 @@ func watch(ctx context.Context, client *api.Client, id job.ID, d *display) (api.
 		if err != nil {
 			return details, err
 		}
-		if d.update(details.Attempts); details.State.Ended() {
+		d.update(details.Attempts)
+		if details.State.Ended() {
 			return details, nil
 		}
 		if !clock.Sleep(ctx, 100*time.Millisecond) {
@@ -151,7 +160,8 @@ func (r *Report) Print(w io.Writer) {
 	fmt.Fprintf(w, "\nWith the federation: %.1f s. At %s alone: %.1f s. Speed-up: %.1f times.\n",
 		r.SharedSeconds, siteNames[0], r.AloneSeconds, r.AloneSeconds/r.SharedSeconds)
 	if most := r.MachineCores / r.SiteCores; most < len(siteNames) {
-		fmt.Fprintf(w, "All %d sites share this machine's %d cores, which caps the speed-up at %d.\n", len(siteNames), r.MachineCores, most)
+		fmt.Fprintf(w, "All %d sites share this machine's %d cores, which caps the speed-up at %d.\n",
+			len(siteNames), r.MachineCores, most)
 	}
 	fmt.Fprintf(w, "The picture is in %s. The sites have been removed.\n", r.Picture)
 }

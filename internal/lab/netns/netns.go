@@ -1,4 +1,7 @@
-// Package netns makes networks of namespaces for tests, apart from the machine's own.
+// Package netns makes private networks for tests, in which links can be cut.
+//
+// A Network gives each site a network namespace of its own, with no link to the machine's network. A command runs at
+// a site if Network.Prefix goes before it. The package needs root, and runs ip, nft and nsenter.
 package netns
 
 import (
@@ -19,7 +22,7 @@ import (
 type namespace struct{ file *os.File }
 
 func newNamespace() (namespace, error) {
-	// A child makes it, since a Go program cannot be sure which of its threads would be changed.
+	// A child process makes the namespace, because a Go program cannot be sure which of its threads would move into it.
 	holder := exec.Command("cat")
 	holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Setpgid: true}
 	input, err := holder.StdinPipe()
@@ -27,7 +30,8 @@ func newNamespace() (namespace, error) {
 		err = holder.Start()
 	}
 	if err != nil {
-		return namespace{}, fmt.Errorf("cannot make a network namespace: %w; run this as root, and in a container give it CAP_SYS_ADMIN", err)
+		return namespace{}, fmt.Errorf("cannot make a network namespace: %w; "+
+			"run this as root, and in a container give it CAP_SYS_ADMIN", err)
 	}
 	file, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", holder.Process.Pid))
 	return namespace{file}, errors.Join(err, input.Close(), holder.Wait())
@@ -38,6 +42,7 @@ func (n namespace) path() string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpi
 // prefix goes before a command to run it in the namespace.
 func (n namespace) prefix() []string { return []string{"nsenter", "--net=" + n.path()} }
 
+// feed runs a command in the namespace, with a script on its standard input.
 func (n namespace) feed(ctx context.Context, script string, command ...string) error {
 	words := slices.Concat(n.prefix(), command)
 	tool := exec.CommandContext(ctx, words[0], words[1:]...)
@@ -64,7 +69,7 @@ type Network struct {
 	cuts  atomic.Int64
 }
 
-// Address is that of a site's namespace.
+// Address returns the IP address of a site in any Network.
 func Address(site int) string { return "10.77.0." + strconv.Itoa(site+1) }
 
 // Check returns nil if this process can make networks and cut links, and otherwise says what it lacks.
@@ -130,7 +135,8 @@ func (n *Network) Cut(ctx context.Context, from, to []int, bothWays bool) (heal 
 		}
 		for _, receiver := range receivers {
 			deaf = append(deaf, n.sites[receiver])
-			err = errors.Join(err, n.sites[receiver].nft(ctx, table+" {\nchain arrivals {\ntype filter hook input priority 0\n"+rules.String()+"}\n}\n"))
+			script := table + " {\nchain arrivals {\ntype filter hook input priority 0\n" + rules.String() + "}\n}\n"
+			err = errors.Join(err, n.sites[receiver].nft(ctx, script))
 		}
 		return err
 	}

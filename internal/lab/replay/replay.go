@@ -1,4 +1,8 @@
-// Package replay runs a workload of the simulator on real peers, with jobs that sleep and a faster clock.
+// Package replay runs a workload of the simulator on real peers, so that the two can be compared. Each job sleeps
+// for its run time, and all times are divided by Options.Speed.
+//
+// Each site gets three goroutines: one submits its jobs on time, one records how they ended, and one causes its
+// outages.
 package replay
 
 import (
@@ -21,7 +25,7 @@ import (
 	"forage/testnet/workload"
 )
 
-// maxSites keeps a slip of the finger from starting thousands of processes.
+// maxSites keeps a typing mistake from starting thousands of processes.
 const maxSites = 100
 
 // Options describe a run.
@@ -69,7 +73,8 @@ func Run(ctx context.Context, program, dir string, options Options) (result *sim
 
 func (r *run) plans() (plans []testnet.Plan, err error) {
 	if n := len(r.Workload.Sites); n > maxSites {
-		return nil, fmt.Errorf("the scenario has %d sites, and at most %d run as real peers; give --sites, or simulate it", n, maxSites)
+		return nil, fmt.Errorf("the scenario has %d sites, and at most %d run as real peers; "+
+			"give --sites, or simulate it", n, maxSites)
 	}
 	if len(r.Workload.Files) > 0 {
 		return nil, errors.New("the scenario has [data], which only the simulator models; remove it to run real peers")
@@ -77,13 +82,15 @@ func (r *run) plans() (plans []testnet.Plan, err error) {
 	lostAfter := max(r.real(config.Default().Jobs.LostAfter.Duration), 3*time.Second)
 	for _, site := range r.Workload.Sites {
 		if site.BatchDelay > 0 {
-			return nil, fmt.Errorf("site %s has a batch_delay, which only the simulator models; remove it to run real peers", site.Name)
+			return nil, fmt.Errorf("site %s has a batch_delay, which only the simulator models; "+
+				"remove it to run real peers", site.Name)
 		}
 		plans = append(plans, testnet.Plan{Name: site.Name, Cores: site.Cores, Weight: r.Weight, LostAfter: lostAfter})
 	}
 	return plans, nil
 }
 
+// real converts a length of the workload's time to real time.
 func (r *run) real(d time.Duration) time.Duration { return time.Duration(float64(d) / r.Speed) }
 
 // until waits for a time of the workload.
@@ -125,7 +132,7 @@ func (r *run) submitAll(ctx context.Context, site int, submitted chan<- submissi
 	return nil
 }
 
-// whenUp repeats a call through an outage.
+// whenUp repeats a call for as long as its peer is down.
 func whenUp[T any](ctx context.Context, call func() (T, error)) (T, error) {
 	for {
 		result, err := call()

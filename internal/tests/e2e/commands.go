@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"forage/internal/clock"
 )
 
 func state(ts *testscript.TestScript) *federation { return ts.Value(federationKey{}).(*federation) }
@@ -104,15 +106,15 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 	pattern, err := regexp.Compile("(?m)" + args[0])
 	ts.Check(err)
 	// The command runs outside the script's log until it succeeds, or the log would hold every try.
-	pause := 10 * time.Millisecond
-	for start := time.Now(); time.Since(start) < patience; pause = min(2*pause, 250*time.Millisecond) {
+	backoff := clock.Backoff{First: 10 * time.Millisecond, Max: 250 * time.Millisecond}
+	for start := time.Now(); time.Since(start) < patience; {
 		try := exec.Command("/usr/bin/env", args[1:]...)
 		try.Dir, try.Env = ts.MkAbs("."), inherited(ts, "FORAGE_DIR", "SITES")
 		if output, _ := try.Output(); pattern.Match(output) {
 			_, _ = ts.Stdout().Write(output)
 			return
 		}
-		time.Sleep(pause)
+		time.Sleep(backoff.Next())
 	}
 	_ = ts.Exec(args[1], args[2:]...)
 	ts.Fatalf("the output never matched %s", args[0])

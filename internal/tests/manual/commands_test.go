@@ -52,15 +52,15 @@ func (s *step) expected() *regexp.Regexp {
 		if line == "…" {
 			pattern += `(.*\n)*`
 		} else {
-			pattern += strings.NewReplacer("…", ".*", " ", " +").Replace(regexp.QuoteMeta(strings.Join(strings.Fields(line), " "))) + `\n`
+			literal := regexp.QuoteMeta(strings.Join(strings.Fields(line), " "))
+			pattern += strings.NewReplacer("…", ".*", " ", " +").Replace(literal) + `\n`
 		}
 	}
 	return regexp.MustCompile(strings.ReplaceAll(pattern, `\n`, `\n *`) + `\z`)
 }
 
-// follow runs steps in one shell with the forage in bin, each machine with a home of its own.
-// A step that shows output must
-// print that; one whose comment says "exits with 1" must do so, and any other succeed.
+// follow runs steps in one shell, with the forage that is in bin. Each machine gets a home folder of its own. A step
+// that shows output must print it. A step whose comment says "exits with 1" must do so, and all others must succeed.
 func follow(t *testing.T, dir, bin string, all []step) {
 	var script string
 	for i, s := range all {
@@ -68,20 +68,23 @@ func follow(t *testing.T, dir, bin string, all []step) {
 		if strings.Contains(s.command, "exits with 1") {
 			status = 1
 		}
-		script += fmt.Sprintf("export XDG_STATE_HOME=%s; status=0\n{ %s\n} >%s/%d.out 2>&1 || status=$?\n", home, strings.Replace(s.command, " INVITATION ", " $INVITATION ", 1), dir, i)
-		script += fmt.Sprintf("[ $status = %d ] || { echo step %d exited with $status; cat %s/%[2]d.out; exit 1; }\n", status, i, dir)
+		script += fmt.Sprintf("export XDG_STATE_HOME=%s; status=0\n{ %s\n} >%s/%d.out 2>&1 || status=$?\n",
+			home, strings.Replace(s.command, " INVITATION ", " $INVITATION ", 1), dir, i)
+		script += fmt.Sprintf("[ $status = %d ] || { echo step %d exited with $status; cat %s/%[2]d.out; exit 1; }\n",
+			status, i, dir)
 		if strings.Contains(s.command, "forage serve &") {
-			script += "await forage status\n" // as a person would
+			script += "await forage status\n" // A person would wait for the peer too.
 		}
 		if s.command == "forage invite" {
 			script += fmt.Sprintf("INVITATION=$(cat %d.out)\n", i)
 		}
 	}
-	// As an ordinary user, whose workers leave no cgroup behind.
 	if err := os.WriteFile(filepath.Join(dir, "script"), []byte(script), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	e2e.Isolated(t, dir, `chown -R daemon: . && export -f await && setpriv --reuid daemon --regid daemon --clear-groups bash -e script`,
+	// The steps run as an ordinary user, whose workers leave no cgroup behind.
+	e2e.Isolated(t, dir, `chown -R daemon: . && export -f await &&
+		setpriv --reuid daemon --regid daemon --clear-groups bash -e script`,
 		"PATH="+bin+":"+os.Getenv("PATH"), "HOME="+dir)
 	for i, s := range all {
 		if printed, _ := os.ReadFile(fmt.Sprintf("%s/%d.out", dir, i)); len(s.shown) > 0 && !s.expected().Match(printed) {
@@ -101,6 +104,7 @@ func TestTheTutorial(t *testing.T) {
 
 func TestTheREADME(t *testing.T) {
 	t.Parallel()
+	e2e.NotShort(t, "installs the forage binary")
 	dir := e2e.Dir(t)
 	var rest []step
 	for _, s := range steps(read(t, "README.md")) {
@@ -111,7 +115,7 @@ func TestTheREADME(t *testing.T) {
 			rest = append(rest, s)
 		case words[0] != "go":
 			rest = append(rest, s)
-		case words[1] != "test": // which is what runs this
+		case words[1] != "test": // The README's `go test` is what runs this test.
 			// Only the one who runs the tests has the checkout and the modules.
 			command := exec.Command("go", words[1:]...)
 			command.Dir, command.Env = root, append(e2e.PlainEnv(), "GOBIN="+dir)

@@ -1,5 +1,5 @@
-// Package manual holds the tests that keep the manual true: they run its commands, follow its links,
-// and compare with the code the parts that are made from it. To make those again:
+// Package manual has the tests that keep the manual true. They run its commands, follow its links, and check that
+// its generated pages match the code. To generate those pages again:
 //
 //	go generate ./internal/tests/manual
 package manual

@@ -61,7 +61,8 @@ var fenced = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
 // anchors are those that GitHub gives a page's headings.
 func anchors(page string) (all []string) {
 	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(fenced.ReplaceAllString(page, ""), -1) {
-		all = append(all, strings.ReplaceAll(regexp.MustCompile(`[^\pL\d _-]`).ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-"))
+		plain := regexp.MustCompile(`[^\pL\d _-]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		all = append(all, strings.ReplaceAll(plain, " ", "-"))
 	}
 	return all
 }
@@ -72,12 +73,14 @@ func TestEveryLinkLeadsSomewhereAndEveryPageIsListed(t *testing.T) {
 		if dir, name := filepath.Split(page); dir == "docs/" && name != "README.md" && !strings.Contains(index, "("+name+")") {
 			t.Errorf("docs/README.md leaves out %s", name)
 		}
-		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(fenced.ReplaceAllString(read(t, page), ""), -1) {
+		prose := fenced.ReplaceAllString(read(t, page), "")
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(prose, -1) {
 			target := page
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(page), link[1])
 			}
-			if _, err := os.Stat(filepath.Join(root, target)); err != nil || (link[2] != "" && !slices.Contains(anchors(read(t, target)), link[2])) {
+			_, err := os.Stat(filepath.Join(root, target))
+			if err != nil || (link[2] != "" && !slices.Contains(anchors(read(t, target)), link[2])) {
 				t.Errorf("%s: %s leads nowhere", page, link[0][1:])
 			}
 		}
@@ -94,7 +97,8 @@ func TestThePageOnTheProtocolNamesEveryOne(t *testing.T) {
 	inManual = regexp.MustCompile(`/forage/[a-z]+/\d+`).FindAllString(read(t, "docs/protocol.md"), -1)
 	slices.Sort(inCode)
 	slices.Sort(inManual)
-	if inManual = slices.Compact(inManual); !slices.Equal(inCode, inManual) {
+	inManual = slices.Compact(inManual)
+	if !slices.Equal(inCode, inManual) {
 		t.Errorf("the code has\n%v\nand docs/protocol.md\n%v", inCode, inManual)
 	}
 }

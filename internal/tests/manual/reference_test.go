@@ -98,7 +98,10 @@ func writeCommands(page *strings.Builder) {
 func fullConfig(t *testing.T) string {
 	settings := config.Default()
 	settings.Driver, settings.Listen, settings.Batch.Kinds = "script", "0.0.0.0:4770", []lrms.KindSettings{{Name: "standard"}}
-	settings.Batch.Script = lrms.Script{Submit: []string{"/path/to/submit"}, List: []string{"/path/to/list"}, Cancel: []string{"/path/to/cancel"}, Capacity: []string{"/path/to/capacity"}}
+	settings.Batch.Script = lrms.Script{
+		Submit: []string{"/path/to/submit"}, List: []string{"/path/to/list"},
+		Cancel: []string{"/path/to/cancel"}, Capacity: []string{"/path/to/capacity"},
+	}
 	text, err := settings.Render()
 	if err != nil {
 		t.Fatal(err)
@@ -110,7 +113,8 @@ func TestReferenceIsCurrent(t *testing.T) {
 	var page strings.Builder
 	page.WriteString(referenceHead)
 	writeCommands(&page)
-	fmt.Fprintf(&page, "## config.toml\n\nThe values are the defaults. `init` and `join` fill in the addresses and what they detect, and write `[batch]` only for a\n"+
+	fmt.Fprintf(&page, "## config.toml\n\nThe values are the defaults. "+
+		"`init` and `join` fill in the addresses and what they detect, and write `[batch]` only for a\n"+
 		"batch system.\n\n```toml\n%s```\n", fullConfig(t))
 	current(t, "docs/reference.md", page.String())
 }

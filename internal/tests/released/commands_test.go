@@ -54,7 +54,7 @@ func TestSettingsStay(t *testing.T) {
 	hold(t, "config.txt", keys("", reflect.TypeFor[config.Config]()))
 }
 
-// Another test holds the OpenAPI file against the server.
+// The routes are read from the OpenAPI file, which another test compares with the server.
 func TestRoutesStay(t *testing.T) {
 	text, err := os.ReadFile("../../../api/openapi.yaml")
 	if err != nil {
@@ -62,8 +62,10 @@ func TestRoutesStay(t *testing.T) {
 	}
 	var lines []string
 	var path string
-	for _, match := range regexp.MustCompile(`(?m)^  (/\S*):|^    (get|put|post|delete):`).FindAllStringSubmatch(string(text), -1) {
-		if path = cmp.Or(match[1], path); match[2] != "" {
+	pathOrMethod := regexp.MustCompile(`(?m)^  (/\S*):|^    (get|put|post|delete):`)
+	for _, match := range pathOrMethod.FindAllStringSubmatch(string(text), -1) {
+		path = cmp.Or(match[1], path)
+		if match[2] != "" {
 			lines = append(lines, path+" "+match[2])
 		}
 	}

@@ -33,7 +33,8 @@ func recordPath(t *testing.T, name string) string {
 	return filepath.Join(dir, name)
 }
 
-// unpack also dates the site's ended jobs today, or its peer would remove them for their age.
+// unpack unpacks a recorded site. It also moves the end of each job to today, because the peer would remove old
+// jobs.
 func unpack(archive, dir string) error {
 	if said, err := exec.Command("tar", "-xzmf", archive, "--no-same-owner", "-C", dir).CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, said)
@@ -61,7 +62,8 @@ func TestSitesOfEveryVersionOpenWhole(t *testing.T) {
 	}
 	for _, archive := range archives {
 		t.Run(filepath.Base(filepath.Dir(archive)), func(t *testing.T) {
-			e2e.Scripts{Files: []string{"testdata/open.txtar"}, Setup: func(env *testscript.Env) error { return unpack(archive, env.WorkDir) }}.Run(t)
+			setUp := func(env *testscript.Env) error { return unpack(archive, env.WorkDir) }
+			e2e.Scripts{Files: []string{"testdata/open.txtar"}, Setup: setUp}.Run(t)
 		})
 	}
 }

@@ -1,4 +1,5 @@
-// Package peers starts a federation for a test. It is apart from e2e, which the peer's own parts import in their tests.
+// Package peers starts a federation of real peers for a test. It is separate from e2e because it imports the whole
+// peer, and the tests of the peer's own parts import e2e.
 package peers
 
 import (
