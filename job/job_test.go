@@ -1,6 +1,7 @@
 package job
 
 import (
+	"errors"
 	"flag"
 	"slices"
 	"strings"
@@ -150,5 +151,17 @@ func TestValidateNamesTheFault(t *testing.T) {
 		if err := spec.Validate(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want an error with %q, got %v", want, err)
 		}
+	}
+}
+
+func TestAStoredJobWithAnUnknownDialectStillRuns(t *testing.T) {
+	spec := validSpec()
+	spec.Dialect = "lsf"
+	if err := spec.Validate(); err == nil || !strings.Contains(err.Error(), "not a dialect") {
+		t.Errorf("a new job with that dialect gets %v", err)
+	}
+	task := spec.Task(4)
+	if err := errors.Join(spec.ValidateInputs(), task.Validate()); err != nil {
+		t.Error(err)
 	}
 }

@@ -53,3 +53,12 @@ func TestAFullOutboxRefuses(t *testing.T) {
 		t.Fatal("an outbox for one frame took none, or two")
 	}
 }
+
+func TestWhatNoReaderWouldAcceptIsNotWritten(t *testing.T) {
+	var sent bytes.Buffer
+	for _, err := range []error{Write(&sent, make([]byte, MaxFrame)), Write(&sent, make([]bool, 1<<18+1))} {
+		if !errors.Is(err, ErrTooLarge) || sent.Len() > 0 {
+			t.Errorf("%d bytes were written, and the error is %v", sent.Len(), err)
+		}
+	}
+}

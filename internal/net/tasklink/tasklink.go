@@ -87,6 +87,7 @@ func (l *Links) serveQuestion(stream network.Stream) {
 	_ = stream.SetDeadline(time.Now().Add(Patience))
 	question, err := wire.Read[questions.Question](bufio.NewReader(stream), questionBytes)
 	if err != nil {
+		_ = stream.Reset() // closing alone would leave the sender of a question that is too large waiting to write
 		return
 	}
 	var r reply

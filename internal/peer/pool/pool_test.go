@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 
 	"forage/internal/files"
 	"forage/internal/net/unixsock"
+	"forage/internal/task/questions"
 	"forage/internal/task/workerwire"
 	"forage/internal/wire"
 	"forage/job"
@@ -207,4 +209,42 @@ func TestScratchMustBeReachable(t *testing.T) {
 	if got := must(ScratchParent(private, private+"/scratch")); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
+}
+
+// logLines is a log that a test can wait on.
+type logLines chan string
+
+func (c logLines) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), "cannot be sent") {
+		c <- string(line)
+	}
+	return len(line), nil
+}
+
+func TestAnOrderThatCannotBeSentIsLoggedAndNotRepeated(t *testing.T) {
+	logged := make(logLines, 10)
+	p, events := open(t, Options{Driver: &silentDriver{}, Known: []string{"a"}, Log: slog.New(slog.NewTextHandler(logged, nil))})
+	huge := strings.Repeat("x", wire.MaxFrame)
+	p.Start("a", Assignment{Attempt: one, Task: job.Task{Name: huge}})
+	var a *caller
+	for _, hello := range []workerwire.Hello{{Worker: "a"}, {Worker: "a"}} { // the first link is lost before it answers
+		if a != nil {
+			_ = a.Close()
+			events.expect(t, "a down")
+		}
+		a = must(call(t, p, hello))
+		events.expect(t, "a up [j.0#1]")
+		if order := a.order(); order.Stop == nil || *order.Stop != one {
+			t.Fatalf("the worker got %+v", order)
+		}
+	}
+	if len(logged) != 1 || !strings.Contains(<-logged, "j.0#1") {
+		t.Error("the order was not logged exactly once, with its attempt")
+	}
+	answer, err := p.Ask(t.Context(), &questions.Question{Attempt: one, List: huge})
+	if err != nil || !strings.Contains(answer.Problem, "too large") {
+		t.Errorf("a question that is too large gets %+v, %v", answer, err)
+	}
+	_ = wire.Write(a, workerwire.Report{Attempt: one, Outcome: &job.Outcome{Cause: job.CauseRecalled}})
+	events.expect(t, "a j.0#1 finished: job")
 }

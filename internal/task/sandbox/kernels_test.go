@@ -14,12 +14,13 @@ import (
 
 	"forage/internal/task/proc"
 	"forage/internal/task/workerwire"
+	"forage/internal/tests/e2e"
 )
 
 // onEachKernel has this kernel stand in for older ones, by using only what their Landlock had.
 func onEachKernel(t *testing.T, test func(t *testing.T, s *Sandbox)) {
 	if !kernelSeccomp().asks() {
-		t.Skip("this kernel lacks Landlock, or seccomp's listeners")
+		e2e.Lacking(t, "this kernel lacks Landlock, or seccomp's listeners")
 	}
 	for _, abi := range []int{1, signalsABI - 1, socketsABI - 1, socketsABI} {
 		if abi <= ABI() {
@@ -149,7 +150,7 @@ func TestWhatCannotBeConfinedIsRefused(t *testing.T) {
 
 func TestTheFilterHoldsWithoutLandlock(t *testing.T) {
 	if !kernelSeccomp().filters {
-		t.Skip("this machine has no seccomp")
+		e2e.Lacking(t, "this machine has no seccomp")
 	}
 	got := confined(t, forKernel(nil, 0, seccomp{filters: true}), workerwire.Policy{NoNetwork: true},
 		`perl -le 'socket(S, $_, 1, 0) and print "socket" for 1, 2; defined shmget(0, 1, 0600) and print "segment"; print "ran"'`)

@@ -85,7 +85,7 @@ type attempt struct {
 }
 
 // hold needs mu.
-func (w *worker) hold(assignment *workerwire.Assignment) *attempt {
+func (w *worker) addAttempt(assignment *workerwire.Assignment) *attempt {
 	a := &attempt{Assignment: assignment, worker: w, phase: job.PhaseStaging, stdout: newLog(w.scratch), stderr: newLog(w.scratch)}
 	a.wanted, a.stop = context.WithCancelCause(w.working)
 	a.held, a.forget = context.WithCancel(w.alive)

@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"forage/internal/task/workerwire"
+	"forage/internal/tests/e2e"
 	"forage/job"
 )
 
@@ -31,9 +33,12 @@ func TestFilesInMemoryCount(t *testing.T) {
 
 func TestWithoutACgroupTheAccountsProcessesAreLimited(t *testing.T) {
 	t.Parallel()
+	if os.Getuid() == 0 {
+		t.Skip("this test is only for an ordinary account")
+	}
 	s := newSite(t)
-	if s.footprint().Cgroups.Pids != "" || os.Getuid() == 0 {
-		t.Skip("this needs an ordinary account that can make no cgroups")
+	if s.footprint().Cgroups.Pids != "" {
+		e2e.Lacking(t, "this needs an account that can make no cgroups")
 	}
 	a := foreign(t, script("echo $$; sleep 600"))
 	a.Policy.ProcessesPerCore = 5
@@ -43,13 +48,22 @@ func TestWithoutACgroupTheAccountsProcessesAreLimited(t *testing.T) {
 	eventually(t, "the limit is lowered", func() bool { return unix.Prlimit(pid, unix.RLIMIT_NPROC, nil, &its) == nil && its.Max < own.Max })
 }
 
+// needCgroups returns the worker's cgroups. Root is expected to have them, but most ordinary accounts have none.
+func (s *site) needCgroups() workerwire.Cgroups {
+	cgroups := s.footprint().Cgroups
+	if cgroups.Pids == "" && os.Getuid() != 0 {
+		s.t.Skip("this test is only for root, or for an account that may make cgroups")
+	}
+	if cgroups.Pids == "" {
+		e2e.Lacking(s.t, "not even root can make cgroups on this machine")
+	}
+	return cgroups
+}
+
 func TestTheKernelHoldsATaskInACgroup(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	cgroups := s.footprint().Cgroups
-	if cgroups.Pids == "" {
-		t.Skip("this account can make no cgroups")
-	}
+	cgroups := s.needCgroups()
 	a := foreign(t, command("perl", "-e", `for (1..40) { defined($child = fork) or last; $child or sleep(600), exit; $n++ } print $n <= 10`))
 	a.Policy.ProcessesPerCore = 10
 	o := s.run(a)
@@ -79,10 +93,7 @@ func TestTheKernelHoldsATaskInACgroup(t *testing.T) {
 func TestTasksGetNewCgroupsWhenTheIdleOnesAreRemoved(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	cgroups := s.footprint().Cgroups
-	if cgroups.Pids == "" {
-		t.Skip("this account can make no cgroups")
-	}
+	cgroups := s.needCgroups()
 	expectSuccess(t, s.run(foreign(t, command("true"))), "")
 	for _, dir := range []string{cgroups.Memory + "/1", cgroups.Pids + "/1", cgroups.Memory, cgroups.Pids} {
 		eventually(t, "the cgroup is empty", func() bool { return !exists(dir) || syscall.Rmdir(dir) == nil })

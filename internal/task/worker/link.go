@@ -154,7 +154,7 @@ func (w *worker) obey(l *link, order *workerwire.Order) {
 	switch {
 	case order.Start != nil:
 		if w.attempts[order.Start.Attempt] == nil {
-			w.running.Go(w.hold(order.Start).run)
+			w.running.Go(w.addAttempt(order.Start).run)
 		}
 	case order.Stop != nil:
 		w.stop(*order.Stop, order.Save)
@@ -181,7 +181,7 @@ func (w *worker) stop(id job.AttemptID, save bool) {
 	a := w.attempts[id]
 	if a == nil {
 		// Holding it keeps a late order from starting it.
-		a = w.hold(&workerwire.Assignment{Attempt: id})
+		a = w.addAttempt(&workerwire.Assignment{Attempt: id})
 		defer w.running.Go(a.run)
 	}
 	if save && a.Task.Checkpoint != nil {

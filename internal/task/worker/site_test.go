@@ -22,6 +22,7 @@ import (
 	"forage/internal/task/proc"
 	"forage/internal/task/sandbox"
 	"forage/internal/task/workerwire"
+	"forage/internal/tests/e2e"
 	"forage/job"
 	"forage/lrms/local"
 )
@@ -213,10 +214,11 @@ func script(text string) pool.Assignment { return command("sh", "-c", text) }
 // foreign makes an assignment that of another site.
 func foreign(t testing.TB, a pool.Assignment) pool.Assignment {
 	if !sandbox.Available() {
-		t.Skip("this kernel has no Landlock")
+		e2e.Lacking(t, "this kernel has no Landlock")
 	}
 	a.Policy = sitepolicy.Confinement(config.Default())
-	if a.Confined = true; os.Getuid() == 0 {
+	a.Confined = true
+	if os.Getuid() == 0 {
 		a.Account = "nobody"
 	}
 	return a
@@ -315,7 +317,8 @@ func expect(t testing.TB, o job.Outcome, cause job.Cause, started bool, code int
 
 func expectSuccess(t testing.TB, o job.Outcome, stdout string) {
 	t.Helper()
-	if expect(t, o, job.CauseJob, true, 0, ""); string(o.Stdout.Text) != stdout {
+	expect(t, o, job.CauseJob, true, 0, "")
+	if string(o.Stdout.Text) != stdout {
 		t.Errorf("printed %q, want %q; stderr %q", o.Stdout.Text, stdout, o.Stderr.Text)
 	}
 }
