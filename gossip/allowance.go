@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// A site publishes one summary a second at most. Those past this rate are neither checked nor
-	// forwarded, and the site's next one, or the next snapshot, makes up for them.
+	// An honest site publishes at most one summary a second. Summaries above this rate are neither checked nor
+	// forwarded. The site's next summary, or the next snapshot, makes up for them.
 	summaryRate, summaryBurst = 5, 100
 	// A neighbour forwards only what it has checked. One that sends more bad summaries than this
 	// is not listened to until it has slowed down.
@@ -19,7 +19,7 @@ const (
 
 var errTooFast = errors.New("summaries arrive faster than the limit")
 
-// allowance limits how often each member does something. Only members spend, which bounds its size.
+// allowance limits how often each member may do something. It has entries only for members, which bounds its size.
 type allowance struct {
 	rate  rate.Limit
 	burst int
@@ -39,7 +39,7 @@ func (a *allowance) isSpent(member peer.ID) bool {
 	return limiter != nil && limiter.Tokens() < 1
 }
 
-// spend reports whether there was anything left.
+// spend uses up one unit of a member's allowance, and reports false if none remained.
 func (a *allowance) spend(member peer.ID) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -12,7 +12,7 @@ import (
 	"forage/scheduling"
 )
 
-// These are far above any real site, and low enough that sums of cores over a federation cannot overflow.
+// These bounds are far above any real site, and low enough that sums of cores over a federation cannot overflow.
 const (
 	maxKinds      = 64
 	maxNodes      = 1 << 20
@@ -24,9 +24,13 @@ const (
 	maxListItems  = 64 << 10
 )
 
-func checkProfile(kinds []scheduling.Kind, size int) error {
+func checkProfile(kinds []scheduling.Kind, capabilities job.Capabilities, size int) error {
+	if err := capabilities.Validate(); err != nil {
+		return fmt.Errorf("its capabilities are malformed: %w", err)
+	}
 	if size > maxProfileBytes {
-		return fmt.Errorf("its kinds of node take %d bytes, and the limit is %d; set fewer or shorter attributes", size, maxProfileBytes)
+		return fmt.Errorf("its kinds of node take %d bytes, and the limit is %d; set fewer or shorter attributes",
+			size, maxProfileBytes)
 	}
 	if len(kinds) > maxKinds {
 		return fmt.Errorf("it has %d kinds of node, and the limit is %d; lend fewer partitions or queues", len(kinds), maxKinds)
@@ -51,6 +55,9 @@ func checkKind(kind *scheduling.Kind) error {
 		return errors.New("has a negative time limit")
 	case len(kind.Attributes) > maxAttributes:
 		return fmt.Errorf("has %d attributes, and the limit is %d", len(kind.Attributes), maxAttributes)
+	}
+	if err := kind.Capabilities.Validate(); err != nil {
+		return fmt.Errorf("has malformed capabilities: %w", err)
 	}
 	for name, value := range kind.Attributes {
 		if !isPlain(name, maxNameBytes) || !isSane(value) {

@@ -17,12 +17,13 @@ func TestEveryKindMayHaveThousandsOfModules(t *testing.T) {
 	}
 	kinds := make([]scheduling.Kind, maxKinds)
 	for i := range kinds {
-		kinds[i] = scheduling.Kind{Name: fmt.Sprint("kind", i), Attributes: expr.Attributes{"modules": expr.List(modules[min(i, 1):]), "gpus": expr.Number(i)}}
+		attributes := expr.Attributes{"modules": expr.List(modules[min(i, 1):]), "gpus": expr.Number(i)}
+		kinds[i] = scheduling.Kind{Name: fmt.Sprint("kind", i), Attributes: attributes}
 	}
 	encoded := wire.Marshal(packKinds(kinds))
 	packed, err := wire.Unmarshal[[]scheduling.Kind](encoded)
 	if err == nil {
-		err = checkProfile(packed, len(encoded))
+		err = checkProfile(packed, "", len(encoded))
 	}
 	if err != nil || !reflect.DeepEqual(unpackKinds(packed), kinds) {
 		t.Errorf("the kinds did not arrive as they were: %v", err)

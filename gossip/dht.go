@@ -31,15 +31,17 @@ func newDHT(h host.Host, federation peer.ID) (*dht.IpfsDHT, error) {
 	if !slices.ContainsFunc(h.Network().ListenAddresses(), manet.IsThinWaist) {
 		return dht.New(unlistedHost{h}, append(options, dht.Mode(dht.ModeClient))...)
 	}
-	return dht.New(h, append(options, dht.Mode(dht.ModeServer), dht.AddressFilter(func(addrs []multiaddr.Multiaddr) []multiaddr.Multiaddr {
+	withoutAnyRelay := func(addrs []multiaddr.Multiaddr) []multiaddr.Multiaddr {
 		return slices.DeleteFunc(slices.Clone(addrs), anyRelay.Equal)
-	}))...)
+	}
+	return dht.New(h, append(options, dht.Mode(dht.ModeServer), dht.AddressFilter(withoutAnyRelay))...)
 }
 
 // anyRelay is the address in the provider records of a site that does not listen, since a record
 // must have one. The site that takes the record drops it.
 var anyRelay = multiaddr.StringCast("/p2p-circuit")
 
+// unlistedHost is the host that the DHT sees at a site that does not listen.
 type unlistedHost struct{ host.Host }
 
 func (unlistedHost) Addrs() []multiaddr.Multiaddr { return []multiaddr.Multiaddr{anyRelay} }
@@ -49,8 +51,8 @@ func (g *Gossip) FindPeer(ctx context.Context, id peer.ID) (peer.AddrInfo, error
 	return g.dht.FindPeer(ctx, id)
 }
 
-// Provide records that this site holds some content: here at once, even after an error, and with
-// spread at other sites too. The record cannot be withdrawn, and lasts two days unless repeated.
+// Provide records that this site has some content. The record is stored here at once, even if Provide fails. With
+// spread it is sent to other sites too. It cannot be withdrawn, and lasts two days unless it is repeated.
 func (g *Gossip) Provide(ctx context.Context, content cid.Cid, spread bool) error {
 	return g.dht.Provide(ctx, content, spread)
 }

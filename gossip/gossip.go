@@ -1,6 +1,17 @@
-// Package gossip spreads each site's summary to all the others, and finds sites through a private
-// DHT. Gossipsub carries the steady stream. It keeps nothing for latecomers and may drop messages,
-// so neighbours also compare what they hold: when they connect, and once in every period.
+// Package gossip spreads each site's summary to all the other sites, and finds sites and content through a private DHT.
+//
+// A summary travels in two parts. Its record (record.go) is small and signed, holds the site's load, and is sent
+// in every period. Its profile (profile.go) holds what rarely changes: the site's chain, its kinds of node and
+// its capabilities. A record names its profile by hash, and a site that lacks the profile fetches it from the
+// neighbour that sent the record. The table (table.go) keeps each site's newest record and profile.
+//
+// Gossipsub carries the steady stream of records (topic.go). It keeps nothing for latecomers and may drop messages,
+// so neighbours also repair each other's tables, when they connect and once in every period: one sends a digest of
+// what it has, and the other answers with a snapshot of what is newer (snapshot.go).
+//
+// A Gossip runs one goroutine that publishes and one that pulls snapshots. Everything else runs in libp2p's handlers
+// or in short goroutines, and Close waits for them all. Start reading at Publish, and at accept, through which
+// every summary of another site goes.
 package gossip
 
 import (
@@ -19,6 +30,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"forage/identity"
+	"forage/internal/clock"
 	"forage/scheduling"
 )
 
@@ -36,7 +48,7 @@ type Options struct {
 	// Heard gets each site's summaries by rising Seq, with the time since the federation first
 	// received them. They share one Kinds slice until the kinds change.
 	Heard func(summary *scheduling.Summary, age time.Duration)
-	// Remember, if set, gets what Restore takes, whenever a site's name or kinds are new.
+	// Remember, if set, is called whenever a site's name, kinds or capabilities are new. Restore takes the same bytes.
 	Remember func(site scheduling.SiteID, profile []byte)
 	// Log may be nil.
 	Log *slog.Logger
@@ -56,11 +68,14 @@ type Gossip struct {
 	topic *pubsub.Topic
 	table table
 
-	unpublished chan struct{} // the table has a record of this site that gossipsub has not had
-	pulls       chan struct{} // one for each snapshot that is being pulled
-	digests     *rate.Limiter
-	summaries   *allowance // by the site that signed them
-	bad         *allowance // by the neighbour that sent them
+	// unpublished wakes keepPublishing when the table has a new record of this site.
+	unpublished clock.Wakeup
+	// pulls holds a token for each snapshot that is being pulled, which bounds their number.
+	pulls chan struct{}
+	// digests limits the digest entries that this site sends to newly connected neighbours.
+	digests *rate.Limiter
+	// summaries limits the summaries that each site signs, and bad limits the bad ones that each neighbour sends.
+	summaries, bad *allowance
 
 	acceptMu sync.Mutex // keeps callbacks in the order of the table's changes; taken before table.mu
 
@@ -79,7 +94,7 @@ func New(options Options) (*Gossip, error) {
 		log:         options.Log,
 		began:       time.Now(),
 		table:       table{sites: make(map[peer.ID]*entry)},
-		unpublished: make(chan struct{}, 1),
+		unpublished: clock.NewWakeup(),
 		pulls:       make(chan struct{}, maxPulls),
 		digests:     rate.NewLimiter(digestRate, digestBurst),
 		summaries:   newAllowance(summaryRate, summaryBurst),
@@ -110,7 +125,7 @@ func New(options Options) (*Gossip, error) {
 // must exceed every earlier one, those of earlier runs too. Site and Name are not read. It returns
 // an error, and changes nothing, for a summary that other sites would refuse.
 func (g *Gossip) Publish(summary *scheduling.Summary) error {
-	p, err := g.ownProfile(summary.Kinds)
+	p, err := g.ownProfile(summary)
 	if err == nil {
 		err = checkLoad(summary.Load, len(p.kinds))
 	}
@@ -121,13 +136,11 @@ func (g *Gossip) Publish(summary *scheduling.Summary) error {
 	if err != nil {
 		return err
 	}
-	if stored, _ := g.table.put(r, p, time.Now()); stored == nil {
+	stored, _ := g.table.put(r, p, time.Now())
+	if stored == nil {
 		return fmt.Errorf("the summary's number, %d, is not above the one before", summary.Seq)
 	}
-	select {
-	case g.unpublished <- struct{}{}:
-	default:
-	}
+	g.unpublished.Wake()
 	return nil
 }
 
@@ -185,7 +198,7 @@ func (g *Gossip) period(sites int) time.Duration {
 	return cmp.Or(g.options.period, scheduling.GossipPeriod(sites))
 }
 
-// lifetime is how long a summary counts. It outlasts two lost successors and a late third.
+// lifetime is how long a summary counts. It is long enough for the next two to be lost and the third to be late.
 func (g *Gossip) lifetime(sites int) time.Duration { return g.period(sites) * 7 / 2 }
 
 // accept takes in a record that was first received age ago, and reports whether it is the site's newest.

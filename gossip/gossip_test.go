@@ -153,8 +153,8 @@ func TestASnapshotKeepsAgesAndLeavesOutTheDead(t *testing.T) {
 	if len(b.heardOf(dead)) > 0 || len(b.heardOf(quiet)) > 1 {
 		t.Error("a dead site was revived, or a summary was heard twice")
 	}
-	if left := a.gossip.table.snapshot(b.gossip.table.digest(4*never), 7*never/2); len(left) > 0 {
-		t.Errorf("a second snapshot would repeat %d summaries", len(left))
+	if repeated := a.gossip.table.snapshot(b.gossip.table.digest(4*never), 7*never/2); len(repeated) > 0 {
+		t.Errorf("a second snapshot would repeat %d summaries", len(repeated))
 	}
 }
 
@@ -176,7 +176,8 @@ func TestARestoredSiteIsOfflineUntilHeard(t *testing.T) {
 	b = open(t, b.Credentials, "", never, b.book)
 	got, err := b.gossip.Restore(profile)
 	must(t, err)
-	if got.Site != siteID(a.ID) || got.Name != "founder" || got.Cores() != 8 || got.Seq != 0 || len(got.Free) != 1 || got.FreeCores() != 0 {
+	if got.Site != siteID(a.ID) || got.Name != "founder" || got.Cores() != 8 ||
+		got.Seq != 0 || len(got.Free) != 1 || got.FreeCores() != 0 {
 		t.Errorf("restored %+v", got)
 	}
 	older, _ := made(t, a.Credentials, a.Chain, summary(6, 8))

@@ -25,36 +25,44 @@ const (
 	maxProfileBytes              = 512 << 10
 )
 
-// errNoProfile is no fault of the record: its forwarder has gone, or has a newer one on the way.
+// errNoProfile does not mean that the record is bad. The neighbour that forwarded it has gone, or already holds a
+// newer profile.
 var errNoProfile = errors.New("the summary's profile could not be fetched")
 
 // profile is the part of a summary that rarely changes. Records name it by hash, so the record's
 // signature covers it.
 type profile struct {
-	member  identity.Member
-	kinds   []scheduling.Kind
-	hash    hash
+	member       identity.Member
+	kinds        []scheduling.Kind
+	capabilities job.Capabilities
+	hash         hash
+	// encoded is the profile as its site wrote it. These bytes are relayed, and are never encoded anew, so a peer
+	// passes on fields that it does not know and the hash still matches.
 	encoded []byte
 }
 
 type profileBody struct {
-	Chain identity.Chain    `cbor:"1,keyasint"`
-	Kinds []scheduling.Kind `cbor:"2,keyasint,omitempty"`
+	Chain        identity.Chain    `cbor:"1,keyasint"`
+	Kinds        []scheduling.Kind `cbor:"2,keyasint,omitempty"`
+	Capabilities job.Capabilities  `cbor:"3,keyasint,omitempty"`
 }
 
 func (p *profile) site() scheduling.SiteID { return scheduling.SiteID(p.member.ID.String()) }
 
 func (p *profile) summary(load scheduling.Load) *scheduling.Summary {
-	return &scheduling.Summary{Site: p.site(), Name: p.member.Name, Kinds: p.kinds, Load: load}
+	return &scheduling.Summary{Site: p.site(), Name: p.member.Name, Kinds: p.kinds, Capabilities: p.capabilities, Load: load}
 }
 
 // offline is the load of a site that has not been heard from.
 func offline(kinds int) scheduling.Load { return scheduling.Load{Free: make([]job.Resources, kinds)} }
 
-func (g *Gossip) ownProfile(kinds []scheduling.Kind) (*profile, error) {
-	encoded := wire.Marshal(profileBody{Chain: g.self.Chain, Kinds: packKinds(kinds)})
-	return &profile{member: g.self.Member, kinds: kinds, hash: sha256.Sum256(encoded), encoded: encoded},
-		checkProfile(kinds, len(encoded))
+func (g *Gossip) ownProfile(summary *scheduling.Summary) (*profile, error) {
+	body := profileBody{Chain: g.self.Chain, Kinds: packKinds(summary.Kinds), Capabilities: summary.Capabilities}
+	encoded := wire.Marshal(body)
+	p := &profile{
+		member: g.self.Member, kinds: summary.Kinds, capabilities: summary.Capabilities, hash: sha256.Sum256(encoded), encoded: encoded,
+	}
+	return p, checkProfile(summary.Kinds, summary.Capabilities, len(encoded))
 }
 
 // openProfile checks that encoded is the profile that a record names, and that it is a member's.
@@ -66,25 +74,27 @@ func (g *Gossip) openProfile(r *record, encoded []byte) (*profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkProfile(body.Kinds, len(encoded)); err != nil {
+	if err := checkProfile(body.Kinds, body.Capabilities, len(encoded)); err != nil {
 		return nil, err
 	}
 	member, err := g.options.Admit(body.Chain)
 	if err != nil {
 		return nil, fmt.Errorf("the summary's site is not a member: %w", err)
 	}
-	return &profile{member: member, kinds: unpackKinds(body.Kinds), hash: r.profile, encoded: encoded}, nil
+	kinds := unpackKinds(body.Kinds)
+	return &profile{member: member, kinds: kinds, capabilities: body.Capabilities, hash: r.profile, encoded: encoded}, nil
 }
 
-// packKinds sends a long list once, since every kind of node repeats the site's modules. One that an
-// earlier kind has is replaced by that kind's place, from 1, as the list's Number.
+// packKinds makes a long list travel only once, since every kind of node repeats the site's modules. If an earlier
+// kind has the same list, the list is left out, and the value's Number gives that kind's position, counted from 1.
 func packKinds(kinds []scheduling.Kind) []scheduling.Kind {
 	const long = 16
 	packed := slices.Clone(kinds)
 	for i, kind := range kinds {
 		packed[i].Attributes = maps.Clone(kind.Attributes)
 		for name, value := range kind.Attributes {
-			first := slices.IndexFunc(kinds[:i], func(k scheduling.Kind) bool { return slices.Equal(k.Attributes[name].List, value.List) })
+			sameList := func(earlier scheduling.Kind) bool { return slices.Equal(earlier.Attributes[name].List, value.List) }
+			first := slices.IndexFunc(kinds[:i], sameList)
 			if len(value.List) >= long && first >= 0 {
 				packed[i].Attributes[name] = expr.Value{Type: value.Type, Number: float64(first + 1)}
 			}
@@ -93,7 +103,7 @@ func packKinds(kinds []scheduling.Kind) []scheduling.Kind {
 	return packed
 }
 
-// unpackKinds undoes that in place, for kinds that have been checked. They then share their lists.
+// unpackKinds undoes packKinds in place, for kinds that have been checked. The kinds then share their lists.
 func unpackKinds(kinds []scheduling.Kind) []scheduling.Kind {
 	for i, kind := range kinds {
 		for name, value := range kind.Attributes {
@@ -164,8 +174,8 @@ func (g *Gossip) answerProfiles(stream network.Stream) error {
 	return buffered.Flush()
 }
 
-// remembered keeps a record with the profile: it is the profile's signature, and no older record is
-// accepted after a restart.
+// remembered is what a peer stores of another site. It keeps a record with the profile for two reasons: the
+// record's signature vouches for the profile, and no older record may be accepted after a restart.
 type remembered struct {
 	Record  []byte `cbor:"1,keyasint"`
 	Profile []byte `cbor:"2,keyasint"`

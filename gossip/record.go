@@ -51,7 +51,7 @@ func signRecord(self *identity.Credentials, load scheduling.Load, profile hash, 
 	return decodeRecord(wire.Marshal(envelope))
 }
 
-// decodeRecord leaves the signature to verify, which costs far more, and is wasted on an old record.
+// decodeRecord does not check the signature. That check, in verify, costs far more and is wasted on an old record.
 func decodeRecord(encoded []byte) (*record, error) {
 	if len(encoded) > maxRecordBytes {
 		return nil, fmt.Errorf("the summary has %d bytes, and the limit is %d", len(encoded), maxRecordBytes)
@@ -67,10 +67,12 @@ func decodeRecord(encoded []byte) (*record, error) {
 	if len(body.Profile) != sha256.Size {
 		return nil, errors.New("the summary names no profile")
 	}
-	return &record{site: peer.ID(body.Site), load: body.Load, profile: hash(body.Profile), circle: body.Circle, encoded: encoded, envelope: sealed}, nil
+	return &record{
+		site: peer.ID(body.Site), load: body.Load, profile: hash(body.Profile), circle: body.Circle, encoded: encoded, envelope: sealed,
+	}, nil
 }
 
-// verify checks that the site signed the record. That it is a member is for its profile to show.
+// verify checks that the site signed the record. The chain in the site's profile shows whether it is a member.
 func (r *record) verify(federation peer.ID) error {
 	if !r.envelope.IsBy(r.site, recordDomain(federation)) {
 		return errors.New("the summary's site did not sign it")

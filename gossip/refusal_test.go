@@ -21,13 +21,14 @@ import (
 	"forage/internal/expr"
 	"forage/internal/net/mesh/meshtest"
 	"forage/internal/wire"
+	"forage/job"
 	"forage/scheduling"
 )
 
 // made returns a signed record and its profile without any of Publish's checks.
 func made(t testing.TB, signer *identity.Credentials, chain identity.Chain, s *scheduling.Summary) (*record, *profile) {
 	t.Helper()
-	encoded := wire.Marshal(profileBody{Chain: chain, Kinds: s.Kinds})
+	encoded := wire.Marshal(profileBody{Chain: chain, Kinds: s.Kinds, Capabilities: s.Capabilities})
 	p := &profile{member: signer.Member, kinds: s.Kinds, hash: sha256.Sum256(encoded), encoded: encoded}
 	r, err := signRecord(signer, s.Load, p.hash, 0)
 	must(t, err)
@@ -47,7 +48,9 @@ var impossible = map[string]func(*scheduling.Summary){
 	"long attribute": func(s *scheduling.Summary) {
 		s.Kinds[0].Attributes["x"] = expr.Text(strings.Repeat("x", maxTextBytes+1))
 	},
-	"long list": func(s *scheduling.Summary) { s.Kinds[0].Attributes["x"] = expr.List(make([]string, maxListItems+1)) },
+	"long list":             func(s *scheduling.Summary) { s.Kinds[0].Attributes["x"] = expr.List(make([]string, maxListItems+1)) },
+	"long capability":       func(s *scheduling.Summary) { s.Capabilities = job.NewCapabilities(strings.Repeat("x", 1000)) },
+	"unsorted capabilities": func(s *scheduling.Summary) { s.Kinds[0].Capabilities = "mounts,fuse" },
 	"many kinds": func(s *scheduling.Summary) {
 		s.Kinds, s.Free = make([]scheduling.Kind, maxKinds+1), offline(maxKinds+1).Free
 	},
@@ -131,6 +134,9 @@ func TestAnOldSummaryIsNeverAcceptedAgain(t *testing.T) {
 }
 
 func TestANonMemberGetsNoGossipAndNoDHT(t *testing.T) {
+	if testing.Short() {
+		t.Skip("this test waits five seconds for a stranger to be disconnected")
+	}
 	t.Parallel()
 	a := founder(t, never).start(t, 1)
 	stranger, err := libp2p.New(libp2p.NoListenAddrs, libp2p.Transport(tcp.NewTCPTransport), libp2p.DisableMetrics())
@@ -140,7 +146,7 @@ func TestANonMemberGetsNoGossipAndNoDHT(t *testing.T) {
 
 	// Each request is one that a member would get an answer to.
 	requests := map[protocol.ID][]byte{
-		snapshotProtocol:       wire.Marshal([]held{}),
+		snapshotProtocol:       wire.Marshal([]digestEntry{}),
 		profilesProtocol:       wire.Marshal([]string{string(a.ID)}),
 		newsProtocol:           wire.Marshal([]aged{}),
 		pubsub.GossipSubID_v12: {},
@@ -201,11 +207,11 @@ func FuzzProfile(f *testing.F) {
 }
 
 func FuzzLists(f *testing.F) {
-	for _, body := range [][]byte{wire.Marshal([]held{{Tag: 1, Seq: 2}}), wire.Marshal([]aged{{Record: []byte{1}, Age: 2}})} {
+	for _, body := range [][]byte{wire.Marshal([]digestEntry{{Tag: 1, Seq: 2}}), wire.Marshal([]aged{{Record: []byte{1}, Age: 2}})} {
 		f.Add(string(append([]byte{byte(len(body))}, body...)))
 	}
 	f.Fuzz(func(t *testing.T, data string) {
-		digest, _ := readList[held](strings.NewReader(data), 0)
+		digest, _ := readList[digestEntry](strings.NewReader(data), 0)
 		records, _ := readList[aged](strings.NewReader(data), maxRecordBytes)
 		sites, _ := readList[string](strings.NewReader(data), maxIDBytes)
 		if max(len(digest), len(records), len(sites)) > maxSites {

@@ -28,15 +28,15 @@ const (
 
 var errOld = errors.New("the summary is not its site's newest")
 
-// held is one entry of a digest.
-type held struct {
+// digestEntry says which record of one site the sender of a digest has. Tag is that site's tagOf.
+type digestEntry struct {
 	_   struct{} `cbor:",toarray"`
 	Tag uint64
 	Seq uint64
 }
 
-// aged is a record with the time since its first receipt, which keeps a dead site from being
-// revived by being passed around.
+// aged is a record with the time since the federation first received it. Without the age, sites that hand a dead
+// site's last record to each other would keep that site alive.
 type aged struct {
 	Record []byte        `cbor:"1,keyasint"`
 	Age    time.Duration `cbor:"2,keyasint,omitempty"`
@@ -78,7 +78,7 @@ func (g *Gossip) pull(from peer.ID) {
 }
 
 func (g *Gossip) answerSnapshot(stream network.Stream) error {
-	digest, err := readList[held](stream, 0)
+	digest, err := readList[digestEntry](stream, 0)
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (g *Gossip) takeNews(stream network.Stream) error {
 	return err
 }
 
-// absorb takes in the records from a neighbour that are live, new and a member's own.
+// absorb takes in a neighbour's records. It keeps those that are live, new and signed by the member that they describe.
 func (g *Gossip) absorb(from peer.ID, batch []aged) {
 	// A newcomer's table does not yet show how large the federation, and so the period, is.
 	lifetime := g.lifetime(max(g.table.size(), len(batch)))
@@ -121,8 +121,11 @@ func (g *Gossip) absorb(from peer.ID, batch []aged) {
 	g.resolve(g.ctx, from, records, func(r *record, p *profile, err error) {
 		if err != nil {
 			g.refuse(from, err)
-		} else if g.accept(r, p, ages[r]+time.Since(arrived)) && r.site == from {
-			g.passOn(from)
+			return
+		}
+		newest := g.accept(r, p, ages[r]+time.Since(arrived))
+		if newest && r.site == from {
+			g.relayNewcomer(from)
 		}
 	})
 }
@@ -156,9 +159,9 @@ func (g *Gossip) screen(from peer.ID, encoded []byte) (*record, error) {
 	return r, nil
 }
 
-// passOn tells the neighbours without a listener of a site that has just connected. It cannot dial
-// them, and gossipsub may not have it in its mesh yet.
-func (g *Gossip) passOn(site peer.ID) {
+// relayNewcomer sends the summary of a site that has just connected to the neighbours that do not listen. The
+// newcomer cannot dial them, and gossipsub may not have the newcomer in its mesh yet.
+func (g *Gossip) relayNewcomer(site peer.ID) {
 	news, _ := g.table.latest(site)
 	for _, neighbour := range g.host.Network().Peers() {
 		if neighbour != site && len(g.host.Peerstore().Addrs(neighbour)) == 0 {
@@ -174,6 +177,7 @@ func isBad(err error) bool {
 	return err != nil && !revoked && !errors.Is(err, errOld) && !errors.Is(err, errNoProfile) && !errors.Is(err, errTooFast)
 }
 
+// refuse logs why a summary was not taken, and charges a bad one to the neighbour that sent it.
 func (g *Gossip) refuse(from peer.ID, err error) {
 	if isBad(err) {
 		g.bad.spend(from)

@@ -33,7 +33,8 @@ func tagOf(site peer.ID) uint64 {
 	return binary.BigEndian.Uint64(sum[:])
 }
 
-// yieldsTo lets a restored record be heard again: after a quick restart it is still the newest.
+// yieldsTo reports whether r should replace the entry. A restored record yields to itself, since after a quick
+// restart it is still its site's newest and must be heard again.
 func (e *entry) yieldsTo(r *record) bool {
 	return e == nil || r.load.Seq > e.record.load.Seq || e.heard.IsZero() && r.load.Seq == e.record.load.Seq
 }
@@ -80,7 +81,8 @@ func (t *table) put(r *record, p *profile, heard time.Time) (stored *profile, ne
 	if !old.yieldsTo(r) {
 		return nil, false
 	}
-	if newProfile = old == nil || old.profile.hash != p.hash; !newProfile {
+	newProfile = old == nil || old.profile.hash != p.hash
+	if !newProfile {
 		p = old.profile
 	}
 	t.sites[r.site] = &entry{tag: tagOf(r.site), record: r, profile: p, heard: heard}
@@ -107,21 +109,21 @@ func (t *table) latest(site peer.ID) (aged, bool) {
 }
 
 // digest lists the live records, for a neighbour to leave out of its snapshot.
-func (t *table) digest(lifetime time.Duration) []held {
+func (t *table) digest(lifetime time.Duration) []digestEntry {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := time.Now()
-	digest := make([]held, 0, len(t.sites))
+	digest := make([]digestEntry, 0, len(t.sites))
 	for _, e := range t.sites {
 		if e.isLive(now, lifetime) && len(digest) < maxSites {
-			digest = append(digest, held{Tag: e.tag, Seq: e.record.load.Seq})
+			digest = append(digest, digestEntry{Tag: e.tag, Seq: e.record.load.Seq})
 		}
 	}
 	return digest
 }
 
 // snapshot returns the live records that a digest lacks, or as many as fit a frame.
-func (t *table) snapshot(digest []held, lifetime time.Duration) []aged {
+func (t *table) snapshot(digest []digestEntry, lifetime time.Duration) []aged {
 	theirs := make(map[uint64]uint64, len(digest))
 	for _, h := range digest {
 		theirs[h.Tag] = h.Seq
@@ -135,7 +137,8 @@ func (t *table) snapshot(digest []held, lifetime time.Duration) []aged {
 		if seq, known := theirs[e.tag]; !e.isLive(now, lifetime) || known && seq >= e.record.load.Seq {
 			continue
 		}
-		if room -= len(e.record.encoded) + frameOverhead; room < 0 || len(records) == maxSites {
+		room -= len(e.record.encoded) + frameOverhead
+		if room < 0 || len(records) == maxSites {
 			break
 		}
 		records = append(records, aged{Record: e.record.encoded, Age: now.Sub(e.heard)})

@@ -75,8 +75,9 @@ func (g *Gossip) keepPublishing() {
 	}
 }
 
-// circle stands for a set of sites. A site whose own circle is a record's has no neighbour that lacks
-// the record, and does not forward it. So where all are connected, each summary arrives once.
+// circle is a checksum of a set of sites: one site and its neighbours. A record carries the circle of the site that
+// sent it. A receiver with the same circle knows that all its neighbours have the record, and does not forward it.
+// In a federation where all sites are connected, each summary therefore arrives only once.
 type circle uint64
 
 func (g *Gossip) circleWith(neighbours []peer.ID) circle {
@@ -87,8 +88,8 @@ func (g *Gossip) circleWith(neighbours []peer.ID) circle {
 	return circle(sum)
 }
 
-// validate takes a record in before gossipsub forwards it, so its profile is here when the next
-// site asks for it.
+// validate is gossipsub's check of each message. It takes the record in before gossipsub forwards it, so that the
+// record's profile is here when the next site asks for it.
 func (g *Gossip) validate(ctx context.Context, from peer.ID, message *pubsub.Message) pubsub.ValidationResult {
 	if from == g.self.ID {
 		return pubsub.ValidationAccept
@@ -101,7 +102,8 @@ func (g *Gossip) validate(ctx context.Context, from peer.ID, message *pubsub.Mes
 	r, err := g.screen(from, message.GetData())
 	if err == nil {
 		g.resolve(ctx, from, []*record{r}, func(r *record, p *profile, failure error) {
-			if err = failure; err == nil {
+			err = failure
+			if err == nil {
 				g.accept(r, p, 0)
 			}
 		})
