@@ -1,5 +1,11 @@
-// Package delivery writes results into their owners' folders. The peer opens no path that a user names,
-// so for another account it starts a process as that user.
+// Package delivery writes the outputs of a task into the folder that its job was submitted from.
+//
+// The peer never opens a path that another user names, since it may have more rights than that user. For such an
+// owner it starts `forage deliver` under their account, and streams the outputs to that process (process.go). For
+// a job of the peer's own account it writes the files itself.
+//
+// Queues is the only type to know. Each owner with something to deliver has one goroutine, which ends when their
+// queue is empty.
 package delivery
 
 import (
@@ -23,17 +29,18 @@ type Options struct {
 	Accounts runas.Accounts
 	Store    *store.Store
 	Cache    *files.Cache
-	// Done answers each delivery, unless the context has ended.
+	// Done hears the result of each delivery, unless the context has ended. It is called from the owner's
+	// goroutine.
 	Done func(attempt job.AttemptID, written bool, warnings []string)
 }
 
-// Queues has one for each owner, since a folder may hang.
+// Queues has one queue of deliveries for each owner, so that a folder that hangs delays only its owner.
 type Queues struct {
 	Options
 	ctx context.Context
 
 	mu     sync.Mutex
-	queues map[string][]scheduling.Delivery // an owner has an entry while they are served
+	queues map[string][]scheduling.Delivery // an owner has an entry for as long as a goroutine serves them
 }
 
 // New returns queues that are served until ctx ends.
@@ -41,17 +48,20 @@ func New(ctx context.Context, options Options) *Queues {
 	return &Queues{Options: options, ctx: ctx, queues: map[string][]scheduling.Delivery{}}
 }
 
-// Add never blocks.
+// Add queues a delivery. It never blocks, so the scheduler's loop may call it.
 func (q *Queues) Add(delivery scheduling.Delivery) {
 	owner := delivery.Job.Shape.Owner
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	queue, served := q.queues[owner]
-	if q.queues[owner] = append(queue, delivery); !served {
-		go q.serve(owner) // not awaited at the end: the next start delivers again
+	q.queues[owner] = append(queue, delivery)
+	if !served {
+		go q.serve(owner) // nobody waits for it at shutdown, since the next start delivers again
 	}
 }
 
+// next takes an owner's first delivery. If there is none, it removes the queue, and the caller must stop serving
+// it.
 func (q *Queues) next(owner string) (delivery scheduling.Delivery, found bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -76,7 +86,8 @@ func (q *Queues) serve(owner string) {
 			receipt.Error = err.Error()
 		}
 		if receipt.Error != "" {
-			receipt.Warnings = append(receipt.Warnings, fmt.Sprintf("the results could not be written to %s: %s; they are kept, and `forage fetch %s` writes them",
+			receipt.Warnings = append(receipt.Warnings, fmt.Sprintf(
+				"the results could not be written to %s: %s; they are kept, and `forage fetch %s` writes them",
 				delivery.Job.Spec.Folder, receipt.Error, delivery.Job.ID))
 		}
 		q.Done(delivery.Attempt, receipt.Error == "", receipt.Warnings)
@@ -101,7 +112,8 @@ func (q *Queues) write(writer *ownersProcess, delivery scheduling.Delivery) (use
 	return writer.write(parcel, stream)
 }
 
-// Warning tells a user who submits if results will not come back by themselves.
+// Warning returns a text for a user who submits a job, if the peer cannot write into their folders. Otherwise it
+// is empty.
 func (q *Queues) Warning(ctx context.Context, user string) string {
 	if os.Getuid() == 0 || user == q.Accounts.Peer {
 		return ""

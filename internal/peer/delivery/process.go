@@ -17,7 +17,8 @@ import (
 	"forage/internal/task/sandbox"
 )
 
-// command returns `forage deliver` as a user.
+// command returns the command that runs `forage deliver` as a user: directly if the peer is root, and otherwise
+// through sudo.
 func (q *Queues) command(ctx context.Context, user string) (*exec.Cmd, error) {
 	command := exec.CommandContext(ctx, "sudo", "-n", "-u", user, "--", q.Program, "deliver")
 	if os.Getuid() == 0 {
@@ -25,7 +26,7 @@ func (q *Queues) command(ctx context.Context, user string) (*exec.Cmd, error) {
 		if err != nil {
 			return nil, err
 		}
-		// The user may not be let into the folder that holds the program.
+		// The user may have no access to the folder that holds the program, but can always run it by this path.
 		command = exec.CommandContext(ctx, "/proc/self/exe", "deliver")
 		command.Args[0], command.SysProcAttr = q.Program, &syscall.SysProcAttr{Credential: account.Credential()}
 	} else if !q.Accounts.Shared {
@@ -35,14 +36,15 @@ func (q *Queues) command(ctx context.Context, user string) (*exec.Cmd, error) {
 	return command, nil
 }
 
-// ownersProcess serves an owner's deliveries for as long as they follow each other.
+// ownersProcess is a `forage deliver` process of one owner. It starts with the first delivery, and serves all that
+// follow until the queue is empty or one fails.
 type ownersProcess struct {
 	*Queues
 	owner    string
 	process  *exec.Cmd
 	in       io.WriteCloser
 	receipts *json.Decoder
-	said     bytes.Buffer
+	stderr   bytes.Buffer
 }
 
 func (p *ownersProcess) write(parcel *userfiles.Delivery, stream io.Reader) (receipt userfiles.Receipt, err error) {
@@ -56,7 +58,7 @@ func (p *ownersProcess) write(parcel *userfiles.Delivery, stream io.Reader) (rec
 	}
 	if err != nil {
 		p.end()
-		err = errors.New(cmp.Or(strings.TrimSpace(p.said.String()), err.Error()))
+		err = errors.New(cmp.Or(strings.TrimSpace(p.stderr.String()), err.Error()))
 	}
 	return receipt, err
 }
@@ -66,8 +68,8 @@ func (p *ownersProcess) start() error {
 	if err != nil {
 		return err
 	}
-	p.said.Reset()
-	command.Stderr = &p.said
+	p.stderr.Reset()
+	command.Stderr = &p.stderr
 	in, inErr := command.StdinPipe()
 	out, outErr := command.StdoutPipe()
 	if err = cmp.Or(inErr, outErr); err == nil {

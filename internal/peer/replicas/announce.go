@@ -8,26 +8,31 @@ import (
 	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"golang.org/x/sync/errgroup"
+
+	"forage/internal/clock"
 )
 
 const (
-	// announceEvery is far shorter than a record's life, since the sites that hold one forget it when they restart.
-	announceEvery    = time.Hour
-	announcePatience = 30 * time.Second
-	announceAtOnce   = 8
+	// announceEvery is far shorter than a record's life in the DHT, because a site forgets its records when it
+	// restarts.
+	announceEvery   = time.Hour
+	announceTimeout = 30 * time.Second
+	announceAtOnce  = 8
 )
 
 // announcer keeps the DHT's records of this site's replicas alive.
 type announcer struct {
-	wake chan struct{}
+	wake clock.Wakeup
 
 	mu  sync.Mutex
 	due map[string]time.Time // when each is next announced; the zero time for one that is new
 }
 
-func (a *announcer) open() { a.wake, a.due = make(chan struct{}, 1), map[string]time.Time{} }
+func newAnnouncer() *announcer {
+	return &announcer{wake: clock.NewWakeup(), due: map[string]time.Time{}}
+}
 
-// add reports whether the file is new.
+// add starts announcing a file, and reports whether it is new.
 func (a *announcer) add(cid string) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -35,10 +40,7 @@ func (a *announcer) add(cid string) bool {
 		return false
 	}
 	a.due[cid] = time.Time{}
-	select {
-	case a.wake <- struct{}{}:
-	default:
-	}
+	a.wake.Wake()
 	return true
 }
 
@@ -55,7 +57,7 @@ func (a *announcer) has(cid string) bool {
 	return known
 }
 
-// take returns the files that are due, and apart from them those that are new.
+// take returns the files that are due again and those that are new, and schedules the next announcement of each.
 func (a *announcer) take() (due, fresh []string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -82,6 +84,7 @@ func (a *announcer) retry(cid string, after time.Duration) {
 	}
 }
 
+// run announces files as they become due, until ctx ends.
 func (a *announcer) run(ctx context.Context, dht DHT) {
 	var rounds sync.WaitGroup
 	var spreading errgroup.Group
@@ -91,17 +94,17 @@ func (a *announcer) run(ctx context.Context, dht DHT) {
 	}()
 	spreading.SetLimit(announceAtOnce)
 	for began := time.Now(); ctx.Err() == nil; {
-		// A peer that has just started knows no other site yet, and soon will.
+		// The pause grows with the peer's age. One that has just started knows no other site yet, so it tries again soon.
 		pause := min(time.Since(began)/4+250*time.Millisecond, time.Minute)
 		due, fresh := a.take()
 		for _, text := range fresh {
-			// In a small federation every lookup reaches this site, so its own record is enough.
+			// The record is stored here at once. In a small federation every lookup reaches this site, so that is enough.
 			_ = dht.Provide(ctx, cid.MustParse(text), false)
 		}
 		rounds.Go(func() {
 			for _, text := range append(fresh, due...) {
 				spreading.Go(func() error {
-					ctx, cancel := context.WithTimeout(ctx, announcePatience)
+					ctx, cancel := context.WithTimeout(ctx, announceTimeout)
 					defer cancel()
 					if ctx.Err() == nil && dht.Provide(ctx, cid.MustParse(text), true) != nil {
 						a.retry(text, pause)
@@ -120,6 +123,6 @@ func (a *announcer) run(ctx context.Context, dht DHT) {
 
 // Providers implements transfer.Rules.
 func (k *Keeper) Providers(ctx context.Context, text string) <-chan peer.AddrInfo {
-	content, _ := cid.Decode(text) // for one that is undefined, the DHT finds nothing
+	content, _ := cid.Decode(text) // a bad text gives an undefined CID, for which the DHT finds nothing
 	return k.DHT.Providers(ctx, content)
 }

@@ -30,12 +30,12 @@ func (d *flakyDHT) Provide(_ context.Context, _ cid.Cid, spread bool) error {
 func TestAReplicaIsAnnouncedForAsLongAsItStays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const file = "bafkreihdwdcefgh4dqkjv67uzcmw7ojee6xedzdetojuzjevtenxquvyku"
-		a, dht := &announcer{}, &flakyDHT{}
-		a.open()
+		a, dht := newAnnouncer(), &flakyDHT{}
 		go a.run(t.Context(), dht)
 		after := func(d time.Duration, want int64) {
 			t.Helper()
-			if time.Sleep(d); dht.spread.Load() != want {
+			time.Sleep(d) // on the fake clock of synctest
+			if dht.spread.Load() != want {
 				t.Errorf("announced %d times, want %d", dht.spread.Load(), want)
 			}
 		}

@@ -15,8 +15,9 @@ import (
 	"forage/job"
 )
 
-// Bring fetches a file for a user of this site, or makes sure that they may read the copy here.
-// If it crosses, its stream also goes to the writer that copyTo returns, if that is not nil.
+// Bring fetches a file for a user of this site. If the cache has the file already, it only makes sure that the
+// user may read it. The result says whether the file came from another site. In that case its stream also goes to
+// the writer that copyTo returns, unless copyTo is nil.
 func (k *Keeper) Bring(ctx context.Context, user, cid string, copyTo func(size int64) io.Writer) (moved bool, err error) {
 	want, err := k.want(ctx, user, cid)
 	if err != nil {
@@ -33,8 +34,8 @@ func (k *Keeper) Bring(ctx context.Context, user, cid string, copyTo func(size i
 	return fetched.Moved, nil
 }
 
-// Input brings an input of a home's job. The owner is empty for a prefetch. Where the cache has the
-// file already, it makes sure that the job has a right to it.
+// Input fetches an input for a job of a home, which may be this site. The owner is empty for a prefetch. If the
+// cache has the file already, it still makes sure that the job has a right to it.
 func (k *Keeper) Input(ctx context.Context, home peer.ID, owner, cid string) (err error) {
 	who := reader{home, owner, cid}
 	if k.cleared.has(who) && k.Cache.Has(cid) {
@@ -58,7 +59,7 @@ func (k *Keeper) Input(ctx context.Context, home peer.ID, owner, cid string) (er
 		return err
 	}
 	if fetched.Moved {
-		k.Cache.Settle(cid) // a ticket or a loan keeps it
+		k.Cache.Settle(cid) // from here on, the ticket or the loan that names it keeps it
 	}
 	if fetched.Listed {
 		k.List(cid)
@@ -67,6 +68,7 @@ func (k *Keeper) Input(ctx context.Context, home peer.ID, owner, cid string) (er
 		return nil
 	}
 	k.cleared.add(who)
+	// With a title, the home can send its other lenders to this copy.
 	if k.announcer.has(cid) {
 		if err := k.Store.AddTitle(siteID(home), cid); err != nil {
 			k.Log.Debug("a copy will not serve as a replica", "cid", cid, "error", err)
@@ -79,12 +81,12 @@ func (k *Keeper) Input(ctx context.Context, home peer.ID, owner, cid string) (er
 func (k *Keeper) Collect(ctx context.Context, lender peer.ID, cid string) error {
 	_, err := k.Transfer.Fetch(ctx, transfer.Want{CID: cid, Holders: []peer.ID{lender}, OnlyHolders: true, Result: true})
 	if errors.Is(err, files.ErrRefused) {
-		return errors.Join(err, files.ErrMissing)
+		return errors.Join(err, files.ErrMissing) // a result that its lender refuses will never come
 	}
 	return err
 }
 
-// Survey returns the other sites from which a user of this one could have a file.
+// Survey returns the other sites from which a user of this site could get a file.
 func (k *Keeper) Survey(ctx context.Context, user, cid string) ([]transfer.Replica, error) {
 	want, err := k.want(ctx, user, cid)
 	if err != nil {
@@ -94,11 +96,11 @@ func (k *Keeper) Survey(ctx context.Context, user, cid string) ([]transfer.Repli
 	return found, k.refusal(want, err)
 }
 
-// Locate returns the other sites from which this one's jobs could have a file.
+// Locate returns the other sites from which this site's jobs could get a file.
 func (k *Keeper) Locate(ctx context.Context, cid string) []transfer.Replica {
 	want := transfer.Want{CID: cid, Holders: k.leftAt(ctx, cid)}
 	owners, err := k.Store.Awaiting(ctx, cid)
-	if len(owners) > 0 { // there are none for a preview
+	if len(owners) > 0 { // a job that is only previewed is not in the store, and has none
 		want, err = k.anyOf(ctx, owners, cid)
 	}
 	if err != nil {
@@ -110,15 +112,16 @@ func (k *Keeper) Locate(ctx context.Context, cid string) []transfer.Replica {
 
 // Pin keeps a file that is here, and announces it.
 func (k *Keeper) Pin(owner, name, cid string) error {
-	held, err := k.Cache.Open(cid)
+	cached, err := k.Cache.Open(cid)
 	if err != nil {
 		return err
 	}
-	defer held.Close()
+	defer cached.Close()
 	if err := k.Cache.Sync(cid); err != nil {
 		return err
 	}
-	if err := k.Store.AddPin(store.Pin{File: job.File{CID: cid, Size: held.Size}, Owner: owner, Name: name, MadeAt: time.Now()}); err != nil {
+	pin := store.Pin{File: job.File{CID: cid, Size: cached.Size}, Owner: owner, Name: name, MadeAt: time.Now()}
+	if err := k.Store.AddPin(pin); err != nil {
 		return err
 	}
 	k.Cache.Settle(cid)
@@ -126,8 +129,8 @@ func (k *Keeper) Pin(owner, name, cid string) error {
 	return nil
 }
 
-// Abandon gives up an owner's outputs that were left at lenders. It returns the lenders that could
-// not be told, and that keep them until their time is up.
+// Abandon gives up an owner's outputs that were left at lenders. It returns the lenders that could not be told,
+// which keep the outputs until their keep_left_for runs out.
 func (k *Keeper) Abandon(ctx context.Context, owner, cid string) (untold []peer.ID, err error) {
 	before := k.leftAt(ctx, cid)
 	if err := k.Store.ForgetLeft(owner, cid); err != nil {

@@ -1,5 +1,17 @@
-// Package replicas looks after a site's copies of files: who may read them, which are announced,
-// which are kept, and how one that the site lacks gets here. There is no catalogue but the DHT.
+// Package replicas looks after a site's copies of files: who may read them, which are announced to other sites,
+// which must be kept, and how a file that the site lacks gets here.
+//
+// Package files stores the bytes, package transfer moves them between sites, and package store records who has
+// pinned, shared or used what. The Keeper here makes the decisions for all three. There is no catalogue of files
+// apart from the announcements in the DHT.
+//
+//   - rights.go says who may read a file. Start there, with docs/data.md beside it.
+//   - keep.go says what may be evicted.
+//   - bring.go fetches files for users and for tasks.
+//   - announce.go keeps the announcements alive, and sets.go watches the admin's data sets.
+//
+// A Keeper is safe for concurrent use. Run owns all of its goroutines. Several methods wait for the scheduler, so
+// none may be called on the scheduler's loop.
 package replicas
 
 import (
@@ -26,15 +38,16 @@ type DHT interface {
 	Providers(ctx context.Context, content cid.Cid) <-chan peer.AddrInfo
 }
 
-// Scheduler is the peer's loop.
+// Scheduler is what the Keeper asks of the peer's scheduler, and tells it.
 type Scheduler interface {
 	// TicketOwners lists the users for whose jobs a lender holds a ticket that names a file.
 	TicketOwners(ctx context.Context, lender scheduling.SiteID, cid string) ([]string, error)
 	// Keeps reports, for each file, whether a ticket or an unfinished task at this site needs it. It must not wait
 	// out a stall: it then returns at once with answered false, and kept means nothing.
 	Keeps(cids []string) (kept []bool, answered bool)
-	// Changed says that a file has come or gone, or is now announced.
+	// Changed says that a file has arrived, has gone or has been announced. The scheduler then looks at the cache.
 	Changed(cid string)
+	// Measured says how fast a file has crossed to or from a site.
 	Measured(site scheduling.SiteID, bytesPerSecond float64)
 }
 
@@ -43,9 +56,12 @@ type Options struct {
 	Self  peer.ID
 	Store *store.Store
 	Cache *files.Cache
-	// Sets are fixed at the start, and Outlines is the folder for what is known of them.
-	Sets     []config.DataSet
+	// Sets are the admin's data sets. They do not change while the peer runs.
+	Sets []config.DataSet
+	// Outlines is the folder that remembers how each data set was hashed, so that a restart need not read it
+	// again.
 	Outlines string
+	// Settings returns the config as it was last read.
 	Settings func() *config.Config
 	SiteName func(scheduling.SiteID) string
 
@@ -54,24 +70,31 @@ type Options struct {
 	Log       *slog.Logger
 }
 
-// Keeper is one site's part in the replicas. Its Transfer is set before it is used.
+// Keeper makes one site's decisions on files. It implements transfer.Rules, and needs the Transfer in turn, so the
+// caller sets that field after New and before any other call.
 type Keeper struct {
 	Options
 	Transfer *transfer.Transfer
 
-	announcer announcer
+	announcer *announcer
 	sets      sets
-	// uploads are the files that users have shown they have, until a job records that.
+	// uploads are the files that users have lately shown that they have. That gives them a right until a job or a
+	// pin records one.
 	uploads recent
-	// cleared are the inputs that other homes' users have been found to have a right to.
+	// cleared are the inputs to which other sites' users were lately found to have a right. It spares the tasks of
+	// an array a question to their home each.
 	cleared recent
 }
 
 // New returns a Keeper that does nothing by itself until Run.
 func New(options Options) *Keeper {
-	k := &Keeper{Options: options, uploads: recent{lasts: 6 * time.Hour}, cleared: recent{lasts: 10 * time.Minute}}
-	k.announcer.open()
-	k.sets.open(options.Sets)
+	k := &Keeper{
+		Options:   options,
+		announcer: newAnnouncer(),
+		sets:      newSets(options.Sets),
+		uploads:   recent{lasts: 6 * time.Hour},
+		cleared:   recent{lasts: 10 * time.Minute},
+	}
 	k.Cache.Changed = k.changed
 	return k
 }
@@ -80,7 +103,7 @@ func New(options Options) *Keeper {
 func (k *Keeper) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	for _, set := range k.sets.all {
+	for _, set := range k.sets {
 		running.Go(func() { k.watch(ctx, set) })
 	}
 	recorded, err := k.Store.Replicas(ctx)
@@ -96,6 +119,7 @@ func (k *Keeper) Run(ctx context.Context) {
 	k.announcer.run(ctx, k.DHT)
 }
 
+// changed hears from the cache that a file has arrived or gone. Large files are always announced.
 func (k *Keeper) changed(file job.File) {
 	switch {
 	case k.Cache.Size(file.CID) == 0:
@@ -118,16 +142,17 @@ func (k *Keeper) Measured(site peer.ID, bytesPerSecond float64) {
 	k.Scheduler.Measured(siteID(site), bytesPerSecond)
 }
 
-// Tidy ends the keeping of outputs whose time is up, and evicts what has long gone unused. A small
-// copy goes after an hour, and a replica or a job's file when the site's jobs would.
+// Tidy does the housekeeping that depends on time. It stops keeping outputs whose keep_left_for has run out, and
+// forgets the titles to copies that have gone. It also evicts the files that no job names and nobody has used
+// lately: after jobs.keep_for if they are announced, and after an hour otherwise.
 func (k *Keeper) Tidy(ctx context.Context) error {
 	settings := k.Settings()
 	if err := k.Store.ReleaseOlder(time.Now().Add(-settings.Data.KeepLeftFor.Duration)); err != nil {
 		return err
 	}
-	keep := settings.Jobs.KeepFor.Duration
+	keepFor := settings.Jobs.KeepFor.Duration
 	k.Cache.Sweep(func(cid string, unused time.Duration) bool {
-		if unused < min(time.Hour, keep) || unused < keep && k.announcer.has(cid) {
+		if unused < min(time.Hour, keepFor) || (unused < keepFor && k.announcer.has(cid)) {
 			return false
 		}
 		referred, err := k.Store.Refers(ctx, cid)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -17,12 +16,14 @@ import (
 // Uploaded records that a user has shown that they have a file.
 func (k *Keeper) Uploaded(user, cid string) { k.uploads.add(reader{user: user, cid: cid}) }
 
-// HasUploaded reports whether Uploaded was lately called.
+// HasUploaded reports whether a user has lately uploaded a file.
 func (k *Keeper) HasUploaded(user, cid string) bool {
 	return k.uploads.has(reader{user: user, cid: cid})
 }
 
-// MayRead reports whether this site's own records give one of its users a right to a file.
+// MayRead reports whether this site's own records give one of its users a right to a file. They do for what the
+// user has uploaded or pinned, their jobs' files, the site's data sets, and what is shared with them here. A share
+// that was given at another site is known only to that site.
 func (k *Keeper) MayRead(ctx context.Context, user, cid string) (bool, error) {
 	if k.HasUploaded(user, cid) || slices.ContainsFunc(k.Sets(ctx), func(set Set) bool { return set.CID == cid }) {
 		return true, nil
@@ -34,7 +35,8 @@ func (k *Keeper) MayRead(ctx context.Context, user, cid string) (bool, error) {
 	return k.Store.HasShare(ctx, siteID(k.Self), user, cid)
 }
 
-// want asks in the site's own right if it knows of the user's, and else leaves that to the replicas.
+// want says how to ask other sites for a file on behalf of a user. If this site knows that the user has a right,
+// it asks in its own name. Otherwise it names the user, and each site with a copy looks for a share with them.
 func (k *Keeper) want(ctx context.Context, user, cid string) (transfer.Want, error) {
 	want := transfer.Want{CID: cid, Holders: k.leftAt(ctx, cid)}
 	known, err := k.MayRead(ctx, user, cid)
@@ -44,18 +46,21 @@ func (k *Keeper) want(ctx context.Context, user, cid string) (transfer.Want, err
 	return want, err
 }
 
+// leftAt lists the lenders that keep a file as outputs of this site's tasks.
 func (k *Keeper) leftAt(ctx context.Context, cid string) (lenders []peer.ID) {
-	const most = 8
-	left, _ := k.Store.LeftAt(ctx, cid) // the DHT has them too
+	const maxLenders = 8
+	left, _ := k.Store.LeftAt(ctx, cid) // after an error the DHT still finds them
 	for _, outputs := range left {
-		if id, err := peer.Decode(string(outputs.Lender)); err == nil && len(lenders) < most && !slices.Contains(lenders, id) {
+		id, err := peer.Decode(string(outputs.Lender))
+		if err == nil && len(lenders) < maxLenders && !slices.Contains(lenders, id) {
 			lenders = append(lenders, id)
 		}
 	}
 	return lenders
 }
 
-// refusal turns "no other site has it" into a refusal, where this site has it and the user no right.
+// refusal corrects "no other site has it" to a refusal, where this site has the file and the user has no right to
+// it.
 func (k *Keeper) refusal(want transfer.Want, err error) error {
 	if want.User != "" && errors.Is(err, files.ErrMissing) && k.Cache.Size(want.CID) > 0 {
 		return files.ErrRefused
@@ -63,16 +68,20 @@ func (k *Keeper) refusal(want transfer.Want, err error) error {
 	return err
 }
 
-// anyOf returns what to ask for in the right of the first owner who has one.
+// anyOf finds one of the owners who may read a file, and says how to ask for it on their behalf. It tries this
+// site's records for all of them first, and only then asks other sites about shares. It fails if none of them may.
 func (k *Keeper) anyOf(ctx context.Context, owners []string, cid string) (want transfer.Want, err error) {
 	for _, owner := range owners {
-		if want, err = k.want(ctx, owner, cid); want.User == "" || err != nil {
+		want, err = k.want(ctx, owner, cid)
+		if want.User == "" || err != nil {
 			return want, err
 		}
 	}
 	err = files.ErrMissing
-	for _, want.User = range owners {
-		if _, err = k.Transfer.Survey(ctx, want); err == nil {
+	for _, owner := range owners {
+		want.User = owner
+		_, err = k.Transfer.Survey(ctx, want)
+		if err == nil {
 			break
 		}
 	}
@@ -109,11 +118,16 @@ func (k *Keeper) Allows(site scheduling.SiteID) bool {
 	return len(allowed) == 0 || site == siteID(k.Self) || k.site(site).In(allowed)
 }
 
-// Admits implements transfer.Rules.
+// Admits reports whether another site may have this site's copy of a file.
+//
+// A site that asks in its own name, with no user, may have a copy that is here for its jobs, or one that is shared
+// with anyone there. A site that names a user may have only what is shared with that user. The admin's jobs.sites
+// bounds the shares that users give, but not those of data sets.
 func (k *Keeper) Admits(ctx context.Context, id peer.ID, user, cid string) (bool, error) {
 	site := siteID(id)
 	if user == "" {
-		if has, err := k.Store.HasTitle(ctx, site, cid); has || err != nil {
+		has, err := k.Store.HasTitle(ctx, site, cid)
+		if has || err != nil {
 			return has, err
 		}
 	}
@@ -126,61 +140,31 @@ func (k *Keeper) Admits(ctx context.Context, id peer.ID, user, cid string) (bool
 	return k.Store.HasShare(ctx, site, user, cid)
 }
 
-// Terms implements transfer.Rules.
+// Terms returns what this site tells another about a file: whether it is announced, how long it is still kept for
+// that site, or else at which lenders it was left.
 func (k *Keeper) Terms(ctx context.Context, site peer.ID, cid string) transfer.Terms {
 	terms := transfer.Terms{Listed: k.announcer.has(cid)}
 	if !terms.Listed {
 		k.sets.await(ctx)
 		terms.LeftAt = k.leftAt(ctx, cid)
-	} else if since, _ := k.Store.KeptSince(ctx, siteID(site), cid); !since.IsZero() {
+		return terms
+	}
+	if since, _ := k.Store.KeptSince(ctx, siteID(site), cid); !since.IsZero() {
 		terms.KeptFor = max(time.Until(since.Add(k.Settings().Data.KeepLeftFor.Duration)), 0)
 	}
 	return terms
 }
 
-// Release implements transfer.Rules.
+// Release stops keeping outputs that were left here for a home, and evicts them unless something else needs them.
+// A site can release only its own.
 func (k *Keeper) Release(ctx context.Context, home peer.ID, cid string) error {
 	since, err := k.Store.KeptSince(ctx, siteID(home), cid)
-	if err == nil && !since.IsZero() {
-		if err = k.Store.Release(siteID(home), cid); err == nil {
-			k.Cache.Drop(cid)
-		}
+	if err != nil || since.IsZero() {
+		return err
 	}
-	return err
-}
-
-// recent is a set whose members expire.
-type recent struct {
-	lasts time.Duration
-
-	mu      sync.Mutex
-	members map[reader]time.Time
-	pruneAt int
-}
-
-// reader is a user of a site, with a file.
-type reader struct {
-	site      peer.ID
-	user, cid string
-}
-
-func (r *recent) add(member reader) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if len(r.members) >= r.pruneAt {
-		current := map[reader]time.Time{}
-		for old, added := range r.members {
-			if time.Since(added) < r.lasts {
-				current[old] = added
-			}
-		}
-		r.members, r.pruneAt = current, 2*len(current)+1000
+	if err := k.Store.Release(siteID(home), cid); err != nil {
+		return err
 	}
-	r.members[member] = time.Now()
-}
-
-func (r *recent) has(member reader) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return time.Since(r.members[member]) < r.lasts
+	k.Cache.Drop(cid)
+	return nil
 }

@@ -19,7 +19,7 @@ import (
 	"forage/job"
 )
 
-// Set is a data set as it stands. It has either a CID or a Problem.
+// Set is the present state of a data set. It has either a CID or a Problem.
 type Set struct {
 	config.DataSet
 	job.File
@@ -28,37 +28,40 @@ type Set struct {
 
 var errHashing = errors.New("it is being read; that takes about a second for each gigabyte")
 
+// watched is a data set that a goroutine of Run keeps up to date.
 type watched struct {
 	config.DataSet
 	state atomic.Pointer[Set]
-	// loaded is closed when the first look has ended.
-	loaded chan struct{}
-	load   func()
+	// ready is closed once nobody need wait for the first look at the set.
+	ready     chan struct{}
+	markReady func()
 }
 
-type sets struct{ all []*watched }
+type sets []*watched
 
-func (s *sets) open(described []config.DataSet) {
+func newSets(described []config.DataSet) (all sets) {
 	for _, set := range described {
-		w := &watched{DataSet: set, loaded: make(chan struct{})}
-		w.load = sync.OnceFunc(func() { close(w.loaded) })
+		w := &watched{DataSet: set, ready: make(chan struct{})}
+		w.markReady = sync.OnceFunc(func() { close(w.ready) })
 		w.state.Store(&Set{DataSet: set, Problem: errHashing})
-		s.all = append(s.all, w)
+		all = append(all, w)
 	}
+	return all
 }
 
-// await gives a peer that has just started a moment to find its data sets unchanged.
-func (s *sets) await(ctx context.Context) {
-	if len(s.all) == 0 {
+// await gives a peer that has just started a moment to find its data sets unchanged. Without that, the first requests
+// after a restart would be told that the sets are missing.
+func (s sets) await(ctx context.Context) {
+	if len(s) == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	for _, w := range s.all {
+	for _, w := range s {
 		select {
-		case <-w.loaded:
+		case <-w.ready:
 		case <-ctx.Done():
-			w.load() // it is being hashed, and nobody else need wait for that
+			w.markReady() // the set is being hashed, which may take hours, so later callers do not wait at all
 		}
 	}
 }
@@ -66,40 +69,43 @@ func (s *sets) await(ctx context.Context) {
 // Sets lists the site's data sets.
 func (k *Keeper) Sets(ctx context.Context) []Set {
 	k.sets.await(ctx)
-	all := make([]Set, len(k.sets.all))
-	for i, w := range k.sets.all {
+	all := make([]Set, len(k.sets))
+	for i, w := range k.sets {
 		all[i] = *w.state.Load()
 	}
 	return all
 }
 
-// sharedWith reports whether a user of a site may read the set or, with no user, anyone there.
+// sharedWith reports whether a user of a site may read the set. With no user, a share with anyone there counts.
 func (s *Set) sharedWith(site identity.Site, user string) bool {
 	return slices.ContainsFunc(s.Share, func(with string) bool {
-		at := strings.LastIndex(with, "@")
-		return with == "*" || site.In([]string{with[at+1:]}) && (at < 0 || user == "" || user == with[:at])
+		at := strings.LastIndex(with, "@") // an entry is "*", SITE or USER@SITE
+		coversUser := at < 0 || user == "" || user == with[:at]
+		return with == "*" || (site.In([]string{with[at+1:]}) && coversUser)
 	})
 }
 
-// watch keeps a set registered as what it now is. Each change gives it a new CID.
+// watch keeps the cache's view of a data set true to what is on the disk, until ctx ends. Each change gives the
+// set a new CID.
 func (k *Keeper) watch(ctx context.Context, w *watched) {
 	outline := filepath.Join(k.Outlines, fmt.Sprintf("%x", sha256.Sum256([]byte(w.Name+"/"+w.Path))))
-	for known := ""; ctx.Err() == nil; {
+	for loggedError := ""; ctx.Err() == nil; {
 		began := time.Now()
 		set, err := files.LoadSet(ctx, w.Path, outline)
 		if err != nil {
 			w.state.Store(&Set{DataSet: w.DataSet, Problem: err})
-			if w.load(); ctx.Err() == nil && err.Error() != known {
+			w.markReady()
+			if ctx.Err() == nil && err.Error() != loggedError {
 				k.Log.Warn("cannot use a data set", "name", w.Name, "error", err)
 			}
-			known = err.Error()
+			loggedError = err.Error()
 			rest(ctx, began, func() bool { return false })
 			continue
 		}
 		withdraw := k.Cache.Register(set)
 		w.state.Store(&Set{DataSet: w.DataSet, File: set.File})
 		k.List(set.CID)
-		w.load()
+		w.markReady()
 		for began = time.Now(); set.Current(ctx) && rest(ctx, began, set.Damaged); {
 			began = time.Now()
 		}
@@ -107,13 +113,14 @@ func (k *Keeper) watch(ctx context.Context, w *watched) {
 			k.Log.Warn("a data set has changed, and is read again", "name", w.Name, "was", set.CID)
 			w.state.Store(&Set{DataSet: w.DataSet, Problem: errHashing})
 			withdraw()
-			rest(ctx, time.Now(), func() bool { return true }) // it may still be being written
+			rest(ctx, time.Now(), func() bool { return true }) // one short pause, since it may still be being written
 		}
 	}
 }
 
-// rest lasts a hundred times as long as the look that began at a time, so that a large set does not
-// keep its file system busy. It ends early on a condition, and reports false when ctx has ended.
+// rest pauses after a look at a set that began at the given time. The pause is a hundred times as long as the
+// look, so that a large set does not keep its file system busy. It ends early once cutShort is true. The result is
+// false if ctx has ended.
 func rest(ctx context.Context, began time.Time, cutShort func() bool) bool {
 	for end := time.Now().Add(min(100*time.Since(began), time.Hour)); clock.Sleep(ctx, time.Second); {
 		if time.Now().After(end) || cutShort() {

@@ -8,14 +8,17 @@ import (
 	"forage/scheduling"
 )
 
-// Borrowers lists the owners of the jobs that have a file as an input or a checkpoint, and an unsettled attempt at a lender.
+// Borrowers lists the owners of the jobs that have a file as an input or a checkpoint, and an attempt that a
+// lender may still be running. That is an attempt that has not ended, or one that was only taken for lost while
+// its task is open.
 func (s *Store) Borrowers(ctx context.Context, lender scheduling.SiteID, cid string) ([]string, error) {
 	return query(ctx, s, scanOne[string], `SELECT DISTINCT owner
-		FROM (SELECT DISTINCT job AS seq FROM attempts INDEXED BY unsettled_attempts WHERE settled = 0 AND lender = :lender)
+		FROM (SELECT DISTINCT job AS seq FROM attempts INDEXED BY unsettled_attempts
+				WHERE settled = 0 AND lender = :lender AND (phase != :ended OR lost))
 			CROSS JOIN jobs USING (seq)
 		WHERE EXISTS (SELECT 1 FROM job_files WHERE cid = :cid AND job = seq AND role IN ('input', 'away'))
 			OR EXISTS (SELECT 1 FROM checkpoints INDEXED BY checkpoints_by_cid WHERE cid = :cid AND job = seq)`,
-		named{{"lender", lender}, {"cid", cid}})
+		named{{"lender", lender}, {"ended", job.PhaseEnded}, {"cid", cid}})
 }
 
 // Awaiting lists the owners of the open jobs that have a file as an input. That includes a job which awaits the job

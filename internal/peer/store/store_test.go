@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -96,11 +97,12 @@ func TestASiteReadsOnlyFilesThatItHasBusinessWith(t *testing.T) {
 			want := (site == "north" && cid == "input") || (site == "east" && cid == "lent")
 			owners, _ := s.Borrowers(t.Context(), site, cid)
 			got, err := s.HasTitle(t.Context(), site, cid)
-			if (got || len(owners) == 1 && owners[0] == "bob") != want || err != nil {
+			if (got || slices.Equal(owners, []string{"bob"})) != want || err != nil {
 				t.Errorf("may %s read %s: %v, %v", site, cid, got, err)
 			}
-			if needed, err := s.AnyUse(t.Context(), cid, time.Now(), func(Use) bool { return true }); needed != (cid != "len") || err != nil {
-				t.Errorf("is %s used: %v, %v", cid, needed, err)
+			used, err := s.AnyUse(t.Context(), cid, time.Now(), func(Use) bool { return true })
+			if used != (cid != "len") || err != nil {
+				t.Errorf("is %s used: %v, %v", cid, used, err)
 			}
 		}
 	}
