@@ -2,21 +2,24 @@ package scheduling
 
 import "time"
 
-// announcer decides when the site gossips its summary: once a period, and sooner when its free
+// announcer decides when the site gossips its summary. It does so once a period, and sooner when its free
 // cores have changed, as far as the federation's size allows.
 type announcer struct {
-	period, early timer
+	*core
 	due           bool
-	at            Time
-	free          int  // cores, as last announced
-	changedAt     Time // since when they differ, or never
+	period, early timer
+
+	announcedAt Time
+	freeCores   int  // as last announced
+	changedAt   Time // since when the free cores have differed from that, or never
 }
 
 // Announce makes the site put its summary in Output from now on. Without it the caller chooses
 // when to ask for one, as an experiment with a fixed gossip period does.
 func (s *Site) Announce() {
-	a := &announcer{due: true}
-	a.period.fire, a.early.fire = func() { a.due = true }, func() {}
+	a := &announcer{core: s.core, due: true}
+	a.period.fire = func() { a.due = true }
+	a.early.fire = func() {} // it only has to cause a flush
 	s.announcer = a
 }
 
@@ -26,29 +29,38 @@ func (s *Site) announceSoon() {
 	}
 }
 
-func (s *Site) announce() {
-	a, c := s.announcer, s.core
+func (s *Site) announceIfDue() {
+	a := s.announcer
 	if a == nil {
 		return
 	}
-	sites := len(s.home.view.entries) + 1
-	if (&Load{Free: s.lender.lendable()}).FreeCores() == a.free {
-		a.changedAt = never
-		c.timers.stop(&a.early)
-	} else {
-		a.changedAt = min(a.changedAt, c.now)
-		soonest := max(a.at+gossipGap(sites), a.changedAt+changeLasts)
-		a.due = a.due || c.now >= soonest
-		c.timers.set(&a.early, soonest)
-	}
+	sites := len(s.home.members.view.entries) + 1
+	a.watch((&Load{Free: s.lender.lendable()}).FreeCores(), sites)
 	if a.due {
-		c.out.Summary = s.Summary()
-		a.due, a.at, a.free, a.changedAt = false, c.now, c.out.Summary.FreeCores(), never
-		c.timers.stop(&a.early)
-		// The jitter keeps sites that started together from staying in step.
-		period := GossipPeriod(sites)
-		c.timers.set(&a.period, c.now+period-time.Duration(c.rand.Int64N(int64(period/10))))
+		a.announce(s.Summary(), sites)
 	}
+}
+
+// watch makes a summary due once a change in the free cores has lasted, and the last summary is old enough.
+func (a *announcer) watch(freeCores, sites int) {
+	if freeCores == a.freeCores {
+		a.changedAt = never
+		a.timers.stop(&a.early)
+		return
+	}
+	a.changedAt = min(a.changedAt, a.now)
+	soonest := max(a.announcedAt+gossipGap(sites), a.changedAt+changeLasts)
+	a.due = a.due || a.now >= soonest
+	a.timers.set(&a.early, soonest)
+}
+
+func (a *announcer) announce(summary *Summary, sites int) {
+	a.out.Summary = summary
+	a.due, a.announcedAt, a.freeCores, a.changedAt = false, a.now, summary.FreeCores(), never
+	a.timers.stop(&a.early)
+	// The jitter keeps sites that started together from staying in step.
+	period := GossipPeriod(sites)
+	a.timers.set(&a.period, a.now+period-time.Duration(a.rand.Int64N(int64(period/10))))
 }
 
 // gossipGap is the least time between a site's summaries, so that each peer hears about ten a
@@ -57,5 +69,5 @@ func gossipGap(sites int) time.Duration {
 	return max(time.Second, time.Duration(sites)*time.Second/10)
 }
 
-// GossipPeriod is the most time between a site's summaries.
+// GossipPeriod is the most time between a site's summaries, in a federation of so many sites.
 func GossipPeriod(sites int) time.Duration { return max(10*time.Second, gossipGap(sites)) }

@@ -2,208 +2,182 @@ package scheduling
 
 import "slices"
 
-const (
-	// baseTickets is what one waiting task gets; each further two add one.
-	baseTickets = 8
-	maxTickets  = 256
-)
+const baseTickets, maxTickets = 8, 256
 
+// ticketTarget is how many tickets a queue should have at other sites: a few, and one more for every two tasks.
 func ticketTarget(waiting int) int { return min(baseTickets+waiting/2, maxTickets) }
 
-// review has q's tickets looked over before the flush ends.
-func (h *home) review(q *queue) {
-	if !q.inReview {
-		q.inReview = true
-		h.toReview = append(h.toReview, q)
+// asker decides when a queue asks for slots, and how many lenders it asks. It asks the site's own lender
+// first, and then others in growing rounds.
+type asker struct {
+	*core
+	contacts   *contactTable
+	replicas   *replicaTable
+	queues     *queueTable
+	tickets    *ticketSender
+	candidates *candidateFinder
+	seats      *seatTable
+}
+
+// recount is called whenever the number of a job's waiting tasks may have changed.
+func (a *asker) recount(j *openJob) {
+	q, added := a.queues.recount(j)
+	if added > 0 {
+		a.askSelf(q) // at once, so that the site's lender knows of its own users before it serves anyone
 	}
-}
-
-// lookAgain has q search the view, since there may be someone new to ask.
-func (h *home) lookAgain(q *queue) {
-	q.lookAt, q.troubledAt = 0, h.now
-	h.review(q)
-}
-
-func (h *home) nextLook(q *queue) Time {
-	return h.now + min(max((h.now-q.troubledAt)/2, reconsiderEvery), reconsiderAtLeast)
-}
-
-func (h *home) reconsider() {
-	if len(h.seats.queues) > maxSeats {
-		h.timers.setBy(&h.seats.timer, h.now+reseatWait)
-	}
-	for _, q := range h.seats.queues {
-		if q.seat != standing {
-			q.refusals = nil
-			h.unpass(q)
-		}
-	}
-}
-
-// pass leaves a lender out for a while, because none of the waiting tasks may go there.
-func (h *home) pass(q *queue, c *contact) {
-	if q.passed == nil {
-		q.passed = map[SiteID]Time{}
-	}
-	q.passed[c.site] = h.now + refusedFor
-}
-
-// unpass asks those lenders again. The queue may be nil.
-func (h *home) unpass(q *queue) {
 	if q != nil {
-		q.passed = nil
-		h.lookAgain(q)
+		a.queues.review(q)
 	}
 }
 
-func (h *home) reviewNext() bool {
-	if len(h.toReview) == 0 {
-		return false
+// close ends a queue in which no task waits.
+func (a *asker) close(q *queue) {
+	for len(q.tickets) > 0 {
+		a.tickets.withdraw(q.tickets[len(q.tickets)-1])
 	}
-	q := h.toReview[0]
-	h.toReview = h.toReview[1:]
-	if q.waiting == 0 {
-		h.closeQueue(q) // inReview stays set, so nothing brings it back
-		return true
-	}
-	if len(q.passed) > 0 && h.now >= q.lookAt {
-		// The sites that its jobs were waiting for may have gone.
-		for _, j := range slices.Clone(q.jobs) {
-			h.settleDoubts(j)
-		}
-	}
+	a.queues.remove(q)
+	a.seats.remove(q)
+}
+
+// review sends the tickets that q needs now, and sets q's timer for the next review.
+func (a *asker) review(q *queue) {
 	q.inReview, q.fetchDue = false, never
-	if h.askSelf(q) {
-		h.review(q) // once the site's own lender has had its say
-		return true
+	if a.askSelf(q) {
+		a.queues.review(q) // others are asked only once the site's own lender has answered
+		return
 	}
-	if !h.awaitsData(q) {
-		h.askOthers(q)
+	if !a.awaitsData(q) {
+		a.askOthers(q)
 	}
 	if q.fetchDue != never {
-		q.lookAt = min(q.lookAt, q.fetchDue)
-		h.timers.setBy(&q.timer, q.fetchDue)
+		q.searchAt = min(q.searchAt, q.fetchDue)
+		a.timers.setBy(&q.timer, q.fetchDue)
 	}
-	h.updateTickets(q)
-	return true
+	a.tickets.update(q)
 }
 
 // askSelf keeps the ticket at the site's own lender exact. It reports whether it sent anything.
-func (h *home) askSelf(q *queue) bool {
+func (a *asker) askSelf(q *queue) bool {
 	for _, t := range q.tickets {
 		if t.own {
-			want := h.wantOf(t)
+			want := a.tickets.wantOf(t)
 			changed := want != t.told
 			if changed {
-				h.tell(t, want)
+				a.tickets.tell(t, want)
 			}
 			return changed
 		}
 	}
-	c := h.contact(h.Site)
-	if !h.mayAsk(q, h.self, c) || !h.matcher.fitsSite(&q.shape, h.self) {
+	c := a.contacts.findOrAdd(a.Site)
+	if !a.candidates.mayAsk(q, a.self, c) || !a.matcher.fitsSite(&q.shape, a.self) {
 		return false
 	}
-	cost := h.costAt(q.data, h.Site, &Load{Rate: h.rate})
-	if cost.lacks && (h.awaitsData(q) || !h.mayFetch(q, cost)) {
+	cost := a.replicas.costAt(q.data, a.Site, &Load{Rate: a.rate})
+	if cost.lacks && (a.awaitsData(q) || !a.mayFetch(q, cost)) {
 		return false
 	}
-	h.leaveTicket(q, c, h.self, cost)
+	a.tickets.open(q, c, a.self, cost)
 	return true
 }
 
-// mayAsk reports whether anything but its nodes rules a lender out. The contact may be nil.
-func (h *home) mayAsk(q *queue, summary *Summary, c *contact) bool {
-	if c != nil && (h.now < c.awayUntil || h.allowance(c, q.shape.Owner) <= 0) {
-		return false
-	}
-	if len(q.refusals) > 0 && h.now < q.refusals[summary.Site].until {
-		return false
-	}
-	if len(q.passed) > 0 && h.now < q.passed[summary.Site] {
-		return false
-	}
-	return h.permits(q.siteList, summary)
-}
-
-// askOthers asks the next round of lenders, if the last round has answered and tasks are left over.
-func (h *home) askOthers(q *queue) {
-	uncovered, others, wake := h.survey(q)
+// askOthers asks the next round of lenders, if the last round has answered and some tasks are still uncovered.
+func (a *asker) askOthers(q *queue) {
+	uncovered, elsewhere, wake := a.survey(q)
 	if uncovered <= 0 {
-		h.timers.set(&q.timer, wake)
+		a.timers.set(&q.timer, wake)
 		return
 	}
-	room := ticketTarget(q.waiting) - others
-	if h.now < q.lookAt && (room <= 0 || q.allAsked) {
-		h.timers.set(&q.timer, min(wake, q.lookAt))
+	spareTickets := ticketTarget(q.waiting) - elsewhere
+	if !a.queues.isDueToSearch(q) && (spareTickets <= 0 || q.allAsked) {
+		a.timers.set(&q.timer, min(wake, q.searchAt))
 		return
 	}
-	if !h.takeSeat(q) {
-		h.timers.set(&q.timer, wake)
+	if !a.seats.take(q) {
+		a.timers.set(&q.timer, wake)
 		return
 	}
-	q.lookAt = h.nextLook(q)
-	asked := h.askRound(q, uncovered, room)
-	if asked == 0 && others == 0 {
-		h.giveUpSeat(q, nowhere)
+	q.searchAt = a.queues.nextSearch(q)
+	asked := a.askRound(q, uncovered, spareTickets)
+	if asked == 0 && elsewhere == 0 {
+		a.seats.giveUp(q, nobodyToAsk)
 	}
 	if asked > 0 {
-		q.askedAt, wake = h.now, h.now+answerWait
+		q.askedAt, wake = a.now, a.now+answerWait
 	}
-	h.timers.set(&q.timer, min(wake, q.lookAt))
+	a.timers.set(&q.timer, min(wake, q.searchAt))
 }
 
-// survey counts the waiting tasks that no answer on its way may cover, and the tickets at other
-// sites. It also returns when the first count may change by itself.
-func (h *home) survey(q *queue) (uncovered, others int, wake Time) {
-	uncovered, wake = q.waiting, h.nextLook(q)
+// survey counts q's uncovered tasks, and its tickets at other sites. A task is covered if a worker is starting
+// for it, and all are while the last round's answers are still due. It also returns when that may next change.
+func (a *asker) survey(q *queue) (uncovered, elsewhere int, wake Time) {
+	uncovered, wake = q.waiting, a.queues.nextSearch(q)
 	for _, t := range q.tickets {
 		if !t.own {
-			others++
+			elsewhere++
 		}
-		if !t.answered && h.now < q.askedAt+answerWait {
-			return 0, others, q.askedAt + answerWait
+		if !t.answered && a.now < q.askedAt+answerWait {
+			return 0, elsewhere, q.askedAt + answerWait
 		}
-		if t.starting > 0 && h.now < t.startingUntil {
+		if t.starting > 0 && a.now < t.startingUntil {
 			uncovered -= t.starting
 			wake = min(wake, t.startingUntil)
 		}
 	}
-	return uncovered, others, wake
+	return uncovered, elsewhere, wake
 }
 
 // askRound draws lenders until their free slots seem enough. The first round is small, so that one
 // job on an idle federation costs one ticket, and rounds double from there.
-func (h *home) askRound(q *queue, uncovered, room int) (asked int) {
-	// With tickets enough, only a site that claims to have room is worth another.
-	candidates := h.findCandidates(q, room <= 0)
-	if room <= 0 {
-		room = baseTickets / 2
+func (a *asker) askRound(q *queue, uncovered, spareTickets int) (asked int) {
+	// When q has enough tickets, only a site that claims to have a free slot is worth another.
+	hasEnough := spareTickets <= 0
+	candidates := a.candidates.find(q, hasEnough)
+	if hasEnough {
+		spareTickets = baseTickets / 2
 	}
-	h.weigh(q, candidates)
-	least := 1 << min(q.round, 4)
-	for asked < min(room, 4*least) && (asked < least || uncovered > 0) {
-		pick := draw(candidates, h.rand)
+	a.candidates.weigh(q, candidates)
+	least := 1 << min(q.rounds, 4)
+	for asked < min(spareTickets, 4*least) && (asked < least || uncovered > 0) {
+		pick := draw(candidates, a.rand)
 		if pick == nil {
 			break
 		}
-		if !h.mayFetch(q, pick.cost) {
+		if !a.mayFetch(q, pick.cost) {
 			continue
 		}
-		h.leaveTicket(q, h.contact(pick.Summary.Site), pick.Summary, pick.cost)
+		a.tickets.open(q, a.contacts.findOrAdd(pick.Summary.Site), pick.Summary, pick.cost)
 		uncovered -= max(pick.FreeSlots, 1)
 		asked++
 	}
-	q.round++
+	q.rounds++
 	q.allAsked = asked == 0 || asked == len(candidates)
-	h.trimTickets(q)
+	a.trim(q)
 	return asked
 }
 
-// trimTickets withdraws the oldest tickets of a shape that has come to hold twice its due.
-func (h *home) trimTickets(q *queue) {
+// trim withdraws q's oldest tickets if it has come to have more than twice its target.
+func (a *asker) trim(q *queue) {
 	for len(q.tickets) > 2*ticketTarget(q.waiting) {
 		oldest := slices.IndexFunc(q.tickets, func(t *ticket) bool { return !t.own })
-		h.withdraw(q.tickets[oldest])
+		a.tickets.withdraw(q.tickets[oldest])
 	}
+}
+
+// awaitsData reports whether q must wait to learn where its data is. If so, it sets q's timer.
+func (a *asker) awaitsData(q *queue) bool {
+	until := a.replicas.searchFor(q.data)
+	if until > 0 {
+		a.timers.set(&q.timer, until)
+	}
+	return until > 0
+}
+
+// mayFetch reports whether a site with the given cost may be asked now. If not, it notes when the site may be.
+func (a *asker) mayFetch(q *queue, cost fetchCost) bool {
+	at := q.nextFetch(cost, a.now)
+	if at <= a.now || (len(q.tickets) == 0 && !a.candidates.anyHasData(q)) {
+		return true
+	}
+	q.fetchDue = min(q.fetchDue, at)
+	return false
 }

@@ -2,7 +2,6 @@ package scheduling
 
 import (
 	"fmt"
-	"slices"
 
 	"forage/job"
 )
@@ -10,228 +9,182 @@ import (
 // maxBindings ends a task that is evicted or handed back for ever, which MaxAttempts does not count.
 const maxBindings = 1000
 
-// attempt is a home's live record of a binding.
+// attempt is a home's live record of one binding of a task to a lender. The lender's record is a loan.
 type attempt struct {
 	Attempt
-	task       *task
-	contact    *contact // while open
-	boundAt    Time
-	runningAt  Time
-	endedAt    Time         // of its result's arrival
-	collecting *job.Outcome // while the result's files are on their way
-	trouble    string       // why the last collection failed
-	reported   job.Checkpoint
-	saving     bool // a checkpoint is on its way
-	changed    bool
+	task    *task
+	contact *contact // while it is open
+	changed bool     // it is listed in changedAttempts
+
+	boundAt   Time
+	runningAt Time
+	endedAt   Time // when its result arrived
+
+	collecting   *job.Outcome // is set while the result's files are on their way home
+	collectError string       // why the last collection failed
+
+	// The checkpointKeeper keeps these.
+	reported job.Checkpoint // the newest that the lender has told of
+	saving   bool           // a checkpoint is on its way home
 }
 
 func (a *attempt) open() bool { return a.Phase != job.PhaseEnded }
 
-// onOffer forwards the shape's foremost tasks. Until this moment any lender could have had them.
-func (h *home) onOffer(c *contact, offer *Offer) {
-	bind := &Bind{Offer: offer.ID, Ticket: offer.Ticket}
-	if t := h.findTicket(c, offer.Ticket); t != nil {
-		q, allowance := t.queue, h.allowance(c, t.queue.shape.Owner)
-		for size := 0; len(bind.Bindings) < min(offer.Slots, allowance) && q.waiting > 0 && size < maxBindBytes; {
-			task := h.pickTask(q, c)
-			if task == nil {
-				h.pass(q, c)
-				allowance = 0
-				break
-			}
-			binding := h.bind(task, c, offer.ID)
-			bind.Bindings, size = append(bind.Bindings, binding), size+binding.Task.Size()
-			t.startingUntil = 0
-		}
-		h.noteHolding(t, true)
-		h.noteAnswer(t, offer.Starting)
-		if q.waiting > 0 && min(allowance, h.allowance(c, q.shape.Owner)) > 0 {
-			t.told = h.wantOf(t)
-			bind.Left = t.told
-		} else {
-			h.replaceTicket(t)
-		}
-	}
-	h.send(c.site, Message{Bind: bind})
+// attemptTracker follows attempts from their binding to their end, by what their lenders report.
+type attemptTracker struct {
+	*core
+	jobs        *jobTable
+	checkpoints *checkpointKeeper
+	results     *resultKeeper
+	doubts      *doubtJudge
+	distrust    *distrustJudge
 }
 
-func (h *home) bind(t *task, c *contact, offer OfferID) Binding {
-	j := t.job
-	id := job.AttemptID{Job: j.ID, Task: t.index, Number: len(t.attempts) + 1, Token: h.rand.Uint64()}
-	a := &attempt{Attempt: Attempt{ID: id, Lender: c.site, Offer: offer, Phase: job.PhaseBound}, task: t, boundAt: h.now, runningAt: h.now}
-	t.attempts = append(t.attempts, a)
-	h.follow(c, a)
-	h.expectAnswer(c)
-	h.attemptChanged(a)
-	j.Running++
-	if j.Failed == 0 {
-		j.Site = c.site
-	}
-	h.jobChanged(j)
-	binding := Binding{Attempt: id, Task: j.Spec.Task(t.index)}
-	resume(&binding.Task, j.checkpoints[t.index])
-	return binding
-}
-
-func (h *home) findAttempt(id job.AttemptID) *attempt {
-	if j := h.jobs[id.Job]; j != nil {
-		if t := j.tasks[id.Task]; t != nil {
-			if i := slices.IndexFunc(t.attempts, func(a *attempt) bool { return a.ID == id }); i >= 0 {
-				return t.attempts[i]
-			}
-		}
+// findAt returns an attempt if it is this lender's and the home still cares about it. The home cares about
+// an open attempt, and about a lost one whose task has no result yet.
+func (at *attemptTracker) findAt(c *contact, id job.AttemptID) *attempt {
+	a := at.jobs.findAttempt(id)
+	if a != nil && a.Lender == c.site && (a.open() || (a.Lost && !a.TaskEnded)) {
+		return a
 	}
 	return nil
 }
 
-// attemptAt returns an attempt that a lender may speak for and that the home still cares about.
-func (h *home) attemptAt(c *contact, id job.AttemptID) *attempt {
-	a := h.findAttempt(id)
-	if a == nil || a.Lender != c.site || (!a.open() && (!a.Lost || a.TaskEnded)) {
-		return nil
-	}
-	return a
-}
-
-func (h *home) onReport(c *contact, report *Report) {
+func (at *attemptTracker) onReport(c *contact, report *Report) {
 	for _, progress := range report.Attempts {
-		a := h.attemptAt(c, progress.Attempt)
+		a := at.findAt(c, progress.Attempt)
 		if a == nil {
-			h.send(c.site, Message{Stop: &Stop{Attempt: progress.Attempt}})
+			at.send(c.site, Message{Stop: &Stop{Attempt: progress.Attempt}})
 			continue
 		}
 		if !a.open() && !a.task.hasOpenAttempt() {
-			h.reopen(a, c) // it was only cut off, and nothing has taken its place
+			at.reopen(a, c) // the lender was only cut off, and no other attempt has taken this one's place
 		}
 		if a.open() && progress.Phase > a.Phase && progress.Phase < job.PhaseEnded {
 			a.Phase = progress.Phase
 			if a.Phase == job.PhaseRunning {
-				a.runningAt = h.now
+				a.runningAt = at.now
 			}
-			h.attemptChanged(a)
+			at.jobs.attemptChanged(a)
 		}
-		h.onCheckpoint(a, progress.Checkpoint)
+		at.checkpoints.onReported(a, progress.Checkpoint)
 	}
 }
 
 // reopen takes back an attempt that was given up for lost.
-func (h *home) reopen(a *attempt, c *contact) {
+func (at *attemptTracker) reopen(a *attempt, c *contact) {
 	t, j := a.task, a.task.job
 	if !t.hasOpenAttempt() {
 		j.again = without(j.again, t)
 		j.Running++
-		h.jobChanged(j)
+		at.jobs.changed(j)
 	}
-	a.Phase, a.Outcome, a.Lost, a.boundAt = job.PhaseBound, nil, false, h.now
-	h.follow(c, a)
-	h.attemptChanged(a)
+	a.Phase, a.Outcome, a.Lost, a.boundAt = job.PhaseBound, nil, false, at.now
+	c.follow(a, at.now)
+	at.jobs.attemptChanged(a)
 }
 
-func (h *home) onResult(c *contact, result *Result) {
-	a := h.attemptAt(c, result.Attempt)
+// onResult accepts a result, or first asks for its files to be brought home.
+func (at *attemptTracker) onResult(c *contact, result *Result) {
+	a := at.findAt(c, result.Attempt)
 	if a == nil {
-		h.send(c.site, Message{Ack: &Ack{Attempt: result.Attempt}})
+		at.send(c.site, Message{Ack: &Ack{Attempt: result.Attempt}})
 		return
 	}
 	if a.collecting != nil {
 		return
 	}
 	if !a.open() {
-		h.reopen(a, c)
+		at.reopen(a, c)
 	}
 	outcome := result.Outcome
 	// A lender that lost its store would deny a start that it has reported.
 	outcome.Started = outcome.Started || a.Phase >= job.PhaseRunning
-	if a.endedAt = h.now; outcome.Ran > 0 { // the lender's word counts only within what the home has seen
-		a.runningAt = max(h.now-outcome.Ran, min(a.boundAt, a.runningAt))
+	a.endedAt = at.now
+	if outcome.Ran > 0 { // the lender's figure counts only back to the time of binding
+		a.runningAt = max(at.now-outcome.Ran, min(a.boundAt, a.runningAt))
 	}
-	if !a.task.isNewer(outcome.Checkpoint) {
+	if !a.task.gainsFrom(outcome.Checkpoint) {
 		outcome.Checkpoint = job.Checkpoint{}
 	}
 	outcome.Left = outcome.Left && a.task.job.Spec.LeaveOver > 0
 	collection := Collection{Attempt: a.ID, Lender: c.site, Files: outcome.Files()}
-	if len(collection.Files) == 0 || h.isSelf(c) {
-		h.accept(a, outcome)
+	if len(collection.Files) == 0 || c.site == at.Site {
+		at.accept(a, outcome)
 		return
 	}
 	a.collecting, a.Phase = &outcome, job.PhaseReturning
-	h.attemptChanged(a)
+	at.jobs.attemptChanged(a)
 	if outcome.Left {
 		collection.Files, collection.Left = without(collection.Files, outcome.Outputs), outcome.Outputs
 	}
-	h.out.Collect = append(h.out.Collect, collection)
+	at.out.Collect = append(at.out.Collect, collection)
 }
 
-func (h *home) collected(id job.AttemptID) {
-	if a := h.findAttempt(id); a != nil && a.collecting != nil {
-		h.accept(a, *a.collecting)
+func (at *attemptTracker) collected(id job.AttemptID) {
+	if a := at.jobs.findAttempt(id); a != nil && a.collecting != nil {
+		at.accept(a, *a.collecting)
 	}
 }
 
-func (h *home) notCollected(id job.AttemptID, lost bool, reason string) {
-	a := h.findAttempt(id)
+func (at *attemptTracker) notCollected(id job.AttemptID, lost bool, reason string) {
+	a := at.jobs.findAttempt(id)
 	if a == nil || a.collecting == nil {
 		return
 	}
-	a.collecting, a.trouble = nil, reason // the lender repeats its result
+	a.collecting, a.collectError = nil, reason // the lender will repeat its result, which starts a new collection
 	if lost {
-		h.accept(a, job.Outcome{Cause: job.CauseSite, Started: true, Reason: "the lender could not deliver the results: " + reason})
+		at.accept(a, job.Outcome{Cause: job.CauseSite, Started: true, Reason: "the lender could not deliver the results: " + reason})
 	}
 }
 
-// accept ends an attempt on its lender's word, which lets the lender forget it.
-func (h *home) accept(a *attempt, outcome job.Outcome) {
-	h.send(a.Lender, Message{Ack: &Ack{Attempt: a.ID}})
-	h.endAttempt(a, outcome)
+// accept ends an attempt on its lender's word, and lets the lender forget it.
+func (at *attemptTracker) accept(a *attempt, outcome job.Outcome) {
+	at.send(a.Lender, Message{Ack: &Ack{Attempt: a.ID}})
+	at.end(a, outcome)
 }
 
-// endAttempt decides what becomes of the task: it gets its result, waits again, or fails.
-func (h *home) endAttempt(a *attempt, outcome job.Outcome) {
+// end closes an attempt and decides what becomes of its task, which gets its result, waits again, or fails.
+func (at *attemptTracker) end(a *attempt, outcome job.Outcome) {
 	t, j, c := a.task, a.task.job, a.contact
 	c.attempts = without(c.attempts, a)
 	a.Phase, a.Outcome, a.contact, a.collecting = job.PhaseEnded, &outcome, nil, nil
-	h.attemptChanged(a)
-	h.judge(c, a)
-	// Only work that brought a result earns the lender anything, and no more than was asked for.
+	at.jobs.attemptChanged(a)
+	at.distrust.attemptEnded(c, a)
+	// Only work that brought a result or a checkpoint earns the lender anything, and no more time than was asked for.
 	if outcome.Cause == job.CauseJob || outcome.Checkpoint.CID != "" {
-		h.book(false, c.site, &j.Shape, j.Shape.Organisations, min(max(a.endedAt-a.runningAt, 0), j.Spec.Time))
+		at.bookBorrowed(c.site, &j.Shape, min(max(a.endedAt-a.runningAt, 0), j.Spec.Time))
 	}
-	if t.isNewer(outcome.Checkpoint) {
-		h.setCheckpoint(t, outcome.Checkpoint)
+	if t.gainsFrom(outcome.Checkpoint) {
+		at.checkpoints.set(t, outcome.Checkpoint)
 	}
 	switch {
 	case t.ended:
-		h.forgetIfSettled(t)
+		at.jobs.forgetIfSettled(t)
 	case outcome.Cause == job.CauseJob:
-		h.commandEnded(a)
+		at.doubts.commandEnded(a)
 		return
 	case t.hasOpenAttempt():
 	case j.Spec.NoRerun && outcome.Started && !j.Held:
-		outcome.Reason += "; the task may have started and is marked no-rerun"
-		h.giveResult(a)
-	case t.siteFailures() >= h.MaxAttempts:
-		outcome.Reason += fmt.Sprintf("; sites have now failed the task %d times", t.siteFailures())
-		h.giveResult(a)
-	case len(t.attempts) >= maxBindings && t.fruitless() >= maxBindings:
-		outcome.Reason += fmt.Sprintf("; the task has now been bound %d times", len(t.attempts))
-		h.giveResult(a)
+		a.Outcome.Reason += "; the task may have started and is marked no-rerun"
+		at.results.record(a)
+	case t.siteFailures() >= at.MaxAttempts:
+		a.Outcome.Reason += fmt.Sprintf("; sites have now failed the task %d times", t.siteFailures())
+		at.results.record(a)
+	case len(t.attempts) >= maxBindings && t.attemptsWithoutProgress() >= maxBindings:
+		a.Outcome.Reason += fmt.Sprintf("; the task has now been bound %d times", len(t.attempts))
+		at.results.record(a)
 	default:
-		h.requeue(t)
+		at.jobs.requeue(t)
 	}
-	h.settleDoubts(j)
+	at.doubts.resolve(j)
 }
 
 func (t *task) siteFailures() int {
-	return t.count(func(a *attempt) bool { return a.Outcome != nil && a.Outcome.Cause == job.CauseSite })
+	return t.countAttempts(func(a *attempt) bool { return a.Outcome != nil && a.Outcome.Cause == job.CauseSite })
 }
 
-func (t *task) fruitless() int {
-	return t.count(func(a *attempt) bool { return a.Outcome == nil || a.Outcome.Checkpoint.CID == "" })
-}
-
-func (h *home) stop(a *attempt) {
-	h.send(a.Lender, Message{Stop: &Stop{Attempt: a.ID}})
-	if a.open() {
-		h.expectAnswer(a.contact)
-	}
+// attemptsWithoutProgress counts the attempts that brought no checkpoint.
+func (t *task) attemptsWithoutProgress() int {
+	return t.countAttempts(func(a *attempt) bool { return a.Outcome == nil || a.Outcome.Checkpoint.CID == "" })
 }

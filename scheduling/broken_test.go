@@ -147,7 +147,8 @@ func TestASiteThatLacksTheProgramDoesNotSwallowTheArray(t *testing.T) {
 		// The site stays open to the same user's other jobs.
 		before := g.startsAtC()
 		g.submit("a", "ann")
-		if g.deliverAll(); g.startsAtC() != before+1 {
+		g.deliverAll()
+		if g.startsAtC() != before+1 {
 			t.Fatalf("code %d: another job was kept away too", code)
 		}
 		w.runUntil(id, time.Hour)
@@ -171,7 +172,8 @@ func TestAnArrayThatFailsEverywhereRunsEachTaskOnce(t *testing.T) {
 	g := newGrid(t, 1, 2, 2)
 	id := g.submit("a", "ann", tasks(30))
 	g.workers(func(startedAt) (time.Duration, job.Outcome) { return 0, exit(1) }).runUntil(id, time.Hour)
-	if g.expectState(id, job.Failed); len(g.started) != 30 {
+	g.expectState(id, job.Failed)
+	if len(g.started) != 30 {
 		t.Fatalf("%d starts", len(g.started))
 	}
 }
@@ -194,7 +196,8 @@ func TestAHomeThatIsAwayForADayFindsItsResultsWaiting(t *testing.T) {
 	lender.Disconnected(g.now, "a")
 	for hour := range 24 {
 		g.now += time.Hour
-		if g.flush("b"); hour == 12 {
+		g.flush("b")
+		if hour == 12 {
 			g.finish(g.started[0])
 		}
 	}
@@ -202,7 +205,8 @@ func TestAHomeThatIsAwayForADayFindsItsResultsWaiting(t *testing.T) {
 	lender.Connected(g.now, "a")
 	g.flush("b")
 	g.advance(2*time.Second, false)
-	if g.expectState(id, job.Succeeded); len(g.stopped) > 0 || !lender.Idle() {
+	g.expectState(id, job.Succeeded)
+	if len(g.stopped) > 0 || !lender.Idle() {
 		t.Fatal("the task was stopped, or its loan is still there")
 	}
 }
@@ -234,7 +238,8 @@ func TestLostAttemptsCountInTheSameBudget(t *testing.T) {
 		g.sites["a"].Reconsider(g.now)
 		g.advance(time.Minute, false)
 	}
-	if g.expectState(id, job.Failed); len(g.started) != 3 {
+	g.expectState(id, job.Failed)
+	if len(g.started) != 3 {
 		t.Fatalf("%d starts", len(g.started))
 	}
 }
@@ -247,7 +252,8 @@ func TestAStaleStopOrResultLeavesTheNextAttemptAlone(t *testing.T) {
 	g.deliverAll()
 	g.deliver(letter{"a", Envelope{"b", Message{Stop: &Stop{Attempt: first}}}})
 	g.deliver(letter{"b", Envelope{"a", Message{Result: &Result{Attempt: first, Outcome: exit(1)}}}})
-	if g.expectState(id, job.Running); len(g.started) != 2 || len(g.stopped) > 0 {
+	g.expectState(id, job.Running)
+	if len(g.started) != 2 || len(g.stopped) > 0 {
 		t.Fatalf("%d starts, %d stops", len(g.started), len(g.stopped))
 	}
 }
@@ -271,7 +277,7 @@ func TestTicketsPerSiteAreLimited(t *testing.T) {
 	for i := range maxRequests + 1 {
 		g.deliver(letter{"a", Envelope{"b", Message{Ticket: &Ticket{ID: TicketID(i), Shape: g.started[0].Shape, Want: Want{Tasks: 1}}}}})
 	}
-	if last := g.sent[len(g.sent)-1].Message.Answer; last.Standing != Refused || len(g.sites["b"].lender.requests) != maxRequests {
+	if last := g.sent[len(g.sent)-1].Message.Answer; last.Standing != Refused || len(g.sites["b"].lender.requests.all) != maxRequests {
 		t.Fatalf("%+v", last)
 	}
 }
@@ -302,10 +308,11 @@ func FuzzNonsenseFromAMember(f *testing.F) {
 		for _, to := range []SiteID{"a", "b"} {
 			_ = g.sites[to].Receive(g.now, "c", message)
 		}
-		g.advance(2*offerHold, false)
+		g.advance(2*offerLasts, false)
 		g.finish(g.started[0])
 		g.deliverAll()
-		if g.expectState(id, job.Succeeded); len(g.stopped) > 0 {
+		g.expectState(id, job.Succeeded)
+		if len(g.stopped) > 0 {
 			t.Fatal("the task was stopped")
 		}
 	})
@@ -344,7 +351,8 @@ func TestATaskThatIsWrongInItselfMarksNoSite(t *testing.T) {
 	g := newGrid(t, 0, 1)
 	id := g.submit("a", "ann", func(s *job.Spec) { s.Inputs = []job.Input{{Path: "x", CID: "one"}, {Path: "x", CID: "two"}} })
 	g.deliverAll()
-	if g.expectState(id, job.Failed); len(g.attempts) != 1 || g.sites["a"].Avoided("b", "ann") != "" {
+	g.expectState(id, job.Failed)
+	if len(g.attempts) != 1 || g.sites["a"].Avoided("b", "ann") != "" {
 		t.Fatalf("%+v", g.attempts)
 	}
 }

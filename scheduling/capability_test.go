@@ -67,13 +67,13 @@ func TestCheckPreviewAndExplainNameTheMissingCapability(t *testing.T) {
 	g.equip("b", "mounts", "userns")
 	site, shape := g.sites["a"], shapeNeeding("mounts", "fuse", "userns")
 	const want = "needs the capability fuse,"
-	if err := site.home.checkShape(shape, nil); !errors.Is(err, ErrNoSite) || !strings.Contains(err.Error(), want) {
+	if err := site.home.members.checkShape(shape, nil); !errors.Is(err, ErrNoSite) || !strings.Contains(err.Error(), want) {
 		t.Errorf("Check gives %v", err)
 	}
-	if err := site.home.checkShape(shapeNeeding("mounts", "userns"), nil); err != nil {
+	if err := site.home.members.checkShape(shapeNeeding("mounts", "userns"), nil); err != nil {
 		t.Error(err)
 	}
-	for _, v := range []Verdict{site.preview(shape, &job.Spec{})[1], g.verdictOf(g.submitNeeding("mounts", "fuse"), "b")} {
+	for _, v := range []Verdict{site.home.explainer.preview(shape, &job.Spec{}, site.Sites(0))[1], g.verdictOf(g.submitNeeding("mounts", "fuse"), "b")} {
 		if v.Status != StatusUnfit || v.Code != CodeMissingCapability || !strings.Contains(v.Detail, want) {
 			t.Errorf("%+v", v)
 		}
@@ -105,7 +105,7 @@ func TestRoundingSparesOnlySitesThatHaveTheCapabilities(t *testing.T) {
 	for needs, want := range map[string]time.Duration{"": 40 * time.Minute, "mounts": time.Hour} {
 		shape := shapeNeeding(needs)
 		shape.Time = 40 * time.Minute
-		if got := g.sites["a"].home.round(shape).Time; got != want {
+		if got := g.sites["a"].home.members.roundIfFree(shape).Time; got != want {
 			t.Errorf("a shape that needs %q asks for %v, want %v", needs, got, want)
 		}
 	}

@@ -14,111 +14,55 @@ import (
 // ErrNoSite is wrapped by the error for a job that no known member could ever run.
 var ErrNoSite = errors.New("no site could ever run this job")
 
-// anyMember visits this site and every other that it knows, online or not, until visit returns true.
-func (h *home) anyMember(visit func(*Summary) bool) bool {
-	return visit(h.self) || slices.ContainsFunc(h.view.entries, func(e Entry) bool { return visit(e.Summary) })
-}
-
-// ShapeOf returns the shape under which a job waits. It is rounded unless that would cost the job
-// a site, as it would for one that asks for all the memory or time that a site has.
-func (s *Site) ShapeOf(owner string, spec *job.Spec) job.Shape {
-	return s.home.round(spec.Shape(owner))
-}
-
-func (h *home) round(exact job.Shape) job.Shape {
-	rounded := exact.Rounded()
-	if rounded == exact {
-		return exact
-	}
-	key := roundingKey{exact.Needs, exact.Require, exact.Divisible, exact.Capabilities, h.self, h.view.version}
-	if cached(&h.mayRound, key, func() bool { return h.roundingIsFree(&exact, &rounded) }) {
-		return rounded
-	}
-	return exact
-}
-
-// roundingKey is all that roundingIsFree depends on.
-type roundingKey struct {
-	needs        job.Needs
-	require      string
-	divisible    bool
-	capabilities job.Capabilities
-	self         *Summary
-	view         int
-}
-
-func (h *home) roundingIsFree(exact, rounded *job.Shape) bool {
-	fitsSome := false
-	costsSite := h.anyMember(func(summary *Summary) bool {
-		if h.matcher.fitsSite(rounded, summary) {
-			fitsSome = true
-			return false
-		}
-		return h.matcher.fitsSite(exact, summary)
-	})
-	return fitsSome && !costsSite
-}
-
 // Check says why a valid spec should be refused: a bad expression, or an error that wraps ErrNoSite.
 func (s *Site) Check(spec *job.Spec) error {
-	h := s.home
+	m := s.home.members
 	if spec.Require != "" {
-		if _, err := h.matcher.condition(spec.Require); err != nil {
+		if _, err := m.matcher.condition(spec.Require); err != nil {
 			return fmt.Errorf("bad requirement: %w", err)
 		}
 	}
 	if spec.Rank != "" {
-		if err := h.checkRank(spec.Rank); err != nil {
+		if err := m.checkRank(spec.Rank); err != nil {
 			return fmt.Errorf("bad rank: %w", err)
 		}
 	}
-	for _, name := range spec.Sites {
-		if !h.anyMember(func(summary *Summary) bool { return allowed([]string{name}, summary) }) {
+	if err := m.checkSites(spec.Sites); err != nil {
+		return err
+	}
+	return m.checkShape(spec.Shape(""), spec.Sites)
+}
+
+// checkSites refuses a job's list of sites if it has an unknown name, or no site that the admin allows.
+func (m *members) checkSites(sites []string) error {
+	for _, name := range sites {
+		if !m.find(func(summary *Summary) bool { return allowed([]string{name}, summary) }) {
 			return fmt.Errorf("%w as asked: no member is called %q, and `forage sites` lists those there are", ErrNoSite, name)
 		}
 	}
-	if !h.anyMember(func(summary *Summary) bool { return h.permits(spec.Sites, summary) }) {
-		return fmt.Errorf("%w as asked: this site's admin sends jobs only to %s", ErrNoSite, strings.Join(h.Policy.Destinations, ", "))
+	if !m.find(func(summary *Summary) bool { return m.permits(sites, summary) }) {
+		return fmt.Errorf("%w as asked: this site's admin sends jobs only to %s", ErrNoSite, strings.Join(m.Policy.Destinations, ", "))
 	}
-	return h.checkShape(spec.Shape(""), spec.Sites)
+	return nil
 }
 
-func (h *home) checkShape(shape job.Shape, sites []string) error {
-	if h.anyMember(func(summary *Summary) bool {
-		return h.permits(sites, summary) && h.matcher.fitsSite(&shape, summary)
-	}) {
+// checkShape refuses a shape that fits none of the permitted sites, and names the one that comes nearest.
+func (m *members) checkShape(shape job.Shape, sites []string) error {
+	if m.find(func(summary *Summary) bool { return m.permits(sites, summary) && m.matcher.fitsSite(&shape, summary) }) {
 		return nil
 	}
-	return h.describeMiss(&shape, sites)
-}
-
-// Caution warns of a job that asks for all the time that a batch system allows, or returns "".
-func (s *Site) Caution(spec *job.Spec) (warning string) {
-	s.home.anyMember(func(summary *Summary) bool {
-		for i := range summary.Kinds {
-			if kind := &summary.Kinds[i]; kind.MaxTime < spec.Time && spec.Time <= kind.TimeLimit() && s.home.permits(spec.Sites, summary) {
-				warning = fmt.Sprintf("at %s the limit of %s includes starting a worker and returning the result, so only %s is certain there",
-					summary.Name, job.FormatDuration(kind.TimeLimit()), job.FormatDuration(kind.MaxTime))
-				return true
-			}
-		}
-		return false
-	})
-	return warning
-}
-
-func (h *home) describeMiss(shape *job.Shape, sites []string) error {
 	if shape.Require != "" {
-		program, _ := h.matcher.condition(shape.Require)
-		if err := h.checkNames(program, nil); err != nil {
+		program, _ := m.matcher.condition(shape.Require) // Check has compiled it
+		if err := m.checkNames(program, nil); err != nil {
 			return fmt.Errorf("%w: %w", ErrNoSite, err)
 		}
 	}
 	var nearest miss
 	var name string
-	h.anyMember(func(summary *Summary) bool {
-		if m, _ := h.matcher.nearestMiss(shape, summary); h.permits(sites, summary) && (name == "" || m.gap < nearest.gap) {
-			nearest, name = m, summary.Name
+	m.find(func(summary *Summary) bool {
+		missed, _ := m.matcher.nearestMiss(&shape, summary)
+		if m.permits(sites, summary) && (name == "" || missed.gap < nearest.gap) {
+			nearest, name = missed, summary.Name
 		}
 		return false
 	})
@@ -126,32 +70,34 @@ func (h *home) describeMiss(shape *job.Shape, sites []string) error {
 }
 
 // checkRank refuses a rank that gives a number at no site, since it would be ignored in silence.
-func (h *home) checkRank(rank string) error {
-	program, err := h.matcher.score(rank)
+func (m *members) checkRank(rank string) error {
+	program, err := m.matcher.score(rank)
 	if err != nil {
 		return err
 	}
+	// The made-up load has no zeros, so that a rank may divide by it.
 	load := new(Load).variables()
 	load["free_cores"], load["backlog"] = expr.Number(1), expr.Number(1)
-	if h.anyMember(func(summary *Summary) bool {
+	m.find(func(summary *Summary) bool {
 		return slices.ContainsFunc(summary.Kinds, func(kind Kind) bool {
 			_, err = program.Score(kind.variables(summary.Name), load, kind.Attributes)
 			return err == nil
 		})
-	}) || err == nil {
+	})
+	if err == nil { // some kind gave a number, or no site has any nodes yet
 		return nil
 	}
-	if unknown := h.checkNames(program, load); unknown != nil {
+	if unknown := m.checkNames(program, load); unknown != nil {
 		return unknown
 	}
 	return fmt.Errorf("%q: %w", rank, err)
 }
 
-// checkNames finds a name in an expression that no member's attributes explain.
-func (h *home) checkNames(program *expr.Program, extra expr.Attributes) error {
+// checkNames refuses an expression that uses a name which is neither any member's attribute nor in extra.
+func (m *members) checkNames(program *expr.Program, extra expr.Attributes) error {
 	known := new(Kind).variables("")
 	maps.Copy(known, extra)
-	h.anyMember(func(summary *Summary) bool {
+	m.find(func(summary *Summary) bool {
 		for _, kind := range summary.Kinds {
 			maps.Copy(known, kind.Attributes)
 		}
@@ -166,11 +112,28 @@ func (h *home) checkNames(program *expr.Program, extra expr.Attributes) error {
 	return nil
 }
 
+// Caution warns of a job that asks for all the time that a batch system allows, or returns "".
+func (s *Site) Caution(spec *job.Spec) (warning string) {
+	m := s.home.members
+	m.find(func(summary *Summary) bool {
+		for i := range summary.Kinds {
+			kind := &summary.Kinds[i]
+			if kind.MaxTime < spec.Time && spec.Time <= kind.TimeLimit() && m.permits(spec.Sites, summary) {
+				const format = "at %s the limit of %s includes starting a worker and returning the result, so only %s is certain there"
+				warning = fmt.Sprintf(format, summary.Name, job.FormatDuration(kind.TimeLimit()), job.FormatDuration(kind.MaxTime))
+				return true
+			}
+		}
+		return false
+	})
+	return warning
+}
+
 // Where keeps the sites that have a kind of node for which a condition holds.
 func (s *Site) Where(entries []Entry, condition string) ([]Entry, error) {
 	program, err := s.core.matcher.condition(condition)
 	if err == nil {
-		err = s.home.checkNames(program, new(Load).variables())
+		err = s.home.members.checkNames(program, new(Load).variables())
 	}
 	if err != nil {
 		return nil, err
@@ -181,8 +144,8 @@ func (s *Site) Where(entries []Entry, condition string) ([]Entry, error) {
 			kinds = []Kind{{}} // a site that only submits still has a name
 		}
 		return !slices.ContainsFunc(kinds, func(kind Kind) bool {
-			holds, _ := program.Holds(kind.variables(e.Name), e.variables(), kind.Attributes)
-			return holds
+			met, _ := program.Holds(kind.variables(e.Name), e.variables(), kind.Attributes)
+			return met
 		})
 	}), nil
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Conditions are the passing facts that decide whether a site lends just now.
+// Conditions are the changing facts that decide whether a site lends just now.
 type Conditions struct {
 	// Week is the time since Monday's midnight on the site's clock.
 	Week time.Duration
@@ -19,66 +19,63 @@ type Conditions struct {
 // Drain is an admin's order to start no more tasks.
 type Drain struct {
 	On bool `cbor:"1,keyasint,omitempty"`
-	// Own includes the site's own tasks, and Evict sends other sites' running tasks home.
-	Own   bool `cbor:"2,keyasint,omitempty"`
+	// Own extends the order to the site's own tasks.
+	Own bool `cbor:"2,keyasint,omitempty"`
+	// Evict also sends other sites' running tasks home.
 	Evict bool `cbor:"3,keyasint,omitempty"`
 }
 
 // Window is a stretch of the week, counted from Monday's midnight. It may run on into the next week.
 type Window struct{ From, Until time.Duration }
 
-func (w Window) holds(week time.Duration) bool {
+func (w Window) contains(week time.Duration) bool {
 	const wholeWeek = 7 * 24 * time.Hour
 	return (w.From <= week && week < w.Until) || week+wholeWeek < w.Until
 }
 
-// closure is why other sites' tasks may not start, if they may not.
-type closure struct {
-	refusal
-	own    bool // nor may the site's own
-	vacate bool // and other sites' running ones must go
-}
-
 // Observe gives the site its present conditions. Call it when they change, or every few seconds.
 func (s *Site) Observe(now Time, conditions Conditions) {
-	s.core.now, s.lender.conditions = now, conditions
-	was := s.lender.closure
-	if s.lender.applyClosure(); s.lender.closure != was {
-		s.home.reconsider()
+	s.core.now, s.lender.closure.conditions = now, conditions
+	changed := s.lender.applyClosure()
+	if changed {
+		s.home.seats.reconsider()
 		s.announceSoon()
 	}
 }
 
-// NotLending says why the site starts no task of another's just now, or "" if it does.
-func (s *Site) NotLending() string { return s.lender.closure.reason }
+// NotLending says why the site starts no task of another site just now, or "" if it does start them.
+func (s *Site) NotLending() string { return s.lender.closure.current.reason }
 
-func (l *lender) decideClosure() (c closure) {
-	p, now := &l.Policy, &l.conditions
-	note := func(holds bool, code Code, reason string, own, vacate bool) {
-		if holds {
-			c = closure{cmp.Or(c.refusal, refusal{code, reason}), c.own || own, c.vacate || vacate}
-		}
-	}
-	note(now.DiskFull, CodeDiskFull, "its disk is full", true, false)
-	note(now.Drain.On, CodeDraining, "its admin is draining it", now.Drain.Own, now.Drain.Evict)
-	note(l.Closed != "", CodeNotLending, l.Closed, false, false)
-	note(now.OwnerIdle < p.IdleAfter, CodeOwnerPresent, "its owner is using it", false, true)
-	note(len(p.Hours) > 0 && !slices.ContainsFunc(p.Hours, func(w Window) bool { return w.holds(now.Week) }),
-		CodeOutsideHours, "it does not lend at this hour", false, false)
-	return c
+// closure says that a site is closed to all guests for the time being, and why. The zero value is an open site.
+type closure struct {
+	refusal
+	own    bool // the site's own tasks may not start either
+	vacate bool // guests that are running must go
 }
 
-func (l *lender) applyClosure() {
-	was := l.closure
-	if l.closure = l.decideClosure(); l.closure == was || l.closure.reason == "" {
-		return
-	}
-	l.regrant()
-	for _, w := range l.workers {
-		for _, s := range w.slots {
-			if l.closure.vacate && s.lent() {
-				l.evict(s.loan, l.closure.reason)
-			}
+// closureWatch works out from the conditions and the policy whether the site is closed.
+type closureWatch struct {
+	*core
+	conditions Conditions
+	current    closure
+}
+
+// update reports whether the closure has changed. Of several causes, the first gives the reason, and all have their effect.
+func (cw *closureWatch) update() (changed bool) {
+	var next closure
+	closeIf := func(applies bool, cause closure) {
+		if applies {
+			next = closure{cmp.Or(next.refusal, cause.refusal), next.own || cause.own, next.vacate || cause.vacate}
 		}
 	}
+	now, drain, hours := &cw.conditions, cw.conditions.Drain, cw.Policy.Hours
+	inHours := len(hours) == 0 || slices.ContainsFunc(hours, func(w Window) bool { return w.contains(now.Week) })
+	closeIf(now.DiskFull, closure{refusal: refusal{CodeDiskFull, "its disk is full"}, own: true})
+	closeIf(drain.On, closure{refusal: refusal{CodeDraining, "its admin is draining it"}, own: drain.Own, vacate: drain.Evict})
+	closeIf(cw.Closed != "", closure{refusal: refusal{CodeNotLending, cw.Closed}})
+	closeIf(now.OwnerIdle < cw.Policy.IdleAfter, closure{refusal: refusal{CodeOwnerPresent, "its owner is using it"}, vacate: true})
+	closeIf(!inHours, closure{refusal: refusal{CodeOutsideHours, "it does not lend at this hour"}})
+	changed = next != cw.current
+	cw.current = next
+	return changed
 }

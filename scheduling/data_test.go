@@ -134,7 +134,8 @@ func TestAFailedPrefetchMovesOn(t *testing.T) {
 	g.sites[first].NotFetched(g.now, genome.CID, "broken")
 	g.flush(first)
 	g.deliverAll()
-	if g.expectFetches(1); g.fetching[0] == first {
+	g.expectFetches(1)
+	if g.fetching[0] == first {
 		t.Fatal("the same site was asked again")
 	}
 }

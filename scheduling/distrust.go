@@ -10,125 +10,96 @@ import (
 // provenAfter is how long a task must last at a distrusted lender before more may follow it.
 const provenAfter = time.Minute
 
-// distrust is a home's record of a lender's failures. A broken site looks idle, so it would draw
-// every task. Instead it rests for a time that doubles with each failure, then gets one task at a
-// time until one ends well.
+// distrustJudge keeps tasks from a lender that fails them for reasons of its own, such as a full disk. A broken
+// site looks idle, so it would otherwise draw every task. After a failure the lender rests, for a time that doubles
+// with each further failure. Then it gets one task at a time, until a command runs to its end there.
+type distrustJudge struct {
+	*core
+	queues  *queueTable
+	tickets *ticketSender
+	seats   *seatTable
+}
+
+// distrust is what the distrustJudge knows of one lender.
 type distrust struct {
-	failures  int
-	reason    string
+	failures  int    // since a command last ran to its end there
+	reason    string // of the last failure that was counted
 	restUntil Time
+	restTimer timer
 	// owner is set while only one user's tasks have failed. The fault may then be theirs, so the
 	// lender stays open to everyone else.
-	owner     string
-	restTimer timer
+	owner string
 }
 
-// distrusts reports whether the record counts for an owner. The contact may be nil.
-func (c *contact) distrusts(owner string) bool {
-	return c != nil && c.failures > 0 && (c.owner == "" || c.owner == owner)
+// isDistrustedFor reports whether the lender's failures count against it for an owner's tasks. The contact may be nil.
+func (c *contact) isDistrustedFor(owner string) bool {
+	return c != nil && c.distrust.failures > 0 && (c.distrust.owner == "" || c.distrust.owner == owner)
 }
 
-// allowance is how many more of an owner's tasks may be bound to a lender now.
-func (h *home) allowance(c *contact, owner string) int {
-	if !c.distrusts(owner) {
+// allowance is how many more of an owner's tasks may be bound to the lender now. It may be negative.
+func (c *contact) allowance(owner string, now Time) int {
+	if !c.isDistrustedFor(owner) {
 		return maxOfferSlots
 	}
-	if h.now < c.restUntil {
+	if now < c.distrust.restUntil {
 		return 0
 	}
-	room := 1
+	tasks := 1
 	for _, a := range c.attempts {
-		if h.now >= a.boundAt+provenAfter {
-			room++
-		} else if c.distrusts(a.task.job.Shape.Owner) {
-			room--
+		if now >= a.boundAt+provenAfter {
+			tasks++
+		} else if c.isDistrustedFor(a.task.job.Shape.Owner) {
+			tasks--
 		}
 	}
-	return room
+	return tasks
 }
 
-// judge keeps a lender's record as its attempts end. Failures that come together count once.
-func (h *home) judge(c *contact, a *attempt) {
-	owner := a.task.job.Shape.Owner
+// attemptEnded keeps a lender's record. Failures that come during one rest count once.
+func (dj *distrustJudge) attemptEnded(c *contact, a *attempt) {
+	record, owner := &c.distrust, a.task.job.Shape.Owner
 	switch {
 	case a.Outcome.Cause == job.CauseJob:
-		if c.distrusts(owner) {
-			c.failures, c.restUntil = 0, 0
-			h.reconsider()
+		if c.isDistrustedFor(owner) {
+			record.failures, record.restUntil = 0, 0
+			dj.seats.reconsider()
 		}
 		return
 	case a.Outcome.Cause != job.CauseSite && !a.task.bouncesAt(c.site):
 		return
-	case c.failures == 0 && !a.Lost:
-		c.owner = owner
-	case c.owner != owner || a.Lost:
-		c.owner = ""
+	case record.failures == 0 && !a.Lost:
+		record.owner = owner
+	case record.owner != owner || a.Lost: // a lender's silence cannot be one user's fault
+		record.owner = ""
 	}
-	if h.now >= c.restUntil {
-		c.failures++
-		c.reason, c.restUntil = a.Outcome.Reason, h.now+backoff(c.failures)
-		c.restTimer.fire = h.reconsider
-		h.timers.set(&c.restTimer, c.restUntil)
+	if dj.now >= record.restUntil {
+		record.failures++
+		record.reason, record.restUntil = a.Outcome.Reason, dj.now+backoff(record.failures)
+		record.restTimer.fire = dj.seats.reconsider
+		dj.timers.set(&record.restTimer, record.restUntil)
 	}
 	for _, t := range slices.Clone(c.tickets) {
-		if c.distrusts(t.queue.shape.Owner) {
-			h.withdraw(t)
-			h.lookAgain(t.queue)
+		if c.isDistrustedFor(t.queue.shape.Owner) {
+			dj.tickets.withdraw(t)
+			dj.queues.searchAgain(t.queue)
 		}
 	}
 }
 
-// bouncesAt reports whether a lender keeps taking a task and giving it back.
+// bouncesAt reports whether a lender keeps taking a task and giving it back unstarted.
 func (t *task) bouncesAt(site SiteID) bool {
-	const often = 4
-	return !t.ended && len(t.attempts) >= often && !slices.ContainsFunc(t.attempts[len(t.attempts)-often:], func(a *attempt) bool {
+	const inARow = 4
+	if t.ended || len(t.attempts) < inARow {
+		return false
+	}
+	return !slices.ContainsFunc(t.attempts[len(t.attempts)-inARow:], func(a *attempt) bool {
 		return a.Lender != site || a.Outcome == nil || a.Outcome.Started
 	})
 }
 
-func (t *task) failedAt(site SiteID) bool {
+// wasFailedBy reports whether a site, and not the command, has been the cause of a failure of the task.
+func (t *task) wasFailedBy(site SiteID) bool {
 	return t.bouncesAt(site) || slices.ContainsFunc(t.attempts, func(a *attempt) bool {
 		return a.Lender == site && a.Outcome != nil && a.Outcome.Cause == job.CauseSite
 	})
-}
-
-// spares reports whether a task is kept from a lender that failed it before. Otherwise the task at
-// the head of the queue would be the probe each time, and use up its attempts.
-func (h *home) spares(t *task, c *contact) bool {
-	return c.distrusts(t.job.Shape.Owner) && t.failedAt(c.site) && h.hasAlternative(t.job, 0, t.failedAt)
-}
-
-// hasAlternative reports whether a site that is not ruled out could run a job. One that is offline
-// counts until it has been so for patience, and for a moment after a restart.
-func (h *home) hasAlternative(j *openJob, patience time.Duration, ruledOut func(SiteID) bool) bool {
-	usable := func(summary *Summary) bool {
-		return !ruledOut(summary.Site) && !j.avoids(summary.Site) && h.permits(j.Spec.Sites, summary) &&
-			(j.queue == nil || h.now >= j.queue.refusals[summary.Site].until) && h.matcher.fitsSite(&j.Shape, summary)
-	}
-	return usable(h.self) || slices.ContainsFunc(h.view.entries, func(e Entry) bool {
-		yetToBeHeard := e.At == LongAgo && h.now < h.startedAt+doubtFor
-		return e.Site != h.Site && (yetToBeHeard || h.now < max(e.At, h.startedAt)+patience || h.view.online(e, h.now)) && usable(e.Summary)
-	})
-}
-
-// pickTask takes the foremost waiting task that may go to a lender, or returns nil.
-func (h *home) pickTask(q *queue, c *contact) *task {
-	const mostJobs = 256 // the top of a heap is nearly in order
-	for _, j := range q.jobs[:min(len(q.jobs), mostJobs)] {
-		probe := j.avoids(c.site)
-		if probe && !h.mayProbe(j, c.site) {
-			continue
-		}
-		if i := slices.IndexFunc(j.again, func(t *task) bool { return !probe && !h.spares(t, c) }); i >= 0 {
-			t := j.again[i]
-			copy(j.again[1:], j.again[:i])
-			j.again = j.again[1:]
-			return t
-		}
-		if j.Bound < j.count {
-			j.Bound++
-			return j.addTask(j.Spec.Array.Index(j.Bound - 1))
-		}
-	}
-	return nil
 }

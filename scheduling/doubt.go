@@ -8,36 +8,49 @@ import (
 )
 
 const (
-	// quickFailure is how soon a failure must come to suggest that the site lacks something.
+	// quickFailure is how soon a command must fail to suggest that the site lacks something.
 	quickFailure = 10 * time.Second
-	// doubtFor is how long a failure or two at a site are held, in case more follow.
+	// doubtFor is how long a site's first quick failures are deferred, in case more follow.
 	doubtFor = 30 * time.Second
-	// maxStrikes quick failures of a job at a site, with no success, stop it from going there.
+	// maxStrikes is the number of strikes at which a job avoids a site.
 	maxStrikes = 3
-	// After maxAvoided sites and no success anywhere, the fault is taken to be the job's.
+	// A job that avoids maxAvoided sites and has succeeded nowhere is taken to be at fault itself.
 	maxAvoided = 8
 )
 
-// doubts keeps a site that lacks an array's software from swallowing it: such a site fails tasks
-// fastest, and so would get most of them. A quick failure at a site where the job has yet to succeed
-// is held back. It becomes the task's result, unless the site goes on to look like the cause and the
-// job succeeds elsewhere; then the task runs again.
-// An avoided site still gets a task now and then, in case the first ones were themselves at fault.
+// doubtJudge keeps a site that lacks an array's software from failing the whole array. Such a site ends
+// tasks fastest, so it would otherwise be given most of them.
+//
+// When a command fails quickly at a site where the job has yet to succeed, the site gets a strike, and the
+// failure is in doubt: it is deferred, and is not yet the task's result. With enough strikes the job avoids the site.
+// If the job then succeeds elsewhere, the deferred tasks run again. In any other case their failures count.
+// An avoided site still gets one task now and then, as a probe, in case the first tasks were themselves at fault.
+//
+// This concerns one job's commands. distrustJudge deals with a lender that cannot run tasks at all.
+type doubtJudge struct {
+	*core
+	members *members
+	queues  *queueTable
+	jobs    *jobTable
+	results *resultKeeper
+}
+
+// doubts is what the doubtJudge knows of one job.
 type doubts struct {
-	trials  map[SiteID]*trial
-	held    []*attempt
-	avoided int  // sites
-	probed  bool // a task has been run again before any success
-	over    bool // the job fails everywhere
-	timer   timer
+	trials   map[SiteID]*trial
+	deferred []*attempt
+	avoided  int  // how many sites
+	rerunOne bool // one task has been run again although the job had succeeded nowhere
+	over     bool // no site is likely to do better, so failures count at once
+	timer    timer
 }
 
 // trial is how a job has fared at one site.
 type trial struct {
 	strikes   int
 	succeeded bool
-	exitCode  int
-	probeAt   Time
+	exitCode  int  // of the last strike; 0 if that is not known, as after a restart
+	probeAt   Time // when the site may have another task, if it is avoided
 }
 
 func (t *trial) avoided() bool { return t != nil && !t.succeeded && t.strikes >= maxStrikes }
@@ -46,16 +59,73 @@ func (j *openJob) avoids(site SiteID) bool {
 	return j.doubts != nil && j.doubts.avoided > 0 && !j.doubts.over && j.doubts.trials[site].avoided()
 }
 
-// cannotRun reports the shell's codes for a program that is missing or unusable.
+// cannotRun reports whether an exit code is the shell's for a program that is missing or unusable.
 func cannotRun(exitCode int) bool { return exitCode == 126 || exitCode == 127 }
 
-// amend changes a site's trial, and has the job's queue look again if that opens the site up.
-func (h *home) amend(j *openJob, site SiteID, change func(*trial)) {
+// commandEnded deals with an attempt whose command ran to its end, well or badly.
+func (dj *doubtJudge) commandEnded(a *attempt) {
+	t, j := a.task, a.task.job
+	switch {
+	case j.count == 1 || (j.doubts != nil && j.doubts.over):
+		dj.results.retryOrRecord(a)
+		return
+	case a.Outcome.Succeeded():
+		dj.changeTrial(j, a.Lender, func(t *trial) { t.succeeded = true })
+	case dj.isSuspect(a):
+		dj.strike(a)
+		if !j.Spec.NoRerun && !slices.ContainsFunc(t.attempts, func(a *attempt) bool { return a.open() || a.Lost }) {
+			j.doubts.deferred = append(j.doubts.deferred, a)
+			j.Running--
+			dj.jobs.changed(j)
+			dj.resolve(j)
+			return
+		}
+	default:
+		// The task fails here too, where the site is not suspect. So the sites where it failed before are not to blame.
+		for _, earlier := range t.attempts {
+			if earlier != a && earlier.Outcome != nil && earlier.Outcome.Cause == job.CauseJob {
+				dj.changeTrial(j, earlier.Lender, func(t *trial) { t.strikes = 0 })
+			}
+		}
+	}
+	dj.results.retryOrRecord(a)
+	dj.resolve(j)
+}
+
+// isSuspect reports whether a failure may be the site's fault, and another site could show that.
+func (dj *doubtJudge) isSuspect(a *attempt) bool {
+	j, d := a.task.job, a.task.job.doubts
+	if d != nil && d.trials[a.Lender] != nil && d.trials[a.Lender].succeeded {
+		return false
+	}
+	if a.endedAt > max(a.boundAt, a.runningAt)+quickFailure {
+		return false
+	}
+	return (d != nil && d.avoided > 0) || dj.members.hasAlternative(j, 0, func(site SiteID) bool { return site == a.Lender })
+}
+
+// strike counts a quick failure against its site. A program that could not even run has the site avoided at once.
+func (dj *doubtJudge) strike(a *attempt) {
+	dj.changeTrial(a.task.job, a.Lender, func(t *trial) {
+		t.strikes++
+		t.exitCode = a.Outcome.ExitCode
+		if cannotRun(t.exitCode) {
+			t.strikes += maxStrikes
+		}
+		t.probeAt = dj.now + backoff(t.strikes)
+		if t.avoided() {
+			dj.timers.setBy(&a.task.job.doubts.timer, t.probeAt)
+		}
+	})
+}
+
+// changeTrial changes a job's trial at a site, and keeps the job's list of avoided sites in step.
+func (dj *doubtJudge) changeTrial(j *openJob, site SiteID, change func(*trial)) {
 	if j.doubts == nil {
 		j.doubts = &doubts{trials: map[SiteID]*trial{}}
 		j.doubts.timer.fire = func() {
-			h.unpass(j.queue)
-			h.settleDoubts(j)
+			dj.queues.stopSkipping(j.queue)
+			dj.resolve(j)
 		}
 	}
 	t := j.doubts.trials[site]
@@ -63,145 +133,130 @@ func (h *home) amend(j *openJob, site SiteID, change func(*trial)) {
 		t = &trial{}
 		j.doubts.trials[site] = t
 	}
-	before := t.avoided()
-	switch change(t); {
-	case !before && t.avoided():
+	wasAvoided := t.avoided()
+	change(t)
+	// The list is copied before it changes, because tallies that were flushed earlier share it.
+	switch {
+	case !wasAvoided && t.avoided():
 		j.doubts.avoided++
 		if !slices.Contains(j.Avoided, site) {
 			j.Avoided = append(slices.Clone(j.Avoided), site)
 		}
-	case before && !t.avoided():
+	case wasAvoided && !t.avoided():
 		j.doubts.avoided--
 		j.Avoided = without(slices.Clone(j.Avoided), site)
-		h.unpass(j.queue)
+		dj.queues.stopSkipping(j.queue)
 	}
 }
 
-func (h *home) strike(a *attempt) {
-	h.amend(a.task.job, a.Lender, func(t *trial) {
-		if t.strikes, t.exitCode = t.strikes+1, a.Outcome.ExitCode; cannotRun(t.exitCode) {
-			t.strikes += maxStrikes
-		}
-		if t.probeAt = h.now + backoff(t.strikes); t.avoided() {
-			h.timers.setBy(&a.task.job.doubts.timer, t.probeAt)
-		}
-	})
-}
-
-// mayProbe reports whether a site that a job avoids is due for one fresh task.
-func (h *home) mayProbe(j *openJob, site SiteID) bool {
+// takeProbe reports whether a site that a job avoids is due for one fresh task. If so, the caller must bind one.
+func (dj *doubtJudge) takeProbe(j *openJob, site SiteID) bool {
 	t := j.doubts.trials[site]
-	due := h.now >= t.probeAt && j.Bound < j.count
+	due := dj.now >= t.probeAt && j.Bound < j.count
 	if due {
-		t.probeAt = h.now + maxBackoff // unless it ends sooner
+		t.probeAt = dj.now + maxBackoff // the probe's own strike may bring this forward
 	}
-	h.timers.setBy(&j.doubts.timer, max(t.probeAt, h.now+time.Second))
+	dj.timers.setBy(&j.doubts.timer, max(t.probeAt, dj.now+time.Second))
 	return due
 }
 
-// commandEnded deals with an attempt whose command ran to its end.
-func (h *home) commandEnded(a *attempt) {
-	t, j := a.task, a.task.job
-	switch {
-	case j.count == 1 || (j.doubts != nil && j.doubts.over):
-		h.conclude(a)
-		return
-	case a.Outcome.Succeeded():
-		h.amend(j, a.Lender, func(t *trial) { t.succeeded = true })
-	case h.isSuspect(a):
-		h.strike(a)
-		if !j.Spec.NoRerun && !slices.ContainsFunc(t.attempts, func(a *attempt) bool { return a.open() || a.Lost }) {
-			j.doubts.held = append(j.doubts.held, a)
-			j.Running--
-			h.jobChanged(j)
-			h.settleDoubts(j)
-			return
-		}
-	default:
-		// It fails where others succeed, so the sites where it failed before are not to blame.
-		for _, earlier := range t.attempts {
-			if earlier != a && earlier.Outcome != nil && earlier.Outcome.Cause == job.CauseJob {
-				h.amend(j, earlier.Lender, func(t *trial) { t.strikes = 0 })
-			}
-		}
-	}
-	h.conclude(a)
-	h.settleDoubts(j)
-}
+// ruling is what becomes of a deferred failure.
+type ruling uint8
 
-func (h *home) isSuspect(a *attempt) bool {
-	j := a.task.job
-	if j.doubts != nil && j.doubts.trials[a.Lender] != nil && j.doubts.trials[a.Lender].succeeded {
-		return false
-	}
-	return a.endedAt <= max(a.boundAt, a.runningAt)+quickFailure &&
-		((j.doubts != nil && j.doubts.avoided > 0) || h.hasAlternative(j, 0, func(site SiteID) bool { return site == a.Lender }))
-}
+const (
+	stayDeferred ruling = iota
+	runAgain
+	countFailure
+)
 
-// settleDoubts decides every held failure that can be decided.
-func (h *home) settleDoubts(j *openJob) {
+// resolve decides every deferred failure of a job that can be decided.
+func (dj *doubtJudge) resolve(j *openJob) {
 	d := j.doubts
-	if d == nil || d.over || j.State.Ended() || (len(d.held) == 0 && d.avoided == 0) {
+	if d == nil || d.over || j.State.Ended() || (len(d.deferred) == 0 && d.avoided == 0) {
 		return
 	}
-	// Once the job has succeeded somewhere, it is worth waiting for a site that is away.
-	patience := h.LostAfter * time.Duration(min(j.Succeeded, 1))
-	if d.avoided > 0 && ((j.Succeeded == 0 && d.avoided >= maxAvoided) || !h.hasAlternative(j, patience, j.avoids)) {
+	if d.avoided > 0 && dj.hasNowhereBetter(j) {
 		d.over, j.Avoided = true, nil
-		h.unpass(j.queue)
+		dj.queues.stopSkipping(j.queue)
 	}
-	h.decideHeld(j, func(a *attempt) (rerun, decided bool) {
-		avoided := j.avoids(a.Lender)
-		if !avoided && !d.over && !d.trials[a.Lender].succeeded && h.now < a.endedAt+doubtFor {
-			h.timers.setBy(&d.timer, a.endedAt+doubtFor)
-			return false, false
-		}
-		return avoided, !avoided || j.Succeeded > 0
-	})
+	dj.apply(j, dj.ruleByEvidence)
 	if j.Running > 0 || j.unbound() > 0 {
 		return
 	}
-	// No more evidence will come by itself. A program that could not even run is worth one try elsewhere.
-	probe := slices.IndexFunc(d.held, func(a *attempt) bool { return cannotRun(a.Outcome.ExitCode) })
-	if probe >= 0 && !d.probed {
-		chosen := d.held[probe]
-		d.probed = true
-		h.decideHeld(j, func(a *attempt) (rerun, decided bool) { return true, a == chosen })
+	// No task runs or waits, so no more evidence will come. A program that could not even run is worth one try elsewhere.
+	first := slices.IndexFunc(d.deferred, func(a *attempt) bool { return cannotRun(a.Outcome.ExitCode) })
+	if first < 0 || d.rerunOne {
+		dj.apply(j, func(*attempt) ruling { return countFailure })
 		return
 	}
-	h.decideHeld(j, func(*attempt) (rerun, decided bool) { return false, true })
-}
-
-func (h *home) decideHeld(j *openJob, decide func(*attempt) (rerun, decided bool)) {
-	j.doubts.held = slices.DeleteFunc(j.doubts.held, func(a *attempt) bool {
-		rerun, decided := decide(a)
-		if decided {
-			j.Running++ // as both expect of a task that has just ended
-			if rerun {
-				h.requeue(a.task)
-			} else {
-				h.conclude(a)
-			}
+	chosen := d.deferred[first]
+	d.rerunOne = true
+	dj.apply(j, func(a *attempt) ruling {
+		if a == chosen {
+			return runAgain
 		}
-		return decided
+		return stayDeferred
 	})
 }
 
-func (h *home) restoreAvoided(j *openJob) {
+// hasNowhereBetter reports whether a job should give up avoiding sites.
+func (dj *doubtJudge) hasNowhereBetter(j *openJob) bool {
+	if j.Succeeded == 0 {
+		return j.doubts.avoided >= maxAvoided || !dj.members.hasAlternative(j, 0, j.avoids)
+	}
+	// The job has succeeded somewhere, so it is worth waiting for a site that is offline.
+	return !dj.members.hasAlternative(j, dj.LostAfter, j.avoids)
+}
+
+// ruleByEvidence rules on one deferred failure. If only time will tell, it sets the job's timer.
+func (dj *doubtJudge) ruleByEvidence(a *attempt) ruling {
+	j, d := a.task.job, a.task.job.doubts
+	switch {
+	case j.avoids(a.Lender) && j.Succeeded > 0:
+		return runAgain
+	case j.avoids(a.Lender):
+		return stayDeferred
+	case !d.over && !d.trials[a.Lender].succeeded && dj.now < a.endedAt+doubtFor:
+		dj.timers.setBy(&d.timer, a.endedAt+doubtFor)
+		return stayDeferred
+	}
+	return countFailure
+}
+
+// apply carries out a ruling on each of a job's deferred failures.
+func (dj *doubtJudge) apply(j *openJob, rule func(*attempt) ruling) {
+	j.doubts.deferred = slices.DeleteFunc(j.doubts.deferred, func(a *attempt) bool {
+		decided := rule(a)
+		if decided == stayDeferred {
+			return false
+		}
+		j.Running++ // both calls below decrement Running, and deferring the failure already did
+		if decided == runAgain {
+			dj.jobs.requeue(a.task)
+		} else {
+			dj.results.retryOrRecord(a)
+		}
+		return true
+	})
+}
+
+// restoreAvoided rebuilds a job's trials from its stored list of avoided sites.
+func (dj *doubtJudge) restoreAvoided(j *openJob) {
 	for _, site := range j.Avoided {
-		h.amend(j, site, func(t *trial) { t.strikes = maxStrikes })
+		dj.changeTrial(j, site, func(t *trial) { t.strikes = maxStrikes })
 	}
 }
 
-// restoreDoubt holds a task again whose last attempt ended by its command and gave no result.
-func (h *home) restoreDoubt(t *task) bool {
+// restoreDeferred defers a task's failure again after a restart, and reports whether it had one. Deferral is not
+// stored. It shows in a last attempt whose command ended, but which gave no result and used up no retry.
+func (dj *doubtJudge) restoreDeferred(t *task) bool {
 	last := t.attempts[len(t.attempts)-1]
 	if last.Outcome.Cause != job.CauseJob || last.Retried || last.Past {
 		return false
 	}
-	h.strike(last)
+	dj.strike(last)
 	d := t.job.doubts
-	d.held = append(d.held, last)
-	h.timers.set(&d.timer, h.now+doubtFor) // by then the other sites have been heard
+	d.deferred = append(d.deferred, last)
+	dj.timers.set(&d.timer, dj.now+doubtFor) // by then the other sites have been heard
 	return true
 }

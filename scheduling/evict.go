@@ -5,73 +5,97 @@ import (
 	"slices"
 )
 
-// lent reports whether another site's task is in the slot, and has not been told to stop.
-func (s *slot) lent() bool { return s.loan != nil && !s.demand.borrower.own && !s.loan.stopping }
+const evictedForOwn = "the lender's own users needed the cores"
 
-func (l *lender) evict(loan *loan, reason string) {
-	loan.stopping, loan.evictedFor = true, reason
-	l.out.Stop = append(l.out.Stop, loan.halt())
+// evictor chooses the guests to stop when the site needs its cores back.
+type evictor struct {
+	*core
+	workers *workerTable
+	runner  *runner
+
+	timer timer // causes a round of serving when an own request will have waited long enough
 }
 
-// evictForOwn makes room for the site's own tasks that have waited too long. The wait gives other
-// sites the chance to take them, which wastes no one's work.
-func (l *lender) evictForOwn() {
-	for _, r := range l.requests {
-		if !r.demand.borrower.own || r.unoffered() <= 0 {
-			continue
+// hasGuest reports whether another site's task is in the slot, and has not been told to stop.
+func (s *slot) hasGuest() bool { return s.loan != nil && !s.demand.borrower.own && !s.loan.stopping }
+
+func (e *evictor) evictAllGuests(reason string) {
+	for _, w := range e.workers.all {
+		for _, s := range w.slots {
+			if s.hasGuest() {
+				e.runner.stop(s.loan, reason)
+			}
 		}
-		if l.now >= r.waitsSince+l.Policy.EvictAfter {
-			r.waitsSince = l.now
-			l.makeRoom(r, r.unoffered()-r.demand.starting())
-		}
-		l.timers.setBy(&l.evictTimer, r.waitsSince+l.Policy.EvictAfter)
 	}
 }
 
-// makeRoom evicts the youngest tasks, which lose least, and only where that frees enough.
-func (l *lender) makeRoom(r *request, tasks int) {
-	const reason = "the lender's own users needed the cores"
-	need := r.demand.shape.Resources
-	var pilots []*slot
-	for _, w := range l.workers {
-		if w.pilot != nil && w.up && r.kinds[w.kind] {
-			pilots = append(pilots, w.slots...)
-		}
-		if !w.couldHold(r) {
+// evictForOwn makes room for the site's own tasks that have waited for Policy.EvictAfter. The wait gives other
+// sites the chance to take them, which wastes no one's work.
+func (e *evictor) evictForOwn(requests []*request) {
+	if e.Policy.EvictAfter <= 0 {
+		return
+	}
+	for _, r := range requests {
+		if !r.demand.borrower.own || r.unoffered() <= 0 {
 			continue
 		}
-		free, victims := w.free, youngestLent(w.slots)
-		for _, s := range w.slots {
-			if s.loan != nil && s.loan.stopping {
-				free = free.Plus(s.demand.shape.Resources)
-			}
+		if e.now >= r.waitsSince+e.Policy.EvictAfter {
+			r.waitsSince = e.now
+			e.makeRoom(r, r.unoffered()-r.demand.startingPilots())
 		}
-		for ; tasks > 0; tasks-- {
-			n := 0
-			for ; !free.Covers(need) && n < len(victims); n++ {
-				free = free.Plus(victims[n].demand.shape.Resources)
-			}
-			if !free.Covers(need) {
-				break
-			}
-			for _, s := range victims[:n] {
-				l.evict(s.loan, reason)
-			}
-			free, victims = free.Minus(need), victims[n:]
+		e.timers.setBy(&e.timer, r.waitsSince+e.Policy.EvictAfter)
+	}
+}
+
+// makeRoom evicts for so many tasks of r: from standing workers first, and then from pilots.
+func (e *evictor) makeRoom(r *request, tasks int) {
+	var onPilots []*slot
+	for _, w := range e.workers.all {
+		if w.pilot != nil && w.up && r.kinds[w.kind] {
+			onPilots = append(onPilots, w.slots...)
+		}
+		if w.couldEverRun(r) {
+			tasks -= e.makeRoomOn(w, r, tasks)
 		}
 	}
 	// A batch system places pilots itself, so there only the count of cores can be matched.
 	cores := min(tasks, len(r.demand.pilots)) * r.demand.shape.TotalCores()
-	for _, s := range youngestLent(pilots) {
+	for _, s := range guestsYoungestFirst(onPilots) {
 		if cores > 0 {
 			cores -= s.demand.shape.TotalCores()
-			l.evict(s.loan, reason)
+			e.runner.stop(s.loan, evictedForOwn)
 		}
 	}
 }
 
-func youngestLent(slots []*slot) []*slot {
-	lent := slices.DeleteFunc(slices.Clone(slots), func(s *slot) bool { return !s.lent() })
-	slices.SortStableFunc(lent, func(a, b *slot) int { return cmp.Compare(b.loan.since, a.loan.since) })
-	return lent
+// makeRoomOn evicts guests from one standing worker, but only as far as that makes room for a whole task of r.
+// It returns how many of the tasks will fit there.
+func (e *evictor) makeRoomOn(w *worker, r *request, tasks int) (fitted int) {
+	need, free, guests := r.demand.shape.Resources, w.free, guestsYoungestFirst(w.slots)
+	for _, s := range w.slots {
+		if s.loan != nil && s.loan.stopping {
+			free = free.Plus(s.demand.shape.Resources)
+		}
+	}
+	for ; fitted < tasks; fitted++ {
+		n := 0
+		for ; !free.Covers(need) && n < len(guests); n++ {
+			free = free.Plus(guests[n].demand.shape.Resources)
+		}
+		if !free.Covers(need) {
+			break
+		}
+		for _, s := range guests[:n] {
+			e.runner.stop(s.loan, evictedForOwn)
+		}
+		free, guests = free.Minus(need), guests[n:]
+	}
+	return fitted
+}
+
+// guestsYoungestFirst lists the slots that have guests. The youngest come first, because they lose the least work.
+func guestsYoungestFirst(slots []*slot) []*slot {
+	guests := slices.DeleteFunc(slices.Clone(slots), func(s *slot) bool { return !s.hasGuest() })
+	slices.SortStableFunc(guests, func(a, b *slot) int { return cmp.Compare(b.loan.since, a.loan.since) })
+	return guests
 }

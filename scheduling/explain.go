@@ -9,7 +9,7 @@ import (
 	"forage/job"
 )
 
-// Status is where a job stands with one site.
+// Status is how far a job has got with one site.
 type Status string
 
 // The statuses, from the least hopeful to the most.
@@ -41,20 +41,20 @@ type Verdict struct {
 	Fetch      time.Duration
 }
 
-// Explain gives a verdict for every site, this one first. If no task of the job waits, it has only
-// those where its attempts are held up.
+// Explain gives a verdict for every site, this one first. If no task of the job waits, it gives verdicts only
+// for the sites where the job's attempts are delayed.
 func (s *Site) Explain(now Time, id job.ID) []Verdict {
 	s.core.now = now
-	j := s.home.jobs[id]
+	j := s.home.jobs.byID[id]
 	if j == nil {
 		return nil
 	}
 	var verdicts []Verdict
 	if j.queue != nil {
-		verdicts = s.verdicts(j.queue, j)
+		verdicts = s.home.explainer.verdicts(j.queue, j, s.Sites(now))
 	}
 	for _, entry := range s.Sites(now) {
-		if code, detail := s.delay(j, entry); detail != "" {
+		if code, detail := s.home.explainer.delay(j, entry); code != "" {
 			verdicts = slices.DeleteFunc(verdicts, func(v Verdict) bool { return v.Site == entry.Site })
 			verdicts = append(verdicts, Verdict{Site: entry.Site, Name: entry.Name, Status: StatusDelayed, Code: code, Detail: detail})
 		}
@@ -62,139 +62,183 @@ func (s *Site) Explain(now Time, id job.ID) []Verdict {
 	return verdicts
 }
 
-// delay says what holds up the job's attempts at a site, if anything does.
-func (s *Site) delay(j *openJob, entry Entry) (Code, string) {
-	h := s.home
-	c := h.contacts[entry.Site]
-	if c == nil {
-		return "", ""
-	}
-	for _, a := range c.attempts {
-		switch {
-		case a.task.job != j:
-		case !s.Reachable(h.now, entry):
-			return CodeUnreachable, fmt.Sprintf("it has task %d and cannot be reached; after %s of silence the task is given up there",
-				a.ID.Task, job.FormatDuration(h.LostAfter))
-		case a.trouble != "":
-			return CodeResultNotCollected, fmt.Sprintf("it keeps the result of task %d until that can be brought home: %s", a.ID.Task, a.trouble)
-		}
-	}
-	return "", ""
-}
-
 // Preview gives the verdicts for a job that has not been submitted.
 func (s *Site) Preview(now Time, owner string, spec *job.Spec) []Verdict {
 	s.core.now = now
-	return s.preview(s.ShapeOf(owner, spec), spec)
+	return s.home.explainer.preview(s.ShapeOf(owner, spec), spec, s.Sites(now))
 }
 
-func (s *Site) preview(shape job.Shape, spec *job.Spec) []Verdict {
-	q := &queue{queueKey: queueKey{shape: shape}, siteList: spec.Sites, data: s.home.replicasOf(spec)}
-	verdicts := s.verdicts(q, &openJob{})
-	// What the owner has yet to upload will be here.
-	away := slices.DeleteFunc(q.data, func(r *replica) bool {
-		return slices.ContainsFunc(spec.Inputs, func(input job.Input) bool { return input.CID == r.CID && !input.Away })
-	})
-	own := s.home.costAt(away, s.core.Site, &Load{Rate: s.core.rate})
-	verdicts[0].FetchBytes, verdicts[0].Fetch = min(verdicts[0].FetchBytes, own.bytes), min(verdicts[0].Fetch, own.time)
-	return verdicts
+// Holdup says why none of a job's tasks waits for a slot although some have yet to run, or "".
+func (s *Site) Holdup(id job.ID) string {
+	open := s.home.jobs.byID
+	j := open[id]
+	switch {
+	case j == nil || j.State.Ended() || j.Steps > 0:
+	case j.awaited > 0:
+		for _, id := range j.Spec.Awaits() {
+			if awaited := open[id]; awaited != nil && !awaited.State.Ended() {
+				return fmt.Sprintf("it awaits %s, which is %s", awaited.nameForUser(), awaited.State)
+			}
+		}
+	case j.gathering:
+		return "its inputs are being put together from the outputs of other jobs"
+	case j.queue != nil:
+		return s.home.explainer.missingData(j.queue)
+	case j.Spec.AtOnce > 0 && j.unbound() > 0:
+		return "it may run " + words.Count(j.Spec.AtOnce, "task") + " at once"
+	}
+	return ""
 }
 
 // Sites lists this site and then the others, each with the freshest load that is known of it.
 func (s *Site) Sites(now Time) []Entry {
 	s.core.now = now
 	self := s.Summary()
-	self.Kinds, self.Free = s.core.Kinds, s.lender.free()
+	self.Kinds, self.Free = s.core.Kinds, s.lender.free() // as the site's own users see it
 	entries := []Entry{{self, now}}
-	for _, entry := range s.home.view.entries {
+	for _, entry := range s.home.members.view.entries {
 		if entry.Site != s.core.Site {
 			summary := *entry.Summary
-			load, at := freshest(entry, s.home.contacts[entry.Site])
+			load, heardAt := s.home.contacts.bySite[entry.Site].freshestLoad(entry)
 			summary.Load = *load
-			entries = append(entries, Entry{&summary, max(at, entry.At)})
+			entries = append(entries, Entry{&summary, max(heardAt, entry.At)})
 		}
 	}
 	return entries
 }
 
 // Reachable reports whether a site's summary is live and nothing has shown it to be away since.
-func (s *Site) Reachable(now Time, entry Entry) bool {
-	c := s.home.contacts[entry.Site]
-	return s.home.view.online(entry, now) && (c == nil || now >= c.awayUntil)
-}
+func (s *Site) Reachable(now Time, entry Entry) bool { return s.home.explainer.reachable(entry, now) }
 
 // Avoided says why an owner's tasks are kept from a site, or "" if they are not.
 func (s *Site) Avoided(site SiteID, owner string) string {
-	if c := s.home.contacts[site]; c.distrusts(owner) {
-		return "it gets one task at a time, with pauses, until one ends well; the last failed: " + c.reason
+	if c := s.home.contacts.bySite[site]; c.isDistrustedFor(owner) {
+		return c.distrust.describe()
 	}
 	return ""
 }
 
-// OpenJobs counts the jobs that the site keeps in memory.
-func (s *Site) OpenJobs() int { return len(s.home.jobs) }
+// explainer puts the home's state into words for users. It decides nothing. In its sentences, "it" is the site.
+type explainer struct {
+	*core
+	members  *members
+	contacts *contactTable
+	replicas *replicaTable
+}
 
-func (s *Site) verdicts(q *queue, j *openJob) []Verdict {
+// preview explains a queue that it makes up for the spec. The first entry must be this site's.
+func (e *explainer) preview(shape job.Shape, spec *job.Spec, entries []Entry) []Verdict {
+	q := &queue{queueKey: queueKey{shape: shape}, sites: spec.Sites, data: e.replicas.of(spec)}
+	verdicts := e.verdicts(q, &openJob{}, entries)
+	// The inputs that the owner has yet to upload will be here, so this site has only the others to fetch.
+	away := slices.DeleteFunc(q.data, func(r *replica) bool {
+		return slices.ContainsFunc(spec.Inputs, func(input job.Input) bool { return input.CID == r.CID && !input.Away })
+	})
+	own, cost := &verdicts[0], e.replicas.costAt(away, e.Site, &Load{Rate: e.rate})
+	own.FetchBytes, own.Fetch = min(own.FetchBytes, cost.bytes), min(own.Fetch, cost.time)
+	return verdicts
+}
+
+func (e *explainer) verdicts(q *queue, j *openJob, entries []Entry) []Verdict {
 	var verdicts []Verdict
-	for _, entry := range s.Sites(s.core.now) {
-		verdict := Verdict{Site: entry.Site, Name: entry.Name}
-		if verdict.Status, verdict.Code, verdict.Detail = s.verdict(q, j, entry); verdict.Status != StatusExcluded && verdict.Status != StatusUnfit {
-			cost := s.home.costAt(q.data, entry.Site, &entry.Load)
-			verdict.FetchBytes, verdict.Fetch = cost.bytes, cost.time
+	for _, entry := range entries {
+		v := Verdict{Site: entry.Site, Name: entry.Name}
+		v.Status, v.Code, v.Detail = e.verdict(q, j, entry)
+		if v.Status != StatusExcluded && v.Status != StatusUnfit {
+			cost := e.replicas.costAt(q.data, entry.Site, &entry.Load)
+			v.FetchBytes, v.Fetch = cost.bytes, cost.time
 		}
-		verdicts = append(verdicts, verdict)
+		verdicts = append(verdicts, v)
 	}
 	return verdicts
 }
 
-func (s *Site) verdict(q *queue, j *openJob, entry Entry) (Status, Code, string) {
-	h := s.home
-	if !allowed(q.siteList, entry.Summary) {
+// verdict gives the first reason that applies, from the most lasting to the least.
+func (e *explainer) verdict(q *queue, j *openJob, entry Entry) (Status, Code, string) {
+	if !allowed(q.sites, entry.Summary) {
 		return StatusExcluded, CodeSiteNotNamed, "it is not among the sites that the job names"
 	}
-	if !h.mayReceive(entry.Summary) {
+	if !e.members.isDestination(entry.Summary) {
 		return StatusExcluded, CodeSiteForbidden, "this site's admin does not let jobs go there"
 	}
-	if nearest, missed := h.matcher.nearestMiss(&q.shape, entry.Summary); missed {
+	if nearest, missed := e.matcher.nearestMiss(&q.shape, entry.Summary); missed {
 		return StatusUnfit, nearest.code, nearest.reason
 	}
 	if j.avoids(entry.Site) {
-		return StatusAvoided, CodeSoftwareMissing, fmt.Sprintf("the job's tasks failed there at once%s and none succeeded, so it may lack the job's software",
-			j.doubts.trials[entry.Site].code())
+		return StatusAvoided, CodeSoftwareMissing, j.doubts.trials[entry.Site].describe()
 	}
-	c := h.contacts[entry.Site]
+	c, refused := e.contacts.bySite[entry.Site], q.refusals[entry.Site]
 	load := fmt.Sprintf("%d of %d cores free", entry.FreeCores(), entry.Cores())
 	if i := slices.IndexFunc(q.tickets, func(t *ticket) bool { return t.contact == c }); i >= 0 {
 		return q.tickets[i].verdict(load)
 	}
-	switch refusal := q.refusals[entry.Site]; {
-	case !s.Reachable(h.now, entry):
+	switch {
+	case !e.reachable(entry, e.now):
 		return StatusOffline, CodeUnreachable, "it could run the job, but cannot be reached"
-	case h.now < refusal.until:
-		return StatusRefused, refusal.code, refusal.reason
-	case c.distrusts(q.shape.Owner):
-		return StatusAvoided, CodeSiteFailing, s.Avoided(entry.Site, q.shape.Owner)
-	case entry.Closed && entry.Site != h.Site:
+	case e.now < refused.until:
+		return StatusRefused, refused.code, refused.reason
+	case c.isDistrustedFor(q.shape.Owner):
+		return StatusAvoided, CodeSiteFailing, c.distrust.describe()
+	case entry.Closed && entry.Site != e.Site:
 		return StatusRefused, CodeNotLending, "it lends nothing just now"
-	case q.waiting == 0:
+	case q.waiting == 0: // only a preview's queue is empty
 		return StatusAvailable, CodeAvailable, load
-	case slices.ContainsFunc(q.data, h.isMissing):
+	case slices.ContainsFunc(q.data, e.replicas.isMissing):
 		return StatusNotAsked, CodeInputsMissing, "no site is known to have all of the job's inputs"
-	case h.fetchAt(q, h.costAt(q.data, entry.Site, &entry.Load)) > h.now:
+	case q.nextFetch(e.replicas.costAt(q.data, entry.Site, &entry.Load), e.now) > e.now:
 		return StatusNotAsked, CodeInputsElsewhere, "sites that have the job's inputs, or are fetching them, come first; " + load
-	case q.seat == standing:
+	case q.seat == waitsForSeat:
 		return StatusNotAsked, CodeOtherShapesFirst, fmt.Sprintf("%d other shapes of job at this site hold tickets first", maxSeats)
 	default:
 		return StatusNotAsked, CodeNotDrawn, "other sites were drawn first; " + load
 	}
 }
 
-// code is not known after a restart.
-func (t *trial) code() string {
-	if t.exitCode == 0 {
-		return ""
+// delay says what delays the job's attempts at a site. The code is empty if nothing does.
+func (e *explainer) delay(j *openJob, entry Entry) (Code, string) {
+	c := e.contacts.bySite[entry.Site]
+	if c == nil {
+		return "", ""
 	}
-	return fmt.Sprintf(" (exit code %d)", t.exitCode)
+	for _, a := range c.attempts {
+		switch {
+		case a.task.job != j:
+		case !e.reachable(entry, e.now):
+			const format = "it has task %d and cannot be reached; after %s of silence the task is given up there"
+			return CodeUnreachable, fmt.Sprintf(format, a.ID.Task, job.FormatDuration(e.LostAfter))
+		case a.collectError != "":
+			const format = "it keeps the result of task %d until that can be brought home: %s"
+			return CodeResultNotCollected, fmt.Sprintf(format, a.ID.Task, a.collectError)
+		}
+	}
+	return "", ""
+}
+
+func (e *explainer) reachable(entry Entry, now Time) bool {
+	c := e.contacts.bySite[entry.Site]
+	return e.members.view.online(entry, now) && (c == nil || now >= c.awayUntil)
+}
+
+// missingData names an input that a search has found at no site, or returns "".
+func (e *explainer) missingData(q *queue) string {
+	for _, r := range q.data {
+		if r.searched && e.replicas.isMissing(r) {
+			return fmt.Sprintf("no site that can be reached has its input %s; it goes on once one has, as after `forage data put`", r.CID)
+		}
+	}
+	return ""
+}
+
+func (d *distrust) describe() string {
+	return "it gets one task at a time, with pauses, until one ends well; the last failed: " + d.reason
+}
+
+func (t *trial) describe() string {
+	exit := ""
+	if t.exitCode != 0 {
+		exit = fmt.Sprintf(" (exit code %d)", t.exitCode)
+	}
+	return fmt.Sprintf("the job's tasks failed there at once%s and none succeeded, so it may lack the job's software", exit)
 }
 
 func (t *ticket) verdict(load string) (Status, Code, string) {

@@ -1,200 +1,193 @@
 package scheduling
 
 import (
-	"cmp"
-	"fmt"
 	"math"
-	"slices"
 
 	"forage/job"
 )
 
-// maxRequests bounds one other home's tickets here, with room for withdrawals that are on their way.
-const maxRequests = 2 * maxSeats
-
-// maxUndelivered bounds the results that one home can leave here.
-const maxUndelivered = 10_000
-
-// lender hands out the site's slots: it holds tickets, offers slots to them in order (serve.go),
-// and runs what is bound on its workers (loan.go, worker.go, pilot.go).
+// lender is the side of a site that hands out its slots, to its own home and to others. It builds its parts,
+// passes events to them, and runs the few steps that involve many of them. Each part calls only parts that
+// are listed above it.
 type lender struct {
-	*core
-	borrowers map[SiteID]*borrower
-	requests  []*request
-	offers    map[OfferID]*offer
-	loans     map[job.AttemptID]*loan
-	ahead     []*loan // pipelined tasks that wait for a slot
-	workers   []*worker
-	batch     batch
-	stock     stock
+	agenda *agenda
 
-	reserved   *request // the blocked request that slots are saved for
-	unanswered []*request
-	shortUntil Time // until then, some shape's tasks are short enough to pipeline
-	changed    bool // serve has work to do
+	// These parts know what the site has to give.
+	stock   *stock
+	workers *workerTable
+	pilots  *pilotFleet
 
-	conditions   Conditions
-	closure      closure
-	groups       map[string]*group
-	leases       map[string]*demand // who last had each account of a pool
-	leastCredit  float64            // cores that are owed to the home that has least
-	evictTimer   timer
-	forgetful    bool // the store may lack loans
-	changedLoans []*loan
-	discarded    []job.AttemptID // that the store still has
-	discardTimer timer
-}
+	// These parts decide who may have it, and in which order.
+	closure   *closureWatch
+	gate      *gate
+	borrowers *borrowerTable
+	fairShare *fairShare
+	backfill  *backfill
 
-// request is a ticket as its lender holds it.
-type request struct {
-	id         TicketID
-	demand     *demand
-	want       Want
-	kinds      []bool // which of the site's kinds fit
-	data       []*wanted
-	lacks      int // of those
-	offers     []*offer
-	offered    int // slots in those offers
-	renewedAt  Time
-	waitsSince Time    // for eviction
-	debt       float64 // of its home, when last sorted
-	owesReply  bool
-}
+	// These parts take a ticket as far as an offer.
+	offers    *offerTable
+	requests  *requestTable
+	admission *admission
 
-// unoffered counts the tasks that the request wants slots for, beyond those on offer.
-func (r *request) unoffered() int {
-	if r.lacks > 0 {
-		return 0
-	}
-	return r.want.Tasks - r.offered
+	// These parts take a bound task as far as its result.
+	loans    *loanTable
+	pipeline *pipeline
+	runner   *runner
+	intake   *intake
+	evictor  *evictor
+	reporter *reporter
+
+	allocator *allocator
 }
 
 func newLender(c *core) *lender {
-	l := &lender{core: c, borrowers: map[SiteID]*borrower{}, offers: map[OfferID]*offer{}, loans: map[job.AttemptID]*loan{}}
-	l.groups, l.leases, l.stock = map[string]*group{}, map[string]*demand{}, newStock()
-	l.evictTimer.fire = func() { l.changed = true }
-	l.discardTimer.fire = func() {}
-	l.batch.init(l)
+	l := &lender{agenda: &agenda{}}
+	l.stock = &stock{core: c, agenda: l.agenda, files: map[string]*stockFile{}, room: math.MaxInt64}
+	l.workers = &workerTable{core: c, agenda: l.agenda, stock: l.stock}
+	l.pilots = newPilotFleet(c, l.agenda, l.stock, l.workers)
+
+	l.closure = &closureWatch{core: c}
+	accounts := &accountLeases{workers: l.workers, holders: map[string]*demand{}}
+	l.gate = &gate{core: c, closure: l.closure, accounts: accounts, groups: map[string]*capGroup{}}
+	l.borrowers = &borrowerTable{core: c, gate: l.gate, bySite: map[SiteID]*borrower{}}
+	l.fairShare = &fairShare{core: c}
+	l.backfill = &backfill{core: c, agenda: l.agenda, stock: l.stock, workers: l.workers, pilots: l.pilots}
+
+	l.offers = &offerTable{core: c, agenda: l.agenda, workers: l.workers, byID: map[OfferID]*offer{}}
+	l.requests = &requestTable{core: c, agenda: l.agenda, stock: l.stock, backfill: l.backfill, offers: l.offers}
+	l.offers.onLapse = l.requests.handBackAll
+	l.admission = &admission{core: c, stock: l.stock, gate: l.gate, borrowers: l.borrowers, requests: l.requests}
+
+	l.loans = &loanTable{core: c, borrowers: l.borrowers, byAttempt: map[job.AttemptID]*loan{}}
+	l.loans.discardTimer.fire = func() {} // it only has to cause a flush
+	l.pipeline = &pipeline{core: c, loans: l.loans}
+	l.runner = &runner{core: c, workers: l.workers, requests: l.requests, loans: l.loans, pipeline: l.pipeline}
+	l.intake = &intake{
+		core: c, workers: l.workers, offers: l.offers, requests: l.requests, loans: l.loans, pipeline: l.pipeline, runner: l.runner,
+	}
+	l.evictor = &evictor{core: c, workers: l.workers, runner: l.runner}
+	l.evictor.timer.fire = l.agenda.serveAgain
+	l.reporter = &reporter{core: c, borrowers: l.borrowers, offers: l.offers, requests: l.requests, loans: l.loans}
+	l.borrowers.onDue = l.reporter.followUp
+
+	l.allocator = &allocator{
+		core: c, agenda: l.agenda, workers: l.workers, fairShare: l.fairShare, backfill: l.backfill,
+		offers: l.offers, pipeline: l.pipeline, runner: l.runner,
+	}
 	return l
 }
 
-// admit decides whether to hold a ticket. It returns the kinds that fit, or the reason to refuse.
-func (l *lender) admit(d *demand) (kinds []bool, refused refusal) {
-	b := d.borrower
-	if b.undelivered >= maxUndelivered {
-		return nil, refusal{CodeTooManyResults, fmt.Sprintf("it holds %d results that this site has not collected", b.undelivered)}
+// receive takes a message if it is one that a home sends to a lender, and reports whether it was.
+func (l *lender) receive(from SiteID, m *Message) bool {
+	switch {
+	case m.Ticket != nil:
+		l.admission.onTicket(from, m.Ticket)
+	case m.Withdrawal != nil:
+		l.admission.onWithdrawal(from, m.Withdrawal)
+	case m.Bind != nil:
+		l.intake.onBind(from, m.Bind)
+	case m.Stop != nil:
+		l.runner.onStop(from, m.Stop)
+	case m.Ack != nil:
+		l.loans.onAck(from, m.Ack)
+	case m.Renewal != nil:
+		l.reporter.onRenewal(from, m.Renewal)
+	default:
+		return false
 	}
-	if !b.own && len(b.requests) >= maxRequests {
-		return nil, refusal{CodeTooManyTickets, fmt.Sprintf("it already holds %d tickets from this site", maxRequests)}
-	}
-	if refused = l.refusal(d); refused.refuses() {
-		return nil, refused
-	}
-	if kinds = l.fittingKinds(&d.shape); !slices.Contains(kinds, true) {
-		nearest, _ := l.matcher.nearestMiss(&d.shape, l.self)
-		return nil, nearest.refusal
-	}
-	return kinds, l.Pilots.refusal(&d.shape, b.own || len(d.grant.Accounts) > 0)
+	return true
 }
 
-func (l *lender) onTicket(from SiteID, ticket *Ticket) {
-	b := l.borrower(from)
-	r := b.byID[ticket.ID]
-	if r == nil {
-		d := l.demand(b, ticket.Shape)
-		kinds, refused := l.admit(d)
-		if !refused.refuses() && !ticket.Fetch && l.lacksAny(ticket.Data) {
-			l.send(from, Message{Answer: &Answer{Ticket: ticket.ID, Standing: Lacking}})
-			return
-		}
-		if first := cmp.Or(refused, l.roomRefusal(ticket)); first.refuses() {
-			answer := first.answer(ticket.ID)
-			answer.Passing = !refused.refuses()
-			l.send(from, Message{Answer: answer})
-			return
-		}
-		r = &request{id: ticket.ID, demand: d, kinds: kinds, waitsSince: l.now}
-		d.requests++
-		b.byID[r.id] = r
-		b.requests, l.requests = append(b.requests, r), append(l.requests, r)
-		l.want(r, ticket.Data)
-		l.oweReply(r)
+// serve hands out what is free, starts pilots and evicts for what is not, and answers the tickets that get no offer.
+func (l *lender) serve() {
+	l.agenda.beginServing()
+	requests := l.requests.all
+	if l.workers.hasFreeCore() || l.pilots.enabled() {
+		l.fairShare.sort(requests, l.backfill.savingFor)
+		l.allocator.fillSlots(requests)
+		l.pilots.plan(requests)
 	}
-	l.setWant(r, ticket.Want)
+	l.evictor.evictForOwn(requests)
+	l.allocator.offerAhead(requests)
+	l.agenda.payAnswers(func(r *request) { l.requests.answerWaiting(r, l.pilots.lastFailure(r.demand)) })
 }
 
-func (l *lender) oweReply(r *request) {
-	if !r.owesReply {
-		r.owesReply = true
-		l.unanswered = append(l.unanswered, r)
+func (l *lender) workerUp(description Worker, attempts []job.AttemptID) {
+	w := l.pilots.findOrAddWorker(description.ID)
+	l.workers.up(w, description)
+	if w.pilot != nil {
+		l.pilots.connected(w)
 	}
+	l.runner.reconcile(w, attempts)
 }
 
-func (l *lender) setWant(r *request, want Want) {
-	r.want, r.renewedAt, l.changed = want, l.now, true
-	if want.Tasks == 0 {
-		l.dropRequest(r)
+func (l *lender) workerGone(id WorkerID, cause job.Cause, reason string) {
+	w := l.workers.find(id)
+	if w != nil {
+		l.workers.remove(w)
+		l.runner.endAllOn(w, job.Outcome{Cause: cause, Started: true, Reason: reason})
 	}
-}
-
-func (l *lender) onWithdrawal(from SiteID, withdrawal *Withdrawal) {
-	if b := l.borrowers[from]; b != nil {
-		if r := b.byID[withdrawal.Ticket]; r != nil {
-			l.dropRequest(r)
-		}
-	}
-}
-
-func (l *lender) dropRequest(r *request) {
-	for len(r.offers) > 0 {
-		l.closeOffer(r.offers[0])
-	}
-	b := r.demand.borrower
-	b.requests, l.requests = without(b.requests, r), without(l.requests, r)
-	delete(b.byID, r.id)
-	l.unwant(r)
-	r.demand.requests--
-	r.owesReply = false
-	if l.reserved == r {
-		l.reserved, l.changed = nil, true
-	}
-	l.changed = l.changed || len(r.demand.pilots) > 0
-}
-
-// dropRequests lets go of all a home's tickets, and says so in case the home is listening.
-func (l *lender) dropRequests(b *borrower, tell bool) {
-	for len(b.requests) > 0 {
-		r := b.requests[0]
-		l.dropRequest(r)
-		if tell {
-			l.send(b.site, Message{Answer: &Answer{Ticket: r.id, Standing: Dropped}})
-		}
-	}
-}
-
-func (l *lender) connected(site SiteID) {
-	if b := l.borrowers[site]; b != nil && len(b.loans) > 0 {
-		b.retries = 0
-		l.report(b)
-	}
+	neverStarted := w == nil && cause == job.CauseSite
+	l.pilots.gone(id, neverStarted, reason, l.requests.all)
 }
 
 func (l *lender) disconnected(site SiteID) {
-	if b := l.borrowers[site]; b != nil {
-		l.dropRequests(b, false)
+	if b := l.borrowers.bySite[site]; b != nil {
+		l.requests.dropAll(b)
 	}
 }
 
-// lendable is what other sites could have of what is free.
-func (l *lender) lendable() []job.Resources {
-	free, cores := l.free(), math.MaxInt
-	if l.closure.reason != "" {
-		cores = 0
-	} else if all := l.groups[allOthers]; all != nil {
-		cores = max(all.Cores-all.used, 0)
-	} else if l.Policy.MaxCores > 0 {
-		cores = l.Policy.MaxCores
+// expel ends the tickets and tasks of a home that is no longer a member.
+func (l *lender) expel(site SiteID) {
+	if b := l.borrowers.bySite[site]; b != nil {
+		b.expelled = true
+		l.requests.dropAll(b)
+		l.runner.endAllOf(b, "its home is no longer a member")
 	}
+}
+
+// applyPolicy judges every ticket afresh. Tasks that are running carry on.
+func (l *lender) applyPolicy() {
+	l.borrowers.regrant()
+	l.admission.refuseForbidden()
+	l.pipeline.returnAll("the lender's policy changed")
+	l.agenda.serveAgain()
+}
+
+// applyClosure opens or closes the site as its conditions demand, and reports whether anything has changed.
+func (l *lender) applyClosure() bool {
+	changed := l.closure.update()
+	if closed := l.closure.current; changed && closed.refuses() {
+		l.applyPolicy()
+		if closed.vacate {
+			l.evictor.evictAllGuests(closed.reason)
+		}
+	}
+	return changed
+}
+
+// kindsChanged renumbers all that refers to a kind by its index.
+func (l *lender) kindsChanged(old []Kind) {
+	l.workers.kindsChanged()
+	l.pilots.kindsChanged(old)
+	l.pipeline.kindsChanged()
+	l.requests.kindsChanged()
+	l.agenda.serveAgain()
+}
+
+// free is what the site's own users could have now, for each kind of node.
+func (l *lender) free() []job.Resources {
+	free := make([]job.Resources, len(l.workers.Kinds))
+	if !l.closure.current.own {
+		l.workers.addFree(free)
+		l.pilots.addFree(free)
+	}
+	return free
+}
+
+// lendable is the part of what is free that other sites could have.
+func (l *lender) lendable() []job.Resources {
+	free, cores := l.free(), l.gate.coresForGuests()
 	for i := range free {
 		free[i].Cores = min(free[i].Cores, cores)
 		cores -= free[i].Cores
@@ -202,38 +195,22 @@ func (l *lender) lendable() []job.Resources {
 	return free
 }
 
-// free is what the site's own users could have.
-func (l *lender) free() []job.Resources {
-	free := make([]job.Resources, len(l.Kinds))
-	if l.closure.own {
-		return free
-	}
-	for _, w := range l.workers {
-		if w.up && w.pilot == nil && w.free.Covers(job.Resources{}) {
-			free[w.kind] = free[w.kind].Plus(w.free)
-		}
-	}
-	spare := l.spareCores()
-	for kind, nodes := range l.batch.idle {
-		for _, node := range nodes {
-			node.Cores = min(node.Cores, spare)
-			spare -= node.Cores
-			free[kind] = free[kind].Plus(node)
-		}
-	}
-	return free
-}
-
 func (l *lender) restore(saved *Saved) {
-	l.forgetful = saved.FromCopy
+	l.reporter.mayLackLoans = saved.FromCopy
 	for _, record := range saved.Pilots {
-		l.restorePilot(record)
+		d := l.borrowers.demandFor(l.borrowers.findOrAdd(record.Home), record.Shape)
+		l.pilots.restore(record, d)
+		l.gate.accounts.restore(record.Account, d)
 	}
 	for _, record := range saved.Loans {
-		l.restoreLoan(record)
+		loan := l.loans.restore(record)
+		if loan.Outcome == nil {
+			l.runner.restore(loan, l.pilots.findOrAddWorker(record.Worker))
+			l.gate.accounts.restore(record.Account, loan.demand)
+		}
 	}
 }
 
 func (l *lender) idle() bool {
-	return len(l.requests)+len(l.offers)+len(l.loans)+len(l.discarded)+len(l.batch.pilots) == 0
+	return len(l.requests.all)+len(l.offers.byID)+len(l.loans.byAttempt)+len(l.loans.discarded)+len(l.pilots.byID) == 0
 }

@@ -1,8 +1,6 @@
 package scheduling
 
 import (
-	"fmt"
-	"slices"
 	"strings"
 
 	"forage/internal/expr"
@@ -25,13 +23,15 @@ const (
 	requirementUnmet
 )
 
-const maxCached = 4096
+// maxMemoized bounds each table of remembered answers.
+const maxMemoized = 4096
 
-// matcher compiles each expression once, and evaluates a requirement once for each kind of node.
+// matcher decides whether a shape fits a kind of node.
+// It compiles each expression once, and evaluates a requirement once for each kind of node.
 type matcher struct {
 	conditions map[string]compiled
 	scores     map[string]compiled
-	holds      map[requirementOn]bool
+	met        map[requirementOn]bool
 }
 
 type compiled struct {
@@ -39,27 +39,28 @@ type compiled struct {
 	err     error
 }
 
-// requirementOn is keyed by address, which is sound because kinds never change once made.
+// requirementOn identifies a kind by its address, which is sound because kinds never change once made.
 type requirementOn struct {
 	require string
 	kind    *Kind
 }
 
-// cached looks a key up, or computes it. A full cache starts again, so others cannot grow it.
-func cached[K comparable, V any](cache *map[K]V, key K, compute func() V) V {
-	value, ok := (*cache)[key]
+// memoized looks a key up, or computes its value and remembers that. A full table starts again, so that other
+// sites cannot make it grow without bound.
+func memoized[K comparable, V any](memo *map[K]V, key K, compute func() V) V {
+	value, ok := (*memo)[key]
 	if !ok {
-		if *cache == nil || len(*cache) >= maxCached {
-			*cache = map[K]V{}
+		if *memo == nil || len(*memo) >= maxMemoized {
+			*memo = map[K]V{}
 		}
 		value = compute()
-		(*cache)[key] = value
+		(*memo)[key] = value
 	}
 	return value
 }
 
-func compile(cache *map[string]compiled, source string, with func(string) (*expr.Program, error)) (*expr.Program, error) {
-	c := cached(cache, source, func() (c compiled) {
+func compile(memo *map[string]compiled, source string, with func(string) (*expr.Program, error)) (*expr.Program, error) {
+	c := memoized(memo, source, func() (c compiled) {
 		c.program, c.err = with(source)
 		return c
 	})
@@ -94,15 +95,17 @@ func (m *matcher) fit(shape *job.Shape, site *Summary, kind *Kind) misfit {
 	case shape.Require == "":
 		return fits
 	}
-	if cached(&m.holds, requirementOn{shape.Require, kind}, func() bool {
-		holds, _ := m.evaluate(shape.Require, site.Name, kind)
-		return holds
-	}) {
+	met := memoized(&m.met, requirementOn{shape.Require, kind}, func() bool {
+		met, _ := m.evaluate(shape.Require, site.Name, kind) // a requirement that cannot be evaluated is not met
+		return met
+	})
+	if met {
 		return fits
 	}
 	return requirementUnmet
 }
 
+// fitsSite reports whether any of a site's kinds fits.
 func (m *matcher) fitsSite(shape *job.Shape, summary *Summary) bool {
 	for i := range summary.Kinds {
 		if m.fit(shape, summary, &summary.Kinds[i]) == fits {
@@ -139,8 +142,8 @@ func (k *Kind) variables(site string) expr.Attributes {
 	}
 }
 
-// variables are what a rank or a filter of sites also sees. A requirement does not: it says what a
-// task needs, which a passing load cannot change.
+// variables are what a rank or a filter of sites also sees. A requirement does not see them,
+// because it says what a task needs, and that does not change with the load.
 func (l *Load) variables() expr.Attributes {
 	return expr.Attributes{"free_cores": expr.Number(l.FreeCores()), "backlog": expr.Number(l.Backlog)}
 }
@@ -158,7 +161,7 @@ type miss struct {
 	gap float64
 }
 
-// nearestMiss explains the kind of a site that comes closest. It reports false if one fits.
+// nearestMiss explains why the closest of a site's kinds does not fit. It reports false if some kind fits.
 func (m *matcher) nearestMiss(shape *job.Shape, summary *Summary) (miss, bool) {
 	nearest := miss{refusal{CodeNoNodes, "it has no cores to lend"}, 2}
 	for i := range summary.Kinds {
@@ -174,13 +177,15 @@ func (m *matcher) nearestMiss(shape *job.Shape, summary *Summary) (miss, bool) {
 	return nearest, true
 }
 
+// describe puts a misfit into words. A kind that is large enough has a gap near 0, so it is the one that gets named.
 func (m *matcher) describe(why misfit, shape *job.Shape, site *Summary, kind *Kind) miss {
 	count := func(code Code, what, where string, have, need int) miss {
-		return miss{refusal{code, fmt.Sprintf("the job needs %s %s and it has %d", words.Count(need, what), where, have)}, 1 - float64(have)/float64(need)}
+		refused := refusalf(code, "the job needs %s %s and it has %d", words.Count(need, what), where, have)
+		return miss{refused, 1 - float64(have)/float64(need)}
 	}
 	size := func(code Code, what string, have, need int64) miss {
-		reason := fmt.Sprintf("the job needs %s of %s and it has %s", job.FormatBytes(need), what, job.FormatBytes(have))
-		return miss{refusal{code, reason}, 1 - float64(have)/float64(need)}
+		refused := refusalf(code, "the job needs %s of %s and it has %s", job.FormatBytes(need), what, job.FormatBytes(have))
+		return miss{refused, 1 - float64(have)/float64(need)}
 	}
 	switch why {
 	case tooFewCores:
@@ -194,22 +199,19 @@ func (m *matcher) describe(why misfit, shape *job.Shape, site *Summary, kind *Ki
 	case tooFewNodes:
 		return count(CodeTooFewNodes, "node", "together", kind.maxSpan(), shape.Nodes)
 	case tooLong:
-		reason := fmt.Sprintf("the job asks for %s and its time limit is %s", job.FormatDuration(shape.Time), job.FormatDuration(kind.TimeLimit()))
-		return miss{refusal{CodeTimeLimit, reason}, 1 - float64(kind.TimeLimit())/float64(shape.Time)}
+		refused := refusalf(CodeTimeLimit, "the job asks for %s and its time limit is %s",
+			job.FormatDuration(shape.Time), job.FormatDuration(kind.TimeLimit()))
+		return miss{refused, 1 - float64(kind.TimeLimit())/float64(shape.Time)}
 	case missingCapability:
 		missing := site.lacks(shape.Capabilities, kind).Names()
-		reason := fmt.Sprintf("the job needs the capability %s, which it does not have", strings.Join(missing, " and "))
-		return miss{refusal{CodeMissingCapability, reason}, 0.001 * float64(len(missing))}
+		refused := refusalf(CodeMissingCapability, "the job needs the capability %s, which it does not have", strings.Join(missing, " and "))
+		return miss{refused, 0.001 * float64(len(missing))}
 	default:
-		reason := fmt.Sprintf("it does not meet the requirement %s", shape.Require)
+		refused := refusalf(CodeRequirementUnmet, "it does not meet the requirement %s", shape.Require)
 		if _, err := m.evaluate(shape.Require, site.Name, kind); err != nil {
-			return miss{refusal{CodeRequirementUnmet, reason + ": " + err.Error()}, 0.01}
+			refused.reason += ": " + err.Error()
+			return miss{refused, 0.01}
 		}
-		return miss{refusal{CodeRequirementUnmet, reason}, 0}
+		return miss{refused, 0}
 	}
-}
-
-// allowed reports whether a job's list of sites admits one. An empty list admits all.
-func allowed(sites []string, summary *Summary) bool {
-	return len(sites) == 0 || slices.Contains(sites, summary.Name) || slices.Contains(sites, string(summary.Site))
 }

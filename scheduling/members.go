@@ -2,42 +2,114 @@ package scheduling
 
 import (
 	"slices"
+	"time"
 
 	"forage/job"
 )
+
+// members answers questions about the sites of the federation from their summaries: which of them may
+// have a job, and which could run it. check.go has the questions that are asked at submit.
+type members struct {
+	*core
+	view      *View
+	startedAt Time                 // when this site was restored
+	mayRound  map[roundingKey]bool // caches roundingIsFree
+}
 
 // Expel ends all dealings with a site that is no longer a member, and takes it out of the view. Its
 // attempts for this site are bound again at once, and its tasks here are stopped.
 func (s *Site) Expel(now Time, site SiteID) {
 	s.core.now = now
-	h, l := s.home, s.lender
-	h.view.remove(site)
-	if c := h.contacts[site]; c != nil {
-		h.disconnected(site)
-		for _, a := range slices.Clone(c.attempts) {
-			h.endAttempt(a, job.Outcome{Cause: job.CauseEvicted, Started: true, Reason: "the lender is no longer a member"})
-		}
-	}
-	if b := l.borrowers[site]; b != nil {
-		b.expelled = true
-		l.dropRequests(b, false)
-		for _, loan := range slices.Clone(b.loans) {
-			switch {
-			case loan.Outcome != nil:
-				l.discard(loan)
-			case loan.slot == nil:
-				l.returnAhead(loan, "its home is no longer a member")
-			default:
-				l.evict(loan, "its home is no longer a member")
-			}
-		}
-	}
+	s.home.members.view.remove(site)
+	s.home.watchdog.expel(site)
+	s.lender.expel(site)
 }
 
-// Renamed says that the name of a site in the view has changed, as when a second site came by it.
+// Renamed says that the name of a site in the view has changed, as when a second site takes the same name.
 // Names decide what is allowed, so tickets are judged afresh.
 func (s *Site) Renamed(now Time) {
 	s.core.now = now
-	s.home.dropForbiddenTickets()
-	s.lender.regrant()
+	s.home.seats.withdrawForbidden()
+	s.lender.applyPolicy()
+}
+
+func (m *members) restarted() { m.startedAt = m.now }
+
+// find visits this site and every other that it knows, online or not, until visit returns true.
+func (m *members) find(visit func(*Summary) bool) bool {
+	return visit(m.self) || slices.ContainsFunc(m.view.entries, func(e Entry) bool { return visit(e.Summary) })
+}
+
+// allowed reports whether a list of names or IDs admits a site. An empty list admits all.
+func allowed(sites []string, summary *Summary) bool {
+	return len(sites) == 0 || slices.Contains(sites, summary.Name) || slices.Contains(sites, string(summary.Site))
+}
+
+// isDestination reports whether this site's admin lets jobs go to a site.
+func (m *members) isDestination(summary *Summary) bool {
+	return summary.Site == m.Site || allowed(m.Policy.Destinations, summary)
+}
+
+// permits reports whether both the admin and a job's list of sites allow a site.
+func (m *members) permits(sites []string, summary *Summary) bool {
+	return allowed(sites, summary) && m.isDestination(summary)
+}
+
+// hasAlternative reports whether some site that is not ruled out could run a job. A site that is offline
+// still counts until it has been so for the time given as patience. Just after a restart, so does a site
+// that has yet to be heard.
+func (m *members) hasAlternative(j *openJob, patience time.Duration, ruledOut func(SiteID) bool) bool {
+	usable := func(summary *Summary) bool {
+		return !ruledOut(summary.Site) && !j.avoids(summary.Site) && m.permits(j.Spec.Sites, summary) &&
+			(j.queue == nil || m.now >= j.queue.refusals[summary.Site].until) && m.matcher.fitsSite(&j.Shape, summary)
+	}
+	return usable(m.self) || slices.ContainsFunc(m.view.entries, func(e Entry) bool {
+		yetToBeHeard := e.At == LongAgo && m.now < m.startedAt+doubtFor
+		present := yetToBeHeard || m.now < max(e.At, m.startedAt)+patience || m.view.online(e, m.now)
+		return e.Site != m.Site && present && usable(e.Summary)
+	})
+}
+
+// ShapeOf returns the shape under which a job waits. Time, memory and disk are rounded up so that similar
+// jobs share tickets, unless the larger shape would not fit a site that the exact one fits. That happens to
+// a job that asks for all the memory or time that a site has.
+//
+// What a job needs, capabilities included, is decided by job.Spec.Shape alone. This package only rounds it.
+func (s *Site) ShapeOf(owner string, spec *job.Spec) job.Shape {
+	return s.home.members.roundIfFree(spec.Shape(owner))
+}
+
+// roundingKey is all that roundingIsFree depends on.
+type roundingKey struct {
+	needs        job.Needs
+	require      string
+	divisible    bool
+	capabilities job.Capabilities
+	self         *Summary
+	viewVersion  int
+}
+
+func (m *members) roundIfFree(exact job.Shape) job.Shape {
+	rounded := exact.Rounded()
+	if rounded == exact {
+		return exact
+	}
+	key := roundingKey{exact.Needs, exact.Require, exact.Divisible, exact.Capabilities, m.self, m.view.version}
+	if memoized(&m.mayRound, key, func() bool { return m.roundingIsFree(&exact, &rounded) }) {
+		return rounded
+	}
+	return exact
+}
+
+// roundingIsFree reports whether the rounded shape fits some site, and every site that the exact one fits.
+func (m *members) roundingIsFree(exact, rounded *job.Shape) bool {
+	fitsSome := false
+	losesSite := m.find(func(summary *Summary) bool {
+		if m.matcher.fitsSite(rounded, summary) {
+			fitsSome = true
+			return false
+		}
+		return m.matcher.fitsSite(exact, summary)
+	})
+	return fitsSome && !losesSite
 }

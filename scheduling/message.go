@@ -8,7 +8,7 @@ import (
 	"forage/job"
 )
 
-// Message passes one way between a home and a lender, and has one of its first ten fields set. Any
+// Message goes one way between a home and a lender, and has one of its first ten fields set. Any
 // message may be lost, repeated or overtaken. One of a kind unknown to this version is ignored.
 type Message struct {
 	// From home to lender.
@@ -40,7 +40,8 @@ type Ticket struct {
 	ID    TicketID  `cbor:"1,keyasint"`
 	Shape job.Shape `cbor:"2,keyasint"`
 	Want  Want      `cbor:"3,keyasint"`
-	// Data must be at the lender before it offers a slot. It may fetch what it lacks only with Fetch.
+	// Data lists large inputs, which must be at the lender before it offers a slot. The lender may fetch those
+	// that it lacks only if Fetch is set.
 	Data  []job.File `cbor:"4,keyasint,omitempty"`
 	Fetch bool       `cbor:"5,keyasint,omitempty"`
 }
@@ -60,7 +61,7 @@ type Withdrawal struct {
 	Ticket TicketID `cbor:"1,keyasint"`
 }
 
-// Standing is where a ticket stands at a lender.
+// Standing is a ticket's status at a lender.
 type Standing uint8
 
 // The answers to a ticket, other than an offer.
@@ -68,7 +69,7 @@ const (
 	Queued   Standing = iota + 1 // it waits for a slot to free
 	Starting                     // workers are starting on idle nodes
 	Refused                      // the lender will not run the shape
-	Dropped                      // the lender does not hold it; the home may ask again
+	Dropped                      // the lender does not have it; the home may ask again
 	Fetching                     // it waits for its data to arrive
 	Lacking                      // as Dropped, because the data is not there
 )
@@ -79,13 +80,13 @@ type Answer struct {
 	Standing Standing `cbor:"2,keyasint"`
 	Workers  int      `cbor:"3,keyasint,omitempty"` // with Starting
 	Reason   string   `cbor:"4,keyasint,omitempty"`
-	// Passing marks a refusal that may not stand for long, as when a cache is full.
+	// Passing marks a temporary refusal, as when a cache is full.
 	Passing bool `cbor:"5,keyasint,omitempty"`
 	// Code comes with every Reason for turning a ticket down, except from a version that has no codes.
 	Code Code `cbor:"6,keyasint,omitempty"`
 }
 
-// Offer holds slots for a few seconds. It can be taken up once, and only while it is held. So a
+// Offer reserves slots for a few seconds. It can be taken up once, and only within that time. So a
 // late or repeated Bind starts nothing, and a lender need not remember the attempts it refused.
 type Offer struct {
 	ID     OfferID  `cbor:"1,keyasint"`
@@ -95,7 +96,8 @@ type Offer struct {
 	Starting int `cbor:"4,keyasint,omitempty"`
 }
 
-// Bind forwards tasks to an offer's slots and declines the rest. If Left is empty the ticket ends.
+// Bind forwards tasks to an offer's slots and declines the rest. Left is what still waits behind the
+// ticket, and if that is nothing, the ticket ends.
 type Bind struct {
 	Offer    OfferID   `cbor:"1,keyasint"`
 	Ticket   TicketID  `cbor:"2,keyasint"`
@@ -120,14 +122,15 @@ type Ack struct {
 	Attempt job.AttemptID `cbor:"1,keyasint"`
 }
 
-// Renewal lists all that a home believes a lender to hold. The lender corrects what is wrong, and
+// Renewal lists all that a home believes a lender to have. The lender corrects what is wrong, and
 // reports the attempts that are missing or have come further.
 type Renewal struct {
 	Tickets  []TicketID    `cbor:"1,keyasint,omitempty"`
 	Attempts []OpenAttempt `cbor:"2,keyasint,omitempty"`
 }
 
-// OpenAttempt names the offer too, so a lender that never saw the Bind can make sure it never will.
+// OpenAttempt is one line of a Renewal. It names the offer too, so that a lender that never saw the Bind can
+// close the offer, and so make sure that the task will not start.
 type OpenAttempt struct {
 	Attempt job.AttemptID `cbor:"1,keyasint"`
 	Offer   OfferID       `cbor:"2,keyasint"`
@@ -143,7 +146,7 @@ type Report struct {
 type Progress struct {
 	Attempt job.AttemptID `cbor:"1,keyasint"`
 	Phase   job.Phase     `cbor:"2,keyasint"`
-	// Checkpoint is the last that the task has saved, if any.
+	// Checkpoint is the last state that the task has saved, if any.
 	Checkpoint job.Checkpoint `cbor:"3,keyasint,omitzero"`
 }
 
@@ -153,6 +156,7 @@ type Result struct {
 	Outcome job.Outcome   `cbor:"2,keyasint"`
 }
 
+// These bound what a message may say.
 const (
 	maxWant       = 1 << 16 // tasks that a ticket speaks of
 	maxOfferSlots = 256
@@ -169,7 +173,8 @@ const (
 func (m *Message) validate() error {
 	switch {
 	case m.Ticket != nil:
-		if shape := &m.Ticket.Shape; shape.Owner == "" || len(shape.Owner) > maxOwnerBytes || max(len(shape.Require), len(shape.Organisations)) > maxTextBytes {
+		shape := &m.Ticket.Shape
+		if shape.Owner == "" || len(shape.Owner) > maxOwnerBytes || max(len(shape.Require), len(shape.Organisations)) > maxTextBytes {
 			return errors.New("ticket with a bad owner or requirement")
 		}
 		return errors.Join(m.Ticket.Shape.Validate(), m.Ticket.Want.validate(), m.Ticket.validateData())
@@ -206,7 +211,8 @@ func (t *Ticket) validateData() error {
 	bad := len(t.Data) > maxData || !validFile("", t.Shape.Room)
 	for i := 0; i < len(t.Data) && !bad; i++ {
 		file := t.Data[i]
-		bad = !validFile(file.CID, file.Size) || slices.ContainsFunc(t.Data[:i], func(other job.File) bool { return other.CID == file.CID })
+		repeated := slices.ContainsFunc(t.Data[:i], func(other job.File) bool { return other.CID == file.CID })
+		bad = repeated || !validFile(file.CID, file.Size)
 	}
 	if bad {
 		return errors.New("ticket with data out of range")
@@ -234,8 +240,8 @@ func validateOutcome(o *job.Outcome) error {
 	default:
 		return errors.New("result with an unknown cause")
 	}
-	if len(o.Reason) > maxTextBytes || len(o.Warnings) > maxWarnings || max(len(o.Stdout.Text), len(o.Stderr.Text)) > job.InlineLogBytes ||
-		!validFile(o.Outputs, o.OutputBytes) {
+	if len(o.Reason) > maxTextBytes || len(o.Warnings) > maxWarnings || !validFile(o.Outputs, o.OutputBytes) ||
+		max(len(o.Stdout.Text), len(o.Stderr.Text)) > job.InlineLogBytes {
 		return errors.New("result over a size limit")
 	}
 	return validateCheckpoint(o.Checkpoint)

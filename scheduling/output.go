@@ -7,19 +7,19 @@ import "forage/job"
 type Output struct {
 	Changes Changes
 	Send    []Envelope
-	Start   []Loan          // run these; a worker ignores one that it already holds
-	Stop    []Halt          // a worker answers each with an outcome, even if it never held it
+	Start   []Loan          // run these; a worker ignores one that it already has
+	Stop    []Halt          // a worker answers each with an outcome, even if it never had it
 	Release []WorkerAttempt // the outcome is stored, so the worker may forget it
 	Collect []Collection
 	Launch  []Pilot    // submit these to the batch system
 	Retire  []WorkerID // end these idle workers, or withdraw them from the batch queue
 	Summary *Summary   // to gossip, if not nil
 
-	Locate   []string // CIDs; answer each with Located
-	Abandon  []string // end the prefetches of these CIDs, before any below is begun
+	Locate   []string // find the sites that have these CIDs, and answer each with Located
+	Abandon  []string // end the prefetches of these CIDs, before beginning those of Prefetch
 	Prefetch []Prefetch
 	Save     []Saving
-	Gather   []*Job // answer each with Gathered
+	Gather   []*Job // make other jobs' outputs into these jobs' inputs, and answer each with Gathered
 	Deliver  []Delivery
 	Notify   bool // a job has ended whose owner wants to hear of that
 }
@@ -36,7 +36,7 @@ type WorkerAttempt struct {
 	Attempt job.AttemptID
 }
 
-// Halt stops an attempt. With Save, a task that keeps checkpoints is first warned, and its state saved.
+// Halt is an order to stop an attempt. With Save, a task that keeps checkpoints is first warned, and its state saved.
 type Halt struct {
 	Worker  WorkerID
 	Attempt job.AttemptID

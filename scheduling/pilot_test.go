@@ -94,7 +94,8 @@ func TestPilotsStayWithinTheCoresLent(t *testing.T) {
 func TestPilotTimeAllowsForTheMargin(t *testing.T) {
 	for asked, want := range map[time.Duration]time.Duration{30 * time.Minute: 45 * time.Minute, time.Hour: time.Hour} {
 		s := newBatchSite(t, PilotPolicy{})
-		if s.submit("ann", 1, asked); s.launched[0].Time != want {
+		s.submit("ann", 1, asked)
+		if s.launched[0].Time != want {
 			t.Errorf("for %s a pilot has %s", asked, s.launched[0].Time)
 		}
 	}
@@ -110,7 +111,8 @@ func TestRestoredPilotKeepsItsPlaceOnlyIfTicketsReturn(t *testing.T) {
 	s.advance(time.Second)
 	s.submit("ann", 1, time.Minute)
 	s.advance(startingWait)
-	if s.expectLaunched(0); len(s.retired) != 1 || s.retired[0] != "spare" {
+	s.expectLaunched(0)
+	if len(s.retired) != 1 || s.retired[0] != "spare" {
 		t.Errorf("retired %v", s.retired)
 	}
 }
@@ -121,7 +123,8 @@ func TestAnotherSitesTaskMayBeKeptToOneNode(t *testing.T) {
 	if err := s.Receive(0, "b", Message{Ticket: &Ticket{ID: 1, Shape: shape, Want: Want{Tasks: 1, Pilots: 1}}}); err != nil {
 		t.Fatal(err)
 	}
-	if s.advance(0); len(s.answers) != 1 || s.answers[0].Standing != Refused || s.answers[0].Reason != "no account" || s.answers[0].Code != CodeTooFewNodes {
+	s.advance(0)
+	if len(s.answers) != 1 || s.answers[0].Standing != Refused || s.answers[0].Reason != "no account" || s.answers[0].Code != CodeTooFewNodes {
 		t.Errorf("%+v", s.answers)
 	}
 }
@@ -133,7 +136,8 @@ func TestKindsComeAndGoAroundWaitingTasks(t *testing.T) {
 	lab := Kind{Name: "lab", Nodes: 1, Node: job.Resources{Cores: 2, Memory: 64 << 30}}
 	s.SetKinds(s.now, []Kind{lab, before.Kinds[0]})
 	s.WorkerUp(s.now, Worker{ID: "lab@1", Kind: "lab", Size: lab.Node}, nil)
-	if s.advance(0); len(s.started) != 2 || s.Summary().Cores() != 10 || before.Cores() != 8 {
+	s.advance(0)
+	if len(s.started) != 2 || s.Summary().Cores() != 10 || before.Cores() != 8 {
 		t.Fatalf("%d tasks started on %d cores", len(s.started), s.Summary().Cores())
 	}
 
@@ -141,7 +145,8 @@ func TestKindsComeAndGoAroundWaitingTasks(t *testing.T) {
 	s.SetKinds(s.now, before.Kinds)
 	pilot := s.launched[0]
 	s.WorkerUp(s.now, Worker{ID: pilot.ID, Kind: "main", Size: pilot.Shape.Resources, Left: pilot.Time}, nil)
-	if s.advance(0); len(s.started) != 3 || s.started[2].Worker != pilot.ID {
+	s.advance(0)
+	if len(s.started) != 3 || s.started[2].Worker != pilot.ID {
 		t.Errorf("%d tasks started", len(s.started))
 	}
 }

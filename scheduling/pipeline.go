@@ -7,10 +7,21 @@ import (
 	"forage/job"
 )
 
-// shortTask is the longest run time that is worth pipelining: the task must find a slot within aheadHold.
-const shortTask = aheadHold / 2
+// shortTask is the longest run time that is worth pipelining, since a task must find a slot within aheadWait.
+const shortTask = aheadWait / 2
 
-// smooth is a moving average that starts at the first sample.
+// pipeline keeps tasks that are bound here ahead of their slots. For short tasks, a lender accepts a few more than
+// it has slots, so that no core idles during a network round trip. These tasks are not stored. After a crash the
+// lender answers that it never started them, which is true.
+type pipeline struct {
+	*core
+	loans *loanTable
+
+	waiting    []*loan
+	shortUntil Time // until then, some demand's tasks are known to be short
+}
+
+// smooth is a moving average that starts at the first sample. It never returns 0, which means "not measured".
 func smooth(average, sample time.Duration) time.Duration {
 	if average == 0 {
 		return max(sample, 1)
@@ -18,13 +29,7 @@ func smooth(average, sample time.Duration) time.Duration {
 	return max(average+(sample-average)/4, 1)
 }
 
-func (l *lender) measure(d *demand, runTime time.Duration) {
-	if d.runTime = smooth(d.runTime, runTime); d.runTime < shortTask {
-		l.shortUntil = l.now + aheadHold
-	}
-}
-
-// aheadLimit is how many tasks the shape's slots get through in two round trips.
+// aheadLimit is how many tasks a demand may have in the pipeline: as many as its slots finish in two round trips.
 func (d *demand) aheadLimit() int {
 	if d.runTime == 0 || d.runTime >= shortTask || d.borrower.own {
 		return 0
@@ -33,52 +38,58 @@ func (d *demand) aheadLimit() int {
 	return min(int((work+d.runTime/2)/d.runTime), 4*maxOfferSlots)
 }
 
-// offerAhead invites short tasks before their slots are free, or each slot would idle for a round
-// trip between two tasks.
-func (l *lender) offerAhead() {
-	for _, r := range l.requests {
-		limit := r.demand.aheadLimit()
-		room := limit - r.demand.ahead
-		// Topping up in steps lets one message carry many tasks.
-		if room > 0 && room >= limit/4 && r.unoffered() > 0 && !l.overShare(r) {
-			l.makeOffer(r, nil, min(room, r.unoffered(), maxOfferSlots))
-		}
+// measure records how long a task of a demand kept its slot.
+func (p *pipeline) measure(d *demand, runTime time.Duration) {
+	d.runTime = smooth(d.runTime, runTime)
+	if d.runTime < shortTask {
+		p.shortUntil = p.now + aheadWait
 	}
 }
 
-// waitAhead keeps a bound task until a slot frees. It is not stored: after a crash the lender
-// answers that it never took the task, which is true.
-func (l *lender) waitAhead(loan *loan, kinds []bool) {
+func (p *pipeline) hasShortTasks() bool { return p.now < p.shortUntil }
+
+// add keeps a bound task until a slot of one of the given kinds frees, or for aheadWait at most.
+func (p *pipeline) add(loan *loan, kinds []bool) {
 	loan.kinds = kinds
 	loan.demand.ahead++
-	l.ahead = append(l.ahead, loan)
-	loan.timer = &timer{fire: func() { l.returnAhead(loan, "no slot freed in time") }}
-	l.timers.set(loan.timer, l.now+aheadHold)
+	p.waiting = append(p.waiting, loan)
+	loan.timer = &timer{fire: func() { p.returnHome(loan, "no slot freed in time") }}
+	p.timers.set(loan.timer, p.now+aheadWait)
 }
 
-func (l *lender) startAhead(p *pass) {
-	l.ahead = slices.DeleteFunc(l.ahead, func(loan *loan) bool {
-		if !l.hasRoom() {
-			return false
+// startEach calls start for each waiting task, oldest first, and takes out those for which it returns true.
+func (p *pipeline) startEach(start func(*loan) bool) {
+	p.waiting = slices.DeleteFunc(p.waiting, func(loan *loan) bool {
+		started := start(loan)
+		if started {
+			p.stopWaiting(loan)
 		}
-		s := p.takeSlot(loan.demand, loan.kinds)
-		if s != nil {
-			l.stopWaiting(loan)
-			l.start(loan, s)
-		}
-		return s != nil
+		return started
 	})
 }
 
-func (l *lender) stopWaiting(loan *loan) {
+func (p *pipeline) stopWaiting(loan *loan) {
 	loan.demand.ahead--
-	l.timers.stop(loan.timer)
+	p.timers.stop(loan.timer)
 }
 
-func (l *lender) returnAhead(loan *loan, reason string) {
-	l.ahead = without(l.ahead, loan)
-	l.stopWaiting(loan)
-	l.forget(loan)
-	loan.demand.runTime = 0 // the measure was wrong, so take no more ahead until there is a new one
-	l.returnUnstarted(loan.Home, loan.Attempt, job.CauseRecalled, reason)
+// returnHome gives a waiting task back unstarted.
+func (p *pipeline) returnHome(loan *loan, reason string) {
+	p.waiting = without(p.waiting, loan)
+	p.stopWaiting(loan)
+	p.loans.forget(loan)
+	loan.demand.runTime = 0 // the measure was wrong, so no more tasks are invited until there is a new one
+	p.loans.sendUnrecorded(loan.Home, loan.Attempt, job.Outcome{Cause: job.CauseRecalled, Reason: reason})
+}
+
+func (p *pipeline) returnAll(reason string) {
+	for _, loan := range slices.Clone(p.waiting) {
+		p.returnHome(loan, reason)
+	}
+}
+
+func (p *pipeline) kindsChanged() {
+	for _, loan := range p.waiting {
+		loan.kinds = p.fittingKinds(&loan.Shape)
+	}
 }

@@ -38,7 +38,7 @@ func TestStaleSummariesCommitNoJob(t *testing.T) {
 	g.finish(g.started[1])
 	g.deliverAll()
 	g.expectStarts("job1@b", "job2@c", "job3@c")
-	if len(g.sites["b"].lender.requests) != 0 {
+	if len(g.sites["b"].lender.requests.all) != 0 {
 		t.Error("the other ticket was not withdrawn")
 	}
 }
@@ -97,7 +97,7 @@ func TestShortTasksArePipelinedAndReturnedIfTheyStall(t *testing.T) {
 	if len(g.started) != 3 {
 		t.Fatal("the next task waited for the home")
 	}
-	g.advance(3*aheadHold, false)
+	g.advance(3*aheadWait, false)
 	if running := g.tallies[id].Running; running != 1 {
 		t.Fatalf("%d tasks stay bound behind one that does not end", running)
 	}
@@ -112,7 +112,7 @@ func TestOnlyTheForemostShapesHoldTicketsAndEveryOwnerGetsOne(t *testing.T) {
 	g.submit("a", "amy")
 	g.advance(time.Second, false)
 	owners := map[string]int{}
-	for _, r := range g.sites["b"].lender.requests {
+	for _, r := range g.sites["b"].lender.requests.all {
 		owners[r.demand.shape.Owner]++
 	}
 	if owners["ann"] != maxSeats-1 || owners["amy"] != 1 {
@@ -125,7 +125,7 @@ func TestAnUnansweredOfferEndsTheHomesTickets(t *testing.T) {
 	g.submit("a", "ann")
 	g.hop()
 	g.take()
-	g.advance(offerHold, true)
+	g.advance(offerLasts, true)
 	if !g.sites["b"].Idle() {
 		t.Fatal("the lender still holds the slot or the ticket")
 	}
@@ -181,14 +181,16 @@ func TestOnlyAChangeThatLastsIsGossipedEarly(t *testing.T) {
 		g.now += after
 		return site.Flush(g.now).Summary != nil
 	}
-	if site.Announce(); !gossips(0) || gossips(2*time.Second) {
+	site.Announce()
+	if !gossips(0) || gossips(2*time.Second) {
 		t.Fatal("want one summary at the start")
 	}
 	g.submit("a", "ann")
 	if gossips(changeLasts / 2) {
 		t.Error("a task that has just started was gossiped")
 	}
-	if g.finish(g.started[0]); gossips(2 * time.Second) {
+	g.finish(g.started[0])
+	if gossips(2 * time.Second) {
 		t.Error("a task that has come and gone was gossiped")
 	}
 	g.submit("a", "ann")

@@ -68,7 +68,8 @@ func TestHoursMayRunOverTheEndOfTheWeek(t *testing.T) {
 	g := newGrid(t, 0, 1)
 	g.setPolicy("b", Policy{Hours: []Window{{6*day + 18*time.Hour, 7*day + 8*time.Hour}}})
 	for week, open := range map[time.Duration]bool{6*day + 18*time.Hour: true, 7 * time.Hour: true, 8 * time.Hour: false, 6 * day: false} {
-		if g.observeAtB(Conditions{Week: week}); (g.sites["b"].NotLending() == "") != open {
+		g.observeAtB(Conditions{Week: week})
+		if (g.sites["b"].NotLending() == "") != open {
 			t.Errorf("at %v: %q", week, g.sites["b"].NotLending())
 		}
 	}
@@ -91,7 +92,8 @@ func TestAWorkstationVacatesForItsOwnerAtNoCostInAttempts(t *testing.T) {
 		g.end(g.started[round], job.Outcome{Cause: job.CauseRecalled, Started: true})
 		g.deliverAll()
 	}
-	if g.expectState(id, job.Waiting); g.attempts[g.started[0].Attempt].Outcome.Cause != job.CauseEvicted || g.sites["a"].Avoided("b", "ann") != "" {
+	g.expectState(id, job.Waiting)
+	if g.attempts[g.started[0].Attempt].Outcome.Cause != job.CauseEvicted || g.sites["a"].Avoided("b", "ann") != "" {
 		t.Fatal("an eviction was taken for a failure")
 	}
 }
@@ -104,7 +106,8 @@ func TestOwnUsersEvictOnlyAsMuchAsTheyNeedYoungestFirst(t *testing.T) {
 		g.advance(time.Second, false)
 	}
 	g.submit("b", "bob", needing(2, time.Hour))
-	if g.advance(9*time.Second, false); len(g.stopped) > 0 {
+	g.advance(9*time.Second, false)
+	if len(g.stopped) > 0 {
 		t.Fatal("evicted before the wait was over")
 	}
 	g.advance(time.Minute, false)
@@ -144,7 +147,8 @@ func TestJobsNeverGoToASiteThatTheAdminHasStruckOff(t *testing.T) {
 	g.hop() // an offer is on its way
 	g.setPolicy("a", Policy{Destinations: []string{"c"}})
 	g.advance(time.Hour, false)
-	if g.expectStarts(); g.verdictOf(id, "b").Status != StatusExcluded {
+	g.expectStarts()
+	if g.verdictOf(id, "b").Status != StatusExcluded {
 		t.Fatal(g.verdictOf(id, "b"))
 	}
 }
@@ -160,7 +164,8 @@ func TestAnExpelledSiteLosesItsWorkBothWays(t *testing.T) {
 	g.end(g.started[0], job.Outcome{Cause: job.CauseRecalled, Started: true})
 	g.expectStarts("job1@a", "job2@b", "job2@a")
 	g.finish(g.started[2])
-	if g.expectState(id, job.Succeeded); len(g.stopped) != 1 || !g.sites["a"].Idle() {
+	g.expectState(id, job.Succeeded)
+	if len(g.stopped) != 1 || !g.sites["a"].Idle() {
 		t.Fatalf("stopped %v, or something of the site's is left", g.stopped)
 	}
 }

@@ -3,127 +3,249 @@ package scheduling
 import (
 	"cmp"
 	"container/heap"
+	"slices"
 	"strings"
+	"time"
 
 	"forage/job"
 )
 
-// queueKey is a shape, and the wishes that steer the choice of lenders.
+// queueKey is what jobs must have in common to share a queue: a shape, and the wishes that steer the
+// choice of lenders.
 type queueKey struct {
-	shape job.Shape
-	rank  string
-	sites string
-	data  string
+	shape    job.Shape
+	rank     string
+	sitesKey string
+	dataKey  string
 }
 
-// queue holds the waiting tasks that can take each other's slots, and the tickets left for them.
+// queue has the waiting tasks that can take each other's slots, and the tickets that are out for them.
+// Its fields are grouped by the part that looks after them.
 type queue struct {
+	// The queueTable keeps these.
 	queueKey
-	id       TicketID
-	siteList []string
+	id       TicketID // of all its tickets
+	sites    []string // the only ones that the jobs may go to, if they name any
 	jobs     jobHeap
-	waiting  int // tasks
-	since    Time
+	waiting  int  // tasks
+	since    Time // when the queue was made
+	timer    timer
+	inReview bool
+	// newsAt is when the queue was made, lost a ticket or last had other news.
+	newsAt Time
+	// searchAt is when to search the view again, even if there are enough tickets or all lenders have been asked.
+	searchAt Time
+	// skipped has the lenders that none of the waiting tasks may go to, each with the time until which it is not asked.
+	skipped  map[SiteID]Time
+	refusals map[SiteID]heardRefusal
 
+	// The replicaTable keeps this.
 	data []*replica
-	// fetchedAt is when a site was last asked to fetch the data, and fetchDue when one that was
-	// passed over may be.
-	fetchedAt, fetchDue Time
 
-	tickets    []*ticket
-	passed     map[SiteID]Time // lenders that no waiting task may go to, and until when
-	refusals   map[SiteID]heardRefusal
-	round      int
-	askedAt    Time
-	troubledAt Time // when it was made, lost a ticket or had news
-	lookAt     Time // when to search the view again, though there are tickets enough or no one left to ask
-	allAsked   bool // the last draw left no lender unasked
-	seat       seat
-	timer      timer
-	inReview   bool
+	// The ticketSender keeps these.
+	tickets     []*ticket
+	lastFetchAt Time // when a site was last asked to fetch the data
+
+	// The seatTable keeps this.
+	seat seat
+
+	// The asker keeps these.
+	rounds   int  // of asking so far
+	askedAt  Time // when the last round went out
+	allAsked bool // the last round asked every candidate
+	fetchDue Time // when a lender that lacks the data may be asked, or never
 }
 
+// heardRefusal is a lender's refusal, and the time until which the home does not ask that lender again.
 type heardRefusal struct {
 	refusal
 	until Time
 }
 
-// compareWaiting is the order in which one owner's tasks are bound.
+// compareWaiting is the order in which one owner's tasks are bound: by priority, and then oldest first.
 func compareWaiting(a, b Want) int {
 	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Seq, b.Seq))
 }
 
-func (j *openJob) rank() Want { return Want{Priority: j.Spec.Priority, Seq: j.Seq} }
+// place is what compareWaiting needs to know of a job.
+func (j *openJob) place() Want { return Want{Priority: j.Spec.Priority, Seq: j.Seq} }
 
-// want is what a ticket for the queue says, less the pilots.
+// want is what a ticket for the queue says, without the pilots.
 func (q *queue) want() Want {
 	if q.waiting == 0 {
 		return Want{}
 	}
-	want := q.jobs[0].rank()
+	want := q.jobs[0].place()
 	want.Tasks = min(q.waiting, maxWant)
 	return want
 }
 
-// recount makes a job's queue count the tasks that wait now.
-func (h *home) recount(j *openJob) {
-	delta := j.waiting() - j.queued
-	if delta == 0 {
-		return
-	}
-	j.queued += delta
-	if j.queue == nil {
-		j.queue = h.queueFor(j.Job)
-		heap.Push(&j.queue.jobs, j)
-	}
-	q := j.queue
-	q.waiting += delta
-	h.backlog += delta * q.shape.TotalCores()
-	if j.queued == 0 {
-		heap.Remove(&q.jobs, j.index)
-		j.queue = nil
-	}
-	if delta > 0 {
-		if q.passed != nil {
-			h.unpass(q)
-		}
-		if len(q.data) > 0 {
-			q.lookAt = 0 // a longer queue is worth a fetch sooner
-		}
-		h.askSelf(q)
-	}
-	h.review(q)
+// queueTable sorts waiting jobs into queues, and lists the queues that are due for review. In a review, the
+// asker brings a queue's tickets up to date. Other parts only ask for reviews, which happen late in the flush.
+type queueTable struct {
+	*core
+	replicas *replicaTable
+
+	byKey    map[queueKey]*queue
+	byTicket map[TicketID]*queue
+	toReview []*queue
+	backlog  int // the cores that all waiting tasks ask for
 }
 
-func (h *home) queueFor(j *Job) *queue {
-	key := queueKey{shape: j.Shape, rank: j.Spec.Rank, sites: strings.Join(j.Spec.Sites, "\x00"), data: dataKey(&j.Spec)}
+// recount makes a job's queue count the tasks that wait now. It returns the queue and the change in its
+// count, or nil and 0 if nothing has changed.
+func (qt *queueTable) recount(j *openJob) (q *queue, added int) {
+	added = j.waiting() - j.queued
+	if added == 0 {
+		return nil, 0
+	}
+	j.queued += added
+	if j.queue == nil {
+		j.queue = qt.findOrAdd(j.Job)
+		heap.Push(&j.queue.jobs, j)
+	}
+	q = j.queue
+	q.waiting += added
+	qt.backlog += added * q.shape.TotalCores()
+	if j.queued == 0 {
+		heap.Remove(&q.jobs, j.heapIndex)
+		j.queue = nil
+	}
+	if added > 0 && q.skipped != nil {
+		qt.stopSkipping(q) // the new tasks may be able to go to those lenders
+	}
+	if added > 0 && len(q.data) > 0 {
+		q.searchAt = 0 // a longer queue is worth a fetch sooner
+	}
+	return q, added
+}
+
+func (qt *queueTable) findOrAdd(j *Job) *queue {
+	key := queueKey{shape: j.Shape, rank: j.Spec.Rank, sitesKey: strings.Join(j.Spec.Sites, "\x00"), dataKey: dataKey(&j.Spec)}
 	for _, input := range j.Spec.Inputs {
-		if key.data != "" && input.Size >= job.LargeBytes && input.CID != "" && !input.Away {
-			h.held[input.CID] = true // the job keeps it here
+		if key.dataKey != "" && input.Size >= job.LargeBytes && input.CID != "" && !input.Away {
+			qt.cached[input.CID] = true // the file was uploaded with the job, which keeps it here
 		}
 	}
-	q := h.queues[key]
+	q := qt.byKey[key]
 	if q == nil {
-		q = &queue{queueKey: key, id: TicketID(h.rand.Uint64()), siteList: j.Spec.Sites, since: h.now, troubledAt: h.now}
-		q.data, q.fetchedAt = h.replicasOf(&j.Spec), h.now
-		for _, r := range q.data {
-			r.queues = append(r.queues, q)
-		}
-		q.timer.fire = func() { h.review(q) }
-		h.queues[key], h.byTicket[q.id] = q, q
+		q = &queue{queueKey: key, id: TicketID(qt.rand.Uint64()), sites: j.Spec.Sites}
+		q.since, q.newsAt, q.lastFetchAt = qt.now, qt.now, qt.now
+		q.timer.fire = func() { qt.review(q) }
+		qt.replicas.attach(q, &j.Spec)
+		qt.byKey[key], qt.byTicket[q.id] = q, q
 	}
 	return q
 }
 
-func (h *home) closeQueue(q *queue) {
-	for len(q.tickets) > 0 {
-		h.withdraw(q.tickets[len(q.tickets)-1])
+func (qt *queueTable) remove(q *queue) {
+	qt.timers.stop(&q.timer)
+	qt.replicas.detach(q)
+	delete(qt.byKey, q.queueKey)
+	delete(qt.byTicket, q.id)
+}
+
+// review has q reviewed before the flush ends.
+func (qt *queueTable) review(q *queue) {
+	if !q.inReview {
+		q.inReview = true
+		qt.toReview = append(qt.toReview, q)
 	}
-	h.timers.stop(&q.timer)
-	h.leaveSeats(q)
-	for _, r := range q.data {
-		r.queues = without(r.queues, q)
+}
+
+// nextToReview takes a queue off the list, or returns nil.
+func (qt *queueTable) nextToReview() *queue {
+	if len(qt.toReview) == 0 {
+		return nil
 	}
-	delete(h.queues, q.queueKey)
-	delete(h.byTicket, q.id)
+	q := qt.toReview[0]
+	qt.toReview = qt.toReview[1:]
+	return q
+}
+
+// searchAgain has q search the view in this flush, since there may be a new lender to ask.
+func (qt *queueTable) searchAgain(q *queue) {
+	q.searchAt, q.newsAt = 0, qt.now
+	qt.review(q)
+}
+
+// searchAgainFor is searchAgain for every queue that needs a file.
+func (qt *queueTable) searchAgainFor(r *replica) {
+	for _, q := range r.queues {
+		qt.searchAgain(q)
+	}
+}
+
+func (qt *queueTable) isDueToSearch(q *queue) bool { return qt.now >= q.searchAt }
+
+// nextSearch is when q should search the view unprompted. The longer it has had no news, the later that is.
+func (qt *queueTable) nextSearch(q *queue) Time {
+	return qt.now + min(max((qt.now-q.newsAt)/2, reconsiderEvery), reconsiderAtLeast)
+}
+
+// skip keeps q from asking a lender for a while, because none of its waiting tasks may go there.
+func (qt *queueTable) skip(q *queue, site SiteID) {
+	if q.skipped == nil {
+		q.skipped = map[SiteID]Time{}
+	}
+	q.skipped[site] = qt.now + refusedFor
+}
+
+// stopSkipping lets q ask the skipped lenders again. The queue may be nil.
+func (qt *queueTable) stopSkipping(q *queue) {
+	if q != nil {
+		q.skipped = nil
+		qt.searchAgain(q)
+	}
+}
+
+// noteRefusal keeps q from asking a lender for a while. After a temporary refusal, that is half as long as
+// the queue has waited so far.
+func (qt *queueTable) noteRefusal(q *queue, site SiteID, refused refusal, temporary bool) {
+	lasts := refusedFor
+	if temporary {
+		lasts = min(max((qt.now-q.since)/2, time.Second), refusedFor)
+		qt.timers.set(&timer{fire: func() { qt.searchAgain(q) }}, qt.now+lasts)
+	}
+	if q.refusals == nil {
+		q.refusals = map[SiteID]heardRefusal{}
+	}
+	q.refusals[site] = heardRefusal{refused, qt.now + lasts}
+}
+
+// startAfresh lets q ask every lender again, even those that refused it or were skipped.
+func (qt *queueTable) startAfresh(q *queue) {
+	q.refusals = nil
+	qt.stopSkipping(q)
+}
+
+// forgetOwnRefusals lets every queue ask this site's own lender again.
+func (qt *queueTable) forgetOwnRefusals() {
+	for _, q := range qt.byKey {
+		delete(q.refusals, qt.Site)
+	}
+}
+
+// jobHeap is a container/heap of jobs in their waiting order.
+type jobHeap []*openJob
+
+func (h *jobHeap) Len() int           { return len(*h) }
+func (h *jobHeap) Less(i, j int) bool { return compareWaiting((*h)[i].place(), (*h)[j].place()) < 0 }
+
+func (h *jobHeap) Swap(i, j int) {
+	s := *h
+	s[i], s[j] = s[j], s[i]
+	s[i].heapIndex, s[j].heapIndex = i, j
+}
+
+func (h *jobHeap) Push(j any) {
+	j.(*openJob).heapIndex = len(*h)
+	*h = append(*h, j.(*openJob))
+}
+
+func (h *jobHeap) Pop() any {
+	last := len(*h) - 1
+	j := (*h)[last]
+	*h = slices.Delete(*h, last, last+1)
+	return j
 }

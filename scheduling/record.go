@@ -9,7 +9,7 @@ import (
 // Changes are the records to store in one transaction. Each replaces the one with its key.
 type Changes struct {
 	Jobs        []*Job
-	Gathered    []*Job // with the inputs that come from other jobs
+	Gathered    []*Job // jobs again, with the inputs that have come from other jobs
 	Tallies     []Tally
 	Attempts    []Attempt
 	Checkpoints []TaskCheckpoint
@@ -28,7 +28,7 @@ func (c *Changes) Empty() bool {
 	return ofHome+ofLender+len(c.Balances)+len(c.Usage) == 0
 }
 
-// Job is the part of a job's record that never changes, but for being gathered.
+// Job is the part of a job's record that does not change, except once if its inputs come from other jobs.
 type Job struct {
 	ID    job.ID
 	Seq   int64     // rises in the order of submission
@@ -39,7 +39,7 @@ type Job struct {
 	Workflow job.ID
 }
 
-// Count is the number of tasks, or of steps.
+// Count is the number of the job's tasks, or of a workflow's steps.
 func (j *Job) Count() int { return max(j.Steps, j.Spec.Array.Count()) }
 
 // TaskCheckpoint is the state that a task resumes from. One without a CID deletes the record.
@@ -59,11 +59,11 @@ type Tally struct {
 	// Bound counts the tasks, in the array's order, that have had an attempt.
 	Bound                      int
 	Running, Succeeded, Failed int
-	// Cancelled counts a workflow's steps.
+	// Cancelled counts a workflow's cancelled steps.
 	Cancelled int
 	// Blame is the job for whose failure this one was cancelled.
 	Blame job.ID
-	// Warning is the first that a result had.
+	// Warning is the first warning that any result had.
 	Warning string
 	// Avoided are the sites that seem to lack the job's software.
 	Avoided []SiteID
@@ -86,12 +86,13 @@ type Attempt struct {
 	Final bool
 	// TaskEnded is set once the task has its result or is cancelled.
 	TaskEnded bool
-	// Retried marks a failure that used up one of the job's retries, and Past an attempt from before
-	// the owner had the task run again.
-	Retried, Past bool
+	// Retried marks a failure that used up one of the job's retries.
+	Retried bool
+	// Past marks an attempt from before the owner had the task run again.
+	Past bool
 	// Undelivered is set while the outputs have yet to be written to the job's folder, and Delivered once they are.
 	Undelivered, Delivered bool
-	// Ran is set by the store, as the time since it began to run.
+	// Ran is set by the store, as the time since the attempt began to run.
 	Ran time.Duration
 }
 
@@ -110,7 +111,7 @@ type Loan struct {
 	Outcome *job.Outcome  `cbor:"7,keyasint,omitempty"`
 	// Account, if set, is the one that a rule gave the task's owner.
 	Account string `cbor:"8,keyasint,omitempty"`
-	// Checkpoint is the last that the task has saved here.
+	// Checkpoint is the last state that the task has saved here.
 	Checkpoint job.Checkpoint `cbor:"9,keyasint,omitzero"`
 	// Ran is set by the store, as the time since the loan was made.
 	Ran time.Duration `cbor:"-"`
@@ -118,9 +119,9 @@ type Loan struct {
 
 // Saved is what a site needs of its store to carry on after a restart.
 type Saved struct {
-	// Jobs are those that have not ended or have unsettled attempts, by Seq.
+	// Jobs are those that have not ended or have unsettled attempts, in the order of Seq.
 	Jobs []SavedJob
-	// Attempts are the unsettled ones, each task's by Number.
+	// Attempts are the unsettled ones, each task's in the order of Number.
 	Attempts []Attempt
 	// Checkpoints are those of the Jobs.
 	Checkpoints []TaskCheckpoint
@@ -137,10 +138,11 @@ type SavedJob struct {
 	Tally Tally
 }
 
-// Restore loads a new Site. Silence is counted afresh, so the site's own downtime loses no task.
+// Restore loads the stored records into a new Site. Lenders' silence is counted afresh,
+// so the site's own downtime loses no task.
 func (s *Site) Restore(now Time, saved *Saved) {
 	s.core.now = now
-	s.core.restoreLedger(saved.Balances)
+	s.core.ledger.restore(saved.Balances, now)
 	s.home.restore(saved)
 	s.lender.restore(saved)
 }

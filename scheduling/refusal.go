@@ -1,6 +1,9 @@
 package scheduling
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
 
 // Code names the reason for a refusal or a Verdict, for programs to act on. The sentence beside a
 // code is for people and may be reworded, but a code keeps its meaning. Later versions add codes.
@@ -45,7 +48,7 @@ const (
 	CodeSiteFailing      Code = "site_failing"       // the site fails the tasks that it is given
 	CodeInputsMissing    Code = "inputs_missing"     // no site is known to have them
 	CodeInputsElsewhere  Code = "inputs_elsewhere"   // sites that have them come first
-	CodeOtherShapesFirst Code = "other_shapes_first" // the home's other jobs hold all its tickets
+	CodeOtherShapesFirst Code = "other_shapes_first" // the home's other jobs have all its tickets
 	CodeNotDrawn         Code = "not_drawn"
 )
 
@@ -62,7 +65,7 @@ const (
 
 const maxCodeBytes = 64
 
-// orRefused makes a code from another site safe to keep and to show. A well-formed code passes even if
+// orRefused makes a code from another site safe to keep and to show. A well-formed code is kept even if
 // this version does not know it. A missing or malformed one becomes CodeRefused.
 func (c Code) orRefused() Code {
 	const letters = "abcdefghijklmnopqrstuvwxyz0123456789_"
@@ -77,6 +80,10 @@ func (c Code) orRefused() Code {
 type refusal struct {
 	code   Code
 	reason string
+}
+
+func refusalf(code Code, format string, args ...any) refusal {
+	return refusal{code, fmt.Sprintf(format, args...)}
 }
 
 func (r refusal) refuses() bool { return r != refusal{} }

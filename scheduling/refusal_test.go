@@ -117,7 +117,7 @@ func scenesByCode() map[Code]scene {
 			}
 		}),
 		CodeTooManyResults: asking().given(func(g *grid) {
-			loans := make([]Loan, maxUndelivered)
+			loans := make([]Loan, maxUnacknowledged)
 			for i := range loans {
 				loans[i] = Loan{Attempt: job.AttemptID{Job: "old", Task: i}, Home: "a", Shape: oneCore, Outcome: &success}
 			}

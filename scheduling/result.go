@@ -6,8 +6,32 @@ import (
 	"forage/job"
 )
 
-// giveResult makes an ended attempt's outcome the result of its task.
-func (h *home) giveResult(a *attempt) {
+// resultKeeper gives tasks their results, has their outputs delivered, and ends a job when all of that is done.
+type resultKeeper struct {
+	*core
+	jobs        *jobTable
+	workflows   *workflows
+	checkpoints *checkpointKeeper
+}
+
+// retryOrRecord makes the end of a command the task's result, unless it failed and the job has a retry to spare.
+func (rk *resultKeeper) retryOrRecord(a *attempt) {
+	t := a.task
+	if a.Outcome.Succeeded() || t.countAttempts(func(a *attempt) bool { return a.Retried }) >= t.job.Spec.Retries {
+		rk.record(a)
+		return
+	}
+	a.Retried = true
+	rk.jobs.attemptChanged(a)
+	rk.checkpoints.resetClock(t)
+	// Another attempt may have been bound while this one was taken for lost. That one is then the retry.
+	if !t.hasOpenAttempt() {
+		rk.jobs.requeue(t)
+	}
+}
+
+// record makes an ended attempt's outcome the result of its task.
+func (rk *resultKeeper) record(a *attempt) {
 	j := a.task.job
 	a.Final = true
 	j.Running--
@@ -19,51 +43,58 @@ func (h *home) giveResult(a *attempt) {
 	}
 	if a.Outcome.Succeeded() {
 		j.Succeeded++
-		h.setCheckpoint(a.task, job.Checkpoint{})
+		rk.checkpoints.set(a.task, job.Checkpoint{})
 	} else {
 		j.Failed++
 	}
-	j.warn(a.Outcome.Warnings)
+	j.warn(a.Outcome.Warnings...)
 	if j.Spec.Folder != "" && a.Outcome.Left {
-		j.warn([]string{"outputs of leave_over or more have stayed where they were made; `forage fetch " + string(j.ID) + "` writes them to the folder"})
+		j.warn("outputs of leave_over or more have stayed where they were made; " +
+			"`forage fetch " + string(j.ID) + "` writes them to the folder")
 	} else if j.Spec.Folder != "" && a.Outcome.Outputs != "" {
-		h.deliver(a)
+		rk.deliver(a)
 	}
-	h.endTask(a.task)
-	h.endIfDone(j)
+	rk.jobs.endTask(a.task)
+	rk.endJobIfDone(j)
 }
 
-func (j *openJob) warn(warnings []string) {
+// warn keeps the first warning that a job gets.
+func (j *openJob) warn(warnings ...string) {
 	if j.Warning == "" && len(warnings) > 0 {
 		j.Warning = warnings[0]
 	}
 }
 
-// endIfDone waits for deliveries, so that whoever sees the job end finds its files in place.
-func (h *home) endIfDone(j *openJob) {
+// endJobIfDone ends a job whose tasks all have results. It also waits for deliveries, so that whoever sees the
+// job end finds its files in place.
+func (rk *resultKeeper) endJobIfDone(j *openJob) {
 	switch {
 	case j.State.Ended() || j.undelivered > 0 || j.Succeeded+j.Failed < j.count:
-		h.jobChanged(j)
+		rk.jobs.changed(j)
 	case j.Failed > 0:
-		h.endJob(j, job.Failed)
+		rk.workflows.endJob(j, job.Failed)
 	default:
 		j.ExitCode = new(0)
-		h.endJob(j, job.Succeeded)
+		rk.workflows.endJob(j, job.Succeeded)
 	}
 }
 
-func (h *home) deliver(a *attempt) {
+// deliver asks for an attempt's outputs to be written to the job's folder.
+func (rk *resultKeeper) deliver(a *attempt) {
 	j := a.task.job
 	a.Undelivered = true
 	j.undelivered++
-	h.out.Deliver = append(h.out.Deliver, Delivery{Attempt: a.ID, Job: j.Job, Outputs: a.Outcome.Outputs})
+	rk.out.Deliver = append(rk.out.Deliver, Delivery{Attempt: a.ID, Job: j.Job, Outputs: a.Outcome.Outputs})
 }
 
-// Delivered answers a Delivery. Warnings name what is not written, or not under its own name.
+// Delivered answers a Delivery. The warnings name files that were not written, or were written under another name.
 func (s *Site) Delivered(now Time, id job.AttemptID, written bool, warnings []string) {
 	s.core.now = now
-	h := s.home
-	a := h.findAttempt(id)
+	s.home.results.delivered(id, written, warnings)
+}
+
+func (rk *resultKeeper) delivered(id job.AttemptID, written bool, warnings []string) {
+	a := rk.jobs.findAttempt(id)
 	if a == nil || !a.Undelivered {
 		return
 	}
@@ -71,28 +102,8 @@ func (s *Site) Delivered(now Time, id job.AttemptID, written bool, warnings []st
 	outcome.Warnings = slices.Concat(outcome.Warnings, warnings)
 	a.Undelivered, a.Delivered, a.Outcome = false, written, &outcome
 	j.undelivered--
-	j.warn(warnings)
-	h.attemptChanged(a)
-	h.forgetIfSettled(a.task)
-	h.endIfDone(j)
-}
-
-// endTask stops whatever may still be running for a task that needs no more attempts.
-func (h *home) endTask(t *task) {
-	t.ended = true
-	for _, a := range t.attempts {
-		a.TaskEnded = true
-		h.attemptChanged(a)
-		if a.open() || a.Lost {
-			h.stop(a)
-		}
-	}
-	h.forgetIfSettled(t)
-}
-
-func (h *home) forgetIfSettled(t *task) {
-	if t.ended && !slices.ContainsFunc(t.attempts, func(a *attempt) bool { return !a.Settled() }) {
-		delete(t.job.tasks, t.index)
-		h.jobChanged(t.job)
-	}
+	j.warn(warnings...)
+	rk.jobs.attemptChanged(a)
+	rk.jobs.forgetIfSettled(a.task)
+	rk.endJobIfDone(j)
 }

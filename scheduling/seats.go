@@ -5,110 +5,159 @@ import (
 	"slices"
 )
 
-// maxSeats bounds the shapes that hold tickets at other sites, and so the messages that a home
-// with thousands of shapes can cause. The home's own lender sees every shape.
+// maxSeats bounds the queues that have tickets at other sites, and so the messages that a home
+// with thousands of shapes can cause. The home's own lender sees every queue.
 const maxSeats = 64
 
+// seat says whether a queue has one of the home's maxSeats permits to ask other sites.
 type seat uint8
 
 const (
-	noSeat   seat = iota // has not needed another site yet
-	seated               // may hold tickets elsewhere
-	standing             // waits for a seat
-	nowhere              // has no other site to ask, so needs no seat until the view changes
+	needsNoSeat  seat = iota // it has not needed another site yet
+	seated                   // it may have tickets at other sites
+	waitsForSeat             // all seats are taken
+	nobodyToAsk              // it gave up its seat, and needs none until the view changes
 )
 
-type seats struct {
-	queues []*queue // all but those with noSeat
-	taken  int
-	cursor int // where the search for shapes with room goes on
-	timer  timer
+// seatTable hands out the seats, and shares them among owners when there are too few.
+type seatTable struct {
+	*core
+	members    *members
+	queues     *queueTable
+	tickets    *ticketSender
+	candidates *candidateFinder
+
+	claimants []*queue // every queue that has needed another site
+	taken     int
+	cursor    int   // where promoteRunnable goes on
+	timer     timer // runs reseat
 }
 
-// takeSeat reports whether q may ask other sites.
-func (h *home) takeSeat(q *queue) bool {
-	if q.seat == noSeat {
-		h.seats.queues = append(h.seats.queues, q)
+// take reports whether q may ask other sites. If it may not, q waits for a seat.
+func (st *seatTable) take(q *queue) bool {
+	if q.seat == needsNoSeat {
+		st.claimants = append(st.claimants, q)
 	}
-	if q.seat == noSeat || q.seat == nowhere {
-		if h.seats.taken < maxSeats && len(h.seats.queues) <= maxSeats {
-			h.setSeat(q, seated)
+	if q.seat == needsNoSeat || q.seat == nobodyToAsk {
+		if st.taken < maxSeats && len(st.claimants) <= maxSeats {
+			st.set(q, seated)
 		} else {
-			h.setSeat(q, standing)
-			h.timers.setBy(&h.seats.timer, h.now+reseatWait)
+			st.set(q, waitsForSeat)
+			st.timers.setBy(&st.timer, st.now+reseatWait)
 		}
 	}
 	return q.seat == seated
 }
 
-func (h *home) setSeat(q *queue, s seat) {
+func (st *seatTable) set(q *queue, to seat) {
 	if q.seat == seated {
-		h.seats.taken--
+		st.taken--
 	}
-	if q.seat = s; s == seated {
-		h.seats.taken++
+	if to == seated {
+		st.taken++
+	}
+	q.seat = to
+}
+
+// giveUp lets a waiting queue have q's seat.
+func (st *seatTable) giveUp(q *queue, to seat) {
+	if q.seat == seated && len(st.claimants) > maxSeats {
+		st.timers.setBy(&st.timer, st.now+reseatWait)
+	}
+	st.set(q, to)
+}
+
+func (st *seatTable) remove(q *queue) {
+	if q.seat != needsNoSeat {
+		st.giveUp(q, needsNoSeat)
+		st.claimants = without(st.claimants, q)
 	}
 }
 
-// giveUpSeat lets a standing shape have q's seat.
-func (h *home) giveUpSeat(q *queue, s seat) {
-	if q.seat == seated && len(h.seats.queues) > maxSeats {
-		h.timers.setBy(&h.seats.timer, h.now+reseatWait)
+// reconsider makes the queues that need other sites search the view afresh, because something has changed there.
+func (st *seatTable) reconsider() {
+	if len(st.claimants) > maxSeats {
+		st.timers.setBy(&st.timer, st.now+reseatWait)
 	}
-	h.setSeat(q, s)
-}
-
-func (h *home) leaveSeats(q *queue) {
-	if q.seat != noSeat {
-		h.giveUpSeat(q, noSeat)
-		h.seats.queues = without(h.seats.queues, q)
-	}
-}
-
-// reseat gives the seats to each owner's foremost shape, then to each one's second, and so on.
-func (h *home) reseat() {
-	type claim struct {
-		queue *queue
-		turn  int
-	}
-	var claims []claim
-	for _, q := range h.seats.queues {
-		if q.seat != nowhere && q.waiting > 0 {
-			claims = append(claims, claim{queue: q})
+	for _, q := range st.claimants {
+		if q.seat != waitsForSeat {
+			st.queues.startAfresh(q)
 		}
 	}
-	slices.SortFunc(claims, func(a, b claim) int { return compareWaiting(a.queue.want(), b.queue.want()) })
+}
+
+// withdrawForbidden takes back the tickets at sites that the jobs or the admin do not allow any more.
+func (st *seatTable) withdrawForbidden() {
+	for _, q := range st.claimants {
+		for _, t := range slices.Clone(q.tickets) {
+			entry, known := st.members.view.Get(t.contact.site)
+			if !t.own && (!known || !st.members.permits(q.sites, entry.Summary)) {
+				st.tickets.withdraw(t)
+			}
+		}
+	}
+	st.reconsider()
+}
+
+// seatClaim is a queue, and how many of its owner's queues come before it.
+type seatClaim struct {
+	queue *queue
+	turn  int
+}
+
+// reseat gives the seats to each owner's foremost queue, then to each owner's second, and so on.
+func (st *seatTable) reseat() {
+	claims := st.claimsInOrder()
+	st.promoteRunnable(claims)
+	for i, claim := range claims {
+		q := claim.queue
+		switch {
+		case i < maxSeats && q.seat != seated:
+			st.set(q, seated)
+			st.queues.searchAgain(q)
+		case i >= maxSeats && q.seat == seated:
+			st.set(q, waitsForSeat)
+			for _, t := range slices.Clone(q.tickets) {
+				if !t.own {
+					st.tickets.withdraw(t)
+				}
+			}
+		}
+	}
+}
+
+func (st *seatTable) claimsInOrder() []seatClaim {
+	var claims []seatClaim
+	for _, q := range st.claimants {
+		if q.seat != nobodyToAsk && q.waiting > 0 {
+			claims = append(claims, seatClaim{queue: q})
+		}
+	}
+	slices.SortFunc(claims, func(a, b seatClaim) int { return compareWaiting(a.queue.want(), b.queue.want()) })
 	turns := map[string]int{}
 	for i := range claims {
 		owner := claims[i].queue.shape.Owner
 		claims[i].turn = turns[owner]
 		turns[owner]++
 	}
-	slices.SortStableFunc(claims, func(a, b claim) int { return cmp.Compare(a.turn, b.turn) })
-	// The last few seats go to shapes that some site has room for, or blocked ones would keep them out.
-	const spare, mostLooks = 8, 256
-	if rest := claims[min(maxSeats-spare, len(claims)):]; len(rest) > spare {
-		for looks, given := 0, 0; looks < min(len(rest), mostLooks) && given < spare; looks++ {
-			h.seats.cursor = (h.seats.cursor + 1) % len(rest)
-			if at := h.seats.cursor; at >= given && len(h.findCandidates(rest[at].queue, true)) > 0 {
-				rest[given], rest[at] = rest[at], rest[given]
-				given++
-			}
-		}
-		h.timers.setBy(&h.seats.timer, h.now+reconsiderEvery)
+	slices.SortStableFunc(claims, func(a, b seatClaim) int { return cmp.Compare(a.turn, b.turn) })
+	return claims
+}
+
+// promoteRunnable moves claims that some site has a free slot for into the last few seats. Otherwise queues
+// that wait for busy sites could take every seat, while another site stood idle.
+func (st *seatTable) promoteRunnable(claims []seatClaim) {
+	const lastSeats, mostLooks = 8, 256
+	rest := claims[min(maxSeats-lastSeats, len(claims)):]
+	if len(rest) <= lastSeats {
+		return
 	}
-	for i, c := range claims {
-		switch q := c.queue; {
-		case i < maxSeats && q.seat != seated:
-			h.setSeat(q, seated)
-			h.lookAgain(q)
-		case i >= maxSeats && q.seat == seated:
-			h.setSeat(q, standing)
-			for _, t := range slices.Clone(q.tickets) {
-				if !t.own {
-					h.withdraw(t)
-				}
-			}
+	for looks, promoted := 0, 0; looks < min(len(rest), mostLooks) && promoted < lastSeats; looks++ {
+		st.cursor = (st.cursor + 1) % len(rest)
+		if at := st.cursor; at >= promoted && len(st.candidates.find(rest[at].queue, true)) > 0 {
+			rest[promoted], rest[at] = rest[at], rest[promoted]
+			promoted++
 		}
 	}
+	st.timers.setBy(&st.timer, st.now+reconsiderEvery)
 }

@@ -6,84 +6,30 @@ import (
 )
 
 const (
-	// leastShare of the cores that are lent out goes to whichever home has least here, whatever it owes.
-	leastShare = 0.1
-	// committedHours is what a core in use counts for, since its task is booked only when it ends.
+	// leastServedShare is the part of the lent cores that goes to whichever home has least here, whatever it owes.
+	leastServedShare = 0.1
+	// committedHours is what a core in use adds to a debt, since its task is booked only when it ends.
 	committedHours = 1.0
 )
 
-// share is what a home, or one of its users, has of this lender.
-type share struct {
-	cores    int // in use or on offer
-	servedAt Time
+// portion is what a home, or one of its users, has of this lender now.
+type portion struct {
+	cores    int  // in use or on offer
+	servedAt Time // of the last offer
 }
 
-func (s *share) compare(o *share) int {
-	return cmp.Or(cmp.Compare(s.cores, o.cores), cmp.Compare(s.servedAt, o.servedAt))
+// compare puts first the one who has less, or else the one who has waited longer.
+func (p *portion) compare(other *portion) int {
+	return cmp.Or(cmp.Compare(p.cores, other.cores), cmp.Compare(p.servedAt, other.servedAt))
 }
 
-func (l *lender) weightOf(site SiteID) float64 {
-	if l.Policy.Share == nil || site == l.Site {
-		return 1
-	}
-	return l.Policy.Share(site)
-}
-
-// debt is what a home has had of this site, by the admin's share, less what it has given in return.
+// debt is the core-hours that a home has had of this site, divided by its weight, less what it has given in return.
 func (b *borrower) debt(now Time) float64 {
 	b.balance.decay(now)
 	return (b.balance.Given+float64(b.cores)*committedHours)/b.weight - b.balance.Taken
 }
 
-// sortRequests puts tickets in the order in which they are served. Own users come first. Then comes
-// the home with the least debt, so a free rider is last; but a share of the turns goes by who has
-// least here now, so that no home starves. A ticket that slots are being saved for keeps its place,
-// or it might never fill. Within a home, the user who has least here comes first.
-func (l *lender) sortRequests() {
-	for _, r := range l.requests {
-		if r.debt = 0; !l.leastServedNext() {
-			r.debt = r.demand.borrower.debt(l.now)
-		}
-	}
-	slices.SortStableFunc(l.requests, func(a, b *request) int {
-		homeA, homeB := a.demand.borrower, b.demand.borrower
-		switch {
-		case homeA.own != homeB.own:
-			return firstIf(homeA.own)
-		case a == l.reserved || b == l.reserved:
-			return firstIf(a == l.reserved)
-		case a.debt != b.debt:
-			return firstIf(a.debt < b.debt)
-		case homeA != homeB:
-			return cmp.Or(homeA.compare(&homeB.share), cmp.Compare(homeA.site, homeB.site))
-		}
-		return cmp.Or(a.demand.owner.compare(b.demand.owner), compareWaiting(a.want, b.want))
-	})
-}
-
-func (l *lender) leastServedNext() bool { return l.leastCredit >= 1 }
-
-// served records that a request has been offered slots.
-func (l *lender) served(r *request, slots int) {
-	d := r.demand
-	d.borrower.servedAt, d.owner.servedAt = l.now, l.now
-	switch cores := float64(slots * d.shape.TotalCores()); {
-	case d.borrower.own:
-	case l.leastServedNext():
-		l.leastCredit = 0
-	default:
-		l.leastCredit += cores * leastShare / (1 - leastShare)
-	}
-}
-
-func firstIf(first bool) int {
-	if first {
-		return -1
-	}
-	return 1
-}
-
-// charge records that a demand has taken or given back slots.
+// charge records that a demand has taken slots, or has given them back if the count is negative.
 func (d *demand) charge(slots int) {
 	cores := slots * d.shape.TotalCores()
 	d.slots += slots
@@ -94,11 +40,70 @@ func (d *demand) charge(slots int) {
 	}
 }
 
-// overShare reports whether inviting more of r's tasks would pass over someone who has less here.
-func (l *lender) overShare(r *request) bool {
-	d := r.demand
-	for _, other := range l.requests {
-		switch rival := other.demand; {
+// fairShare decides the order in which requests are served.
+type fairShare struct {
+	*core
+	// leastServedCredit is the cores that are owed to the home that has least. It grows with every offer made by debt.
+	leastServedCredit float64
+}
+
+// isLeastServedTurn reports whether the next offer ignores debts.
+func (fs *fairShare) isLeastServedTurn() bool { return fs.leastServedCredit >= 1 }
+
+// sort puts requests in serving order:
+//
+//  1. The site's own users come before all other homes.
+//  2. The request that slots are being saved for comes next, or it might never fill. It may be nil.
+//  3. Then comes the home with the least debt, so a free rider is last. Some turns skip this rule, so that no home starves.
+//  4. Then comes the home that has least here now, and within a home the user who has least.
+func (fs *fairShare) sort(requests []*request, savingFor *request) {
+	for _, r := range requests {
+		r.debt = 0
+		if !fs.isLeastServedTurn() {
+			r.debt = r.demand.borrower.debt(fs.now)
+		}
+	}
+	slices.SortStableFunc(requests, func(a, b *request) int {
+		homeA, homeB := a.demand.borrower, b.demand.borrower
+		switch {
+		case homeA.own != homeB.own:
+			return firstIf(homeA.own)
+		case a == savingFor || b == savingFor:
+			return firstIf(a == savingFor)
+		case a.debt != b.debt:
+			return firstIf(a.debt < b.debt)
+		case homeA != homeB:
+			return cmp.Or(homeA.compare(&homeB.portion), cmp.Compare(homeA.site, homeB.site))
+		}
+		return cmp.Or(a.demand.owner.compare(b.demand.owner), compareWaiting(a.want, b.want))
+	})
+}
+
+func firstIf(first bool) int {
+	if first {
+		return -1
+	}
+	return 1
+}
+
+// served records that a demand has been offered slots.
+func (fs *fairShare) served(d *demand, slots int) {
+	d.borrower.servedAt, d.owner.servedAt = fs.now, fs.now
+	switch {
+	case d.borrower.own:
+	case fs.isLeastServedTurn():
+		fs.leastServedCredit = 0
+	default:
+		cores := float64(slots * d.shape.TotalCores())
+		fs.leastServedCredit += cores * leastServedShare / (1 - leastServedShare)
+	}
+}
+
+// hasNeedierRival reports whether someone else waits who has less here than d's owner or home, or is the site's own user.
+func (d *demand) hasNeedierRival(requests []*request) bool {
+	for _, other := range requests {
+		rival := other.demand
+		switch {
 		case rival.owner == d.owner || other.unoffered() <= 0 || rival.slotsUnderCaps(nil) == 0:
 		case rival.borrower == d.borrower:
 			if rival.owner.cores < d.owner.cores {

@@ -1,15 +1,3 @@
-// Package scheduling makes every decision of a Forage site, as a home and as a lender.
-//
-// It has no I/O, clock or goroutine. The caller tells a Site what happened, then calls Flush and
-// carries out the Output, so the peer and the simulator run the very same code:
-//
-//	site.Receive(now, from, message) // or Submit, Finished, ...: any number of events
-//	out := site.Flush(now)
-//	store(out.Changes)               // durably, and first
-//	send(out.Send); start(out.Start); ...
-//	wakeAt(site.NextFlush())
-//
-// Equal events, times and random numbers give equal outputs.
 package scheduling
 
 import (
@@ -22,7 +10,7 @@ import (
 // Time is a reading of the caller's monotonic clock. It is never stored or sent.
 type Time = time.Duration
 
-// Config is a site's part in the federation.
+// Config is a site's identity, nodes and settings.
 type Config struct {
 	Site  SiteID
 	Name  string
@@ -49,66 +37,41 @@ type Site struct {
 	home   *home
 	lender *lender
 
-	announcer *announcer
-	flushed   Output
+	announcer       *announcer // nil until Announce
+	lastSeq         uint64     // of the last load that the site issued
+	advertisedKinds []Kind     // caches kindsForOthers
+	flushed         Output
 }
 
-// core is what a site's home and lender share.
-type core struct {
-	Config
-	self     *Summary // without a load
-	now      Time
-	rand     *rand.Rand
-	timers   timers
-	matcher  matcher
-	ledger   ledger
-	out      Output
-	loopback []Message
-	held     map[string]bool // the files that count in placement, by CID
-	rate     float64
-}
-
-// New returns a site with no jobs and no workers. It only reads view, so sites may share one.
+// New returns a site with no jobs and no workers. Sites may share one view, since only Expel changes it.
 func New(config Config, view *View, random *rand.Rand) *Site {
 	if config.Weight == nil {
 		config.Weight = DefaultWeight
 	}
-	c := &core{Config: config, rand: random, held: map[string]bool{}}
+	c := &core{Config: config, rand: random, cached: map[string]bool{}}
 	c.describeSelf()
-	s := &Site{core: c, home: newHome(c, view), lender: newLender(c)}
+	s := &Site{core: c, home: newHome(c, view), lender: newLender(c), lastSeq: config.FirstSeq}
 	s.lender.applyClosure()
 	return s
 }
 
-func (c *core) describeSelf() {
-	c.self = &Summary{Site: c.Site, Name: c.Name, Kinds: c.Kinds, Capabilities: c.Capabilities}
-}
-
-func (c *core) send(to SiteID, m Message) {
-	if to == c.Site {
-		c.loopback = append(c.loopback, m)
-		return
-	}
-	c.out.Send = append(c.out.Send, Envelope{To: to, Message: m})
-}
-
-// Submit accepts jobs whose specs are valid: one, or a workflow and its steps, each step after those
-// that it awaits. Any other job that they await must have succeeded, or be yet to end.
+// Submit accepts one job, or a workflow and its steps. The specs must be valid, and each step must come after
+// the steps that it awaits. Any other job that they await must have succeeded, or be yet to end.
 func (s *Site) Submit(now Time, jobs ...*Job) {
 	s.core.now = now
-	s.home.submit(jobs)
+	s.home.loader.submit(jobs)
 }
 
 // Cancel ends a job and stops its attempts. It reports false if the job had ended.
 func (s *Site) Cancel(now Time, id job.ID) bool {
 	s.core.now = now
-	return s.home.cancel(id)
+	return s.home.workflows.cancelOnRequest(id)
 }
 
 // Release lets a held job's tasks be bound. It reports false if the job was not held.
 func (s *Site) Release(now Time, id job.ID) bool {
 	s.core.now = now
-	return s.home.release(id)
+	return s.home.jobs.release(id)
 }
 
 // Receive takes a message from another member. A malformed one is dropped, and the error says why.
@@ -122,72 +85,54 @@ func (s *Site) Receive(now Time, from SiteID, m Message) error {
 }
 
 func (s *Site) dispatch(from SiteID, m Message) {
-	switch {
-	case m.Ticket != nil:
-		s.lender.onTicket(from, m.Ticket)
-	case m.Withdrawal != nil:
-		s.lender.onWithdrawal(from, m.Withdrawal)
-	case m.Bind != nil:
-		s.lender.onBind(from, m.Bind)
-	case m.Stop != nil:
-		s.lender.onStop(from, m.Stop)
-	case m.Ack != nil:
-		s.lender.onAck(from, m.Ack)
-	case m.Renewal != nil:
-		s.lender.onRenewal(from, m.Renewal)
-	case m.Answer != nil:
-		s.home.onAnswer(s.home.heard(from, m.Load), m.Answer)
-	case m.Offer != nil:
-		s.home.onOffer(s.home.heard(from, m.Load), m.Offer)
-	case m.Report != nil:
-		s.home.onReport(s.home.heard(from, m.Load), m.Report)
-	case m.Result != nil:
-		s.home.onResult(s.home.heard(from, m.Load), m.Result)
+	wasForLender := s.lender.receive(from, &m)
+	if !wasForLender {
+		s.home.receive(from, &m)
 	}
 }
 
 // Connected says that a site can be reached, and that earlier messages may have been lost.
 func (s *Site) Connected(now Time, site SiteID) {
 	s.core.now = now
-	s.home.connected(site)
-	s.lender.connected(site)
+	s.home.watchdog.connected(site)
+	s.lender.reporter.connected(site)
 }
 
-// Disconnected says that a site cannot be reached. Its tickets go; its attempts stay.
+// Disconnected says that a site cannot be reached. The tickets between the two sites end, and the attempts go on.
 func (s *Site) Disconnected(now Time, site SiteID) {
 	s.core.now = now
-	s.home.disconnected(site)
+	s.home.watchdog.disconnected(site)
 	s.lender.disconnected(site)
 }
 
 // Reconsider makes waiting shapes look at the view again, after View.Put reported news.
 func (s *Site) Reconsider(now Time) {
 	s.core.now = now
-	s.home.reconsider()
+	s.home.seats.reconsider()
 }
 
 // Collected says that the files of a Collection are durably at home.
 func (s *Site) Collected(now Time, id job.AttemptID) {
 	s.core.now = now
-	s.home.collected(id)
+	s.home.attempts.collected(id)
 }
 
 // NotCollected says that a Collection failed. It is tried again, unless the files are lost for good.
 func (s *Site) NotCollected(now Time, id job.AttemptID, lost bool, reason string) {
 	s.core.now = now
-	s.home.notCollected(id, lost, reason)
+	s.home.attempts.notCollected(id, lost, reason)
 }
 
-// WorkerUp says that a worker has connected, and which attempts it holds, finished or not.
-func (s *Site) WorkerUp(now Time, w Worker, held []job.AttemptID) {
+// WorkerUp says that a worker has connected, and which attempts it has, finished or not.
+func (s *Site) WorkerUp(now Time, w Worker, attempts []job.AttemptID) {
 	s.core.now = now
-	s.lender.workerUp(w, held)
+	s.lender.workerUp(w, attempts)
 }
 
 // WorkerDown says that the link to a worker broke. Its tasks may still be running.
 func (s *Site) WorkerDown(now Time, id WorkerID) {
 	s.core.now = now
-	s.lender.workerDown(id)
+	s.lender.workers.down(id)
 }
 
 // WorkerGone says that a worker and its tasks have ended for certain, or that a pilot will never
@@ -200,31 +145,39 @@ func (s *Site) WorkerGone(now Time, id WorkerID, cause job.Cause, reason string)
 // Progressed says that an attempt has reached a phase on a worker.
 func (s *Site) Progressed(now Time, worker WorkerID, id job.AttemptID, phase job.Phase) {
 	s.core.now = now
-	s.lender.progressed(worker, id, phase)
+	s.lender.runner.progressed(worker, id, phase)
+}
+
+// Checkpointed says that a running attempt's state is durably at this site.
+func (s *Site) Checkpointed(now Time, worker WorkerID, id job.AttemptID, checkpoint job.Checkpoint) {
+	s.core.now = now
+	s.lender.runner.checkpointed(worker, id, checkpoint)
 }
 
 // Finished says that an attempt has ended on a worker, and that the outcome's files are durably here.
 func (s *Site) Finished(now Time, worker WorkerID, id job.AttemptID, outcome job.Outcome) {
 	s.core.now = now
-	s.lender.finished(worker, id, outcome)
+	s.lender.runner.finished(worker, id, outcome)
 }
 
 // Capacity gives what the batch system has idle on each usable node of a kind.
 func (s *Site) Capacity(now Time, kind string, idle []job.Resources) {
 	s.core.now = now
-	s.lender.capacity(kind, idle)
+	s.lender.pilots.setIdle(kind, idle)
 }
 
 // Summary issues a new summary of this site.
 func (s *Site) Summary() *Summary {
-	summary := *s.home.self
-	summary.Kinds, summary.Load = s.home.kindsForOthers(), s.load()
+	summary := *s.core.self
+	summary.Kinds, summary.Load = s.kindsForOthers(), s.issueLoad()
 	return &summary
 }
 
-func (s *Site) load() Load {
-	s.core.FirstSeq++
-	return Load{Seq: s.core.FirstSeq, Free: s.lender.lendable(), Backlog: s.home.backlog, Closed: s.NotLending() != "", Rate: s.core.rate}
+func (s *Site) issueLoad() Load {
+	s.lastSeq++
+	return Load{
+		Seq: s.lastSeq, Free: s.lender.lendable(), Backlog: s.home.queues.backlog, Closed: s.NotLending() != "", Rate: s.core.rate,
+	}
 }
 
 // Flush makes the decisions that the events so far, and the time, call for. The output is valid
@@ -234,18 +187,18 @@ func (s *Site) Flush(now Time) *Output {
 	c.now = now
 	for s.step() {
 	}
-	s.home.collectChanges(&c.out.Changes)
-	s.lender.collectChanges(&c.out.Changes)
+	s.home.jobs.collectChanges(&c.out.Changes)
+	s.lender.loans.collectChanges(&c.out.Changes)
 	c.ledger.collectChanges(&c.out.Changes)
 	s.attachLoad()
-	s.announce()
+	s.announceIfDue()
 	s.flushed = c.out
 	c.out.reset()
 	return &s.flushed
 }
 
-// step does the most urgent piece of work. The order is what puts home first: the site's own
-// tickets reach its lender before it serves anyone, and its offers are taken up before others are asked.
+// step does the most urgent piece of work, and reports false if there is none. The order puts the site's own users
+// first. Their tickets reach its lender before that serves anyone, and its offers are taken up before other sites are asked.
 func (s *Site) step() bool {
 	c := s.core
 	switch {
@@ -256,7 +209,7 @@ func (s *Site) step() bool {
 		clear(c.loopback)
 		c.loopback = c.loopback[:0]
 	case c.timers.fireNext(c.now):
-	case s.lender.changed:
+	case s.lender.agenda.due:
 		s.lender.serve()
 	default:
 		return s.home.reviewNext()
@@ -264,12 +217,13 @@ func (s *Site) step() bool {
 	return true
 }
 
+// attachLoad adds the present load to every answer, offer and result that is about to go out.
 func (s *Site) attachLoad() {
 	var load *Load
 	for i := range s.core.out.Send {
 		if m := &s.core.out.Send[i].Message; m.Answer != nil || m.Offer != nil || m.Result != nil {
 			if load == nil {
-				load = new(s.load())
+				load = new(s.issueLoad())
 			}
 			m.Load = load
 		}
@@ -279,5 +233,5 @@ func (s *Site) attachLoad() {
 // NextFlush returns when Flush is due even if nothing happens. It reports false if never.
 func (s *Site) NextFlush() (Time, bool) { return s.core.timers.next() }
 
-// Idle reports whether the site holds no job, ticket, offer, loan or pilot.
+// Idle reports whether the site has no job, ticket, offer, loan or pilot.
 func (s *Site) Idle() bool { return s.home.idle() && s.lender.idle() }

@@ -21,31 +21,35 @@ type Flow struct {
 	TicketsHere, TicketsThere int
 }
 
+// OpenJobs counts the jobs that the site keeps in memory.
+func (s *Site) OpenJobs() int { return len(s.home.jobs.byID) }
+
 // Stats counts by shape, site and worker, and so takes no longer with more jobs.
 func (s *Site) Stats(now Time) Stats {
 	h, l := s.home, s.lender
 	stats := Stats{
-		OpenJobs: s.OpenJobs(), WaitingCores: h.backlog, WaitingShapes: len(h.queues),
-		Offers: len(l.offers), QueuedPilots: len(l.batch.waiting), Flows: map[SiteID]Flow{},
+		OpenJobs: s.OpenJobs(), WaitingCores: h.queues.backlog, WaitingShapes: len(h.queues.byKey),
+		Offers: len(l.offers.byID), QueuedPilots: len(l.pilots.awaited), Flows: map[SiteID]Flow{},
 	}
-	for _, q := range h.queues {
+	for _, q := range h.queues.byKey {
 		stats.WaitingTasks += q.waiting
 		stats.LongestWait = max(stats.LongestWait, now-q.since)
 	}
-	for _, w := range l.workers {
+	for _, w := range l.workers.all {
 		if w.up {
 			stats.Workers++
 		}
 	}
-	for site, c := range h.contacts {
+	for site, c := range h.contacts.bySite {
 		if len(c.attempts)+len(c.tickets) > 0 {
 			stats.Flows[site] = Flow{Borrowed: len(c.attempts), TicketsThere: len(c.tickets)}
 		}
 	}
-	for site, b := range l.borrowers {
-		stats.Undelivered += b.undelivered
+	for site, b := range l.borrowers.bySite {
+		stats.Undelivered += b.unacknowledged
 		flow := stats.Flows[site]
-		if flow.Lent, flow.TicketsHere = len(b.loans)-b.undelivered, len(b.requests); flow != (Flow{}) {
+		flow.Lent, flow.TicketsHere = len(b.loans)-b.unacknowledged, len(b.requests)
+		if flow != (Flow{}) {
 			stats.Flows[site] = flow
 		}
 	}

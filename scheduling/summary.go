@@ -55,7 +55,7 @@ type Load struct {
 	Backlog int `cbor:"3,keyasint,omitempty"`
 	// Closed says that the site lends nothing just now.
 	Closed bool `cbor:"4,keyasint,omitempty"`
-	// Rate is the bytes a second that its transfers have lately had, or 0.
+	// Rate is the speed of the site's recent transfers in bytes a second, or 0.
 	Rate float64 `cbor:"5,keyasint,omitempty"`
 }
 
@@ -64,7 +64,7 @@ func (s *Summary) lacks(needed job.Capabilities, kind *Kind) job.Capabilities {
 	return needed.MissingFrom(s.Capabilities).MissingFrom(kind.Capabilities)
 }
 
-// Cores returns the site's size.
+// Cores returns the cores of all the site's nodes.
 func (s *Summary) Cores() int {
 	cores := 0
 	for i := range s.Kinds {

@@ -6,22 +6,24 @@ import (
 	"time"
 )
 
-// ticket is a home's note of a ticket that it left with a lender.
+// ticket is a home's record of a Ticket that is out with one lender. The lender's record is a request.
 type ticket struct {
-	queue    *queue
-	contact  *contact
-	own      bool // at the site's own lender
-	batch    bool // the lender starts workers on demand, so it must know how many are wanted
-	sentAt   Time
-	told     Want
+	queue   *queue
+	contact *contact
+	own     bool // it is at this site's own lender
+	batch   bool // the lender starts workers on demand, so it must know how many are wanted
+	sentAt  Time
+	told    Want // what the lender last heard
+
 	answered bool
 	fetching bool   // the lender may fetch the data, and does not have it yet
-	reason   string // what the lender said of the wait
-	// starting workers are counted on until startingUntil.
+	reason   string // why the lender's workers are failing, if it has said that they are
+	// starting counts the workers that the lender says are on their way. The home relies on them until startingUntil.
 	starting      int
 	startingUntil Time
 }
 
+// ticketAt returns q's ticket at a lender, or nil.
 func (q *queue) ticketAt(c *contact) *ticket {
 	shorter := c.tickets
 	if len(q.tickets) < len(shorter) {
@@ -35,35 +37,47 @@ func (q *queue) ticketAt(c *contact) *ticket {
 	return nil
 }
 
-func (h *home) leaveTicket(q *queue, c *contact, summary *Summary, cost cost) {
-	t := &ticket{queue: q, contact: c, own: h.isSelf(c), sentAt: h.now, fetching: cost.lacks}
+// ticketSender sends, updates and withdraws a home's tickets, and takes in the answers. Each ticket is
+// listed both by its queue and by its lender's contact, and only this part changes those lists.
+type ticketSender struct {
+	*core
+	contacts *contactTable
+	replicas *replicaTable
+	queues   *queueTable
+}
+
+// open sends a new ticket for q to a lender.
+func (ts *ticketSender) open(q *queue, c *contact, summary *Summary, cost fetchCost) {
+	t := &ticket{queue: q, contact: c, own: c.site == ts.Site, sentAt: ts.now, fetching: cost.lacks}
 	if t.fetching {
-		q.fetchedAt = h.now
+		q.lastFetchAt = ts.now
 	}
 	t.batch = slices.ContainsFunc(summary.Kinds, func(k Kind) bool { return k.Batch })
 	q.tickets, c.tickets = append(q.tickets, t), append(c.tickets, t)
-	h.tell(t, h.wantOf(t))
-	h.expectAnswer(c)
+	ts.tell(t, ts.wantOf(t))
+	ts.contacts.expectAnswer(c)
 }
 
-func (h *home) tell(t *ticket, want Want) {
+// tell sends the Ticket message, for the first time or as an update.
+func (ts *ticketSender) tell(t *ticket, want Want) {
 	t.told = want
 	message := &Ticket{ID: t.queue.id, Shape: t.queue.shape, Want: want, Fetch: t.fetching}
 	for _, r := range t.queue.data {
 		message.Data = append(message.Data, r.File)
 	}
-	h.send(t.contact.site, Message{Ticket: message})
+	ts.send(t.contact.site, Message{Ticket: message})
 }
 
-// wantOf is what t's lender should know. Two pilots per task wait in all batch queues together,
-// and more as the wait grows; the lenders that were asked first get them first.
-func (h *home) wantOf(t *ticket) Want {
+// wantOf is what t's lender should know now. Each waiting task is allowed two pilots in all batch queues
+// together, and one more for every five minutes of waiting. The lenders share them evenly, and those
+// that were asked first get the remainder.
+func (ts *ticketSender) wantOf(t *ticket) Want {
 	q := t.queue
 	want := q.want()
 	if !t.batch {
 		return want
 	}
-	budget := want.Tasks * (2 + int((h.now-q.since)/(5*time.Minute)))
+	budget := want.Tasks * (2 + int((ts.now-q.since)/(5*time.Minute)))
 	lenders, place := 0, 0
 	for _, other := range q.tickets {
 		if other == t {
@@ -77,86 +91,89 @@ func (h *home) wantOf(t *ticket) Want {
 	return want
 }
 
-// updateTickets tells lenders of a change in demand where that is free or matters. A lender with
-// standing workers needs no update: its next offer is answered with the current count.
-func (h *home) updateTickets(q *queue) {
+// update tells lenders that q wants more or less. The site's own lender hears of every change, since that costs
+// no message. A lender with a batch system hears when a count has doubled or halved. A lender with only
+// standing workers needs no update, because the answer to its next offer has the current count.
+func (ts *ticketSender) update(q *queue) {
 	twofold := func(a, b int) bool { return a != b && (a >= 2*b || b >= 2*a) }
 	for _, t := range q.tickets {
 		if !t.batch && !t.own {
 			continue
 		}
-		want := h.wantOf(t)
+		want := ts.wantOf(t)
 		if twofold(want.Tasks, t.told.Tasks) || twofold(want.Pilots, t.told.Pilots) || (t.own && want != t.told) {
-			h.tell(t, want)
+			ts.tell(t, want)
 		}
 	}
 }
 
-func (h *home) withdraw(t *ticket) {
-	h.send(t.contact.site, Message{Withdrawal: &Withdrawal{Ticket: t.queue.id}})
-	h.forgetTicket(t)
+func (ts *ticketSender) withdraw(t *ticket) {
+	ts.send(t.contact.site, Message{Withdrawal: &Withdrawal{Ticket: t.queue.id}})
+	ts.forget(t)
 }
 
-func (h *home) forgetTicket(t *ticket) {
+func (ts *ticketSender) forget(t *ticket) {
 	t.queue.tickets = without(t.queue.tickets, t)
 	t.contact.tickets = without(t.contact.tickets, t)
 }
 
-// replaceTicket forgets a ticket that its lender no longer holds, and looks for another lender.
-func (h *home) replaceTicket(t *ticket) {
-	h.forgetTicket(t)
-	h.lookAgain(t.queue)
+// replace forgets a ticket that has ended at its lender, and has the queue look for another lender.
+func (ts *ticketSender) replace(t *ticket) {
+	ts.forget(t)
+	ts.queues.searchAgain(t.queue)
 }
 
-// findTicket returns nil for a ticket that has ended.
-func (h *home) findTicket(c *contact, id TicketID) *ticket {
-	if q := h.byTicket[id]; q != nil {
+// find returns nil for a ticket that has ended.
+func (ts *ticketSender) find(c *contact, id TicketID) *ticket {
+	if q := ts.queues.byTicket[id]; q != nil {
 		return q.ticketAt(c)
 	}
 	return nil
 }
 
-func (h *home) onAnswer(c *contact, answer *Answer) {
-	t := h.findTicket(c, answer.Ticket)
+func (ts *ticketSender) onAnswer(c *contact, answer *Answer) {
+	t := ts.find(c, answer.Ticket)
 	if t == nil {
 		return
 	}
 	switch answer.Standing {
 	case Refused:
-		h.noteRefusal(t, refusal{answer.Code.orRefused(), answer.Reason}, answer.Passing)
+		ts.queues.noteRefusal(t.queue, c.site, refusal{answer.Code.orRefused(), answer.Reason}, answer.Passing)
+		ts.replace(t)
 	case Lacking:
-		if h.noteHolding(t, false); t.fetching || answer.Reason != "" {
-			h.noteRefusal(t, refusal{CodeFetchFailed, cmp.Or(answer.Reason, "it does not keep the job's inputs")}, false)
-		} else {
-			h.replaceTicket(t)
+		ts.noteData(t, false)
+		// If the lender was not meant to fetch the data, the home's record was only stale, and it may ask again.
+		if t.fetching || answer.Reason != "" {
+			refused := refusal{CodeFetchFailed, cmp.Or(answer.Reason, "it does not keep the job's inputs")}
+			ts.queues.noteRefusal(t.queue, c.site, refused, false)
 		}
+		ts.replace(t)
 	case Dropped:
-		h.replaceTicket(t)
+		ts.replace(t)
 	default:
 		t.reason = answer.Reason
-		h.noteHolding(t, answer.Standing != Fetching)
-		h.noteAnswer(t, answer.Workers)
+		ts.noteData(t, answer.Standing != Fetching)
+		ts.noteAnswered(t, answer.Workers)
 	}
 }
 
-func (h *home) noteRefusal(t *ticket, refused refusal, passing bool) {
-	q, lasts := t.queue, refusedFor
-	if passing {
-		lasts = min(max((h.now-q.since)/2, time.Second), refusedFor)
-		h.timers.set(&timer{fire: func() { h.lookAgain(q) }}, h.now+lasts)
+// noteData records what a lender's answer shows: that it has all of the queue's data, or not.
+func (ts *ticketSender) noteData(t *ticket, hasAll bool) {
+	if t.fetching && hasAll {
+		t.fetching = false
+		ts.queues.searchAgain(t.queue) // another lender may fetch now
 	}
-	if q.refusals == nil {
-		q.refusals = map[SiteID]heardRefusal{}
+	for _, r := range t.queue.data {
+		ts.replicas.setHolder(r, t.contact.site, hasAll)
 	}
-	q.refusals[t.contact.site] = heardRefusal{refused, h.now + lasts}
-	h.replaceTicket(t)
 }
 
-func (h *home) noteAnswer(t *ticket, starting int) {
-	// One wait for each ticket, or a lender could keep the home from asking others for ever.
+// noteAnswered records that a lender keeps the ticket, and how many workers it is starting for it.
+func (ts *ticketSender) noteAnswered(t *ticket, starting int) {
+	// The wait is not extended, or a lender could keep the home from asking others for ever.
 	if starting > 0 && t.startingUntil == 0 {
-		t.startingUntil = h.now + startingWait
+		t.startingUntil = ts.now + startingWait
 	}
 	t.answered, t.starting = true, starting
-	h.review(t.queue)
+	ts.queues.review(t.queue)
 }

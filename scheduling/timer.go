@@ -17,6 +17,7 @@ type timerEntry struct {
 	timer *timer
 }
 
+// set makes t fire at the given time, in place of any time that it had.
 func (ts *timers) set(t *timer, at Time) {
 	if t.index == 0 {
 		*ts = append(*ts, timerEntry{timer: t})
@@ -46,6 +47,7 @@ func (ts *timers) next() (Time, bool) {
 	return (*ts)[0].at, true
 }
 
+// fireNext fires the earliest timer if it is due, and reports whether it did.
 func (ts *timers) fireNext(now Time) bool {
 	if at, ok := ts.next(); !ok || at > now {
 		return false

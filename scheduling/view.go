@@ -10,7 +10,7 @@ type View struct {
 
 	entries []Entry
 	index   map[SiteID]int
-	// version rises when a site is added or its kinds change.
+	// version rises when a site is added or its kinds or capabilities change.
 	version int
 }
 
@@ -20,11 +20,12 @@ type Entry struct {
 	At Time
 }
 
-// LongAgo is the time for a summary that was remembered, not heard.
+// LongAgo is the time to give a summary that comes from the store, and has not been heard since the start.
 const LongAgo Time = -1 << 62
 
 // Put records a summary first received at the given time. It reports whether that is news for a
-// waiting task: the site is new, is back, has changed its nodes, or was full and now has room.
+// waiting task: the site is new, is back, has changed its nodes or capabilities,
+// or was full and now has room.
 func (v *View) Put(summary *Summary, at Time) bool {
 	i, known := v.index[summary.Site]
 	if !known {
@@ -41,12 +42,14 @@ func (v *View) Put(summary *Summary, at Time) bool {
 	if old.Summary == summary {
 		return !v.online(old, at)
 	}
+	// Kinds are never changed in place, so the same slice means the same kinds.
 	sameKinds := len(old.Kinds) == len(summary.Kinds) && (len(old.Kinds) == 0 || &old.Kinds[0] == &summary.Kinds[0])
 	sameKinds = sameKinds && old.Capabilities == summary.Capabilities
 	if !sameKinds {
 		v.version++
 	}
-	return !v.online(old, at) || !sameKinds || (old.Closed && !summary.Closed) || (old.FreeCores() == 0 && summary.FreeCores() > 0)
+	hasRoomAgain := (old.Closed && !summary.Closed) || (old.FreeCores() == 0 && summary.FreeCores() > 0)
+	return !v.online(old, at) || !sameKinds || hasRoomAgain
 }
 
 func (v *View) remove(site SiteID) {

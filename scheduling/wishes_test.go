@@ -14,7 +14,8 @@ func TestNoMoreTasksRunThanTheCapAllows(t *testing.T) {
 	g := newGrid(t, 1, 8)
 	id := g.submit("a", "ann", tasks(5), func(s *job.Spec) { s.AtOnce = 2 })
 	for done := range 5 {
-		if g.deliverAll(); len(g.started) != min(done+2, 5) {
+		g.deliverAll()
+		if len(g.started) != min(done+2, 5) {
 			t.Fatalf("%d have started when %d are done", len(g.started), done)
 		}
 		g.finish(g.started[done])
@@ -62,7 +63,8 @@ func TestOnlyACheckpointThatHasArrivedIsResumedFrom(t *testing.T) {
 	g.sites["a"].SetKinds(g.now, g.sites["b"].core.Kinds)
 	g.sites["a"].WorkerUp(g.now, Worker{ID: "w", Kind: "node", Size: job.Resources{Cores: 1}}, nil)
 	g.advance(testLostAfter+time.Minute, true)
-	if g.expectStarts("job1@b", "job1@a"); g.last().Task.Resume != whole {
+	g.expectStarts("job1@b", "job1@a")
+	if g.last().Task.Resume != whole {
 		t.Fatalf("it resumes from %+v", g.last().Task.Resume)
 	}
 }
@@ -71,7 +73,8 @@ func TestAnotherSiteCannotRunATaskInPlace(t *testing.T) {
 	g := newGrid(t, 0, 1)
 	id := g.submit("a", "ann", func(s *job.Spec) { s.InPlace, s.Folder = true, "/etc" })
 	g.advance(time.Minute, false)
-	if g.expectStarts(); !strings.Contains(g.tallies[id].Reason, "only a site's own tasks") {
+	g.expectStarts()
+	if !strings.Contains(g.tallies[id].Reason, "only a site's own tasks") {
 		t.Fatalf("%+v", g.tallies[id])
 	}
 }
@@ -93,7 +96,7 @@ func TestARetryEndsAJobThatWasCancelledDuringItsDelivery(t *testing.T) {
 	g := newGrid(t, 1)
 	id := g.submit("a", "ann", func(s *job.Spec) { s.Folder = "/results" })
 	site := g.sites["a"]
-	record := site.home.jobs[id].Job
+	record := site.home.jobs.byID[id].Job
 	g.end(g.last(), job.Outcome{Cause: job.CauseJob, Started: true, Outputs: "files"})
 	site.Cancel(g.now, id)
 	site.Delivered(g.now, g.last().Attempt, true, nil)
@@ -112,7 +115,8 @@ func TestAfterARestartASiteThatIsYetToBeHeardCountsAsAnAlternative(t *testing.T)
 	for _, run := range g.started[:4] {
 		g.end(run, job.Outcome{Cause: job.CauseJob, Started: true, ExitCode: 127})
 	}
-	if g.deliverAll(); g.tallies[id].Failed > 0 {
+	g.deliverAll()
+	if g.tallies[id].Failed > 0 {
 		t.Fatalf("the array was given up: %+v", g.tallies[id])
 	}
 }

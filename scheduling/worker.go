@@ -10,138 +10,39 @@ import (
 // WorkerID names one worker process. A worker that is started again has a new ID.
 type WorkerID string
 
-// Worker is what a worker holds.
+// Worker describes a worker that has connected.
 type Worker struct {
 	ID   WorkerID
 	Kind string        // the name of one of the site's kinds
 	Size job.Resources // on each of its nodes
-	// Left is the time until the batch system ends it, and 0 for a standing worker.
+	// Left is the time that remains until the batch system ends it, and 0 for a standing worker.
 	Left time.Duration
 }
 
+// worker is a lender's live record of a worker.
 type worker struct {
 	Worker
-	kind     int
-	up       bool
-	free     job.Resources
-	slots    []*slot
+	kind  int  // an index into the site's Kinds
+	up    bool // it is connected and may be given tasks
+	free  job.Resources
+	slots []*slot
+
 	pilot    *pilot // nil for a standing worker
-	deadline Time
-	used     bool // it has been given a task
+	deadline Time   // when the batch system ends a pilot
+	used     bool   // it has been given a task
 }
 
-// slot is a part of a worker, held for an offer or used by a loan.
+// slot is a part of a worker that is reserved for an offer or used by a loan.
 type slot struct {
 	worker *worker
 	demand *demand
-	loan   *loan
-	until  Time // the latest that it will be free
+	loan   *loan // nil while it is on offer
+	until  Time  // the latest that it will be free, going by the time limit
 }
 
-func (l *lender) findWorker(id WorkerID) *worker {
-	if i := slices.IndexFunc(l.workers, func(w *worker) bool { return w.ID == id }); i >= 0 {
-		return l.workers[i]
-	}
-	return nil
-}
-
-// worker finds a worker, or adds one that has yet to connect.
-func (l *lender) worker(id WorkerID) *worker {
-	w := l.findWorker(id)
-	if w == nil {
-		w = &worker{Worker: Worker{ID: id}, pilot: l.batch.pilots[id]}
-		l.workers = append(l.workers, w)
-		if w.pilot != nil {
-			l.stopAwaiting(w.pilot)
-		}
-	}
-	return w
-}
-
-func (l *lender) kindIndex(name string) int {
-	return slices.IndexFunc(l.Kinds, func(k Kind) bool { return k.Name == name })
-}
-
-func (l *lender) workerUp(description Worker, held []job.AttemptID) {
-	w := l.worker(description.ID)
-	w.free = w.free.Plus(description.Size).Minus(w.Size)
-	w.Worker, w.deadline = description, l.now+description.Left
-	// A worker of a kind that the site no longer has finishes its tasks and gets no more.
-	kind := l.kindIndex(description.Kind)
-	w.kind, w.up = max(kind, 0), kind >= 0
-	if w.pilot != nil {
-		l.pilotUp(w)
-	}
-	l.reconcile(w, held)
-	l.changed = true
-}
-
-// reconcile repeats what a worker may have missed, and stops what no loan stands behind.
-func (l *lender) reconcile(w *worker, held []job.AttemptID) {
-	for _, s := range w.slots {
-		switch loan := s.loan; {
-		case loan == nil:
-		case loan.stopping:
-			l.out.Stop = append(l.out.Stop, loan.halt())
-		case !slices.Contains(held, loan.Attempt):
-			l.out.Start = append(l.out.Start, loan.Loan)
-		}
-	}
-	for _, id := range held {
-		if l.loanOn(w.ID, id) == nil {
-			l.out.Stop = append(l.out.Stop, Halt{Worker: w.ID, Attempt: id})
-		}
-	}
-}
-
-func (l *lender) workerDown(id WorkerID) {
-	if w := l.findWorker(id); w != nil {
-		w.up = false
-	}
-}
-
-func (l *lender) workerGone(id WorkerID, cause job.Cause, reason string) {
-	w := l.findWorker(id)
-	if w != nil {
-		w.up = false
-		for _, s := range slices.Clone(w.slots) {
-			if s.loan != nil {
-				l.end(s.loan, job.Outcome{Cause: cause, Started: true, Reason: reason})
-			}
-		}
-		l.workers = without(l.workers, w)
-	}
-	if p := l.batch.pilots[id]; p != nil {
-		l.pilotGone(p, w == nil && cause == job.CauseSite, reason)
-	}
-}
-
-func (l *lender) hasRoom() bool {
-	for _, w := range l.workers {
-		if w.up && w.free.Cores > 0 {
-			return true
-		}
-	}
-	return false
-}
-
-func (l *lender) holdSlot(w *worker, d *demand) *slot {
-	s := &slot{worker: w, demand: d, until: l.now + d.shape.Time}
-	w.free, w.slots = w.free.Minus(d.shape.Resources), append(w.slots, s)
-	d.charge(1)
-	l.stock.reserved += d.shape.Room
-	return s
-}
-
-func (l *lender) freeSlot(s *slot) {
-	w := s.worker
-	w.free, w.slots = w.free.Plus(s.demand.shape.Resources), without(w.slots, s)
-	s.demand.charge(-1)
-	l.stock.reserved -= s.demand.shape.Room
-	l.changed = true
-	if w.pilot != nil && w.up && len(w.slots) == 0 {
-		l.timers.set(&w.pilot.timer, l.now+pilotIdle)
-	}
+// couldEverRun reports whether w is a standing worker that would fit a task of r if it were empty.
+func (w *worker) couldEverRun(r *request) bool {
+	return w.up && w.pilot == nil && r.kinds[w.kind] && w.Size.Covers(r.demand.shape.Resources)
 }
 
 // freeGPUs chooses n GPUs that no task on the worker has.
@@ -153,4 +54,96 @@ func (w *worker) freeGPUs(n int) []int {
 		}
 	}
 	return chosen
+}
+
+// workerTable has the site's workers, standing ones and pilots alike, and cuts slots out of them.
+type workerTable struct {
+	*core
+	agenda *agenda
+	stock  *stock
+
+	all []*worker
+}
+
+func (wt *workerTable) find(id WorkerID) *worker {
+	if i := slices.IndexFunc(wt.all, func(w *worker) bool { return w.ID == id }); i >= 0 {
+		return wt.all[i]
+	}
+	return nil
+}
+
+// add records a worker that is not up yet. The pilot is nil for a standing worker.
+func (wt *workerTable) add(id WorkerID, p *pilot) *worker {
+	w := &worker{Worker: Worker{ID: id}, pilot: p}
+	wt.all = append(wt.all, w)
+	return w
+}
+
+func (wt *workerTable) up(w *worker, description Worker) {
+	w.free = w.free.Plus(description.Size).Minus(w.Size) // it may have slots already, from before a restart or a broken link
+	w.Worker, w.deadline = description, wt.now+description.Left
+	w.up = true
+	wt.findKind(w)
+	wt.agenda.serveAgain()
+}
+
+// findKind looks a worker's kind up by name. If the site has no such kind, the worker finishes its tasks and gets no more.
+func (wt *workerTable) findKind(w *worker) {
+	kind := kindIndex(wt.Kinds, w.Kind)
+	w.kind, w.up = max(kind, 0), w.up && kind >= 0
+}
+
+func (wt *workerTable) kindsChanged() {
+	for _, w := range wt.all {
+		wt.findKind(w)
+	}
+}
+
+func (wt *workerTable) down(id WorkerID) {
+	if w := wt.find(id); w != nil {
+		w.up = false
+	}
+}
+
+func (wt *workerTable) remove(w *worker) {
+	w.up = false
+	wt.all = without(wt.all, w)
+}
+
+func (wt *workerTable) hasFreeCore() bool {
+	for _, w := range wt.all {
+		if w.up && w.free.Cores > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// addFree adds what the standing workers have free to a sum for each kind.
+func (wt *workerTable) addFree(byKind []job.Resources) {
+	for _, w := range wt.all {
+		if w.up && w.pilot == nil && w.free.Covers(job.Resources{}) { // a worker that has shrunk may have less than nothing
+			byKind[w.kind] = byKind[w.kind].Plus(w.free)
+		}
+	}
+}
+
+// reserveSlot takes what one task needs from a worker and from the cache, and charges it to the demand.
+func (wt *workerTable) reserveSlot(w *worker, d *demand) *slot {
+	s := &slot{worker: w, demand: d, until: wt.now + d.shape.Time}
+	w.free, w.slots = w.free.Minus(d.shape.Resources), append(w.slots, s)
+	d.charge(1)
+	wt.stock.promise(d.shape.Room)
+	return s
+}
+
+func (wt *workerTable) freeSlot(s *slot) {
+	w := s.worker
+	w.free, w.slots = w.free.Plus(s.demand.shape.Resources), without(w.slots, s)
+	s.demand.charge(-1)
+	wt.stock.promise(-s.demand.shape.Room)
+	wt.agenda.serveAgain()
+	if w.pilot != nil && w.up && len(w.slots) == 0 {
+		w.pilot.becameIdle(wt.core)
+	}
 }

@@ -3,131 +3,190 @@ package scheduling
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
-	"forage/internal/words"
 	"forage/job"
 )
 
-// links are a job's ties to others. A workflow is a job whose tasks are its steps.
+// links are a job's ties to other jobs.
 type links struct {
-	awaited    int // jobs that have yet to succeed
-	gathering  bool
-	dependents []*openJob
-	workflow   *openJob
-	steps      []*openJob
+	awaited    int        // how many jobs have yet to succeed before this one may start
+	gathering  bool       // their outputs are being put together into its inputs
+	dependents []*openJob // the jobs that await this one
+	workflow   *openJob   // of which this job is a step
+	steps      []*openJob // if this job is a workflow
 }
 
 func (l *links) blocked() bool { return l.awaited > 0 || l.gathering }
 
-// link ties a job to its workflow and to the open jobs that it awaits. The others have succeeded.
-func (h *home) link(j *openJob) {
-	if j.workflow = h.jobs[j.Workflow]; j.workflow != nil {
+// workflows ends jobs, and passes each end on to the job's workflow and to the jobs that await it.
+// A workflow is itself a job, whose tally counts steps in place of tasks.
+type workflows struct {
+	*core
+	jobs *jobTable
+}
+
+// link ties a job to its workflow and to the open jobs that it awaits. Any others that it awaits have succeeded.
+func (wf *workflows) link(j *openJob) {
+	j.workflow = wf.jobs.byID[j.Workflow]
+	if j.workflow != nil {
 		j.workflow.steps = append(j.workflow.steps, j)
 	}
 	if j.State.Ended() {
 		return
 	}
 	for _, id := range j.Spec.Awaits() {
-		if awaited := h.jobs[id]; awaited != nil && !awaited.State.Ended() {
+		if awaited := wf.jobs.byID[id]; awaited != nil && !awaited.State.Ended() {
 			awaited.dependents = append(awaited.dependents, j)
 			j.awaited++
 		}
 	}
-	h.gatherIfDue(j)
+	wf.gatherIfDue(j)
 }
 
-func (h *home) gatherIfDue(j *openJob) {
+// gatherIfDue asks for other jobs' outputs to be made into a job's inputs, once it awaits nothing more.
+func (wf *workflows) gatherIfDue(j *openJob) {
 	if j.awaited == 0 && j.Bound == 0 && slices.ContainsFunc(j.Spec.Inputs, func(input job.Input) bool { return input.Pending() }) {
 		j.gathering = true
-		h.out.Gather = append(h.out.Gather, j.Job)
+		wf.out.Gather = append(wf.out.Gather, j.Job)
 	}
 }
 
-// Gathered answers a Gather with the job's inputs, among which the outputs of other jobs now have
-// their CIDs. With a problem, the job fails. Gathered checks only the inputs themselves, since checking
-// every task of a large table would stall the site. The caller runs Spec.Validate first, and passes its error as the problem.
+// Gathered answers a Gather with the job's inputs, among which the outputs of other jobs now have their CIDs.
+// With a problem, the job fails.
+//
+// Gathered checks only the inputs themselves, since checking every task of a large table would stall the site.
+// For the full check, run Spec.Validate beforehand and give its error as the problem.
 func (s *Site) Gathered(now Time, id job.ID, inputs []job.Input, problem string) {
 	s.core.now = now
-	h := s.home
-	j := h.jobs[id]
+	s.home.workflows.gathered(id, inputs, problem)
+}
+
+func (wf *workflows) gathered(id job.ID, inputs []job.Input, problem string) {
+	j := wf.jobs.byID[id]
 	if j == nil || !j.gathering || j.State.Ended() {
 		return
 	}
-	record := *j.Job
-	if record.Spec.Inputs = inputs; problem == "" {
+	record := *j.Job // the caller may still be reading the old one
+	record.Spec.Inputs = inputs
+	if problem == "" {
 		if err := record.Spec.ValidateInputs(); err != nil {
 			problem = err.Error()
 		}
 	}
 	if problem != "" {
 		j.Failed, j.Reason = j.count, "its inputs could not be put together: "+problem
-		h.endJob(j, job.Failed)
+		wf.endJob(j, job.Failed)
 		return
 	}
 	record.Shape.Room = record.Spec.Shape("").Room
 	j.Job, j.gathering = &record, false
-	h.out.Changes.Gathered = append(h.out.Changes.Gathered, j.Job)
-	h.jobChanged(j)
+	wf.out.Changes.Gathered = append(wf.out.Changes.Gathered, j.Job)
+	wf.jobs.changed(j)
 }
 
 // endJob gives a job its last state, and passes that on to whatever waits for it.
-func (h *home) endJob(j *openJob, state job.State) {
-	h.setState(j, state)
-	h.jobChanged(j)
+func (wf *workflows) endJob(j *openJob, state job.State) {
+	wf.jobs.setState(j, state)
+	wf.jobs.changed(j)
 	if j.Spec.Notify != nil {
-		h.out.Notify = true
+		wf.out.Notify = true
 	}
 	if w := j.workflow; w != nil && !w.State.Ended() {
-		h.stepEnded(w, j)
+		wf.stepEnded(w, j)
 	}
 	for _, next := range j.dependents {
 		switch {
 		case next.State.Ended():
 		case state != job.Succeeded:
-			h.abandon(next, cmp.Or(j.Blame, j.ID), j.blameReason())
+			wf.cancelBecauseOf(next, cmp.Or(j.Blame, j.ID), j.reasonForDependents())
 		default:
 			next.awaited--
-			h.gatherIfDue(next)
-			h.recount(next)
+			wf.gatherIfDue(next)
+			wf.jobs.recount(next)
 		}
 	}
 	j.dependents = nil
 }
 
-func (j *openJob) blameReason() string {
+// stepEnded ends a workflow once all its steps have ended. The first step to fail gives it its reason.
+func (wf *workflows) stepEnded(w, step *openJob) {
+	switch {
+	case step.State == job.Failed && (w.Failed == 1 || w.Reason == ""):
+		w.Site, w.ExitCode, w.Reason = step.Site, step.ExitCode, step.nameForUser()+" has failed"
+		if step.Reason != "" {
+			w.Reason += ": " + step.Reason
+		}
+	case step.State == job.Cancelled && w.Failed == 0:
+		w.Reason = step.Reason
+	}
+	w.Warning = cmp.Or(w.Warning, step.Warning)
+	switch {
+	case w.Succeeded+w.Failed+w.Cancelled < w.count:
+	case w.Failed > 0:
+		w.Reason = cmp.Or(w.Reason, "a step has failed that was not retried")
+		wf.endJob(w, job.Failed)
+	case w.Cancelled > 0:
+		wf.endJob(w, job.Cancelled)
+	default:
+		w.ExitCode, w.Reason = new(0), ""
+		wf.endJob(w, job.Succeeded)
+	}
+}
+
+// cancelOnRequest cancels a job, or every step of a workflow. It reports false if the job had ended.
+func (wf *workflows) cancelOnRequest(id job.ID) bool {
+	j := wf.jobs.byID[id]
+	if j == nil || j.State.Ended() {
+		return false
+	}
+	// The last steps go first, so that no step's reason blames a step that it awaits.
+	for _, step := range slices.Backward(j.steps) {
+		wf.cancelOnRequest(step.ID)
+	}
+	if j.Steps == 0 {
+		wf.cancel(j, "cancelled on request")
+	}
+	return true
+}
+
+// cancelBecauseOf cancels a job that cannot run because another has not succeeded. A retry of the other brings it back.
+func (wf *workflows) cancelBecauseOf(j *openJob, blame job.ID, reason string) {
+	j.Blame = blame
+	wf.cancel(j, reason)
+}
+
+func (wf *workflows) cancel(j *openJob, reason string) {
+	j.again, j.Running, j.Held, j.ExitCode, j.Reason = nil, 0, false, nil, reason
+	wf.endJob(j, job.Cancelled)
+	for _, index := range slices.Sorted(maps.Keys(j.tasks)) {
+		if t := j.tasks[index]; !t.ended {
+			wf.jobs.endTask(t)
+		}
+	}
+}
+
+// reasonForDependents says why the jobs that await j are cancelled. It names the first job of the chain.
+func (j *openJob) reasonForDependents() string {
 	switch {
 	case j.Blame != "":
 		return j.Reason
 	case j.State == job.Cancelled:
-		return j.title() + ", which it awaits, was cancelled"
+		return j.nameForUser() + ", which it awaits, was cancelled"
 	}
-	return j.title() + ", which it awaits, has failed"
+	return j.nameForUser() + ", which it awaits, has failed"
 }
 
-func (j *openJob) title() string {
+// nameForUser is how a sentence refers to a job, as in "step align (ID)" or "job ID".
+func (j *openJob) nameForUser() string {
 	if j.Workflow != "" && j.Spec.Name != "" {
 		return fmt.Sprintf("step %s (%s)", j.Spec.Name, j.ID)
 	}
 	return "job " + string(j.ID)
 }
 
-// abandon cancels a job that can no longer run. A retry of the job to blame brings it back.
-func (h *home) abandon(j *openJob, blame job.ID, reason string) {
-	j.Blame = blame
-	h.cancelJob(j, reason)
-}
-
-// setState keeps a workflow's counts in step.
-func (h *home) setState(j *openJob, state job.State) {
-	if w := j.workflow; w != nil && state != j.State {
-		w.countStep(j.State, -1)
-		w.countStep(state, 1)
-		h.jobChanged(w)
-	}
-	j.State = state
-}
-
+// countStep changes a workflow's count of the steps that are in one state.
 func (j *openJob) countStep(state job.State, delta int) {
 	switch state {
 	case job.Running:
@@ -140,49 +199,4 @@ func (j *openJob) countStep(state job.State, delta int) {
 		j.Cancelled += delta
 	case job.Waiting:
 	}
-}
-
-func (h *home) stepEnded(w, step *openJob) {
-	switch {
-	case step.State == job.Failed && (w.Failed == 1 || w.Reason == ""):
-		w.Site, w.ExitCode, w.Reason = step.Site, step.ExitCode, step.title()+" has failed"
-		if step.Reason != "" {
-			w.Reason += ": " + step.Reason
-		}
-	case step.State == job.Cancelled && w.Failed == 0:
-		w.Reason = step.Reason
-	}
-	w.Warning = cmp.Or(w.Warning, step.Warning)
-	switch {
-	case w.Succeeded+w.Failed+w.Cancelled < w.count:
-	case w.Failed > 0:
-		w.Reason = cmp.Or(w.Reason, "a step has failed that was not retried")
-		h.endJob(w, job.Failed)
-	case w.Cancelled > 0:
-		h.endJob(w, job.Cancelled)
-	default:
-		w.ExitCode, w.Reason = new(0), ""
-		h.endJob(w, job.Succeeded)
-	}
-}
-
-// Holdup says why none of a job's tasks waits for a slot although some have yet to run, or "".
-func (s *Site) Holdup(id job.ID) string {
-	h := s.home
-	switch j := h.jobs[id]; {
-	case j == nil || j.State.Ended() || j.Steps > 0:
-	case j.awaited > 0:
-		for _, id := range j.Spec.Awaits() {
-			if awaited := h.jobs[id]; awaited != nil && !awaited.State.Ended() {
-				return fmt.Sprintf("it awaits %s, which is %s", awaited.title(), awaited.State)
-			}
-		}
-	case j.gathering:
-		return "its inputs are being put together from the outputs of other jobs"
-	case j.queue != nil:
-		return h.missingData(j.queue)
-	case j.Spec.AtOnce > 0 && j.unbound() > 0:
-		return "it may run " + words.Count(j.Spec.AtOnce, "task") + " at once"
-	}
-	return ""
 }

@@ -1,0 +1,90 @@
+package scheduling
+
+import "slices"
+
+const (
+	// maxRequests bounds one other home's tickets here. It is above maxSeats to allow for withdrawals that are on their way.
+	maxRequests = 2 * maxSeats
+	// maxUnacknowledged bounds the results that can wait here for one home.
+	maxUnacknowledged = 10_000
+)
+
+// admission decides which tickets the lender accepts. Every refusal is sent from here.
+type admission struct {
+	*core
+	stock     *stock
+	gate      *gate
+	borrowers *borrowerTable
+	requests  *requestTable
+}
+
+// onTicket accepts or turns down a new ticket, or updates one that is here.
+func (ad *admission) onTicket(from SiteID, ticket *Ticket) {
+	b := ad.borrowers.findOrAdd(from)
+	r := b.byID[ticket.ID]
+	if r == nil {
+		d := ad.borrowers.demandFor(b, ticket.Shape)
+		kinds, refused := ad.judgeShape(d)
+		answer := ad.judgeData(ticket)
+		if refused.refuses() {
+			answer = refused.answer(ticket.ID)
+		}
+		if answer != nil {
+			ad.send(from, Message{Answer: answer})
+			return
+		}
+		r = ad.requests.add(ticket.ID, d, kinds, ticket.Data)
+	}
+	ad.requests.setWant(r, ticket.Want)
+}
+
+// judgeShape returns the kinds that fit a demand, or the reason to refuse it.
+func (ad *admission) judgeShape(d *demand) (kinds []bool, refused refusal) {
+	b := d.borrower
+	if b.unacknowledged >= maxUnacknowledged {
+		return nil, refusalf(CodeTooManyResults, "it holds %d results that this site has not collected", b.unacknowledged)
+	}
+	if !b.own && len(b.requests) >= maxRequests {
+		return nil, refusalf(CodeTooManyTickets, "it already holds %d tickets from this site", maxRequests)
+	}
+	refused = ad.gate.admit(d)
+	if refused.refuses() {
+		return nil, refused
+	}
+	kinds = ad.fittingKinds(&d.shape)
+	if !slices.Contains(kinds, true) {
+		nearest, _ := ad.matcher.nearestMiss(&d.shape, ad.self)
+		return nil, nearest.refusal
+	}
+	return kinds, ad.Pilots.check(&d.shape, b.own || len(d.grant.Accounts) > 0)
+}
+
+// judgeData returns the answer to a ticket whose data the lender lacks and may not fetch, or has no room for.
+// Otherwise it returns nil.
+func (ad *admission) judgeData(ticket *Ticket) *Answer {
+	if !ticket.Fetch && ad.stock.lacksAny(ticket.Data) {
+		return &Answer{Ticket: ticket.ID, Standing: Lacking}
+	}
+	if refused := ad.stock.checkRoom(ticket); refused.refuses() {
+		answer := refused.answer(ticket.ID)
+		answer.Passing = true
+		return answer
+	}
+	return nil
+}
+
+func (ad *admission) onWithdrawal(from SiteID, withdrawal *Withdrawal) {
+	if b := ad.borrowers.bySite[from]; b != nil && b.byID[withdrawal.Ticket] != nil {
+		ad.requests.drop(b.byID[withdrawal.Ticket])
+	}
+}
+
+// refuseForbidden ends the requests that the policy would not admit now.
+func (ad *admission) refuseForbidden() {
+	for _, r := range slices.Clone(ad.requests.all) {
+		refused := ad.gate.admit(r.demand)
+		if refused.refuses() {
+			ad.requests.dropWith(r, refused.answer(r.id))
+		}
+	}
+}

@@ -1,0 +1,103 @@
+package scheduling
+
+import (
+	"slices"
+
+	"forage/job"
+)
+
+// binder answers offers. It chooses the tasks only when an offer comes, so until then any lender could have had them.
+type binder struct {
+	*core
+	members  *members
+	contacts *contactTable
+	queues   *queueTable
+	tickets  *ticketSender
+	jobs     *jobTable
+	doubts   *doubtJudge
+}
+
+// onOffer binds the foremost waiting tasks to an offer's slots. An offer for a ticket that has ended gets
+// an empty Bind, which frees the slots.
+func (b *binder) onOffer(c *contact, offer *Offer) {
+	bind := &Bind{Offer: offer.ID, Ticket: offer.Ticket}
+	if t := b.tickets.find(c, offer.Ticket); t != nil {
+		mayTakeMore := b.fill(bind, t, offer.Slots)
+		b.tickets.noteData(t, true)
+		b.tickets.noteAnswered(t, offer.Starting)
+		if mayTakeMore {
+			t.told = b.tickets.wantOf(t)
+			bind.Left = t.told
+		} else {
+			b.tickets.replace(t)
+		}
+	}
+	b.send(c.site, Message{Bind: bind})
+}
+
+// fill adds bindings for up to so many slots. It reports whether more of the waiting tasks could go to the lender.
+func (b *binder) fill(bind *Bind, t *ticket, slots int) (mayTakeMore bool) {
+	q, c := t.queue, t.contact
+	allowance := c.allowance(q.shape.Owner, b.now)
+	for bytes := 0; len(bind.Bindings) < min(slots, allowance) && q.waiting > 0 && bytes < maxBindBytes; {
+		task := b.pickTask(q, c)
+		if task == nil {
+			b.queues.skip(q, c.site)
+			return false
+		}
+		binding := b.bind(task, c, bind.Offer)
+		bind.Bindings = append(bind.Bindings, binding)
+		bytes += binding.Task.Size()
+		t.startingUntil = 0 // the lender has given a slot, so its word on further workers earns a new wait
+	}
+	return q.waiting > 0 && min(allowance, c.allowance(q.shape.Owner, b.now)) > 0
+}
+
+// pickTask takes the foremost waiting task that may go to a lender, or returns nil.
+func (b *binder) pickTask(q *queue, c *contact) *task {
+	const mostJobs = 256 // the top of a heap is nearly in order
+	for _, j := range q.jobs[:min(len(q.jobs), mostJobs)] {
+		probe := j.avoids(c.site) // a probe must be a task that has never run
+		if probe && !b.doubts.takeProbe(j, c.site) {
+			continue
+		}
+		if i := slices.IndexFunc(j.again, func(t *task) bool { return !probe && !b.keepsAway(t, c) }); i >= 0 {
+			t := j.again[i]
+			// Closing the gap from the front costs nothing in the usual case, where i is 0.
+			copy(j.again[1:], j.again[:i])
+			j.again = j.again[1:]
+			return t
+		}
+		if j.Bound < j.count {
+			j.Bound++
+			return j.addTask(j.Spec.Array.Index(j.Bound - 1))
+		}
+	}
+	return nil
+}
+
+// keepsAway reports whether a task should stay away from a distrusted lender that has failed it before. Otherwise
+// the same foremost task would test that lender every time, and would use up its attempts.
+func (b *binder) keepsAway(t *task, c *contact) bool {
+	return c.isDistrustedFor(t.job.Shape.Owner) && t.wasFailedBy(c.site) && b.members.hasAlternative(t.job, 0, t.wasFailedBy)
+}
+
+// bind begins an attempt.
+func (b *binder) bind(t *task, c *contact, offer OfferID) Binding {
+	j := t.job
+	id := job.AttemptID{Job: j.ID, Task: t.index, Number: len(t.attempts) + 1, Token: b.rand.Uint64()}
+	record := Attempt{ID: id, Lender: c.site, Offer: offer, Phase: job.PhaseBound}
+	a := &attempt{Attempt: record, task: t, boundAt: b.now, runningAt: b.now}
+	t.attempts = append(t.attempts, a)
+	c.follow(a, b.now)
+	b.contacts.expectAnswer(c)
+	b.jobs.attemptChanged(a)
+	j.Running++
+	if j.Failed == 0 {
+		j.Site = c.site
+	}
+	b.jobs.changed(j)
+	binding := Binding{Attempt: id, Task: j.Spec.Task(t.index)}
+	resume(&binding.Task, j.checkpoints[t.index])
+	return binding
+}

@@ -1,0 +1,38 @@
+package scheduling
+
+import "math/rand/v2"
+
+// core is the surroundings that every part of a site works in: the settings, the time, the random
+// numbers and the output. Each part embeds it. It leads to no part, so it gives them no way to each other.
+type core struct {
+	Config
+	self *Summary // describes this site, without a load
+	now  Time
+	rand *rand.Rand
+
+	timers  timers
+	matcher matcher
+	ledger  ledger
+
+	out Output
+	// loopback has the messages between this site's own home and lender. They are delivered within the flush.
+	loopback []Message
+
+	// cached has the CIDs of the files here that are large enough to count in placement.
+	cached map[string]bool
+	// rate is the speed of this site's recent transfers in bytes a second, or 0.
+	rate float64
+}
+
+// describeSelf makes a new summary, because the last one may be shared and must not change.
+func (c *core) describeSelf() {
+	c.self = &Summary{Site: c.Site, Name: c.Name, Kinds: c.Kinds, Capabilities: c.Capabilities}
+}
+
+func (c *core) send(to SiteID, m Message) {
+	if to == c.Site {
+		c.loopback = append(c.loopback, m)
+		return
+	}
+	c.out.Send = append(c.out.Send, Envelope{To: to, Message: m})
+}

@@ -1,0 +1,84 @@
+// Package scheduling makes every decision of a Forage site, as a home and as a lender.
+//
+// It has no I/O, clock, goroutine or lock. The caller tells a [Site] what happened, then calls Flush and
+// carries out the [Output], so the peer and the simulator run the very same code:
+//
+//	site.Receive(now, from, message) // or Submit, Finished, ...: any number of events
+//	out := site.Flush(now)
+//	store(out.Changes)               // durably, and first
+//	send(out.Send); start(out.Start); ...
+//	wakeAt(site.NextFlush())
+//
+// Equal events, times and random numbers give equal outputs. So the order of random draws, and the order in
+// which timers are set, are part of the behaviour, and no output may depend on the order of a map.
+//
+// # The model
+//
+// Every site has two sides. Its home owns the jobs that its users submit. Its lender hands out the slots of its
+// workers. The two sides speak only by [Message], even within one site. A task of another site is a guest.
+//
+// A home sends a Ticket to a few lenders, to ask for slots of one shape. A lender that has free slots reserves them
+// and sends an Offer. The home answers with a Bind, which carries the tasks. The lender sends a Result for each,
+// and the home an Ack. Each side has its own records of this:
+//
+//	what                 at the home   at the lender
+//	the other site       contact       borrower
+//	work of one shape    queue         demand
+//	a ticket             ticket        request
+//	a bound task         attempt       loan
+//
+// To follow one job, read loader.go (submit), ask.go, admission.go, allocator.go, bind.go, intake.go, runner.go,
+// attempt.go and result.go, in that order. site.go has the events and Flush.
+//
+// # The parts
+//
+// Each side is made of parts, which newHome and newLender put together. A part has its own state, and a field for
+// each other part that it calls. No part knows its side, and no two parts call each other, except through a timer.
+// All parts embed the core, which has the settings, the time and the output. Where several parts keep fields in
+// one record, such as a queue, the record's comments say whose each is.
+//
+// The parts of the home (home.go) are:
+//
+//	members           members.go, check.go      which sites may have a job, and could run it
+//	contactTable      contact.go                what is known of each lender first-hand
+//	replicaTable      replica.go                where large inputs are, and what a copy costs
+//	queueTable        queue.go                  waiting tasks, by shape
+//	ticketSender      ticket.go                 tickets and their answers
+//	candidateFinder   candidates.go, weight.go  which lenders to draw from
+//	seatTable         seats.go                  which queues may ask other sites
+//	asker             ask.go                    when to ask, and how many lenders
+//	jobTable          jobs.go                   open jobs and tasks, and what to store of them
+//	workflows         workflow.go               ends, cancellations, and jobs that await others
+//	checkpointKeeper  checkpoint.go             each task's saved state
+//	resultKeeper      result.go                 results, retries and deliveries
+//	doubtJudge        doubt.go                  failures that may come from a site's missing software
+//	distrustJudge     distrust.go               lenders that are broken
+//	attemptTracker    attempt.go                reports and results from lenders
+//	binder            bind.go                   which tasks go to an offer
+//	watchdog          watchdog.go               lost messages and silent lenders
+//	jobLoader         loader.go                 submit, restart and retry
+//	explainer         explain.go                why a job waits
+//
+// The parts of the lender (lender.go) are:
+//
+//	agenda            agenda.go                 work that is put off until the flush
+//	stock             stock.go                  large inputs that are fetched ahead, and room in the cache
+//	workerTable       worker.go                 workers and their slots
+//	pilotFleet        pilot*.go                 workers from a batch system
+//	closureWatch      closure.go                whether the site lends at all just now
+//	accountLeases     accounts.go               which account a guest runs as
+//	gate              policy.go                 the admin's rules and caps
+//	borrowerTable     borrower.go               homes and their demands
+//	fairShare         share.go                  the order of serving
+//	backfill          backfill.go               which worker gives a slot, and room saved for a large task
+//	offerTable        offer.go                  open offers
+//	requestTable      request.go                accepted tickets
+//	admission         admission.go              which tickets to accept
+//	loanTable         loan.go                   loans, and what to store of them
+//	pipeline          pipeline.go               short tasks that are taken ahead of their slots
+//	runner            runner.go                 tasks on workers
+//	intake            intake.go                 tasks as they arrive
+//	evictor           evict.go                  which guests must go
+//	reporter          reporter.go               renewals and repeated results
+//	allocator         allocator.go              who is offered the free slots
+package scheduling

@@ -1,0 +1,85 @@
+package scheduling
+
+import (
+	"fmt"
+
+	"forage/job"
+)
+
+// intake receives the tasks that a home binds to an offer. It checks each one, and starts it, queues it in the
+// pipeline or sends it back.
+type intake struct {
+	*core
+	workers  *workerTable
+	offers   *offerTable
+	requests *requestTable
+	loans    *loanTable
+	pipeline *pipeline
+	runner   *runner
+}
+
+func (in *intake) onBind(from SiteID, bind *Bind) {
+	o := in.offers.find(from, bind.Offer)
+	if o == nil {
+		for _, binding := range bind.Bindings {
+			if in.loans.findOf(from, binding.Attempt) == nil { // otherwise this Bind is a repeat
+				in.loans.sendUnrecorded(from, binding.Attempt, job.Outcome{Cause: job.CauseRecalled, Reason: "the offer had lapsed"})
+			}
+		}
+		return
+	}
+	r, d := o.request, o.request.demand
+	d.borrower.roundTrip = smooth(d.borrower.roundTrip, in.now-o.madeAt)
+	slots, ahead := in.offers.take(o), o.ahead
+	for i := range bind.Bindings {
+		binding := &bind.Bindings[i]
+		if in.loans.findOf(from, binding.Attempt) != nil {
+			continue
+		}
+		if outcome, rejected := in.check(binding, d, len(slots)+ahead); rejected {
+			in.loans.sendUnrecorded(from, binding.Attempt, outcome)
+			continue
+		}
+		loan := in.loans.add(Loan{Attempt: binding.Attempt, Home: from, Shape: d.shape, Task: binding.Task, Account: d.account})
+		switch {
+		case len(slots) == 0:
+			ahead--
+			in.pipeline.add(loan, r.kinds)
+		case slots[0].worker.up:
+			in.runner.start(loan, slots[0])
+			slots = slots[1:]
+		default: // the worker has gone down since the offer, and another may have room
+			in.workers.freeSlot(slots[0])
+			slots = slots[1:]
+			in.pipeline.add(loan, r.kinds)
+		}
+	}
+	for _, s := range slots {
+		in.workers.freeSlot(s)
+	}
+	// Any offers that crossed this Bind on the way still count against the tasks that remain.
+	in.requests.setWant(r, bind.Left)
+}
+
+// check returns the outcome of a task that the lender will not take. The offer has so many places still unused.
+func (in *intake) check(binding *Binding, d *demand, places int) (outcome job.Outcome, rejected bool) {
+	// An invalid task would be invalid anywhere. It fails as a command that cannot run does, and not as a fault of this site.
+	if err := binding.Task.Validate(); err != nil {
+		const notExecutable = 126
+		return job.Outcome{Cause: job.CauseJob, ExitCode: notExecutable, Reason: fmt.Sprintf("%.1000s", err)}, true
+	}
+	var problem string
+	switch {
+	case places == 0:
+		problem = "it came beyond the slots on offer"
+	case !binding.Task.Within(d.shape.Needs) || (d.shape.Divisible && binding.Task.Checkpoint == nil):
+		problem = "it needs more than its ticket said"
+	case binding.Task.Dir != "" && !d.borrower.own:
+		problem = "only a site's own tasks may run in place"
+	case len(binding.Attempt.Job) > maxOwnerBytes || in.loans.byAttempt[binding.Attempt] != nil:
+		problem = "its ID cannot be used"
+	default:
+		return job.Outcome{}, false
+	}
+	return job.Outcome{Cause: job.CauseSite, Reason: "the lender refused the task: " + problem}, true
+}

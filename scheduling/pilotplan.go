@@ -1,0 +1,145 @@
+package scheduling
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"forage/job"
+)
+
+// pilotSlack is the time that a pilot gets beyond its shape's, in which further tasks can start.
+const pilotSlack = 15 * time.Minute
+
+// plan withdraws the pilots that no task waits for, and launches pilots on idle nodes. It also keeps a few in
+// the queue of a busy cluster, so that the site gets nodes to lend in its turn. The requests are in serving order.
+func (pf *pilotFleet) plan(requests []*request) {
+	if !pf.enabled() {
+		return
+	}
+	wanted, mayQueue := pf.countWanted(requests)
+	queued := 0
+	for i := len(pf.awaited) - 1; i >= 0; i-- { // the newest go first, since the oldest have the best places
+		p := pf.awaited[i]
+		if len(p.demand.pilots) > wanted[p.demand] && pf.now >= p.keepUntil {
+			pf.retire(p)
+		} else if !p.starting {
+			queued++
+		}
+	}
+	for _, r := range requests {
+		for len(r.demand.pilots) < wanted[r.demand] && pf.mayLaunch(r.demand) && pf.launchOnIdle(r) {
+			pf.agenda.oweAnswer(r)
+		}
+	}
+	// Each request gets one in turn, so that the first does not take the whole of MaxQueued.
+	for more := true; more; {
+		more = false
+		for _, r := range requests {
+			d, kind := r.demand, pf.nextBatchKind(r, 0)
+			wantsMore := len(d.pilots) < min(wanted[d], d.startingPilots()+mayQueue[d])
+			if kind >= 0 && queued < pf.Pilots.MaxQueued && wantsMore && pf.mayLaunch(d) {
+				pf.launch(d, kind)
+				queued, more = queued+1, true
+			}
+		}
+	}
+}
+
+// countWanted says how many pilots each demand could use, within its caps and the cache's room, and how many of
+// them its home allows to wait in a busy batch queue.
+func (pf *pilotFleet) countWanted(requests []*request) (wanted, mayQueue map[*demand]int) {
+	wanted, mayQueue = map[*demand]int{}, map[*demand]int{}
+	plannedCores := map[*capGroup]int{}
+	for _, r := range requests {
+		d := r.demand
+		slots := min(max(r.unoffered(), 0), d.slotsUnderCaps(plannedCores), pf.stock.slotsInRoom(&d.shape))
+		for _, g := range d.groups {
+			plannedCores[g] += slots * d.shape.TotalCores()
+		}
+		wanted[d] += slots
+		mayQueue[d] += r.want.Pilots
+	}
+	return wanted, mayQueue
+}
+
+// nextBatchKind returns the first batch kind from an index on that fits r, or -1.
+func (pf *pilotFleet) nextBatchKind(r *request, from int) int {
+	for kind := from; kind < len(pf.Kinds); kind++ {
+		if r.kinds[kind] && pf.Kinds[kind].Batch {
+			return kind
+		}
+	}
+	return -1
+}
+
+// launchOnIdle launches one pilot for r if there are idle nodes for it, and reports whether it did.
+func (pf *pilotFleet) launchOnIdle(r *request) bool {
+	for kind := pf.nextBatchKind(r, 0); kind >= 0; kind = pf.nextBatchKind(r, kind+1) {
+		if pf.idle.claim(kind, &r.demand.shape) {
+			p := pf.launch(r.demand, kind)
+			p.starting = true
+			return true
+		}
+	}
+	return false
+}
+
+func (pf *pilotFleet) launch(d *demand, kind int) *pilot {
+	record := Pilot{
+		ID: WorkerID(fmt.Sprintf("p%016x", pf.rand.Uint64())), Kind: pf.Kinds[kind].Name,
+		Home: d.borrower.site, Shape: d.shape, Time: d.shape.Time + pilotSlack, Account: d.account,
+	}
+	if d.shape.Divisible && pf.Policy.MaxTime > 0 && !d.borrower.own {
+		record.Time = min(record.Time, pf.Policy.MaxTime+pilotSlack)
+	}
+	if limit := pf.Kinds[kind].MaxTime; limit > 0 {
+		record.Time = min(record.Time, limit)
+		if !d.shape.Divisible { // the task may have asked for the kind's Margin too
+			record.Time = max(record.Time, d.shape.Time)
+		}
+	}
+	pf.out.Changes.Pilots = append(pf.out.Changes.Pilots, record)
+	pf.out.Launch = append(pf.out.Launch, record)
+	return pf.add(record, d)
+}
+
+// idleNodes is what the batch system has idle, by kind and node, less what starting pilots will take.
+// It is nil at a site without a batch system.
+type idleNodes [][]job.Resources
+
+func newIdleNodes(kinds []Kind) idleNodes {
+	if !slices.ContainsFunc(kinds, func(k Kind) bool { return k.Batch }) {
+		return nil
+	}
+	return make(idleNodes, len(kinds))
+}
+
+// claim takes what a shape needs out of the idle nodes, and reports whether it was there.
+func (idle idleNodes) claim(kind int, shape *job.Shape) bool {
+	nodes := idle[kind]
+	var chosen []int
+	for i := 0; i < len(nodes) && len(chosen) < shape.Nodes; i++ {
+		if nodes[i].Covers(shape.Resources) {
+			chosen = append(chosen, i)
+		}
+	}
+	if len(chosen) < shape.Nodes {
+		return false
+	}
+	for _, i := range chosen {
+		nodes[i] = nodes[i].Minus(shape.Resources)
+	}
+	return true
+}
+
+// renumbered carries the idle nodes over to a new list of kinds, by name.
+func (idle idleNodes) renumbered(old, kinds []Kind) idleNodes {
+	next := newIdleNodes(kinds)
+	for was, nodes := range idle {
+		if kind := kindIndex(kinds, old[was].Name); kind >= 0 && kinds[kind].Batch {
+			next[kind] = nodes
+		}
+	}
+	return next
+}

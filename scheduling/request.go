@@ -1,0 +1,177 @@
+package scheduling
+
+import (
+	"fmt"
+	"slices"
+
+	"forage/job"
+)
+
+// request is a lender's record of a Ticket that it has accepted.
+type request struct {
+	id        TicketID
+	demand    *demand
+	want      Want
+	kinds     []bool // which of the site's kinds fit
+	renewedAt Time
+
+	// The stock keeps these.
+	files       []*stockFile
+	filesToCome int
+
+	// The offerTable keeps these.
+	offers  []*offer
+	offered int // the tasks that those offers invite
+
+	waitsSince Time    // from when the evictor counts the wait
+	debt       float64 // of its home, when fairShare last sorted it
+	owedAnswer bool    // it is on the agenda
+}
+
+func (r *request) home() SiteID { return r.demand.borrower.site }
+
+// unoffered counts the tasks that the request could use slots for now, beyond those on offer. It may be negative.
+func (r *request) unoffered() int {
+	if r.filesToCome > 0 {
+		return 0
+	}
+	return r.want.Tasks - r.offered
+}
+
+// requestTable has the tickets that wait at this lender. When one ends, the table releases all that it had.
+type requestTable struct {
+	*core
+	agenda   *agenda
+	stock    *stock
+	backfill *backfill
+	offers   *offerTable
+
+	all []*request // in the order of the last round of serving, and then the new ones
+}
+
+func (rt *requestTable) add(id TicketID, d *demand, kinds []bool, data []job.File) *request {
+	r, b := &request{id: id, demand: d, kinds: kinds, waitsSince: rt.now}, d.borrower
+	d.requests++
+	b.byID[id] = r
+	b.requests, rt.all = append(b.requests, r), append(rt.all, r)
+	rt.stock.add(r, data)
+	rt.agenda.oweAnswer(r)
+	return r
+}
+
+// setWant records how many tasks wait behind a request. With none, the request ends.
+func (rt *requestTable) setWant(r *request, want Want) {
+	r.want, r.renewedAt = want, rt.now
+	rt.agenda.serveAgain()
+	if want.Tasks == 0 {
+		rt.drop(r)
+	}
+}
+
+// answerWaiting tells a home what its request waits for. pilotFailure says why its pilots are failing, if they are.
+func (rt *requestTable) answerWaiting(r *request, pilotFailure string) {
+	answer := &Answer{Ticket: r.id, Standing: Queued}
+	starting := r.demand.startingPilots()
+	switch {
+	case r.filesToCome > 0:
+		answer.Standing = Fetching
+	case pilotFailure != "":
+		answer.Reason = pilotFailure // and no workers, since the home must not count on them
+	case starting > 0:
+		answer.Standing, answer.Workers = Starting, starting
+	}
+	rt.send(r.home(), Message{Answer: answer})
+}
+
+// drop ends a request without a word to its home.
+func (rt *requestTable) drop(r *request) {
+	for len(r.offers) > 0 {
+		rt.offers.close(r.offers[0])
+	}
+	b := r.demand.borrower
+	b.requests, rt.all = without(b.requests, r), without(rt.all, r)
+	delete(b.byID, r.id)
+	rt.stock.remove(r)
+	r.demand.requests--
+	r.owedAnswer = false
+	rt.backfill.noteEnded(r)
+	if len(r.demand.pilots) > 0 {
+		rt.agenda.serveAgain() // to withdraw them
+	}
+}
+
+// dropWith ends a request and sends its home an answer that says why.
+func (rt *requestTable) dropWith(r *request, answer *Answer) {
+	rt.drop(r)
+	rt.send(r.home(), Message{Answer: answer})
+}
+
+// dropAll ends the requests of a home that would not hear of it.
+func (rt *requestTable) dropAll(b *borrower) {
+	for len(b.requests) > 0 {
+		rt.drop(b.requests[0])
+	}
+}
+
+// handBackAll ends a home's requests and tells it so, so that it must ask afresh. That suits a home that has let
+// an offer lapse, since it would probably let the next one lapse too.
+func (rt *requestTable) handBackAll(b *borrower) {
+	for len(b.requests) > 0 {
+		r := b.requests[0]
+		rt.dropWith(r, &Answer{Ticket: r.id, Standing: Dropped})
+	}
+}
+
+// renew extends the leases of a home's tickets, and tells it of those that are not here.
+func (rt *requestTable) renew(b *borrower, tickets []TicketID) {
+	for _, id := range tickets {
+		if r := b.byID[id]; r != nil {
+			r.renewedAt = rt.now
+		} else {
+			rt.send(b.site, Message{Answer: &Answer{Ticket: id, Standing: Dropped}})
+		}
+	}
+}
+
+// dropLapsed ends the requests that another site has stopped renewing.
+func (rt *requestTable) dropLapsed(b *borrower) {
+	for i := len(b.requests) - 1; i >= 0 && !b.own; i-- {
+		if r := b.requests[i]; rt.now >= r.renewedAt+ticketLease {
+			rt.drop(r)
+		}
+	}
+}
+
+// fileGone ends the requests that counted on a file being in the cache.
+func (rt *requestTable) fileGone(cid string) {
+	if f := rt.stock.files[cid]; f != nil && !f.fetching {
+		for _, r := range slices.Clone(f.requests) {
+			rt.dropWith(r, &Answer{Ticket: r.id, Standing: Lacking})
+		}
+	}
+}
+
+// fetchFailed ends the requests of the home for which a file was being fetched. Other homes get their own try.
+func (rt *requestTable) fetchFailed(cid, reason string) {
+	f := rt.stock.files[cid]
+	if f == nil || !f.fetching {
+		return
+	}
+	home := f.from // dropping the requests changes it
+	reason = fmt.Sprintf("it could not fetch the input %s: %.1000s", cid, reason)
+	for _, r := range slices.Clone(f.requests) {
+		if r.home() == home {
+			rt.dropWith(r, &Answer{Ticket: r.id, Standing: Lacking, Code: CodeFetchFailed, Reason: reason})
+		}
+	}
+}
+
+// kindsChanged ends the requests that no kind fits any more.
+func (rt *requestTable) kindsChanged() {
+	for _, r := range slices.Clone(rt.all) {
+		r.kinds = rt.fittingKinds(&r.demand.shape)
+		if !slices.Contains(r.kinds, true) {
+			rt.dropWith(r, &Answer{Ticket: r.id, Standing: Dropped})
+		}
+	}
+}
