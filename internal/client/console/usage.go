@@ -15,7 +15,7 @@ func (e UsageError) Error() string { return e.Err.Error() }
 // Usage formats a UsageError.
 func Usage(format string, args ...any) error { return UsageError{Err: fmt.Errorf(format, args...)} }
 
-// Unlimited, as the most arguments that a command takes, means that there is no limit.
+// Unlimited means that there is no limit on how many arguments a command takes.
 const Unlimited = -1
 
 // Arguments checks the number of a command's arguments. If there are too few, the error says "give" and then what.
