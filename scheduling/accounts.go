@@ -22,7 +22,10 @@ func (al *accountLeases) lease(d *demand) bool {
 		return true
 	}
 	// A user gets the account that they had last, or else the first that is free.
-	i := slices.IndexFunc(pool, func(account string) bool { return al.holders[account] != nil && al.holders[account].owner == d.owner })
+	i := slices.IndexFunc(pool, func(account string) bool {
+		holder := al.holders[account]
+		return holder != nil && holder.owner == d.owner
+	})
 	if i < 0 {
 		i = slices.IndexFunc(pool, al.isFree)
 	}

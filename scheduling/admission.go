@@ -9,7 +9,7 @@ const (
 	maxUnacknowledged = 10_000
 )
 
-// admission decides which tickets the lender accepts. Every refusal is sent from here.
+// admission decides which tickets the lender accepts.
 type admission struct {
 	*core
 	stock     *stock

@@ -86,7 +86,8 @@ func TestABrokenSiteCostsAFewAttemptsFailsNoJobAndRecovers(t *testing.T) {
 	id := g.submit("a", "ann", tasks(200))
 	w := g.workers(cFails(siteBroken))
 	w.runUntil(id, 30*time.Minute)
-	if n, v := g.startsAtC(), g.verdictOf(id, "c"); n > 20 || v.Status != StatusAvoided || !strings.Contains(v.Detail, siteBroken.Reason) {
+	n, v := g.startsAtC(), g.verdictOf(id, "c")
+	if n > 20 || v.Status != StatusAvoided || !strings.Contains(v.Detail, siteBroken.Reason) {
 		t.Fatalf("%d attempts in half an hour, and %+v", n, v)
 	}
 	w.behave = func(startedAt) (time.Duration, job.Outcome) { return time.Minute, success }
@@ -124,7 +125,7 @@ func TestOneUsersFailuresNeverMarkASiteForOthers(t *testing.T) {
 	}
 }
 
-func TestASiteThatHandsEverythingBackIsPassedOver(t *testing.T) {
+func TestASiteThatHandsEverythingBackIsSeldomAsked(t *testing.T) {
 	g := newGrid(t, 0, 0, 1)
 	id := g.submit("a", "ann")
 	g.workers(cFails(job.Outcome{Cause: job.CauseRecalled})).runUntil(id, time.Hour)
@@ -263,7 +264,8 @@ func TestASiteWithAFullDiskStartsNothingAndThenRecovers(t *testing.T) {
 	g.sites["b"].Observe(g.now, Conditions{DiskFull: true})
 	id := g.submit("a", "ann")
 	g.deliverAll()
-	if v := g.verdictOf(id, "b"); v.Status != StatusRefused || v.Detail != "its disk is full" || g.sites["b"].Summary().FreeCores() != 0 {
+	v := g.verdictOf(id, "b")
+	if v.Status != StatusRefused || v.Detail != "its disk is full" || g.sites["b"].Summary().FreeCores() != 0 {
 		t.Fatalf("%+v", v)
 	}
 	g.sites["b"].Observe(g.now, Conditions{})
@@ -275,9 +277,11 @@ func TestTicketsPerSiteAreLimited(t *testing.T) {
 	g := newGrid(t, 0, 1)
 	g.submit("b", "bob")
 	for i := range maxRequests + 1 {
-		g.deliver(letter{"a", Envelope{"b", Message{Ticket: &Ticket{ID: TicketID(i), Shape: g.started[0].Shape, Want: Want{Tasks: 1}}}}})
+		ticket := &Ticket{ID: TicketID(i), Shape: g.started[0].Shape, Want: Want{Tasks: 1}}
+		g.deliver(letter{"a", Envelope{"b", Message{Ticket: ticket}}})
 	}
-	if last := g.sent[len(g.sent)-1].Message.Answer; last.Standing != Refused || len(g.sites["b"].lender.requests.all) != maxRequests {
+	last := g.sent[len(g.sent)-1].Message.Answer
+	if last.Standing != Refused || len(g.sites["b"].lender.requests.all) != maxRequests {
 		t.Fatalf("%+v", last)
 	}
 }

@@ -56,7 +56,7 @@ func TestALenderRefusesATicketForACapabilityThatItHasLost(t *testing.T) {
 	g.addWorker("b", Kind{Name: "plain", Nodes: 1, Node: oneCore.Resources}) // the home has not heard of this
 	id := g.submitNeeding("mounts", "fuse")
 	g.expectStarts()
-	g.expectRefusal(id, "b", "capability fuse,")
+	g.expectRefusalByB(id, "capability fuse,")
 	if code := g.verdictOf(id, "b").Code; code != CodeMissingCapability {
 		t.Error(code)
 	}
@@ -73,7 +73,8 @@ func TestCheckPreviewAndExplainNameTheMissingCapability(t *testing.T) {
 	if err := site.home.members.checkShape(shapeNeeding("mounts", "userns"), nil); err != nil {
 		t.Error(err)
 	}
-	for _, v := range []Verdict{site.home.explainer.preview(shape, &job.Spec{}, site.Sites(0))[1], g.verdictOf(g.submitNeeding("mounts", "fuse"), "b")} {
+	previewed := site.home.explainer.preview(shape, &job.Spec{}, site.Sites(0))[1]
+	for _, v := range []Verdict{previewed, g.verdictOf(g.submitNeeding("mounts", "fuse"), "b")} {
 		if v.Status != StatusUnfit || v.Code != CodeMissingCapability || !strings.Contains(v.Detail, want) {
 			t.Errorf("%+v", v)
 		}

@@ -46,7 +46,7 @@ func TestAJobGoesToItsDataThoughItsHomeIsIdle(t *testing.T) {
 	g.expectFetches(0)
 }
 
-func TestNoCoreIsHeldWhileDataIsFetched(t *testing.T) {
+func TestNoCoreIsReservedWhileDataIsFetched(t *testing.T) {
 	g := newGrid(t, 0, 1)
 	g.submit("a", "ann", reading(genome, false))
 	g.locate(genome)
@@ -104,7 +104,8 @@ func TestASiteWithoutRoomRefusesAndTheNextIsTried(t *testing.T) {
 	id := g.submit("a", "ann", reading(genome, false), tasks(2), func(s *job.Spec) { s.OutputBytes = 20 })
 	g.locate(genome)
 	g.advance(time.Minute, false)
-	if v := g.sites["a"].Explain(g.now, id)[1]; v.Status != StatusRefused || !strings.Contains(v.Detail, "has room for") || !slices.Equal(g.fetching, []SiteID{"c"}) {
+	v := g.sites["a"].Explain(g.now, id)[1]
+	if v.Status != StatusRefused || !strings.Contains(v.Detail, "has room for") || !slices.Equal(g.fetching, []SiteID{"c"}) {
 		t.Fatalf("%+v, with prefetches at %v", v, g.fetching)
 	}
 	g.give("c", genome)
@@ -119,7 +120,8 @@ func TestDataThatNoSiteHasLeavesTheJobWaitingWithThatReason(t *testing.T) {
 	id := g.submit("a", "ann", reading(job.File{CID: genome.CID}, true))
 	g.locate(job.File{CID: genome.CID})
 	g.advance(time.Minute, false)
-	if reason := g.sites["a"].Holdup(id); !strings.Contains(reason, "has its input genome") || g.count(isTicket) > 0 || len(g.fetching) > 0 {
+	reason := g.sites["a"].Holdup(id)
+	if !strings.Contains(reason, "has its input genome") || g.count(isTicket) > 0 || len(g.fetching) > 0 {
 		t.Fatalf("reason %q, %d tickets, prefetches at %v", reason, g.count(isTicket), g.fetching)
 	}
 	g.give("a", genome)

@@ -64,7 +64,8 @@ func newGrid(t *testing.T, cores ...int) *grid {
 func (g *grid) flush(id SiteID) {
 	out := g.sites[id].Flush(g.now)
 	for _, envelope := range out.Send {
-		if a := envelope.Message.Answer; a != nil && a.Code == "" && (a.Standing == Refused || a.Standing == Lacking && a.Reason != "") {
+		a := envelope.Message.Answer
+		if a != nil && a.Code == "" && (a.Standing == Refused || a.Standing == Lacking && a.Reason != "") {
 			g.Errorf("a refusal has no code: %+v", a)
 		}
 		g.inFlight, g.sent = append(g.inFlight, letter{id, envelope}), append(g.sent, letter{id, envelope})

@@ -10,6 +10,7 @@ import (
 // passes events to them, and runs the few steps that involve many of them. Each part calls only parts that
 // are listed above it.
 type lender struct {
+	core   *core
 	agenda *agenda
 
 	// These parts know what the site has to give.
@@ -41,7 +42,7 @@ type lender struct {
 }
 
 func newLender(c *core) *lender {
-	l := &lender{agenda: &agenda{}}
+	l := &lender{core: c, agenda: &agenda{}}
 	l.stock = &stock{core: c, agenda: l.agenda, files: map[string]*stockFile{}, room: math.MaxInt64}
 	l.workers = &workerTable{core: c, agenda: l.agenda, stock: l.stock}
 	l.pilots = newPilotFleet(c, l.agenda, l.stock, l.workers)
@@ -177,7 +178,7 @@ func (l *lender) kindsChanged(old []Kind) {
 
 // free is what the site's own users could have now, for each kind of node.
 func (l *lender) free() []job.Resources {
-	free := make([]job.Resources, len(l.workers.Kinds))
+	free := make([]job.Resources, len(l.core.Kinds))
 	if !l.closure.current.own {
 		l.workers.addFree(free)
 		l.pilots.addFree(free)

@@ -204,7 +204,8 @@ func (m *matcher) describe(why misfit, shape *job.Shape, site *Summary, kind *Ki
 		return miss{refused, 1 - float64(kind.TimeLimit())/float64(shape.Time)}
 	case missingCapability:
 		missing := site.lacks(shape.Capabilities, kind).Names()
-		refused := refusalf(CodeMissingCapability, "the job needs the capability %s, which it does not have", strings.Join(missing, " and "))
+		refused := refusalf(CodeMissingCapability, "the job needs the capability %s, which it does not have",
+			strings.Join(missing, " and "))
 		return miss{refused, 0.001 * float64(len(missing))}
 	default:
 		refused := refusalf(CodeRequirementUnmet, "it does not meet the requirement %s", shape.Require)

@@ -2,6 +2,7 @@ package scheduling
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -34,7 +35,8 @@ func newBatchSite(t *testing.T, policy PilotPolicy) *batchSite {
 func (s *batchSite) advance(d time.Duration) {
 	s.now += d
 	out := s.Flush(s.now)
-	s.launched, s.retired, s.started = append(s.launched, out.Launch...), append(s.retired, out.Retire...), append(s.started, out.Start...)
+	s.launched, s.retired = append(s.launched, out.Launch...), append(s.retired, out.Retire...)
+	s.started = append(s.started, out.Start...)
 	for _, envelope := range out.Send {
 		if answer := envelope.Message.Answer; answer != nil {
 			s.answers = append(s.answers, *answer)
@@ -107,7 +109,10 @@ func TestPilotTimeAllowsForTheMargin(t *testing.T) {
 func TestRestoredPilotKeepsItsPlaceOnlyIfTicketsReturn(t *testing.T) {
 	shape := job.Shape{Owner: "ann", Needs: job.Needs{Resources: job.Resources{Cores: 1}, Nodes: 1, Time: time.Minute}}
 	s := newBatchSite(t, PilotPolicy{MaxQueued: 10})
-	s.Restore(0, &Saved{Pilots: []Pilot{{ID: "wanted", Kind: "main", Home: "a", Shape: shape}, {ID: "spare", Kind: "main", Home: "b", Shape: shape}}})
+	s.Restore(0, &Saved{Pilots: []Pilot{
+		{ID: "wanted", Kind: "main", Home: "a", Shape: shape},
+		{ID: "spare", Kind: "main", Home: "b", Shape: shape},
+	}})
 	s.advance(time.Second)
 	s.submit("ann", 1, time.Minute)
 	s.advance(startingWait)
@@ -124,7 +129,7 @@ func TestAnotherSitesTaskMayBeKeptToOneNode(t *testing.T) {
 		t.Fatal(err)
 	}
 	s.advance(0)
-	if len(s.answers) != 1 || s.answers[0].Standing != Refused || s.answers[0].Reason != "no account" || s.answers[0].Code != CodeTooFewNodes {
+	if !slices.Equal(s.answers, []Answer{{Ticket: 1, Standing: Refused, Code: CodeTooFewNodes, Reason: "no account"}}) {
 		t.Errorf("%+v", s.answers)
 	}
 }

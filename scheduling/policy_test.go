@@ -21,9 +21,9 @@ func (g *grid) observeAtB(conditions Conditions) {
 	g.deliverAll()
 }
 
-func (g *grid) expectRefusal(id job.ID, site SiteID, reason string) {
+func (g *grid) expectRefusalByB(id job.ID, reason string) {
 	g.Helper()
-	if v := g.verdictOf(id, site); v.Status != StatusRefused || !strings.Contains(v.Detail, reason) {
+	if v := g.verdictOf(id, "b"); v.Status != StatusRefused || !strings.Contains(v.Detail, reason) {
 		g.Fatalf("want a refusal with %q, got %+v", reason, v)
 	}
 }
@@ -43,7 +43,7 @@ func TestCapsHoldTogetherAndSpareTheSitesOwnUsers(t *testing.T) {
 	g.submit("b", "bob", needing(5, time.Hour))
 	g.deliverAll()
 	g.expectStarts("job1@b", "job1@b", "job2@b", "job4@b")
-	g.expectRefusal(wide, "b", "at most 2 to ada")
+	g.expectRefusalByB(wide, "at most 2 to ada")
 
 	// A new policy counts the tasks that are already running.
 	g.finish(g.started[3])
@@ -58,7 +58,8 @@ func TestTheLongestForeignTaskIsAdvertised(t *testing.T) {
 	g.setPolicy("b", Policy{MaxTime: time.Minute})
 	g.view.Put(g.sites["b"].Summary(), g.now)
 	spec := &job.Spec{Needs: job.Needs{Resources: job.Resources{Cores: 1}, Nodes: 1, Time: time.Hour}}
-	if err := g.sites["a"].Check(spec); err == nil || !strings.Contains(err.Error(), "limit is 1m") || g.sites["b"].Check(spec) != nil {
+	err := g.sites["a"].Check(spec)
+	if err == nil || !strings.Contains(err.Error(), "limit is 1m") || g.sites["b"].Check(spec) != nil {
 		t.Fatal(err)
 	}
 }
@@ -67,7 +68,8 @@ func TestHoursMayRunOverTheEndOfTheWeek(t *testing.T) {
 	const day = 24 * time.Hour
 	g := newGrid(t, 0, 1)
 	g.setPolicy("b", Policy{Hours: []Window{{6*day + 18*time.Hour, 7*day + 8*time.Hour}}})
-	for week, open := range map[time.Duration]bool{6*day + 18*time.Hour: true, 7 * time.Hour: true, 8 * time.Hour: false, 6 * day: false} {
+	openAt := map[time.Duration]bool{6*day + 18*time.Hour: true, 7 * time.Hour: true, 8 * time.Hour: false, 6 * day: false}
+	for week, open := range openAt {
 		g.observeAtB(Conditions{Week: week})
 		if (g.sites["b"].NotLending() == "") != open {
 			t.Errorf("at %v: %q", week, g.sites["b"].NotLending())
@@ -80,7 +82,7 @@ func TestAWorkstationVacatesForItsOwnerAtNoCostInAttempts(t *testing.T) {
 	g.setPolicy("b", Policy{IdleAfter: time.Minute})
 	id := g.submit("a", "ann")
 	g.deliverAll()
-	g.expectRefusal(id, "b", "its owner is using it")
+	g.expectRefusalByB(id, "its owner is using it")
 	for round := range 6 {
 		g.observeAtB(Conditions{OwnerIdle: time.Minute})
 		g.workers(func(startedAt) (time.Duration, job.Outcome) { return time.Hour, success }).runUntil(id, 2*refusedFor)
@@ -129,7 +131,7 @@ func TestEachUserHasTheirOwnAccountOfAPool(t *testing.T) {
 	g.submit("a", "ann", needing(2, time.Hour))
 	third := g.submit("a", "ada")
 	g.deliverAll()
-	g.expectRefusal(third, "b", "all 2 of its accounts")
+	g.expectRefusalByB(third, "all 2 of its accounts")
 	g.finish(g.started[1])
 	g.advance(2*refusedFor, false)
 	var accounts []string
@@ -166,7 +168,7 @@ func TestAnExpelledSiteLosesItsWorkBothWays(t *testing.T) {
 	g.finish(g.started[2])
 	g.expectState(id, job.Succeeded)
 	if len(g.stopped) != 1 || !g.sites["a"].Idle() {
-		t.Fatalf("stopped %v, or something of the site's is left", g.stopped)
+		t.Fatalf("stopped %v, or something of the site's remains", g.stopped)
 	}
 }
 

@@ -22,7 +22,7 @@ type queueKey struct {
 // queue has the waiting tasks that can take each other's slots, and the tickets that are out for them.
 // Its fields are grouped by the part that looks after them.
 type queue struct {
-	// The queueTable keeps these.
+	// The queueTable keeps these. During a review, the asker also sets timer, inReview and searchAt.
 	queueKey
 	id       TicketID // of all its tickets
 	sites    []string // the only ones that the jobs may go to, if they name any

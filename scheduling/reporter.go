@@ -83,7 +83,9 @@ func (rp *reporter) followUp(b *borrower) {
 			rp.loans.discard(loan)
 		}
 	}
-	ackIsOverdue := slices.ContainsFunc(b.loans, func(loan *loan) bool { return loan.Outcome != nil && rp.now >= loan.since+retryWait })
+	ackIsOverdue := slices.ContainsFunc(b.loans, func(loan *loan) bool {
+		return loan.Outcome != nil && rp.now >= loan.since+retryWait
+	})
 	if ackIsOverdue {
 		b.repeats++
 	}

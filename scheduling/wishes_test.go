@@ -24,7 +24,7 @@ func TestNoMoreTasksRunThanTheCapAllows(t *testing.T) {
 	g.expectState(id, job.Succeeded)
 }
 
-func TestATaskIsDividedAndResumesWithTheTimeLeft(t *testing.T) {
+func TestATaskIsDividedAndResumesWithTheRemainingTime(t *testing.T) {
 	g := newGrid(t, 0, 1)
 	g.sites["b"].Reconfigure(0, Config{LostAfter: testLostAfter, Policy: Policy{MaxTime: 40 * time.Minute}})
 	g.view.Put(g.sites["b"].Summary(), 0)
