@@ -17,7 +17,7 @@ trap 'tail -n 20 ./*.log' EXIT
 as() { sudo -u "test-$1" sh -c "cd && $2"; }
 same() { [ "$1" = "$2" ] || { echo "got '$1', and not '$2'" >&2 && false; }; }
 
-# start and stop do what systemd makes of the unit, which they are given: only the main process is signalled.
+# start and stop take the unit's file, and do what systemd would do with it. Only the main process is signalled.
 setting() { sed -n "s/^$1=//p" "$unit"; }
 start() {
 	same "$(setting KillMode)" process

@@ -24,6 +24,9 @@ type ender interface {
 func skippingForbidden() bool { return os.Getenv(requireAllVariable) == "1" && !testing.Short() }
 
 func skipOrFail(test ender, reason string) {
+	if tb, isGoTest := test.(testing.TB); isGoTest {
+		tb.Helper()
+	}
 	if skippingForbidden() {
 		test.Fatal(reason + ", and " + requireAllVariable + "=1 forbids skipping the test")
 	} else {
