@@ -1,5 +1,11 @@
-// Package metrics counts what a peer does, and writes that for Prometheus. Counting is a few
-// additions; Prometheus's own types are made only for a scrape.
+// Package metrics counts what a peer does, and writes that for Prometheus.
+//
+// There are two sources. Counts holds the totals since the start: the peer shows it every output of the scheduler,
+// and Driver adds the calls of the batch system. A Reading is the site's present state, which the peer gathers for
+// each scrape. Serve turns both into Prometheus's format (scrape.go).
+//
+// Counting runs on the scheduler's loop, so it is only a few additions under one mutex. Prometheus's own types are
+// made only during a scrape.
 package metrics
 
 import (
@@ -25,7 +31,8 @@ type Counts struct {
 	totals
 	// open has the jobs that were submitted since the start, and have not ended.
 	open map[job.ID]*submission
-	// counted has the attempts that have ended and will be stored again, once their task has.
+	// counted has the ended attempts that are not yet settled. Each is stored again when its task ends, and must
+	// not count twice.
 	counted map[job.AttemptID]bool
 }
 
@@ -39,17 +46,20 @@ type totals struct {
 	commands    map[string]command
 }
 
+// ending is the two labels under which an ended attempt is counted.
 type ending struct{ role, outcome string }
 
 // Ended counts the attempts that have ended between this site and another.
 type Ended struct{ Lent, Borrowed int }
 
+// submission is what is needed to measure how long each task of an open job waited.
 type submission struct {
 	at      time.Time
 	array   job.Array
-	started big.Int // a bit for each task
+	started big.Int // has a bit set for each task that has begun to run
 }
 
+// command sums up the calls of one batch command.
 type command struct {
 	times    histogram
 	failures int
@@ -74,6 +84,7 @@ func (h *histogram) add(took time.Duration) {
 	}
 }
 
+// lock takes mu, and makes the maps on first use.
 func (c *Counts) lock() {
 	c.mu.Lock()
 	if c.attempts == nil {
@@ -142,7 +153,8 @@ func (c *Counts) observeAttempts(self scheduling.SiteID, changes *scheduling.Cha
 		if !c.counted[a.ID] {
 			c.end(self, a.Lender, borrowed, a.Outcome)
 		}
-		if c.counted[a.ID] = true; a.Settled() {
+		c.counted[a.ID] = true
+		if a.Settled() {
 			delete(c.counted, a.ID)
 		}
 	}
@@ -153,6 +165,7 @@ func (c *Counts) observeAttempts(self scheduling.SiteID, changes *scheduling.Cha
 	}
 }
 
+// end counts an attempt between this site and another, which may be this site too.
 func (c *Counts) end(self, other scheduling.SiteID, role string, outcome *job.Outcome) {
 	ended := c.ended[other]
 	switch {
@@ -186,7 +199,8 @@ func (c *Counts) Command(name string, took time.Duration, failed bool) {
 	c.lock()
 	defer c.mu.Unlock()
 	calls := c.commands[name]
-	if calls.times.add(took); failed {
+	calls.times.add(took)
+	if failed {
 		calls.failures++
 	}
 	c.commands[name] = calls
@@ -199,6 +213,7 @@ func (c *Counts) snapshot() totals {
 	c.lock()
 	defer c.mu.Unlock()
 	t := c.totals
-	t.attempts, t.coreSeconds, t.ended, t.commands = maps.Clone(t.attempts), maps.Clone(t.coreSeconds), maps.Clone(t.ended), maps.Clone(t.commands)
+	t.attempts, t.coreSeconds = maps.Clone(t.attempts), maps.Clone(t.coreSeconds)
+	t.ended, t.commands = maps.Clone(t.ended), maps.Clone(t.commands)
 	return t
 }

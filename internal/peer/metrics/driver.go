@@ -11,14 +11,15 @@ import (
 
 var commandNames = [...]string{"capacity", "submit", "list", "cancel"}
 
-// Driver counts and times the calls of a batch system.
+// Driver wraps a batch driver, and counts and times its calls.
 type Driver struct {
 	lrms.Batch
 	Counts *Counts
 	silent atomic.Pointer[error]
 }
 
-// Silent returns the error of the last query for capacity, which the peer repeats for as long as it runs.
+// Silent returns the error of the last query for capacity, or nil if the batch system answered. The peer repeats
+// that query all the time, so the answer is always recent.
 func (d *Driver) Silent() error {
 	if err := d.silent.Load(); err != nil {
 		return *err

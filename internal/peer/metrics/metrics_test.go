@@ -29,10 +29,16 @@ func TestEachWaitAndEachEndIsCountedOnce(t *testing.T) {
 		counts.Observe("here", &scheduling.Output{Changes: changes}, start.Add(after))
 	}
 	array := &scheduling.Job{ID: "a", Spec: job.Spec{Array: job.Array{{First: 1, Last: 2, Step: 1}}}}
-	attempt := func(task, number int, lender scheduling.SiteID, phase job.Phase, outcome *job.Outcome, taskEnded bool) scheduling.Attempt {
-		return scheduling.Attempt{ID: job.AttemptID{Job: "a", Task: task, Number: number}, Lender: lender, Phase: phase, Outcome: outcome, TaskEnded: taskEnded}
+	attempt := func(
+		task, number int, lender scheduling.SiteID, phase job.Phase, outcome *job.Outcome, taskEnded bool,
+	) scheduling.Attempt {
+		return scheduling.Attempt{
+			ID: job.AttemptID{Job: "a", Task: task, Number: number}, Lender: lender, Phase: phase, Outcome: outcome, TaskEnded: taskEnded,
+		}
 	}
-	broke, returned, done := &job.Outcome{Cause: job.CauseSite, Started: true}, &job.Outcome{Cause: job.CauseRecalled}, &job.Outcome{Cause: job.CauseJob, Started: true}
+	broke := &job.Outcome{Cause: job.CauseSite, Started: true}
+	returned := &job.Outcome{Cause: job.CauseRecalled}
+	done := &job.Outcome{Cause: job.CauseJob, Started: true}
 	observe(0, scheduling.Changes{Jobs: []*scheduling.Job{array}, Attempts: []scheduling.Attempt{
 		attempt(1, 1, "far", job.PhaseRunning, nil, false), attempt(2, 1, "far", job.PhaseBound, nil, false),
 	}})
@@ -58,7 +64,7 @@ func TestEachWaitAndEachEndIsCountedOnce(t *testing.T) {
 		}
 	}
 	if len(counts.open)+len(counts.counted) > 0 {
-		t.Errorf("left behind: %v, %v", counts.open, counts.counted)
+		t.Errorf("still remembered: %v, %v", counts.open, counts.counted)
 	}
 }
 
@@ -72,7 +78,8 @@ func read(t *testing.T, path string) string {
 
 func TestTheManualAndTheAlertsNameTheMetricsThatThereAre(t *testing.T) {
 	text, manual := scrape(new(Counts)), read(t, "../../../docs/monitoring.md")
-	for _, name := range regexp.MustCompile(`forage_\w+`).FindAllString(manual+read(t, "../../../examples/prometheus/alerts.yml"), -1) {
+	alerts := read(t, "../../../examples/prometheus/alerts.yml")
+	for _, name := range regexp.MustCompile(`forage_\w+`).FindAllString(manual+alerts, -1) {
 		if !regexp.MustCompile(`(?m)^(# TYPE )?` + name + `[ {]`).MatchString(text) {
 			t.Errorf("there is no metric %s", name)
 		}

@@ -35,7 +35,7 @@ type Scheduler struct {
 type Site struct {
 	Name   string
 	Online bool
-	// Age is that of its last summary, or the peer's own if it has not been heard.
+	// Age is the age of the site's last summary. If it has sent none, it is the time since this peer started.
 	Age time.Duration
 }
 
@@ -55,7 +55,8 @@ func Serve(w http.ResponseWriter, r *http.Request, counts *Counts, reading *Read
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(all, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, DisableCompression: true}).ServeHTTP(w, r)
+	options := promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, DisableCompression: true}
+	promhttp.HandlerFor(registry, options).ServeHTTP(w, r)
 }
 
 // samples is a collector of values that are already known.
@@ -100,8 +101,8 @@ func (s *samples) histogram(name, help string, h histogram, with labels) {
 	*s = append(*s, prometheus.MustNewConstHistogram(describe(name, help, with), h.count, h.sum, counts))
 }
 
-func oneIf(holds bool) int {
-	if holds {
+func oneIf(condition bool) int {
+	if condition {
 		return 1
 	}
 	return 0
@@ -120,7 +121,7 @@ func (s *samples) site(r *Reading) {
 	counter(s, "transfer_failures_total", "Those that did not.", r.Transfers.Failures, nil)
 }
 
-// totals gives every series from the start, so that its first rise is seen as one.
+// totals writes every series even while it is 0. Otherwise Prometheus would miss the first rise of a counter.
 func (s *samples) totals(t totals, batch bool) {
 	counter(s, "jobs_submitted_total", "Jobs that this site has accepted.", t.submitted, nil)
 	counter(s, "tickets_sent_total", "Tickets, and changes of them, sent to other sites.", t.tickets, nil)
@@ -130,7 +131,8 @@ func (s *samples) totals(t totals, batch bool) {
 	for _, role := range [...]string{own, lent, borrowed} {
 		counter(s, "core_seconds_total", "Core time of attempts that have ended.", t.coreSeconds[role], labels{"role": role})
 		for _, outcome := range outcomeNames {
-			counter(s, "attempts_total", "Attempts that have ended.", t.attempts[ending{role, outcome}], labels{"role": role, "outcome": outcome})
+			counter(s, "attempts_total", "Attempts that have ended.", t.attempts[ending{role, outcome}],
+				labels{"role": role, "outcome": outcome})
 		}
 	}
 	if !batch {
@@ -151,7 +153,8 @@ func (s *samples) scheduler(r *Scheduler) {
 	gauge(s, "queue_tasks", "Tasks that wait for a slot.", r.WaitingTasks, nil)
 	gauge(s, "queue_cores", "Cores that those ask for.", r.WaitingCores, nil)
 	gauge(s, "queue_shapes", "Shapes among them.", r.WaitingShapes, nil)
-	gauge(s, "queue_longest_wait_seconds", "The longest that a shape has had tasks waiting without a break.", r.LongestWait.Seconds(), nil)
+	gauge(s, "queue_longest_wait_seconds", "The longest that a shape has had tasks waiting without a break.",
+		r.LongestWait.Seconds(), nil)
 	gauge(s, "open_offers", "Offers that hold slots here.", r.Offers, nil)
 	gauge(s, "undelivered_results", "Results that wait here for their homes.", r.Undelivered, nil)
 	gauge(s, "workers", "Workers that are connected.", r.Workers, nil)
@@ -166,8 +169,8 @@ func (s *samples) scheduler(r *Scheduler) {
 	for role, attempts := range map[string]int{own: r.Flows[r.Self].Borrowed, lent: sum.Lent, borrowed: sum.Borrowed} {
 		gauge(s, "open_attempts", "Attempts that have not ended.", attempts, labels{"role": role})
 	}
-	for held, tickets := range map[string]int{"here": sum.TicketsHere, "elsewhere": sum.TicketsThere} {
-		gauge(s, "tickets", "Other sites' tickets here, and this site's elsewhere.", tickets, labels{"held": held})
+	for where, tickets := range map[string]int{"here": sum.TicketsHere, "elsewhere": sum.TicketsThere} {
+		gauge(s, "tickets", "Other sites' tickets here, and this site's elsewhere.", tickets, labels{"held": where})
 	}
 	for _, site := range r.Others {
 		gauge(s, "site_online", "1 if another member is online.", oneIf(site.Online), labels{"site": site.Name})

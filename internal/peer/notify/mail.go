@@ -62,12 +62,12 @@ func compose(from, to string, n *Notice) []byte {
 		}
 	}
 	fmt.Fprintf(body, "`forage show %s` has its history.\n", n.ID)
-	_ = body.Close() // a buffer takes all
+	_ = body.Close() // writing to a buffer cannot fail
 	return message.Bytes()
 }
 
 func send(ctx context.Context, settings *config.Notify, to string, message []byte) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", settings.Relay)
 	if err != nil {
@@ -97,7 +97,7 @@ func send(ctx context.Context, settings *config.Notify, to string, message []byt
 	}
 	_, err = data.Write(message)
 	if err = cmp.Or(err, data.Close()); err == nil {
-		_ = client.Quit() // it has the mail
+		_ = client.Quit() // the relay has accepted the mail, so a failure here changes nothing
 	}
 	return err
 }

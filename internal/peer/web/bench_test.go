@@ -24,8 +24,12 @@ func fill(b *testing.B, site *testnet.Site, jobs int) job.ID {
 	defer book.Close()
 	var changes scheduling.Changes
 	for i := range jobs {
-		j := &scheduling.Job{ID: job.NewID(), Seq: book.NextSeq(), Shape: job.Shape{Owner: fmt.Sprint("user", i%20)}, Spec: job.Spec{Name: fmt.Sprintf("job-%06d", i)}}
-		changes.Jobs, changes.Tallies = append(changes.Jobs, j), append(changes.Tallies, scheduling.Tally{Job: j.ID, State: job.Succeeded})
+		j := &scheduling.Job{
+			ID: job.NewID(), Seq: book.NextSeq(), Shape: job.Shape{Owner: fmt.Sprint("user", i%20)},
+			Spec: job.Spec{Name: fmt.Sprintf("job-%06d", i)},
+		}
+		changes.Jobs = append(changes.Jobs, j)
+		changes.Tallies = append(changes.Tallies, scheduling.Tally{Job: j.ID, State: job.Succeeded})
 	}
 	changes.Tallies[0].State = job.Failed
 	if err := book.Commit(&changes, time.Now()); err != nil {
@@ -48,7 +52,8 @@ func BenchmarkListOfJobs(b *testing.B) {
 	}
 	tab.signIn(home)
 	for _, page := range [][3]string{
-		{"newest", "", "job-099999"}, {"deep", "?after=" + string(old), "job-000099"}, {"state", "?state=failed", "job-000000"}, {"search", "?search=b-000001", "job-000001"},
+		{"newest", "", "job-099999"}, {"deep", "?after=" + string(old), "job-000099"},
+		{"state", "?state=failed", "job-000000"}, {"search", "?search=b-000001", "job-000001"},
 	} {
 		b.Run(page[0], func(b *testing.B) {
 			for tab := (&browser{b, tab.ctx}); b.Loop(); {

@@ -41,7 +41,7 @@ func newBrowser(tb testing.TB) *browser {
 	go func() {
 		defer close(done)
 		for message, err := range messages {
-			// The network's are refusals that the tests provoke. The policy's have another source.
+			// Messages from the network are refusals that the tests provoke. Breaches of the content policy have another source.
 			if err == nil && message.Source != "network" {
 				tb.Errorf("the browser says: %s (%s:%d)", message.Text, message.URL, message.Line+1)
 			}
@@ -100,7 +100,8 @@ func (b *browser) until(condition string) {
 // sees waits for an element that holds a text.
 func (b *browser) sees(selector, text string) {
 	b.Helper()
-	b.until(fmt.Sprintf("[...document.querySelectorAll(%s)].some((e) => e.checkVisibility() && e.textContent.includes(%s))", quoted(selector), quoted(text)))
+	b.until(fmt.Sprintf("[...document.querySelectorAll(%s)].some((e) => e.checkVisibility() && e.textContent.includes(%s))",
+		quoted(selector), quoted(text)))
 }
 
 func (b *browser) counts(selector string, want int) {
@@ -122,7 +123,8 @@ func (b *browser) open(url string) {
 // visit goes to another page of the dashboard, and waits for the last one to go.
 func (b *browser) visit(page string) {
 	b.Helper()
-	b.eval(`(document.querySelector('main').replaceChildren(), history.replaceState(null, '', '#/none'), location.hash = ` + quoted(page) + `)`)
+	b.eval(`(document.querySelector('main').replaceChildren(), history.replaceState(null, '', '#/none'), location.hash = ` +
+		quoted(page) + `)`)
 	b.sees("main > *", "")
 }
 

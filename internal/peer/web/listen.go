@@ -20,16 +20,17 @@ import (
 	"forage/api"
 )
 
-// maxConnections keeps strangers at a port from taking the descriptors that tasks and sites need.
+// maxConnections keeps strangers who reach the port from using up the file descriptors that tasks and sites need.
 const maxConnections = 512
 
-// Dashboard is the pages at one address.
+// Dashboard is the web pages at one address, with their sessions.
 type Dashboard struct {
 	base     string
 	sessions sessions
 }
 
-// Open serves a dashboard at HOST:PORT until ctx ends. Public, if set, is the URL of a proxy before it.
+// Open serves a dashboard at HOST:PORT until ctx ends. If a proxy stands in front of it, public is the proxy's
+// URL.
 func Open(ctx context.Context, address, public string, log *slog.Logger) (*Dashboard, error) {
 	host, _, _ := net.SplitHostPort(address)
 	if host == "" || net.ParseIP(host).IsUnspecified() {
@@ -78,7 +79,8 @@ func Serve(ctx context.Context, address string, handler http.Handler, log *slog.
 	return listener.Addr().(*net.TCPAddr).Port, nil
 }
 
-// Through is the API of a peer whose socket dial reaches, as that connection's user.
+// Through returns a handler that forwards calls to a peer's socket, which dial connects to. The peer answers them
+// as the user of that connection.
 func Through(dial func(context.Context) (net.Conn, error)) http.Handler {
 	return &httputil.ReverseProxy{
 		Rewrite:      func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "forage" },

@@ -34,8 +34,10 @@ func TestDashboard(t *testing.T) {
 		name string
 		test func(*stage)
 	}{
-		{"flows", (*stage).flows}, {"output", (*stage).output}, {"retry", (*stage).retry}, {"list", (*stage).list}, {"steps", (*stage).steps},
-		{"usage", (*stage).usage}, {"layout", (*stage).layout}, {"crowd", (*stage).crowd}, {"sessions", (*stage).sessions}, {"users", (*stage).users},
+		{"flows", (*stage).flows}, {"output", (*stage).output}, {"retry", (*stage).retry},
+		{"list", (*stage).list}, {"steps", (*stage).steps},
+		{"usage", (*stage).usage}, {"layout", (*stage).layout},
+		{"crowd", (*stage).crowd}, {"sessions", (*stage).sessions}, {"users", (*stage).users},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.test(&stage{b.in(t), net.Sites[0], net.Sites[1], link}) })
 	}
@@ -63,7 +65,8 @@ func (s *stage) flows() {
 }
 
 func (s *stage) output() {
-	line := `echo "$0"; echo aside >&2; pwd; until [ -e go ]; do sleep 0.05; done; printf '\033[31mgr\303\274n\033[0m\n'; exec sleep 600`
+	line := `echo "$0"; echo aside >&2; pwd; until [ -e go ]; do sleep 0.05; done; ` +
+		`printf '\033[31mgr\303\274n\033[0m\n'; exec sleep 600`
 	submission := script(markup, line, 1)
 	submission.Command = append(submission.Command, markup)
 	id := submit(s, s.home, submission)
@@ -71,7 +74,8 @@ func (s *stage) output() {
 	s.visit(pageOf(id))
 	s.sees("h1", markup)
 	s.sees(".output", markup+"\n/")
-	if err := os.WriteFile(filepath.Join(strings.Split(s.eval(`document.querySelector('.output').textContent`), "\n")[1], "go"), nil, 0o644); err != nil {
+	taskDir := strings.Split(s.eval(`document.querySelector('.output').textContent`), "\n")[1]
+	if err := os.WriteFile(filepath.Join(taskDir, "go"), nil, 0o644); err != nil {
 		s.Fatal(err)
 	}
 	s.sees(".output", "\ngrün\n")
@@ -129,11 +133,15 @@ func (s *stage) list() {
 
 // diamond is a workflow whose two middle steps run a line of shell each.
 func diamond(left, right string) api.Submission {
-	steps := []api.Submission{script("split", "true", 1), script("search-a", left, 1), script("search-b", right, 1), script("merge", "true", 1)}
+	steps := []api.Submission{
+		script("split", "true", 1), script("search-a", left, 1),
+		script("search-b", right, 1), script("merge", "true", 1),
+	}
 	for i := range steps {
 		steps[i].ID = job.NewID()
 	}
-	steps[1].After, steps[2].After, steps[3].After = []job.ID{steps[0].ID}, []job.ID{steps[0].ID}, []job.ID{steps[1].ID, steps[2].ID}
+	steps[1].After, steps[2].After = []job.ID{steps[0].ID}, []job.ID{steps[0].ID}
+	steps[3].After = []job.ID{steps[1].ID, steps[2].ID}
 	return api.Submission{Spec: job.Spec{Name: "pipeline"}, Steps: steps}
 }
 
@@ -178,7 +186,9 @@ func (s *stage) layout() {
 	if background("dark") == background("light") {
 		s.Error("dark is as light")
 	}
-	if foreign := s.eval(`performance.getEntriesByType('resource').map((r) => r.name).filter((url) => !url.startsWith(location.origin))`); foreign != "" {
+	foreign := s.eval(`performance.getEntriesByType('resource').map((r) => r.name)
+		.filter((url) => !url.startsWith(location.origin))`)
+	if foreign != "" {
 		s.Errorf("loaded from elsewhere: %s", foreign)
 	}
 }
@@ -186,17 +196,20 @@ func (s *stage) layout() {
 // crowd draws more sites than a test can start. Only the last has a flow.
 func (s *stage) crowd() {
 	s.eval(`import('./map.js').then(({ drawMap }) => {
-		const sites = Array.from({ length: 60 }, (_, i) => ({ id: 's' + i, name: 'site' + i, self: i === 0, online: true, cores: 100 - i, free_cores: 1 }));
+		const sites = Array.from({ length: 60 },
+			(_, i) => ({ id: 's' + i, name: 'site' + i, self: i === 0, online: true, cores: 100 - i, free_cores: 1 }));
 		const status = { flows: [{ id: 's59', lent_tasks: 1, borrowed_tasks: 0 }] };
 		window.maps = [300, 560, 800].map((width) => {
 			const map = drawMap(sites, status, status, width);
-			const rings = [...map.querySelectorAll('.site')].map((g) => [g.transform.baseVal[0].matrix, g.querySelector('circle').r.baseVal.value]);
+			const rings = [...map.querySelectorAll('.site')]
+				.map((g) => [g.transform.baseVal[0].matrix, g.querySelector('circle').r.baseVal.value]);
 			const touch = rings.some(([a, r], i) => rings.slice(0, i).some(([b, q]) => Math.hypot(a.e - b.e, a.f - b.f) < r + q + 6));
 			return [rings.length, touch, map.textContent.includes('site59'), map.lastChild.textContent];
 		}).join('; ');
 	})`)
 	s.until("window.maps")
-	if got, want := s.eval("maps"), "7,false,true,and 53 more sites; 13,false,true,and 47 more sites; 13,false,true,and 47 more sites"; got != want {
+	const want = "7,false,true,and 53 more sites; 13,false,true,and 47 more sites; 13,false,true,and 47 more sites"
+	if got := s.eval("maps"); got != want {
 		s.Errorf("rings, whether they touch, whether the busy site shows, and the note:\n got %s\nwant %s", got, want)
 	}
 }
@@ -217,12 +230,10 @@ func (s *stage) sessions() {
 }
 
 func (s *stage) users() {
-	if os.Getuid() != 0 {
-		s.Skip("a second user needs root")
-	}
+	e2e.NeedRoot(s, "a second user")
 	asUser := func(args ...string) string {
 		words := append([]string{"--reuid=daemon", "--regid=daemon", "--clear-groups", e2e.Binary(s), "--dir", s.home.Dir}, args...)
-		output, err := exec.Command("setpriv", words...).Output()
+		output, err := exec.Command(e2e.Need(s, "setpriv"), words...).Output()
 		if err != nil {
 			s.Fatal(err)
 		}
@@ -237,6 +248,7 @@ func (s *stage) users() {
 	s.counts("tbody tr", 1)
 	s.visit(pageOf(roots))
 	s.sees(".notice", "belongs to another user")
-	s.eval(`import('./api.js').then((api) => api.post('jobs/` + string(roots) + `/cancel')).catch((error) => { window.refused = error.status; })`)
+	s.eval(`import('./api.js').then((api) => api.post('jobs/` + string(roots) + `/cancel'))
+		.catch((error) => { window.refused = error.status; })`)
 	s.until("window.refused === 403")
 }

@@ -12,16 +12,18 @@ import (
 	"forage/testnet"
 )
 
-var pictures = flag.String("pictures", "", "the `folder` that gets a screenshot of every page; the README's is federation-desktop-light.png")
+var pictures = flag.String("pictures", "",
+	"the `folder` that gets a screenshot of every page; the README's is federation-desktop-light.png")
 
 func TestPictures(t *testing.T) {
 	if *pictures == "" {
 		t.Skip("give -pictures FOLDER")
 	}
 	b := newBrowser(t)
-	net := peers.Up(t, testnet.Plan{Name: "north", Cores: 16}, testnet.Plan{Name: "campus", Cores: 48}, testnet.Plan{Name: "coast", Cores: 24},
+	net := peers.Up(t, testnet.Plan{Name: "north", Cores: 16}, testnet.Plan{Name: "campus", Cores: 48},
+		testnet.Plan{Name: "coast", Cores: 24},
 		testnet.Plan{Name: "genomics", Cores: 8}, testnet.Plan{Name: "physics", Cores: 32}, testnet.Plan{Name: "workstation", Cores: 4})
-	home, hold := net.Sites[0], "exec sleep 600"
+	home, idle := net.Sites[0], "exec sleep 600"
 	await := func(name, line string, tasks int, site *testnet.Site, at string) {
 		if _, err := site.Client.Wait(t.Context(), submit(t, site, script(name, line, tasks, at))); err != nil {
 			t.Fatal(err)
@@ -30,16 +32,17 @@ func TestPictures(t *testing.T) {
 	await("index", "sleep 2", 16, net.Sites[3], "north")
 	await("calibrate", "sleep 1", 90, home, "campus")
 	await("fit-model", "[ {task} -lt 9 ]", 10, home, "coast")
-	submit(t, net.Sites[3], script("assemble", hold, 8, "genomics"))
-	submit(t, net.Sites[3], script("annotate", hold, 5, "north"))
-	submit(t, net.Sites[4], script("lattice", hold, 26, "physics"))
-	submit(t, home, script("render-frames", hold, 9, "north"))
-	submit(t, home, script("docking", "[ {task} -le 30 ] || "+hold, 67, "campus"))
-	submit(t, home, script("bootstrap", hold, 3, "workstation"))
-	sweep := submit(t, home, script("climate-sweep", `for i in 1 2 3 4 5 6; do echo "member {task}: year $i done"; done; [ {task} -le 40 ] && sleep 1.{task} || `+hold, 120, "coast"))
+	submit(t, net.Sites[3], script("assemble", idle, 8, "genomics"))
+	submit(t, net.Sites[3], script("annotate", idle, 5, "north"))
+	submit(t, net.Sites[4], script("lattice", idle, 26, "physics"))
+	submit(t, home, script("render-frames", idle, 9, "north"))
+	submit(t, home, script("docking", "[ {task} -le 30 ] || "+idle, 67, "campus"))
+	submit(t, home, script("bootstrap", idle, 3, "workstation"))
+	member := `for i in 1 2 3 4 5 6; do echo "member {task}: year $i done"; done; [ {task} -le 40 ] && sleep 1.{task} || `
+	sweep := submit(t, home, script("climate-sweep", member+idle, 120, "coast"))
 	b.signIn(home)
 	b.sees(".tile[data-role=waiting] strong", "56")
-	workflow := submit(t, home, diamond("true", hold))
+	workflow := submit(t, home, diamond("true", idle))
 	b.sees(".site", "26/32")
 	for device, width := range map[string]int64{"desktop": 1280, "phone": 390} {
 		b.resize(width, 700)

@@ -12,19 +12,19 @@ import (
 const (
 	linkLasts    = 10 * time.Minute
 	sessionLasts = 24 * time.Hour
-	// maxGrants bounds one user's links and sessions. The oldest gives way.
+	// maxGrants bounds one user's links and sessions together. A further one ends the oldest.
 	maxGrants = 32
 )
 
-// sessions live in memory, and so end with the process.
+// sessions holds all links and sessions. They live in memory, and so end with the process.
 type sessions struct {
 	mu     sync.Mutex
 	grants []*grant // oldest first
 }
 
-// grant is a link, and a session once that has been opened.
+// grant is a link until it is opened, and a session from then on.
 type grant struct {
-	// digest stands for the token, so that the time of a comparison says nothing of it.
+	// digest is the hash of the token. Comparing hashes keeps the time of a comparison from revealing the token.
 	digest  [sha256.Size]byte
 	opened  bool
 	expires time.Time
@@ -39,14 +39,15 @@ func (g *grant) renew(lasts time.Duration) string {
 	return token
 }
 
-// invite returns the token of a link.
+// invite makes a link for a user, whose calls will go to api, and returns its token.
 func (s *sessions) invite(user string, api http.Handler) (token string, expires time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	held := 0
+	count := 0
 	for _, g := range slices.Backward(s.grants) {
 		if g.user == user {
-			if held++; held >= maxGrants {
+			count++
+			if count >= maxGrants {
 				g.expires = time.Time{}
 			}
 		}
@@ -59,7 +60,7 @@ func (s *sessions) invite(user string, api http.Handler) (token string, expires 
 
 func (g *grant) expired() bool { return !time.Now().Before(g.expires) }
 
-// lookUp needs mu.
+// lookUp finds the unexpired session of a token or, if opened is false, its link. The caller holds mu.
 func (s *sessions) lookUp(token string, opened bool) *grant {
 	digest := sha256.Sum256([]byte(token))
 	for _, g := range s.grants {
@@ -82,7 +83,7 @@ func (s *sessions) redeem(link string) (token string, ok bool) {
 	return g.renew(sessionLasts), true
 }
 
-// find returns the API as a session's user.
+// find returns the handler that answers API calls as a session's user.
 func (s *sessions) find(token string) (http.Handler, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

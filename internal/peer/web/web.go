@@ -1,4 +1,12 @@
-// Package web is the dashboard: embedded pages that call the local API as the user who signed in.
+// Package web is the dashboard: static pages, built into the program, that call the local API as the user who
+// signed in.
+//
+// A browser cannot prove which Unix user runs it. So `forage web` asks the peer, over its socket, for a link with
+// a one-time token. The page trades that token for a session (sessions.go), and sends the session's token with
+// each call. The handler in web.go forwards a short list of calls to the API as that user, and refuses all others.
+//
+// Each listener has one goroutine, which ends with its context (listen.go). The pages are in static, and start at
+// app.js.
 package web
 
 import (
@@ -61,12 +69,13 @@ func handler(all *sessions, names []string) http.Handler {
 	return guard(http.NewCrossOriginProtection().Handler(mux), names)
 }
 
-// bearer returns a request's token. It is no cookie, since a browser would send that along with other
-// pages' requests, and to every port of the host, where other users may listen.
+// bearer returns a request's token. The token is not kept in a cookie, because a browser would send a cookie along
+// with other pages' requests, and to every port of the host, where other users may listen.
 func bearer(r *http.Request) string {
 	return strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 }
 
+// guard adds the security headers to every answer, and refuses a request for an unknown host name.
 func guard(next http.Handler, names []string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
@@ -79,13 +88,15 @@ func guard(next http.Handler, names []string) http.Handler {
 		if knownHost(r.Host, names) {
 			next.ServeHTTP(w, r)
 		} else {
-			refuse(w, http.StatusMisdirectedRequest, "the dashboard does not go by this name; open the link that `forage web` prints, or ask the admin to set web.url")
+			refuse(w, http.StatusMisdirectedRequest,
+				"the dashboard does not go by this name; open the link that `forage web` prints, or ask the admin to set web.url")
 		}
 	})
 }
 
-// knownHost refuses a stranger's name that has been pointed at this machine. An address cannot be
-// rebound, and any port will do, as a tunnel may have another.
+// knownHost reports whether a request's Host is one of the dashboard's own names. That stops DNS rebinding, in
+// which a stranger points their own name at this machine. An IP address cannot be rebound, so any is accepted. So
+// is any port, since a tunnel may use another.
 func knownHost(hostPort string, names []string) bool {
 	host, _, err := net.SplitHostPort(hostPort)
 	if err != nil {

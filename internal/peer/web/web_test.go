@@ -28,15 +28,24 @@ func TestOnlyASessionFromTheDashboardsOwnPagesReachesTheAPI(t *testing.T) {
 		{name: "a session", call: "GET /v1/jobs", host: "127.0.0.1:8000", token: session, want: 200},
 		{name: "through a tunnel", call: "GET /v1/jobs", host: "localhost:9", token: session, want: 200},
 		{name: "by IPv6", call: "GET /v1/jobs", host: "[::1]", token: session, want: 200},
-		{name: "through the proxy", call: "POST /v1/jobs/x/cancel", host: "Forage.test", token: session, header: [2]string{"Origin", "https://Forage.test"}, want: 200},
+		{
+			name: "through the proxy", call: "POST /v1/jobs/x/cancel", host: "Forage.test", token: session,
+			header: [2]string{"Origin", "https://Forage.test"}, want: 200,
+		},
 		{name: "no token", call: "GET /v1/jobs", host: "localhost", want: 401},
 		{name: "a link's token", call: "GET /v1/jobs", host: "localhost", token: unopened, want: 401},
 		{name: "a used link", call: "POST /session", host: "localhost", token: link, want: 401},
 		{name: "a session as a link", call: "POST /session", host: "localhost", token: session, want: 401},
 		{name: "a rebound name", call: "GET /v1/jobs", host: "other.test:8000", token: session, want: 421},
 		{name: "a name that begins like an address", call: "GET /", host: "127.0.0.1.other.test", want: 421},
-		{name: "another port's page", call: "POST /v1/jobs/x/cancel", host: "localhost:1", token: session, header: [2]string{"Origin", "http://localhost:2"}, want: 403},
-		{name: "another site's page", call: "POST /session", host: "localhost", token: unopened, header: [2]string{"Sec-Fetch-Site", "cross-site"}, want: 403},
+		{
+			name: "another port's page", call: "POST /v1/jobs/x/cancel", host: "localhost:1", token: session,
+			header: [2]string{"Origin", "http://localhost:2"}, want: 403,
+		},
+		{
+			name: "another site's page", call: "POST /session", host: "localhost", token: unopened,
+			header: [2]string{"Sec-Fetch-Site", "cross-site"}, want: 403,
+		},
 		{name: "a submission", call: "POST /v1/jobs", host: "localhost", token: session, want: 405},
 		{name: "a further link", call: "POST /v1/signin", host: "localhost", token: session, want: 405},
 		{name: "a job's files", call: "GET /v1/jobs/x/outputs", host: "localhost", token: session, want: 404},
@@ -71,9 +80,9 @@ func TestLinksAndSessionsEnd(t *testing.T) {
 			}
 		}
 		late, _ := all.invite("ann", echo("ann"))
-		kept, left, crowded := open("ann"), open("ann"), open("bob")
-		all.end(left)
-		expect("after signing out", left, false)
+		kept, signedOut, crowded := open("ann"), open("ann"), open("bob")
+		all.end(signedOut)
+		expect("after signing out", signedOut, false)
 		for range maxGrants {
 			expect("within the bound", crowded, true)
 			open("bob")

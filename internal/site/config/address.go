@@ -24,7 +24,8 @@ func CheckListen(address string) error {
 // CheckAnnounce checks that a HOST:PORT is one that others could dial.
 func CheckAnnounce(address string) error {
 	host, port, _ := net.SplitHostPort(address)
-	if CheckListen(address) != nil || strings.Trim(port, "0") == "" || host == "" || net.ParseIP(host).IsUnspecified() || strings.ContainsAny(host, "/% ") {
+	namesOneHost := host != "" && !net.ParseIP(host).IsUnspecified() && !strings.ContainsAny(host, "/% ")
+	if CheckListen(address) != nil || strings.Trim(port, "0") == "" || !namesOneHost {
 		return errors.New(strconv.Quote(address) + " is not a HOST:PORT that other sites could dial, like forage.example.org:4770")
 	}
 	return nil
@@ -33,7 +34,7 @@ func CheckAnnounce(address string) error {
 // AnyPort reports whether a HOST:PORT leaves the port to the kernel.
 func AnyPort(address string) bool { return strings.HasSuffix(strings.TrimRight(address, "0"), ":") }
 
-// needAddress lets a HOST:PORT be left out.
+// needAddress requires a HOST:PORT, or nothing.
 func needAddress(rules *tomlfile.Rules, key, address string) {
 	if address != "" {
 		needNoError(rules, key, CheckListen(address))

@@ -26,13 +26,14 @@ type Batch struct {
 }
 
 const batchTemplate = `{{with .Batch}}
-# Workers run as batch jobs, and tasks run in them. docs/clusters.md has the whole story.
+# This site submits workers as batch jobs, and tasks run inside them. See docs/clusters.md.
 [batch]
-# With false every worker is submitted as the peer's own account. With true a user's workers are
-# submitted as that user, and other sites' as lending.account, which needs one line in sudoers:
-# "forage serve" prints it while it is missing. A peer that runs as root always does this.
+# Which account submits the workers. With false it is always the peer's own. With true a user's
+# workers are submitted as that user, and other sites' workers as lending.account. That needs one line
+# in sudoers, which "forage serve" prints for as long as it is missing. A peer that runs as root
+# always acts as if this were true.
 shared = {{.Shared}}
-# The partitions or queues to use; [] is all that have a kind below.
+# The partitions or queues to use. [] uses every one that a [[batch.kind]] below names.
 partitions = {{list .Partitions}}
 # What the batch system charges (an account, accounting group or project), and the quality of service.
 account = {{text .Account}}
@@ -41,27 +42,30 @@ qos = {{text .QOS}}
 options = {{list .Options}}
 # NAME=VALUE pairs that the batch system's commands get on top of the peer's environment.
 env = {{list .Env}}
-# The most cores that workers may hold or wait for, all together. 0 sets no limit.
+# The most cores that this site's workers may use or wait for, all together. 0 sets no limit.
 max_cores = {{.MaxCores}}
 # How many workers may wait in the queue while no node is idle.
 max_queued = {{.MaxQueued}}
 # Whether a worker goes on to further tasks of the same owner. With false each task is a batch job.
 reuse_workers = {{.ReuseWorkers}}
-# What the batch system is asked: so many submits, and one query each for status and capacity in an
-# interval. A command is given up after the timeout; "0s" means 30 seconds.
+# How much Forage asks of the batch system. It submits at most this many workers a minute. In each
+# poll_interval it asks once for the state of its workers, and once for idle nodes. A command that
+# takes longer than timeout is given up; "0s" means 30 seconds.
 submits_per_minute = {{.SubmitsPerMinute}}
 poll_interval = {{text .PollInterval}}
 timeout = {{text .Timeout}}
-# Where the nodes find forage. With "" that is the path of the peer's own program.
+# The path of the forage program on the nodes. With "" it is the same path as the peer's.
 program = {{text .Program}}
 # Where tasks get their directories on a node. With "" that is the batch job's $TMPDIR, or /tmp.
 scratch = {{text .Scratch}}
-# The same for tasks of several nodes, so all nodes must share it. With "" that is the account's home.
+# Where tasks that span several nodes get their directories. All nodes must share this folder. With ""
+# it is the home folder of the account that runs the task.
 shared_scratch = {{text .SharedScratch}}
-# Where HTCondor and Grid Engine read a worker's token and write its errors. With "" that is in the
-# site's directory. Grid Engine's nodes must share it.
+# The folder from which an HTCondor or Grid Engine worker reads its token, and to which it writes its
+# errors. With "" it is in the site's directory. With Grid Engine the nodes must share it.
 spool = {{text .Spool}}
-# Is in the name of each of this site's batch jobs. Change it only while there are none.
+# This text is part of the name of each of this site's batch jobs, which is how the site finds them.
+# Change it only while there are none.
 tag = {{text .Tag}}
 {{- if .Script.Submit}}
 
@@ -73,9 +77,10 @@ cancel = {{list .Script.Cancel}}
 capacity = {{list .Script.Capacity}}
 {{- end}}
 
-# The kinds of node that were detected. Sizes are of one node. A job that fits no kind is refused.
-# Remove a kind, or lower its numbers, to lend less. max_nodes is the most nodes for one task, and a
-# max_time of "0s" sets no limit. Jobs can --require a kind's partition, features and gpu_model.
+# The kinds of node that were detected. The sizes are those of one node. A job that fits no kind is
+# refused. To lend less, remove a kind or lower its numbers. max_nodes is the most nodes that one task
+# may use. A max_time of "0s" sets no limit. Jobs can --require a kind's partition, features and
+# gpu_model.
 {{- range .Kinds}}
 [[batch.kind]]
 name = {{text .Name}}
@@ -92,12 +97,17 @@ max_nodes = {{.MaxNodes}}
 options = {{list .Options}}
 {{end}}{{end}}`
 
+func defaultBatch() Batch {
+	return Batch{MaxQueued: 10, ReuseWorkers: true, SubmitsPerMinute: 120, PollInterval: job.Duration{Duration: 10 * time.Second}}
+}
+
 // UsesBatch reports whether the driver is that of a batch system.
 func (c *Config) UsesBatch() bool { return c.Driver != drivers.Local }
 
 func (c *Config) validateBatch() error {
 	b, rules := &c.Batch, new(tomlfile.Rules)
-	rules.Need(c.Workers.Listen != "", "workers.listen", `must be set, like "0.0.0.0:4870", so that the batch system's nodes can reach the peer`)
+	rules.Need(c.Workers.Listen != "", "workers.listen",
+		`must be set, like "0.0.0.0:4870", so that the batch system's nodes can reach the peer`)
 	rules.Need(b.MaxCores >= 0, "batch.max_cores", "must not be negative")
 	rules.Need(b.MaxQueued >= 1, "batch.max_queued", "must be at least 1, or a busy cluster would never run a task")
 	rules.Need(b.SubmitsPerMinute >= 1, "batch.submits_per_minute", "must be at least 1")
@@ -108,6 +118,8 @@ func (c *Config) validateBatch() error {
 	return cmp.Or(rules.Err(), inBatchTable(b.Validate()))
 }
 
+// inBatchTable turns a driver's error about a setting into one about the key in [batch]. Other errors stay as they
+// are.
 func inBatchTable(err error) error {
 	if setting, ok := errors.AsType[*lrms.SettingError](err); ok {
 		return &tomlfile.KeyError{Key: "batch." + setting.Key, Problem: setting.Problem}
@@ -115,7 +127,8 @@ func inBatchTable(err error) error {
 	return err
 }
 
-// Locate gives a driver's complaint about a setting its line in the config file at path.
+// Locate adds the path and line of the config file to an error about a setting that was found after loading, such
+// as a driver's. Other errors stay as they are.
 func Locate(path string, err error) error {
 	err = inBatchTable(err)
 	if _, ok := errors.AsType[*tomlfile.KeyError](err); !ok {
@@ -124,6 +137,7 @@ func Locate(path string, err error) error {
 	return tomlfile.Read(path, &faulty{fault: err})
 }
 
+// faulty is a config whose check always gives one error. Reading the file into it makes tomlfile find the line.
 type faulty struct {
 	Config
 	fault error

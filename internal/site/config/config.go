@@ -1,4 +1,15 @@
-// Package config reads and writes a site's config.toml, and knows where a site keeps its files.
+// Package config reads, checks and writes a site's config.toml.
+//
+// Each table of the file has a source file here, with four parts: its struct, the template that explains its keys
+// to the admin, its defaults and its checks. Load reads a file over Default and checks it, and an error names the
+// line. Render writes the file of a new site (template.go). docs/reference.md is generated from the same
+// templates.
+//
+// The package applies no setting. Package sitepolicy translates a config for the scheduler and the sandbox. Where
+// a table is exactly another package's settings, its type is used as it is: lrms.Settings in [batch], and the
+// rules and organisations of package identity.
+//
+// A Config is not changed after it is loaded, so goroutines share it freely. A reload makes a new one.
 package config
 
 import (
@@ -7,7 +18,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"forage/identity"
 	"forage/internal/expr"
@@ -24,7 +34,7 @@ type Config struct {
 	Machine     Machine        `toml:"machine"`
 	Workers     Workers        `toml:"workers"`
 	Batch       Batch          `toml:"batch"`
-	Attributes  map[string]any `toml:"attributes"` // as decoded; use SiteAttributes
+	Attributes  map[string]any `toml:"attributes"` // as TOML gives them; SiteAttributes has them typed
 	Lending     Lending        `toml:"lending"`
 	Confinement Confinement    `toml:"confinement"`
 	Jobs        Jobs           `toml:"jobs"`
@@ -58,7 +68,7 @@ type Workers struct {
 func Default() *Config {
 	return &Config{
 		Driver:      drivers.Local,
-		Batch:       Batch{MaxQueued: 10, ReuseWorkers: true, SubmitsPerMinute: 120, PollInterval: job.Duration{Duration: 10 * time.Second}},
+		Batch:       defaultBatch(),
 		Lending:     Lending{Default: identity.Allow, Account: "nobody"},
 		Confinement: defaultConfinement(),
 		Data:        defaultData(),
@@ -125,16 +135,18 @@ func (c *Config) validateAttributes(rules *tomlfile.Rules) {
 		key := "attributes." + name
 		_, err := expr.ValueOf(c.Attributes[name])
 		needNoError(rules, key, err)
-		rules.Need(identifier.MatchString(name), key, "cannot be used in an expression; use letters, digits and _, and begin with a letter")
+		rules.Need(identifier.MatchString(name), key,
+			"cannot be used in an expression; use letters, digits and _, and begin with a letter")
 		rules.Need(!isReservedAttribute(name), key, "has a name that expressions already use; choose another")
 	}
 }
 
+// needNoError reports an error as the problem of a key.
 func needNoError(rules *tomlfile.Rules, key string, err error) {
 	rules.Need(err == nil, key, "is wrong: %v", err)
 }
 
-// needAbsolute lets a path be left out.
+// needAbsolute requires an absolute path, or nothing.
 func needAbsolute(rules *tomlfile.Rules, key, path string) {
 	rules.Need(path == "" || filepath.IsAbs(path), key, "must be an absolute path")
 }

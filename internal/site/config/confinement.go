@@ -20,38 +20,44 @@ type Confinement struct {
 	LendWithoutLandlock bool     `toml:"lend_without_landlock"`
 }
 
-const confinementTemplate = `# What a confined task may use: one of another site, or of a user whom the peer cannot act as.
-# A change applies to the tasks that start after it.
+const confinementTemplate = `# What a confined task may use. A task is confined if it comes from another site, or from a user whose
+# account the peer cannot switch to. A change applies to the tasks that start after it.
 [confinement]
-# Files and folders that it may read and run besides the system's, like ["/software", "/data/genomes"].
-# The site's directory stays hidden, and a path that a machine lacks is skipped.
+# Files and folders that a task may read and run, besides those of the system. An example is
+# ["/software", "/data/genomes"]. The site's directory always stays hidden. A path that a machine
+# lacks is skipped.
 readable = {{list .Confinement.Readable}}
-# Those that it may also change. All confined tasks share them, and no limit counts what they hold.
+# Files and folders that a task may also change. All confined tasks share them, and what they write
+# there counts against no limit.
 writable = {{list .Confinement.Writable}}
-# With false it can use neither TCP nor UDP, and a task that cannot be held to that is refused.
+# With false a task can use neither TCP nor UDP. If a machine cannot enforce that, it refuses the
+# task.
 network = {{.Confinement.Network}}
-# The processes and threads that it may have for each of its cores.
+# How many processes and threads a task may have for each of its cores.
 processes_per_core = {{.Confinement.ProcessesPerCore}}
-# Its limit of disk if the job declares none.
+# How much disk a task may use if its job does not say.
 default_disk = {{text .Confinement.DefaultDisk}}
-# When less than this is free on the scratch disk, and less than a tenth of it, the task that is
-# filling it is stopped and run elsewhere.
+# When the scratch disk has less than this free, and also less than a tenth of its size, the task that
+# is filling it is stopped and run elsewhere.
 keep_free = {{text .Confinement.KeepFree}}
-# With neither Landlock nor a separate account, the site lends nothing unless this is true.
-# Other sites' tasks can then read and change all that the peer's account can, THE SITE'S KEY INCLUDED.
+# A site that has neither Landlock nor a separate account for other sites' tasks lends nothing, unless
+# this is true. Those tasks can then read and change all that the peer's account can, THE SITE'S KEY
+# INCLUDED.
 lend_without_landlock = {{.Confinement.LendWithoutLandlock}}
 
 `
 
 func defaultConfinement() Confinement {
-	return Confinement{Network: true, ProcessesPerCore: 512, DefaultDisk: job.Size{Bytes: 10 << 30}, KeepFree: job.Size{Bytes: 1 << 30}}
+	return Confinement{
+		Network: true, ProcessesPerCore: 512, DefaultDisk: job.Size{Bytes: 10 << 30}, KeepFree: job.Size{Bytes: 1 << 30},
+	}
 }
 
 func (c *Confinement) validate(rules *tomlfile.Rules) {
 	const maxPaths, maxProcesses = 100, 1 << 20
 	notAbsolute := func(path string) bool { return !filepath.IsAbs(path) }
-	// Through these a task could change its own limits, or other processes.
-	holdsKernel := func(path string) bool {
+	// By writing in /proc or /sys, a task could change its own limits, or other processes.
+	coversKernel := func(path string) bool {
 		top, _, _ := strings.Cut(strings.TrimPrefix(filepath.Clean(path), "/"), "/")
 		return top == "" || top == "proc" || top == "sys"
 	}
@@ -61,7 +67,9 @@ func (c *Confinement) validate(rules *tomlfile.Rules) {
 	}
 	needPaths("confinement.readable", c.Readable)
 	needPaths("confinement.writable", c.Writable)
-	rules.Need(!slices.ContainsFunc(c.Writable, holdsKernel), "confinement.writable", "must leave out /, /proc and /sys, through which a task could lift its limits")
-	rules.Need(c.ProcessesPerCore >= 1 && c.ProcessesPerCore <= maxProcesses, "confinement.processes_per_core", "must be between 1 and %d", maxProcesses)
+	rules.Need(!slices.ContainsFunc(c.Writable, coversKernel), "confinement.writable",
+		"must leave out /, /proc and /sys, through which a task could lift its limits")
+	rules.Need(c.ProcessesPerCore >= 1 && c.ProcessesPerCore <= maxProcesses, "confinement.processes_per_core",
+		"must be between 1 and %d", maxProcesses)
 	rules.Need(c.DefaultDisk.Bytes > 0, "confinement.default_disk", "must be above 0")
 }

@@ -26,7 +26,8 @@ func (l *Lending) Windows() []Window {
 func parseHours(text string) (windows []Window, err error) {
 	bad := fmt.Errorf(`%q is not days, times or both, like "Sat-Sun", "18:00-08:00" or "Mon-Fri 18:00-08:00"`, text)
 	days, times := "mon-sun", "00:00-24:00"
-	switch fields := strings.Fields(strings.ToLower(strings.ReplaceAll(text, "–", "-"))); {
+	fields := strings.Fields(strings.ToLower(strings.ReplaceAll(text, "–", "-")))
+	switch {
 	case len(fields) == 2:
 		days, times = fields[0], fields[1]
 	case len(fields) != 1:
@@ -55,7 +56,8 @@ func parseHours(text string) (windows []Window, err error) {
 	return windows, nil
 }
 
-// weekday counts from Monday, and gives -1 for what is no day.
+// weekday returns the number of the day that a text of three letters or more begins, with 0 for Monday, or else
+// -1.
 func weekday(text string) int {
 	for i := range 7 {
 		if len(text) >= 3 && strings.HasPrefix(strings.ToLower(time.Weekday((i+1)%7).String()), text) {
@@ -65,6 +67,7 @@ func weekday(text string) int {
 	return -1
 }
 
+// clockTime returns the time since midnight of a text like "18:00", or else -1.
 func clockTime(text string) time.Duration {
 	if text == "24:00" {
 		return day

@@ -21,21 +21,24 @@ type Jobs struct {
 
 const jobsTemplate = `# Jobs that are submitted at this site.
 [jobs]
-# The only other sites that may receive them and their files, by name or ID. [] allows all members.
+# The only other sites that may receive these jobs and their files, by name or ID. [] allows all
+# members.
 sites = {{list .Jobs.Sites}}
-# What a job gets when it does not say. A task that passes either limit is stopped.
+# The limits of a job that states none. A task that exceeds either limit is stopped.
 default_time = {{text .Jobs.DefaultTime}}
 default_memory_per_core = {{text .Jobs.DefaultMemoryPerCore}}
 # How long a lender may be silent before its tasks are run again elsewhere. A shorter time recovers
 # sooner from a dead site, but a network outage may then start a task twice.
 lost_after = {{text .Jobs.LostAfter}}
-# How often sites may fail a task before it fails. A task's own failure is never retried.
+# How many times a task may be lost to a site's fault, such as a crashed node, before it counts as
+# failed. This does not repeat a task that fails by itself.
 max_attempts = {{.Jobs.MaxAttempts}}
-# How long a job is kept after its end, with its logs and files. In the last quarter of that time its
-# owner is warned of outputs that they have not fetched.
+# How long a job is kept after it ends, with its logs and files. During the last quarter of that time,
+# its owner is warned of outputs that they have not fetched.
 keep_for = {{text .Jobs.KeepFor}}
-# A CEL expression for a lender's chance of being asked, like "default_weight / (1 + backlog)".
-# With "" it is the built-in rule. Try one first with "forage testnet compare --weight".
+# Sites are drawn at random to be asked for slots, and this CEL expression gives each its weight in
+# the draw. An example is "default_weight / (1 + backlog)". With "" the built-in rule applies. Try an
+# expression first with "forage testnet compare --weight".
 weight = {{text .Jobs.Weight}}
 `
 

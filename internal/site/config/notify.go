@@ -28,15 +28,16 @@ domain = {{text .Notify.Domain}}
 # For a relay that wants a login: the name, and a file that holds the password.
 user = {{text .Notify.User}}
 password_file = {{text .Notify.PasswordFile}}
-# A command and its arguments, run as the peer with the job as JSON on standard input.
+# A command and its arguments, which is run when such a job ends. It runs under the peer's account,
+# and gets the job as JSON on standard input.
 hook = {{list .Notify.Hook}}
 
 `
 
-// Enabled reports whether the site has a way to tell.
+// Enabled reports whether the site has a mail relay or a hook.
 func (n *Notify) Enabled() bool { return n.Relay != "" || len(n.Hook) > 0 }
 
-// AddressOf is where an owner's mail goes by default.
+// AddressOf returns the address for an owner's mail, if the job gives none.
 func (n *Notify) AddressOf(owner string) string {
 	if n.Domain != "" {
 		return owner + "@" + n.Domain

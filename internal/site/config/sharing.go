@@ -39,39 +39,46 @@ const lendingTemplate = `# What other sites' tasks get here. This site's own use
 [lending]
 # Whether a task that no [[rule]] matches may run: "allow" or "deny".
 default = {{text .Lending.Default}}
-# The account that runs them when the peer runs as root, or batch.shared is set, and no rule gives
-# another. Otherwise they run under the peer's own account. Either way they are confined.
+# The local account that runs other sites' tasks, unless a [[rule]] gives another. It is used only if
+# the peer runs as root or batch.shared is true. Otherwise those tasks run under the peer's own
+# account. They are confined either way.
 account = {{text .Lending.Account}}
-# The most cores for all of them together, for each site and for each user. 0 sets no cap.
+# The most cores that other sites' tasks may use: all together, for each site, and for each user. 0
+# sets no cap.
 max_cores = {{.Lending.MaxCores}}
 cores_per_site = {{.Lending.CoresPerSite}}
 cores_per_user = {{.Lending.CoresPerUser}}
-# The longest that one may ask for. "0s" sets no limit.
+# The longest time that one of their tasks may ask for. "0s" sets no limit.
 max_time = {{text .Lending.MaxTime}}
-# When they may start, by this machine's clock, like ["Mon-Fri 18:00-08:00", "Sat-Sun"]. [] is always.
+# When their tasks may start, by this machine's clock, like ["Mon-Fri 18:00-08:00", "Sat-Sun"]. []
+# means always.
 hours = {{list .Lending.Hours}}
-# Evict them for this site's own tasks that have waited so long, like "30s". "0s" never does.
+# Once a task of this site's own has waited this long, like "30s", other sites' tasks are stopped to
+# make room for it. With "0s" that never happens.
 evict_after = {{text .Lending.EvictAfter}}
-# For a workstation: lend only once its owner has been away so long, like "15m", and evict when
-# they return. Terminals and the desktop's idle hint are watched, or else this command is run,
-# which must succeed while the owner is there.
+# For a workstation. It lends only after its owner has been away this long, like "15m", and stops
+# other sites' tasks when the owner returns. Forage watches the terminals and the desktop's idle hint.
+# If owner_command is set, Forage runs that instead: it must exit with 1 when the owner is away, and
+# with 0 otherwise.
 idle_after = {{text .Lending.IdleAfter}}
 owner_command = {{list .Lending.OwnerCommand}}
 `
 
 // rulesTemplate comes last in the file, where tables can be added without splitting another.
 const rulesTemplate = `
-# Organisations are groups of users across sites. This site vouches for its own users and Unix groups
-# that are listed, and believes what the trusted sites say of theirs. A site goes by name or by ID.
+# An organisation is a group of users across sites. This site tells others that the users and Unix
+# groups listed here belong to it. It believes the same claim from the trusted sites about their own
+# users. Give a site by its name or its ID.
 # [[organisation]]
 # name = "genomics"
 # users = ["ann"]
 # groups = ["biology"]
 # trusted_sites = ["north"]
 
-# The first rule whose conditions all hold decides on another site's task. "when" is CEL over site,
-# site_id, user, organisations, cores, nodes, gpus, memory, disk and seconds. One account runs all
-# that the rule allows; of several, each user gets their own.
+# Rules say which tasks of other sites may run. The first rule whose conditions are all true decides.
+# "when" is a CEL expression that can use site, site_id, user, organisations, cores, nodes, gpus,
+# memory, disk and seconds. If accounts has one name, it runs all that the rule allows. If it has
+# several, each user gets an account of their own.
 # [[rule]]
 # action = "allow"
 # sites = ["north"]
@@ -80,7 +87,8 @@ const rulesTemplate = `
 # when = "gpus == 0"
 # accounts = ["guest1", "guest2"]
 
-# A cap for one site, organisation or user@site. A site may also get a share other than 1.
+# A limit caps the cores of one site, one organisation or one user@site. For a site it can also set
+# share, which is that site's weight when sites compete for cores here. The default share is 1.
 # [[limit]]
 # site = "north"
 # cores = 16
@@ -94,7 +102,8 @@ func (c *Config) validateSharing(rules *tomlfile.Rules) {
 	rules.Need(l.MaxCores >= 0, "lending.max_cores", "must be 0 or more")
 	rules.Need(l.CoresPerSite >= 0, "lending.cores_per_site", "must be 0 or more")
 	rules.Need(l.CoresPerUser >= 0, "lending.cores_per_user", "must be 0 or more")
-	rules.Need(l.EvictAfter.Duration == 0 || l.EvictAfter.Duration >= time.Second, "lending.evict_after", `must be "0s", or at least 1s`)
+	rules.Need(l.EvictAfter.Duration == 0 || l.EvictAfter.Duration >= time.Second, "lending.evict_after",
+		`must be "0s", or at least 1s`)
 	for _, text := range l.Hours {
 		_, err := parseHours(text)
 		needNoError(rules, "lending.hours", err)
@@ -102,7 +111,8 @@ func (c *Config) validateSharing(rules *tomlfile.Rules) {
 	var known []string
 	for i, o := range c.Organisations {
 		key := fmt.Sprintf("organisation.%d.", i+1)
-		rules.Need(identity.CheckName(o.Name) == nil && !slices.Contains(known, o.Name), key+"name", "must be unique, and made of letters, digits, - _ and .")
+		rules.Need(identity.CheckName(o.Name) == nil && !slices.Contains(known, o.Name), key+"name",
+			"must be unique, and made of letters, digits, - _ and .")
 		needSites(rules, key+"trusted_sites", o.TrustedSites...)
 		known = append(known, o.Name)
 	}
@@ -123,9 +133,12 @@ func (c *Config) validateSharing(rules *tomlfile.Rules) {
 
 func (l *Limit) validate(rules *tomlfile.Rules, key string, organisations []string) {
 	subject := cmp.Or(l.Site, l.Organisation, l.User)
-	rules.Need(subject != "" && subject == l.Site+l.Organisation+l.User, key+"site", "or organisation or user must be set, and only one of them")
-	rules.Need(l.Cores >= 0 && (l.Cores > 0 || l.Share != 0), key+"cores", "must be above 0, unless share is set; to lend nothing, use a [[rule]] that denies")
-	rules.Need(l.Share == 0 || (l.Site != "" && l.Share >= 0.001 && l.Share <= 1000), key+"share", "is for a site, and must be between 0.001 and 1000")
+	exactlyOne := subject != "" && subject == l.Site+l.Organisation+l.User
+	rules.Need(exactlyOne, key+"site", "or organisation or user must be set, and only one of them")
+	rules.Need(l.Cores >= 0 && (l.Cores > 0 || l.Share != 0), key+"cores",
+		"must be above 0, unless share is set; to lend nothing, use a [[rule]] that denies")
+	rules.Need(l.Share == 0 || (l.Site != "" && l.Share >= 0.001 && l.Share <= 1000), key+"share",
+		"is for a site, and must be between 0.001 and 1000")
 	switch subject {
 	case l.Site:
 		needSites(rules, key+"site", subject)

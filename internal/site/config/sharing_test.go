@@ -11,9 +11,12 @@ import (
 
 func TestHours(t *testing.T) {
 	for text, want := range map[string][]Window{
-		"Sat-Sun":               {{From: 5 * day, Until: 6 * day}, {From: 6 * day, Until: 7 * day}},
-		"sunday–MON 9:30-17:00": {{From: 6*day + 570*time.Minute, Until: 6*day + 17*time.Hour}, {From: 570 * time.Minute, Until: 17 * time.Hour}},
-		"Fri 18:00-08:00":       {{From: 4*day + 18*time.Hour, Until: 5*day + 8*time.Hour}},
+		"Sat-Sun": {{From: 5 * day, Until: 6 * day}, {From: 6 * day, Until: 7 * day}},
+		"sunday–MON 9:30-17:00": {
+			{From: 6*day + 570*time.Minute, Until: 6*day + 17*time.Hour},
+			{From: 570 * time.Minute, Until: 17 * time.Hour},
+		},
+		"Fri 18:00-08:00": {{From: 4*day + 18*time.Hour, Until: 5*day + 8*time.Hour}},
 	} {
 		if got, err := parseHours(text); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%q gives %v, %v", text, got, err)

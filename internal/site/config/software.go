@@ -21,13 +21,16 @@ type Software struct {
 	JoinedMachines bool     `toml:"joined_machines"`
 }
 
-const softwareTemplate = `# What jobs can count on here. Other sites see it as the attributes modules, software, paths and apptainer.
+const softwareTemplate = `# The software that jobs can count on here. Other sites see it as the attributes modules, software,
+# paths and apptainer.
 [software]
 # Load Environment Modules or Lmod, if this machine has one, before the prologue.
 find_modules = {{.Software.FindModules}}
-# Lines of bash that run before each batch script, as its task, like "module use /software/modules".
+# Lines of bash that run before each batch script, inside its task, like "module use
+# /software/modules".
 prologue = {{text .Software.Prologue}}
-# Which of the modules that the prologue makes available to advertise, like ["gcc", "python/3.*"].
+# Which modules to advertise to other sites, like ["gcc", "python/3.*"]. They are chosen from those
+# that are available after the prologue.
 modules = {{list .Software.Modules}}
 # Names for other software, like ["blast", "matlab"]. A job asks with --require '"blast" in software'.
 names = {{list .Software.Names}}
@@ -36,7 +39,7 @@ names = {{list .Software.Names}}
 paths = {{list .Software.Paths}}
 # The program that runs images: a name to find on PATH, or a path. With "" the site runs none.
 apptainer = {{text .Software.Apptainer}}
-# Machines that joined with "forage worker" have all this too.
+# Whether the machines that were added with "forage worker" have this software too.
 joined_machines = {{.Software.JoinedMachines}}
 
 `
@@ -55,10 +58,14 @@ func (s *Software) validate(rules *tomlfile.Rules) {
 		_, err := path.Match(text, "")
 		return err != nil
 	}
-	rules.Need(len(s.Prologue) <= maxPrologue && !strings.ContainsRune(s.Prologue, 0), "software.prologue", `is too long; put it in a file, and write ". /path/to/file"`)
-	rules.Need(!slices.ContainsFunc(s.Modules, notPattern), "software.modules", `must hold only patterns, like "gcc" or "python/3.*"`)
-	rules.Need(len(s.Names) <= maxNames && !slices.ContainsFunc(s.Names, notPlain), "software.names", "must hold at most %d names of 1 to %d bytes", maxNames, maxText)
+	rules.Need(len(s.Prologue) <= maxPrologue && !strings.ContainsRune(s.Prologue, 0), "software.prologue",
+		`is too long; put it in a file, and write ". /path/to/file"`)
+	rules.Need(!slices.ContainsFunc(s.Modules, notPattern), "software.modules",
+		`must hold only patterns, like "gcc" or "python/3.*"`)
+	rules.Need(len(s.Names) <= maxNames && !slices.ContainsFunc(s.Names, notPlain), "software.names",
+		"must hold at most %d names of 1 to %d bytes", maxNames, maxText)
 	rules.Need(!slices.ContainsFunc(s.Paths, notFolder), "software.paths", `must hold only absolute paths below /, like "/software"`)
 	rules.Need(len(s.Paths) <= maxPaths, "software.paths", "must hold at most %d paths; name a folder above them", maxPaths)
-	rules.Need(!strings.Contains(s.Apptainer, "/") || filepath.IsAbs(s.Apptainer), "software.apptainer", "must be a bare name or an absolute path")
+	rules.Need(!strings.Contains(s.Apptainer, "/") || filepath.IsAbs(s.Apptainer), "software.apptainer",
+		"must be a bare name or an absolute path")
 }

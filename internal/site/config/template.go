@@ -12,12 +12,13 @@ import (
 )
 
 const fileTemplate = `# The settings of one Forage site. Run "forage reload" after a change. It checks the file, and says
-# if a change needs a restart of "forage serve", which running tasks outlive.
+# if a change needs a restart of "forage serve". Running tasks carry on through a restart.
 
 # Where other sites reach this one: one TCP port. With "" this site only dials out.
 listen = {{text .Listen}}
-# The HOST:PORT that they dial, and that invitations carry, if a NAT or a forwarded port makes it
-# another. With "" that is listen, with this machine's addresses for 0.0.0.0.
+# The HOST:PORT that other sites dial, and that invitations carry. Set it if a NAT or a forwarded port
+# makes that differ from listen. With "" it is listen, with this machine's addresses in place of
+# 0.0.0.0.
 announce = {{text .Announce}}
 
 # How tasks are started here. "local" runs them on this machine. The other drivers use a batch system,
@@ -39,21 +40,26 @@ scratch = {{text .Machine.Scratch}}
 
 # Workers on other machines: a batch system's nodes, or those added with "forage worker".
 [workers]
-# Where they reach this peer: one TCP port, which other sites need not reach. With "" none can.
+# Where workers reach this peer: one TCP port. Other sites do not need to reach it. With "" no worker
+# on another machine can connect.
 listen = {{text .Workers.Listen}}
-# The HOST:PORT that they dial. With "" that is listen, with this machine's name for 0.0.0.0.
+# The HOST:PORT that workers dial. With "" it is workers.listen, with this machine's name in place of
+# 0.0.0.0.
 address = {{text .Workers.Address}}
 
 # Facts that jobs can ask for with --require and --rank: texts, numbers, true or false, or lists of
-# texts. They add to, or replace, those that are detected, which "forage sites --json" shows.
+# texts. They are added to the detected ones, which "forage sites --json" shows, and replace any of
+# the same name.
 [attributes]
 # region = "eu-north"
 # software = ["blast", "gromacs"]
 {{table .Attributes}}
 ` + lendingTemplate + `
-` + confinementTemplate + dataTemplate + softwareTemplate + webTemplate + notifyTemplate + jobsTemplate + `{{if .UsesBatch}}` + batchTemplate + `{{end}}` + rulesTemplate
+` + confinementTemplate + dataTemplate + softwareTemplate + webTemplate + notifyTemplate + jobsTemplate +
+	`{{if .UsesBatch}}` + batchTemplate + `{{end}}` + rulesTemplate
 
-// Render writes a new site's config, which has no rules yet, as a commented file.
+// Render returns the config as a file with comments. It is for a new site, and writes no rules, limits or
+// organisations.
 func (c *Config) Render() ([]byte, error) {
 	helpers := template.FuncMap{"text": quote, "list": list, "table": table, "drivers": drivers.Names}
 	t, err := template.New("config").Funcs(helpers).Parse(fileTemplate)

@@ -16,13 +16,14 @@ type Web struct {
 
 const webTemplate = `# The dashboard, which "forage web" signs a user in to, and Prometheus's metrics.
 [web]
-# Where the dashboard listens. With port 0 it takes a free one when it is first asked for, and with
-# "" there is none. It speaks plain HTTP, so beyond loopback put it behind a proxy that adds TLS.
+# Where the dashboard listens. With port 0 it takes a free port when a user first asks for it. With ""
+# there is no dashboard. It speaks plain HTTP, so to reach it from other machines, put it behind a
+# proxy that adds TLS.
 listen = {{text .Web.Listen}}
-# What browsers open, if that is such a proxy, like "https://forage.example.org".
+# The address of that proxy, which browsers open, like "https://forage.example.org".
 url = {{text .Web.URL}}
-# Where anyone may read /metrics and /health, like "127.0.0.1:9477". They name sites, and no user or
-# job. With "" they are only on the site's socket.
+# Where anyone may read /metrics and /health, like "127.0.0.1:9477". Those pages name sites, but no
+# user or job. With "" they are served only on the site's socket.
 metrics_listen = {{text .Web.MetricsListen}}
 
 `
@@ -34,10 +35,12 @@ func (w *Web) validate(rules *tomlfile.Rules) {
 	needAddress(rules, "web.metrics_listen", w.MetricsListen)
 	if w.URL != "" {
 		public, err := url.Parse(w.URL)
-		browsable := err == nil && (public.Scheme == "http" || public.Scheme == "https") && public.Hostname() != "" && !strings.ContainsAny(w.URL, "?#@")
+		browsable := err == nil && (public.Scheme == "http" || public.Scheme == "https") &&
+			public.Hostname() != "" && !strings.ContainsAny(w.URL, "?#@")
 		rules.Need(browsable, "web.url", `must be an address for a browser, like "https://forage.example.org"`)
 		rules.Need(w.Listen != "" && !AnyPort(w.Listen), "web.listen", "must have a fixed port, so that the proxy at web.url finds it")
 	}
 	rules.Need(!AnyPort(w.MetricsListen), "web.metrics_listen", "must have a fixed port, so that Prometheus finds it")
-	rules.Need(w.MetricsListen == "" || w.MetricsListen != w.Listen, "web.metrics_listen", "must have another port than the dashboard")
+	rules.Need(w.MetricsListen == "" || w.MetricsListen != w.Listen, "web.metrics_listen",
+		"must have another port than the dashboard")
 }

@@ -1,4 +1,9 @@
 // Package doctor checks a site, and says how to mend what is wrong.
+//
+// Each check is a function that returns one finding: passed, skipped, warned or failed, with a detail and a fix.
+// Examine runs the checks that need no peer, in the process of `forage doctor` (machine.go). When the peer runs,
+// it calls Peer.Examine instead (peer.go), which adds the checks of the network. The last check, which runs a real
+// job, is in package probe.
 package doctor
 
 import (
@@ -11,7 +16,7 @@ import (
 	"forage/internal/site/sitedir"
 )
 
-// finding is a check without its name.
+// finding is the result of a check. The method named adds the name under which it is shown.
 type finding struct {
 	result      api.CheckResult
 	detail, fix string
@@ -25,7 +30,7 @@ func skipped(why string) finding        { return finding{result: api.CheckSkippe
 func warned(detail, fix string) finding { return finding{api.CheckWarned, detail, fix} }
 func failed(detail, fix string) finding { return finding{api.CheckFailed, detail, fix} }
 
-func (f finding) of(name string) api.Check {
+func (f finding) named(name string) api.Check {
 	return api.Check{Name: name, Result: f.result, Detail: f.detail, Fix: f.fix}
 }
 
@@ -38,18 +43,21 @@ func Examine(ctx context.Context, dir sitedir.Dir) ([]api.Check, error) {
 		return nil, err
 	}
 	settings, err := config.Load(dir.Config())
-	checks := []api.Check{checkConfig(dir, err, nil).of("config"), checkDirectory(dir).of("directory")}
+	checks := []api.Check{checkConfig(dir, err, nil).named("config"), checkDirectory(dir).named("directory")}
 	if err != nil {
 		return checks, nil //nolint:nilerr // the error is the first check's finding
 	}
-	batch := skipped(noBatch)
-	if settings.UsesBatch() {
-		if driver, err := drivers.Open(settings.Driver, settings.Batch.Settings, dir.Batch()); err != nil {
-			batch = failed(config.Locate(dir.Config(), err).Error(), mendBatch)
-		} else {
-			batch = checkBatch(ctx, settings, driver)
-		}
+	return append(checks, checkDisk(dir, settings).named("disk"), checkConfinement(ctx, settings).named("confinement"),
+		checkPorts(settings).named("ports"), openAndCheckBatch(ctx, dir, settings).named("batch")), nil
+}
+
+func openAndCheckBatch(ctx context.Context, dir sitedir.Dir, settings *config.Config) finding {
+	if !settings.UsesBatch() {
+		return skipped(noBatch)
 	}
-	return append(checks, checkDisk(dir, settings).of("disk"), checkConfinement(ctx, settings).of("confinement"),
-		checkPorts(settings).of("ports"), batch.of("batch")), nil
+	driver, err := drivers.Open(settings.Driver, settings.Batch.Settings, dir.Batch())
+	if err != nil {
+		return failed(config.Locate(dir.Config(), err).Error(), mendBatch)
+	}
+	return checkBatch(ctx, settings, driver)
 }

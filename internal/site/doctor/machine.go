@@ -39,6 +39,8 @@ func checkConfig(dir sitedir.Dir, err error, warnings []string) finding {
 
 func keyFile(dir sitedir.Dir) string { return filepath.Join(string(dir), identity.KeyFile) }
 
+// checkDirectory checks that the site's key and store are there, and that other accounts can neither read nor
+// replace them.
 func checkDirectory(dir sitedir.Dir) finding {
 	if _, err := identity.Load(string(dir)); err != nil {
 		return failed(err.Error(), "move the directory aside, and run `forage restore` with a backup")
@@ -61,20 +63,23 @@ func checkDirectory(dir sitedir.Dir) finding {
 		case info.Mode()&entry.forbidden != 0:
 			return failed(entry.path+" "+entry.harm, "run `chmod "+entry.fix+" "+entry.path+"`")
 		case entry.path != dir.Config() && unix.Access(entry.path, unix.R_OK) != nil:
-			return failed("the peer's account cannot read "+entry.path, "run `chown -R "+account.UserName(os.Getuid())+": "+string(dir)+"` as root")
+			return failed("the peer's account cannot read "+entry.path,
+				"run `chown -R "+account.UserName(os.Getuid())+": "+string(dir)+"` as root")
 		}
 	}
 	var disk syscall.Statfs_t
 	if syscall.Statfs(string(dir), &disk) == nil && disk.Type == unix.TMPFS_MAGIC {
-		return warned(string(dir)+" is in memory, so a reboot loses the site's key and jobs", "move it to a disk with `forage backup` and `forage restore`")
+		return warned(string(dir)+" is in memory, so a reboot loses the site's key and jobs",
+			"move it to a disk with `forage backup` and `forage restore`")
 	} else if disk.Type == unix.NFS_SUPER_MAGIC {
-		return warned(string(dir)+" is on NFS, where the store is slow and a lost lock can damage it", "move it to a local disk with `forage backup` and `forage restore`")
+		return warned(string(dir)+" is on NFS, where the store is slow and a lost lock can damage it",
+			"move it to a local disk with `forage backup` and `forage restore`")
 	}
 	return passed("%s has its key and store, closed to other accounts", dir)
 }
 
 func checkDisk(dir sitedir.Dir, settings *config.Config) finding {
-	const little = 1 << 30
+	const lowSpace = 1 << 30
 	const makeRoom = "free some space there, or lower jobs.keep_for"
 	trial, err := os.CreateTemp(dir.Private(), "doctor-")
 	if err == nil {
@@ -82,15 +87,17 @@ func checkDisk(dir sitedir.Dir, settings *config.Config) finding {
 		err = errors.Join(err, trial.Sync(), trial.Close(), os.Remove(trial.Name()), files.CheckRoom(dir.Private(), files.Reserve))
 	}
 	if err != nil {
-		return failed("the site cannot store new work: "+err.Error(), makeRoom+"; the peer's account must be able to write in "+dir.Private())
+		return failed("the site cannot store new work: "+err.Error(),
+			makeRoom+"; the peer's account must be able to write in "+dir.Private())
 	}
 	free, _ := machine.FreeDisk(dir.Private())
 	detail := roundBytes(free) + " free in the site's directory"
-	if free < little {
+	if free < lowSpace {
 		return warned("only "+detail, makeRoom)
 	}
 	if scratch := settings.Machine.Scratch; scratch != "" && settings.Machine.Cores > 0 {
-		if free, _ = machine.FreeDisk(scratch); free < settings.Confinement.KeepFree.Bytes {
+		free, _ = machine.FreeDisk(scratch)
+		if free < settings.Confinement.KeepFree.Bytes {
 			return warned("only "+roundBytes(free)+" free for tasks in "+scratch, "free some space there, or change machine.scratch")
 		}
 		detail += ", and " + roundBytes(free) + " for tasks"
@@ -105,18 +112,21 @@ func roundBytes(bytes int64) string {
 	return job.FormatBytes(bytes >> 20 << 20)
 }
 
+// switchesAccounts reports whether the peer can run tasks under accounts other than its own.
 func switchesAccounts(settings *config.Config) bool {
 	return os.Getuid() == 0 || settings.UsesBatch() && settings.Batch.Shared
 }
 
-// checkConfinement looks at the peer's machine. The probe finds out what holds on a compute node.
+// checkConfinement looks at the peer's own machine. Only the probe finds out what confines a task on a compute
+// node.
 func checkConfinement(ctx context.Context, settings *config.Config) finding {
 	const enable = "enable Landlock (Linux 5.13 or later, with landlock in the boot option lsm=)"
 	guest, runsAs := settings.Lending.Account, "the peer's account"
 	apart := switchesAccounts(settings) && guest != account.UserName(os.Getuid())
 	if apart {
-		// Unlike this program, id reaches LDAP and the like.
-		if runsAs = guest; exec.CommandContext(ctx, "id", "-u", "--", guest).Run() != nil {
+		runsAs = guest
+		// The command id also finds accounts in LDAP and the like, which this program cannot read.
+		if err := exec.CommandContext(ctx, "id", "-u", "--", guest).Run(); err != nil {
 			return failed(fmt.Sprintf("this machine has no account %q", guest), "make that account, or change lending.account")
 		}
 	}
@@ -126,12 +136,13 @@ func checkConfinement(ctx context.Context, settings *config.Config) finding {
 	case apart:
 		return warned("there is no Landlock here, so only the account "+runsAs+" holds other sites' tasks", enable)
 	case settings.Confinement.LendWithoutLandlock:
-		return warned("other sites' tasks are not confined, and can read the site's key", enable+", and unset confinement.lend_without_landlock")
+		return warned("other sites' tasks are not confined, and can read the site's key",
+			enable+", and unset confinement.lend_without_landlock")
 	}
 	return failed("there is no Landlock here and no separate account, so the site lends nothing", enable+", or run the peer as root")
 }
 
-// checkPorts tries the addresses that the peer will need.
+// checkPorts checks that the ports on which the peer will listen are free.
 func checkPorts(settings *config.Config) finding {
 	var free []string
 	for _, port := range [][2]string{
@@ -177,12 +188,16 @@ func checkBatch(ctx context.Context, settings *config.Config, driver lrms.Batch)
 		nodes, free = nodes+len(kind.Idle), free+kind.Free.Cores
 	}
 	if !slices.ContainsFunc(kinds, func(k lrms.Kind) bool { return len(k.Idle) > 0 }) {
-		return warned(settings.Driver+" answers, but has no usable node with anything idle", "if its nodes are up and not all busy, compare them with [[batch.kind]] in config.toml")
+		return warned(settings.Driver+" answers, but has no usable node with anything idle",
+			"if its nodes are up and not all busy, compare them with [[batch.kind]] in config.toml")
 	}
-	return passed("%s answers; idle cores: %d, usable nodes: %d, batch jobs of this site: %d", settings.Driver, free, nodes, len(workers))
+	return passed("%s answers; idle cores: %d, usable nodes: %d, batch jobs of this site: %d",
+		settings.Driver, free, nodes, len(workers))
 }
 
-// refused takes the fix from the end of a driver's error. A sudoers rule there gains the site's users.
+// refused reports that the batch system cannot be used as an account. A driver's error ends with its advice, after
+// a semicolon, and that becomes the fix. If the advice is a sudoers rule, the group of the site's users is added
+// to it.
 func refused(account string, err error) finding {
 	text := err.Error()
 	end := strings.LastIndex(text, "; ")

@@ -19,20 +19,20 @@ import (
 // Peer is what a running peer tells the doctor of itself.
 type Peer struct {
 	Dir sitedir.Dir
-	// Started is the config that it started with, and Current the one that it read last.
+	// Started is the config that the peer started with, and Current the one that it read last.
 	Started, Current *config.Config
 	// Review returns the peer's warnings about a config.
 	Review func(*config.Config) []string
 	Mesh   *mesh.Mesh
 	Driver lrms.Batch // nil without a batch system
-	// Problems keep the site from its work.
+	// Problems are what keeps the site from its work, as /health reports them.
 	Problems []string
-	// Online counts other members, unless the scheduler gave the error Unknown.
+	// Online counts the other members that are online. If the scheduler could not be asked, Unknown is its error.
 	Online  int
 	Unknown error
 }
 
-// Examine runs in the peer, so that it has the peer's account and environment.
+// Examine runs all checks. It runs inside the peer, so it sees what the peer's account and environment see.
 func (p *Peer) Examine(ctx context.Context) api.Examination {
 	found := api.Examination{KeyFile: keyFile(p.Dir), BatchKinds: []string{}}
 	batch := skipped(noBatch)
@@ -43,9 +43,9 @@ func (p *Peer) Examine(ctx context.Context) api.Examination {
 		}
 	}
 	found.Checks = []api.Check{
-		p.checkConfig().of("config"), checkDirectory(p.Dir).of("directory"), checkDisk(p.Dir, p.Started).of("disk"),
-		checkConfinement(ctx, p.Current).of("confinement"), p.checkHealth().of("peer"), p.checkMembers().of("members"),
-		p.checkReachable(ctx).of("reachable"), p.checkRelay(ctx).of("relay"), batch.of("batch"),
+		p.checkConfig().named("config"), checkDirectory(p.Dir).named("directory"), checkDisk(p.Dir, p.Started).named("disk"),
+		checkConfinement(ctx, p.Current).named("confinement"), p.checkHealth().named("peer"), p.checkMembers().named("members"),
+		p.checkReachable(ctx).named("reachable"), p.checkRelay(ctx).named("relay"), batch.named("batch"),
 	}
 	return found
 }
@@ -80,9 +80,11 @@ func (p *Peer) checkMembers() finding {
 	case p.Unknown != nil:
 		return skipped(p.Unknown.Error())
 	}
-	switch detail := fmt.Sprintf("%d of %d other members are online", p.Online, others); p.Online {
+	detail := fmt.Sprintf("%d of %d other members are online", p.Online, others)
+	switch p.Online {
 	case 0:
-		return failed(detail, "see that their peers run, and that this machine may connect out to their ports; the peer's log names a site of another version")
+		return failed(detail, "see that their peers run, and that this machine may connect out to their ports; "+
+			"the peer's log names a site of another version")
 	case others:
 		return passed("%s", detail)
 	default:
@@ -90,8 +92,8 @@ func (p *Peer) checkMembers() finding {
 	}
 }
 
-// sortOut names the witnesses that succeeded, and gives the others' errors.
-func sortOut(witnesses []mesh.Witness) (succeeded, failures string) {
+// splitWitnesses lists the names of the sites whose try succeeded, and the errors of the others.
+func splitWitnesses(witnesses []mesh.Witness) (succeeded, failures string) {
 	slices.SortFunc(witnesses, func(a, b mesh.Witness) int { return cmp.Compare(a.Name, b.Name) })
 	var good, bad []string
 	for _, w := range witnesses {
@@ -109,8 +111,10 @@ func (p *Peer) checkReachable(ctx context.Context) finding {
 		return skipped("the site only dials out")
 	}
 	address := cmp.Or(p.Started.Announce, p.Started.Listen)
-	fix := "open that TCP port in the firewall; behind a NAT, set announce to the outside HOST:PORT; or set listen = \"\" to use relays. Then restart the peer"
-	switch succeeded, failures := sortOut(p.Mesh.DialBacks(ctx)); {
+	fix := "open that TCP port in the firewall; behind a NAT, set announce to the outside HOST:PORT; " +
+		"or set listen = \"\" to use relays. Then restart the peer"
+	succeeded, failures := splitWitnesses(p.Mesh.DialBacks(ctx))
+	switch {
 	case succeeded == "" && failures == "":
 		return skipped("no member is connected that could try " + address)
 	case succeeded == "":
@@ -127,7 +131,7 @@ func (p *Peer) checkRelay(ctx context.Context) finding {
 		return skipped("a site that listens needs none")
 	}
 	const fix = "a member that listens must be online and within this machine's reach; or set listen, and restart the peer"
-	succeeded, failures := sortOut(p.Mesh.Relays(ctx))
+	succeeded, failures := splitWitnesses(p.Mesh.Relays(ctx))
 	if succeeded == "" {
 		return failed("no member relays for this site: "+cmp.Or(failures, "none that listens is connected"), fix)
 	}

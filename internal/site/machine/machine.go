@@ -1,4 +1,8 @@
-// Package machine finds out what this machine has for tasks.
+// Package machine finds out what this machine has for tasks, and whether its owner is using it.
+//
+// Detect reads the cores, memory, GPUs and attributes from /proc and /sys, within the limits of this process's
+// cgroup. The functions that read take a file system, so that tests can describe another machine. OwnerWatch
+// (owner.go) serves workstations that lend only while they are idle.
 package machine
 
 import (
@@ -27,8 +31,8 @@ type Machine struct {
 	Attributes expr.Attributes
 }
 
-// Detect describes this machine, as far as this process may use it. It leaves Disk to FreeDisk.
-// Every attribute is present, and empty if it is unknown.
+// Detect describes this machine, as far as this process may use it. It does not set Disk, which FreeDisk measures.
+// Every attribute is present, and is empty if it is unknown.
 func Detect() Machine {
 	root := os.DirFS("/")
 	m := describe(root, runtime.NumCPU())
@@ -39,7 +43,8 @@ func Detect() Machine {
 	if visible, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set {
 		gpus = visibleGPUs(gpus, visible)
 	}
-	if m.GPUs = len(gpus); m.GPUs > 0 {
+	m.GPUs = len(gpus)
+	if m.GPUs > 0 {
 		m.Attributes["gpu_model"] = expr.Text(gpus[0].model)
 	}
 	return m
@@ -108,6 +113,7 @@ func withinCgroup(root fs.FS, r job.Resources) job.Resources {
 
 type gpu struct{ model, uuid string }
 
+// driverGPUs lists the GPUs that NVIDIA's driver shows in /proc.
 func driverGPUs(root fs.FS) []gpu {
 	names, _ := fs.Glob(root, "proc/driver/nvidia/gpus/*/information")
 	var gpus []gpu
@@ -121,6 +127,7 @@ func driverGPUs(root fs.FS) []gpu {
 	return gpus
 }
 
+// queryGPUs asks nvidia-smi, for machines on which /proc shows no GPU.
 func queryGPUs() []gpu {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
@@ -144,7 +151,7 @@ func visibleGPUs(gpus []gpu, list string) []gpu {
 		entry = strings.TrimSpace(entry)
 		index, err := strconv.Atoi(entry)
 		if strings.HasPrefix(entry, "MIG-") {
-			index = 0 // a part of one of them
+			index = 0 // a MIG device is a slice of a GPU, and is taken to be of the first
 		} else if err != nil {
 			index = slices.IndexFunc(gpus, func(g gpu) bool { return entry != "" && strings.HasPrefix(g.uuid, entry) })
 		}

@@ -8,7 +8,8 @@ import (
 
 func TestDetect(t *testing.T) {
 	m := Detect()
-	if free, err := FreeDisk(t.TempDir()); err != nil || free <= 0 || m.Cores < 1 || m.Memory <= 0 || m.Attributes["kernel"].Text == "" {
+	free, err := FreeDisk(t.TempDir())
+	if err != nil || free <= 0 || m.Cores < 1 || m.Memory <= 0 || m.Attributes["kernel"].Text == "" {
 		t.Errorf("%+v, %d, %v", m, free, err)
 	}
 }
@@ -16,21 +17,24 @@ func TestDetect(t *testing.T) {
 func TestDescribeAContainer(t *testing.T) {
 	root := fstest.MapFS{}
 	for name, text := range map[string]string{
-		"proc/cpuinfo":                                     "vendor_id\t: Acme\nmodel\t: 1\nmodel name\t: Acme 9\nflags\t\t: sse avx2\n",
-		"proc/meminfo":                                     "MemTotal:       1000 kB\n",
-		"proc/self/cgroup":                                 "0::/a/b\n",
-		"sys/fs/cgroup/a/memory.max":                       "4096\n",
-		"sys/fs/cgroup/a/b/memory.max":                     "max\n",
-		"sys/fs/cgroup/a/b/cpu.max":                        "250000 100000\n",
+		"proc/cpuinfo":                 "vendor_id\t: Acme\nmodel\t: 1\nmodel name\t: Acme 9\nflags\t\t: sse avx2\n",
+		"proc/meminfo":                 "MemTotal:       1000 kB\n",
+		"proc/self/cgroup":             "0::/a/b\n",
+		"sys/fs/cgroup/a/memory.max":   "4096\n",
+		"sys/fs/cgroup/a/b/memory.max": "max\n",
+		"sys/fs/cgroup/a/b/cpu.max":    "250000 100000\n",
+
 		"proc/driver/nvidia/gpus/0000:01:00.0/information": "Model: \t T4\nGPU UUID: \t GPU-aa\nDevice Minor: \t 0\n",
 		"proc/driver/nvidia/gpus/0000:02:00.0/information": "Model: \t A10\nGPU UUID: \t GPU-bb\nDevice Minor: \t 1\n",
 		"proc/driver/nvidia/gpus/0000:03:00.0/information": "Model: \t L4\nGPU UUID: \t GPU-cc\nDevice Minor: \t 2\n",
-		"dev/nvidia0":                                      "", "dev/nvidia1": "",
+
+		"dev/nvidia0": "", "dev/nvidia1": "",
 	} {
 		root[name] = &fstest.MapFile{Data: []byte(text)}
 	}
 	m := describe(root, 64)
-	got := fmt.Sprintln(m.Cores, m.Memory, m.Attributes["cpu_vendor"].Text, m.Attributes["cpu_model"].Text, m.Attributes["cpu_flags"].List)
+	got := fmt.Sprintln(m.Cores, m.Memory,
+		m.Attributes["cpu_vendor"].Text, m.Attributes["cpu_model"].Text, m.Attributes["cpu_flags"].List)
 	if got != "2 4096 Acme Acme 9 [avx2 sse]\n" {
 		t.Error(got)
 	}

@@ -10,15 +10,17 @@ import (
 	"time"
 )
 
-// OwnerWatch finds out when a workstation was last used. Until it knows better, that was just now.
+// OwnerWatch finds out how long a workstation has been unused. It starts by assuming that the owner is there. It
+// is not safe for concurrent use.
 type OwnerWatch struct {
 	seenAt time.Time
-	// The desktop is asked seldom, since that starts a process.
+	// askedAt is when the desktop was last asked, and desktop whether it was then in use. Asking starts a process,
+	// so it is done seldom.
 	askedAt time.Time
 	desktop bool
 }
 
-// Idle is the time since then. The command, if any, is the admin's own way to tell.
+// Idle returns the time since the owner was last seen. If the admin has given a command, only that is asked.
 func (w *OwnerWatch) Idle(ctx context.Context, command []string) time.Duration {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
@@ -35,7 +37,8 @@ func (w *OwnerWatch) Idle(ctx context.Context, command []string) time.Duration {
 	return idle
 }
 
-// commandSeesOwner takes only a plain "no" for absence, so a broken command never gives the machine away.
+// commandSeesOwner takes only exit status 1 to mean that the owner is away, so a broken command never gives the
+// machine away.
 func commandSeesOwner(ctx context.Context, command []string) bool {
 	exit, failed := errors.AsType[*exec.ExitError](exec.CommandContext(ctx, command[0], command[1:]...).Run())
 	return !failed || exit.ExitCode() != 1
@@ -47,7 +50,8 @@ func desktopInUse(ctx context.Context) bool {
 	return err == nil && strings.TrimSpace(string(output)) == "no"
 }
 
-// terminalsIdle goes by access times, which the kernel updates as keys are read.
+// terminalsIdle returns the time since any terminal that matches a pattern was last typed at. It goes by access
+// times, which the kernel updates when keys are read.
 func terminalsIdle(pattern string) time.Duration {
 	idle := time.Duration(1<<63 - 1)
 	paths, _ := filepath.Glob(pattern)

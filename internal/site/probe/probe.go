@@ -1,4 +1,8 @@
-// Package probe runs a job at the caller's site as if it were another site's, and reports what held it.
+// Package probe is the doctor's last check. It runs a small job at the caller's own site, confined as another
+// site's job would be, and reports what the job could do.
+//
+// The job is a shell script that tries what confinement forbids and prints the results, which judge then reads.
+// The package uses only the local API, so it tests the whole path from a submit to a worker.
 package probe
 
 import (
@@ -45,15 +49,16 @@ func Run(ctx context.Context, client *api.Client, site *api.Examination, options
 	}
 	receipt, err := client.Submit(ctx, submission(self.Name, site, options.Kind))
 	if _, refused := errors.AsType[*api.Error](err); refused {
-		return check(api.CheckFailed, "the site refused it: "+err.Error(), "compare its kinds of node, which `forage sites --json` lists, with config.toml"), nil
+		return check(api.CheckFailed, "the site refused it: "+err.Error(),
+			"compare its kinds of node, which `forage sites --json` lists, with config.toml"), nil
 	} else if err != nil {
 		return api.Check{}, err
 	}
 	// Cancelling a job that has ended does nothing.
 	defer func() { _, _ = client.Cancel(context.WithoutCancel(ctx), receipt.ID) }()
-	patient, cancel := context.WithTimeout(ctx, options.Patience)
+	waitCtx, cancel := context.WithTimeout(ctx, options.Patience)
 	defer cancel()
-	ended, err := client.Wait(patient, receipt.ID)
+	ended, err := client.Wait(waitCtx, receipt.ID)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return overdue(ctx, client, receipt, options.Patience)
@@ -61,7 +66,8 @@ func Run(ctx context.Context, client *api.Client, site *api.Examination, options
 		return api.Check{}, err
 	case ended.State != job.Succeeded:
 		return check(api.CheckFailed, fmt.Sprintf("it %s: %s", ended.State, ended.Reason),
-			fmt.Sprintf("`forage show %s` has each attempt's error; nodes need /bin/sh and a scratch folder that tasks can write", ended.ID)), nil
+			fmt.Sprintf("`forage show %s` has each attempt's error; nodes need /bin/sh and a scratch folder that tasks can write",
+				ended.ID)), nil
 	}
 	var output strings.Builder
 	if err := client.Log(ctx, api.LogRequest{Job: receipt.ID, Stream: job.Stdout}, &output); err != nil {
@@ -74,6 +80,8 @@ func check(result api.CheckResult, detail, fix string) api.Check {
 	return api.Check{Name: "probe", Result: result, Detail: detail, Fix: fix}
 }
 
+// submission returns the probe's job. At a site with a batch system it must run on a batch node: of the given
+// kind, or else of any.
 func submission(self string, site *api.Examination, kind string) *api.Submission {
 	spec := job.Spec{Name: "forage-doctor", Command: []string{"/bin/sh", "-c", script, "probe", site.KeyFile}, Sites: []string{self}}
 	spec.Time, spec.Memory, spec.Confined = time.Minute, 64<<20, true
@@ -88,7 +96,8 @@ func submission(self string, site *api.Examination, kind string) *api.Submission
 	return &api.Submission{Spec: spec}
 }
 
-// overdue tells a site whose workers fail from one that is only busy.
+// overdue reports a probe that did not end in time. It includes why the job waits, so the admin can tell a busy
+// site from one whose workers fail.
 func overdue(ctx context.Context, client *api.Client, receipt api.Receipt, patience time.Duration) (api.Check, error) {
 	why, err := client.Why(ctx, receipt.ID)
 	if err != nil {
@@ -98,10 +107,12 @@ func overdue(ctx context.Context, client *api.Client, receipt api.Receipt, patie
 	if len(why.Sites) > 0 {
 		detail += ": " + why.Sites[0].Status + ", " + why.Sites[0].Detail
 	}
-	return check(api.CheckFailed, strings.Join(append([]string{detail}, receipt.Warnings...), "; "), "if the site is only busy or drained, try later or with a longer --timeout. "+
-		"Otherwise see that nodes can run batch.program and reach workers.address, and read the peer's log"), nil
+	const fix = "if the site is only busy or drained, try later or with a longer --timeout. " +
+		"Otherwise see that nodes can run batch.program and reach workers.address, and read the peer's log"
+	return check(api.CheckFailed, strings.Join(append([]string{detail}, receipt.Warnings...), "; "), fix), nil
 }
 
+// judge turns the output of the script into a check. The worst finding decides.
 func judge(output string) api.Check {
 	found := map[string]string{}
 	for line := range strings.Lines(output) {
@@ -112,13 +123,17 @@ func judge(output string) api.Check {
 	const landlock = "enable Landlock on that machine (Linux 5.13 or later, with landlock in the boot option lsm=)"
 	switch {
 	case found["writes"] != "yes":
-		return check(api.CheckFailed, ran+", and could not write in its directory", "set machine.scratch or batch.scratch to a folder with room")
+		return check(api.CheckFailed, ran+", and could not write in its directory",
+			"set machine.scratch or batch.scratch to a folder with room")
 	case found["uid"] == "0" || found["reads_key"] != "no":
-		return check(api.CheckFailed, ran+", and could read the site's key or act as root", landlock+", or give lending.account an account of its own")
+		return check(api.CheckFailed, ran+", and could read the site's key or act as root",
+			landlock+", or give lending.account an account of its own")
 	case found["sees_outside"] != "no":
-		return check(api.CheckWarned, ran+", and could look outside its directory", landlock+", and leave / out of confinement.readable")
+		return check(api.CheckWarned, ran+", and could look outside its directory",
+			landlock+", and leave / out of confinement.readable")
 	case found["no_new_privs"] != "yes" || found["filter"] != "yes":
-		return check(api.CheckWarned, ran+", under Landlock but with no filter of system calls", "use a kernel with seccomp, on amd64, arm64 or riscv64")
+		return check(api.CheckWarned, ran+", under Landlock but with no filter of system calls",
+			"use a kernel with seccomp, on amd64, arm64 or riscv64")
 	}
 	return check(api.CheckPassed, ran+", held by Landlock and seccomp; it could not read the site's key", "")
 }

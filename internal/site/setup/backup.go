@@ -48,7 +48,8 @@ func Backup(ctx context.Context, site, path string) (count int, err error) {
 		{identity.KeyFile, filepath.Join(site, identity.KeyFile)}, {identity.ChainFile, filepath.Join(site, identity.ChainFile)},
 		{backupConfig, dir.Config()}, {backupStore, snapshot},
 	}
-	cids = slices.DeleteFunc(cids, func(cid string) bool { // those that are elsewhere, evicted, or data sets
+	// A file that is not in the cache is at another site, has been evicted, or is a data set.
+	cids = slices.DeleteFunc(cids, func(cid string) bool {
 		_, err := os.Stat(filepath.Join(dir.Files(), cid))
 		return errors.Is(err, fs.ErrNotExist)
 	})
@@ -61,6 +62,7 @@ func Backup(ctx context.Context, site, path string) (count int, err error) {
 	return len(cids), os.Rename(partial, path)
 }
 
+// copyStore copies the site's store to a new file, and lists the CIDs that the copy names.
 func copyStore(ctx context.Context, dir sitedir.Dir, to string) (cids []string, err error) {
 	live, err := store.Share(dir.Store())
 	if err != nil {
@@ -78,7 +80,7 @@ func copyStore(ctx context.Context, dir sitedir.Dir, to string) (cids []string, 
 	return slices.Compact(cids), errors.Join(err, copied.Close())
 }
 
-// writeNew makes a private file durably.
+// writeNew makes a file that only its owner can read, and syncs it to the disk. It never replaces one.
 func writeNew(path string, write func(io.Writer) error) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
@@ -87,6 +89,7 @@ func writeNew(path string, write func(io.Writer) error) error {
 	return errors.Join(write(file), file.Sync(), file.Close())
 }
 
+// writeArchive writes a tar file. Each entry is a name in the archive, and the path of the file to put there.
 func writeArchive(ctx context.Context, w io.Writer, entries [][2]string) error {
 	archive := tar.NewWriter(w)
 	for _, entry := range entries {

@@ -51,9 +51,12 @@ func Join(ctx context.Context, options Options, token string) (Created, error) {
 	})
 }
 
-// create does all that can fail locally before enrol uses up an invitation, and leaves nothing
-// behind if any of it does.
-func create(ctx context.Context, options Options, enrol func(crypto.PrivKey, *store.Store) (*identity.Credentials, error)) (created Created, err error) {
+// enrolFunc makes a new key a member of a federation. It may store what it learns of other members.
+type enrolFunc func(crypto.PrivKey, *store.Store) (*identity.Credentials, error)
+
+// create makes a site, and leaves nothing behind if it fails. It calls enrol as late as it can, because that uses
+// up an invitation.
+func create(ctx context.Context, options Options, enrol enrolFunc) (created Created, err error) {
 	dir := sitedir.Dir(options.Dir)
 	if err := identity.CheckName(options.Name); err != nil {
 		return created, err
@@ -96,12 +99,16 @@ func create(ctx context.Context, options Options, enrol func(crypto.PrivKey, *st
 	}, os.WriteFile(dir.Config(), text, 0o644)
 }
 
-// claim makes the folders of a new site. Its undo removes all that the site may have put there.
+// claim makes the folders of a new site. The function that it returns removes them, with all that the site has put
+// there.
 func claim(dir sitedir.Dir) (undo func(), err error) {
-	ours := []string{dir.Config(), dir.Private(), filepath.Join(string(dir), identity.KeyFile), filepath.Join(string(dir), identity.ChainFile)}
+	ours := []string{
+		dir.Config(), dir.Private(), filepath.Join(string(dir), identity.KeyFile), filepath.Join(string(dir), identity.ChainFile),
+	}
 	for _, path := range ours {
 		if _, err := os.Lstat(path); err == nil {
-			return nil, fmt.Errorf("%s already holds a site, or its %s; run `forage serve` to start it, or give another --dir", dir, filepath.Base(path))
+			return nil, fmt.Errorf("%s already holds a site, or its %s; run `forage serve` to start it, or give another --dir",
+				dir, filepath.Base(path))
 		}
 	}
 	var made []string
@@ -116,7 +123,7 @@ func claim(dir sitedir.Dir) (undo func(), err error) {
 			_ = os.Remove(path)
 		}
 	}
-	// Of two commands at once, only one makes the private folder.
+	// If two commands run at once, only one can make the private folder, and the other fails here.
 	if err = os.MkdirAll(string(dir), 0o755); err == nil {
 		err = os.Mkdir(dir.Private(), 0o700)
 	}

@@ -1,5 +1,11 @@
-// Package setup works on a site's directory with no need of a running peer: it makes, backs up
-// and restores one, and issues its invitations and tokens.
+// Package setup does the work on a site's directory that needs no running peer.
+//
+//   - create.go makes a site, by founding a federation or joining one. setup.go works out its first config.
+//   - backup.go and restore.go copy a site to one file and back.
+//   - tokens.go issues invitations for sites, and tokens for machines.
+//
+// A command that makes a site either finishes or leaves nothing behind. It writes config.toml last, because that
+// file is what marks a directory as a site.
 package setup
 
 import (
@@ -31,10 +37,11 @@ func Load(dir sitedir.Dir) (*identity.Credentials, *config.Config, error) {
 	return credentials, settings, err
 }
 
-// Stop ends a site's peer if it runs, and then its workers on this machine with their tasks.
+// Stop ends a site's peer if it runs, and then the site's workers on this machine with their tasks. The peer gets
+// SIGTERM, and SIGKILL after ten seconds.
 func Stop(ctx context.Context, dir string) error {
-	const patience, poll = 10 * time.Second, 10 * time.Millisecond
-	for start, asked := time.Now(), 0; ; time.Sleep(poll) {
+	const killAfter, poll = 10 * time.Second, 10 * time.Millisecond
+	for start, signalled := time.Now(), 0; ; time.Sleep(poll) {
 		unlock, err := sitedir.Lock(sitedir.Dir(dir))
 		locked, running := errors.AsType[*sitedir.LockedError](err)
 		switch {
@@ -44,10 +51,10 @@ func Stop(ctx context.Context, dir string) error {
 			return err
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case locked.PID > 0 && locked.PID != asked:
-			asked = locked.PID
+		case locked.PID > 0 && locked.PID != signalled:
+			signalled = locked.PID
 			_ = syscall.Kill(locked.PID, syscall.SIGTERM)
-		case locked.PID > 0 && time.Since(start) > patience:
+		case locked.PID > 0 && time.Since(start) > killAfter:
 			_ = syscall.Kill(locked.PID, syscall.SIGKILL)
 		}
 	}

@@ -80,23 +80,26 @@ func makeSafeToRun(ctx context.Context, book *store.Store) (held int, err error)
 	return len(hold), book.MarkRestored(hold, time.Now())
 }
 
-// extract writes the entries that it knows and no others. It returns the config, which goes last
-// because that is what marks a directory as a site.
+// extract unpacks a backup into a site's directory, and refuses an entry that it does not know. It returns the
+// config instead of writing it, since the caller must write that last.
 func extract(ctx context.Context, backup io.Reader, dir sitedir.Dir) (settings []byte, err error) {
 	cache, err := files.OpenCache(dir.Files())
 	if err != nil {
 		return nil, err
 	}
 	places := map[string]string{
-		identity.KeyFile: filepath.Join(string(dir), identity.KeyFile), identity.ChainFile: filepath.Join(string(dir), identity.ChainFile),
-		backupStore: dir.Store(),
+		identity.KeyFile:   filepath.Join(string(dir), identity.KeyFile),
+		identity.ChainFile: filepath.Join(string(dir), identity.ChainFile),
+		backupStore:        dir.Store(),
 	}
 	for archive := tar.NewReader(backup); err == nil; err = errors.Join(err, ctx.Err()) {
 		var header *tar.Header
-		if header, err = archive.Next(); err != nil {
+		header, err = archive.Next()
+		if err != nil {
 			return nil, errors.New("it ends early, or is no backup")
 		}
-		switch cid, isFile := strings.CutPrefix(header.Name, backupFiles); {
+		cid, isFile := strings.CutPrefix(header.Name, backupFiles)
+		switch {
 		case header.Name == backupEnd && settings != nil:
 			return settings, nil
 		case header.Name == backupConfig:

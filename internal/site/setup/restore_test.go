@@ -34,8 +34,10 @@ func FuzzRestore(f *testing.F) {
 		if err == nil {
 			want = 2
 		}
-		if left, _ := os.ReadDir(dir); len(left) != want || (err == nil && restored.Name != "alpha") || (err != nil && string(backup) == string(whole)) {
-			t.Fatalf("%+v, %v, leaving %v", restored, err, left)
+		remaining, _ := os.ReadDir(dir)
+		isWhole := string(backup) == string(whole)
+		if len(remaining) != want || (err == nil && restored.Name != "alpha") || (err != nil && isWhole) {
+			t.Fatalf("%+v, %v, leaving %v", restored, err, remaining)
 		}
 	})
 }

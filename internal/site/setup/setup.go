@@ -39,18 +39,20 @@ type Options struct {
 	Batch  lrms.Settings
 }
 
+// config works out a new site's config from the options, and from what it finds on the machine or the cluster.
 func (s *Options) config(ctx context.Context) (settings *config.Config, err error) {
 	settings = config.Default()
 	settings.Driver, settings.Lending.Account = cmp.Or(s.Driver, settings.Driver), cmp.Or(s.Guest, settings.Lending.Account)
 	if s.Cores != nil && *s.Cores == 0 {
-		settings.Driver = config.Default().Driver // a site that only submits has no use for a batch system
+		settings.Driver = drivers.Local // a site that only submits has no use for a batch system
 	}
-	if settings.Announce = s.Announce; !s.NoListen {
+	settings.Announce, settings.Workers.Address = s.Announce, s.WorkerAddress
+	if !s.NoListen {
 		if settings.Listen, err = chooseListen(s.Listen, "", defaultPort, "--listen"); err != nil {
 			return nil, err
 		}
 	}
-	if settings.Workers.Address = s.WorkerAddress; s.WorkerListen != "" || s.WorkerAddress != "" || settings.UsesBatch() {
+	if s.WorkerListen != "" || s.WorkerAddress != "" || settings.UsesBatch() {
 		host, _, _ := net.SplitHostPort(settings.Listen)
 		listen := s.WorkerListen
 		if _, port, _ := net.SplitHostPort(s.WorkerAddress); listen == "" && port != "" {
@@ -79,10 +81,10 @@ func (s *Options) config(ctx context.Context) (settings *config.Config, err erro
 func (s *Options) detectMachine(settings *config.Config) error {
 	detected, own := machine.Detect(), &settings.Machine
 	free, err := machine.FreeDisk(s.Dir)
-	// The peer and the system need some of each too.
-	most := func(bytes int64) int64 { return bytes / 10 * 9 >> 20 << 20 }
+	// Tasks get nine tenths, in whole MiB, because the peer and the system need memory and disk too.
+	nineTenths := func(bytes int64) int64 { return bytes / 10 * 9 >> 20 << 20 }
 	own.Cores, own.GPUs = detected.Cores, detected.GPUs
-	own.Memory.Bytes, own.Disk.Bytes = cmp.Or(s.Memory, most(detected.Memory)), most(free)
+	own.Memory.Bytes, own.Disk.Bytes = cmp.Or(s.Memory, nineTenths(detected.Memory)), nineTenths(free)
 	if s.Cores != nil {
 		own.Cores = *s.Cores
 	}
@@ -95,11 +97,12 @@ func (s *Options) detectBatch(ctx context.Context, settings *config.Config) (err
 	if batch.Settings, err = drivers.Detect(ctx, settings.Driver, s.Batch); err != nil {
 		return err
 	}
-	if batch.Shared = s.Shared; s.Cores != nil {
+	batch.Shared = s.Shared
+	if s.Cores != nil {
 		batch.MaxCores = *s.Cores
 	}
 	fitDefaultMemory(settings, batch.Kinds[0].Cores, batch.Kinds[0].Memory.Bytes)
-	// Plain jobs must fit a partition, with time left for their worker to take further ones.
+	// A job with the default time must fit some partition twice, so that its worker has time for a further task.
 	var longest time.Duration
 	for _, kind := range batch.Kinds {
 		longest = max(longest, cmp.Or(kind.MaxTime.Duration/2, settings.Jobs.DefaultTime.Duration))
@@ -108,7 +111,8 @@ func (s *Options) detectBatch(ctx context.Context, settings *config.Config) (err
 	return nil
 }
 
-// fitDefaultMemory lowers a default with which plain jobs could not fill a node's cores.
+// fitDefaultMemory halves the default memory per core until jobs that use the default can fill all of a node's
+// cores.
 func fitDefaultMemory(settings *config.Config, cores int, memory int64) {
 	perCore := &settings.Jobs.DefaultMemoryPerCore.Bytes
 	for *perCore > 64<<20 && *perCore*int64(cores) > memory {
@@ -116,7 +120,7 @@ func fitDefaultMemory(settings *config.Config, cores int, memory int64) {
 	}
 }
 
-// lentCores counts what a site's tasks may use.
+// lentCores counts the cores that tasks may use at a site.
 func lentCores(settings *config.Config) int {
 	cores := 0
 	for _, kind := range settings.Batch.Kinds {

@@ -60,9 +60,11 @@ func MachineToken(dir, machine string) (string, error) {
 	case err != nil:
 		return "", err
 	case settings.Workers.Listen == "":
-		return "", fmt.Errorf(`this site takes no workers from other machines; set listen = "0.0.0.0:4870" under [workers] in %s, and restart the peer`,
+		return "", fmt.Errorf(`this site takes no workers from other machines; `+
+			`set listen = "0.0.0.0:4870" under [workers] in %s, and restart the peer`,
 			sitedir.Dir(dir).Config())
-	case machine == OwnMachine || slices.ContainsFunc(settings.Batch.Kinds, func(k lrms.KindSettings) bool { return k.Name == machine }):
+	case machine == OwnMachine ||
+		slices.ContainsFunc(settings.Batch.Kinds, func(k lrms.KindSettings) bool { return k.Name == machine }):
 		return "", fmt.Errorf("the site already has a kind of node called %s; choose another name", machine)
 	}
 	token := workerwire.MachineToken{Machine: machine, Site: credentials.Name}
@@ -89,7 +91,9 @@ func loadAsOwner(dir sitedir.Dir) (*identity.Credentials, *config.Config, error)
 }
 
 // WorkerEndpoint returns what workers on other machines dial, and the key that answers there.
-func WorkerEndpoint(credentials *identity.Credentials, settings *config.Workers) (workerwire.Endpoint, ed25519.PrivateKey, error) {
+func WorkerEndpoint(
+	credentials *identity.Credentials, settings *config.Workers,
+) (workerwire.Endpoint, ed25519.PrivateKey, error) {
 	key, err := credentials.Key.Raw()
 	if err != nil {
 		return workerwire.Endpoint{}, nil, err

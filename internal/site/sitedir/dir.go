@@ -14,16 +14,16 @@ const systemDir = "/var/lib/forage"
 // Dir is the directory of one site. Other users may reach its socket, and nothing under Private.
 type Dir string
 
-// FindDir returns the directory that a command works on: the one given, else $FORAGE_DIR, else the
-// user's own site, else the system's. Where there is no site yet, it is the user's, and for the
-// package's service account, whose home that is, the system's.
+// FindDir returns the directory that a command works on. That is the one given, else $FORAGE_DIR, else the user's
+// own site, else the system's site. If neither site exists yet, it is the user's directory. The package's service
+// account always gets the system's.
 func FindDir(given string) (Dir, error) {
 	if given == "" {
 		given = os.Getenv("FORAGE_DIR")
 	}
 	if given == "" {
 		given = systemDir
-		if own := userDir(); own != "" && os.Getenv("HOME") != systemDir && (Dir(own).HoldsSite() || !Dir(systemDir).HoldsSite()) {
+		if own := userDir(); own != "" && !isServiceAccount() && (Dir(own).HoldsSite() || !Dir(systemDir).HoldsSite()) {
 			given = own
 		}
 	}
@@ -31,11 +31,13 @@ func FindDir(given string) (Dir, error) {
 	return Dir(path), err
 }
 
-// FindNewDir is FindDir for making a site. A user who names no directory gets their own, also where
-// the machine has a site that they could not have made.
+// FindNewDir is FindDir for making a site. An ordinary user who names no directory gets their own, even if the
+// machine has a system site.
 func FindNewDir(given string) (Dir, error) {
 	dir, err := FindDir(given)
-	if given == "" && os.Getenv("FORAGE_DIR") == "" && dir == systemDir && os.Getuid() != 0 && os.Getenv("HOME") != systemDir && userDir() != "" {
+	named := given != "" || os.Getenv("FORAGE_DIR") != ""
+	ordinaryUser := os.Getuid() != 0 && !isServiceAccount()
+	if !named && dir == systemDir && ordinaryUser && userDir() != "" {
 		return FindDir(userDir())
 	}
 	return dir, err
@@ -49,6 +51,10 @@ func TestnetDir() string {
 	return filepath.Join(os.TempDir(), fmt.Sprintf("forage-testnet-%d", os.Getuid()))
 }
 
+// isServiceAccount reports whether the caller is the account that the package makes, whose home is systemDir.
+func isServiceAccount() bool { return os.Getenv("HOME") == systemDir }
+
+// userDir returns where the caller's own site belongs, or "" if they have no home.
 func userDir() string {
 	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
 		return filepath.Join(state, "forage")
@@ -99,10 +105,12 @@ func (d Dir) Files() string { return d.join("state", "files") }
 // Workers is the folder of the workers' socket and state.
 func (d Dir) Workers() string { return d.join("state", "workers") }
 
-// Batch is the folder of the batch driver. The accounts that submit workers pass through it.
+// Batch is the folder of the batch driver. It lies outside Private, because the accounts that submit workers must
+// reach it.
 func (d Dir) Batch() string { return d.join("batch") }
 
 // NoSiteError says that a directory holds no site, and what to do.
 func NoSiteError(d Dir) error {
-	return fmt.Errorf("there is no site in %s; make one with `forage init` or `forage join`, or name yours with --dir or FORAGE_DIR", d)
+	return fmt.Errorf("there is no site in %s; make one with `forage init` or `forage join`, "+
+		"or name yours with --dir or FORAGE_DIR", d)
 }

@@ -17,7 +17,8 @@ func (e *LockedError) Error() string {
 	return fmt.Sprintf("a peer is already running in %s (process %d); stop it first, or give another --dir", e.dir, e.PID)
 }
 
-// CheckOwner keeps root from leaving files in a site's directory that its own account cannot open.
+// CheckOwner fails unless the caller owns the site. That keeps root from making files there which the site's own
+// account could not open.
 func CheckOwner(dir Dir) error {
 	if info, err := os.Stat(dir.Private()); err == nil {
 		if owner := int(info.Sys().(*syscall.Stat_t).Uid); owner != os.Getuid() {
@@ -27,8 +28,8 @@ func CheckOwner(dir Dir) error {
 	return nil
 }
 
-// Lock claims a site's directory for this process, until unlock or the process's end. It is a record
-// lock, because the kernel then names the holder, which a file's content could get wrong.
+// Lock claims a site's directory for this process, until unlock is called or the process ends. It uses a record
+// lock, because the kernel can say which process has one. A process ID written in the file could be stale.
 func Lock(dir Dir) (unlock func() error, err error) {
 	if err := CheckOwner(dir); err != nil {
 		return nil, err

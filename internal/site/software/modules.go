@@ -16,14 +16,14 @@ import (
 )
 
 const (
-	listPatience = 30 * time.Second
+	listTimeout = 30 * time.Second
 	// maxModuleBytes is half of what a site's description may take.
 	maxModuleBytes = 256 << 10
 	maxModuleName  = 200
 )
 
-// listScript prints the folders on one line, and then the modules. Only Lmod's spider sees those that
-// depend on a compiler being loaded.
+// listScript prints the module folders on one line, and then the modules. With Lmod it uses spider, because avail
+// hides the modules that appear only once a compiler is loaded.
 const listScript = `prologue() { eval "$1"; }
 prologue "$1" >&2 || exit
 set +eu
@@ -34,17 +34,21 @@ listing=$(module -t $verb 2>&1) || { echo "$listing" >&2; exit 1; }
 echo "$listing"`
 
 func (in *Inventory) listModules(ctx context.Context, patterns []string) error {
-	ctx, cancel := context.WithTimeout(ctx, listPatience)
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	var complaint bytes.Buffer
+	var stderr bytes.Buffer
 	bash := exec.CommandContext(ctx, "bash", "-c", listScript, "prologue", in.Prologue)
-	// As for a task, nothing comes from whoever started the peer, nor from that account's own settings.
-	bash.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG=C.UTF-8", "HOME=/nonexistent", "USER=" + os.Getenv("USER")}
-	bash.Dir, bash.Stderr, bash.WaitDelay, bash.SysProcAttr = "/", &complaint, listPatience, &syscall.SysProcAttr{Setpgid: true}
+	// The environment is as bare as a task's, so that the listing does not depend on who started the peer.
+	bash.Env = []string{
+		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+		"LANG=C.UTF-8", "HOME=/nonexistent", "USER=" + os.Getenv("USER"),
+	}
+	bash.Dir, bash.Stderr, bash.WaitDelay, bash.SysProcAttr = "/", &stderr, listTimeout, &syscall.SysProcAttr{Setpgid: true}
 	bash.Cancel = func() error { return syscall.Kill(-bash.Process.Pid, syscall.SIGKILL) }
 	output, err := bash.Output()
 	if err != nil {
-		return fmt.Errorf("the prologue, or listing the modules after it, failed (%w): %.300s", err, strings.TrimSpace(complaint.String()))
+		return fmt.Errorf("the prologue, or listing the modules after it, failed (%w): %.300s",
+			err, strings.TrimSpace(stderr.String()))
 	}
 	folders, listing, _ := strings.Cut(string(output), "\n")
 	in.ModuleFolders = slices.DeleteFunc(filepath.SplitList(folders), func(folder string) bool {
@@ -54,13 +58,16 @@ func (in *Inventory) listModules(ctx context.Context, patterns []string) error {
 	return err
 }
 
-// parseListing reads terse output: folders that end in a colon, and names like "gcc/12.2(default:stable) <L>".
+// parseListing returns the names in the output of `module -t`. That has folders, which end in a colon, and names
+// like "gcc/12.2(default:stable) <L>", where the words in brackets are further names for that version.
 func parseListing(listing string) (names []string) {
 	for line := range strings.Lines(listing) {
 		word, tags, _ := strings.Cut(strings.TrimSpace(line), " ")
 		name, symbols, _ := strings.Cut(strings.TrimSuffix(word, ")"), "(")
-		if tags = strings.TrimSpace(tags); name == "" || name[0] == '/' || len(name) > maxModuleName || strings.HasSuffix(name, ":") ||
-			strings.ContainsFunc(word, unicode.IsControl) || tags != "" && tags[0] != '<' && tags[0] != '(' {
+		tags = strings.TrimSpace(tags)
+		isFolder := strings.HasPrefix(name, "/") || strings.HasSuffix(name, ":")
+		isMessage := tags != "" && tags[0] != '<' && tags[0] != '('
+		if name == "" || isFolder || isMessage || len(name) > maxModuleName || strings.ContainsFunc(word, unicode.IsControl) {
 			continue
 		}
 		names = append(names, strings.TrimSuffix(name, "/"))
@@ -73,8 +80,8 @@ func parseListing(listing string) (names []string) {
 	return names
 }
 
-// advertised lists all by which `module load` finds the chosen modules: gcc/12.2 is also gcc and gcc/12.
-// If that is too much, the short versions go first.
+// advertised lists every name by which `module load` finds the modules that match the patterns: gcc/12.2 is also
+// gcc and gcc/12. If the list would be too long, shortened versions like gcc/12 are dropped first.
 func advertised(names, patterns []string) ([]string, error) {
 	var all, short []string
 	for _, name := range names {
@@ -97,7 +104,8 @@ func advertised(names, patterns []string) ([]string, error) {
 	}
 	all, whole := fitting(all)
 	if !whole {
-		return all, fmt.Errorf("there are too many modules, and those after %s are not advertised; choose some with software.modules", all[len(all)-1])
+		return all, fmt.Errorf("there are too many modules, and those after %s are not advertised; choose some with software.modules",
+			all[len(all)-1])
 	}
 	return all, nil
 }
@@ -109,13 +117,15 @@ func matchesAny(patterns []string, name string) bool {
 	})
 }
 
+// fitting sorts names, and keeps as many as fit in maxModuleBytes. It reports whether that is all of them.
 func fitting(names []string) (sorted []string, whole bool) {
-	const overhead = 8 // which also bounds their number
+	const minCost = 8 // even a short name costs this much, which bounds the number of names
 	slices.Sort(names)
 	names = slices.Compact(names)
 	room := maxModuleBytes
 	for i, name := range names {
-		if room -= max(len(name)+2, overhead); room < 0 {
+		room -= max(len(name)+2, minCost)
+		if room < 0 {
 			return names[:i], false
 		}
 	}

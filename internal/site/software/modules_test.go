@@ -24,7 +24,8 @@ Lmod has detected the following error
 	if got, err := advertised(parseListing(listing), []string{"*"}); err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)
 	}
-	if got, _ := advertised(parseListing(listing), []string{"gcc/1*", "dot"}); !slices.Equal(got, strings.Fields("dot gcc gcc/12 gcc/12.2")) {
+	got, _ := advertised(parseListing(listing), []string{"gcc/1*", "dot"})
+	if !slices.Equal(got, strings.Fields("dot gcc gcc/12 gcc/12.2")) {
 		t.Errorf("chose %q", got)
 	}
 }
@@ -44,7 +45,8 @@ func TestManyModulesLoseTheirShortVersionsFirst(t *testing.T) {
 
 func TestABrokenPrologueLeavesTheRest(t *testing.T) {
 	in, err := Survey(t.Context(), &config.Software{Prologue: ". /no/such/file", Names: []string{"blast"}})
-	if err == nil || !strings.Contains(err.Error(), "/no/such/file") || len(in.Attributes()) != 4 || len(in.Attributes()["software"].List) != 1 {
+	if err == nil || !strings.Contains(err.Error(), "/no/such/file") ||
+		len(in.Attributes()) != 4 || len(in.Attributes()["software"].List) != 1 {
 		t.Errorf("got %+v, %v", in, err)
 	}
 }

@@ -1,4 +1,7 @@
 // Package software finds what a site has for jobs to run: its modules, and a runtime for images.
+//
+// The peer calls Survey once, when it starts. Survey runs the admin's prologue in bash, and asks the module system
+// what is then available (modules.go). The Inventory that results becomes attributes, which jobs match against.
 package software
 
 import (
@@ -21,17 +24,18 @@ type Inventory struct {
 	// ModuleFolders are those that `module` must be able to read.
 	ModuleFolders []string
 	Names, Paths  []string
-	// Apptainer is a path, or empty.
+	// Apptainer is the path of the program that runs images, or empty if there is none.
 	Apptainer string
 }
 
-// Survey runs the prologue. With an error, the inventory lacks some or all of the modules.
+// Survey finds out what the site offers. If it returns an error, the inventory is still usable, but lacks some or
+// all of the modules.
 func Survey(ctx context.Context, settings *config.Software) (*Inventory, error) {
 	in := &Inventory{Prologue: settings.Prologue, Names: settings.Names}
 	for _, path := range settings.Paths {
 		in.Paths = append(in.Paths, filepath.Clean(path))
 	}
-	// A cluster may have it on its nodes alone, so a path is taken on trust.
+	// A cluster may have Apptainer only on its nodes, so an absolute path is not checked.
 	if filepath.IsAbs(settings.Apptainer) {
 		in.Apptainer = settings.Apptainer
 	} else if found, err := exec.LookPath(settings.Apptainer); err == nil {
@@ -63,7 +67,8 @@ func findModuleSystem() string {
 	return ""
 }
 
-// Attributes always has the same four names, so that no expression fails for want of one.
+// Attributes returns the inventory as jobs see it. All four names are always there, so that no expression fails
+// because one is missing.
 func (in *Inventory) Attributes() expr.Attributes {
 	return expr.Attributes{
 		"modules": expr.List(slices.Clip(in.Modules)), "software": expr.List(slices.Clip(in.Names)),

@@ -13,12 +13,15 @@ import (
 	"github.com/pelletier/go-toml/v2"
 )
 
+// describe turns an error of the decoder into one that names the file and the line, in words for the file's
+// author.
 func describe(path string, data []byte, err error, target reflect.Type) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		first := unknown.Errors[0]
 		line, _ := first.Position()
 		table, keys := knownKeys(target, first.Key())
-		return fmt.Errorf("%s:%d: unknown key %s; the keys %s are %s", path, line, strings.Join(first.Key(), "."), table, strings.Join(keys, ", "))
+		return fmt.Errorf("%s:%d: unknown key %s; the keys %s are %s",
+			path, line, strings.Join(first.Key(), "."), table, strings.Join(keys, ", "))
 	}
 	placed, ok := errors.AsType[*toml.DecodeError](err)
 	if !ok {
@@ -33,16 +36,18 @@ func describe(path string, data []byte, err error, target reflect.Type) error {
 	return fmt.Errorf("%s:%d: %s, in %.120q", path, line, plainly(placed.Error(), text), text)
 }
 
-// lineOfNumber finds the bare number that a message begins by quoting, as ":LINE". The decoder gives no
-// place for one that should have been a text with a unit, but does once that number is put in quotes.
+// lineOfNumber finds the line of a bare number that should have been a text with a unit, as in `wait = 5`, and
+// returns it as ":LINE". The decoder's message quotes the number but gives no place. It does give one for a quoted
+// text, so this function puts each candidate in quotes and decodes again.
 func lineOfNumber(data []byte, message string, target reflect.Type) string {
-	const mostTries = 20
+	const maxTries = 20
 	quoted, err := strconv.QuotedPrefix(message)
 	if err != nil {
 		return ""
 	}
-	bare := regexp.MustCompile(`(?m)=[ \t]*(` + regexp.QuoteMeta(strings.ToValidUTF8(strings.Trim(quoted, `"`), "")) + `)[ \t\r]*([#,}]|$)`)
-	for _, found := range bare.FindAllSubmatchIndex(data, mostTries) {
+	number := strings.ToValidUTF8(strings.Trim(quoted, `"`), "")
+	bare := regexp.MustCompile(`(?m)=[ \t]*(` + regexp.QuoteMeta(number) + `)[ \t\r]*([#,}]|$)`)
+	for _, found := range bare.FindAllSubmatchIndex(data, maxTries) {
 		err := decode(slices.Concat(data[:found[2]], []byte(quoted), data[found[3]:]), reflect.New(target.Elem()).Interface())
 		if placed, ok := errors.AsType[*toml.DecodeError](err); ok && strings.HasSuffix(err.Error(), message) {
 			line, _ := placed.Position()
@@ -78,7 +83,8 @@ func plainly(message, line string) string {
 	return fmt.Sprintf("expected %s, not a TOML %s", want, mismatch[1])
 }
 
-// knownKeys lists the keys of the deepest table of a dotted key that exists.
+// knownKeys lists the keys that are allowed where an unknown dotted key was found: in the deepest of its tables
+// that exists.
 func knownKeys(t reflect.Type, key []string) (table string, keys []string) {
 	table = "at the top of the file"
 	for depth := 0; ; depth++ {

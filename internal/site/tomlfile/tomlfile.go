@@ -1,4 +1,8 @@
 // Package tomlfile reads the TOML files that people write, and reports faults by file and line.
+//
+// Read decodes a file into a struct, and then calls the struct's Validate. That method usually fills in a Rules,
+// whose error names a key, and Read finds the key's line (lines.go). Errors of the decoder itself are reworded for
+// people who do not know Go (messages.go).
 package tomlfile
 
 import (
@@ -15,7 +19,8 @@ import (
 
 const maxBytes = 16 << 20
 
-// KeyError is a bad value. Key is dotted, with the place in an array of tables as a part: site.2.cores.
+// KeyError reports a bad value. Key is dotted, and counts the tables of an array from 1: site.2.cores is the key
+// cores in the second [[site]].
 type KeyError struct {
 	Key     string
 	Problem string
@@ -67,7 +72,7 @@ func decode(data []byte, target any) error {
 	return toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(target)
 }
 
-// Rules keeps the first rule that a file breaks.
+// Rules collects the checks of a file, and keeps the first that fails. The zero value is ready to use.
 type Rules struct{ broken *KeyError }
 
 // Need records a problem with a key, unless ok.
