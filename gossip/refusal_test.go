@@ -200,7 +200,8 @@ func FuzzProfile(f *testing.F) {
 	_, p := made(f, g.self, g.self.Chain, summary(3, 8))
 	f.Add(p.encoded)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if p, err := g.openProfile(&record{profile: sha256.Sum256(data)}, data); err == nil && p.summary(offline(len(p.kinds))).Cores() < 0 {
+		p, err := g.openProfile(&record{profile: sha256.Sum256(data)}, data)
+		if err == nil && p.summary(offline(len(p.kinds))).Cores() < 0 {
 			t.Errorf("accepted %+v", p.kinds)
 		}
 	})

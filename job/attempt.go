@@ -43,7 +43,7 @@ type Cause string
 
 // Only CauseJob gives the task its result; after the others it may run again.
 const (
-	CauseJob      Cause = "job"      // the command exited, or passed one of its own limits
+	CauseJob      Cause = "job"      // the command exited, or went over one of its own limits
 	CauseSite     Cause = "site"     // the lender failed; counts against the task's attempts
 	CauseEvicted  Cause = "evicted"  // the lender took its slot back
 	CauseRecalled Cause = "recalled" // stopped on request, or returned unstarted
@@ -65,7 +65,7 @@ type Outcome struct {
 	// OutputBytes is the size of Outputs, and Left says that they stay at the lender.
 	OutputBytes int64 `cbor:"9,keyasint,omitempty"`
 	Left        bool  `cbor:"10,keyasint,omitempty"`
-	// Checkpoint is the last state of a task that may run again.
+	// Checkpoint is the last saved state of a task that may run again.
 	Checkpoint Checkpoint `cbor:"11,keyasint,omitzero"`
 	// Ran is the time from the command's start to its end, or 0 if that is not known.
 	Ran time.Duration `cbor:"12,keyasint,omitempty"`

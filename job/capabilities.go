@@ -48,7 +48,8 @@ func (c Capabilities) Validate() error {
 	previous := ""
 	for _, name := range c.Names() {
 		if name == "" || len(name) > maxCapabilityBytes || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" {
-			return fmt.Errorf("%.40q cannot name a capability; use up to %d small letters, digits, dots, - and _", name, maxCapabilityBytes)
+			return fmt.Errorf("%.40q cannot name a capability; use up to %d small letters, digits, dots, - and _",
+				name, maxCapabilityBytes)
 		}
 		if name <= previous {
 			return fmt.Errorf("capability %q is repeated or out of order", name)

@@ -11,14 +11,15 @@ const LargeBytes = 16 << 20
 // Input is a file or folder that is put at Path, below the task's directory, before it starts.
 type Input struct {
 	Path string `cbor:"1,keyasint" json:"path"`
-	// CID names the content. In a submission it may be a name that the owner gave that.
+	// CID names the content. In a submission it may instead be a name that the owner has given the content.
 	CID string `cbor:"2,keyasint,omitempty" json:"cid,omitempty"`
 	// PerTask takes the place of CID when each task has its own content, in the array's order.
 	PerTask []string `cbor:"3,keyasint,omitempty" json:"per_task,omitempty"`
-	// From takes the place of both: the content is the outputs of that job.
+	// From takes the place of both CID and PerTask: the content is the outputs of that job.
 	From   ID     `cbor:"4,keyasint,omitempty" json:"from,omitempty"`
 	Layout Layout `cbor:"5,keyasint,omitempty" json:"layout,omitempty"`
-	// The home sets Size, which is the largest task's or 0 if unknown, and Away if it has no copy.
+	// The home sets Size and Away. Size is that of the content, or of the largest in PerTask, or 0 if it is unknown.
+	// Away says that the home has no copy of the content.
 	Size int64 `cbor:"6,keyasint,omitempty" json:"size_bytes,omitempty"`
 	Away bool  `cbor:"7,keyasint,omitempty" json:"away,omitempty"`
 }

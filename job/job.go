@@ -1,5 +1,12 @@
-// Package job defines what users submit and what comes back: specs, tasks, shapes, states and
-// outcomes. The integer keys in its field tags are the stored and sent format: never reuse one.
+// Package job defines what users submit and what comes back. It has only values and pure functions, apart from NewID.
+//
+// A user submits a Spec. Its Array says how many tasks it has, and Spec.Task makes each Task, with its placeholders
+// filled in: all that a worker needs. Spec.Shape makes the Shape, which is all that a lender needs to reserve a slot.
+// Each binding of a task to a lender is an attempt, which has an AttemptID, goes through Phases and ends in an Outcome.
+//
+// The integer keys in the field tags are the stored and sent format, so never reuse one. A new field of Spec must be
+// bounded by Spec.Validate, counted by Task.Size, and copied by Spec.Task or Spec.Shape unless only the home needs it.
+// The tests in fields_test.go check all three.
 package job
 
 import (

@@ -28,7 +28,7 @@ func (r Resources) Covers(need Resources) bool {
 	return r.Cores >= need.Cores && r.Memory >= need.Memory && r.Disk >= need.Disk && r.GPUs >= need.GPUs
 }
 
-// Slots returns how many times need fits in r. It needs at least one core.
+// Slots returns how many times need fits in r. The need must have at least one core.
 func (r Resources) Slots(need Resources) int {
 	if !r.Covers(need) {
 		return 0

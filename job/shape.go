@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Shape is all that a lender needs to know to hold a slot. Tasks of one shape can take each
+// Shape is all that a lender needs to know to reserve a slot. Tasks of one shape can take each
 // other's slots, which is what lets a home choose the task at the last moment.
 type Shape struct {
 	Owner   string `cbor:"1,keyasint"` // the user's name at the home
@@ -16,7 +16,7 @@ type Shape struct {
 	Organisations string `cbor:"4,keyasint,omitempty"`
 	// Divisible tasks keep checkpoints, so a lender may give them less than Time.
 	Divisible bool `cbor:"5,keyasint,omitempty"`
-	// Room is what each task takes of the lender's cache: its outputs, and large inputs of its own.
+	// Room is the bytes of the lender's cache that each task needs, for its outputs and its own large inputs.
 	Room int64 `cbor:"6,keyasint,omitempty"`
 	// Confined tasks run as another site's would, even at home.
 	Confined bool `cbor:"7,keyasint,omitempty"`

@@ -10,7 +10,7 @@ type Spec struct {
 	Name    string   `cbor:"1,keyasint,omitempty" json:"name,omitempty"`
 	Command []string `cbor:"2,keyasint" json:"command"`
 	Env     []string `cbor:"3,keyasint,omitempty" json:"env,omitempty"` // KEY=VALUE
-	// Needs that are left at zero take the home's defaults.
+	// Needs that are zero take the home's defaults.
 	Needs  `cbor:"4,keyasint"`
 	Array  Array   `cbor:"5,keyasint,omitempty" json:"array,omitempty"`
 	Inputs []Input `cbor:"6,keyasint,omitempty" json:"inputs,omitempty"`
@@ -35,15 +35,16 @@ type Spec struct {
 	AtOnce int `cbor:"16,keyasint,omitempty" json:"at_once,omitempty"`
 	// Retries is how often a task that fails by itself runs again.
 	Retries int `cbor:"17,keyasint,omitempty" json:"retries,omitempty"`
-	// After are jobs that must succeed first, as must those that an input is From.
+	// After are jobs that must succeed first. The jobs that an input is From must do so too.
 	After []ID `cbor:"18,keyasint,omitempty" json:"after,omitempty"`
-	// With Checkpoint, Time is that of all attempts together, and a site's time limit is no obstacle.
+	// Checkpoint, if set, says how tasks save their state. Time is then that of all attempts together, and a task
+	// may run at a site whose time limit is shorter.
 	Checkpoint *Checkpointing `cbor:"19,keyasint,omitempty" json:"checkpoint,omitempty"`
 	// OutputBytes is the room that a lender must have for one task's outputs.
 	OutputBytes int64 `cbor:"20,keyasint,omitempty" json:"output_bytes,omitempty"`
 	// LeaveOver, if set, leaves a task's outputs at its lender if they take so many bytes or more.
 	LeaveOver int64 `cbor:"21,keyasint,omitempty" json:"leave_over_bytes,omitempty"`
-	// Folder, if set, is the absolute path at home that gets the outputs of all tasks with no fetch.
+	// Folder, if set, is the absolute path at home to which the outputs of all tasks are delivered unasked.
 	Folder string `cbor:"22,keyasint,omitempty" json:"folder,omitempty"`
 	// InPlace runs the tasks at home, in Folder itself.
 	InPlace bool    `cbor:"23,keyasint,omitempty" json:"in_place,omitempty"`
@@ -116,12 +117,14 @@ type Checkpointing struct {
 type Notify struct {
 	// Email is where it goes. Without one it goes to the owner, at the site's domain.
 	Email     string `cbor:"1,keyasint,omitempty" json:"email,omitempty"`
-	OnFailure bool   `cbor:"2,keyasint,omitempty" json:"on_failure,omitempty"` // and not on success
+	OnFailure bool   `cbor:"2,keyasint,omitempty" json:"on_failure,omitempty"` // send it only if the job does not succeed
 }
 
 // Shape returns the exact shape of the spec's tasks.
 func (s *Spec) Shape(owner string) Shape {
-	shape := Shape{Owner: owner, Needs: s.Needs, Require: s.Require, Divisible: s.Checkpoint != nil, Room: s.OutputBytes, Confined: s.Confined}
+	shape := Shape{
+		Owner: owner, Needs: s.Needs, Require: s.Require, Divisible: s.Checkpoint != nil, Room: s.OutputBytes, Confined: s.Confined,
+	}
 	for _, input := range s.Inputs {
 		if len(input.PerTask) > 0 && input.Size >= LargeBytes {
 			shape.Room += input.Size

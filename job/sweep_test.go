@@ -22,7 +22,8 @@ func TestFill(t *testing.T) {
 		spec := sweep(1, columns)
 		spec.Table.Rows[0] = slices.Concat([]string{"{c1}", "one"}, spec.Table.Columns[2:])
 		for text, want := range map[string]string{
-			"{task}-{c1}": "1-one", "{c0}": "{c1}", "{{c1}}": "{one}", "}{c1": "}{c1", "{x}{c1}{}": "{x}one{}", "${HOME}": "${HOME}", "": "",
+			"{task}-{c1}": "1-one", "{c0}": "{c1}", "{{c1}}": "{one}", "}{c1": "}{c1",
+			"{x}{c1}{}": "{x}one{}", "${HOME}": "${HOME}", "": "",
 		} {
 			if got := spec.Fill(text, 1); got != want || spec.Varies(text) != (text != want) {
 				t.Errorf("%q gives %q, and Varies %v; want %q", text, got, spec.Varies(text), want)

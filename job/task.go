@@ -21,7 +21,8 @@ type Task struct {
 	Checkpoint *Checkpointing `cbor:"12,keyasint,omitempty"`
 	// Resume, if set, is the state to start from. It is the last of the Inputs too.
 	Resume Checkpoint `cbor:"13,keyasint,omitzero"`
-	// Divided says that Time is the lender's limit and not the job's: the task is then evicted, and goes on later.
+	// Divided says that Time is the lender's limit and not the job's. When that time is up, the task is evicted
+	// and goes on later from its checkpoint.
 	Divided bool `cbor:"14,keyasint,omitempty"`
 }
 

@@ -97,7 +97,7 @@ func (s *Size) UnmarshalText(text []byte) (err error) {
 // MarshalText implements encoding.TextMarshaler.
 func (s Size) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
-// String is exact: a size that was rounded up would fit no node.
+// String writes the size exactly. A node's size that was rounded up would not fit that node.
 func (s Size) String() string {
 	n, units := s.Bytes, "BKMGT"
 	for n != 0 && n%1024 == 0 && len(units) > 1 {

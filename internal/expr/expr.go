@@ -1,4 +1,8 @@
 // Package expr compiles and evaluates the CEL expressions that users and admins write about sites.
+//
+// A condition, such as a job's requirement, is true or false. A score, such as its rank, is a number. Both compile to a
+// Program, which is evaluated against the Attributes of a kind of node. Any name may be an attribute, so an unknown one is
+// found only at evaluation. Expressions come from other sites too, so their length and their cost are bounded.
 package expr
 
 import (

@@ -32,7 +32,8 @@ func TestConditions(t *testing.T) {
 
 func TestScoresMixWholeAndFractionalNumbers(t *testing.T) {
 	for source, want := range map[string]float64{
-		`cores / 16`: 0.5, `speed * 2 + 0.5 * cores`: 9, `-memory / GiB`: -16, `fast ? 10 : 1`: 10, `os == "linux"`: 1, `size(software)`: 2,
+		`cores / 16`: 0.5, `speed * 2 + 0.5 * cores`: 9, `-memory / GiB`: -16, `fast ? 10 : 1`: 10,
+		`os == "linux"`: 1, `size(software)`: 2,
 	} {
 		program, err := CompileScore(source)
 		if err != nil {

@@ -9,9 +9,9 @@ const runBytes = 1 << 20
 // verified. After an error it writes no more, so the file has no gap.
 type appender struct {
 	file             *os.File
-	offset           int64 // of filling
+	offset           int64 // where in the file filling goes
 	filling, writing []byte
-	pending          chan error // of writing; nil if none is under way
+	pending          chan error // yields the result of the write that is under way; nil if there is none
 	err              error
 }
 

@@ -28,9 +28,9 @@ const (
 type Arrival struct {
 	// File may have a Size of 0; room is then made as the stream comes.
 	job.File
-	// Result lets it take the cache over its limit, since the work would otherwise be lost.
+	// Result lets the stream take the cache over its limit, since the work would otherwise be lost.
 	Result bool
-	// Spare says that it can be had again, so nothing waits for the disk. If a crash tears it, its
+	// Spare says that the stream can be fetched again, so it is not synced to the disk. If a crash tears it, its
 	// next reader finds that out.
 	Spare bool
 	// Copy, if set, gets the whole stream as it is verified.
@@ -43,13 +43,13 @@ func (c *Cache) Put(cid string, r io.Reader) error {
 	return c.Store(Arrival{File: job.File{CID: cid}}, r)
 }
 
-// Store is Put with more said of the stream.
+// Store is like Put, for a stream that an Arrival describes.
 func (c *Cache) Store(a Arrival, r io.Reader) error {
 	return c.take(a, partialPrefix+rand.Text(), func(p *partial) error { return verify(p, r, a.CID) })
 }
 
-// Receive is Store from one reader after another. It goes on from what an earlier call has left,
-// also before a restart. Calls for one CID must not overlap.
+// Receive is like Store, but reads from one reader after another until the stream is whole. It resumes from what an
+// earlier call has stored, even before a restart. Calls for one CID must not overlap.
 func (c *Cache) Receive(a Arrival, source Source) error {
 	return c.take(a, partialPrefix+a.CID, func(p *partial) error {
 		p.replaying = true
@@ -76,7 +76,7 @@ func (c *Cache) Arrived(cid string) int64 {
 	return 0
 }
 
-// Sync makes a file durable that may have arrived as a spare.
+// Sync makes a file durable, in case it arrived as a Spare.
 func (c *Cache) Sync(cid string) error {
 	if err := CheckCID(cid); err != nil {
 		return err
@@ -104,10 +104,11 @@ type partial struct {
 	file  *os.File
 	to    appender
 
-	replaying        bool // what is written is what the file already holds
-	written, stepped int64
+	replaying        bool  // Write is being given the bytes that the file already has, to verify them
+	written, stepped int64 // the bytes verified so far, and at the last call of step
 }
 
+// take has fill write a stream under a temporary name, and then gives the file its CID as its name.
 func (c *Cache) take(a Arrival, name string, fill func(*partial) error) error {
 	if err := CheckCID(a.CID); err != nil {
 		return err
@@ -126,7 +127,7 @@ func (c *Cache) take(a Arrival, name string, fill func(*partial) error) error {
 	if errors.Is(err, ErrFull) {
 		err = fmt.Errorf("no room for %s: %w", job.FormatBytes(a.Size), err)
 	} else if err == nil {
-		// Who may pass through the folder decides who reads.
+		// The mode of the cache's folder decides who can read the file.
 		p.file, err = os.OpenFile(c.path(name), os.O_RDWR|os.O_CREATE, 0o640)
 	}
 	if err == nil {
@@ -144,7 +145,8 @@ func (c *Cache) take(a Arrival, name string, fill func(*partial) error) error {
 		p.abandon()
 		return fmt.Errorf("store %s: %w", a.CID, asFull(err))
 	}
-	if c.changed(a.CID, p.written); a.Spare {
+	c.changed(a.CID, p.written)
+	if a.Spare {
 		return nil
 	}
 	return syncPath(c.dir)
@@ -165,7 +167,7 @@ func (p *partial) reserve(size int64) error {
 	return err
 }
 
-// resize needs mu.
+// resize changes the room that is reserved for the stream. The caller must hold the cache's mu.
 func (p *partial) resize(size int64) {
 	p.cache.total += size - p.entry.size
 	p.entry.size = size
@@ -189,7 +191,8 @@ func (p *partial) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// step stops short of a disk that others fill meanwhile, and leaves little for the final sync.
+// step runs every stepBytes. It fails if others have filled the disk meanwhile, and it starts writing the file out, so
+// that little remains for the final sync.
 func (p *partial) step() error {
 	if p.written-p.stepped < stepBytes {
 		return nil
@@ -232,15 +235,16 @@ func (p *partial) finish() error {
 	return nil
 }
 
+// abandon ends an arrival that has failed. It keeps what has arrived if Receive could resume from it.
 func (p *partial) abandon() {
-	left := p.cache.Arrived(p.CID)
+	arrived := p.cache.Arrived(p.CID)
 	p.cache.remove(p.name, func(e *entry) bool {
 		e.open--
 		e.used = time.Now()
-		if p.name != partialPrefix+p.CID || left < resumableBytes {
+		if p.name != partialPrefix+p.CID || arrived < resumableBytes {
 			return true
 		}
-		p.resize(left)
+		p.resize(arrived)
 		return false
 	})
 }

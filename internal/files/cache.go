@@ -29,7 +29,7 @@ type Cache struct {
 
 // CacheOptions are set before a cache is used. Their functions may block, and may call the cache.
 type CacheOptions struct {
-	// Limit bounds the bytes held. With 0 it is half of the disk.
+	// Limit bounds the bytes that are cached. With 0 it is half of the disk.
 	Limit int64
 	// Shared says that workers can open the cache's files themselves.
 	Shared bool
@@ -39,10 +39,11 @@ type CacheOptions struct {
 	Changed func(job.File)
 }
 
+// entry is the cache's record of one file. It is under the cache's mu.
 type entry struct {
 	size int64 // while it arrives, what is reserved for it
 	used time.Time
-	open int
+	open int // how many readers and writers have it open
 	// fresh protects a new file until whoever stored it has recorded that it is needed.
 	fresh time.Time
 }
@@ -91,8 +92,8 @@ func syncPath(path string) error {
 	return f.Sync()
 }
 
-// Size returns the size of the stream of cid, or 0 if the cache lacks it. It is no use of the file,
-// and never waits for the disk.
+// Size returns the size of the stream of cid, or 0 if the cache lacks it. It does not count as a use of the file, and
+// never waits for the disk.
 func (c *Cache) Size(cid string) int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -106,15 +107,15 @@ func (c *Cache) Size(cid string) int64 {
 }
 
 // Files lists what the cache holds, without the data sets.
-func (c *Cache) Files() (held []job.File) {
+func (c *Cache) Files() (cached []job.File) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for name, e := range c.entries {
 		if !isPartial(name) {
-			held = append(held, job.File{CID: name, Size: e.size})
+			cached = append(cached, job.File{CID: name, Size: e.size})
 		}
 	}
-	return held
+	return cached
 }
 
 // Has reports whether the cache holds cid. It marks it used, so that the answer stays true a while.
@@ -149,7 +150,7 @@ func (c *Cache) release(e *entry) {
 	e.open--
 }
 
-// remove deletes a file if it still meets a condition, which is checked with mu held.
+// remove deletes a file if it still meets a condition, which is checked with mu locked.
 func (c *Cache) remove(name string, condition func(*entry) bool) {
 	c.mu.Lock()
 	e := c.entries[name]

@@ -10,7 +10,7 @@ import (
 	"forage/internal/clock"
 )
 
-// slackBytes is what Trim keeps free on the disk, so that mere copies never make a site refuse work.
+// slackBytes is what Trim keeps free on the disk, so that files that could be evicted never make a site refuse work.
 const slackBytes = 4 * Reserve
 
 // candidate is a file that nobody has open, as it was when it was considered.
@@ -57,7 +57,7 @@ func (c *Cache) unneeded(all []candidate, enough int64) (found []candidate, byte
 	return found, bytes
 }
 
-// evict spares the files that have been used since they were considered.
+// evict removes the victims, except those that have been used since they were chosen.
 func (c *Cache) evict(victims []candidate) {
 	for _, victim := range victims {
 		c.remove(victim.name, func(e *entry) bool { return e.open == 0 && e.used.Equal(victim.used) })
@@ -70,7 +70,7 @@ func (c *Cache) space() (limit, free int64, err error) {
 	return cmp.Or(c.Limit, total/2), free - Reserve, err
 }
 
-// makeRoom evicts until so many more bytes fit, and then calls claim with mu held. It evicts
+// makeRoom evicts until so many more bytes fit, and then calls claim with mu locked. It evicts
 // nothing for what would still not fit. For a result only the disk counts; Trim does the rest.
 func (c *Cache) makeRoom(bytes int64, result bool, claim func()) error {
 	for try := 0; ; try++ {

@@ -103,11 +103,15 @@ func TestReceiveGoesOnFromTheLastSoundBlock(t *testing.T) {
 	check(t, torn.Close())
 
 	var copied bytes.Buffer
-	check(t, must(OpenCache(dir)).Receive(Arrival{File: file, Copy: &copied}, source(func(offset int64) io.Reader { return bytes.NewReader(stream[offset:]) })))
-	if offsets[0] != 0 || offsets[1]/chunkBytes != 2 || offsets[2]/chunkBytes != 5 || causes[0] != nil || !errors.Is(causes[1], io.ErrClosedPipe) || causes[2] != nil {
+	sound := source(func(offset int64) io.Reader { return bytes.NewReader(stream[offset:]) })
+	check(t, must(OpenCache(dir)).Receive(Arrival{File: file, Copy: &copied}, sound))
+	if offsets[0] != 0 || offsets[1]/chunkBytes != 2 || offsets[2]/chunkBytes != 5 ||
+		causes[0] != nil || !errors.Is(causes[1], io.ErrClosedPipe) || causes[2] != nil {
 		t.Errorf("opened at %v, after %v", offsets, causes)
 	}
-	if entries := must(os.ReadDir(dir)); len(entries) != 1 || !bytes.Equal(must(os.ReadFile(filepath.Join(dir, file.CID))), stream) || !bytes.Equal(copied.Bytes(), stream) {
+	entries := must(os.ReadDir(dir))
+	if len(entries) != 1 || !bytes.Equal(must(os.ReadFile(filepath.Join(dir, file.CID))), stream) ||
+		!bytes.Equal(copied.Bytes(), stream) {
 		t.Errorf("the cache holds %v, or a stream differs", entries)
 	}
 }

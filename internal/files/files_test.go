@@ -199,7 +199,8 @@ func TestScanErrors(t *testing.T) {
 	})
 	check(t, errors.Join(syscall.Mkfifo(dir+"/pipe", 0o600), os.Chmod(dir+"/secret", 0)))
 	cases := map[string]string{
-		"ring": "loop", "back": "loop", "dangling": "does not exist", "none": "no such file", "pipe": "is a pipe", "deep": "folders deep",
+		"ring": "loop", "back": "loop", "dangling": "does not exist", "none": "no such file",
+		"pipe": "is a pipe", "deep": "folders deep",
 	}
 	if os.Getuid() != 0 {
 		cases["secret"] = "permission denied"
@@ -223,12 +224,16 @@ func TestScanOutputs(t *testing.T) {
 	check(t, syscall.Mkfifo(dir+"/work/all/pipe", 0o600))
 	root := must(os.OpenRoot(dir + "/work"))
 	defer root.Close()
-	tree, warnings, err := ScanOutputs(t.Context(), root, []string{"./*.txt", "*/*.txt", "all/", "all/f", "latest", "b[1].dat", "none", "parent/secret"})
+	patterns := []string{"./*.txt", "*/*.txt", "all/", "all/f", "latest", "b[1].dat", "none", "parent/secret"}
+	tree, warnings, err := ScanOutputs(t.Context(), root, patterns)
 	check(t, err)
 	to := t.TempDir()
 	check(t, unpack(pack(t, tree), tree.CID(), to, "."))
-	expect(t, to, map[string]string{"a.txt": "a", "b[1].dat": "b", "d/x.txt": "x", "all/f": "f", "all/kept": "-> f", "latest": "other"})
-	for i, want := range []string{`"none" matched nothing`, `"parent/secret" matched nothing`, "all/out is a link", "all/pipe is a pipe"} {
+	expect(t, to, map[string]string{
+		"a.txt": "a", "b[1].dat": "b", "d/x.txt": "x", "all/f": "f", "all/kept": "-> f", "latest": "other",
+	})
+	wanted := []string{`"none" matched nothing`, `"parent/secret" matched nothing`, "all/out is a link", "all/pipe is a pipe"}
+	for i, want := range wanted {
 		if len(warnings) != 4 || !strings.Contains(warnings[i], want) {
 			t.Errorf("warnings %q lack %q", warnings, want)
 		}

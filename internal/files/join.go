@@ -65,7 +65,7 @@ func (c *Cache) Join(names, cids []string) (job.File, error) {
 	defer r.Close()
 	go func() {
 		to := bufio.NewWriterSize(w, 64<<10)
-		_, _ = to.Write(header(top.id)) // the error comes again
+		_, _ = to.Write(header(top.id)) // Flush reports any error
 		w.CloseWithError(cmp.Or(c.writePiece(to, top), to.Flush()))
 	}()
 	return joined, c.Store(Arrival{File: joined, Result: true}, r)
@@ -73,7 +73,8 @@ func (c *Cache) Join(names, cids []string) (job.File, error) {
 
 // pieceAt returns a folder that holds a stream's content at a path.
 func (c *Cache) pieceAt(name, root string) (*piece, error) {
-	if name = path.Clean(name); !filepath.IsLocal(name) {
+	name = path.Clean(name)
+	if !filepath.IsLocal(name) {
 		return nil, fmt.Errorf("%q lies outside the folder", name)
 	}
 	from, err := c.Open(root)
@@ -87,7 +88,10 @@ func (c *Cache) pieceAt(name, root string) (*piece, error) {
 	}
 	id, _ := parseCID(root)
 	offset := int64(len(header(id)))
-	p := &piece{block: &block{id: id, dagBytes: n.below, streamBytes: from.Size - offset}, folder: n.kind == pb.Data_Directory, stream: root, offset: offset}
+	p := &piece{
+		block:  &block{id: id, dagBytes: n.below, streamBytes: from.Size - offset},
+		folder: n.kind == pb.Data_Directory, stream: root, offset: offset,
+	}
 	if name == "." {
 		return p, nil
 	}

@@ -32,13 +32,16 @@ func TestJoin(t *testing.T) {
 	joined := must(cache.Join([]string{"", "", "by/2", "none"}, []string{one, two, other, ""}))
 	dir, stream := t.TempDir(), readAll(t, cache, joined.CID, 0)
 	check(t, unpack(stream, joined.CID, dir, "all"))
-	expect(t, dir+"/all", map[string]string{"out/1": "one", "out/2": "two", "out/up": "-> ../same", "same": "same", "by/2/out/2": "other"})
+	expect(t, dir+"/all", map[string]string{
+		"out/1": "one", "out/2": "two", "out/up": "-> ../same", "same": "same", "by/2/out/2": "other",
+	})
 	if tree := must(Scan(t.Context(), dir+"/all")); tree.CID() != joined.CID || tree.Size() != joined.Size {
 		t.Errorf("joined %v, but a scan of the same gives %s of %d bytes", joined, tree.CID(), tree.Size())
 	}
 
 	_, err := cache.Join([]string{"", ""}, []string{two, other})
-	if expectError(t, err, `"out/2"`); !errors.Is(err, ErrClash) {
+	expectError(t, err, `"out/2"`)
+	if !errors.Is(err, ErrClash) {
 		t.Errorf("a clash gave %v", err)
 	}
 	_, err = cache.Join([]string{"../up"}, []string{one})

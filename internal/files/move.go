@@ -11,8 +11,8 @@ import (
 	"forage/job"
 )
 
-// OpenCacheAt opens a cache whose files lie in place, to which dir is then a link. With no place they
-// lie in dir. The files are moved if they were elsewhere, and a move that was cut short goes on.
+// OpenCacheAt opens a cache whose files lie in the folder place, and makes dir a link to that folder. If place is empty,
+// the files lie in dir itself. Files that were elsewhere are moved, and a move that was cut short is resumed.
 func OpenCacheAt(dir, place string) (*Cache, error) {
 	former := dir + ".former"
 	linked, err := os.Readlink(dir)
@@ -21,7 +21,8 @@ func OpenCacheAt(dir, place string) (*Cache, error) {
 			return nil, fmt.Errorf("move the file cache: %w", err)
 		}
 	} else if _, err := os.Stat(dir); exists && err != nil {
-		return nil, fmt.Errorf("the file cache in %s is gone: %w; mount it, or remove the link %s to start an empty one", place, errors.Unwrap(err), dir)
+		return nil, fmt.Errorf("the file cache in %s is gone: %w; "+
+			"mount it, or remove the link %s to start an empty one", place, errors.Unwrap(err), dir)
 	}
 	if place == "" {
 		place = dir
@@ -66,7 +67,7 @@ func (c *Cache) takeOver(dir string) error {
 	return os.RemoveAll(dir)
 }
 
-// moveIn drops a file that is damaged.
+// moveIn moves one file into the cache, or drops it if it is damaged.
 func (c *Cache) moveIn(path string) error {
 	f, err := os.Open(path)
 	if err != nil {

@@ -28,7 +28,7 @@ type node struct {
 	links []*ipld.Link
 	bytes uint64 // of a file, as the node states it
 	below uint64 // this block and all below, as DAG-PB links state it
-	room  int    // what is left of maxOpenBytes for the blocks below
+	room  int    // what remains of maxOpenBytes for the blocks below
 }
 
 func (s *stream) node(id cid.Cid, room int) (*node, error) {
@@ -211,7 +211,7 @@ func (s *stream) skip(n *node, depth int) error {
 	})
 }
 
-// walk reads all below n, but for the blocks of files, which read must take.
+// walk reads all blocks below n. For each file it calls read, which must read that file's blocks.
 func (s *stream) walk(n *node, depth int, read func(file *node) error) error {
 	if err := n.check(depth); err != nil {
 		return err

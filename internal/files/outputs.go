@@ -20,7 +20,8 @@ const maxWarnings = 20
 func ScanOutputs(ctx context.Context, root *os.Root, patterns []string) (tree *Tree, warnings []string, err error) {
 	count := 0
 	warn := func(text string) {
-		if count++; count <= maxWarnings {
+		count++
+		if count <= maxWarnings {
 			warnings = append(warnings, text)
 		}
 	}

@@ -34,7 +34,8 @@ func ScanWatched(ctx context.Context, path string, watcher io.Writer) (*Tree, er
 	return &Tree{top}, nil
 }
 
-// ScanExcept is Scan for a folder, less the entries for whose paths below it omit holds.
+// ScanExcept is like Scan for a folder, but leaves out each entry for which omit is true. It gives omit the entry's
+// path below the folder.
 func ScanExcept(ctx context.Context, path string, omit func(below string) bool) (*Tree, error) {
 	s := &scanner{from: anywhere{}, leaveOut: func(err error) error { return err }}
 	top, err := s.except(ctx, path, ".", 0, omit)
@@ -60,7 +61,9 @@ func ScanAs(ctx context.Context, name string, mode fs.FileMode, open func() (io.
 
 // ScanBytes names a file of the usual mode that holds the first size bytes of r.
 func ScanBytes(ctx context.Context, r io.ReaderAt, size int64) (*Tree, error) {
-	return ScanAs(ctx, "the file", defaultFileMode, func() (io.ReadCloser, error) { return io.NopCloser(io.NewSectionReader(r, 0, size)), nil })
+	return ScanAs(ctx, "the file", defaultFileMode, func() (io.ReadCloser, error) {
+		return io.NopCloser(io.NewSectionReader(r, 0, size)), nil
+	})
 }
 
 // source is where a scan may look: an *os.Root, or anywhere.
@@ -91,7 +94,8 @@ type scanner struct {
 
 // entry scans what is at path. A link there is kept if it stays within the innermost depth folders.
 func (s *scanner) entry(ctx context.Context, path string, depth int) (*block, error) {
-	if s.entries++; s.entries > maxEntries {
+	s.entries++
+	if s.entries > maxEntries {
 		return nil, fmt.Errorf("%w: the limit is %d; pack them into an archive", ErrTooMany, maxEntries)
 	}
 	info, err := s.from.Lstat(path)
@@ -149,7 +153,7 @@ func (s *scanner) folder(ctx context.Context, path string, info fs.FileInfo, dep
 	})
 }
 
-// except is folder, less what omit names.
+// except is like folder, but leaves out the entries for which omit is true.
 func (s *scanner) except(ctx context.Context, path, below string, depth int, omit func(string) bool) (*block, error) {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -169,7 +173,9 @@ func (s *scanner) except(ctx context.Context, path, below string, depth int, omi
 }
 
 // gather makes a folder of those sorted names that scan can take.
-func (s *scanner) gather(ctx context.Context, path string, info fs.FileInfo, names []string, scan func(name string) (*block, error)) (*block, error) {
+func (s *scanner) gather(
+	ctx context.Context, path string, info fs.FileInfo, names []string, scan func(name string) (*block, error),
+) (*block, error) {
 	if len(s.above) >= maxDepth {
 		return nil, fmt.Errorf("%s lies more than %d folders deep; pack it into an archive", path, maxDepth)
 	}

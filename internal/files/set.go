@@ -39,7 +39,8 @@ func LoadSet(ctx context.Context, path, outline string) (*Set, error) {
 	s := &Set{path: path, outline: outline}
 	if f, err := os.Open(outline); err == nil {
 		_, err = fmt.Fscanln(f, &s.stamp, &s.CID, &s.Size)
-		if _ = f.Close(); err == nil && s.stamp == stamp {
+		_ = f.Close()
+		if err == nil && s.stamp == stamp {
 			return s, nil
 		}
 	}
@@ -120,7 +121,7 @@ func (s *Set) Current(ctx context.Context) bool {
 	return ctx.Err() != nil || err == nil && stamp == s.stamp && !s.Damaged()
 }
 
-// Register makes the cache stand for a set until the returned function is called.
+// Register makes the cache serve a set until the returned function is called.
 func (c *Cache) Register(s *Set) (withdraw func()) {
 	c.mu.Lock()
 	c.sets[s.CID] = append(c.sets[s.CID], s)
@@ -134,7 +135,7 @@ func (c *Cache) Register(s *Set) (withdraw func()) {
 	}
 }
 
-// set needs mu.
+// set returns an undamaged data set with the CID, or nil. The caller must hold mu.
 func (c *Cache) set(cid string) *Set {
 	for _, s := range c.sets[cid] {
 		if !s.Damaged() {
@@ -173,7 +174,7 @@ func (s *Set) write(w io.Writer, offset int64) error {
 	to := bufio.NewWriterSize(w, 64<<10)
 	fill := &filler{to: Skipping{To: to, Bytes: offset}, leaf: make([]byte, chunkBytes)}
 	fill.outline = &stream{from: outline, verified: &fill.to}
-	_, _ = fill.to.Write(header(id)) // the error comes again
+	_, _ = fill.to.Write(header(id)) // Flush reports any error
 	var size int64                   // of a set that is one leaf
 	if info, err := os.Stat(s.path); err == nil {
 		size = info.Size()

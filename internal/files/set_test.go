@@ -27,7 +27,8 @@ func TestASetGivesTheStreamOfAScanFromAnyOffset(t *testing.T) {
 				t.Errorf("%s differs from offset %d", path, offset)
 			}
 		}
-		if withdraw(); cache.Has(set.CID) {
+		withdraw()
+		if cache.Has(set.CID) {
 			t.Error("a set outlives its withdrawal")
 		}
 	}
@@ -39,7 +40,8 @@ func TestAChangeToASetIsFound(t *testing.T) {
 	dir, outline := folder(t, map[string]string{"in/file": "before"}), filepath.Join(t.TempDir(), "outline")
 	first := must(LoadSet(ctx, dir, outline))
 	saved := must(os.Stat(outline))
-	if again := must(LoadSet(ctx, dir, outline)); again.File != first.File || !first.Current(ctx) || !os.SameFile(saved, must(os.Stat(outline))) {
+	again := must(LoadSet(ctx, dir, outline))
+	if again.File != first.File || !first.Current(ctx) || !os.SameFile(saved, must(os.Stat(outline))) {
 		t.Error("a set that is unchanged was hashed again")
 	}
 	cache.Register(first)

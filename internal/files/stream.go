@@ -5,6 +5,11 @@
 // duplicates repeated. A reader therefore always knows which block must come next, checks it before
 // using it, and sees where the stream ends. Readers never wait for the end of their input, and take
 // nothing beyond the stream from an input that is an io.ByteReader.
+//
+// Scan turns a path into a Tree, which writes the stream (scan.go, tree.go). Unpack turns a stream back into files
+// (unpack.go). A Cache stores streams and evicts the least recently used (cache.go, arrival.go, evict.go). It also serves
+// each registered Set, a data set that is read from where it lies (set.go). Cache.mu guards the cache's table, and is
+// never locked while a callback runs. Every other type belongs to the goroutine that made it.
 package files
 
 import (
@@ -35,7 +40,7 @@ var (
 	// ErrCorrupt marks a stream that is not what its CID names, or that no safe file or folder has.
 	// A stream that merely ends early gives io.ErrUnexpectedEOF.
 	ErrCorrupt = errors.New("the content is corrupt")
-	// ErrMissing marks content that a cache does not hold.
+	// ErrMissing marks content that is not in a cache.
 	ErrMissing = errors.New("the content is not at this site")
 	// ErrRefused marks content that a site holds, but not for the one who asks.
 	ErrRefused = errors.New("it has not been shared")
@@ -115,7 +120,7 @@ type resuming struct {
 type stream struct {
 	from     byteReader
 	again    Source    // may be nil
-	verified io.Writer // gets every byte that has passed
+	verified io.Writer // gets every byte that has been verified
 	offset   int64     // counts them
 	leaf     []byte    // reused, so a leaf is valid until the next block is read
 }
@@ -147,7 +152,7 @@ func (s *stream) top(root string) (*node, error) {
 		return nil
 	})
 	if err == nil {
-		err = s.pass(want)
+		err = s.emit(want)
 	}
 	if err != nil {
 		return nil, err
@@ -164,7 +169,7 @@ func (s *stream) persist(read func() error) error {
 			return cause
 		}
 		r, err := s.again(s.offset, cause)
-		if errors.Is(err, io.EOF) { // the source's own failure must not pass for the end of a file
+		if errors.Is(err, io.EOF) { // the source's own failure must not look like the end of a file
 			return cutShort(err)
 		} else if err != nil {
 			return err
@@ -173,7 +178,8 @@ func (s *stream) persist(read func() error) error {
 	}
 }
 
-func (s *stream) pass(data []byte) error {
+// emit hands on bytes that have been verified.
+func (s *stream) emit(data []byte) error {
 	s.offset += int64(len(data))
 	_, err := s.verified.Write(data)
 	return err
@@ -189,12 +195,12 @@ func (s *stream) block(id cid.Cid, limit int) (data []byte, err error) {
 		return err
 	})
 	if err == nil {
-		err = s.pass(blockHeader(id, len(data)))
+		err = s.emit(blockHeader(id, len(data)))
 	}
 	if err != nil {
 		return nil, err
 	}
-	return data, s.pass(data)
+	return data, s.emit(data)
 }
 
 func (s *stream) read(id cid.Cid, limit int) ([]byte, error) {
@@ -257,7 +263,8 @@ type Skipping struct {
 
 func (s *Skipping) Write(p []byte) (int, error) {
 	drop := min(s.Bytes, int64(len(p)))
-	if s.Bytes -= drop; drop == int64(len(p)) {
+	s.Bytes -= drop
+	if drop == int64(len(p)) {
 		return len(p), nil
 	}
 	n, err := s.To.Write(p[drop:])

@@ -41,6 +41,7 @@ func (t *Tree) WriteTo(w io.Writer) (int64, error) {
 	return p.written - int64(p.to.Buffered()), err
 }
 
+// block is one block of a scanned DAG. A leaf keeps only its CID and size, and its bytes are read again when needed.
 type block struct {
 	id       cid.Cid
 	size     int
@@ -156,6 +157,7 @@ func (c *collector) Add(_ context.Context, n ipld.Node) error {
 	return c.done()
 }
 
+// packer writes a Tree as a stream.
 type packer struct {
 	to      *bufio.Writer
 	leaf    []byte

@@ -52,9 +52,9 @@ func UnpackSplit(r io.Reader, cid string, root *os.Root, path string, large Plac
 
 type unpacker struct {
 	*stream
-	links []string // the paths of those made
+	links []string // the paths of the links made so far
 	large Placer
-	taken int // of the large files
+	taken int // how many large files have been placed
 }
 
 // place is where an entry goes: at name in folder, which is path below the root.
@@ -172,7 +172,8 @@ func unwritable(path string, err error) error {
 	errno, _ := errors.AsType[syscall.Errno](err)
 	switch {
 	case escapes(err):
-		return fmt.Errorf("cannot write %s: a link that is already there leads out of the folder; remove it or choose another folder", path)
+		return fmt.Errorf("cannot write %s: a link that is already there leads out of the folder; "+
+			"remove it or choose another folder", path)
 	case errno == syscall.EEXIST || errno == syscall.EISDIR || errno == syscall.ENOTDIR || errno == syscall.ENOTEMPTY:
 		return fmt.Errorf("cannot write %s: another kind of entry is in the way; move it or choose another folder", path)
 	default:

@@ -117,8 +117,8 @@ func TestAPipeIsNeverReplaced(t *testing.T) {
 	for _, entry := range []*block{textBlock(t, "new"), must(linkBlock("f"))} {
 		top := holding("pipe", entry)
 		expectError(t, unpack(pack(t, &Tree{top}), top.id.String(), dir, "."), "in the way")
-		if left := must(os.ReadDir(dir)); len(left) != 1 || left[0].Type() != os.ModeNamedPipe {
-			t.Fatalf("the folder has %v", left)
+		if remaining := must(os.ReadDir(dir)); len(remaining) != 1 || remaining[0].Type() != os.ModeNamedPipe {
+			t.Fatalf("the folder has %v", remaining)
 		}
 	}
 }

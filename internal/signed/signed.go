@@ -1,4 +1,5 @@
-// Package signed holds what a site says under its key, in a form that others can pass on and check.
+// Package signed holds statements that a site has signed with its key, in a form that other sites can relay and check.
+// New makes a Statement, and IsBy checks one. Each kind of statement has its own Domain.
 package signed
 
 import (
@@ -10,7 +11,7 @@ import (
 	"forage/internal/wire"
 )
 
-// Domain is signed ahead of a body, so that one kind of statement cannot pass for another.
+// Domain is signed ahead of a body, so that one kind of statement cannot be mistaken for another.
 type Domain string
 
 // Statement keeps a body as the bytes that were signed, so fields from a later version still verify.

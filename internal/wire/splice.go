@@ -6,7 +6,7 @@ import (
 	"net"
 )
 
-// Rest is a connection after its frames, with what their reader has read ahead.
+// Rest returns a connection for the plain bytes that follow its frames, starting with those that r has read ahead.
 func Rest(conn net.Conn, r *bufio.Reader) net.Conn { return rest{conn, r} }
 
 type rest struct {
@@ -16,17 +16,17 @@ type rest struct {
 
 func (c rest) Read(p []byte) (int, error) { return c.r.Read(p) }
 
-// Splice passes on what each side sends, and closes both when either has no more to say. A side that
-// only stops listening may still have an answer on its way.
+// Splice copies bytes both ways, and closes both sides when either has no more to send. A side that has only stopped
+// reading does not end the copy, since its answer may still be on its way.
 func Splice(a, b io.ReadWriteCloser) {
 	ended := make(chan struct{})
-	pass := func(to io.Writer, from io.Reader) {
+	relay := func(to io.Writer, from io.Reader) {
 		_, _ = io.Copy(struct{ io.Writer }{to}, struct{ io.Reader }{from})
 		_, _ = io.Copy(io.Discard, from)
 		ended <- struct{}{}
 	}
-	go pass(a, b)
-	go pass(b, a)
+	go relay(a, b)
+	go relay(b, a)
 	<-ended
 	_, _ = a.Close(), b.Close()
 	<-ended

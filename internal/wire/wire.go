@@ -1,5 +1,9 @@
-// Package wire encodes what Forage sends and stores: CBOR with integer keys, in frames of bounded
-// size. Unknown fields are ignored, so a later version may add some.
+// Package wire encodes what Forage sends and stores: CBOR with integer keys. Unknown fields are ignored, so a later
+// version may add some, and equal values encode equally, so they can be hashed and signed.
+//
+// On a connection each value is one frame, which is its length followed by its encoding. Write and Read handle one
+// frame, and both refuse one over MaxFrame. An Outbox lets many goroutines queue values for one goroutine that writes
+// them. Rest and Splice serve a connection that goes on as plain bytes after its opening frames.
 package wire
 
 import (

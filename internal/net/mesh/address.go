@@ -112,8 +112,8 @@ func Addrs(listen string) ([]multiaddr.Multiaddr, error) {
 	return e.dialable()
 }
 
-// Announced returns the address for a HOST:PORT that an admin announces. A name is left to those who
-// dial it, since it may mean nothing, or another machine, on this side of a firewall.
+// Announced returns the address for a HOST:PORT that an admin announces. A host name is resolved by those who dial it,
+// and not here, since on this side of a firewall it may mean nothing or another machine.
 func Announced(announce string) ([]multiaddr.Multiaddr, error) {
 	name, port, _ := net.SplitHostPort(announce)
 	kind := "dns"
@@ -124,7 +124,8 @@ func Announced(announce string) ([]multiaddr.Multiaddr, error) {
 	}
 	addr, err := multiaddr.NewMultiaddr("/" + kind + "/" + name + "/tcp/" + port)
 	if err != nil {
-		return nil, fmt.Errorf("cannot announce %q: %w; set announce in config.toml to a HOST:PORT that other sites can dial", announce, err)
+		return nil, fmt.Errorf("cannot announce %q: %w; "+
+			"set announce in config.toml to a HOST:PORT that other sites can dial", announce, err)
 	}
 	return []multiaddr.Multiaddr{addr}, nil
 }
@@ -135,7 +136,8 @@ func (m *Mesh) listens() bool { return m.endpoint.ip.IsValid() }
 func (m *Mesh) Addrs() []multiaddr.Multiaddr { return m.announced(m.host.Network().ListenAddresses()) }
 
 func (m *Mesh) announced(listening []multiaddr.Multiaddr) []multiaddr.Multiaddr {
-	if listening = slices.DeleteFunc(slices.Clone(listening), isRelayed); len(listening) == 0 {
+	listening = slices.DeleteFunc(slices.Clone(listening), isRelayed)
+	if len(listening) == 0 {
 		return nil
 	}
 	if m.announce != nil {

@@ -26,7 +26,8 @@ func TestAddrs(t *testing.T) {
 	}
 	for _, listen := range []string{"0.0.0.0:7400", ":7400"} {
 		got, err := mesh.Addrs(listen)
-		if err != nil || slices.ContainsFunc(got, manet.IsIPUnspecified) || !strings.HasSuffix(fmt.Sprint(got), "/ip4/127.0.0.1/tcp/7400]") {
+		if err != nil || slices.ContainsFunc(got, manet.IsIPUnspecified) ||
+			!strings.HasSuffix(fmt.Sprint(got), "/ip4/127.0.0.1/tcp/7400]") {
 			t.Errorf("%q: got %v, %v", listen, got, err)
 		}
 	}

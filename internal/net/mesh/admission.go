@@ -42,7 +42,7 @@ type hello struct {
 	Revoked identity.Revocation `cbor:"8,keyasint,omitempty"`
 }
 
-// link is a connection's way through admission.
+// link is the mesh's record of one connection. Its channels are closed as the connection reaches each stage.
 type link struct {
 	conn      network.Conn
 	admitted  chan struct{}
@@ -50,7 +50,7 @@ type link struct {
 	closed    chan struct{}
 	greeted   atomic.Bool  // a connection gets one hello
 	waiting   atomic.Int32 // streams that wait for admitted
-	run       uint64       // of the other peer; Mesh.mu guards it
+	run       uint64       // the other peer's Mesh.run; Mesh.mu guards it
 }
 
 // await waits for one of the link's stages.
@@ -106,8 +106,9 @@ func (m *Mesh) hello() hello {
 	}
 }
 
-// exchange asks one question on the connection itself: the host might choose another one.
-func exchange[Answer, Question any](ctx context.Context, conn network.Conn, id protocol.ID, question Question, limit int) (answer Answer, err error) {
+// exchange asks one question on a given connection. A stream from the host might use another connection to that site.
+func exchange[Answer, Question any](ctx context.Context, conn network.Conn,
+	id protocol.ID, question Question, limit int) (answer Answer, err error) {
 	stream, err := conn.NewStream(ctx)
 	if err != nil {
 		return answer, err
@@ -130,7 +131,7 @@ func (m *Mesh) sayHello(ctx context.Context, l *link) error {
 		return err
 	}
 	if theirs.Revoked != nil {
-		m.hear(l.conn.RemotePeer(), []identity.Revocation{theirs.Revoked})
+		m.takeRevocations(l.conn.RemotePeer(), []identity.Revocation{theirs.Revoked})
 		return ErrNotAdmitted
 	}
 	return m.admit(l, theirs)
@@ -163,6 +164,7 @@ func (m *Mesh) answerHello(stream network.Stream) {
 	_ = stream.Close()
 }
 
+// admit checks the other side's hello. If that shows a member, it admits the connection and has OnConnect called.
 func (m *Mesh) admit(l *link, theirs hello) error {
 	lineage, err := m.verify(theirs.Chain)
 	if err != nil {
@@ -182,13 +184,13 @@ func (m *Mesh) admit(l *link, theirs hello) error {
 	if theirs.Duplicate != nil {
 		return m.refusedAsDuplicate(member, theirs.Duplicate)
 	}
-	if err := m.settleRuns(member, theirs, l.conn.RemoteMultiaddr()); err != nil {
+	if err := m.keepOneRun(member, theirs, l.conn.RemoteMultiaddr()); err != nil {
 		return err
 	}
 
 	m.mu.Lock()
 	s := m.sites[member.ID]
-	// If another run or a revocation has come in meanwhile, this one's next dial settles it.
+	// If another run or a revocation has come in meanwhile, the connection is refused, and its next dial is judged anew.
 	if m.links[l.conn] == nil || s.revoked != nil || len(s.otherRuns(theirs.Run)) > 0 {
 		m.mu.Unlock()
 		return network.ErrNoConn
@@ -208,7 +210,7 @@ func (m *Mesh) admit(l *link, theirs hello) error {
 		m.spawn(func() { m.stayReachable(l, addrs) })
 	}
 	if !bytes.Equal(theirs.Revocations, m.revocations.Load().Digest()) {
-		m.spawn(func() { _ = m.tell(m.ctx, l) })
+		m.spawn(func() { _ = m.sendRevocations(m.ctx, l) })
 	}
 	return nil
 }
@@ -230,6 +232,6 @@ func (m *Mesh) disconnected(_ network.Network, conn network.Conn) {
 	if len(s.links) == 0 {
 		s.dropped(time.Now(), conn.Stat().Opened)
 		m.events.put(event{site: s.member.ID})
-		signal(m.redial)
+		m.redial.Wake()
 	}
 }

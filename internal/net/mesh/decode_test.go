@@ -60,7 +60,8 @@ func FuzzJoin(f *testing.F) {
 	invitation := must(founder.Invite(must(Addrs("127.0.0.1:1")), time.Now().Add(time.Hour), false))
 	newcomer := identity.Member{ID: must(peer.IDFromPrivateKey(key)), Name: "new"}
 	f.Add(wire.Marshal(joinRequest{Invitation: invitation.String(), Name: "new"}))
-	f.Add(wire.Marshal(joinAnswer{Version: protocolVersion, Chain: must(founder.Issue(newcomer)), Sites: []introduction{{Chain: founder.Chain}}}))
+	sites := []introduction{{Chain: founder.Chain}}
+	f.Add(wire.Marshal(joinAnswer{Version: protocolVersion, Chain: must(founder.Issue(newcomer)), Sites: sites}))
 	f.Add(wire.Marshal(joinAnswer{Version: protocolVersion, Reason: "\x1b[2J"}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		request, _ := wire.Unmarshal[joinRequest](data)

@@ -34,7 +34,8 @@ func (m *Mesh) NewStream(ctx context.Context, id peer.ID, protocols ...protocol.
 	return m.Host().NewStream(ctx, id, protocols...)
 }
 
-// connect dials a site, directly or through a relay, then looks it up unless that was last done less than gap ago.
+// connect dials a site, directly or through a relay. If that fails, it looks the site up and dials again, unless the
+// last look-up was less than gap ago.
 func (m *Mesh) connect(ctx context.Context, id peer.ID, gap time.Duration) error {
 	select {
 	case <-m.started:

@@ -32,8 +32,8 @@ const (
 // ErrDuplicateKey means that another peer was running with this site's key before this one.
 var ErrDuplicateKey = errors.New("another peer is already running with this site's key")
 
-// life is a peer's word that it was running after another run had begun. It is signed, and names
-// that run, so no member can stop a peer with a false or old one.
+// life is a peer's signed statement that it was still running after a rival run of its site had begun. It names that
+// rival, so no member can stop a peer with a false or an old statement.
 type life struct {
 	Run    uint64        `cbor:"1,keyasint"`
 	Uptime time.Duration `cbor:"2,keyasint"`
@@ -71,10 +71,10 @@ func (m *Mesh) answerAlive(stream network.Stream) {
 	}
 }
 
-// settleRuns leaves a site with connections to one run only. A run that does not answer has ended:
-// after a power cut its connections still look open, and would swallow messages until a keep-alive
-// failed. Of two that live, the one that has run longer stays.
-func (m *Mesh) settleRuns(member identity.Member, theirs hello, from multiaddr.Multiaddr) error {
+// keepOneRun leaves a site with connections to only one run of its peer. A run that does not answer has ended: after a
+// power cut its connections still look open, and would swallow messages until a keep-alive failed. If both runs are
+// alive, the one that has run longer stays.
+func (m *Mesh) keepOneRun(member identity.Member, theirs hello, from multiaddr.Multiaddr) error {
 	m.mu.Lock()
 	others := m.sites[member.ID].otherRuns(theirs.Run)
 	m.mu.Unlock()
@@ -109,13 +109,15 @@ func hostOf(addr multiaddr.Multiaddr) string {
 	return addr.String()
 }
 
-// refusedAsDuplicate gives this peer up if the refusal proves that an earlier one lives.
+// refusedAsDuplicate makes Failed yield an error, if the refusal proves that an earlier peer with this key is alive.
 func (m *Mesh) refusedAsDuplicate(by identity.Member, refusal *duplicate) error {
 	// The uptime here is read later, so of two peers only one can ever find itself the younger.
 	if first, ok := openLife(refusal.Sign, m.self.Member, m.run); ok && first.Uptime > time.Since(m.began) {
+		err := fmt.Errorf("%w: the site %s is connected to it at %s. A site has one peer, and this directory is probably a copy. "+
+			"To move the site, stop that peer first; to add a site, run `forage join` in a new directory",
+			ErrDuplicateKey, by.Name, printable(refusal.Address))
 		select {
-		case m.failed <- fmt.Errorf("%w: the site %s is connected to it at %s. A site has one peer, and this directory is probably a copy. "+
-			"To move the site, stop that peer first; to add a site, run `forage join` in a new directory", ErrDuplicateKey, by.Name, printable(refusal.Address)):
+		case m.failed <- err:
 		default:
 		}
 	}

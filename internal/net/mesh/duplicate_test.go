@@ -32,7 +32,8 @@ func TestASecondPeerWithOneKeyIsToldAndTheFirstIsLeftAlone(t *testing.T) {
 
 	second := open(t, first.Credentials, meshtest.AnyPort, knowing(t, a)).start()
 	err := second.awaitFailure(t)
-	if wantError(t, err, "founder is connected to it at 127.0.0.1"); !errors.Is(err, mesh.ErrDuplicateKey) {
+	wantError(t, err, "founder is connected to it at 127.0.0.1")
+	if !errors.Is(err, mesh.ErrDuplicateKey) {
 		t.Errorf("got %v", err)
 	}
 	// A message may be lost on a connection that is being refused.
@@ -59,7 +60,8 @@ func TestThePeerThatHasRunLongerStaysThoughItConnectsLater(t *testing.T) {
 	first.mesh.AddUptime(time.Hour)
 	first.start()
 	wantError(t, second.awaitFailure(t), "already running")
-	if awaitAllConnected(t, a, first); len(first.mesh.Failed()) > 0 {
+	awaitAllConnected(t, a, first)
+	if len(first.mesh.Failed()) > 0 {
 		t.Error("both gave up")
 	}
 }

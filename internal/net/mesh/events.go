@@ -22,7 +22,7 @@ const (
 type events struct {
 	onConnect, onDisconnect func(peer.ID)
 	onChange                func()
-	ready                   chan struct{}
+	ready                   clock.Wakeup
 
 	mu    sync.Mutex
 	queue []event
@@ -31,20 +31,20 @@ type events struct {
 type event struct {
 	site      peer.ID
 	connected bool
-	changed   bool            // of the membership, and not of one site
+	changed   bool            // the event is about the membership, and not about one site
 	delivered chan<- struct{} // closed afterwards, if set
 }
 
 func newEvents(onConnect, onDisconnect func(peer.ID), onChange func()) *events {
-	return &events{onConnect: onConnect, onDisconnect: onDisconnect, onChange: onChange, ready: make(chan struct{}, 1)}
+	return &events{onConnect: onConnect, onDisconnect: onDisconnect, onChange: onChange, ready: clock.NewWakeup()}
 }
 
-// put is called with Mesh.mu held, so events are in the order of the changes that they report.
+// put queues an event. The caller must hold Mesh.mu, so that events are in the order of the changes that they report.
 func (e *events) put(next event) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.queue = append(e.queue, next)
-	signal(e.ready)
+	e.ready.Wake()
 }
 
 func (e *events) deliver(ctx context.Context) {

@@ -9,8 +9,8 @@ import (
 	"github.com/libp2p/go-libp2p/core/protocol"
 )
 
-// maxWaiting bounds the streams that a stranger can park. A member that dials opens none until it
-// has been admitted.
+// maxWaiting bounds the streams that a stranger can keep waiting for admission. A member that dials opens no stream
+// until it has been admitted.
 const maxWaiting = 16
 
 // Host returns the host for every other protocol. Its handlers and streams see members only.
@@ -70,7 +70,7 @@ func (m *Mesh) membersOnly(handler network.StreamHandler) network.StreamHandler 
 	})
 }
 
-// letsIn holds an incoming stream until its connection is admitted or closed.
+// letsIn makes an incoming stream wait until its connection is admitted or closed.
 func (l *link) letsIn(ctx context.Context) bool {
 	select {
 	case <-l.admitted:

@@ -53,7 +53,9 @@ func newHost(key crypto.PrivKey) (host.Host, error) {
 
 // buildHost puts together only what Forage uses. libp2p.New would link QUIC and WebRTC into every
 // command, and start services that nobody asked for. The gater and announced may be nil.
-func buildHost(key crypto.PrivKey, gater connmgr.ConnectionGater, announced basichost.AddrsFactory) (_ host.Host, _ transport.Upgrader, err error) {
+func buildHost(
+	key crypto.PrivKey, gater connmgr.ConnectionGater, announced basichost.AddrsFactory,
+) (_ host.Host, _ transport.Upgrader, err error) {
 	var opened []io.Closer
 	defer func() {
 		if err != nil {
@@ -85,7 +87,8 @@ func buildHost(key crypto.PrivKey, gater connmgr.ConnectionGater, announced basi
 	events := eventbus.NewBus()
 	// Redialling a few dead sites would look like a network without IPv6.
 	links, err := swarm.NewSwarm(id, peers, events, swarm.WithConnectionGater(gater), swarm.WithResourceManager(resources),
-		swarm.WithIPv6BlackHoleSuccessCounter(nil), swarm.WithMultiaddrResolver(swarm.ResolverFromMaDNS{Resolver: madns.DefaultResolver}))
+		swarm.WithIPv6BlackHoleSuccessCounter(nil),
+		swarm.WithMultiaddrResolver(swarm.ResolverFromMaDNS{Resolver: madns.DefaultResolver}))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -94,7 +97,8 @@ func buildHost(key crypto.PrivKey, gater connmgr.ConnectionGater, announced basi
 	if err = cmp.Or(err, peers.AddPrivKey(id, key), peers.AddPubKey(id, key.GetPublic())); err != nil {
 		return nil, nil, err
 	}
-	h, err := basichost.NewHost(links, &basichost.HostOpts{EventBus: events, ConnManager: trimmer, AddrsFactory: announced, UserAgent: "forage"})
+	options := &basichost.HostOpts{EventBus: events, ConnManager: trimmer, AddrsFactory: announced, UserAgent: "forage"}
+	h, err := basichost.NewHost(links, options)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -79,7 +79,7 @@ func Join(ctx context.Context, key crypto.PrivKey, invitation *identity.Invitati
 		case isAnotherSite(err, invitation.Issuer.Addrs):
 			return nil, identity.ErrWrongIssuer
 		case time.Now().After(invitation.Expires):
-			// The issuer's clock has the last word, so this one is asked only when that one is silent.
+			// The issuer's clock decides on expiry, so this machine's clock is consulted only when the issuer is silent.
 			return nil, identity.ErrExpired
 		case time.Now().After(giveUp) || !clock.Sleep(ctx, joinRetry):
 			if errors.Is(ctx.Err(), context.Canceled) {
@@ -123,7 +123,8 @@ func (a joinAnswer) welcome(key crypto.PrivKey, invitation *identity.Invitation,
 		err = errors.New("it is for another federation or name")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the site that issued the invitation sent a bad chain: %w; ask another member to run `forage invite`", err)
+		return nil, fmt.Errorf("the site that issued the invitation sent a bad chain: %w; "+
+			"ask another member to run `forage invite`", err)
 	}
 	welcome := &Welcome{Credentials: credentials}
 	for _, introduced := range a.Sites[:min(len(a.Sites), maxIntroduced)] {

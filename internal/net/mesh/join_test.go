@@ -109,7 +109,8 @@ func TestJoinNamesAnIssuerThatIsDown(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 450*time.Millisecond)
 	defer cancel()
 	_, err := mesh.Join(ctx, meshtest.Key(t), invitation, "b")
-	if wantError(t, err, listen); !errors.Is(err, mesh.ErrUnreachable) {
+	wantError(t, err, listen)
+	if !errors.Is(err, mesh.ErrUnreachable) {
 		t.Errorf("%v does not match ErrUnreachable", err)
 	}
 	wantError(t, err, "forage serve")

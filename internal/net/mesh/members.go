@@ -29,18 +29,18 @@ type Book interface {
 
 // site is what the mesh knows of another member. Mesh.mu guards it.
 type site struct {
-	member  identity.Member
-	lineage identity.Lineage
-	revoked error  // why it is no longer a member
-	counted string // its key in Mesh.names, while it is one
-	chain   identity.Chain
-	addrs   []multiaddr.Multiaddr
-	stored  bool // the book has chain and addrs as they are here
+	member      identity.Member
+	lineage     identity.Lineage
+	revoked     error  // why it is no longer a member
+	countedName string // its key in Mesh.names, while it is a member
+	chain       identity.Chain
+	addrs       []multiaddr.Multiaddr
+	stored      bool // the book has chain and addrs as they are here
 
-	links     []*link // the admitted connections
-	resyncing bool
-	resynced  time.Time
-	trouble   string // what was last logged of it
+	links     []*link   // the admitted connections
+	resyncing bool      // a call of OnConnect for lost messages is pending
+	resynced  time.Time // when the last such call was made
+	trouble   string    // what was last logged of it
 
 	dialState
 	useState
@@ -73,8 +73,10 @@ func (m *Mesh) loadBook() error {
 		if err != nil {
 			m.log.Warn("ignoring a remembered site", "site", id, "error", err)
 		} else if member := lineage.Member(); member.ID != m.self.ID {
-			m.sites[member.ID] = &site{member: member, lineage: lineage, chain: bytes.Clone(chain), addrs: parseAddrs(addrs), stored: true}
-			m.judge(m.sites[member.ID])
+			m.sites[member.ID] = &site{
+				member: member, lineage: lineage, chain: bytes.Clone(chain), addrs: parseAddrs(addrs), stored: true,
+			}
+			m.updateMembership(m.sites[member.ID])
 		}
 	})
 	if err != nil {
@@ -110,11 +112,12 @@ func (m *Mesh) learn(lineage identity.Lineage, chain identity.Chain) {
 		// What the DHT has said will do until the site's own hello replaces it.
 		s = &site{addrs: heard[:min(len(heard), maxAddrs)]}
 		m.sites[member.ID] = s
-		signal(m.redial)
+		m.redial.Wake()
 	}
 	if !bytes.Equal(s.chain, chain) {
 		s.member, s.lineage, s.chain, s.stored = member, lineage, chain, false
-		if m.judge(s); known || m.names[s.counted] != 1 {
+		m.updateMembership(s)
+		if known || m.names[s.countedName] != 1 {
 			m.events.put(event{changed: true})
 		}
 	}
@@ -147,7 +150,7 @@ func (m *Mesh) store(id peer.ID) error {
 	return err
 }
 
-// storeOrWarn is for callers that work as well from memory. The site's next hello tries again.
+// storeOrWarn is store for callers that can go on from memory if the write fails. The site's next hello tries again.
 func (m *Mesh) storeOrWarn(id peer.ID) {
 	if err := m.store(id); err != nil {
 		m.log.Warn("cannot remember a site", "site", id, "error", err)

@@ -1,5 +1,17 @@
-// Package mesh connects a site to the other members of its federation: it owns the libp2p host,
-// lets newcomers join, keeps everyone else out, and dials again whatever drops.
+// Package mesh connects a site to the other members of its federation. It owns the libp2p host, lets newcomers join,
+// keeps everyone else out, and dials again whatever drops.
+//
+// A connection is of no use until it is admitted: each side sends a hello with its chain of certificates
+// (admission.go). Other packages get the host from Mesh.Host, whose streams wait for that admission (guard.go), or send
+// one-way messages through a Messenger (messenger.go). A newcomer redeems an invitation at its issuer (join.go is
+// the newcomer's side, redeem.go the issuer's). Revocations spread from neighbour to neighbour (revoke.go, spread.go).
+// A site that does not listen is reached through one that does (relay.go). What must survive a restart is in the Book.
+//
+// Two goroutines run for the mesh's whole life: keepDialling (redial.go), and one that calls the Options' callbacks in
+// order (events.go). All others are started with spawn or are stream handlers, and Close waits for them. Mesh.mu guards
+// what is known of each site and connection. The other locks are taken before it, as the comments on Mesh say.
+//
+// Start reading at New, and then at admit in admission.go.
 package mesh
 
 import (
@@ -19,6 +31,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"forage/identity"
+	"forage/internal/clock"
 )
 
 // Options configure a Mesh.
@@ -78,10 +91,11 @@ type Mesh struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	started chan struct{}
-	redial  chan struct{}
+	redial  clock.Wakeup // wakes keepDialling
 	failed  chan error
 	running sync.WaitGroup
 
+	// These limit the requests to join, and to be dialled back, that this site answers.
 	joins     *subnets.Limiter
 	dialBacks *rate.Limiter
 
@@ -91,7 +105,7 @@ type Mesh struct {
 	revokeMu    sync.Mutex                           // one change of revocations at a time; taken before mu
 	revocations atomic.Pointer[identity.Revocations] // replaced under mu
 
-	mu    sync.Mutex // never held while waiting on the book, the network or a callback
+	mu    sync.Mutex // never locked while waiting on the book, the network or a callback
 	sites map[peer.ID]*site
 	links map[network.Conn]*link
 	names map[string]int // how many members have each folded name
@@ -112,7 +126,7 @@ func New(options Options) (*Mesh, error) {
 		failed:    make(chan error, 1),
 		events:    newEvents(options.OnConnect, options.OnDisconnect, options.OnChange),
 		started:   make(chan struct{}),
-		redial:    make(chan struct{}, 1),
+		redial:    clock.NewWakeup(),
 		sites:     make(map[peer.ID]*site),
 		names:     map[string]int{foldName(options.Credentials.Name): 1},
 		links:     make(map[network.Conn]*link),
@@ -180,6 +194,7 @@ func (m *Mesh) spawn(work func()) {
 	}
 }
 
+// tracked makes Close wait for a stream handler.
 func (m *Mesh) tracked(handler network.StreamHandler) network.StreamHandler {
 	return func(stream network.Stream) {
 		if !m.enter() {
@@ -188,13 +203,5 @@ func (m *Mesh) tracked(handler network.StreamHandler) network.StreamHandler {
 		}
 		defer m.running.Done()
 		handler(stream)
-	}
-}
-
-// signal wakes the reader of a channel with room for one, without waiting for it.
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
 	}
 }

@@ -37,11 +37,13 @@ type Messenger[T any] struct {
 	incoming map[peer.ID]*incoming
 }
 
+// outgoing is the queue of messages for one site. It lasts as long as one stream.
 type outgoing[T any] struct {
 	outbox *wire.Outbox[T]
 	stop   context.CancelCauseFunc
 }
 
+// incoming is the stream on which a site's messages arrive. done is closed when its last batch has been handled.
 type incoming struct {
 	stream network.Stream
 	done   chan struct{}

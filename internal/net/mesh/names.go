@@ -17,15 +17,16 @@ const (
 // foldName ignores case, since people would not tell two such names apart.
 func foldName(name string) string { return strings.ToLower(name) }
 
-// judge brings a site's standing, and the count of the members with its name, up to date. It needs mu.
-func (m *Mesh) judge(s *site) {
-	if s.counted != "" {
-		m.names[s.counted]--
+// updateMembership decides anew whether a site is a member, and corrects the count of members with its name. The caller
+// must hold mu.
+func (m *Mesh) updateMembership(s *site) {
+	if s.countedName != "" {
+		m.names[s.countedName]--
 	}
-	s.counted, s.revoked = "", m.revocations.Load().Check(s.lineage)
+	s.countedName, s.revoked = "", m.revocations.Load().Check(s.lineage)
 	if s.revoked == nil {
-		s.counted = foldName(s.member.Name)
-		m.names[s.counted]++
+		s.countedName = foldName(s.member.Name)
+		m.names[s.countedName]++
 	}
 }
 

@@ -55,7 +55,7 @@ func (m *Mesh) answerDialBack(stream network.Stream) {
 	_ = wire.Write(stream, answer)
 }
 
-// dialAfresh uses a host of its own, since this site's would take the connection that it has.
+// dialAfresh dials a site from a new host, since this site's own host would reuse the connection that it already has.
 func (m *Mesh) dialAfresh(id peer.ID) error {
 	m.mu.Lock()
 	addrs := m.sites[id].addrs
@@ -101,7 +101,10 @@ func (m *Mesh) Relays(ctx context.Context) []Witness {
 	})
 }
 
-func (m *Mesh) witnesses(ctx context.Context, fit func(*site) bool, test func(context.Context, *link) (tried bool, err error)) []Witness {
+// witnesses runs a test with a few random connected members, among those for which fit is true.
+func (m *Mesh) witnesses(
+	ctx context.Context, fit func(*site) bool, test func(context.Context, *link) (tried bool, err error),
+) []Witness {
 	var links []*link
 	m.mu.Lock()
 	for _, s := range m.sites {

@@ -33,9 +33,11 @@ var (
 		"ask the admin who sent it to run `forage invite` again")
 	ErrIssuerRevoked = errors.New("the site that issued the invitation has been revoked or has left, so its invitations are void; " +
 		"ask a site that is still a member to run `forage invite`")
-	ErrKeyRevoked = errors.New("this key has been revoked, and can never join again; run `forage join` in a new directory, which makes a new key")
-	ErrNameTaken  = errors.New("the federation already has a site of that name; " +
-		"run `forage join` again with the same invitation and another --name, or, if that site's key is lost, have it revoked first")
+	ErrKeyRevoked = errors.New("this key has been revoked, and can never join again; " +
+		"run `forage join` in a new directory, which makes a new key")
+	ErrNameTaken = errors.New("the federation already has a site of that name; " +
+		"run `forage join` again with the same invitation and another --name, " +
+		"or, if that site's key is lost, have it revoked first")
 	ErrTooManyJoins = errors.New("the site that issued the invitation is getting too many requests to join; " +
 		"run `forage join` again in a minute, with the same invitation")
 )
@@ -122,7 +124,7 @@ func (m *Mesh) answerJoin(stream network.Stream) {
 	_ = stream.Close()
 }
 
-// redeem spends the invitation last, so that any other refusal leaves it good.
+// redeem issues a newcomer's chain. It spends the invitation last, so that the invitation stays valid after any other refusal.
 func (m *Mesh) redeem(newcomer peer.ID, request joinRequest) (identity.Chain, error) {
 	if err := checkVersion("the newcomer", request.Version, m.tuning.version); err != nil {
 		return nil, err
@@ -171,7 +173,8 @@ func (m *Mesh) checkNameIsFree(newcomer identity.Member) error {
 		}
 		return nil
 	}
-	if slices.ContainsFunc(m.Members(), func(other identity.Member) bool { return foldName(other.Name) == foldName(newcomer.Name) }) {
+	namesake := func(other identity.Member) bool { return foldName(other.Name) == foldName(newcomer.Name) }
+	if slices.ContainsFunc(m.Members(), namesake) {
 		return ErrNameTaken
 	}
 	return nil

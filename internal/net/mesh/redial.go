@@ -4,10 +4,12 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"forage/internal/clock"
 )
 
 const (
-	// redialTick is the shortest rest of the loop that nothing has woken.
+	// redialTick is the least time between two rounds of the redial loop, unless something wakes it.
 	redialTick = 500 * time.Millisecond
 	// The wait after a failed dial doubles from minBackoff to maxBackoff. With jitter, a dial and a
 	// lookup that both time out, a site is still tried every 30 s.
@@ -27,7 +29,7 @@ type dialState struct {
 }
 
 func (d *dialState) failed(now time.Time) {
-	d.due = now.Add(jitter(doubled(minBackoff, d.failures, maxBackoff)))
+	d.due = now.Add(jitter(clock.Backoff{First: minBackoff, Max: maxBackoff}.After(d.failures + 1)))
 	d.failures++
 }
 
@@ -39,15 +41,11 @@ func (d *dialState) dropped(now, opened time.Time) {
 	d.failed(now)
 }
 
-func doubled(d time.Duration, times int, limit time.Duration) time.Duration {
-	return min(d<<min(times, 20), limit)
-}
-
 // jitter keeps sites that lost each other at one moment from dialling in step.
 func jitter(d time.Duration) time.Duration { return d/2 + rand.N(d) }
 
-// keepDialling runs for the mesh's whole life. libp2p redials nothing by itself, and the DHT only
-// when its table is empty, which neither half of a partition's is.
+// keepDialling is the redial loop, and runs for the mesh's whole life. libp2p redials nothing by itself. The DHT redials
+// only when its table is empty, and after a partition neither half has an empty table.
 func (m *Mesh) keepDialling() {
 	nextProbe := time.Now().Add(jitter(m.tuning.probe))
 	for {
@@ -84,8 +82,8 @@ func (m *Mesh) nextDue(now, limit time.Time) time.Time {
 	return limit
 }
 
-// chooseDials picks the sites in use, then random others while connections are few. With enough
-// of them a probe still picks one, which is what heals a partition of a large federation.
+// chooseDials picks the sites to dial: those in use, and random others while connections are few. When there are enough
+// connections, a probe still picks one random site, which heals a partition of a large federation.
 func (m *Mesh) chooseDials(now time.Time, probe bool) []*site {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -123,7 +121,8 @@ func (m *Mesh) chooseDials(now time.Time, probe bool) []*site {
 
 func (m *Mesh) redialSite(s *site) {
 	m.mu.Lock()
-	member, gap := s.member, doubled(lookupGap, s.failures/2, maxLookupGap)
+	member := s.member
+	gap := clock.Backoff{First: lookupGap, Max: maxLookupGap}.After(s.failures/2 + 1) // it doubles with every second failure
 	m.mu.Unlock()
 
 	err := m.connect(m.ctx, member.ID, gap)
@@ -137,7 +136,7 @@ func (m *Mesh) redialSite(s *site) {
 	m.mu.Unlock()
 	if err == nil {
 		// Only success hurries the loop, so dead sites cost at most maxDials a tick.
-		signal(m.redial)
+		m.redial.Wake()
 	} else if first {
 		m.log.Debug("cannot reach a site", "site", member.Name, "error", err)
 	}

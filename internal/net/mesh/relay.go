@@ -53,20 +53,21 @@ func isRelayed(addr multiaddr.Multiaddr) bool {
 
 func (l *link) isDirect() bool { return !isRelayed(l.conn.RemoteMultiaddr()) }
 
-// stayReachable runs at a site that does not listen, for each admitted connection.
+// stayReachable asks the other end of an admitted connection to relay for this site, which does not listen.
 func (m *Mesh) stayReachable(l *link, addrs []multiaddr.Multiaddr) {
 	other := peer.AddrInfo{ID: l.conn.RemotePeer()}
-	for failures := 0; len(addrs) > 0 && !l.conn.IsClosed(); failures++ {
+	backoff := clock.Backoff{First: minBackoff, Max: maxLookupGap}
+	for len(addrs) > 0 && !l.conn.IsClosed() {
 		var err error
 		if l.isDirect() {
 			_, err = client.Reserve(network.WithNoDial(m.ctx, "reserve"), m.Host(), other)
 		} else {
-			// A site that listens has come through a relay, which dialling it back spares.
+			// The other site listens, but has come through a relay. Dialling it directly takes the load off the relay.
 			ctx, cancel := context.WithTimeout(network.WithForceDirectDial(m.ctx, "spare the relay"), dialTimeout)
 			err = m.host.Connect(ctx, peer.AddrInfo{ID: other.ID, Addrs: addrs})
 			cancel()
 		}
-		if err == nil || !clock.Sleep(m.ctx, jitter(doubled(minBackoff, failures, maxLookupGap))) {
+		if err == nil || !clock.Sleep(m.ctx, jitter(backoff.Next())) {
 			return
 		}
 	}
@@ -90,7 +91,7 @@ func (m *Mesh) dialThroughRelays(ctx context.Context, id peer.ID) error {
 	}
 	rand.Shuffle(len(circuits), func(i, j int) { circuits[i], circuits[j] = circuits[j], circuits[i] })
 	circuits = circuits[:min(len(circuits), maxRelaysTried)]
-	// Left in the peerstore, they would pass for the site's own addresses.
+	// If the circuits stayed in the peerstore, they would be taken for the site's own addresses.
 	defer m.host.Peerstore().SetAddrs(id, circuits, 0)
 	return m.dial(ctx, peer.AddrInfo{ID: id, Addrs: circuits})
 }

@@ -45,7 +45,7 @@ func (m *Mesh) Revoke(ctx context.Context, order Order) (outcome Outcome, err er
 			return outcome, err
 		}
 	}
-	outcome.Site = m.shown(target)[0]
+	outcome.Site = m.displayed(target)[0]
 	invitees := slices.DeleteFunc(m.lineages(), func(l identity.Lineage) bool { return l.Inviter().ID != outcome.Site.ID })
 	keep, err := m.toKeep(order, invitees)
 	if err != nil {
@@ -56,15 +56,15 @@ func (m *Mesh) Revoke(ctx context.Context, order Order) (outcome Outcome, err er
 		return outcome, err
 	}
 	if len(invitees) > 0 && len(keep) == 0 && !order.KeepNone {
-		outcome.Undecided = m.shown(invitees...)
+		outcome.Undecided = m.displayed(invitees...)
 		return outcome, nil
 	}
 	after, news := m.revocations.Load().With([]identity.Revocation{revocation})
 	if len(news) == 0 {
 		return outcome, fmt.Errorf("this site has issued as many revocations as one may; revoke %s at another", outcome.Site.Name)
 	}
-	outcome.Kept = m.shown(keep...)
-	outcome.Removed = m.shown(slices.DeleteFunc(m.lineages(), func(l identity.Lineage) bool {
+	outcome.Kept = m.displayed(keep...)
+	outcome.Removed = m.displayed(slices.DeleteFunc(m.lineages(), func(l identity.Lineage) bool {
 		return after.Check(l) == nil || l.Member().ID == outcome.Site.ID
 	})...)
 	if err := m.book.SaveRevocation(revocation); err != nil {
@@ -116,7 +116,7 @@ func (m *Mesh) named(text string) (identity.Lineage, error) {
 }
 
 // shown returns members with their names as Name gives them.
-func (m *Mesh) shown(lineages ...identity.Lineage) []identity.Member {
+func (m *Mesh) displayed(lineages ...identity.Lineage) []identity.Member {
 	members := make([]identity.Member, len(lineages))
 	for i, l := range lineages {
 		members[i] = l.Member()
@@ -126,7 +126,7 @@ func (m *Mesh) shown(lineages ...identity.Lineage) []identity.Member {
 }
 
 // Standing returns nil while this site is a member, and else why it is not and what to do.
-func (m *Mesh) Standing() error { return standing(m.revocations.Load(), m.lineage) }
+func (m *Mesh) Standing() error { return membership(m.revocations.Load(), m.lineage) }
 
 // StandingIn is Standing for a site whose peer need not be running.
 func StandingIn(book Book, self *identity.Credentials) error {
@@ -134,12 +134,13 @@ func StandingIn(book Book, self *identity.Credentials) error {
 	if err != nil {
 		return err
 	}
-	return standing(revocations, lineage)
+	return membership(revocations, lineage)
 }
 
-func standing(revocations *identity.Revocations, self identity.Lineage) error {
+func membership(revocations *identity.Revocations, self identity.Lineage) error {
 	if err := revocations.Check(self); err != nil {
-		return fmt.Errorf("%w, so it works alone; to be a member again, its admin needs a new invitation and `forage join` in a new directory", err)
+		return fmt.Errorf("%w, so it works alone; "+
+			"to be a member again, its admin needs a new invitation and `forage join` in a new directory", err)
 	}
 	return nil
 }

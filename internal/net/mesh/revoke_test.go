@@ -59,7 +59,8 @@ func TestARevocationThatCannotBeStoredChangesNothing(t *testing.T) {
 	must(t, err)
 	a.book.Fail(errors.New("disk full"))
 	_, err = a.mesh.Revoke(t.Context(), mesh.Order{Site: b.ID.String()})
-	if wantError(t, err, "disk full"); a.mesh.Excluded(b.ID) {
+	wantError(t, err, "disk full")
+	if a.mesh.Excluded(b.ID) {
 		t.Error("b is revoked")
 	}
 }

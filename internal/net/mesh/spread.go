@@ -45,11 +45,11 @@ func loadRevocations(book Book, self *identity.Credentials) (identity.Lineage, *
 	return lineage, revocations, nil
 }
 
-// hear takes in revocations from another site, and passes on any news.
-func (m *Mesh) hear(from peer.ID, revocations []identity.Revocation) {
+// takeRevocations takes in revocations from another site, and spreads those that are new.
+func (m *Mesh) takeRevocations(from peer.ID, revocations []identity.Revocation) {
 	news := m.enforce(revocations)
 	for _, revocation := range news {
-		// It holds from memory meanwhile, and the neighbours bring it again after a restart.
+		// If this fails, the revocation is still enforced from memory, and the neighbours bring it again after a restart.
 		if err := m.book.SaveRevocation(revocation); err != nil {
 			m.log.Warn("cannot store a revocation", "error", err)
 		}
@@ -72,7 +72,8 @@ func (m *Mesh) enforce(revocations []identity.Revocation) []identity.Revocation 
 	var removed []error
 	for _, s := range m.sites {
 		was := s.revoked
-		if m.judge(s); was == nil && s.revoked != nil {
+		m.updateMembership(s)
+		if was == nil && s.revoked != nil {
 			removed = append(removed, s.revoked)
 		}
 	}
@@ -111,8 +112,11 @@ func (m *Mesh) spread(ctx context.Context, except peer.ID) int {
 	var counted sync.Map
 	for _, l := range links {
 		telling.Go(func() {
-			if id := l.conn.RemotePeer(); m.tell(ctx, l) == nil && m.revokedAs(id) == nil {
-				if _, twice := counted.LoadOrStore(id, true); !twice {
+			id := l.conn.RemotePeer()
+			err := m.sendRevocations(ctx, l)
+			if err == nil && m.revokedAs(id) == nil {
+				_, twice := counted.LoadOrStore(id, true)
+				if !twice {
 					told.Add(1)
 				}
 			}
@@ -122,9 +126,9 @@ func (m *Mesh) spread(ctx context.Context, except peer.ID) int {
 	return int(told.Load())
 }
 
-// tell sends a neighbour the revocations. If that fails the connection ends, so that the next
-// one's hello repairs the loss. A revoked site's ends anyway.
-func (m *Mesh) tell(ctx context.Context, l *link) (err error) {
+// sendRevocations sends a neighbour all revocations. If that fails it closes the connection, so that the hello of the next
+// one repairs the loss. The connection of a revoked site is closed in any case.
+func (m *Mesh) sendRevocations(ctx context.Context, l *link) (err error) {
 	revoked, timeout := m.revokedAs(l.conn.RemotePeer()) != nil, spreadTimeout
 	if revoked {
 		timeout = farewellTimeout
@@ -150,7 +154,7 @@ func (m *Mesh) answerRevocations(stream network.Stream) {
 	if err != nil || len(batch) > revocationsPerFrame {
 		return
 	}
-	m.hear(from, batch)
+	m.takeRevocations(from, batch)
 	_ = wire.Write(stream, true)
 	if m.revokedAs(from) != nil {
 		// A site that leaves gets a moment to read the answer.

@@ -15,9 +15,9 @@ const (
 
 // useState says whether a site's connection matters, however many others there are.
 type useState struct {
-	holds     int
+	holds     int // the calls of Hold that have not been released
 	used      time.Time
-	protected bool
+	protected bool // libp2p has been told not to trim the connection
 }
 
 // Hold keeps a member's connection from being closed as surplus, and redials it, until release is
@@ -42,7 +42,7 @@ func (m *Mesh) use(id peer.ID, holds int) bool {
 	if !s.protected {
 		s.protected = true
 		m.host.ConnManager().Protect(id, inUseTag)
-		signal(m.redial)
+		m.redial.Wake()
 	}
 	return true
 }

@@ -7,7 +7,7 @@ import (
 	"forage/identity"
 )
 
-// protocolVersion rises with every change that an earlier peer would misread; a new field is none.
+// protocolVersion rises with every change that an earlier peer would misread; a new field is no such change.
 // The hello and join protocols keep their names and their Version fields for ever, so that any two
 // peers can tell each other why they cannot talk.
 const protocolVersion = 1
@@ -19,9 +19,11 @@ var ErrVersion = errors.New("the two sites speak different protocols")
 func checkVersion(site string, theirs, ours uint) error {
 	switch {
 	case theirs > ours:
-		return fmt.Errorf("%w: %s runs a newer Forage (protocol %d, and this one speaks %d); upgrade Forage here", ErrVersion, site, theirs, ours)
+		return fmt.Errorf("%w: %s runs a newer Forage (protocol %d, and this one speaks %d); upgrade Forage here",
+			ErrVersion, site, theirs, ours)
 	case theirs < ours:
-		return fmt.Errorf("%w: %s runs an older Forage (protocol %d, and this one speaks %d); ask its admin to upgrade", ErrVersion, site, theirs, ours)
+		return fmt.Errorf("%w: %s runs an older Forage (protocol %d, and this one speaks %d); ask its admin to upgrade",
+			ErrVersion, site, theirs, ours)
 	}
 	return nil
 }

@@ -14,9 +14,11 @@ func TestSitesOfDifferentProtocolsEachSaySoOnce(t *testing.T) {
 	newer := member(t, "newer", older)
 	newer.mesh.SetVersion(mesh.Version + 1)
 	newer.start()
-	const toOlder, toNewer = "newer runs a newer Forage (protocol 2, and this one speaks 1); upgrade Forage here", "founder runs an older Forage"
+	const toOlder = "newer runs a newer Forage (protocol 2, and this one speaks 1); upgrade Forage here"
+	const toNewer = "founder runs an older Forage"
 	for range 5 {
-		if newer.mesh.Host().Connect(t.Context(), older.addrInfo()) == nil || older.mesh.Host().Connect(t.Context(), newer.addrInfo()) == nil {
+		if newer.mesh.Host().Connect(t.Context(), older.addrInfo()) == nil ||
+			older.mesh.Host().Connect(t.Context(), newer.addrInfo()) == nil {
 			t.Fatal("they connected")
 		}
 	}
@@ -34,7 +36,8 @@ func TestJoinNamesAnIssuerOfAnotherProtocol(t *testing.T) {
 		issuer := founder(t)
 		issuer.mesh.SetVersion(version)
 		_, err := mesh.Join(t.Context(), meshtest.Key(t), issuer.start().invite(t, false), "b")
-		if wantError(t, err, want); !errors.Is(err, mesh.ErrVersion) || len(issuer.mesh.Members()) != 1 || issuer.logged("the newcomer runs") != 1 {
+		wantError(t, err, want)
+		if !errors.Is(err, mesh.ErrVersion) || len(issuer.mesh.Members()) != 1 || issuer.logged("the newcomer runs") != 1 {
 			t.Errorf("got %v, and the members are %v", err, issuer.mesh.Members())
 		}
 	}

@@ -1,5 +1,9 @@
-// Package tasklink joins a running task and its home when they are at different sites. The home asks
-// the task's lender questions, and the lender passes on the task's calls to the home's API.
+// Package tasklink joins a running task and its home when they are at different sites. It has two protocols.
+//
+// With Ask, the home puts an owner's question (see package questions) to the task's lender, and gets one answer. With
+// Call, the lender opens a byte stream to the home's API for a task that has connected to its socket. Each question
+// and each call has a libp2p stream of its own, and is served on that stream's goroutine. The package checks only sizes
+// and numbers. The functions in Options decide whether a site has any business with an attempt.
 package tasklink
 
 import (
@@ -45,7 +49,7 @@ type Links struct {
 	ctx context.Context
 
 	mu    sync.Mutex
-	calls map[peer.ID]int
+	calls map[peer.ID]int // how many calls each lender has open
 }
 
 // New registers the protocols. Questions end with ctx.
@@ -121,7 +125,8 @@ func (l *Links) Call(ctx context.Context, home peer.ID, attempt job.AttemptID) (
 func (l *Links) serveCall(stream network.Stream) {
 	lender := stream.Conn().RemotePeer()
 	c := &conn{Stream: stream, release: sync.OnceFunc(func() { l.count(lender, -1) })}
-	if l.count(lender, 1) > maxCalls {
+	calls := l.count(lender, 1)
+	if calls > maxCalls {
 		_ = c.Close()
 		return
 	}
@@ -139,10 +144,12 @@ func (l *Links) serveCall(stream network.Stream) {
 	l.Accept(lender, attempt, wire.Rest(c, r))
 }
 
+// count changes the number of a lender's open calls, and returns the new number.
 func (l *Links) count(lender peer.ID, more int) (calls int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.calls[lender] += more; l.calls[lender] == 0 {
+	l.calls[lender] += more
+	if l.calls[lender] == 0 {
 		delete(l.calls, lender)
 	}
 	return l.calls[lender]

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// sizeableBytes is the least whose time says more of a link's bandwidth than of its delay.
+	// sizeableBytes is the smallest transfer whose duration says more about a link's bandwidth than about its delay.
 	sizeableBytes = 4 << 20
 	// assumedRate is hopeful, so that a site which has never been measured gets its turn.
 	assumedRate = 125e6
@@ -36,7 +36,8 @@ type link struct {
 
 func (l *link) add(bytes int) {
 	l.last = time.Now()
-	if l.bytes += int64(bytes); l.total != nil {
+	l.bytes += int64(bytes)
+	if l.total != nil {
 		l.total.Add(int64(bytes))
 	}
 }
@@ -49,7 +50,8 @@ func (l *link) portion(p []byte) []byte {
 }
 
 func (l *link) spend(bytes int) error {
-	if l.add(bytes); l.limit == nil {
+	l.add(bytes)
+	if l.limit == nil {
 		return nil
 	}
 	return l.limit.WaitN(l.ctx, bytes)
@@ -80,7 +82,7 @@ func (t *Transfer) measure(site peer.ID, bytes int64, took time.Duration) {
 	}
 }
 
-// expect is the rate in bytes a second that a replica is likely to give.
+// expect returns the rate, in bytes a second, that a replica is likely to give.
 func (t *Transfer) expect(site peer.ID, answer *fileAnswer) float64 {
 	expected := assumedRate
 	if measured, known := t.rates.Load(site); known {

@@ -27,7 +27,7 @@ type Want struct {
 	// Holders are asked besides those that the DHT names or, with OnlyHolders, in their place.
 	Holders     []peer.ID
 	OnlyHolders bool
-	// Result is as in files.Arrival, and anything else arrives as a spare.
+	// Result is as in files.Arrival. A file that is no result arrives as a Spare.
 	Result bool
 	// Copy, if set, returns a writer for the stream of a size, which then need not fit the cache.
 	Copy func(size int64) io.Writer
@@ -151,7 +151,7 @@ func (f *fetch) begin() (int64, error) {
 	return f.replicas[0].Size, nil
 }
 
-// next is a files.Source.
+// next is a files.Source. It returns the stream from an offset on, from the best replica that remains.
 func (f *fetch) next(offset int64, cause error) (io.Reader, error) {
 	if d := f.current; f.unread && offset == d.offset {
 		f.unread = false
@@ -161,8 +161,9 @@ func (f *fetch) next(offset int64, cause error) (io.Reader, error) {
 	}
 	for f.ctx.Err() == nil {
 		if len(f.replicas) == 0 && f.stale {
-			if f.stale, f.failure = false, nil; f.Home != "" {
-				_ = f.askHome(f.ctx) // without it, its last pass still opens the other replicas
+			f.stale, f.failure = false, nil
+			if f.Home != "" {
+				_ = f.askHome(f.ctx) // if the home is away, its last pass still opens the other replicas
 			}
 			f.survey(f.ctx)
 		}
@@ -186,10 +187,10 @@ func (f *fetch) next(offset int64, cause error) (io.Reader, error) {
 	return nil, f.ctx.Err()
 }
 
-// giveUp leaves the replica in use, after its stream has failed at an offset.
+// giveUp stops using the current replica, after its stream has failed at an offset.
 func (f *fetch) giveUp(offset int64, cause error) {
 	d := f.current
-	if d.left() <= 0 && errors.Is(cause, io.ErrUnexpectedEOF) {
+	if d.remaining() <= 0 && errors.Is(cause, io.ErrUnexpectedEOF) {
 		cause = fmt.Errorf("%w: its copy is cut short", files.ErrCorrupt)
 	}
 	f.hangUp(cause)

@@ -21,7 +21,7 @@ type LogRequest struct {
 	Attempt job.AttemptID `cbor:"1,keyasint"`
 	Stream  job.Stream    `cbor:"2,keyasint"`
 	Offset  int64         `cbor:"3,keyasint,omitempty"`
-	// Wait holds the answer back until there is something to say.
+	// Wait delays the answer until there is data or the log has ended.
 	Wait bool `cbor:"4,keyasint,omitempty"`
 }
 

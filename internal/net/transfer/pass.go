@@ -11,9 +11,9 @@ import (
 
 const (
 	passDomain signed.Domain = "forage pass 1\x00"
-	// passLasts also allows for clocks that differ. If they differ more, only third sites' copies are lost.
-	passLasts = time.Hour
-	maxPasses = 4
+	// passLifetime also allows for clocks that differ. If they differ by more, the file can still come from its home.
+	passLifetime = time.Hour
+	maxPasses    = 4
 )
 
 // pass is one site's word that another may read a file. It is good at any site that would give the
@@ -37,5 +37,5 @@ func (t *Transfer) issue(bearer peer.ID, cid string, now time.Time) (*pass, erro
 
 func (p *pass) valid(bearer peer.ID, cid string) bool {
 	statement := signed.Statement{Body: wire.Marshal(passBody{bearer, cid, p.Issued}), Signature: p.Signature}
-	return time.Since(time.Unix(p.Issued, 0)).Abs() <= passLasts && statement.IsBy(p.Signer, passDomain)
+	return time.Since(time.Unix(p.Issued, 0)).Abs() <= passLifetime && statement.IsBy(p.Signer, passDomain)
 }

@@ -25,7 +25,7 @@ type fileRequest struct {
 	Within int64 `cbor:"3,keyasint,omitempty"`
 	// Home is set if the file is for another site's job. Only that site's word, or a pass, then counts.
 	Home peer.ID `cbor:"4,keyasint,omitempty"`
-	// User is the job's owner. Without Home it is one whom the asking site knows no right of.
+	// User is the job's owner. Without Home, it is a user of the asking site whose right the replica is to judge.
 	User   string `cbor:"5,keyasint,omitempty"`
 	Passes []pass `cbor:"6,keyasint,omitempty"`
 	// Challenge asks for proof that the site has the file, in place of the file.
@@ -38,14 +38,15 @@ type fileRequest struct {
 
 // fileAnswer comes before the file's stream.
 type fileAnswer struct {
-	// Missing is all that a site learns which may not have the file, unless that has been announced.
+	// Missing is also the answer to a site with no right to the file, unless the file has been announced. That site
+	// then cannot learn that the file exists.
 	Missing bool `cbor:"1,keyasint,omitempty"`
 	// Size is 0 from a home that vouches for a file of which it has no copy.
 	Size    int64 `cbor:"2,keyasint,omitempty"`
 	Refused bool  `cbor:"3,keyasint,omitempty"`
 	// Trouble is why the site cannot tell now.
 	Trouble string `cbor:"4,keyasint,omitempty"`
-	// Pass opens the copies that other sites hold for this one.
+	// Pass lets the asking site read the copies that other sites would give to the answering one.
 	Pass  *pass  `cbor:"5,keyasint,omitempty"`
 	Proof []byte `cbor:"6,keyasint,omitempty"`
 	Terms `cbor:"7,keyasint,omitzero"`
@@ -77,7 +78,7 @@ type download struct {
 	close  func()
 }
 
-// request asks a site, and returns its answer unless that is no.
+// request asks a site for a file. It returns an error if the answer is no, and otherwise a download that must be closed.
 func (t *Transfer) request(ctx context.Context, site peer.ID, request *fileRequest) (_ *download, err error) {
 	var undo []func()
 	d := &download{site: site, offset: request.Offset, close: sync.OnceFunc(func() {
@@ -105,7 +106,8 @@ func (t *Transfer) request(ctx context.Context, site peer.ID, request *fileReque
 	}
 	stop := context.AfterFunc(ctx, func() { _ = stream.Reset() })
 	undo = append(undo, func() {
-		if stop(); d.left() > 0 && request.Within >= d.Size {
+		stop()
+		if d.remaining() > 0 && request.Within >= d.Size {
 			_ = stream.Reset()
 		}
 		_ = stream.Close()
@@ -124,8 +126,8 @@ func (t *Transfer) request(ctx context.Context, site peer.ID, request *fileReque
 	return d, d.err()
 }
 
-// left is how much of the promised stream has yet to come.
-func (d *download) left() int64 { return d.Size - d.offset - d.link.bytes }
+// remaining is how much of the promised stream has yet to come.
+func (d *download) remaining() int64 { return d.Size - d.offset - d.link.bytes }
 
 // tell sends a request for its effect alone.
 func (t *Transfer) tell(ctx context.Context, site peer.ID, request *fileRequest) error {

@@ -49,8 +49,8 @@ func (t *Transfer) newSearch(want Want) *search {
 	return &search{Transfer: t, Want: want, corrupt: map[peer.ID]error{}}
 }
 
-// demandProof is for a file that this site has. Whoever merely knows its CID could otherwise get it
-// on the word of a site that lacks it.
+// demandProof makes the search count only the sites that prove that they have the file, which this site has too.
+// Otherwise anyone who merely knew its CID could get this site's copy on the word of a site that lacks it.
 func (s *search) demandProof() (err error) {
 	s.challenge = []byte(rand.Text())
 	s.proof, err = s.Cache.Proof(s.CID, s.challenge)
@@ -66,7 +66,8 @@ func (t *Transfer) Survey(ctx context.Context, want Want) ([]Replica, error) {
 			return nil, err
 		}
 	}
-	if s.survey(ctx); len(s.replicas) == 0 {
+	s.survey(ctx)
+	if len(s.replicas) == 0 {
 		return nil, s.verdict()
 	}
 	return s.replicas, nil
@@ -122,7 +123,8 @@ func (s *search) survey(ctx context.Context) {
 			}
 		case r := <-replies:
 			waiting--
-			if s.hear(r); errors.Is(r.err, files.ErrRefused) {
+			s.hear(r)
+			if errors.Is(r.err, files.ErrRefused) {
 				refusers = append(refusers, r)
 			}
 		}
@@ -138,10 +140,12 @@ func (s *search) survey(ctx context.Context) {
 	slices.SortStableFunc(s.replicas, func(a, b Replica) int { return cmp.Compare(b.rate, a.rate) })
 }
 
+// peek asks a site about a file without downloading it.
 func (t *Transfer) peek(ctx context.Context, site peer.ID, request *fileRequest) reply {
 	r := reply{site: site, passes: len(request.Passes)}
 	d, err := t.request(ctx, site, request)
-	if r.err = err; err == nil {
+	r.err = err
+	if err == nil {
 		r.answer = &d.fileAnswer
 		d.close()
 	} else if ctx.Err() != nil {
@@ -150,6 +154,7 @@ func (t *Transfer) peek(ctx context.Context, site peer.ID, request *fileRequest)
 	return r
 }
 
+// hear takes in one site's reply: its pass, and its replica or its failure.
 func (s *search) hear(r reply) {
 	if r.err != nil {
 		s.fail(r.site, r.err)
@@ -171,7 +176,7 @@ func (s *search) hear(r reply) {
 	}
 }
 
-// weight orders failures. One that may pass says most, since it makes another try worth while.
+// weight orders failures. A temporary one ranks highest, since it makes another try worth while.
 func weight(err error) int {
 	switch {
 	case err == nil:
@@ -196,6 +201,7 @@ func (s *search) fail(site peer.ID, err error) {
 	}
 }
 
+// verdict returns the most telling reason why no replica remains.
 func (s *search) verdict() error {
 	for _, err := range s.corrupt {
 		if weight(err) > weight(s.failure) {
@@ -205,8 +211,9 @@ func (s *search) verdict() error {
 	return cmp.Or(s.failure, files.ErrMissing)
 }
 
-// justify makes sure that the one who wants a file that is here could also have got it elsewhere.
-// So must a lender that names it as a result, or it could have another user's file handed out as that.
+// justify checks the right to a file that is already cached here: whoever wants it must also have been able to get it
+// elsewhere. A lender that names the file as a result must prove that it has it. Otherwise it could have another
+// user's file handed out as that result.
 func (s *search) justify(ctx context.Context) error {
 	if s.Home == "" && s.User == "" && !s.Result {
 		return nil
@@ -235,7 +242,8 @@ func (s *search) justify(ctx context.Context) error {
 
 func (s *search) askHome(ctx context.Context) error {
 	r := s.peek(ctx, s.Home, s.newRequest(s.Home))
-	if s.hear(r); r.err != nil {
+	s.hear(r)
+	if r.err != nil {
 		return s.failure
 	}
 	s.addHolders(r.answer)

@@ -1,4 +1,14 @@
-// Package transfer moves files and live logs between sites, to those that have business with them.
+// Package transfer moves files and live logs between sites, and gives them only to sites that have a right to them.
+//
+// A site that has a file is a replica of it. To get a file, Fetch (fetch.go) asks the job's home, then surveys other
+// sites (search.go), and downloads from the replica that is likely to be fastest. If that one fails or sends bad bytes,
+// it goes on from the same offset at the next. The serving side is in serve.go, and asks Rules who may have what.
+//
+// A lender has no right of its own to a job's inputs. The home vouches for it with a signed pass (pass.go), which any
+// replica honours if it would give the file to that home.
+//
+// Each request has a stream of its own, and is served on that stream's goroutine. Only one fetch of a file runs at a
+// time. A search belongs to the goroutine that made it, and all shared state is in atomics and sync.Maps.
 package transfer
 
 import (
@@ -35,6 +45,7 @@ type Rules interface {
 	Vouch(ctx context.Context, lender peer.ID, owner, cid string) error
 	// Admits reports whether a site may have this site's copy. With a user, that one must have a share.
 	Admits(ctx context.Context, site peer.ID, user, cid string) (bool, error)
+	// Terms returns what this site tells another about its copy of a file.
 	Terms(ctx context.Context, site peer.ID, cid string) Terms
 	// Release ends the keeping of outputs that were left here for a home.
 	Release(ctx context.Context, home peer.ID, cid string) error
@@ -50,7 +61,7 @@ type Terms struct {
 	Listed bool `cbor:"1,keyasint,omitempty"`
 	// KeptFor is how much longer it keeps outputs that were left for the one that asks.
 	KeptFor time.Duration `cbor:"2,keyasint,omitempty"`
-	// LeftAt are the lenders that keep the file for it.
+	// LeftAt are the lenders that keep the file for the site that answers.
 	LeftAt []peer.ID `cbor:"3,keyasint,omitempty"`
 }
 

@@ -73,7 +73,9 @@ func federation(t testing.TB, bandwidths ...int64) (sites []*site) {
 		cache, err := files.OpenCache(t.TempDir())
 		must(t, err)
 		s := &site{ID: credentials.ID}
-		s.Transfer = New(t.Context(), Options{Mesh: m, Credentials: credentials, Cache: cache, Rules: s, Bandwidth: bandwidth, Log: slog.New(slog.DiscardHandler)})
+		s.Transfer = New(t.Context(), Options{
+			Mesh: m, Credentials: credentials, Cache: cache, Rules: s, Bandwidth: bandwidth, Log: slog.New(slog.DiscardHandler),
+		})
 		m.Start(nil)
 		sites, all = append(sites, s), append(all, credentials)
 	}
@@ -235,7 +237,8 @@ func TestAPassIsForOneSiteAndFileAndHour(t *testing.T) {
 		"another's": issue(home, replica.ID, cid, 0), "for another file": issue(home, lender.ID, other, 0),
 		"old": issue(home, lender.ID, cid, 2*time.Hour), "postdated": issue(home, lender.ID, cid, -2*time.Hour),
 	} {
-		if r := lender.peek(t.Context(), replica.ID, &fileRequest{CID: cid, Home: home.ID, Passes: []pass{p}}); errors.Is(r.err, files.ErrRefused) == (name == "good") {
+		r := lender.peek(t.Context(), replica.ID, &fileRequest{CID: cid, Home: home.ID, Passes: []pass{p}})
+		if errors.Is(r.err, files.ErrRefused) == (name == "good") {
 			t.Errorf("%s: %v", name, r.err)
 		}
 	}

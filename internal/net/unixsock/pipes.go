@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A process that may make no Unix socket connects through named pipes. It makes a pair beside the
-// listener's, writes their name to that, and waits for one byte.
+// A process that may make no Unix socket connects through named pipes. It makes a pair of pipes beside the listener's
+// pipe, one for each direction. It writes their name to the listener's pipe, and waits for one byte in reply.
 
 const (
 	nameBytes        = 26
@@ -25,9 +25,9 @@ const (
 )
 
 type pipeListener struct {
-	folder *os.Root
-	door   *os.File
-	path   string
+	folder   *os.Root
+	requests *os.File
+	path     string
 }
 
 // ListenPipes is like Listen, but makes a named pipe, which Dial takes for a socket.
@@ -39,11 +39,11 @@ func ListenPipes(path string) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	door, err := openPipe(folder, filepath.Base(path), os.O_RDWR) // so that it never reads an end
+	requests, err := openPipe(folder, filepath.Base(path), os.O_RDWR) // so that it never reads an end
 	if err != nil {
 		return nil, errors.Join(err, folder.Close())
 	}
-	return &pipeListener{folder, door, path}, nil
+	return &pipeListener{folder, requests, path}, nil
 }
 
 func openPipe(folder *os.Root, name string, flag int) (*os.File, error) {
@@ -61,12 +61,12 @@ func (l *pipeListener) Addr() net.Addr { return &net.UnixAddr{Net: "unix", Name:
 
 func (l *pipeListener) Close() error {
 	_ = l.folder.Remove(filepath.Base(l.path))
-	return errors.Join(l.door.Close(), l.folder.Close())
+	return errors.Join(l.requests.Close(), l.folder.Close())
 }
 
 func (l *pipeListener) Accept() (net.Conn, error) {
 	name := make([]byte, nameBytes)
-	if _, err := io.ReadFull(l.door, name); err != nil {
+	if _, err := io.ReadFull(l.requests, name); err != nil {
 		return nil, net.ErrClosed
 	} else if strings.Trim(string(name), nameLetters) != "" {
 		return nil, unix.EINVAL
@@ -117,17 +117,17 @@ func dialPipes(ctx context.Context, path string) (net.Conn, error) {
 		}
 		defer both.Close()
 	}
-	door, err := openPipe(folder, filepath.Base(path), os.O_WRONLY)
+	requests, err := openPipe(folder, filepath.Base(path), os.O_WRONLY)
 	if err != nil {
 		return nil, &fs.PathError{Op: "connect to", Path: path, Err: unix.ECONNREFUSED}
 	}
-	defer door.Close()
+	defer requests.Close()
 	c, err := openPair(folder, "."+name+backward, "."+name+toward, &net.UnixAddr{Net: "unix", Name: path})
 	if err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = c.Close() })()
-	if _, err = door.WriteString(name); err == nil {
+	if _, err = requests.WriteString(name); err == nil {
 		_, err = c.Read(make([]byte, 1))
 	}
 	if err != nil {

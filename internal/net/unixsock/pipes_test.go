@@ -46,8 +46,8 @@ func TestPipesStandInForASocket(t *testing.T) {
 	}
 	all.Wait()
 	_ = listener.Close()
-	if left, _ := os.ReadDir(dir); len(left) > 0 {
-		t.Errorf("left behind: %v", left)
+	if remaining, _ := os.ReadDir(dir); len(remaining) > 0 {
+		t.Errorf("left behind: %v", remaining)
 	}
 	if _, err := Dial(t.Context(), path); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("dialling a closed door: %v", err)

@@ -1,4 +1,8 @@
 // Package unixsock opens Unix sockets at paths of any length, and tells who is at the other end.
+//
+// A path that is too long for a socket address is reached through a descriptor of its folder, under /proc/self/fd.
+// For a confined task that may make no socket at all, ListenPipes imitates one with named pipes (pipes.go). Dial
+// finds out which of the two is at a path, so callers need not know.
 package unixsock
 
 import (

@@ -1,6 +1,8 @@
-// Package via reaches a peer's socket on another machine. One ssh runs `forage proxy` there, and
-// carries all of a command's connections, so a password is asked for once. The peer sees the
-// account that ssh logged in to.
+// Package via reaches a peer's socket on another machine, through ssh.
+//
+// A Tunnel runs one ssh, which starts `forage proxy` (Proxy) on the other machine. Every connection of a command is
+// then one yamux stream over that ssh's standard input and output, so a password is asked for only once. The proxy
+// connects each stream to the peer's socket, and the peer sees the account that ssh logged in to.
 package via
 
 import (
@@ -135,7 +137,8 @@ func awaitGreeting(r io.Reader) error {
 		if _, err := io.ReadFull(r, next); err != nil {
 			return err
 		}
-		if heard = append(heard, next[0]); string(heard[max(len(heard)-len(greeting), 0):]) == greeting {
+		heard = append(heard, next[0])
+		if string(heard[max(len(heard)-len(greeting), 0):]) == greeting {
 			return nil
 		}
 	}
@@ -150,7 +153,8 @@ func (t *Tunnel) explain(status int, complaints string) error {
 	case sshFailed:
 		return fmt.Errorf("cannot log in to %s: %s; make `ssh %[1]s` work first", t.Host, strings.TrimSuffix(last, "."))
 	case notFound:
-		return fmt.Errorf("cannot run forage at %s: %s; set FORAGE_VIA_PROGRAM to its path there, or FORAGE_SSH to the ssh here", t.Host, last)
+		return fmt.Errorf("cannot run forage at %s: %s; "+
+			"set FORAGE_VIA_PROGRAM to its path there, or FORAGE_SSH to the ssh here", t.Host, last)
 	}
 	return fmt.Errorf("at %s: %s", t.Host, strings.TrimPrefix(last, "forage: "))
 }

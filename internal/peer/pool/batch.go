@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"forage/internal/clock"
 	"forage/internal/task/workerwire"
 	"forage/job"
 	"forage/lrms"
@@ -44,37 +45,32 @@ type Pilot struct {
 // pilot is where a worker stands with the batch system. It is under the pool's mu.
 type pilot struct {
 	Pilot
-	sent    time.Time // when its submit returned; zero until then
-	refused string    // why that failed, until the worker is found all the same
-	running time.Time // when it was first seen to run
-	verdict *verdict
+	sent        time.Time // when its submit returned; zero until then
+	submitError string    // why its submit failed; cleared if the batch system lists it all the same
+	running     time.Time // when it was first seen to run
+	end         *pilotEnd // nil until the pool decides that it has ended, or must end
 }
 
-// verdict is a pilot's end. It is reported once the driver has taken the cancellation.
-type verdict struct {
+// pilotEnd is why a pilot ends. It is reported once the driver has accepted the cancellation.
+type pilotEnd struct {
 	cause    job.Cause
 	reason   string
-	at, next time.Time // when it was reached, and when to try the cancellation
+	at, next time.Time // when it was decided, and when next to try the cancellation
 }
 
 // batch is the pool's state of its batch system.
 type batch struct {
+	// unsent are the pilots that wait to be submitted, oldest first. The list is under the pool's mu.
 	unsent []*worker
-	// strays are the batch jobs that stood for no worker at the last survey, to which they belong.
+	// strays are the batch jobs that matched no worker at the last survey. Only watchBatch uses the map.
 	strays       map[string]struct{}
-	work, survey chan struct{} // wake the two goroutines that call the driver
+	work, survey clock.Wakeup // these wake command and watchBatch
 }
 
-func wake(goroutine chan struct{}) {
-	select {
-	case goroutine <- struct{}{}:
-	default:
-	}
-}
-
-// restorePilots takes each for submitted: the first survey adopts those that were, and ends the rest.
+// restorePilots assumes that each pilot from before a restart was submitted. The first survey keeps those that really
+// were, and ends the rest.
 func (p *Pool) restorePilots() {
-	p.batch = batch{strays: map[string]struct{}{}, work: make(chan struct{}, 1), survey: make(chan struct{}, 1)}
+	p.batch = batch{strays: map[string]struct{}{}, work: clock.NewWakeup(), survey: clock.NewWakeup()}
 	for _, id := range p.opts.Batch.Known {
 		w := p.add(id, piloted)
 		w.pilot, w.cameUp = &pilot{sent: time.Now()}, slices.Contains(p.opts.Known, id)
@@ -87,7 +83,7 @@ func (p *Pool) Launch(request Pilot) {
 	defer p.mu.Unlock()
 	w := p.add(request.ID, piloted)
 	w.pilot, p.batch.unsent = &pilot{Pilot: request}, append(p.batch.unsent, w)
-	wake(p.batch.work)
+	p.batch.work.Wake()
 }
 
 // Retire ends an idle pilot, or withdraws it from the queue. WorkerGone follows.
@@ -101,33 +97,34 @@ func (p *Pool) Retire(id string) {
 			w.link.send(workerwire.Order{Retire: true})
 			grace = p.opts.Batch.Interval
 		}
-		p.condemn(w, job.CauseEvicted, "the worker was no longer needed", grace)
+		p.endPilot(w, job.CauseEvicted, "the worker was no longer needed", grace)
 	}
 }
 
-// condemn needs mu.
-func (p *Pool) condemn(w *worker, cause job.Cause, reason string, grace time.Duration) {
-	if now := time.Now(); w.pilot.verdict == nil {
-		w.pilot.verdict = &verdict{cause, reason, now, now.Add(grace)}
-		wake(p.batch.work)
+// endPilot decides that a pilot ends, unless that is decided already. The pilot is cancelled after the grace. The
+// caller must hold mu.
+func (p *Pool) endPilot(w *worker, cause job.Cause, reason string, grace time.Duration) {
+	if now := time.Now(); w.pilot.end == nil {
+		w.pilot.end = &pilotEnd{cause, reason, now, now.Add(grace)}
+		p.batch.work.Wake()
 	}
 }
 
 // command is the goroutine that submits and cancels, one at a time.
 func (p *Pool) command() {
-	var turn time.Time // of the next submit
+	var nextSubmit time.Time // when the rate allows the next one
 	for p.ctx.Err() == nil {
 		if w := p.nextToCancel(); w != nil {
 			p.cancelPilot(w)
 			continue
 		}
-		wait := time.Until(turn)
+		wait := time.Until(nextSubmit)
 		if wait <= 0 {
 			if w := p.nextToSubmit(); w != nil {
-				if earliest := time.Now().Add(-submitBurst); turn.Before(earliest) {
-					turn = earliest
+				if earliest := time.Now().Add(-submitBurst); nextSubmit.Before(earliest) {
+					nextSubmit = earliest
 				}
-				turn = turn.Add(p.opts.Batch.SubmitGap)
+				nextSubmit = nextSubmit.Add(p.opts.Batch.SubmitGap)
 				p.submitPilot(w)
 				continue
 			}
@@ -145,8 +142,8 @@ func (p *Pool) nextToCancel() *worker {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, w := range p.workers {
-		if w.origin == piloted && w.pilot.verdict != nil && !time.Now().Before(w.pilot.verdict.next) {
-			w.pilot.verdict.next = time.Now().Add(p.opts.Batch.Interval)
+		if w.origin == piloted && w.pilot.end != nil && !time.Now().Before(w.pilot.end.next) {
+			w.pilot.end.next = time.Now().Add(p.opts.Batch.Interval)
 			p.batch.unsent = slices.DeleteFunc(p.batch.unsent, func(other *worker) bool { return other == w })
 			return w
 		}
@@ -154,13 +151,14 @@ func (p *Pool) nextToCancel() *worker {
 	return nil
 }
 
-// cancelPilot does not let a batch system that stays down hold the worker's tasks for ever. The
-// batch job then counts as a stray when it is next listed.
+// cancelPilot cancels a pilot's batch job and gives the worker up. If the batch system stays down for LostAfter, the
+// worker is given up anyway, so that its tasks can run elsewhere. The batch job is then a stray when it is next listed.
 func (p *Pool) cancelPilot(w *worker) {
 	ctx, cancel := context.WithTimeout(p.ctx, driverPatience)
 	defer cancel()
-	v := w.pilot.verdict // it was set for good
-	if err := p.opts.Batch.Driver.Cancel(ctx, w.id); p.ctx.Err() != nil {
+	v := w.pilot.end // once set, it is never replaced
+	err := p.opts.Batch.Driver.Cancel(ctx, w.id)
+	if p.ctx.Err() != nil {
 		return
 	} else if err != nil {
 		p.opts.Log.Warn("cannot cancel a worker; will try again", "worker", w.id, "error", err)
@@ -178,18 +176,18 @@ func (p *Pool) cameUp(w *worker) bool {
 	return w.cameUp
 }
 
-// nextToSubmit passes over an account whose last submit has failed, until a survey has looked for it.
+// nextToSubmit skips an account whose last submit has failed, until a survey has looked for that pilot.
 func (p *Pool) nextToSubmit() *worker {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	inDoubt := map[string]bool{}
 	for _, w := range p.workers {
-		if w.origin == piloted && w.pilot.refused != "" && !w.cameUp {
+		if w.origin == piloted && w.pilot.submitError != "" && !w.cameUp {
 			inDoubt[w.pilot.Account] = true
 		}
 	}
 	for i, w := range p.batch.unsent {
-		if !inDoubt[w.pilot.Account] && w.pilot.verdict == nil {
+		if !inDoubt[w.pilot.Account] && w.pilot.end == nil {
 			p.batch.unsent = slices.Delete(p.batch.unsent, i, i+1)
 			return w
 		}
@@ -205,12 +203,16 @@ func (p *Pool) submitPilot(w *worker) {
 	if setup.Nodes > 1 {
 		setup.Scratch = b.SharedScratch
 	}
-	err := p.submit(b.Driver, setup, lrms.Request{Command: b.Command, Kind: request.Kind, Needs: request.Needs, Account: request.Account, Owner: request.Owner})
+	err := p.submit(b.Driver, setup, lrms.Request{
+		Command: b.Command, Kind: request.Kind, Needs: request.Needs, Account: request.Account, Owner: request.Owner,
+	})
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if w.pilot.sent = time.Now(); err != nil {
-		p.opts.Log.Warn("a submit has failed; will look whether the worker exists all the same", "worker", w.id, "error", err)
-		w.pilot.refused = cmp.Or(err.Error(), "the submit failed")
+	w.pilot.sent = time.Now()
+	if err != nil {
+		p.opts.Log.Warn("a submit has failed; will look whether the worker exists all the same",
+			"worker", w.id, "error", err)
+		w.pilot.submitError = cmp.Or(err.Error(), "the submit failed")
 	}
-	wake(p.batch.survey)
+	p.batch.survey.Wake()
 }

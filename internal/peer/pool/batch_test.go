@@ -107,18 +107,18 @@ func onCluster(t *testing.T, known []string, jobs []lrms.Worker, test func(*clus
 }
 
 // after lets fake time pass, and then changes or checks the cluster.
-func (c *cluster) after(d time.Duration, look func()) {
+func (c *cluster) after(d time.Duration, superviseNow func()) {
 	<-time.After(d)
 	synctest.Wait()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	look()
+	superviseNow()
 }
 
 func (c *cluster) fail(method string, err error) { c.after(0, func() { c.faults[method] = err }) }
 
 // expect compares the events of the next while, and then the jobs that are left.
-func (c *cluster) expect(d time.Duration, left int, want ...string) {
+func (c *cluster) expect(d time.Duration, remaining int, want ...string) {
 	c.Helper()
 	c.after(d, func() {
 		c.Helper()
@@ -126,8 +126,8 @@ func (c *cluster) expect(d time.Duration, left int, want ...string) {
 		for len(c.events) > 0 {
 			got = append(got, <-c.events)
 		}
-		if !slices.Equal(got, want) || len(c.jobs) != left {
-			c.Fatalf("got %q and %d jobs, want %q and %d", got, len(c.jobs), want, left)
+		if !slices.Equal(got, want) || len(c.jobs) != remaining {
+			c.Fatalf("got %q and %d jobs, want %q and %d", got, len(c.jobs), want, remaining)
 		}
 	})
 }
@@ -226,7 +226,9 @@ func TestFailedQueryIsNotAnAbsentWorker(t *testing.T) {
 
 func TestEveryEndBeforeConnectingIsAFailure(t *testing.T) {
 	for want, entry := range map[string]lrms.Worker{
-		"(site): held (batch job 7): no space":              {State: lrms.Ended, Cause: lrms.Failed, Reason: "held", ID: "7", Output: "no space"},
+		"(site): held (batch job 7): no space": {
+			State: lrms.Ended, Cause: lrms.Failed, Reason: "held", ID: "7", Output: "no space",
+		},
 		"(site): the worker exited":                         {State: lrms.Ended, Cause: lrms.Exited, Reason: "the worker exited"},
 		"(site): removed":                                   {State: lrms.Ended, Cause: lrms.Evicted, Reason: "removed"},
 		"(site): the batch system no longer has the worker": {}, // purged between two queries
@@ -236,7 +238,8 @@ func TestEveryEndBeforeConnectingIsAFailure(t *testing.T) {
 			c.pool.Launch(Pilot{ID: "a"})
 			c.after(0, func() {
 				entry.Tag = "a"
-				if c.jobs["a"] = entry; entry.State == 0 {
+				c.jobs["a"] = entry
+				if entry.State == 0 {
 					delete(c.jobs, "a")
 				}
 			})
@@ -323,12 +326,14 @@ func TestRemoteWorkerTrustsOnlyTheSitesKey(t *testing.T) {
 	other, _, _ := ed25519.GenerateKey(nil)
 	listener := must(workerwire.Listen("127.0.0.1:0", private))
 	p, _ := open(t, Options{Driver: &silentDriver{}, Remote: listener})
-	if _, err := (&workerwire.Endpoint{Address: listener.Addr().String(), Key: other}).Dial(t.Context()); !errors.Is(err, workerwire.ErrWrongPeer) {
+	impostor := workerwire.Endpoint{Address: listener.Addr().String(), Key: other}
+	if _, err := impostor.Dial(t.Context()); !errors.Is(err, workerwire.ErrWrongPeer) {
 		t.Error(err)
 	}
 	conn := must((&workerwire.Endpoint{Address: listener.Addr().String(), Key: public}).Dial(t.Context()))
 	defer conn.Close()
-	if _, err := greet(p, conn, workerwire.Hello{Worker: "a", Token: p.token("b")}); !strings.Contains(fmt.Sprint(err), "not from this site") {
+	wrongToken := workerwire.Hello{Worker: "a", Token: p.token("b")}
+	if _, err := greet(p, conn, wrongToken); !strings.Contains(fmt.Sprint(err), "not from this site") {
 		t.Error(err)
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 // serveCall connects a task to its home. Without a reply the worker tries again.
 func (p *Pool) serveCall(conn net.Conn, r *bufio.Reader, worker string, call *workerwire.Call) {
-	if _, own := p.held(worker, call.Attempt); !own || p.opts.CallHome == nil {
+	if _, own := p.attemptOf(worker, call.Attempt); !own || p.opts.CallHome == nil {
 		return
 	}
 	home, err := p.opts.CallHome(p.ctx, call)

@@ -11,15 +11,17 @@ import (
 )
 
 var (
-	// ErrNotHeld says that no worker holds an attempt: it has not reached one, or is released.
+	// ErrNotHeld says that no worker has an attempt: it has not reached one, or is released.
 	ErrNotHeld = errors.New("no worker holds the attempt")
-	// ErrWorkerDown says that the worker that holds an attempt is out of reach for now.
+	// ErrWorkerDown says that the worker that has an attempt is out of reach for now.
 	ErrWorkerDown = errors.New("the task's worker is not connected; try again shortly")
 )
 
 // ReadLog returns the next part of a log, from offset on, and whether the log ends with it. With
 // wait, it returns only when there is data or the log has ended, and rides out a lost link.
-func (p *Pool) ReadLog(ctx context.Context, id job.AttemptID, stream job.Stream, offset int64, wait bool) (data []byte, ended bool, err error) {
+func (p *Pool) ReadLog(
+	ctx context.Context, id job.AttemptID, stream job.Stream, offset int64, wait bool,
+) (data []byte, ended bool, err error) {
 	if offset < 0 || stream != job.Stdout && stream != job.Stderr {
 		return nil, false, fmt.Errorf("no log has a stream %d with an offset %d", stream, offset)
 	}
@@ -38,9 +40,11 @@ func (p *Pool) ReadLog(ctx context.Context, id job.AttemptID, stream job.Stream,
 	}
 }
 
-// exchange sends a numbered order once, and returns its answer. With wait and no link, it fails only
-// when the link is back.
-func (p *Pool) exchange(ctx context.Context, id job.AttemptID, wait bool, order func(number uint64) workerwire.Order) (*workerwire.Report, error) {
+// exchange sends a numbered order once, and returns its answer. If the link is down it returns ErrWorkerDown. With wait
+// it does so only when the link is back, so that the caller can try again at once.
+func (p *Pool) exchange(
+	ctx context.Context, id job.AttemptID, wait bool, order func(number uint64) workerwire.Order,
+) (*workerwire.Report, error) {
 	answer := make(chan *workerwire.Report, 1)
 	p.mu.Lock()
 	a := p.attempts[id]

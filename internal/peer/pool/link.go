@@ -30,8 +30,8 @@ const (
 type link struct {
 	conn   net.Conn
 	orders *wire.Outbox[workerwire.Order]
-	reads  map[uint64]chan *workerwire.Report // under the pool's mu
-	lost   chan struct{}
+	reads  map[uint64]chan *workerwire.Report // awaits each answer, by its number; under the pool's mu
+	lost   chan struct{}                      // closed when the connection has ended
 	// unanswered counts the pings since the last report.
 	unanswered atomic.Int32
 }
@@ -105,15 +105,16 @@ func (p *Pool) serveControl(conn net.Conn, r *bufio.Reader, hello *workerwire.He
 	if w.origin == joined {
 		p.displace(w)
 	}
-	if left := p.converse(w, conn, r, hello); left && w.origin != standing {
+	leaving := p.converse(w, conn, r, hello)
+	if leaving && w.origin != standing {
 		p.giveUp(w, job.CauseEvicted, "the worker has left")
 	}
 }
 
-// converse reports whether the worker has said that it is leaving.
-func (p *Pool) converse(w *worker, conn net.Conn, r *bufio.Reader, hello *workerwire.Hello) (left bool) {
-	w.turn.Lock()
-	defer w.turn.Unlock()
+// converse serves a worker's control connection until it ends, and reports whether the worker said that it is leaving.
+func (p *Pool) converse(w *worker, conn net.Conn, r *bufio.Reader, hello *workerwire.Hello) (leaving bool) {
+	w.eventsMu.Lock()
+	defer w.eventsMu.Unlock()
 	l := &link{
 		conn: conn, orders: wire.NewOutbox[workerwire.Order](maxOrders),
 		reads: map[uint64]chan *workerwire.Report{}, lost: make(chan struct{}),
@@ -144,9 +145,9 @@ func (p *Pool) converse(w *worker, conn net.Conn, r *bufio.Reader, hello *worker
 		l.unanswered.Store(0)
 		report, err := wire.Read[workerwire.Report](r, wire.MaxFrame)
 		if err != nil {
-			return left && p.ctx.Err() == nil
+			return leaving && p.ctx.Err() == nil
 		}
-		left = left || report.Leaving
+		leaving = leaving || report.Leaving
 		l.unanswered.Store(receiving)
 		p.receive(w, l, &report)
 	}
@@ -185,11 +186,12 @@ func (p *Pool) failUnsent(w *worker, assignment *Assignment, err error) {
 	}
 }
 
-// receiving stands for the count of pings while it is the peer that keeps the worker waiting.
+// receiving replaces the count of unanswered pings while the peer handles a report. The worker's answers cannot be read
+// meanwhile, and that must not count against the worker.
 const receiving = math.MinInt32
 
 // ping hangs up on a worker that has frozen, so that it gets no more tasks and is given up in time.
-// It counts pings and not seconds, so a pause of the peer is not held against the worker.
+// It counts pings and not seconds, so a pause of the peer does not count against the worker.
 func (p *Pool) ping(ctx context.Context, l *link) {
 	const most = 3
 	for clock.Sleep(ctx, min(10*time.Second, max(p.opts.LostAfter/most, time.Second))) {
@@ -200,7 +202,7 @@ func (p *Pool) ping(ctx context.Context, l *link) {
 	}
 }
 
-// attach takes up what the worker holds, and repeats the orders that it may have missed.
+// attach makes l the worker's link, records the attempts that the worker has, and repeats the orders that it may have missed.
 func (p *Pool) attach(w *worker, l *link, hello *workerwire.Hello) (attempts []job.AttemptID, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -213,9 +215,9 @@ func (p *Pool) attach(w *worker, l *link, hello *workerwire.Hello) (attempts []j
 		w.footprint = new(proc.Footprint(hello.Self.Footprint))
 	}
 	close(w.linked)
-	holds := make(map[job.AttemptID]bool, len(hello.Attempts))
+	atWorker := make(map[job.AttemptID]bool, len(hello.Attempts))
 	for _, id := range hello.Attempts {
-		holds[id] = true
+		atWorker[id] = true
 		if p.attempts[id] == nil {
 			p.attempts[id] = &attempt{worker: w}
 		}
@@ -226,7 +228,7 @@ func (p *Pool) attach(w *worker, l *link, hello *workerwire.Hello) (attempts []j
 		}
 		if a.stop != nil {
 			l.send(*a.stop)
-		} else if !holds[id] && a.assignment != nil {
+		} else if !atWorker[id] && a.assignment != nil {
 			l.send(workerwire.Order{Start: a.assignment})
 		}
 		attempts = append(attempts, id)
@@ -244,7 +246,7 @@ func (p *Pool) detach(w *worker, l *link) {
 	close(l.lost)
 	if p.ctx.Err() == nil {
 		p.opts.Events.WorkerDown(w.id)
-		wake(p.look)
+		p.superviseNow.Wake()
 	}
 }
 
@@ -264,7 +266,7 @@ func (p *Pool) receive(w *worker, l *link, report *workerwire.Report) {
 		p.answer(l, report.Answer.Number, report)
 		return
 	}
-	a, own := p.held(w.id, report.Attempt)
+	a, own := p.attemptOf(w.id, report.Attempt)
 	if !own || p.ctx.Err() != nil {
 		return
 	}
@@ -280,13 +282,16 @@ func (p *Pool) receive(w *worker, l *link, report *workerwire.Report) {
 	}
 }
 
+// backedByFiles returns the outcome if the cache has all the files that it names, and otherwise a failure of the site.
 func (p *Pool) backedByFiles(outcome *job.Outcome) job.Outcome {
-	if cid := outcome.Checkpoint.CID; cid != "" && !p.opts.Cache.Has(cid) { // it has gone home already, or an older one serves
+	// A checkpoint may be missing without harm: it has gone home already, or an older one will serve.
+	if cid := outcome.Checkpoint.CID; cid != "" && !p.opts.Cache.Has(cid) {
 		outcome.Checkpoint = job.Checkpoint{}
 	}
 	for _, cid := range outcome.Files() {
 		if !p.opts.Cache.Has(cid) {
-			return job.Outcome{Cause: job.CauseSite, Started: true, Reason: "the task's results have vanished from the lender's file cache"}
+			return job.Outcome{Cause: job.CauseSite, Started: true,
+				Reason: "the task's results have vanished from the lender's file cache"}
 		}
 	}
 	return *outcome

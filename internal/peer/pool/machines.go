@@ -20,13 +20,13 @@ import (
 const (
 	// Each machine is a kind of node in the site's summary, whose size is bounded.
 	maxMachines, maxMachineBytes, maxMachineCores = 32, 6 << 10, 1 << 16
-	// idleMachinePatience is how long a silent machine that holds no attempt stays in the site.
+	// idleMachinePatience is how long a silent machine that has no attempt stays in the site.
 	idleMachinePatience = 15 * time.Second
 )
 
 var machineName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
-// secretPath is in a folder whose dot keeps it apart from workers' tags.
+// secretPath returns the file of a machine's secret. The dot in its folder's name keeps that apart from workers' folders.
 func secretPath(dir, machine string) (string, error) {
 	if len(machine) > 63 || !machineName.MatchString(machine) {
 		return "", fmt.Errorf("%q cannot name a machine; use up to 63 letters, digits, dots, hyphens and underscores", machine)
@@ -46,7 +46,8 @@ func AdmitMachine(dir, machine string) ([]byte, error) {
 	}
 	if others, _ := filepath.Glob(filepath.Join(filepath.Dir(path), "*.secret")); len(others) >= maxMachines {
 		if _, err := os.Stat(path); err != nil {
-			return nil, fmt.Errorf("the site already has tokens for %d machines; end one with `forage worker revoke NAME`, or make another site", maxMachines)
+			return nil, fmt.Errorf("the site already has tokens for %d machines; "+
+				"end one with `forage worker revoke NAME`, or make another site", maxMachines)
 		}
 	}
 	secret := []byte(rand.Text())
@@ -60,12 +61,13 @@ func RevokeMachine(dir, machine string) error {
 		return err
 	}
 	if err = os.Remove(path); errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("no machine called %s has a token; `forage sites --json` lists those that are connected among the site's kinds", machine)
+		return fmt.Errorf("no machine called %s has a token; "+
+			"`forage sites --json` lists those that are connected among the site's kinds", machine)
 	}
 	return err
 }
 
-// machineAdmitted returns an error only if it cannot tell.
+// machineAdmitted reports whether a token is the machine's current one. It returns an error only if it cannot tell.
 func (p *Pool) machineAdmitted(machine string, token []byte) (bool, error) {
 	path, _ := secretPath(p.opts.Dir, machine)
 	secret, err := os.ReadFile(path)
@@ -101,7 +103,7 @@ func (p *Pool) watchMachines() {
 		for _, w := range p.all(joined) {
 			p.mu.Lock()
 			token, silent, patience := w.token, w.link == nil, idleMachinePatience
-			if silent && p.holds(w) || !w.cameUp {
+			if silent && p.hasAttempts(w) || !w.cameUp {
 				patience = p.opts.LostAfter
 			}
 			silent = silent && time.Since(w.changed) > patience

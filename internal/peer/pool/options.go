@@ -22,7 +22,7 @@ import (
 // pool's goroutines, perhaps before New returns. They may call the pool, and may block until the
 // peer shuts down.
 type Events interface {
-	// WorkerUp lists all that the worker holds or is about to be sent, finished or not. Their
+	// WorkerUp lists all attempts that the worker has or is about to be sent, finished or not. Their
 	// phases and outcomes follow again. An attempt that it lacks has never started there.
 	WorkerUp(worker string, self *workerwire.Self, attempts []job.AttemptID)
 	// WorkerDown says that the link is lost, or that the worker is leaving. Its tasks may go on.
@@ -55,21 +55,21 @@ type Options struct {
 	// Hidden are paths that a confined task must not reach, besides Dir.
 	Hidden []string
 	Cache  *files.Cache
-	// Fetch has Cache hold an input that an owner may read. It is tried again for FetchPatience, and then
+	// Fetch brings into Cache an input that an owner may read. It is tried again for FetchPatience, and then
 	// the attempt ends as recalled. With files.ErrCorrupt or a full disk, the
 	// attempt soon ends as the site's failure, and with files.ErrMissing as the job's.
 	Fetch         func(ctx context.Context, home, owner, cid string) error
 	FetchPatience time.Duration // two minutes if 0
-	// CallHome connects to the API of a task's home, if the call names that truly.
+	// CallHome connects to the API of a task's home, after checking that the call names the attempt's real home.
 	CallHome func(context.Context, *workerwire.Call) (io.ReadWriteCloser, error)
 	// Remote, if set, accepts workers on other machines, which find it at Endpoint. The pool closes it.
 	Remote   net.Listener
 	Endpoint workerwire.Endpoint
-	// LostAfter is how long a worker on another machine may hold attempts in silence.
+	// LostAfter is how long a worker on another machine may be silent before its attempts are given up.
 	LostAfter time.Duration
 	// Batch is used if it has a Driver.
 	Batch Batch
-	// Known are the workers that held attempts before a restart. Each gets WorkerUp or WorkerGone.
+	// Known are the workers that had attempts before a restart. Each gets WorkerUp or WorkerGone.
 	Known  []string
 	Events Events
 	Log    *slog.Logger

@@ -1,5 +1,18 @@
-// Package pool is the peer's side of its workers. It carries out the peer's decisions, makes none,
-// and reports what the workers do. Start, Stop, Evict, Release, Launch and Retire never block.
+// Package pool is the peer's side of its workers. It carries out the peer's decisions, makes none, and reports what
+// the workers do through Events. Start, Stop, Evict, Release, Launch and Retire never block.
+//
+// A worker has one of three origins, and each origin has its own goroutines that learn when a worker has ended:
+//
+//   - A standing worker runs on the peer's machine. supervise starts it, and replaces it (supervise.go).
+//   - A pilot is a batch job. command submits and cancels pilots (batch.go), and watchBatch polls them (survey.go).
+//   - A joined worker is started by hand on another machine. watchMachines gives up a silent one (machines.go).
+//
+// Every connection comes from a worker, and has a goroutine of its own (link.go). A worker has one control connection,
+// its link, for orders and reports. Other connections carry one file each (transfer.go), or a task's call to its home.
+// Orders can be lost with a link, so the pool keeps a record of each attempt and repeats them on the next link.
+//
+// Pool.mu guards all records of workers, attempts and fetches, and is never locked across a call of Events or of a
+// driver. Each worker's eventsMu keeps its events in order, and is locked before mu. Start reading at converse in link.go.
 package pool
 
 import (
@@ -10,6 +23,7 @@ import (
 	"net"
 	"sync"
 
+	"forage/internal/clock"
 	"forage/internal/net/unixsock"
 	"forage/internal/task/workerwire"
 	"forage/internal/wire"
@@ -22,23 +36,23 @@ type Assignment = workerwire.Assignment
 
 // Pool is a site's workers.
 type Pool struct {
-	opts     Options
-	listener net.Listener
-	ctx      context.Context // ends on Close
-	cancel   context.CancelFunc
-	routines sync.WaitGroup
-	look     chan struct{} // wakes the supervisor
+	opts         Options
+	listener     net.Listener
+	ctx          context.Context // ends on Close
+	cancel       context.CancelFunc
+	routines     sync.WaitGroup
+	superviseNow clock.Wakeup
 
 	mu       sync.Mutex
 	workers  map[string]*worker
-	gone     map[string]string // why
+	gone     map[string]string // why each worker was given up, so that it cannot come back
 	attempts map[job.AttemptID]*attempt
 	fetches  map[input]*fetch
-	lastRead uint64
+	lastRead uint64 // the number of the latest Read or Ask
 	batch    batch
 }
 
-// attempt lasts from Start, or from the worker's first word of it, until Release.
+// attempt is the pool's record of an attempt. It lasts from Start, or from the worker's first word of it, until Release.
 type attempt struct {
 	worker     *worker
 	assignment *Assignment       // nil if it was started before a restart
@@ -68,8 +82,9 @@ func New(opts Options) (*Pool, error) {
 // newPool starts all that needs no socket.
 func newPool(opts Options) *Pool {
 	p := &Pool{
-		opts: opts, look: make(chan struct{}, 1),
-		workers: map[string]*worker{}, gone: map[string]string{}, attempts: map[job.AttemptID]*attempt{}, fetches: map[input]*fetch{},
+		opts: opts, superviseNow: clock.NewWakeup(),
+		workers: map[string]*worker{}, gone: map[string]string{},
+		attempts: map[job.AttemptID]*attempt{}, fetches: map[input]*fetch{},
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.restorePilots()
@@ -146,8 +161,8 @@ func (p *Pool) Release(worker string, id job.AttemptID) {
 	}
 }
 
-// held returns a copy of an attempt's record, if the attempt is that worker's.
-func (p *Pool) held(worker string, id job.AttemptID) (attempt, bool) {
+// attemptOf returns a copy of an attempt's record, if the attempt is that worker's.
+func (p *Pool) attemptOf(worker string, id job.AttemptID) (attempt, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if a := p.attempts[id]; a != nil && a.worker.id == worker {
@@ -156,7 +171,7 @@ func (p *Pool) held(worker string, id job.AttemptID) (attempt, bool) {
 	return attempt{}, false
 }
 
-// Close ends the standing workers that hold nothing, and leaves all others for the next pool to find.
+// Close ends the standing workers that have no attempt, and leaves all others for the next pool to find.
 // No event comes after it returns.
 func (p *Pool) Close() error {
 	p.cancel()
@@ -169,7 +184,7 @@ func (p *Pool) Close() error {
 	p.mu.Lock()
 	idle := map[string]bool{}
 	for id, w := range p.workers {
-		idle[id] = w.origin == standing && (w.cameUp || !w.submitted.IsZero()) // otherwise what it holds is unknown
+		idle[id] = w.origin == standing && (w.cameUp || !w.submitted.IsZero()) // otherwise its attempts are unknown
 	}
 	for _, a := range p.attempts {
 		idle[a.worker.id] = false

@@ -105,7 +105,8 @@ func call(t *testing.T, p *Pool, hello workerwire.Hello) (*caller, error) {
 }
 
 func greet(p *Pool, conn net.Conn, hello workerwire.Hello) (*caller, error) {
-	if hello.Version = workerwire.Version; hello.Token == nil {
+	hello.Version = workerwire.Version
+	if hello.Token == nil {
 		hello.Token = p.token(hello.Worker)
 	}
 	_ = wire.Write(conn, hello)

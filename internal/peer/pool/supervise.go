@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"forage/internal/clock"
 	"forage/job"
 	"forage/lrms"
 )
@@ -15,9 +16,9 @@ const (
 	driverPatience = 5 * time.Minute
 	// startPatience is how long a new worker may take to connect.
 	startPatience = time.Minute
-	// The driver is asked only while a worker is down, less often as that lasts.
+	// The driver is polled only while a worker is down, and less often the longer that lasts.
 	firstLook, slowestLook = 10 * time.Millisecond, time.Second
-	// A standing worker that does not last for steadyAfter is replaced later each time.
+	// If standing workers keep ending within steadyAfter, the pause before each replacement grows.
 	steadyAfter               = 10 * time.Second
 	firstBackoff, lastBackoff = 100 * time.Millisecond, 30 * time.Second
 )
@@ -25,35 +26,39 @@ const (
 // supervise is the only goroutine that calls the local driver.
 func (p *Pool) supervise() {
 	var submitted time.Time
-	var backoff time.Duration
-	for delay := firstLook; ; delay = min(2*delay, slowestLook) {
+	var restartPause time.Duration // the least time between the last submit and the next
+	restarts := clock.Backoff{First: firstBackoff, Max: lastBackoff}
+	polls := clock.Backoff{First: firstLook, Max: slowestLook}
+	for {
 		err := p.survey()
 		if err != nil && p.ctx.Err() == nil {
 			p.opts.Log.Warn("cannot tell which workers live", "error", err)
 		}
 		up, down := p.count()
 		wanted := p.opts.KeepLocal && up+down == 0
-		if since := time.Since(submitted); wanted && err == nil && since >= backoff && p.ctx.Err() == nil {
-			if since > backoff+steadyAfter {
-				backoff = 0
+		if since := time.Since(submitted); wanted && err == nil && since >= restartPause && p.ctx.Err() == nil {
+			if since > restartPause+steadyAfter {
+				restarts.Reset()
 			}
-			submitted, backoff, delay = time.Now(), min(max(2*backoff, firstBackoff), lastBackoff), firstLook
+			submitted, restartPause = time.Now(), restarts.Next()
+			polls.Reset()
 			p.startStanding()
 		}
 		var again <-chan time.Time
 		if err != nil || down > 0 || wanted {
-			again = time.After(delay)
+			again = time.After(polls.Next())
 		}
 		select {
 		case <-p.ctx.Done():
 			return
-		case <-p.look:
-			delay = firstLook
+		case <-p.superviseNow:
+			polls.Reset()
 		case <-again:
 		}
 	}
 }
 
+// count counts the standing workers with and without a link.
 func (p *Pool) count() (up, down int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -76,11 +81,11 @@ func (p *Pool) startStanding() {
 	setup := p.setup(id)
 	setup.Socket, setup.StateDir, setup.Scratch = p.opts.socket(), filepath.Join(p.opts.Dir, id), p.opts.Scratch
 	if err := p.submit(p.opts.Driver, setup, lrms.Request{Command: p.opts.Command}); err != nil {
-		p.bury(w, err.Error())
+		p.cleanUpAfter(w, err.Error())
 	}
 }
 
-// survey adopts the workers that the driver knows, and buries those that have ended.
+// survey adopts the workers that the driver knows, and cleans up after those that have ended.
 func (p *Pool) survey() error {
 	ctx, cancel := context.WithTimeout(p.ctx, driverPatience)
 	defer cancel()
@@ -109,13 +114,14 @@ func (p *Pool) survey() error {
 	}
 	p.mu.Unlock()
 	for w, reason := range dead {
-		p.bury(w, reason)
+		p.cleanUpAfter(w, reason)
 	}
 	return nil
 }
 
-// bury reports a worker gone once nothing is left of it. Until then the next survey tries again.
-func (p *Pool) bury(w *worker, reason string) {
+// cleanUpAfter removes what remains of a standing worker, and then reports it gone. After a failure, the next survey
+// tries again.
+func (p *Pool) cleanUpAfter(w *worker, reason string) {
 	ctx, cancel := context.WithTimeout(p.ctx, driverPatience)
 	defer cancel()
 	if err := p.opts.Driver.Cancel(ctx, w.id); err != nil {

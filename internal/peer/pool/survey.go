@@ -73,8 +73,9 @@ func (p *Pool) surveyPilots() (busy bool) {
 		if w.origin != piloted {
 			continue
 		}
+		busy = true
 		// A query that began before the submit returned proves nothing.
-		if busy = true; !w.pilot.sent.IsZero() && w.pilot.sent.Before(began) {
+		if !w.pilot.sent.IsZero() && w.pilot.sent.Before(began) {
 			p.judge(w, listed[w.id], err == nil)
 		}
 		delete(listed, w.id)
@@ -83,15 +84,16 @@ func (p *Pool) surveyPilots() (busy bool) {
 	if err == nil {
 		p.removeStrays(ctx, listed)
 	}
-	wake(p.batch.work)
+	p.batch.work.Wake()
 	return busy || len(p.batch.strays) > 0
 }
 
-// judge condemns a pilot that has ended, or has passed the deadline of its state. It needs mu.
+// judge ends a pilot whose batch job has ended, or that has been in one state for too long. The entry is nil if the
+// batch system did not list the pilot, or did not answer at all. The caller must hold mu.
 func (p *Pool) judge(w *worker, entry *lrms.Worker, answered bool) {
 	pilot := w.pilot
 	if entry != nil {
-		pilot.refused = ""
+		pilot.submitError = ""
 		if entry.State == lrms.Running && pilot.running.IsZero() {
 			pilot.running = time.Now()
 		}
@@ -99,26 +101,29 @@ func (p *Pool) judge(w *worker, entry *lrms.Worker, answered bool) {
 	switch {
 	case entry != nil && entry.State == lrms.Ended:
 		cause, reason := describeEnd(entry)
-		p.condemn(w, w.blame(cause), reason, 0)
+		p.endPilot(w, w.blame(cause), reason, 0)
 	case w.link != nil:
-	case pilot.refused != "" && !w.cameUp:
-		// Should it turn up later, it is cancelled, and refused if it connects. Those behind it would fare no better.
+	case pilot.submitError != "" && !w.cameUp:
+		// If the pilot turns up later, it is cancelled, and refused if it connects. The unsent pilots of the same
+		// account end too, since their submits would fail in the same way.
 		for _, other := range append([]*worker{w}, p.batch.unsent...) {
 			if other.pilot.Account == pilot.Account {
-				p.condemn(other, job.CauseSite, pilot.refused, 0)
+				p.endPilot(other, job.CauseSite, pilot.submitError, 0)
 			}
 		}
 	case entry == nil && answered:
-		p.condemn(w, w.blame(job.CauseEvicted), "the batch system no longer has the worker", 0)
+		p.endPilot(w, w.blame(job.CauseEvicted), "the batch system no longer has the worker", 0)
 	case w.cameUp && time.Since(w.changed) > p.opts.LostAfter:
-		p.condemn(w, job.CauseSite, "the worker has been out of reach for "+job.FormatDuration(p.opts.LostAfter), 0)
+		p.endPilot(w, job.CauseSite, "the worker has been out of reach for "+job.FormatDuration(p.opts.LostAfter), 0)
 	case !w.cameUp && !pilot.running.IsZero() && time.Since(pilot.running) > pilotStartPatience:
-		p.condemn(w, job.CauseSite, fmt.Sprintf("the worker started but never connected to its peer at %s", p.opts.Endpoint.Address), 0)
+		p.endPilot(w, job.CauseSite, fmt.Sprintf("the worker started but never connected to its peer at %s",
+			p.opts.Endpoint.Address), 0)
 	}
 }
 
-// blame takes any end of a pilot that never connected for a failure. One that dies without a trace looks
-// evicted, and would be replaced without pause. Of one from before a restart too little is known.
+// blame counts any end of a pilot that never connected as the site's failure. A pilot that dies without a trace looks
+// evicted, and would otherwise be replaced without a pause. A pilot from before a restart keeps its cause, since it
+// may have connected to the earlier peer.
 func (w *worker) blame(cause job.Cause) job.Cause {
 	if restored := w.pilot.ID == ""; w.cameUp || restored {
 		return cause
@@ -126,7 +131,7 @@ func (w *worker) blame(cause job.Cause) job.Cause {
 	return job.CauseSite
 }
 
-// describeEnd takes even a clean exit for a failure, since a worker that leaves in order says so first.
+// describeEnd counts even a clean exit as a failure, since a worker that leaves in good order says so first.
 func describeEnd(entry *lrms.Worker) (job.Cause, string) {
 	reason := cmp.Or(entry.Reason, "the worker has ended")
 	if entry.ID != "" {
@@ -141,8 +146,8 @@ func describeEnd(entry *lrms.Worker) (job.Cause, string) {
 	return job.CauseSite, reason
 }
 
-// removeStrays gives a batch job that stands for no worker one interval to end by itself, as that of
-// a worker that has just left does.
+// removeStrays cancels the batch jobs that match no worker. Each first gets one interval to end by itself, as the job
+// of a worker that has just left will do.
 func (p *Pool) removeStrays(ctx context.Context, listed map[string]*lrms.Worker) {
 	strays := p.batch.strays
 	maps.DeleteFunc(strays, func(tag string, _ struct{}) bool { return listed[tag] == nil })

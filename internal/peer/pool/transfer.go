@@ -31,13 +31,15 @@ type fetch struct {
 	err     error
 }
 
+// serveGet sends a worker an input of one of its attempts, after fetching it if need be.
 func (p *Pool) serveGet(conn net.Conn, r *bufio.Reader, worker string, get *workerwire.Get) {
-	a, own := p.held(worker, get.Attempt)
+	a, own := p.attemptOf(worker, get.Attempt)
 	if !own {
 		return // its control connection may yet claim the attempt
 	}
 	if as := a.assignment; as != nil &&
-		(as.Home != get.Home || as.Owner != get.Owner || !slices.ContainsFunc(as.Task.Inputs, func(in job.Input) bool { return in.CID == get.CID })) {
+		(as.Home != get.Home || as.Owner != get.Owner ||
+			!slices.ContainsFunc(as.Task.Inputs, func(in job.Input) bool { return in.CID == get.CID })) {
 		refuse(conn, job.CauseSite, "the worker asked for a file that is no input of its task")
 		return
 	}
@@ -64,9 +66,11 @@ func (p *Pool) serveGet(conn net.Conn, r *bufio.Reader, worker string, get *work
 	switch {
 	case ctx.Err() != nil:
 	case errors.Is(err, files.ErrRefused):
-		refuse(conn, job.CauseJob, "the job's owner may not read "+get.CID+"; whoever stored it can allow that with `forage data share`")
+		refuse(conn, job.CauseJob, "the job's owner may not read "+get.CID+
+			"; whoever stored it can allow that with `forage data share`")
 	case errors.Is(err, files.ErrMissing): // no other lender would fare better
-		refuse(conn, job.CauseJob, "the job's home no longer has its input "+get.CID+", nor has any other site; submit the job again")
+		refuse(conn, job.CauseJob, "the job's home no longer has its input "+get.CID+
+			", nor has any other site; submit the job again")
 	case hopeless(err):
 		refuse(conn, job.CauseSite, err.Error())
 	default:
@@ -74,7 +78,8 @@ func (p *Pool) serveGet(conn net.Conn, r *bufio.Reader, worker string, get *work
 	}
 }
 
-// sendCached returns an error only before it has replied. After that, the worker sees any failure.
+// sendCached sends a cached input. It returns an error only before it has replied, since the worker itself sees
+// any later failure.
 func (p *Pool) sendCached(ctx context.Context, conn net.Conn, get *workerwire.Get, asked <-chan struct{}) error {
 	if get.Have {
 		_ = wire.Write(conn, workerwire.Reply{})
@@ -89,14 +94,14 @@ func (p *Pool) sendCached(ctx context.Context, conn net.Conn, get *workerwire.Ge
 	if p.opts.Cache.Shared && !get.Damaged { // it may have been the node's view of the file that was wrong
 		reply.Path = f.Name()
 	}
-	if wire.Write(conn, reply) == nil && (reply.Path == "" || awaitWish(ctx, asked)) {
+	if wire.Write(conn, reply) == nil && (reply.Path == "" || awaitStreamRequest(ctx, asked)) {
 		_, _ = io.Copy(conn, f)
 	}
 	return nil
 }
 
-// awaitWish reports whether the worker wants the stream, or has read the file itself.
-func awaitWish(ctx context.Context, asked <-chan struct{}) bool {
+// awaitStreamRequest reports whether the worker asks for the stream. It hangs up instead if it could open the file itself.
+func awaitStreamRequest(ctx context.Context, asked <-chan struct{}) bool {
 	select {
 	case <-asked:
 		return true
@@ -106,7 +111,7 @@ func awaitWish(ctx context.Context, asked <-chan struct{}) bool {
 }
 
 func (p *Pool) servePut(conn net.Conn, r *bufio.Reader, worker string, put *workerwire.Put) {
-	if _, own := p.held(worker, put.Attempt); !own {
+	if _, own := p.attemptOf(worker, put.Attempt); !own {
 		return
 	}
 	// The worker keeps the result meanwhile, which beats running the task again.
@@ -117,7 +122,8 @@ func (p *Pool) servePut(conn net.Conn, r *bufio.Reader, worker string, put *work
 	stream := &io.LimitedReader{R: r, N: put.Size}
 	err := p.opts.Cache.Store(files.Arrival{File: job.File{CID: put.CID, Size: put.Size}, Result: true}, stream)
 	// The worker reads the reply only when it has written everything.
-	if _, _ = io.Copy(io.Discard, stream); stream.N > 0 {
+	_, _ = io.Copy(io.Discard, stream)
+	if stream.N > 0 {
 		return
 	}
 	if err != nil {
@@ -127,7 +133,7 @@ func (p *Pool) servePut(conn net.Conn, r *bufio.Reader, worker string, put *work
 	_ = wire.Write(conn, workerwire.Reply{})
 }
 
-// bring returns once the cache holds the input, and its owner is known to have a right to it.
+// bring returns once the input is cached, and its owner is known to have a right to it.
 func (p *Pool) bring(ctx context.Context, in input) error {
 	if err := files.CheckCID(in.cid); err != nil {
 		return err
@@ -149,7 +155,8 @@ func (p *Pool) bring(ctx context.Context, in input) error {
 	defer func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if f.waiting--; f.waiting == 0 {
+		f.waiting--
+		if f.waiting == 0 {
 			f.cancel()
 			delete(p.fetches, in)
 		}
@@ -164,7 +171,8 @@ func (p *Pool) bring(ctx context.Context, in input) error {
 
 func (p *Pool) fetchPatiently(ctx context.Context, in input) error {
 	var firstFailure time.Time // a long transfer that breaks deserves as much patience as a short one
-	for try, delay := 1, 50*time.Millisecond; ; try, delay = try+1, min(2*delay, 2*time.Second) {
+	backoff := clock.Backoff{First: 50 * time.Millisecond, Max: 2 * time.Second}
+	for try := 1; ; try++ {
 		err := p.opts.Fetch(ctx, in.home, in.owner, in.cid)
 		if err == nil {
 			return nil
@@ -172,7 +180,7 @@ func (p *Pool) fetchPatiently(ctx context.Context, in input) error {
 		if try == 1 {
 			firstFailure = time.Now()
 		}
-		if hopeless(err) && try >= hopelessTries || time.Since(firstFailure) >= p.opts.FetchPatience || !clock.Sleep(ctx, delay) {
+		if hopeless(err) && try >= hopelessTries || time.Since(firstFailure) >= p.opts.FetchPatience || !backoff.Sleep(ctx) {
 			return fmt.Errorf("fetching failed %d times: %w", try, err)
 		}
 	}
@@ -180,7 +188,9 @@ func (p *Pool) fetchPatiently(ctx context.Context, in input) error {
 
 // hopeless reports whether waiting for the home would not help.
 func hopeless(err error) bool {
-	return slices.ContainsFunc(
-		[]error{files.ErrMissing, files.ErrRefused, files.ErrCorrupt, files.ErrBadCID, files.ErrFull, syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS, syscall.EIO},
-		func(kind error) bool { return errors.Is(err, kind) })
+	kinds := []error{
+		files.ErrMissing, files.ErrRefused, files.ErrCorrupt, files.ErrBadCID, files.ErrFull,
+		syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS, syscall.EIO,
+	}
+	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }

@@ -23,32 +23,35 @@ const (
 	joined                 // a person: machines.go
 )
 
+// worker is the pool's record of one worker process.
 type worker struct {
 	id     string
 	origin origin
 	pilot  *pilot // if it is piloted
-	// turn is held by whoever calls Events for the worker.
-	turn sync.Mutex
+	// eventsMu is locked by whoever calls Events for the worker, which keeps those calls in order.
+	eventsMu sync.Mutex
 
+	// The fields below are under the pool's mu.
 	link      *link           // nil while it is down
 	linked    chan struct{}   // closed when link is next set, or the worker is gone
 	changed   time.Time       // when link was last cleared, or the record made
 	submitted time.Time       // zero unless this pool started it, as a standing worker
-	token     []byte          // that it last connected with
-	footprint *proc.Footprint // if it is on this machine
-	cameUp    bool
-	outdated  bool
-	leaving   bool
-	gone      bool
+	token     []byte          // the token that it last connected with
+	footprint *proc.Footprint // nil unless it is on this machine
+	cameUp    bool            // it has connected at least once
+	outdated  bool            // it is a standing worker whose program has been replaced
+	leaving   bool            // it has said that it is exiting
+	gone      bool            // the pool has given it up
 }
 
-// add makes a worker's record. It needs mu.
+// add makes a worker's record. The caller must hold mu.
 func (p *Pool) add(id string, from origin) *worker {
 	p.workers[id] = &worker{id: id, origin: from, linked: make(chan struct{}), changed: time.Now()}
 	return p.workers[id]
 }
 
-// worker returns the record of a worker that is no pilot, new if need be, or nil if it is gone. It needs mu.
+// worker returns the record of a standing or joined worker, and makes one if need be. It returns nil if the worker
+// is gone. The caller must hold mu.
 func (p *Pool) worker(id string) *worker {
 	if _, gone := p.gone[id]; gone || p.workers[id] != nil {
 		return p.workers[id]
@@ -70,8 +73,8 @@ func (p *Pool) all(from origin) (workers []*worker) {
 	return workers
 }
 
-// holds needs mu.
-func (p *Pool) holds(w *worker) bool {
+// hasAttempts reports whether any attempt is the worker's. The caller must hold mu.
+func (p *Pool) hasAttempts(w *worker) bool {
 	for _, a := range p.attempts {
 		if a.worker == w {
 			return true
@@ -96,12 +99,13 @@ func (p *Pool) authenticate(hello *workerwire.Hello) (refusal string, err error)
 		return "the worker's token is not from this site; let the peer start its workers", nil
 	}
 	if hello.Version != workerwire.Version {
-		return fmt.Sprintf("the worker speaks version %d and its peer %d; give both the same forage", hello.Version, workerwire.Version), nil
+		return fmt.Sprintf("the worker speaks version %d and its peer %d; "+
+			"give both the same forage", hello.Version, workerwire.Version), nil
 	}
 	return "", nil
 }
 
-// recognise finds whose control connection a hello opens, and hangs up the worker's last one.
+// recognise finds the worker whose control connection a hello opens, and hangs up that worker's previous one.
 func (p *Pool) recognise(hello *workerwire.Hello, remote bool) (*worker, *workerwire.Refusal) {
 	refusal := &workerwire.Refusal{Cause: job.CauseSite, Reason: "the peer has given this worker up"}
 	_, byHand := workerwire.MachineOf(hello.Worker)
@@ -122,7 +126,7 @@ func (p *Pool) recognise(hello *workerwire.Hello, remote bool) (*worker, *worker
 		refusal.Reason += ": " + reason
 	case w == nil:
 	case w.origin == piloted && w.cameUp && !hello.Self.Again:
-		// It would be sent the first one's attempts, which may have run.
+		// This second process would be sent the attempts of the first, which may already have run.
 		refusal.Reason = "the batch system has started this worker a second time"
 	default:
 		w.link.hangUp()
@@ -131,10 +135,10 @@ func (p *Pool) recognise(hello *workerwire.Hello, remote bool) (*worker, *worker
 	return nil, refusal
 }
 
-// dismiss lets a worker that is leaving go, once all its outcomes are stored. A standing one from before
-// an upgrade is told to leave when it is idle, so that the new program takes its place. It needs mu.
+// dismiss lets a worker that is leaving go, once all its outcomes are stored. It also tells an idle standing worker from
+// before an upgrade to leave, so that the new program takes its place. The caller must hold mu.
 func (p *Pool) dismiss(w *worker) {
-	if (w.leaving || w.outdated) && !p.holds(w) {
+	if (w.leaving || w.outdated) && !p.hasAttempts(w) {
 		w.link.send(workerwire.Order{HangUp: w.leaving, Retire: !w.leaving})
 	}
 }
@@ -143,14 +147,15 @@ func (p *Pool) dismiss(w *worker) {
 func (p *Pool) giveUp(w *worker, cause job.Cause, reason string) {
 	p.mu.Lock()
 	already := w.gone
-	if w.gone = true; w.origin != piloted && !already { // a pilot without a record is refused anyway
+	w.gone = true
+	if w.origin != piloted && !already { // a pilot without a record is refused anyway
 		p.gone[w.id] = reason
 	}
 	w.link.hangUp()
 	p.mu.Unlock()
 
-	w.turn.Lock()
-	defer w.turn.Unlock()
+	w.eventsMu.Lock()
+	defer w.eventsMu.Unlock()
 	p.mu.Lock()
 	recorded := p.workers[w.id] == w
 	delete(p.workers, w.id)

@@ -1,4 +1,8 @@
-// Package dialect gives a task the variables that the batch system of its script would have set.
+// Package dialect gives a task the variables that the batch system of its script would have set, so that a script
+// written for Slurm, PBS, Grid Engine or HTCondor runs unchanged at any site.
+//
+// The worker describes an attempt in a View and calls its Variables, which is the place to start reading. If the
+// task runs inside a real batch job of the same system, the variables that identify that job are left as they are.
 package dialect
 
 import (
@@ -12,7 +16,7 @@ import (
 	"forage/job"
 )
 
-// View is an attempt where it runs.
+// View is what a batch system would know of an attempt: its task, its folders and its nodes.
 type View struct {
 	Task       *job.Task
 	Attempt    job.AttemptID
@@ -29,10 +33,10 @@ type View struct {
 	WriteFile func(path string, text []byte) error
 }
 
-// JobID is fit for an environment.
+// JobID returns the job's ID without any NUL, which no variable can hold.
 func (v *View) JobID() string { return strings.ReplaceAll(string(v.Attempt.Job), "\x00", "") }
 
-// Ranks follows Slurm for a script written for it, which has one rank on each node unless it says otherwise.
+// Ranks returns the number of MPI ranks. A script for Slurm has one on each node unless it says otherwise.
 func (v *View) Ranks() int {
 	if v.Task.Dialect == job.Slurm && v.Task.NTasks == 0 {
 		return v.Task.Nodes
@@ -45,8 +49,8 @@ func (v *View) ranksOn(node int) int { return (v.Ranks() + v.Task.Nodes - 1 - no
 // Threads is the number of cores for each rank.
 func (v *View) Threads() int { return v.Task.Cores / v.ranksOn(0) }
 
-// jobNumber stands for the job's ID in a dialect, since scripts do arithmetic on that. With any
-// task's position added, it has nine digits.
+// jobNumber stands for the job's ID in a dialect, since scripts do arithmetic on the ID. It has nine digits, even
+// after any task's position is added.
 func (v *View) jobNumber() int {
 	sum := fnv.New32a()
 	sum.Write([]byte(v.Attempt.Job))
@@ -59,13 +63,15 @@ func (v *View) taskNumber() int {
 	return v.jobNumber() + position
 }
 
-// NameLogs fills in what was not known at submit.
+// NameLogs fills in the placeholders for the job's ID in the names of the logs. The ID was not known at submit.
 func NameLogs(t *job.Task, attempt job.AttemptID) {
 	v := View{Task: t, Attempt: attempt}
-	if !strings.Contains(t.Stdout+t.Stderr, "{") || slices.ContainsFunc(t.Array, func(r job.Range) bool { return r.Step < 1 || r.Last < r.First }) {
+	malformed := func(r job.Range) bool { return r.Step < 1 || r.Last < r.First } // the task has not been validated yet
+	if !strings.Contains(t.Stdout+t.Stderr, "{") || slices.ContainsFunc(t.Array, malformed) {
 		return
 	}
-	fill := strings.NewReplacer("{job}", v.JobID(), "{job-number}", strconv.Itoa(v.jobNumber()), "{task-number}", strconv.Itoa(v.taskNumber()))
+	fill := strings.NewReplacer("{job}", v.JobID(), "{job-number}", strconv.Itoa(v.jobNumber()),
+		"{task-number}", strconv.Itoa(v.taskNumber()))
 	t.Stdout, t.Stderr = fill.Replace(t.Stdout), fill.Replace(t.Stderr)
 }
 
@@ -119,7 +125,8 @@ func (v *View) Variables() ([]string, error) {
 
 func quoted(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
-// within reports whether the task uses a real batch job that sets a variable. Its commands need that as it is.
+// within reports whether the task uses a real batch job that sets a variable. That batch system's commands need the
+// variable unchanged.
 func (v *View) within(variable string) bool {
 	return v.InBatchJob && os.Getenv(variable) != ""
 }

@@ -11,7 +11,8 @@ func (v *View) speakGridEngine(env *variables, hosts []string) error {
 	env.text(v.Dir, "SGE_O_WORKDIR", "SGE_CWD_PATH")
 	env.text(v.Tmp, "TMP")
 	env.number(min(v.Attempt.Number-1, 1), "RESTARTED")
-	if env.text("undefined", "SGE_TASK_ID", "SGE_TASK_FIRST", "SGE_TASK_LAST", "SGE_TASK_STEPSIZE"); len(t.Array) > 0 {
+	env.text("undefined", "SGE_TASK_ID", "SGE_TASK_FIRST", "SGE_TASK_LAST", "SGE_TASK_STEPSIZE")
+	if len(t.Array) > 0 {
 		env.number(v.Attempt.Task, "SGE_TASK_ID")
 		env.number(t.Array.Index(0), "SGE_TASK_FIRST")
 		env.number(t.Array.Index(t.Array.Count()-1), "SGE_TASK_LAST")

@@ -36,7 +36,8 @@ func (c Cgroups) child(name string) Cgroups {
 	return Cgroups{filepath.Join(c.Memory, name), filepath.Join(c.Pids, name)}
 }
 
-// findCgroups takes the text of /proc/self/cgroup, and where the hierarchies are mounted.
+// findCgroups returns where the worker may make cgroups, given the text of /proc/self/cgroup and the folder in which
+// the hierarchies are mounted.
 func findCgroups(membership, mounts, name string) Cgroups {
 	own := map[string]string{}
 	for line := range strings.Lines(membership) {
@@ -52,22 +53,24 @@ func findCgroups(membership, mounts, name string) Cgroups {
 	}
 	// Under v2 a cgroup with processes cannot limit others below it, so tasks go beside the worker's.
 	dir := own[""]
-	if dir == "" || dir != mounts && binding(dir) {
+	if dir == "" || dir != mounts && boundsItsProcesses(dir) {
 		return Cgroups{}
 	} else if dir != mounts {
 		dir = filepath.Dir(dir)
 	}
 	offered, _ := os.ReadFile(filepath.Join(dir, "cgroup.controllers"))
-	if names := strings.Fields(string(offered)); mayWrite(dir, "cgroup.procs") && slices.Contains(names, "memory") && slices.Contains(names, "pids") {
+	names := strings.Fields(string(offered))
+	if mayWrite(dir, "cgroup.procs") && slices.Contains(names, "memory") && slices.Contains(names, "pids") {
 		return Cgroups{dir, dir}.child(name)
 	}
 	return Cgroups{}
 }
 
-// binding reports whether an admin means a v2 cgroup to hold all that is started in it: it is a
-// service's own, or has a limit.
-func binding(dir string) bool {
-	return strings.HasSuffix(dir, ".service") || slices.ContainsFunc([]string{"memory.max", "memory.high", "cpu.max", "cpuset.cpus", "io.max"}, func(file string) bool {
+// boundsItsProcesses reports whether an admin means a v2 cgroup to contain all that is started in it. That is so if it
+// is a service's own or has a limit. Tasks must then not be moved out of it.
+func boundsItsProcesses(dir string) bool {
+	limits := []string{"memory.max", "memory.high", "cpu.max", "cpuset.cpus", "io.max"}
+	return strings.HasSuffix(dir, ".service") || slices.ContainsFunc(limits, func(file string) bool {
 		limit, _ := os.ReadFile(filepath.Join(dir, file))
 		return len(bytes.TrimSpace(limit)) > 0 && !bytes.HasPrefix(limit, []byte("max"))
 	})
@@ -89,7 +92,7 @@ func (c Cgroups) make() (err error) {
 	return err
 }
 
-// remove does what it can. It allows a moment for a thread that is still ending.
+// remove removes the cgroups and those below them, as far as it can. It allows a moment for a thread that is still ending.
 func (c Cgroups) remove() {
 	for _, dir := range c.folders() {
 		entries, _ := os.ReadDir(dir)
@@ -136,7 +139,7 @@ func openCgroup(at Cgroups, limits Limits) (*Cgroup, error) {
 		err = errors.Join(err, set(at.Memory, memory, size))
 		_ = set(at.Memory, swap, swapValue) // the kernel may not count swap
 	}
-	if limits.Processes > 0 { // and the thread that forks, within what the kernel takes
+	if limits.Processes > 0 { // one more for the thread that forks, and no more than the kernel accepts
 		err = errors.Join(err, set(at.Pids, "pids.max", strconv.Itoa(min(limits.Processes+1, 1<<22))))
 	}
 	if err != nil {
@@ -165,7 +168,7 @@ func (c *Cgroup) forkExec(program string, args []string, attr *syscall.ProcAttr)
 	default:
 		for _, threads := range c.entries {
 			if _, err := threads.WriteString("0"); err != nil {
-				return 0, fmt.Errorf("enter the task's cgroup: %s", err.Error()) // its number would pass for the program's
+				return 0, fmt.Errorf("enter the task's cgroup: %s", err.Error()) // unwrapped, or its errno would look like exec's
 			}
 		}
 	}
@@ -184,8 +187,8 @@ func (c *Cgroup) removed() bool {
 	return memory != nil || pids != nil
 }
 
-// Passed reports whether the kernel has killed a process for memory, and whether it has refused a new one.
-func (c *Cgroup) Passed() (memory, processes bool) {
+// Exceeded reports whether the kernel has killed a process for memory, and whether it has refused to start a new one.
+func (c *Cgroup) Exceeded() (memory, processes bool) {
 	if c == nil {
 		return false, false
 	}
@@ -215,14 +218,16 @@ func (f *Family) Cgroup(limits Limits) *Cgroup {
 	defer p.mu.Unlock()
 	if i := slices.IndexFunc(p.idle, func(c *Cgroup) bool { return c.limits == limits }); i >= 0 {
 		c := p.idle[i]
-		if p.idle = slices.Delete(p.idle, i, i+1); !c.removed() {
+		p.idle = slices.Delete(p.idle, i, i+1)
+		if !c.removed() {
 			return c
 		}
 		c.close()
 	}
 	// The top one may have been removed too. Whatever fails here shows below.
 	_ = top.make()
-	if p.made++; top.unified() {
+	p.made++
+	if top.unified() {
 		for _, dir := range [...]string{filepath.Dir(top.Memory), top.Memory} {
 			_ = set(dir, "cgroup.subtree_control", "+memory +pids")
 		}
@@ -231,12 +236,14 @@ func (f *Family) Cgroup(limits Limits) *Cgroup {
 	return c
 }
 
-// Recycle takes a cgroup back. One that is spoiled has counted a passed limit, or still holds a process.
+// Recycle takes a cgroup back. One that is spoiled has counted an exceeded limit, or still holds a process.
 func (f *Family) Recycle(c *Cgroup, spoiled bool) {
 	const maxIdle = 64
 	if p := &f.cgroups; c != nil && !spoiled {
 		p.mu.Lock()
-		if p.idle, c = append(p.idle, c), nil; len(p.idle) > maxIdle {
+		p.idle = append(p.idle, c)
+		c = nil // from here on, c is the cgroup to close, if any
+		if len(p.idle) > maxIdle {
 			c, p.idle = p.idle[0], p.idle[1:]
 		}
 		p.mu.Unlock()

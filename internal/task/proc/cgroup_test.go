@@ -11,7 +11,8 @@ func TestFindCgroups(t *testing.T) {
 	for path, text := range map[string]string{
 		"memory/m/tasks": "", "pids/tasks": "",
 		"unit/cgroup.procs": "", "unit/cgroup.controllers": "cpu memory pids\n",
-		"unit/peer/memory.max": "max\n", "unit/peer/cpu.max": "max 100000\n", "unit/peer/cpuset.cpus": "\n", "unit/capped/cpu.max": "50000 100000\n",
+		"unit/peer/memory.max": "max\n", "unit/peer/cpu.max": "max 100000\n",
+		"unit/peer/cpuset.cpus": "\n", "unit/capped/cpu.max": "50000 100000\n",
 		"bare/cgroup.procs": "", "bare/cgroup.controllers": "cpu\n",
 	} {
 		path = filepath.Join(mounts, path)

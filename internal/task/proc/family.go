@@ -32,7 +32,7 @@ type Family struct {
 	started  uint64
 	live     map[uint64]*Tree // by the task's part of the mark
 	commands map[int]*Tree    // by the first process, until that is reaped
-	orphans  map[int]*Tree    // whose they were found to be; nil for nobody's
+	orphans  map[int]*Tree    // the task that each orphan was found to belong to, or nil for none
 	stuck    map[int]bool     // orphans that did not end when killed
 }
 
@@ -53,7 +53,7 @@ func NewFamily(stateDir, scratch string) (*Family, error) {
 	membership, _ := os.ReadFile("/proc/self/cgroup")
 	cgroups := findCgroups(string(membership), "/sys/fs/cgroup", fmt.Sprintf("forage-%d-%d", self.PID, self.Start))
 	f.footprint.Cgroups = workerwire.Cgroups(cgroups)
-	// Making it first proves that it is ours to remove.
+	// The folder is made before the footprint names it, which proves that it is this worker's to remove.
 	if err := os.Mkdir(scratch, 0o700); err != nil {
 		return nil, fmt.Errorf("%w; give the site a scratch folder that it can write to", err)
 	}
@@ -72,7 +72,7 @@ func NewFamily(stateDir, scratch string) (*Family, error) {
 	return f, nil
 }
 
-// Footprint recognises the family's processes.
+// Footprint returns what another process needs to recognise the family's processes.
 func (f *Family) Footprint() Footprint { return f.footprint }
 
 // Close removes the scratch folder and the footprint. Every tree must have been ended.
@@ -99,7 +99,7 @@ func (f *Family) Start(program string, args []string, attr *syscall.ProcAttr, tm
 	f.started++
 	t := &Tree{family: f, mark: mark{f.footprint.Mark, f.footprint.Mark - f.started}, tmpdir: tmpdir, exited: make(chan struct{})}
 	if t.mark.worker != 0 {
-		_ = t.mark.wear() // the session and TMPDIR still tell
+		_ = t.mark.apply() // without the mark, the session and TMPDIR still identify the task
 	}
 	var err error
 	if t.pid, err = cgroup.forkExec(program, args, attr); err != nil {
@@ -116,7 +116,7 @@ func (f *Family) Aside(run func()) {
 	run()
 }
 
-// The methods below need mu.
+// The callers of the methods below must hold mu.
 
 func (f *Family) reap() {
 	for {
@@ -135,7 +135,7 @@ func (f *Family) reap() {
 	}
 }
 
-// children includes every orphan. For most tasks, this is all the looking that their end takes.
+// children lists this process's children, which include every orphan. For most tasks, one call is all that their end costs.
 func (f *Family) children() []int {
 	if f.adopted != nil {
 		if list, err := io.ReadAll(io.NewSectionReader(f.adopted, 0, 1<<30)); err == nil {
@@ -149,7 +149,7 @@ func (f *Family) children() []int {
 	return pids
 }
 
-// orphansOf returns the orphans whose owner is wanted. That is nil if it is no live task.
+// orphansOf returns the orphans whose owner is wanted. An orphan of no live task has the owner nil.
 func (f *Family) orphansOf(wanted func(owner *Tree) bool) []Process {
 	var found []Process
 	for _, pid := range f.children() {

@@ -21,7 +21,7 @@ const footprintFile = "footprint"
 // Footprint is what it takes to recognise a worker's processes and to clean up after it.
 type Footprint workerwire.Footprint
 
-// Boot is the same for two processes only if they can know each other by number.
+// Boot identifies this boot and PID namespace. Two processes can name each other by number only if it is the same for both.
 func Boot() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	namespace, _ := os.Readlink("/proc/self/ns/pid")
@@ -50,7 +50,7 @@ func LoadFootprint(dir string) (Footprint, bool, error) {
 	return f, err == nil, err
 }
 
-// Covers reports whether a process is the worker or descends from it. If in doubt, it does.
+// Covers reports whether a process is the worker or descends from it. When that cannot be told, it reports true.
 func (f Footprint) Covers(pid int) bool {
 	p, err := Read(pid)
 	if err != nil || p.Ended {
@@ -113,11 +113,13 @@ func EraseAbandoned(ctx context.Context, pattern string) {
 	dirs, _ := filepath.Glob(pattern)
 	for _, dir := range dirs {
 		var stat unix.Stat_t
-		if unix.Lstat(dir, &stat) != nil || int(stat.Uid) != os.Geteuid() || stat.Mode&unix.S_IFMT != unix.S_IFDIR || stat.Mode&0o022 != 0 {
+		if unix.Lstat(dir, &stat) != nil || int(stat.Uid) != os.Geteuid() || stat.Mode&unix.S_IFMT != unix.S_IFDIR ||
+			stat.Mode&0o022 != 0 {
 			continue
 		}
-		// A signal tells the truth even where /proc hides a process.
-		if f, found, _ := LoadFootprint(dir); found && f.Scratch == dir && f.Boot == Boot() && errors.Is(unix.Kill(f.PID, 0), unix.ESRCH) {
+		// Signal 0 shows whether the worker lives even where /proc hides it.
+		f, found, _ := LoadFootprint(dir)
+		if found && f.Scratch == dir && f.Boot == Boot() && errors.Is(unix.Kill(f.PID, 0), unix.ESRCH) {
 			_ = f.Erase(ctx) // the next worker tries again
 		}
 	}
@@ -135,7 +137,7 @@ func RemoveAll(path string) error {
 	return os.RemoveAll(path)
 }
 
-// unlock does what it can; removing reports the rest.
+// unlock gives the owner back all rights to a folder and those below it. The removal that follows reports any failure.
 func unlock(parent *os.Root, name string) {
 	if info, err := parent.Lstat(name); err != nil || !info.IsDir() {
 		return

@@ -14,7 +14,7 @@ type Written map[FileID]bool
 // Has reports whether a file is one of them.
 func (w Written) Has(file FileID) bool { return w[file] || w[FileID{Inode: file.Inode}] }
 
-// Writing needs the rights of the processes' account.
+// Writing returns the files that the processes have open or mapped for writing. It needs their account's rights.
 func Writing(processes []Process) Written {
 	written := Written{}
 	for _, p := range processes {
@@ -29,7 +29,8 @@ func Writing(processes []Process) Written {
 		mappings, _ := os.ReadFile(file(p.PID, "maps"))
 		for line := range strings.Lines(string(mappings)) {
 			// On some file systems a mapping shows another device than its file does.
-			if fields := strings.Fields(line); len(fields) > 4 && strings.Contains(fields[1], "w") && strings.HasSuffix(fields[1], "s") {
+			fields := strings.Fields(line)
+			if len(fields) > 4 && strings.Contains(fields[1], "w") && strings.HasSuffix(fields[1], "s") {
 				inode, _ := strconv.ParseUint(fields[4], 10, 64)
 				written[FileID{Inode: inode}] = true
 			}
@@ -43,7 +44,7 @@ func status(pid int, label string) []string {
 	return fieldsAfter(text, "\n"+label+":")
 }
 
-// Ignores reports whether a signal would pass the process by.
+// Ignores reports whether the process has set a signal to be ignored.
 func (p Process) Ignores(signal unix.Signal) bool {
 	mask, _ := strconv.ParseUint(strings.Join(status(p.PID, "SigIgn"), ""), 16, 64)
 	return mask>>(signal-1)&1 != 0

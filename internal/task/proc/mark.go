@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// mark is a process's RLIMIT_LOCKS, which Linux has not enforced since 2.4. It passes to every
+// mark is a process's RLIMIT_LOCKS, which Linux has not enforced since 2.4. It is inherited by every
 // descendant, survives setsid and a cleared environment, and can be read by anyone, which makes it
 // a label that needs no cgroup. The hard limit names a worker, and the soft limit one of its tasks.
 // Only root can raise the first.
@@ -23,7 +23,7 @@ func newWorkerMark() uint64 {
 	}
 	half := min(limit.Max, 1<<62) / 2
 	m := half + rand.Uint64N(half)
-	if (mark{m, m}).wear() != nil {
+	if (mark{m, m}).apply() != nil {
 		return 0
 	}
 	return m
@@ -35,10 +35,12 @@ var markKey = rand.Uint64()
 // forking thread can allow this process what it denies the task.
 func MarkKey() uint64 { return markKey }
 
-// wear puts the mark on this process, and so on the children that it starts next.
-func (m mark) wear() error {
+// apply puts the mark on this process, and so on the children that it starts next.
+func (m mark) apply() error {
 	limit := unix.Rlimit{Cur: m.task, Max: m.worker}
-	if _, _, errno := unix.RawSyscall6(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_LOCKS, uintptr(unsafe.Pointer(&limit)), 0, 0, uintptr(markKey)); errno != 0 {
+	_, _, errno := unix.RawSyscall6(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_LOCKS, uintptr(unsafe.Pointer(&limit)),
+		0, 0, uintptr(markKey))
+	if errno != 0 {
 		return errno
 	}
 	return nil

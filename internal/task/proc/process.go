@@ -1,5 +1,13 @@
-// Package proc keeps track of a worker's processes: which task each belongs to, how to end them
-// all, and how to find them when the worker itself has been killed.
+// Package proc keeps track of a worker's processes: which task each belongs to, how to end them all, and how to find
+// them when the worker itself has been killed. It needs neither root nor cgroups, but uses cgroups where it can.
+//
+// A worker has one Family (family.go), which starts every command and adopts every orphan. Each task's processes are a
+// Tree (tree.go). The family tells whose an orphan is by its session, by a mark that all descendants inherit
+// (mark.go), or by its TMPDIR. A Footprint (footprint.go) is a file from which another process can recognise the
+// whole family, and clean up after it. A Process is one reading of /proc.
+//
+// Family.mu is locked while a child is started or reaped, so a child's number cannot be reused while the lock's
+// owner signals it. One goroutine reaps on SIGCHLD. Start reading at Family.Start and Tree.End.
 package proc
 
 import (
@@ -84,7 +92,8 @@ func Unnamed(processes []Process) map[FileID]int64 {
 	for _, p := range processes {
 		for _, fd := range numberedEntries(file(p.PID, "fd")) {
 			var stat unix.Stat_t
-			if unix.Stat(file(p.PID, "fd/"+strconv.Itoa(fd)), &stat) == nil && stat.Nlink == 0 && stat.Mode&unix.S_IFMT == unix.S_IFREG {
+			if unix.Stat(file(p.PID, "fd/"+strconv.Itoa(fd)), &stat) == nil && stat.Nlink == 0 &&
+				stat.Mode&unix.S_IFMT == unix.S_IFREG {
 				sizes[FileID{stat.Dev, stat.Ino}] = stat.Blocks * 512
 			}
 		}
@@ -187,10 +196,10 @@ func scannedChildren() func(parent int) []Process {
 	return func(parent int) []Process { return children[parent] }
 }
 
-// withDescendants may miss a process that is just being started or orphaned.
+// withDescendants returns the roots and all below them. It may miss a process that is just being started or orphaned.
 func withDescendants(roots []Process) []Process { return descend(roots, func(Process) {}) }
 
-// KillWithDescendants stops each process before it lists its children, so that it starts no more.
+// KillWithDescendants kills a process and all below it. It stops each before listing its children, so that none escapes.
 func KillWithDescendants(pid int) error {
 	root, err := Read(pid)
 	if err != nil {

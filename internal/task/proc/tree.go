@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"forage/internal/clock"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -30,16 +32,19 @@ func (t *Tree) Status() unix.WaitStatus {
 	return t.status
 }
 
-// Processes returns those of the task that are alive.
+// Processes returns the task's living processes.
 func (t *Tree) Processes() []Process {
 	f := t.family
 	f.mu.Lock()
-	roots := f.orphansOf(func(owner *Tree) bool { return owner == t })
+	// The command is read before the orphans are listed. In the other order, a command that exits in between would
+	// count as ended while its children, which are orphans by then, were missing from the list.
+	var roots []Process
 	if f.commands[t.pid] == t {
 		if p, err := Read(t.pid); err == nil {
 			roots = append(roots, p)
 		}
 	}
+	roots = append(roots, f.orphansOf(func(owner *Tree) bool { return owner == t })...)
 	f.mu.Unlock()
 	return slices.DeleteFunc(withDescendants(roots), func(p Process) bool { return p.Ended })
 }
@@ -52,6 +57,7 @@ func (t *Tree) Limit(resource int, value uint64) {
 	})
 }
 
+// whileUnreaped calls run unless the command has been reaped. Inside run, t.pid is certain to name the command.
 func (t *Tree) whileUnreaped(run func()) {
 	t.family.mu.Lock()
 	defer t.family.mu.Unlock()
@@ -78,15 +84,18 @@ func (t *Tree) Signal(signal unix.Signal) {
 func (t *Tree) End() error {
 	<-t.exited
 	deadline := time.Now().Add(killPatience)
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		if done, err := t.killOrphans(time.Now().After(deadline)); done {
+	backoff := clock.Backoff{First: time.Millisecond, Max: 50 * time.Millisecond}
+	for {
+		done, err := t.killOrphans(time.Now().After(deadline))
+		if done {
 			return err
 		}
-		time.Sleep(pause)
+		time.Sleep(backoff.Next())
 	}
 }
 
-// killOrphans is done when it finds none: whatever is left of the task would descend from one.
+// killOrphans kills the task's orphans, and is done when it finds none. Any process that remained of the task would
+// descend from an orphan.
 func (t *Tree) killOrphans(lastTry bool) (done bool, err error) {
 	f := t.family
 	f.mu.Lock()

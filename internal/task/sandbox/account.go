@@ -48,8 +48,8 @@ func (a *Account) Credential() *syscall.Credential {
 	return c
 }
 
-// Do calls run with the account's rights to files, so that what it makes belongs to the account and
-// nothing that a task has planted can borrow root's. Goroutines that run starts do not share them.
+// Do calls run with the account's rights to files. What run makes then belongs to the account, and a link that a task
+// has planted cannot borrow root's rights. Goroutines that run starts do not share the account's rights.
 func (a *Account) Do(run func() error) error {
 	if !a.other() {
 		return run()
@@ -62,7 +62,7 @@ func (a *Account) Do(run func() error) error {
 	})
 }
 
-// assume changes the calling thread alone, for good.
+// assume gives the calling thread, and no other, the account's rights to files. That cannot be undone.
 func (a *Account) assume() error {
 	if !a.other() {
 		return nil

@@ -10,7 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// auditArch is 0 unless the machine is little-endian, and socket(2) its only way to make a socket.
+// auditArch names this machine's architecture to seccomp. It is 0 where the filter would be unsafe: the filter assumes a
+// little-endian machine on which socket(2) is the only way to make a socket.
 var auditArch = map[string]uint32{
 	"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64, "riscv64": unix.AUDIT_ARCH_RISCV64,
 }[runtime.GOARCH]
@@ -89,7 +90,7 @@ func compile(calls map[uint32]program) program {
 	return slices.Concat(callArch.load(), program{sameArch}, fail(unix.ENOSYS), native).shortened()
 }
 
-// shortened keeps only the last copy of code that occurs more than once.
+// shortened returns an equal program that keeps only the last copy of any code that occurs more than once.
 func (p program) shortened() program {
 	type step struct {
 		code            uint16

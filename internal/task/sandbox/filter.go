@@ -18,6 +18,7 @@ type seccomp struct {
 	flags   uintptr
 }
 
+// asks reports whether a filter can hand a call to a guard.
 func (s seccomp) asks() bool { return s.flags&unix.SECCOMP_FILTER_FLAG_NEW_LISTENER != 0 }
 
 // kernelSeccomp tries each set of flags, since a container may hold the one listener that can exist.
@@ -26,7 +27,7 @@ var kernelSeccomp = sync.OnceValue(func() seccomp {
 	const plain, listen = unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
 	for _, flags := range [...]uintptr{plain | listen | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, plain | listen, plain, 0} {
 		s := seccomp{true, flags}
-		if auditArch == 0 || s.asks() && !Available() { // a guard leaves what it lets pass to Landlock
+		if auditArch == 0 || s.asks() && !Available() { // a guard relies on Landlock for the calls that it lets proceed
 			continue
 		}
 		err := onDisposableThread(func() error {
@@ -56,10 +57,10 @@ type call struct {
 func (s *Sandbox) filter(noNetwork bool) program {
 	calls := map[uint32]program{
 		unix.SYS_SOCKET: s.socketFilter(noNetwork),
-		// It would hide the task's memory and open files from the worker.
+		// A task that is not dumpable would hide its memory and open files from the worker, so the call does nothing.
 		unix.SYS_PRCTL: low(0).is(unix.PR_SET_DUMPABLE, fail(0), allow),
 	}
-	// A ring makes calls that no filter sees. The others reach, or leave behind, objects that all
+	// An io_uring makes calls that no filter sees. The other calls reach, or leave behind, objects that all
 	// processes of an account share.
 	for _, number := range [...]uint32{
 		unix.SYS_IO_URING_SETUP, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_KEYCTL, unix.SYS_MQ_OPEN, unix.SYS_MQ_UNLINK,
@@ -68,7 +69,8 @@ func (s *Sandbox) filter(noNetwork bool) program {
 	} {
 		calls[number] = fail(unix.ENOSYS)
 	}
-	// Access lists are attributes. Programs take this for a file system without any, and use chmod.
+	// Access lists are extended attributes, so those are denied. To a program this looks like a file system that has
+	// none, and it falls back on chmod.
 	for _, number := range [...]uint32{
 		unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_SETXATTRAT,
 		unix.SYS_REMOVEXATTR, unix.SYS_LREMOVEXATTR, unix.SYS_FREMOVEXATTR, unix.SYS_REMOVEXATTRAT,
@@ -94,7 +96,7 @@ func (s *Sandbox) filter(noNetwork bool) program {
 	}
 	maps.Copy(calls, settingFilters(others))
 
-	// A task that changed its mark could pass for another, and outlive its own end.
+	// A task that changed its mark could pose as another, and outlive its own end.
 	key := proc.MarkKey()
 	byWorker := low(5).is(uint32(key), high(5).is(uint32(key>>32), allow, fail(unix.EPERM)), fail(unix.EPERM))
 	reads := low(2).is(0, high(2).is(0, allow, byWorker), byWorker)
@@ -103,7 +105,8 @@ func (s *Sandbox) filter(noNetwork bool) program {
 	return compile(calls)
 }
 
-// socketFilter is coarser than Landlock: a task cannot make Unix sockets for itself either.
+// socketFilter denies the network if asked to, and Unix sockets where Landlock cannot judge them. It is coarser than
+// Landlock, since the task then cannot make Unix sockets for its own use either.
 func (s *Sandbox) socketFilter(noNetwork bool) program {
 	local, network := allow, allow
 	if s.abi < socketsABI {

@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// guard answers the calls of one task that neither Landlock nor a filter can judge. A task can change
-// its memory once that has been read, so a guard never lets a call pass on the strength of a path: it
-// makes the call itself, or leaves the verdict to Landlock.
+// guard answers those calls of one task that neither Landlock nor a filter can judge. A task can change a path in its
+// memory after the guard has read it. So a guard never allows a call because of its path: it makes the call itself,
+// or lets it proceed for Landlock to judge.
 type guard struct {
 	Confinement
 	account  *Account
@@ -20,6 +20,7 @@ type guard struct {
 	listener int
 }
 
+// guarded holds the calls on files that a guard judges, by number.
 var guarded = func() map[uint32]call {
 	calls := legacyCalls()
 	maps.Copy(calls, metadataCalls())
@@ -44,9 +45,10 @@ type answer struct {
 	flags uint32
 }
 
-// pass lets the kernel go on with the call.
-var pass = answer{flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
+// proceed lets the kernel go on with the call.
+var proceed = answer{flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
 
+// outcome is the answer that ends a call with an error, or with success if err is nil.
 func outcome(err error) answer {
 	errno, known := errors.AsType[unix.Errno](err)
 	if err != nil && !known {
@@ -55,6 +57,7 @@ func outcome(err error) answer {
 	return answer{errno: -int32(errno)}
 }
 
+// request is one call that waits for its guard's answer.
 type request struct {
 	*guard
 	notification

@@ -87,7 +87,9 @@ func TestATaskReachesOnlyItsOwnProcesses(t *testing.T) {
 func TestATaskChangesOnlyItsOwnFiles(t *testing.T) {
 	onEachKernel(t, func(t *testing.T, s *Sandbox) {
 		theirs, then := openFolder(t, "d")+"/d/f", time.Unix(1e9, 0)
-		if err := errors.Join(os.WriteFile(theirs, []byte("text"), 0), os.Chtimes(theirs, then, then), os.Chown(theirs, guest().UID, guest().GID)); err != nil {
+		err := errors.Join(os.WriteFile(theirs, []byte("text"), 0), os.Chtimes(theirs, then, then),
+			os.Chown(theirs, guest().UID, guest().GID))
+		if err != nil {
 			t.Fatal(err)
 		}
 		got := confined(t, s, workerwire.Policy{Readable: []string{theirs}}, `try() {

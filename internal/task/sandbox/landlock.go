@@ -65,7 +65,7 @@ func createRuleset(attr unix.LandlockRulesetAttr) (int, error) {
 
 // ruleset returns a descriptor for the rules of one task, or -1 if the kernel has none for it.
 func (s *Sandbox) ruleset(c Confinement) (int, error) {
-	if c.Contained && s.abi >= signalsABI { // any rule for files would keep the runtime from mounting
+	if c.Contained && s.abi >= signalsABI { // any rule for files would keep a container's runtime from mounting
 		return createRuleset(unix.LandlockRulesetAttr{Scoped: handled(s.abi).Scoped})
 	} else if c.Contained || s.abi == 0 {
 		return -1, nil
@@ -91,7 +91,7 @@ func (s *Sandbox) ruleset(c Confinement) (int, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if time.Since(s.opened) > rulesLast {
+	if time.Since(s.opened) > rulesLifetime {
 		closeRules(s.system)
 		s.system, s.opened = systemRules(s.hidden), time.Now()
 		for _, path := range s.tools {
@@ -101,7 +101,8 @@ func (s *Sandbox) ruleset(c Confinement) (int, error) {
 	for _, rules := range [...][]rule{s.system, own} {
 		for _, r := range rules {
 			beneath := unix.LandlockPathBeneathAttr{Allowed_access: r.rights & attr.Handled_access_fs, Parent_fd: int32(r.fd)}
-			_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, uintptr(ruleset), unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&beneath)), 0, 0, 0)
+			_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, uintptr(ruleset), unix.LANDLOCK_RULE_PATH_BENEATH,
+				uintptr(unsafe.Pointer(&beneath)), 0, 0, 0)
 			if errno != 0 {
 				_ = unix.Close(ruleset)
 				return -1, errno

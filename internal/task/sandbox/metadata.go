@@ -50,7 +50,8 @@ func setOwner(argument int) change {
 	}
 }
 
-// setTimes reads two times, each of seconds and then, unless that is 0, a count of so many nanoseconds.
+// setTimes reads the two times that an argument points to. Each has seconds and a fraction, whose unit is so many
+// nanoseconds. With a unit of 0 there is no fraction.
 func setTimes(argument int, nanoseconds int64) change {
 	return func(r *request, path string, _ int) error {
 		if r.args[argument] == 0 {
@@ -124,6 +125,7 @@ func (n naming) open(r *request) (fd int, err error) {
 	return unix.Open(path, how, 0)
 }
 
+// mayChange reports whether the task may change the metadata of the file at a real path.
 func (g *guard) mayChange(path string) bool {
 	below := func(folder string) bool { return within(path, resolve(folder)) }
 	if below(g.Work) || below(g.Tmp) {

@@ -33,16 +33,17 @@ func signalFilters() map[uint32]program {
 	}
 }
 
-// aimAtProcess lets a call of either kind pass if the thread, process or group that it names is the task's.
+// aimAtProcess judges a call of settingFilters or signalFilters. The call proceeds if the thread, process or group that
+// it names is the task's own.
 func (r *request) aimAtProcess() answer {
 	target := r.integer(map[uint32]int{unix.SYS_SETPRIORITY: 1, unix.SYS_IOPRIO_SET: 1, unix.SYS_FCNTL: 2}[r.number])
 	if target == 0 || proc.SameProcess(int(r.thread), target) {
-		return pass
+		return proceed
 	}
 	if target != -1 && slices.ContainsFunc(r.Processes(), func(p proc.Process) bool {
 		return p.Group == -target || proc.SameProcess(p.PID, target)
 	}) {
-		return pass
+		return proceed
 	}
 	// A shell that asks after a child that has ended must not hear that it lives.
 	if p, err := proc.Read(target); target > 0 && err == nil && p.Ended {

@@ -45,21 +45,22 @@ func within(path, folder string) bool {
 	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
 }
 
-// hiddenBelow resolves the hidden paths. It adds this account's home, which may lie among the system's
-// folders, unless folder is a part of that. Root's, like /, is not for hiding.
+// hiddenBelow returns the real paths of all that must be hidden within a folder. It adds this account's home, which may
+// lie among the system's folders, unless the folder itself is inside that home. Root's home is never added.
 func hiddenBelow(folder string, hidden []string) []string {
 	resolved := make([]string, len(hidden))
 	for i, path := range hidden {
 		resolved[i] = resolve(path)
 	}
 	var home unix.Stat_t
-	if path := os.Getenv("HOME"); ownUID != 0 && unix.Stat(path, &home) == nil && int(home.Uid) == ownUID && !within(folder, resolve(path)) {
+	path := os.Getenv("HOME")
+	if ownUID != 0 && unix.Stat(path, &home) == nil && int(home.Uid) == ownUID && !within(folder, resolve(path)) {
 		resolved = append(resolved, resolve(path))
 	}
 	return resolved
 }
 
-// addedRules gives the admin's paths, less what is hidden.
+// addedRules gives the admin's paths, without what is hidden.
 func addedRules(paths []string, rights uint64, hidden []string) (rules []rule) {
 	for _, path := range paths {
 		path = resolve(path)
@@ -97,9 +98,9 @@ func holdsAny(folder string, paths []string) bool {
 	return slices.ContainsFunc(paths, func(path string) bool { return within(path, folder) })
 }
 
-// less returns the parts of path that are not hidden. Landlock cannot take a right away further down,
+// visibleParts returns the parts of path that are not hidden. Landlock cannot take a right away further down,
 // so a folder above a hidden path is given entry by entry, and cannot itself be listed.
-func less(path string, hidden []string) (parts []string) {
+func visibleParts(path string, hidden []string) (parts []string) {
 	if slices.ContainsFunc(hidden, func(folder string) bool { return within(path, folder) }) {
 		return nil
 	}
@@ -109,7 +110,7 @@ func less(path string, hidden []string) (parts []string) {
 	entries, _ := os.ReadDir(path) // what cannot be opened stays out of reach
 	for _, entry := range entries {
 		if entry.Type() != os.ModeSymlink {
-			parts = append(parts, less(filepath.Join(path, entry.Name()), hidden)...)
+			parts = append(parts, visibleParts(filepath.Join(path, entry.Name()), hidden)...)
 		}
 	}
 	return parts
@@ -121,16 +122,16 @@ func (s *Sandbox) Visible(path string) []string {
 	if err != nil {
 		return nil
 	}
-	parts := less(resolved, hiddenBelow(resolved, s.hidden))
+	parts := visibleParts(resolved, hiddenBelow(resolved, s.hidden))
 	for i, part := range parts {
 		parts[i] = filepath.Join(path, strings.TrimPrefix(part, resolved))
 	}
 	return parts
 }
 
-// give returns rules for path less what is hidden.
+// give returns rules for path, without what is hidden.
 func give(path string, rights uint64, hidden []string) (rules []rule) {
-	for _, part := range less(path, hidden) {
+	for _, part := range visibleParts(path, hidden) {
 		rules = append(rules, giveWhole(part, rights)...)
 	}
 	return rules

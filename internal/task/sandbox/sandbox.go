@@ -1,5 +1,16 @@
-// Package sandbox decides as whom a task runs and what it can reach. It changes one disposable
-// thread, from which the task is then forked, so no helper program runs and the worker stays free.
+// Package sandbox decides as whom a task runs and what it can reach. It restricts one disposable thread and forks the
+// task from that thread, so no helper program runs and the rest of the worker stays unrestricted.
+//
+// A confined task meets four walls:
+//
+//   - Its Account limits it to the rights of one user (account.go).
+//   - Landlock limits the files that it can open (landlock.go, with the lists of paths in rules.go).
+//   - A seccomp filter denies the system calls that Landlock does not cover (filter.go, compiled in bpf.go).
+//   - A guard answers the calls that a filter cannot judge by their numbers alone, such as chmod or a signal to
+//     another process (guard.go). It is one goroutine of the worker for each task, and ends with the task's last process.
+//
+// On an older kernel, the later walls make up for what its Landlock lacks, and Check refuses a task that they cannot
+// confine. Sandbox.mu guards only the cached rules for the system's folders. Start reading at Sandbox.Confine.
 package sandbox
 
 import (
@@ -15,8 +26,9 @@ import (
 	"forage/internal/task/workerwire"
 )
 
-// rulesLast is how long the opened system folders are used, since one may be replaced or mounted.
-const rulesLast = time.Minute
+// rulesLifetime is how long the opened system folders are reused. They are opened anew after that, since one may have
+// been replaced or mounted over.
+const rulesLifetime = time.Minute
 
 // Available reports whether the kernel has Landlock.
 func Available() bool { return ABI() > 0 }
@@ -27,7 +39,7 @@ type Sandbox struct {
 	tools   []string
 	abi     int
 	seccomp seccomp
-	// The filters, with the network and without.
+	// online is the filter for a task that may use the network, and offline for one that may not.
 	online, offline program
 
 	mu     sync.Mutex
@@ -88,16 +100,18 @@ func (s *Sandbox) Check(a *Account, c Confinement) error {
 		return errors.New("another site's task never runs as root; give the site an ordinary account for them")
 	case c.Contained:
 	case s.abi == 0 && !a.other() && !c.Apart && !c.WithoutLandlock:
-		return errors.New("this kernel has no Landlock and the site no separate account, so the task cannot be confined; enable Landlock (Linux 5.13 or later), or set confinement.lend_without_landlock")
+		return errors.New("this kernel has no Landlock and the site no separate account, so the task cannot be confined; " +
+			"enable Landlock (Linux 5.13 or later), or set confinement.lend_without_landlock")
 	case !s.seccomp.filters && c.NoNetwork:
-		return errors.New("the site forbids network use, which takes seccomp on amd64, arm64 or riscv64, and this machine lacks that; set confinement.network, or lend other machines")
+		return errors.New("the site forbids network use, which takes seccomp on amd64, arm64 or riscv64, " +
+			"and this machine lacks that; set confinement.network, or lend other machines")
 	case !s.seccomp.filters && c.InBatchJob && s.abi < socketsABI:
 		return fmt.Errorf("keeping a task from the batch system without seccomp needs Landlock %d; upgrade the kernel", socketsABI)
 	}
 	return nil
 }
 
-// Confine is like a.Do, but a process that run forks on its own goroutine is confined as well.
+// Confine is like a.Do, but also confines any process that run forks. Run must fork on the goroutine that calls it.
 func (s *Sandbox) Confine(a *Account, c Confinement, run func() error) error {
 	if err := s.Check(a, c); err != nil {
 		return err
@@ -148,7 +162,7 @@ func onDisposableThread(run func() error) error {
 			result <- run()
 			return // still locked, so the runtime ends the thread
 		}
-		// The main thread cannot end, and stands for the process. Holding it keeps the next try off it.
+		// The main thread cannot end, and stands for the process. Keeping it locked keeps the next try off it.
 		defer runtime.UnlockOSThread()
 		result <- onDisposableThread(run)
 	}()

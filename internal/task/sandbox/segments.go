@@ -19,7 +19,8 @@ func segmentCalls() map[uint32]call {
 	}
 }
 
-// unlessInFolder spares the guard those who walk a tree.
+// unlessInFolder allows a call whose path is relative to an open folder. Programs that walk a tree make many such calls,
+// and none is for shared memory.
 func unlessInFolder(c call) call {
 	here := int32(unix.AT_FDCWD)
 	return call{low(0).is(uint32(here), c.filter, allow), c.judge}
@@ -31,7 +32,8 @@ func (r *request) segment(argument int) (string, bool) {
 	name, found := strings.CutPrefix(path, "/dev/shm/")
 	given := func(folder string) bool { return within(path, folder) }
 	return r.Tmp + "/.shm." + name,
-		found && name != "" && !strings.Contains(name, "/") && !slices.ContainsFunc(r.Writable, given) && !slices.ContainsFunc(r.Readable, given)
+		found && name != "" && !strings.Contains(name, "/") &&
+			!slices.ContainsFunc(r.Writable, given) && !slices.ContainsFunc(r.Readable, given)
 }
 
 // openSegment is asked only about opens like those of shm_open, sem_open and MPI, which few others are.
@@ -41,7 +43,7 @@ func openSegment(argument int) call {
 	return call{filter, func(r *request) answer {
 		path, found := r.segment(argument)
 		if !found {
-			return pass
+			return proceed
 		}
 		const kept = unix.O_ACCMODE | unix.O_CREAT | unix.O_EXCL | unix.O_TRUNC | unix.O_APPEND
 		asked, fd := r.integer(argument+1), -1
@@ -71,7 +73,7 @@ func unlinkSegment(argument int) func(*request) answer {
 		if path, found := r.segment(argument); found {
 			return outcome(r.account.Do(func() error { return unix.Unlink(path) }))
 		}
-		return pass
+		return proceed
 	}
 }
 
@@ -81,6 +83,6 @@ func linkSegment(from, to int) func(*request) answer {
 		if path, found := r.segment(to); found && isSegment {
 			return outcome(r.account.Do(func() error { return unix.Link(source, path) }))
 		}
-		return pass
+		return proceed
 	}
 }

@@ -29,7 +29,8 @@ func ownShare() (share, error) {
 		}
 		return 0
 	}
-	s := share{cores: number("FORAGE_CORES"), ranks: number("SLURM_NTASKS", "FORAGE_NTASKS"), threads: max(number("SRUN_CPUS_PER_TASK"), 1)}
+	s := share{cores: number("FORAGE_CORES"), ranks: number("SLURM_NTASKS", "FORAGE_NTASKS")}
+	s.threads = max(number("SRUN_CPUS_PER_TASK"), 1)
 	if s.cores == 0 || s.ranks == 0 {
 		return s, errors.New("this srun works only in a Forage task")
 	}
@@ -49,14 +50,17 @@ type step struct {
 	overlap bool
 }
 
-// These options place, bind or describe a step within the task's share, and change no result.
+// These options place, bind or describe a step within the task's share, and change no result. They are accepted and
+// ignored. A letter after a colon is the option's short form.
 var (
-	idleSwitches = []string{
-		"exclusive", "exact", "whole", "unbuffered:u", "verbose:v", "quiet:Q", "preserve-env:E", "no-kill:k", "propagate", "contiguous",
+	ignoredSwitches = []string{
+		"exclusive", "exact", "whole", "unbuffered:u", "verbose:v", "quiet:Q", "preserve-env:E", "no-kill:k", "propagate",
+		"contiguous",
 		"use-min-nodes", "disable-status:X", "quit-on-interrupt", "immediate:I", "resv-ports", "gres-flags",
 	}
-	idleOptions = []string{
-		"job-name:J", "cpu-bind", "cpu_bind", "mem-bind", "mem_bind", "gpu-bind", "accel-bind", "hint", "distribution:m", "threads-per-core",
+	ignoredOptions = []string{
+		"job-name:J", "cpu-bind", "cpu_bind", "mem-bind", "mem_bind", "gpu-bind", "accel-bind", "hint", "distribution:m",
+		"threads-per-core",
 		"ntasks-per-core", "ntasks-per-socket", "cpu-freq", "mem", "mem-per-cpu", "mem-per-gpu", "gres", "gpus:G", "gpus-per-node",
 		"partition:p", "account:A", "qos:q", "constraint:C", "comment", "wait:W", "jobid", "network",
 	}
@@ -93,9 +97,10 @@ func parse(args []string, own share) (*step, error) {
 	flags.Lookup("kill-on-bad-exit").NoOptDefVal = "1"
 	flags.BoolP("after-K-1", "1", false, "") // -K1 and -K0 are read as two letters each
 	flags.BoolVarP(&spare, "after-K-0", "0", false, "")
-	for _, option := range slices.Concat(idleSwitches, idleOptions) {
+	for _, option := range slices.Concat(ignoredSwitches, ignoredOptions) {
 		name, letter, _ := strings.Cut(option, ":")
-		if flags.StringP(name, letter, "", ""); slices.Contains(idleSwitches, option) {
+		flags.StringP(name, letter, "", "")
+		if slices.Contains(ignoredSwitches, option) {
 			flags.Lookup(name).NoOptDefVal = "yes"
 		}
 	}
@@ -140,7 +145,8 @@ func (s *step) fit(own share, overcommit bool) error {
 	}
 	if max(s.ranks, s.threads) > own.cores || s.ranks*s.threads > own.cores {
 		if !overcommit || s.ranks > mostOvercommitted {
-			return fmt.Errorf("%d tasks of %d cores do not fit in the job's %d; start fewer, or ask for more cores where it is submitted", s.ranks, s.threads, own.cores)
+			return fmt.Errorf("%d tasks of %d cores do not fit in the job's %d; "+
+				"start fewer, or ask for more cores where it is submitted", s.ranks, s.threads, own.cores)
 		}
 	}
 	return nil

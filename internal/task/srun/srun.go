@@ -1,5 +1,9 @@
-// Package srun stands in for Slurm's srun in a task of one node. It starts its copies as the task's
-// own processes, so they stay within the task's limits, with or without a batch system around it.
+// Package srun stands in for Slurm's srun in a task of one node, with or without a batch system around it.
+//
+// One srun line is a step, which starts several copies of a command. Run parses the options and fits the step to the
+// task's cores (options.go), waits until no other step is using those cores (cores.go), connects each copy's
+// standard streams (streams.go), and waits for the copies. They are the task's own processes, so they stay within
+// the task's limits. An MPI program is started through mpirun instead.
 package srun
 
 import (
@@ -52,7 +56,8 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) (int, error) 
 	}
 	if s.ranks > 1 && s.needsLauncher() {
 		if _, err := exec.LookPath("mpirun"); err != nil {
-			return 0, fmt.Errorf("%s is an MPI program, whose ranks are started with mpirun here, and that is not on PATH; load the MPI's module first", s.command[0])
+			return 0, fmt.Errorf("%s is an MPI program, whose ranks are started with mpirun here, and that is not on PATH; "+
+				"load the MPI's module first", s.command[0])
 		}
 		copies, s.command = 1, slices.Concat([]string{"mpirun", "-n", strconv.Itoa(s.ranks)}, s.command)
 	}
@@ -94,7 +99,8 @@ func (s *step) run(copies int, streams *streams) (int, error) {
 			if errors.Is(ctx.Err(), context.Canceled) {
 				return // the copy that failed first says why
 			}
-			if codes[rank], problems[rank] = code, err; code != 0 && s.killOnBadExit {
+			codes[rank], problems[rank] = code, err
+			if code != 0 && s.killOnBadExit {
 				cancel()
 			}
 		})
@@ -128,7 +134,7 @@ func (s *step) runCopy(ctx context.Context, rank int, streams *streams) (int, er
 	if err != nil {
 		return cannotRun, err
 	}
-	_ = c.Wait() // the state says all
+	_ = c.Wait() // ProcessState has all that the error would say
 	if status := c.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
 		return signalled + int(status.Signal()), nil
 	}
@@ -139,7 +145,8 @@ func (s *step) environment(rank int) []string {
 	exported := strings.Split(s.export, ",")
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		always := name == "TMPDIR" || strings.HasPrefix(name, "SLURM") || strings.HasPrefix(name, "FORAGE_") || name == "CUDA_VISIBLE_DEVICES"
+		always := name == "TMPDIR" || strings.HasPrefix(name, "SLURM") || strings.HasPrefix(name, "FORAGE_") ||
+			name == "CUDA_VISIBLE_DEVICES"
 		return !always && !strings.EqualFold(exported[0], "ALL") && !slices.Contains(exported, name)
 	})
 	env = append(env, slices.DeleteFunc(exported, func(entry string) bool { return !strings.Contains(entry, "=") })...)

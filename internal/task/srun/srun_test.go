@@ -14,8 +14,9 @@ import (
 func TestAStepIsFittedToTheTasksCores(t *testing.T) {
 	own := share{cores: 8, ranks: 4, threads: 2}
 	for line, want := range map[string]string{
-		"true": "4 of 2", "-n 8 true": "8 of 1", "-c4 true": "2 of 4", "--mem=1G -K1 -u true -n 1": "4 of 2", "-O -n 16 true": "16 of 1",
-		"-n 9 true": "do not fit", "-N 2 true": "only the node", "-n 2": "no command", "--bcast true": "usual options",
+		"true": "4 of 2", "-n 8 true": "8 of 1", "-c4 true": "2 of 4", "--mem=1G -K1 -u true -n 1": "4 of 2",
+		"-O -n 16 true": "16 of 1",
+		"-n 9 true":     "do not fit", "-N 2 true": "only the node", "-n 2": "no command", "--bcast true": "usual options",
 	} {
 		s, err := parse(strings.Fields(line), own)
 		got := fmt.Sprint(err)

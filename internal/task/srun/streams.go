@@ -13,7 +13,7 @@ import (
 	"sync"
 )
 
-// streams are the three of each copy.
+// streams holds the standard input, output and error of each copy, by rank.
 type streams struct {
 	in       []io.Reader
 	out, err []io.Writer
@@ -112,6 +112,7 @@ func broadcast(from io.Reader, writers []*os.File) {
 	}
 }
 
+// started closes srun's own end of a copy's input, once the copy has inherited it.
 func (all *streams) started(rank int) {
 	if f := all.pipes[rank]; f != nil {
 		_ = f.Close()
@@ -137,8 +138,10 @@ func expand(pattern string, rank int) string {
 		id := cmp.Or(os.Getenv("SLURM_JOB_ID"), os.Getenv("FORAGE_JOB"))
 		host, _ := os.Hostname()
 		value := map[byte]string{
-			'A': cmp.Or(os.Getenv("SLURM_ARRAY_JOB_ID"), id), 'a': os.Getenv("FORAGE_TASK"), 'j': id, 'J': id + "." + strconv.Itoa(os.Getpid()),
-			's': strconv.Itoa(os.Getpid()), 'N': host, 'n': "0", 't': strconv.Itoa(rank), 'u': os.Getenv("USER"), 'x': os.Getenv("SLURM_JOB_NAME"), '%': "%",
+			'A': cmp.Or(os.Getenv("SLURM_ARRAY_JOB_ID"), id), 'a': os.Getenv("FORAGE_TASK"), 'j': id,
+			'J': id + "." + strconv.Itoa(os.Getpid()),
+			's': strconv.Itoa(os.Getpid()), 'N': host, 'n': "0", 't': strconv.Itoa(rank), 'u': os.Getenv("USER"),
+			'x': os.Getenv("SLURM_JOB_NAME"), '%': "%",
 		}[match[len(match)-1]]
 		width, _ := strconv.Atoi(match[1 : len(match)-1])
 		return strings.Repeat("0", max(width-len(value), 0)) + value
@@ -158,7 +161,8 @@ func (l *labelled) Write(p []byte) (int, error) {
 	l.turn.Lock()
 	defer l.turn.Unlock()
 	for part := range bytes.Lines(p) {
-		if l.line = append(l.line, part...); part[len(part)-1] == '\n' || len(l.line) > longest {
+		l.line = append(l.line, part...)
+		if part[len(part)-1] == '\n' || len(l.line) > longest {
 			if _, err := l.to.Write(append([]byte(l.label), l.line...)); err != nil {
 				return 0, err
 			}

@@ -12,16 +12,18 @@ import (
 )
 
 // allocationPrefixes begin the variables from which srun and mpirun learn of a batch job's nodes.
-var allocationPrefixes = []string{"SLURM_", "SLURMD_", "SGE_", "PE_HOSTFILE=", "PE=", "NSLOTS=", "NHOSTS=", "JOB_ID=", "ARC=", "PBS_"}
+var allocationPrefixes = []string{
+	"SLURM_", "SLURMD_", "SGE_", "PE_HOSTFILE=", "PE=", "NSLOTS=", "NHOSTS=", "JOB_ID=", "ARC=", "PBS_",
+}
 
-// usesAllocation reports whether the task is told of its worker's batch job. A confined one is not,
-// nor one that is given a batch system's variables and needs no other node.
+// usesAllocation reports whether the task is told of its worker's batch job. A confined task is not told. Neither is
+// a task of one node that has a dialect, since it gets imitated variables instead.
 func (a *attempt) usesAllocation() bool {
 	return !a.Confined && a.worker.inBatchJob() && (a.Task.Dialect == "" || a.Task.Nodes > 1)
 }
 
-// allocation lets a task use its worker's batch job, as if that had been submitted for the task's
-// ranks.
+// allocation returns the variables that let a task use its worker's batch job, as if that job had been submitted
+// for the task's ranks.
 func (a *attempt) allocation() []string {
 	if !a.usesAllocation() {
 		return nil
@@ -56,7 +58,7 @@ func (a *attempt) hosts() (hosts []string, err error) {
 		host, err := os.Hostname()
 		return []string{host}, err
 	case os.Getenv("SLURM_JOB_NODELIST") != "":
-		ctx, cancel := context.WithTimeout(a.wanted, 10*time.Second)
+		ctx, cancel := context.WithTimeout(a.runCtx, 10*time.Second)
 		defer cancel()
 		a.worker.family.Aside(func() { list, err = exec.CommandContext(ctx, "scontrol", "show", "hostnames").Output() })
 	case file != "":
@@ -71,7 +73,8 @@ func (a *attempt) hosts() (hosts []string, err error) {
 		}
 	}
 	if len(hosts) < a.Task.Nodes {
-		return nil, fmt.Errorf("the batch system names %d nodes for a task of %d; it must set SLURM_JOB_NODELIST, PE_HOSTFILE or PBS_NODEFILE", len(hosts), a.Task.Nodes)
+		return nil, fmt.Errorf("the batch system names %d nodes for a task of %d; "+
+			"it must set SLURM_JOB_NODELIST, PE_HOSTFILE or PBS_NODEFILE", len(hosts), a.Task.Nodes)
 	}
 	return hosts[:a.Task.Nodes], nil
 }

@@ -23,11 +23,12 @@ import (
 const (
 	// maxReasonChars keeps an outcome small, whatever names a reason quotes.
 	maxReasonChars = 1000
-	// startNews is too short for a person to notice.
-	startNews = 50 * time.Millisecond
+	// startReportDelay holds back the report that a task has started. A task that ends sooner is then reported
+	// only once, which saves its peer a commit. The delay is too short for a person to notice.
+	startReportDelay = 50 * time.Millisecond
 )
 
-// ending is a reason to end an attempt that is not the job's own.
+// ending is an error that ends an attempt through no fault of the job, so the task may run again.
 type ending struct {
 	cause  job.Cause
 	reason string
@@ -40,7 +41,8 @@ var (
 	evicted  = &ending{job.CauseEvicted, "the site took its slot back"}
 )
 
-// failure is the job's own, with the exit code to give unless the command has failed by itself.
+// failure is an error that is the job's own fault, and so gives the task its result. The code becomes the exit
+// code, unless the command has already failed with one of its own.
 type failure struct {
 	code   int
 	reason string
@@ -48,48 +50,66 @@ type failure struct {
 
 func (f *failure) Error() string { return f.reason }
 
-// attempt is held from its first order until it is released.
+// attempt is the worker's record of one attempt, from its first order until the peer releases it. Each group of
+// fields has its own owner.
 type attempt struct {
+	// These fields are set by addAttempt and never replaced, so any goroutine may read them. The logs and the feed
+	// have locks of their own. Only run changes the Task, before and after the command runs.
 	*workerwire.Assignment
-	worker *worker
-	// wanted ends when the attempt is stopped, worthSaving when its state is of no use either, and held
-	// when not even its logs are.
-	wanted, worthSaving, held context.Context
-	stop                      context.CancelCauseFunc
-	waive, forget             context.CancelFunc
-	stdout, stderr            *log
-	feed                      feed
+	worker         *worker
+	stdout, stderr *log
+	feed           feed
+	// runCtx ends when the task should stop: on a Stop or Release order, or when the worker must exit. Its cause
+	// says why.
+	runCtx context.Context
+	stop   context.CancelCauseFunc
+	// checkpointCtx ends when a checkpoint would be of no use: on a recall, or with logCtx. It outlasts an eviction.
+	checkpointCtx     context.Context
+	cancelCheckpoints context.CancelFunc
+	// logCtx ends when not even the logs are wanted: on a Release order, or when the worker gives up its peer.
+	logCtx     context.Context
+	cancelLogs context.CancelFunc
 
-	// These belong to run until the phase is ended. The account and folders are fixed once it is running.
+	// These fields belong to the goroutine that calls run. Once the task is running, the account and the folders
+	// are fixed and others may read them. Once the phase is ended, the outcome is under the worker's mu.
 	account *sandbox.Account
-	// work gets the inputs. own is for what the worker keeps for the task, and is made when needed.
-	work, tmp, own string
-	stdin          *os.File
-	door           io.Closer // the task's socket
-	found          stamps    // the directory before the command, for ReturnChanged
-	outcome        job.Outcome
+	// work gets the inputs, and tmp is the task's TMPDIR. private holds what the worker keeps for the task, such as
+	// a copy of its checkpoint. It is empty for a task that needs no such folder.
+	work, tmp, private string
+	stdin              *os.File
+	apiSocket          io.Closer
+	// stampsAtStart describes the directory as the command found it, for ReturnChanged.
+	stampsAtStart stamps
+	outcome       job.Outcome
 
-	// A last poll may outlast the task, and must not read a cgroup that is another's by then.
+	// cgroupMu guards cgroup, which may be nil. A last poll may outlast the task, and must not read a cgroup that
+	// has gone to another task by then.
 	cgroupMu sync.Mutex
-	cgroup   *proc.Cgroup // may be nil
-	// roomyUse is its use of the disk when that last had room, and belongs to watchDisk.
-	roomyUse int64
-	// filling is how much it has added since.
-	filling atomic.Int64
+	cgroup   *proc.Cgroup
 
-	// These are under the worker's mu.
-	phase  job.Phase
-	untold *time.Timer // reports the start
-	tree   *proc.Tree  // once it is running
-	saved  job.Checkpoint
+	// These fields belong to the goroutine that calls watchDisk.
+	// diskBaselineBytes is the task's use of the disk at the last poll that found enough free space.
+	diskBaselineBytes int64
+	// diskGrowthBytes is how much the task has added since. The polls of other attempts read it.
+	diskGrowthBytes atomic.Int64
+
+	// These fields are under the worker's mu.
+	phase job.Phase
+	// startReport is the timer that reports the task as running, after startReportDelay.
+	startReport *time.Timer
+	// tree is nil until the command has started.
+	tree *proc.Tree
+	// saved is the last checkpoint that the peer has stored.
+	saved job.Checkpoint
 }
 
-// hold needs mu.
+// addAttempt makes the record of an attempt, but does not start it. The caller must hold mu.
 func (w *worker) addAttempt(assignment *workerwire.Assignment) *attempt {
-	a := &attempt{Assignment: assignment, worker: w, phase: job.PhaseStaging, stdout: newLog(w.scratch), stderr: newLog(w.scratch)}
-	a.wanted, a.stop = context.WithCancelCause(w.working)
-	a.held, a.forget = context.WithCancel(w.alive)
-	a.worthSaving, a.waive = context.WithCancel(a.held)
+	a := &attempt{Assignment: assignment, worker: w, phase: job.PhaseStaging}
+	a.stdout, a.stderr = newLog(w.scratch), newLog(w.scratch)
+	a.runCtx, a.stop = context.WithCancelCause(w.working)
+	a.logCtx, a.cancelLogs = context.WithCancel(w.alive)
+	a.checkpointCtx, a.cancelCheckpoints = context.WithCancel(a.logCtx)
 	w.attempts[a.Attempt] = a
 	return a
 }
@@ -97,14 +117,16 @@ func (w *worker) addAttempt(assignment *workerwire.Assignment) *attempt {
 // dir is the task's directory.
 func (a *attempt) dir() string { return cmp.Or(a.Task.Dir, a.work) }
 
+// recall stops the task without taking a last checkpoint.
 func (a *attempt) recall() {
 	a.stop(recalled)
-	a.waive()
+	a.cancelCheckpoints()
 }
 
+// release stops the task, and discards everything that it would still have sent.
 func (a *attempt) release() {
 	a.recall()
-	a.forget()
+	a.cancelLogs()
 	a.stdout.discard()
 	a.stderr.discard()
 }
@@ -116,7 +138,7 @@ func (a *attempt) log(stream job.Stream) *log {
 	return a.stdout
 }
 
-// run is the attempt's life. Its outcome goes out only when its processes and files are gone.
+// run takes the attempt through its whole life. It reports the outcome only when the task's processes and files are gone.
 func (a *attempt) run() {
 	a.outcome.Cause = job.CauseJob
 	err := a.stage()
@@ -124,12 +146,12 @@ func (a *attempt) run() {
 		err = a.execute()
 	}
 	if err == nil && a.outcome.ExitCode != 0 {
-		err = a.worker.checkRoom() // the likeliest cause, and one that another site would not share
+		err = a.worker.checkRoom() // a full disk is the likely cause, and the task might succeed at another site
 	}
-	a.settle(err)
+	a.recordError(err)
 	a.closeStreams()
-	if a.door != nil {
-		_ = a.door.Close()
+	if a.apiSocket != nil {
+		_ = a.apiSocket.Close()
 	}
 
 	hasOutputs := a.outcome.Started && a.outcome.Cause == job.CauseJob
@@ -137,11 +159,11 @@ func (a *attempt) run() {
 		a.Task.Outputs = a.outputPatterns()
 		hasOutputs = len(a.Task.Outputs) > 0
 	}
-	if hasOutputs || a.stdout.spooled() || a.stderr.spooled() {
+	if hasOutputs || a.stdout.isSpooled() || a.stderr.isSpooled() {
 		a.advance(job.PhaseReturning)
 	}
 	if hasOutputs {
-		a.settle(a.returnOutputs())
+		a.recordError(a.returnOutputs())
 	}
 	a.outcome.Stdout = a.returnLog(a.stdout)
 	a.outcome.Stderr = a.returnLog(a.stderr)
@@ -151,7 +173,7 @@ func (a *attempt) run() {
 
 // stage makes the task's directories and brings its inputs.
 func (a *attempt) stage() (err error) {
-	if err := context.Cause(a.wanted); err != nil {
+	if err := context.Cause(a.runCtx); err != nil {
 		return err
 	}
 	dialect.NameLogs(&a.Task, a.Attempt)
@@ -164,7 +186,7 @@ func (a *attempt) stage() (err error) {
 	if err := cmp.Or(a.checkRights(), a.worker.checkRoom()); err != nil {
 		return err
 	}
-	for _, step := range [...]func() error{a.makeFolders, a.bringInputsAndState, a.prepareFiles, a.noteInputs, a.openDoor} {
+	for _, step := range [...]func() error{a.makeFolders, a.bringInputsAndState, a.prepareFiles, a.noteInputs, a.openAPISocket} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -172,7 +194,7 @@ func (a *attempt) stage() (err error) {
 	return nil
 }
 
-// checkRights refuses a task that cannot be held to what it is allowed.
+// checkRights refuses a task whose restrictions this worker cannot enforce.
 func (a *attempt) checkRights() error {
 	switch {
 	case a.Task.Dir != "" && (a.Confined || a.Apart || !filepath.IsAbs(a.Task.Dir)):
@@ -193,8 +215,9 @@ func (w *worker) checkRoom() error {
 	return nil
 }
 
-// settle puts an error into the outcome. One that is of no known kind is the site's.
-func (a *attempt) settle(err error) {
+// recordError puts an error into the outcome, unless the outcome already has a cause other than the job. An error of
+// no known kind counts as the site's failure.
+func (a *attempt) recordError(err error) {
 	o := &a.outcome
 	if err == nil || o.Cause != job.CauseJob {
 		return
@@ -217,16 +240,16 @@ func (a *attempt) warn(text string) {
 	a.outcome.Warnings = append(a.outcome.Warnings, fmt.Sprintf("%.*s", maxReasonChars, text))
 }
 
-// advance tells the peer of a new phase. A start is told only after startNews, since the outcome of
-// a task that has ended by then says it all.
+// advance moves the attempt to a new phase, and tells the peer. A start is reported only after startReportDelay.
 func (a *attempt) advance(phase job.Phase) {
 	a.worker.mu.Lock()
 	defer a.worker.mu.Unlock()
-	if a.phase = phase; phase != job.PhaseRunning {
+	a.phase = phase
+	if phase != job.PhaseRunning {
 		a.report()
 		return
 	}
-	a.untold = time.AfterFunc(startNews, func() {
+	a.startReport = time.AfterFunc(startReportDelay, func() {
 		a.worker.mu.Lock()
 		defer a.worker.mu.Unlock()
 		if a.phase == job.PhaseRunning {
@@ -235,10 +258,10 @@ func (a *attempt) advance(phase job.Phase) {
 	})
 }
 
-// report needs the worker's mu.
+// report sends the attempt's phase, or its outcome if it has ended. The caller must hold the worker's mu.
 func (a *attempt) report() {
-	if a.untold != nil {
-		a.untold.Stop()
+	if a.startReport != nil {
+		a.startReport.Stop()
 	}
 	if a.worker.attempts[a.Attempt] != a {
 		return

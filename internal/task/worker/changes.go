@@ -12,13 +12,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"forage/internal/clock"
 	"forage/internal/task/proc"
 )
 
-// maxStamps bounds a walk's memory, as does PathMax. No transfer takes more entries than this.
+// maxStamps bounds the memory of a walk through a folder, together with PathMax. No transfer takes more entries.
 const maxStamps = 1 << 20
 
-// stamp is what changes when an entry does.
+// stamp is the part of a file's metadata that changes whenever the file does.
 type stamp struct {
 	file              proc.FileID
 	mode              fs.FileMode
@@ -29,11 +30,11 @@ type stamp struct {
 func stampOf(info fs.FileInfo) stamp {
 	stat := info.Sys().(*syscall.Stat_t)
 	s := stamp{file: proc.FileID{Device: stat.Dev, Inode: stat.Ino}, mode: info.Mode()}
-	if info.IsDir() { // its entries speak for it
+	if info.IsDir() { // a change in a folder shows in the stamps of its entries
 		return s
 	}
 	s.size, s.modified = info.Size(), stat.Mtim.Nano()
-	if stat.Nlink == 1 { // otherwise it changes with each link
+	if stat.Nlink == 1 { // with several links, the time changes whenever one is added or removed
 		s.changed = stat.Ctim.Nano()
 	}
 	return s
@@ -54,7 +55,8 @@ func (s stamps) add(parent *os.Root, name, at string) {
 	if err != nil || len(s) >= maxStamps {
 		return
 	}
-	if s[at] = stampOf(info); !info.IsDir() || len(at) > unix.PathMax {
+	s[at] = stampOf(info)
+	if !info.IsDir() || len(at) > unix.PathMax {
 		return
 	}
 	folder, names, err := list(parent, name)
@@ -85,33 +87,35 @@ func (a *attempt) noteInputs() error {
 		return nil
 	}
 	return a.inRoot(func(root *os.Root) error {
-		a.found = takeStamps(root, ".")
-		if a.Task.Resume.CID != "" && a.Task.Checkpoint != nil { // an earlier attempt made that
+		a.stampsAtStart = takeStamps(root, ".")
+		if a.Task.Resume.CID != "" && a.Task.Checkpoint != nil { // an earlier attempt made the state, so it counts as changed
 			state := path.Clean(a.Task.Checkpoint.Path)
-			maps.DeleteFunc(a.found, func(at string, _ stamp) bool { return at == state })
+			maps.DeleteFunc(a.stampsAtStart, func(at string, _ stamp) bool { return at == state })
 		}
-		a.awaitTick(a.found)
+		a.awaitFileClock(a.stampsAtStart)
 		return nil
 	})
 }
 
-// awaitTick returns once the file system's clock has passed all the stamps. It is coarse, and would
-// give a quick change the time that the file has already.
-func (a *attempt) awaitTick(s stamps) {
+// awaitFileClock returns once the file system's clock is later than all the stamps. That clock is coarse, so a file
+// that changed right after it was stamped could otherwise keep the same time.
+func (a *attempt) awaitFileClock(s stamps) {
 	var newest int64
 	for _, entry := range s {
 		newest = max(newest, entry.modified, entry.changed)
 	}
 	const coarsest = 2 * time.Second
-	for began, delay := time.Now(), time.Millisecond; time.Since(began) < coarsest; delay *= 2 {
+	backoff := clock.Backoff{First: time.Millisecond, Max: coarsest}
+	for began := time.Now(); time.Since(began) < coarsest; {
 		var stat unix.Stat_t
 		if unix.Utimes(a.tmp, nil) != nil || unix.Stat(a.tmp, &stat) != nil || stat.Ctim.Nano() > newest {
 			return
 		}
-		time.Sleep(delay)
+		time.Sleep(backoff.Next())
 	}
 }
 
+// literally turns a file's name into a pattern that matches only that name.
 var literally = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 
 // outputPatterns are the declared outputs, the logs' files, and what has changed if that is wanted.
@@ -130,7 +134,7 @@ func (a *attempt) outputPatterns() []string {
 			return err != nil
 		})
 		if t.ReturnChanged {
-			names = append(names, takeStamps(root, ".").since(a.found)...)
+			names = append(names, takeStamps(root, ".").since(a.stampsAtStart)...)
 		}
 		for _, name := range names {
 			patterns = append(patterns, literally.Replace(name))

@@ -22,14 +22,14 @@ import (
 const (
 	// retrySave is how soon a state that was being written is looked at again.
 	retrySave = time.Second
-	// lastSavePatience is what a worker that must exit leaves its tasks' last checkpoints to be sent.
+	// lastSavePatience is how long a worker that must exit waits for its tasks' last checkpoints to be sent.
 	lastSavePatience = 5 * time.Minute
 )
 
 // paused ends a task that has had all the time that it can get here, and is to go on later.
 type paused struct {
 	after time.Duration
-	// overrun is its end if it has saved nothing.
+	// overrun is how the attempt ends instead, if the task has saved nothing.
 	overrun error
 }
 
@@ -47,28 +47,30 @@ type saver struct {
 	*attempt
 	running *proc.Tree
 	began   time.Time
-	ran     time.Duration // once it has ended
-	halt    func()
+	ran     time.Duration // set once the task has ended
+	halt    func()        // ends the goroutine that begin starts, and waits for it
 
 	// These belong to the goroutine that begin starts, until end has returned.
 	stamps  stamps // of the state that was last sent, or resumed from
 	last    job.Checkpoint
-	trouble error
+	trouble error // why the last try to save failed
 
 	warned  atomic.Bool
 	warning *warning // nil unless the task got one
 }
 
-// warning is what was seen of a task as it was warned.
+// warning records the state of a task at the moment when it was warned of an eviction. That decides later whether
+// its last checkpoint is whole.
 type warning struct {
-	signal          syscall.Signal
+	signal syscall.Signal
+	// ignored says that all its processes ignore the signal, and killed that it outlasted the grace.
 	ignored, killed bool
 	state           stamps
-	// writing was open when the signal came, and cutOff when the grace had passed.
+	// writing is the files that were open for writing when the signal came, and cutOff those when the grace ended.
 	writing, cutOff proc.Written
 }
 
-// newSaver comes before the command starts.
+// newSaver must be called before the command starts, so that it sees the state that the task resumes from.
 func (a *attempt) newSaver() *saver {
 	if a.Task.Checkpoint == nil {
 		return nil
@@ -76,11 +78,12 @@ func (a *attempt) newSaver() *saver {
 	s := &saver{attempt: a}
 	if a.Task.Resume.CID != "" {
 		s.stamps = s.look()
-		a.awaitTick(s.stamps)
+		a.awaitFileClock(s.stamps)
 	}
 	return s
 }
 
+// look returns the stamps of what is now at the checkpoint's path.
 func (s *saver) look() (found stamps) {
 	_ = s.inRoot(func(root *os.Root) error { // a directory that is gone holds no state
 		found = takeStamps(root, s.Task.Checkpoint.Path)
@@ -89,12 +92,12 @@ func (s *saver) look() (found stamps) {
 	return found
 }
 
-// begin saves at intervals, until end.
+// begin starts the goroutine that saves at intervals, until end is called.
 func (s *saver) begin(tree *proc.Tree) {
 	if s == nil {
 		return
 	}
-	ctx, cancel := context.WithCancel(s.worthSaving)
+	ctx, cancel := context.WithCancel(s.checkpointCtx)
 	done := make(chan struct{})
 	s.running, s.began, s.halt = tree, time.Now(), func() { cancel(); <-done }
 	go func() {
@@ -102,7 +105,8 @@ func (s *saver) begin(tree *proc.Tree) {
 		every := max(s.Task.Checkpoint.Every, 10*time.Millisecond)
 		for wait := every; clock.Sleep(ctx, wait); {
 			err := s.saveRunning(ctx)
-			if wait = every; errors.Is(err, errBeingWritten) {
+			wait = every
+			if errors.Is(err, errBeingWritten) {
 				wait = min(every, retrySave)
 			}
 			if ctx.Err() == nil {
@@ -112,7 +116,7 @@ func (s *saver) begin(tree *proc.Tree) {
 	}()
 }
 
-// end needs the task's processes to be gone.
+// end stops the saving at intervals. The task's processes must be gone.
 func (s *saver) end() {
 	if s != nil {
 		s.ran = time.Since(s.began)
@@ -137,8 +141,10 @@ func (s *saver) saveRunning(ctx context.Context) error {
 	return err
 }
 
-// save sends the state if it has changed, and reports whether last is new.
-func (s *saver) save(ctx context.Context, ran time.Duration, unfinished func() (proc.Written, error)) (fresh bool, err error) {
+// save sends the state if it has changed, and reports whether s.last is a new checkpoint. The function unfinished
+// names the files that may be half-written.
+func (s *saver) save(ctx context.Context, ran time.Duration,
+	unfinished func() (proc.Written, error)) (fresh bool, err error) {
 	found := s.look()
 	if len(found) == 0 || maps.Equal(found, s.stamps) {
 		return false, nil
@@ -148,7 +154,8 @@ func (s *saver) save(ctx context.Context, ran time.Duration, unfinished func() (
 	if err != nil {
 		return false, err
 	}
-	if fresh = tree.CID() != cmp.Or(s.last.CID, s.Task.Resume.CID); fresh {
+	fresh = tree.CID() != cmp.Or(s.last.CID, s.Task.Resume.CID)
+	if fresh {
 		if _, err := s.send(ctx, tree, s.account.Do); err != nil {
 			return false, fmt.Errorf("%w: %w", errNotStored, err)
 		}
@@ -158,23 +165,24 @@ func (s *saver) save(ctx context.Context, ran time.Duration, unfinished func() (
 	return fresh, nil
 }
 
-// interrupt warns the task, ends it after the grace, and returns why. It returns nil if the task had
-// finished first, and the limit that ends within if the task passes one meanwhile.
+// interrupt warns the task, kills it after the grace, and returns why. It returns nil if the task had finished first.
+// If the task goes over one of its limits during the grace, that ends within, and its cause is returned instead.
 func (s *saver) interrupt(within context.Context, grace time.Duration, why error) error {
 	signal, known := questions.ParseSignal(s.Task.Checkpoint.Signal)
 	if !known {
 		signal = syscall.SIGTERM
 	}
-	// While it is stopped, what is seen of it stays true until the signal arrives.
-	if s.freeze(); !s.running.Running() {
+	// The task is frozen first, so that what is recorded of it is still true when the signal arrives.
+	s.freeze()
+	if !s.running.Running() {
 		return nil
 	}
 	s.warned.Store(true)
 	processes := s.processes(s.running)
 	w := &warning{signal: signal, writing: s.writing(), state: s.look()}
-	s.awaitTick(w.state)
+	s.awaitFileClock(w.state)
 	// Whatever ends the worker may have signalled the task too, which then ignores signals while it saves.
-	w.ignored = s.worker.stillWorks() && len(processes) > 0 &&
+	w.ignored = s.worker.acceptsWork() && len(processes) > 0 &&
 		!slices.ContainsFunc(processes, func(p proc.Process) bool { return !p.Ignores(signal) })
 	s.warning = w
 	s.signal(s.running, signal)
@@ -182,7 +190,7 @@ func (s *saver) interrupt(within context.Context, grace time.Duration, why error
 
 	ctx, cancel := context.WithCancel(within)
 	defer cancel()
-	defer context.AfterFunc(s.worthSaving, cancel)()
+	defer context.AfterFunc(s.checkpointCtx, cancel)()
 	if !awaitEnd(ctx, s.running, grace) {
 		s.freeze()
 		w.cutOff, w.killed = s.writing(), true
@@ -198,7 +206,7 @@ func (s *saver) finished() bool {
 	return w != nil && !w.killed && s.outcome.ExitCode == 0 && (w.ignored || len(w.state) > 0 && len(s.look()) == 0)
 }
 
-// unfinished is the files that the task's end may have cut short.
+// unfinished returns the files that the task's end may have cut short.
 func (s *saver) unfinished() (proc.Written, error) {
 	w, written := s.warning, proc.Written{}
 	if w == nil { // the batch system signalled it
@@ -207,7 +215,8 @@ func (s *saver) unfinished() (proc.Written, error) {
 		}
 		return written, nil
 	}
-	if maps.Copy(written, w.cutOff); s.outcome.ExitCode != 0 {
+	maps.Copy(written, w.cutOff)
+	if s.outcome.ExitCode != 0 {
 		maps.Copy(written, w.writing)
 	}
 	status := s.running.Status()
@@ -234,10 +243,10 @@ func (s *saver) conclude(end error) error {
 	case !isPause && !isEviction(end):
 	case s.finished():
 		return nil
-	case s.worthSaving.Err() != nil:
+	case s.checkpointCtx.Err() != nil:
 		return recalled
 	default:
-		_, s.trouble = s.save(s.worthSaving, s.ran, s.unfinished)
+		_, s.trouble = s.save(s.checkpointCtx, s.ran, s.unfinished)
 		s.outcome.Checkpoint = s.last
 	}
 	if s.trouble != nil && (isPause || isEviction(end) || !errors.Is(s.trouble, errBeingWritten)) {
@@ -253,11 +262,12 @@ func (s *saver) conclude(end error) error {
 	case limit.after < s.Task.Time:
 		return limit.overrun
 	}
-	return &failure{exitFailed, fmt.Sprintf("it made no new checkpoint at %.200q in the %s that the site gives at a time, and so would never finish; "+
-		"have it save there more often, or on the warning signal", s.Task.Checkpoint.Path, job.FormatDuration(limit.after))}
+	return &failure{exitFailed, fmt.Sprintf("it made no new checkpoint at %.200q in the %s that the site gives at a time, "+
+		"and so would never finish; have it save there more often, or on the warning signal",
+		s.Task.Checkpoint.Path, job.FormatDuration(limit.after))}
 }
 
-// timeToSave is how much longer a worker that must exit stays for checkpoints. It needs mu.
+// timeToSave is how much longer a worker that must exit stays for checkpoints. The caller must hold mu.
 func (w *worker) timeToSave() (longest time.Duration) {
 	for _, a := range w.attempts {
 		if c := a.Task.Checkpoint; c != nil && a.phase == job.PhaseRunning && isEviction(context.Cause(w.working)) {

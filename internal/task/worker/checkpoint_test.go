@@ -39,20 +39,31 @@ func TestEviction(t *testing.T) {
 		cause        job.Cause
 		state        string
 	}{
-		{"saves and exits with 0", "trap 'echo a >state; exit 0' USR1; " + idle, patience, job.CauseEvicted, "a\n"},
-		{"saves and exits with 1", "trap 'echo b >state; exit 1' USR1; " + idle, patience, job.CauseEvicted, "b\n"},
-		{"exits with 0 and saves nothing new", "echo c >state; trap 'exit 0' USR1; " + idle, patience, job.CauseEvicted, "c\n"},
+		{"saves and exits with 0", "trap 'echo a >state; exit 0' USR1; " + idle,
+			patience, job.CauseEvicted, "a\n"},
+		{"saves and exits with 1", "trap 'echo b >state; exit 1' USR1; " + idle,
+			patience, job.CauseEvicted, "b\n"},
+		{"exits with 0 and saves nothing new", "echo c >state; trap 'exit 0' USR1; " + idle,
+			patience, job.CauseEvicted, "c\n"},
 		{"dies between two saves", "echo d >state; " + idle, patience, job.CauseEvicted, "d\n"},
 		{"dies while it writes", half + idle, patience, job.CauseEvicted, "none"},
-		{"completes its write", half + "trap 'echo whole >&3; exit 0' USR1; " + idle, patience, job.CauseEvicted, "half\nwhole\n"},
-		{"exits with 0 after its writer has died", "trap 'exit 0' USR1; sh -c '" + half + "echo ready; exec sleep 600' & wait", patience, job.CauseEvicted, "none"},
-		{"crashes in its last save", "echo old >state; trap '" + half + "kill -KILL $$' USR1; " + idle, patience, job.CauseEvicted, "none"},
-		{"crashes after a rename", "echo old >state; trap 'echo f >new; mv new state; kill -KILL $$' USR1; " + idle, patience, job.CauseEvicted, "f\n"},
+		{"completes its write", half + "trap 'echo whole >&3; exit 0' USR1; " + idle,
+			patience, job.CauseEvicted, "half\nwhole\n"},
+		{"exits with 0 after its writer has died", "trap 'exit 0' USR1; sh -c '" + half + "echo ready; exec sleep 600' & wait",
+			patience, job.CauseEvicted, "none"},
+		{"crashes in its last save", "echo old >state; trap '" + half + "kill -KILL $$' USR1; " + idle,
+			patience, job.CauseEvicted, "none"},
+		{"crashes after a rename", "echo old >state; trap 'echo f >new; mv new state; kill -KILL $$' USR1; " + idle,
+			patience, job.CauseEvicted, "f\n"},
 		{"is killed while it writes", "trap '' USR1; " + half + idle, time.Millisecond, job.CauseEvicted, "none"},
-		{"finishes and removes its state", "echo e >state; trap 'rm state; exit 0' USR1; " + idle, patience, job.CauseJob, "none"},
-		{"ignores the warning and finishes", `exec perl -e '$| = 1; $SIG{USR1} = "IGNORE"; $SIG{CONT} = sub { exit }; print "ready\n"; sleep 1 while 1'`, patience, job.CauseJob, "none"},
+		{"finishes and removes its state", "echo e >state; trap 'rm state; exit 0' USR1; " + idle,
+			patience, job.CauseJob, "none"},
+		{"ignores the warning and finishes",
+			`exec perl -e '$| = 1; $SIG{USR1} = "IGNORE"; $SIG{CONT} = sub { exit }; print "ready\n"; sleep 1 while 1'`,
+			patience, job.CauseJob, "none"},
 		{"links to a secret", "ln -s /etc/passwd state; " + idle, patience, job.CauseEvicted, "none"},
-		{"links to a secret in a folder", "mkdir state; ln -s ../../.. state/up; " + idle, patience, job.CauseEvicted, "none"},
+		{"links to a secret in a folder", "mkdir state; ln -s ../../.. state/up; " + idle,
+			patience, job.CauseEvicted, "none"},
 	} {
 		a := keeping(t, c.script)
 		a.Task.Checkpoint.Grace = c.grace
@@ -60,7 +71,8 @@ func TestEviction(t *testing.T) {
 		s.pool.Evict(s.worker, a.Attempt)
 		o := s.finish(a)
 		if state := s.state(o.Checkpoint, "state"); o.Cause != c.cause || state != c.state {
-			t.Errorf("a task that %s: %s with state %q and warnings %q, want %s and %q", c.name, o.Cause, state, o.Warnings, c.cause, c.state)
+			t.Errorf("a task that %s: %s with state %q and warnings %q, want %s and %q",
+				c.name, o.Cause, state, o.Warnings, c.cause, c.state)
 		}
 	}
 }
@@ -111,7 +123,8 @@ func TestNoCheckpointIsHalfWrittenAndTheNextAttemptResumes(t *testing.T) {
 	s.home.Store(last.CID, must(io.ReadAll(stream)))
 	a = keeping(t, "ls state >>state/now; sleep 600")
 	last.Ran = time.Hour
-	a.Task.Resume, a.Task.Inputs, a.Task.Checkpoint.Every = last, []job.Input{s.file("state/stale", "", 0o644), {Path: "state", CID: last.CID}}, time.Millisecond
+	a.Task.Resume, a.Task.Checkpoint.Every = last, time.Millisecond
+	a.Task.Inputs = []job.Input{s.file("state/stale", "", 0o644), {Path: "state", CID: last.CID}}
 	s.pool.Start(s.worker, a)
 	c := receive(t, s.saved)
 	for c.Ran < time.Hour { // the first attempt's

@@ -53,22 +53,25 @@ func (a *attempt) execute() error {
 	}
 	err = cmp.Or(err, a.leaveCgroup(stuck != nil))
 	status := tree.Status()
-	if a.outcome.ExitCode = status.ExitStatus(); status.Signaled() {
+	a.outcome.ExitCode = status.ExitStatus()
+	if status.Signaled() {
 		a.outcome.ExitCode = exitSignal + int(status.Signal())
 		a.outcome.Reason = fmt.Sprintf("ended by %s (%s)", unix.SignalName(status.Signal()), status.Signal())
 	}
 	if err == nil {
-		err = a.worker.doubtExit(a.outcome.ExitCode, a.outcome.Ran)
+		err = a.worker.awaitSharedSignal(a.outcome.ExitCode, a.outcome.Ran)
 	}
 	if err = saver.conclude(err); err == nil {
 		err = a.checkPrologue()
 	}
 	if err == nil && (a.Task.Disk > 0 || a.outcome.ExitCode != 0 && a.diskLimit() > 0) {
-		err = a.checkDisk(a.measureDisk(a.wanted)) // so that the verdict does not hang on how fast the task was
+		// A task that ends between two polls must be held to its disk limit too.
+		err = a.checkDisk(a.measureDisk(a.runCtx))
 	}
 	return err
 }
 
+// start forks the command under the task's account, and in the sandbox if the task is confined.
 func (a *attempt) start() (tree *proc.Tree, err error) {
 	var streams descriptors
 	defer streams.close()
@@ -79,9 +82,10 @@ func (a *attempt) start() (tree *proc.Tree, err error) {
 	if err != nil {
 		return nil, err
 	}
-	attr := &syscall.ProcAttr{Dir: l.dir, Env: l.env, Files: streams.all, Sys: &syscall.SysProcAttr{Credential: a.account.Credential()}}
+	attr := &syscall.ProcAttr{Dir: l.dir, Env: l.env, Files: streams.all}
+	attr.Sys = &syscall.SysProcAttr{Credential: a.account.Credential()}
 	fork := func() (err error) {
-		if err = context.Cause(a.wanted); err == nil {
+		if err = context.Cause(a.runCtx); err == nil {
 			tree, err = a.search(l.command, attr)
 		}
 		return err
@@ -94,7 +98,8 @@ func (a *attempt) start() (tree *proc.Tree, err error) {
 	defer close(started)
 	c := a.confinement()
 	c.Processes = func() []proc.Process {
-		if <-started; tree == nil {
+		<-started
+		if tree == nil {
 			return nil
 		}
 		return tree.Processes()
@@ -107,21 +112,24 @@ func (a *attempt) start() (tree *proc.Tree, err error) {
 
 func (a *attempt) confinement() sandbox.Confinement {
 	return sandbox.Confinement{
-		Contained: a.Task.Image != "", Policy: a.Policy, Work: a.work, Tmp: a.tmp, GPUs: len(a.GPUs) > 0, Apart: a.Apart, InBatchJob: a.worker.inBatchJob(),
+		Contained: a.Task.Image != "", Policy: a.Policy, Work: a.work, Tmp: a.tmp,
+		GPUs: len(a.GPUs) > 0, Apart: a.Apart, InBatchJob: a.worker.inBatchJob(),
 	}
 }
 
 // search starts the first program of the command's name in the task's PATH that can run.
 func (a *attempt) search(command []string, attr *syscall.ProcAttr) (*proc.Tree, error) {
 	name := command[0]
-	candidates, verdict := []string{name}, &failure{exitNotFound, fmt.Sprintf("%.200q does not exist here; send it as an input", name)}
+	candidates := []string{name}
+	verdict := &failure{exitNotFound, fmt.Sprintf("%.200q does not exist here; send it as an input", name)}
 	if !strings.Contains(name, "/") {
 		path := variable(attr.Env, "PATH")
 		candidates = nil
 		for dir := range strings.SplitSeq(path, ":") {
 			candidates = append(candidates, cmp.Or(dir, ".")+"/"+name)
 		}
-		verdict.reason = fmt.Sprintf("command %.200q was not found in PATH=%s; send it as an input and run it as ./%.200[1]s, or require a site that has it", name,
+		verdict.reason = fmt.Sprintf("command %.200q was not found in PATH=%s; "+
+			"send it as an input and run it as ./%.200[1]s, or require a site that has it", name,
 			strings.TrimPrefix(path, a.worker.tools.path(a.Task.Nodes)+":"))
 	}
 	for _, program := range candidates {
@@ -129,7 +137,7 @@ func (a *attempt) search(command []string, attr *syscall.ProcAttr) (*proc.Tree, 
 		if !filepath.IsAbs(program) {
 			located = attr.Dir + "/" + program
 		}
-		// Looking is far cheaper than forking.
+		// A stat is far cheaper than a fork that fails.
 		var stat unix.Stat_t
 		if err := unix.Stat(located, &stat); err != nil && (len(candidates) > 1 || !errors.Is(err, unix.EACCES)) {
 			continue
@@ -138,9 +146,11 @@ func (a *attempt) search(command []string, attr *syscall.ProcAttr) (*proc.Tree, 
 		errno, _ := errors.AsType[unix.Errno](err)
 		switch errno {
 		case unix.EACCES:
-			verdict = &failure{exitCannotRun, fmt.Sprintf("%.200q is not executable, or the task may not read it; use chmod +x and send it as an input", program)}
+			verdict = &failure{exitCannotRun, fmt.Sprintf("%.200q is not executable, or the task may not read it; "+
+				"use chmod +x and send it as an input", program)}
 		case unix.ENOENT, unix.ENOTDIR:
-			verdict = &failure{exitNotFound, fmt.Sprintf("the interpreter or loader of %.200q does not exist here; check its #! line, also for a carriage return", program)}
+			verdict = &failure{exitNotFound, fmt.Sprintf("the interpreter or loader of %.200q does not exist here; "+
+				"check its #! line, also for a carriage return", program)}
 		case unix.E2BIG, unix.ELOOP, unix.ENAMETOOLONG, unix.ENOEXEC, unix.EISDIR, unix.ELIBBAD:
 			return nil, &failure{exitCannotRun, fmt.Sprintf("cannot run %.200q: %v", program, errno)}
 		case 0:
@@ -152,11 +162,12 @@ func (a *attempt) search(command []string, attr *syscall.ProcAttr) (*proc.Tree, 
 	return nil, verdict
 }
 
+// fork starts one candidate program. Like a shell, it runs a file that has no #! line with /bin/sh.
 func (a *attempt) fork(program string, command []string, attr *syscall.ProcAttr) (*proc.Tree, error) {
 	family := a.worker.family
 	tree, err := family.Start(program, command, attr, a.tmp, a.cgroup)
 	// Another task's fork may briefly share the descriptor through which this input was written.
-	for try := 0; errors.Is(err, unix.ETXTBSY) && try < 100 && clock.Sleep(a.wanted, 5*time.Millisecond); try++ {
+	for try := 0; errors.Is(err, unix.ETXTBSY) && try < 100 && clock.Sleep(a.runCtx, 5*time.Millisecond); try++ {
 		tree, err = family.Start(program, command, attr, a.tmp, a.cgroup)
 	}
 	if errors.Is(err, unix.ENOEXEC) {

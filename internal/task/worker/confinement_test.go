@@ -25,7 +25,8 @@ func TestATaskOfSeveralNodesIsRefusedIfTheNetworkIsForbidden(t *testing.T) {
 func TestFilesInMemoryCount(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	a := foreign(t, command("perl", "-e", `$name = "m"; open F, ">&=", syscall(0 + shift, $name, 0) or die; syswrite F, "x" x 1e6 for 1..40; sleep 600`,
+	a := foreign(t, command("perl", "-e",
+		`$name = "m"; open F, ">&=", syscall(0 + shift, $name, 0) or die; syswrite F, "x" x 1e6 for 1..40; sleep 600`,
 		strconv.Itoa(unix.SYS_MEMFD_CREATE)))
 	a.Task.Memory = 20 << 20
 	expect(t, s.run(a), job.CauseJob, true, 137, "memory limit of 20M")
@@ -45,7 +46,9 @@ func TestWithoutACgroupTheAccountsProcessesAreLimited(t *testing.T) {
 	pid := processes(t, s.begin(a))[0].PID
 	var own, its unix.Rlimit
 	check(t, unix.Getrlimit(unix.RLIMIT_NPROC, &own))
-	eventually(t, "the limit is lowered", func() bool { return unix.Prlimit(pid, unix.RLIMIT_NPROC, nil, &its) == nil && its.Max < own.Max })
+	eventually(t, "the limit is lowered", func() bool {
+		return unix.Prlimit(pid, unix.RLIMIT_NPROC, nil, &its) == nil && its.Max < own.Max
+	})
 }
 
 // needCgroups returns the worker's cgroups. Root is expected to have them, but most ordinary accounts have none.
@@ -64,10 +67,12 @@ func TestTheKernelHoldsATaskInACgroup(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	cgroups := s.needCgroups()
-	a := foreign(t, command("perl", "-e", `for (1..40) { defined($child = fork) or last; $child or sleep(600), exit; $n++ } print $n <= 10`))
+	a := foreign(t, command("perl", "-e",
+		`for (1..40) { defined($child = fork) or last; $child or sleep(600), exit; $n++ } print $n <= 10`))
 	a.Policy.ProcessesPerCore = 10
 	o := s.run(a)
-	if expect(t, o, job.CauseJob, true, 137, "limit of 10 processes"); string(o.Stdout.Text) != "1" {
+	expect(t, o, job.CauseJob, true, 137, "limit of 10 processes")
+	if string(o.Stdout.Text) != "1" {
 		t.Errorf("printed %q", o.Stdout.Text)
 	}
 	a = foreign(t, command("dd", "if=/dev/zero", "of=/dev/null", "bs=40M", "count=1"))
@@ -78,8 +83,8 @@ func TestTheKernelHoldsATaskInACgroup(t *testing.T) {
 	expectSuccess(t, s.run(a), "")
 
 	s.begin(foreign(t, script("echo; sleep 600")))
-	if held, _ := filepath.Glob(cgroups.Pids + "/*/pids.max"); len(held) != 2 {
-		t.Errorf("the worker has the cgroups %v", held)
+	if limits, _ := filepath.Glob(cgroups.Pids + "/*/pids.max"); len(limits) != 2 {
+		t.Errorf("the worker has the cgroups %v", limits)
 	}
 	check(t, syscall.Kill(s.footprint().PID, syscall.SIGKILL))
 	eventually(t, "a killed worker's cgroups are removed", func() bool {
@@ -99,7 +104,8 @@ func TestTasksGetNewCgroupsWhenTheIdleOnesAreRemoved(t *testing.T) {
 		eventually(t, "the cgroup is empty", func() bool { return !exists(dir) || syscall.Rmdir(dir) == nil })
 	}
 	o := s.run(foreign(t, command("cat", "/proc/self/cgroup")))
-	if expect(t, o, job.CauseJob, true, 0, ""); !strings.Contains(string(o.Stdout.Text), filepath.Base(cgroups.Pids)+"/2") {
+	expect(t, o, job.CauseJob, true, 0, "")
+	if !strings.Contains(string(o.Stdout.Text), filepath.Base(cgroups.Pids)+"/2") {
 		t.Errorf("the task is in %s", o.Stdout.Text)
 	}
 }
@@ -112,7 +118,7 @@ func TestDeepFoldersHideNothingFromTheDiskLimit(t *testing.T) {
 	expect(t, s.run(a), job.CauseJob, true, 137, "2048 folders within each other")
 }
 
-func TestOnlyAnUntouchedFolderPassesOnAndOnlyToItsUser(t *testing.T) {
+func TestOnlyAnUntouchedFolderIsReusedAndOnlyByItsUser(t *testing.T) {
 	t.Parallel()
 	s, me := spares{}, tenant{"home", "ada", os.Getuid(), os.Getgid()}
 	folder := func(mode os.FileMode, holds ...string) string {

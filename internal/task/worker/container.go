@@ -13,7 +13,7 @@ import (
 	"forage/internal/task/proc"
 )
 
-// containerFolder, in the attempt's own, holds what the container writes outside the task's folders.
+// containerFolder lies in the attempt's private folder. It holds what the container writes outside the task's folders.
 const containerFolder = "container"
 
 // contain runs a launch under Apptainer. The task's variables must not reach Apptainer itself, which
@@ -22,10 +22,11 @@ func (a *attempt) contain(inner launch) (launch, error) {
 	program, err := exec.LookPath(a.Software.Apptainer)
 	if err != nil { // nodes may have it elsewhere than the peer's machine
 		if program, err = exec.LookPath(filepath.Base(a.Software.Apptainer)); err != nil {
-			return launch{}, errors.New("the job has an image, and this machine has no Apptainer; install it, or set software.apptainer in the site's config.toml")
+			return launch{}, errors.New("the job has an image, and this machine has no Apptainer; " +
+				"install it, or set software.apptainer in the site's config.toml")
 		}
 	}
-	own := filepath.Join(a.own, containerFolder)
+	own := filepath.Join(a.private, containerFolder)
 	err = a.account.Do(func() error { return errors.Join(os.MkdirAll(own+"/shm", 0o700), os.Mkdir(own+"/empty", 0o700)) })
 	if err != nil {
 		return launch{}, fmt.Errorf("make the container's folder: %w", err)
@@ -35,7 +36,7 @@ func (a *attempt) contain(inner launch) (launch, error) {
 		"APPTAINER_CONFIGDIR=" + own, "APPTAINER_CACHEDIR=" + own, "APPTAINER_TMPDIR=" + own,
 		"APPTAINERENV_PREPEND_PATH=" + a.worker.tools.path(a.Task.Nodes),
 	}
-	ownPath := variable(a.Task.Env, "PATH") != "" // otherwise the image's holds
+	ownPath := variable(a.Task.Env, "PATH") != "" // without one, the image's PATH applies
 	for _, entry := range inner.env {
 		if key, _, _ := strings.Cut(entry, "="); isIdentifier(key) && key != "HOME" && (key != "PATH" || ownPath) {
 			env = append(env, "APPTAINERENV_"+entry)
@@ -85,7 +86,8 @@ func (a *attempt) mounts(own string) (options []string) {
 			}
 		}
 	}
-	if share(a.Software.Paths, readOnly); a.Confined {
+	share(a.Software.Paths, readOnly)
+	if a.Confined {
 		share(a.Policy.Writable, writable)
 		mount(own+"/empty", "/sys/fs/cgroup", readOnly) // or it could lift its limits
 	}
@@ -101,12 +103,12 @@ func (a *attempt) mounts(own string) (options []string) {
 	return options
 }
 
-// processes are the task's own, without those of a container's runtime.
+// processes returns the task's own processes, without those of a container's runtime.
 func (a *attempt) processes(tree *proc.Tree) []proc.Process {
 	return slices.DeleteFunc(tree.Processes(), func(p proc.Process) bool { return a.Task.Image != "" && !p.Contained() })
 }
 
-// signal spares a container's runtime, which would pass the signal on a second time, or unmount the image.
+// signal signals the task but spares a container's runtime, which would forward the signal or unmount the image.
 func (a *attempt) signal(tree *proc.Tree, signal syscall.Signal) {
 	var contained []proc.Process
 	if a.Task.Image != "" {

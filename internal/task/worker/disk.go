@@ -22,7 +22,7 @@ const (
 	maxDepth = unix.PathMax / 2
 )
 
-// diskLimit is 0 for a task without one.
+// diskLimit returns the bytes that the task may use, or 0 if it has no limit.
 func (a *attempt) diskLimit() int64 {
 	if a.Task.Disk == 0 && a.Confined {
 		return a.Policy.DefaultDisk
@@ -40,9 +40,11 @@ func (a *attempt) checkDisk(use diskUse) error {
 	if a.Task.Disk == 0 {
 		whose = "the site's default"
 	}
-	return overLimit("%s disk limit of %s, with %s in use; ask for more with --disk", whose, job.FormatBytes(limit), job.FormatBytes(used))
+	return overLimit("%s disk limit of %s, with %s in use; ask for more with --disk",
+		whose, job.FormatBytes(limit), job.FormatBytes(used))
 }
 
+// watchDisk is one poll of the task's use of the disk.
 func (a *attempt) watchDisk(ctx context.Context, tree *proc.Tree) error {
 	use := a.measureDisk(ctx)
 	if !a.Confined {
@@ -56,14 +58,15 @@ func (a *attempt) watchDisk(ctx context.Context, tree *proc.Tree) error {
 	return a.checkFilling(use.bytes)
 }
 
-// checkFilling ends the confined task that has added most since the disk last had room. It is within
-// its limit, so the failure is the site's.
+// checkFilling protects a nearly full disk. It ends this task if, of all confined tasks, it has added the most since
+// the disk last had room. The task is within its own limit, so the failure counts as the site's.
 func (a *attempt) checkFilling(used int64) error {
-	var most int64 // of the others; read first, since one that ends takes its files along
+	// The growth of the others is read before the free space, since a task that ends takes its files along.
+	var most int64
 	a.worker.mu.Lock()
 	for _, other := range a.worker.attempts {
 		if other != a && other.phase != job.PhaseEnded {
-			most = max(most, other.filling.Load())
+			most = max(most, other.diskGrowthBytes.Load())
 		}
 	}
 	a.worker.mu.Unlock()
@@ -71,14 +74,15 @@ func (a *attempt) checkFilling(used int64) error {
 	_ = unix.Statfs(a.work, &disk) // without figures there is no floor
 	free, floor := int64(disk.Bavail)*disk.Bsize, min(a.Policy.KeepFree, int64(disk.Blocks)*disk.Bsize/10)
 	if free >= floor {
-		a.roomyUse = used
+		a.diskBaselineBytes = used
 	}
 	// The verdict waits for a second look, by when the others have been measured too.
-	added := used - a.roomyUse
-	if before := a.filling.Swap(added); min(before, added) < noticeableBytes || added < most {
+	added := used - a.diskBaselineBytes
+	if before := a.diskGrowthBytes.Swap(added); min(before, added) < noticeableBytes || added < most {
 		return nil
 	}
-	return &ending{job.CauseSite, fmt.Sprintf("it was filling a nearly full disk, with %s in use and %s left; ask for room with --disk",
+	return &ending{job.CauseSite, fmt.Sprintf("it was filling a nearly full disk, with %s in use and %s left; "+
+		"ask for room with --disk",
 		job.FormatBytes(used), job.FormatBytes(free))}
 }
 
@@ -98,7 +102,7 @@ func (a *attempt) unnamed(processes []proc.Process) (onDisk, inMemory int64) {
 
 type diskUse struct {
 	bytes   int64
-	tooDeep bool // so the bytes are not all
+	tooDeep bool // the walk stopped at maxDepth, so bytes is too low
 }
 
 func (a *attempt) measureDisk(ctx context.Context) diskUse {
@@ -111,7 +115,7 @@ func (a *attempt) measureDisk(ctx context.Context) diskUse {
 	m.folder(ctx, scratch, filepath.Base(a.work), 0)
 	m.folder(ctx, scratch, filepath.Base(a.tmp), 0)
 	if a.Task.Image != "" {
-		m.folder(ctx, scratch, filepath.Join(filepath.Base(a.own), containerFolder), 0)
+		m.folder(ctx, scratch, filepath.Join(filepath.Base(a.private), containerFolder), 0)
 	}
 	return m.diskUse
 }
@@ -125,7 +129,8 @@ type measure struct {
 }
 
 func (m *measure) folder(ctx context.Context, parent *os.Root, name string, depth int) {
-	if m.tooDeep = m.tooDeep || depth > maxDepth; m.tooDeep {
+	m.tooDeep = m.tooDeep || depth > maxDepth
+	if m.tooDeep {
 		return
 	}
 	folder, names, err := list(parent, name)
@@ -156,6 +161,7 @@ func (m *measure) folder(ctx context.Context, parent *os.Root, name string, dept
 	}
 }
 
+// list opens a folder and returns the names in it. The caller closes the folder.
 func list(parent *os.Root, name string) (*os.Root, []string, error) {
 	// Without the dot, a pipe that has taken the folder's place would be opened, and never answer.
 	folder, err := parent.OpenRoot(name + "/.")

@@ -14,13 +14,14 @@ import (
 
 const standardPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+// environment returns the command's variables. Where two sources set one name, the later source wins.
 func (a *attempt) environment() ([]string, error) {
 	gpus, err := gpuNames(a.GPUs)
 	if err != nil {
 		return nil, err
 	}
 	view := a.view()
-	spoken, err := view.Variables()
+	ofDialect, err := view.Variables()
 	if err != nil {
 		return nil, err
 	}
@@ -31,13 +32,15 @@ func (a *attempt) environment() ([]string, error) {
 	env := slices.Concat([]string{
 		"PATH=" + standardPath, "LANG=C.UTF-8", "HOME=" + home, "USER=" + a.account.Name, "TMPDIR=" + a.tmp,
 		"OMP_NUM_THREADS=" + cores, "CUDA_VISIBLE_DEVICES=" + gpus,
-	}, a.allocation(), spoken, a.Task.Env, []string{
-		// These come last, or a job that a task submits could inherit that task's.
-		"FORAGE_JOB=" + view.JobID(), "FORAGE_TASK=" + strconv.Itoa(a.Attempt.Task), "FORAGE_ATTEMPT=" + strconv.Itoa(a.Attempt.Number),
+	}, a.allocation(), ofDialect, a.Task.Env, []string{
+		// These come last, so that a job that was submitted from a task cannot inherit that task's values.
+		"FORAGE_JOB=" + view.JobID(), "FORAGE_TASK=" + strconv.Itoa(a.Attempt.Task),
+		"FORAGE_ATTEMPT=" + strconv.Itoa(a.Attempt.Number),
 		"FORAGE_SITE=" + a.worker.setup.Site, "FORAGE_CORES=" + cores,
 		"FORAGE_NODES=" + strconv.Itoa(a.Task.Nodes), "FORAGE_NTASKS=" + strconv.Itoa(view.Ranks()),
 	})
-	env = append(env, "PATH="+a.worker.tools.path(a.Task.Nodes)+":"+variable(env, "PATH"), workerwire.SocketVariable+"="+a.doorPath())
+	env = append(env, "PATH="+a.worker.tools.path(a.Task.Nodes)+":"+variable(env, "PATH"),
+		workerwire.SocketVariable+"="+a.apiSocketPath())
 	// Programs disagree on which of two entries counts, so only the last is kept.
 	slices.Reverse(env)
 	seen := make(map[string]bool, len(env))
@@ -55,7 +58,8 @@ func (a *attempt) environment() ([]string, error) {
 func (a *attempt) view() *dialect.View {
 	v := &dialect.View{
 		Task: &a.Task, Attempt: a.Attempt, Site: a.worker.setup.Site, Dir: a.dir(), StartDir: a.startDir(), Tmp: a.tmp,
-		Forage: a.worker.tools.forage(), Srun: a.worker.tools.srun(), InBatchJob: a.usesAllocation(), User: a.account.Name, Hosts: a.hosts,
+		Forage: a.worker.tools.forage(), Srun: a.worker.tools.srun(), InBatchJob: a.usesAllocation(),
+		User: a.account.Name, Hosts: a.hosts,
 	}
 	v.WriteFile = func(path string, text []byte) error {
 		return a.account.Do(func() error { return os.WriteFile(path, text, 0o644) })
@@ -81,7 +85,8 @@ func gpuNames(indexes []int) (string, error) {
 	for i, index := range indexes {
 		switch {
 		case index < 0 || limited && index >= len(own):
-			return "", fmt.Errorf("the worker has no GPU %d, since its CUDA_VISIBLE_DEVICES is %q; lower the site's count of GPUs", index, visible)
+			return "", fmt.Errorf("the worker has no GPU %d, since its CUDA_VISIBLE_DEVICES is %q; "+
+				"lower the site's count of GPUs", index, visible)
 		case limited:
 			names[i] = own[index]
 		default:

@@ -15,7 +15,7 @@ import (
 type feed struct {
 	pipe *os.File // nil unless the task is fed
 
-	mu    sync.Mutex // held while a write waits for the task
+	mu    sync.Mutex // guards taken, and stays locked while a write waits for the task
 	taken int64
 }
 
@@ -52,7 +52,8 @@ func (f *feed) write(ctx context.Context, part *questions.Feed) (taken int64, cl
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return f.taken, false, nil
 	}
-	if closed = err != nil || part.End; closed {
+	closed = err != nil || part.End
+	if closed {
 		f.close()
 	}
 	return f.taken, closed, nil

@@ -16,16 +16,16 @@ import (
 	"forage/internal/task/proc"
 )
 
-// sparesLast is how long a folder waits for its user's next task.
-const sparesLast = time.Second
+// spareLifetime is how long an empty folder is kept for its user's next task.
+const spareLifetime = time.Second
 
-// makeFolders gives the task names that owe nothing to its home. It owns no folder above these, so it
-// cannot put a link in their place.
+// makeFolders makes the task's folders. Their names are numbers, so the task's home has no say in them. The task owns
+// no folder above them, so it cannot put a link in their place.
 func (a *attempt) makeFolders() error {
 	a.work = filepath.Join(a.worker.scratch, strconv.FormatUint(a.worker.directories.Add(1), 10))
 	a.tmp = a.work + ".tmp"
 	if a.Task.Image != "" || a.Task.Checkpoint != nil {
-		a.own = a.work + ".own"
+		a.private = a.work + ".own"
 	}
 	for _, dir := range a.folders() {
 		if a.reusesFolders() && a.worker.spares.take(a.tenant(), dir) {
@@ -43,12 +43,13 @@ func (a *attempt) makeFolders() error {
 }
 
 func (a *attempt) folders() []string {
-	return slices.DeleteFunc([]string{a.work, a.tmp, a.own}, func(dir string) bool { return dir == "" })
+	return slices.DeleteFunc([]string{a.work, a.tmp, a.private}, func(dir string) bool { return dir == "" })
 }
 
 func (a *attempt) removeFolders() {
 	for _, dir := range a.folders() {
-		if a.reusesFolders() && a.outcome.Succeeded() && len(a.outcome.Warnings) == 0 && a.worker.spares.keep(a.tenant(), dir) {
+		if a.reusesFolders() && a.outcome.Succeeded() && len(a.outcome.Warnings) == 0 &&
+			a.worker.spares.keep(a.tenant(), dir) {
 			continue
 		}
 		if err := proc.RemoveAll(dir); err != nil {
@@ -57,10 +58,11 @@ func (a *attempt) removeFolders() {
 	}
 }
 
-// reusesFolders is for a task that cannot hand its folders to a process that outlives it.
-func (a *attempt) reusesFolders() bool { return a.Confined && a.own == "" }
+// reusesFolders reports whether the task's folders may serve another task. That is safe only if the task is confined,
+// and so cannot have handed them to a process that outlives it.
+func (a *attempt) reusesFolders() bool { return a.Confined && a.private == "" }
 
-// tenant is one user of one site, under one account here. No folder passes from one to another.
+// tenant is one user of one site, under one account here. A folder is only ever reused by the same tenant.
 type tenant struct {
 	home, owner string
 	uid, gid    int
@@ -68,8 +70,8 @@ type tenant struct {
 
 func (a *attempt) tenant() tenant { return tenant{a.Home, a.Owner, a.account.UID, a.account.GID} }
 
-// spares are folders that tasks have left empty. Making and removing two costs a third as much as
-// starting a task.
+// spares are the empty folders of tasks that have ended. They are reused because making and removing a task's two
+// folders costs a third as much as starting the task.
 type spares struct {
 	mu   sync.Mutex
 	idle []spare
@@ -81,6 +83,7 @@ type spare struct {
 	since  time.Time
 }
 
+// keep reports whether it has taken a folder for reuse. The caller must remove a folder that is not taken.
 func (s *spares) keep(t tenant, dir string) bool {
 	if !likeNew(dir, t) {
 		return false
@@ -91,6 +94,7 @@ func (s *spares) keep(t tenant, dir string) bool {
 	return true
 }
 
+// likeNew reports whether a folder is empty, and still has the mode and the owner that it was made with.
 func likeNew(dir string, t tenant) bool {
 	// os.Open would spend five more calls on learning that a folder cannot be polled.
 	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
@@ -122,7 +126,7 @@ func (s *spares) take(t tenant, dir string) bool {
 func (s *spares) expire() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for len(s.idle) > 0 && time.Since(s.idle[0].since) > sparesLast {
+	for len(s.idle) > 0 && time.Since(s.idle[0].since) > spareLifetime {
 		_ = proc.RemoveAll(s.idle[0].path) // at worst it goes with the worker
 		s.idle = s.idle[1:]
 	}

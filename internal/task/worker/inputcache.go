@@ -18,16 +18,16 @@ import (
 )
 
 const (
-	// An input of up to smallInput is held in memory, and all of them together in memoryForInputs.
+	// An input of up to smallInput is cached in memory, and all of them together in memoryForInputs.
 	smallInput      = 256 << 10
 	memoryForInputs = 16 << 20
-	// inputsLast is how long one on disk is kept after its last use.
-	inputsLast = time.Hour
+	// inputLifetime is how long an input on disk is kept after its last use.
+	inputLifetime = time.Hour
 )
 
-// inputCache holds what has crossed to this node, so that it crosses once. Tasks get copies, or links
-// to files that they cannot change. One that runs as the worker's own account could reach the cache
-// itself, so streams are verified at each use, and large files must not have been written since.
+// inputCache keeps the inputs that have come to this node, so that each crosses the network once. A task gets a copy,
+// or a link to a file that it cannot change. A task that runs as the worker's own account could reach the cache
+// itself, so a stream is verified at each use, and a large file is checked for signs that it has been written.
 type inputCache struct {
 	mu               sync.Mutex
 	scratch          string
@@ -35,6 +35,7 @@ type inputCache struct {
 	inMemory, onDisk int64
 }
 
+// cachedInput is one input in the cache. A small one is in memory, and any other is in a folder.
 type cachedInput struct {
 	cid string
 	// These are under the cache's mu.
@@ -43,9 +44,10 @@ type cachedInput struct {
 	bytes     int64
 	forgotten bool
 
-	// The rest is set by the one whose turn it is, and only readers changes once it has any.
+	// turn is a lock that a waiting task can give up. It guards the fields below while the input is loaded. Once
+	// readers has an entry, the fields after it never change.
 	turn    chan struct{}
-	readers map[[2]string]bool // by home and owner
+	readers map[[2]string]bool // the homes and owners whose right to the input the peer has confirmed
 	small   []byte
 	dir     string // holds what files.Split wrote, unless the input is small
 	large   []fs.FileInfo
@@ -63,12 +65,15 @@ func (in *cachedInput) openLarge(number int) (*os.File, error) {
 		return nil, fmt.Errorf("%w: %w", files.ErrCorrupt, err)
 	}
 	now, err := f.Stat()
-	if was := in.large[number]; err != nil || !os.SameFile(was, now) || was.Size() != now.Size() || was.Mode() != now.Mode() || !was.ModTime().Equal(now.ModTime()) {
+	was := in.large[number]
+	if err != nil || !os.SameFile(was, now) ||
+		was.Size() != now.Size() || was.Mode() != now.Mode() || !was.ModTime().Equal(now.ModTime()) {
 		return nil, errors.Join(fmt.Errorf("%w: the node's copy has been changed", files.ErrCorrupt), f.Close())
 	}
 	return f, nil
 }
 
+// acquire returns the entry for a CID, which may still be empty. It stays in the cache until release is called.
 func (c *inputCache) acquire(w *worker, cid string) *cachedInput {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -110,7 +115,7 @@ func (c *inputCache) forget(in *cachedInput) {
 	c.unlist(in)
 }
 
-// unlist needs mu.
+// unlist takes an input out of the cache's table and totals, but removes no file. The caller must hold mu.
 func (c *inputCache) unlist(in *cachedInput) {
 	if in.forgotten {
 		return
@@ -120,7 +125,7 @@ func (c *inputCache) unlist(in *cachedInput) {
 	c.count(in, -in.bytes)
 }
 
-// count needs mu.
+// count adds to the total of the memory or the disk, wherever the input lies. The caller must hold mu.
 func (c *inputCache) count(in *cachedInput, bytes int64) {
 	if bytes != 0 && in.dir == "" {
 		c.inMemory += bytes
@@ -129,7 +134,7 @@ func (c *inputCache) count(in *cachedInput, bytes int64) {
 	}
 }
 
-// makeRoom reports whether an input fits in the cache, and then perhaps in a task's directory too.
+// makeRoom reports whether an input fits in the cache. With copied, a copy must fit in a task's directory too.
 func (c *inputCache) makeRoom(size int64, copied bool) bool {
 	if size <= smallInput {
 		return true
@@ -141,15 +146,15 @@ func (c *inputCache) makeRoom(size int64, copied bool) bool {
 	return files.CheckRoom(c.scratch, size) == nil
 }
 
-// trim evicts the least recently used, until the cache takes at most a quarter of the disk, and leaves
-// room for so many bytes beside that which running tasks are counted on to need.
+// trim evicts the least recently used inputs on disk. It goes on until the cache takes at most a quarter of the disk,
+// and the coming bytes fit beside a margin for the running tasks. It also evicts inputs older than inputLifetime.
 func (c *inputCache) trim(coming int64) {
 	for {
 		free, total, err := files.Disk(c.scratch)
 		c.mu.Lock()
 		crowded := err == nil && (c.onDisk > total/4 || free-coming < min(2<<30, total/5))
 		oldest := c.oldest(true)
-		if oldest == nil || !crowded && time.Since(oldest.used) < inputsLast {
+		if oldest == nil || !crowded && time.Since(oldest.used) < inputLifetime {
 			c.mu.Unlock()
 			return
 		}
@@ -159,7 +164,7 @@ func (c *inputCache) trim(coming int64) {
 	}
 }
 
-// oldest needs mu.
+// oldest returns the least recently used input that no task is using, or nil. The caller must hold mu.
 func (c *inputCache) oldest(onDisk bool) (oldest *cachedInput) {
 	for _, in := range c.entries {
 		if in.users == 0 && (in.dir != "") == onDisk && (oldest == nil || in.used.Before(oldest.used)) {

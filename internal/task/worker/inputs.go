@@ -69,9 +69,10 @@ func (a *attempt) bring(root *os.Root, input job.Input, wasDamaged bool) error {
 		err = fmt.Errorf("%w: %w", files.ErrCorrupt, openErr)
 	} else {
 		defer stream.Close()
-		err = a.unpack(root, input, bufio.NewReaderSize(stream, 64<<10), func(number int, mode fs.FileMode, folder *os.File, name string) error {
+		placeLarge := func(number int, mode fs.FileMode, folder *os.File, name string) error {
 			return a.place(cached, number, link, mode, folder, name)
-		})
+		}
+		err = a.unpack(root, input, bufio.NewReaderSize(stream, 64<<10), placeLarge)
 	}
 	if damaged(err) {
 		cache.forget(cached)
@@ -79,14 +80,15 @@ func (a *attempt) bring(root *os.Root, input job.Input, wasDamaged bool) error {
 	return err
 }
 
-// load reports whether the cached copy is ready. If it has no room, the stream has gone to bypass.
-// The peer is asked once for each owner, since the copy may have come for another.
-func (a *attempt) load(cached *cachedInput, get *workerwire.Get, link bool, bypass func(io.Reader, int64) error) (ready bool, err error) {
+// load fills the cached copy if need be, and reports whether it is ready. If the cache has no room, the stream goes
+// to bypass instead. The peer is asked once for each owner, since the copy may have come for another user.
+func (a *attempt) load(cached *cachedInput, get *workerwire.Get, link bool,
+	bypass func(io.Reader, int64) error) (ready bool, err error) {
 	select {
 	case cached.turn <- struct{}{}:
 		defer func() { <-cached.turn }()
-	case <-a.wanted.Done():
-		return false, context.Cause(a.wanted)
+	case <-a.runCtx.Done():
+		return false, context.Cause(a.runCtx)
 	}
 	reader := [2]string{a.Home, a.Owner}
 	if cached.readers[reader] {
@@ -98,7 +100,8 @@ func (a *attempt) load(cached *cachedInput, get *workerwire.Get, link bool, bypa
 		if get.Have {
 			return nil
 		}
-		if ready = a.worker.inputs.makeRoom(size, !link); !ready {
+		ready = a.worker.inputs.makeRoom(size, !link)
+		if !ready {
 			return bypass(r, size)
 		}
 		return a.worker.inputs.fill(cached, r, size)
@@ -109,9 +112,10 @@ func (a *attempt) load(cached *cachedInput, get *workerwire.Get, link bool, bypa
 	return ready, err
 }
 
-// get hands the stream of an input to use: from the peer, or from its cache if this node can open that.
+// get calls use with the stream of an input. The stream comes from the peer, or straight from the peer's cache if
+// this node can open its files.
 func (a *attempt) get(get *workerwire.Get, use func(r io.Reader, size int64) error) error {
-	return a.worker.withPeer(a.wanted, workerwire.Hello{Get: get}, func(t *transfer) error {
+	return a.worker.withPeer(a.runCtx, workerwire.Hello{Get: get}, func(t *transfer) error {
 		r := bufio.NewReader(t)
 		reply, err := readReply(r)
 		if err != nil {
@@ -120,9 +124,9 @@ func (a *attempt) get(get *workerwire.Get, use func(r io.Reader, size int64) err
 		if reply.Path != "" {
 			if shared, err := os.Open(reply.Path); err == nil {
 				defer shared.Close()
-				defer context.AfterFunc(a.wanted, func() { _ = shared.Close() })()
+				defer context.AfterFunc(a.runCtx, func() { _ = shared.Close() })()
 				err := use(shared, reply.Size)
-				return cmp.Or(context.Cause(a.wanted), err)
+				return cmp.Or(context.Cause(a.runCtx), err)
 			}
 			if _, err := t.Write([]byte{1}); err != nil { // which asks for the stream after all
 				return err
@@ -135,7 +139,7 @@ func (a *attempt) get(get *workerwire.Get, use func(r io.Reader, size int64) err
 func (a *attempt) unpack(root *os.Root, input job.Input, r io.Reader, large files.Placer) error {
 	return a.account.Do(func() error {
 		err := files.UnpackSplit(r, input.CID, root, input.Path, large)
-		if stopped := context.Cause(a.wanted); err != nil && stopped != nil {
+		if stopped := context.Cause(a.runCtx); err != nil && stopped != nil {
 			return stopped
 		} else if err == nil || damaged(err) || machineTrouble(err) {
 			return err
@@ -148,14 +152,14 @@ func damaged(err error) bool {
 	return errors.Is(err, files.ErrCorrupt) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
-// machineTrouble reports whether another site would not meet the same error.
+// machineTrouble reports whether an error is this machine's fault, so that another site would not meet it.
 func machineTrouble(err error) bool {
 	errno, numbered := errors.AsType[syscall.Errno](err)
 	return numbered && !slices.Contains([]syscall.Errno{syscall.EACCES, syscall.ENAMETOOLONG, syscall.ELOOP}, errno)
 }
 
-// mayLink reports whether the task could not change a file of the worker's, and has not said that
-// it will change this input.
+// mayLink reports whether the task may get hard links to the cache's files. It must run under another account, and so
+// be unable to change them, and must not have said that it will change this input.
 func (a *attempt) mayLink(input job.Input) bool {
 	if a.account.Credential() == nil || a.Task.ReturnChanged {
 		return false
@@ -196,11 +200,11 @@ func (a *attempt) place(cached *cachedInput, number int, link bool, mode fs.File
 		if link && asWorker(func() error { return linkOver(from.Name(), int(folder.Fd()), name) }) == nil {
 			return nil
 		}
-		for err == nil && a.wanted.Err() == nil {
+		for err == nil && a.runCtx.Err() == nil {
 			_, err = io.CopyN(to, from, files.SplitBytes)
 		}
 		if !errors.Is(err, io.EOF) {
-			return cmp.Or(err, context.Cause(a.wanted))
+			return cmp.Or(err, context.Cause(a.runCtx))
 		}
 	}
 	_ = to.Chmod(mode) // some file systems have no modes
@@ -214,7 +218,7 @@ func linkOver(source string, folder int, name string) error {
 	return unix.Renameat(folder, name+".link", folder, name)
 }
 
-// asWorker steps out of Account.Do, whose rights are those of one thread.
+// asWorker calls run with the worker's own rights from inside Account.Do, which changes only the calling thread's.
 func asWorker(run func() error) error {
 	result := make(chan error)
 	go func() { result <- run() }()

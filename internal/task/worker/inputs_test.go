@@ -20,7 +20,8 @@ func TestAnInputCrossesOnceAndNoTaskChangesIt(t *testing.T) {
 	var asked atomic.Int64
 	fetch := s.opts.Fetch
 	s.opts.Fetch = func(ctx context.Context, home, owner, cid string) error {
-		if asked.Add(1); owner == "stranger" {
+		asked.Add(1)
+		if owner == "stranger" {
 			return files.ErrRefused
 		}
 		return fetch(ctx, home, owner, cid)
@@ -57,7 +58,8 @@ func TestAnInputCrossesOnceAndNoTaskChangesIt(t *testing.T) {
 
 	// A task of the worker's own account can reach the cache, and the next task is none the worse.
 	for _, name := range []string{"0", "stream"} {
-		a := script(`head -qn 1 in/large in/small; chmod u+w ../input-*/* && for f in ../input-*/` + name + `; do echo spoilt 1<>$f; done`)
+		a := script(`head -qn 1 in/large in/small; chmod u+w ../input-*/* && for f in ../input-*/` + name +
+			`; do echo spoilt 1<>$f; done`)
 		a.Task.Inputs = inputs
 		expectSuccess(t, s.run(a), "sound\nsound\n")
 	}

@@ -12,7 +12,7 @@ import (
 	"forage/job"
 )
 
-// launch is what is forked for a task: its command, or what then runs that.
+// launch is what is forked for a task: its command, or a container or a shell that then runs the command.
 type launch struct {
 	command, env []string
 	dir          string
@@ -35,23 +35,23 @@ func (a *attempt) launch() (launch, error) {
 	return l, nil
 }
 
-// program is the command's first word, for this platform. One that was sent along is found even if
-// the command starts in another folder than the inputs'.
+// program returns the command's first word, for this platform. A program that is one of the inputs is found even if
+// the command starts in another folder.
 func (a *attempt) program() string {
 	t, name := &a.Task, a.Task.Command[0]
 	i := slices.IndexFunc(t.Programs, func(p job.Program) bool { return p.OS == runtime.GOOS && p.Arch == runtime.GOARCH })
 	if i >= 0 {
 		name = t.Programs[i].Path
-	} else if a.startDir() == a.work || !strings.Contains(name, "/") || t.Dir == "" && present(below(a.startDir(), name)) {
+	} else if a.startDir() == a.work || !strings.Contains(name, "/") || t.Dir == "" && pathExists(below(a.startDir(), name)) {
 		return name
 	}
-	if sent := filepath.Join(a.work, name); filepath.IsLocal(name) && present(sent) {
+	if sent := filepath.Join(a.work, name); filepath.IsLocal(name) && pathExists(sent) {
 		return sent
 	}
 	return name
 }
 
-func present(path string) bool {
+func pathExists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
 }
@@ -60,8 +60,9 @@ func (a *attempt) hasPrologue() bool {
 	return a.Task.Prologue && a.Task.Image == "" && a.Software.Prologue != ""
 }
 
-// prologueWrapper gets the prologue, the mark to remove if that succeeds, and the command. Functions
-// like module reach a script only through bash, so one for sh gets bash under that name.
+// prologueWrapper is the bash script that runs the site's prologue and then the command. Its arguments are the
+// prologue, a file to remove if the prologue succeeds, and the command. Shell functions like module reach a script
+// only through bash, so a script for sh is run by bash under the name sh.
 const prologueWrapper = `forage_prologue() { eval "$1"; }
 forage_prologue "$1" </dev/null >&2 || exit
 set +eu
@@ -83,20 +84,22 @@ exec -- "$@"
 func (a *attempt) prologueMark() string { return path.Join(a.tmp, ".prologue") }
 
 func (a *attempt) afterPrologue(l launch) (launch, error) {
-	bash := slices.IndexFunc(bashPaths, present)
+	bash := slices.IndexFunc(bashPaths, pathExists)
 	if bash < 0 {
 		return l, errors.New("the site's prologue needs bash, which this machine lacks")
 	}
-	l.command = slices.Concat([]string{bashPaths[bash], "-c", "forage_start=$PWD\n" + prologueWrapper, "forage", a.Software.Prologue, a.prologueMark()}, l.command)
+	wrapper := "forage_start=$PWD\n" + prologueWrapper
+	l.command = slices.Concat([]string{bashPaths[bash], "-c", wrapper, "forage", a.Software.Prologue, a.prologueMark()}, l.command)
 	return l, a.account.Do(func() error { return os.WriteFile(a.prologueMark(), nil, 0o600) })
 }
 
 var bashPaths = []string{"/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash"}
 
-// checkPrologue blames the site if the command never got its turn.
+// checkPrologue blames the site if the prologue ended before the command could start.
 func (a *attempt) checkPrologue() error {
-	if a.hasPrologue() && present(a.prologueMark()) {
-		return errors.New("the site's prologue failed or exited; the task's standard error may say why, and software.prologue in the site's config.toml must be mended")
+	if a.hasPrologue() && pathExists(a.prologueMark()) {
+		return errors.New("the site's prologue failed or exited; the task's standard error may say why, " +
+			"and software.prologue in the site's config.toml must be mended")
 	}
 	return nil
 }

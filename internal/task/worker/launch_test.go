@@ -49,7 +49,8 @@ func TestStreamsGoToFiles(t *testing.T) {
 	a.Task.Launch = job.Launch{Stdout: "[out]-{task-number}", Stderr: "{job}.err", Dialect: job.Slurm}
 	o := s.run(a)
 	expect(t, o, job.CauseJob, true, 3, "")
-	if number := string(o.Stdout.Text); s.output(o, "[out]-"+strings.TrimSpace(number)) != number || s.output(o, string(a.Attempt.Job)+".err") != "err\n" {
+	number := string(o.Stdout.Text)
+	if s.output(o, "[out]-"+strings.TrimSpace(number)) != number || s.output(o, string(a.Attempt.Job)+".err") != "err\n" {
 		t.Errorf("the logs' files are wrong: %q", s.outputNames(o))
 	}
 
@@ -97,7 +98,8 @@ func TestOnlyChangedFilesComeBack(t *testing.T) {
 	a.Task.ReturnChanged = true
 	o := s.run(a)
 	expectSuccess(t, o, "old\n")
-	if got, want := s.outputNames(o), []string{"d/*", "d/same-size", "mode", "n/m/f"}; !slices.Equal(got, want) || len(o.Warnings) > 0 {
+	got, want := s.outputNames(o), []string{"d/*", "d/same-size", "mode", "n/m/f"}
+	if !slices.Equal(got, want) || len(o.Warnings) > 0 {
 		t.Errorf("got %q and warnings %q, want %q", got, o.Warnings, want)
 	}
 }
@@ -126,7 +128,9 @@ func TestTheProgramIsThatOfThePlatform(t *testing.T) {
 	s, a := newSite(t), command("./elsewhere", "here")
 	a.Task.Inputs = []job.Input{s.file("native", "#!/bin/sh\necho $1", 0o755)}
 	a.Task.WorkDir = "sub"
-	a.Task.Programs = []job.Program{{OS: "plan9", Arch: runtime.GOARCH, Path: "false"}, {OS: runtime.GOOS, Arch: runtime.GOARCH, Path: "native"}}
+	a.Task.Programs = []job.Program{
+		{OS: "plan9", Arch: runtime.GOARCH, Path: "false"}, {OS: runtime.GOOS, Arch: runtime.GOARCH, Path: "native"},
+	}
 	expectSuccess(t, s.run(a), "here\n")
 }
 
@@ -138,10 +142,13 @@ func TestDialects(t *testing.T) {
 		ranks      int
 		says, want string
 	}{
-		{job.Slurm, 0, "$SLURM_ARRAY_TASK_ID $SLURM_ARRAY_TASK_COUNT $SLURM_ARRAY_TASK_MAX $((SLURM_JOB_ID - SLURM_ARRAY_JOB_ID))", "7 3 9 1"},
-		{job.Slurm, 0, "$SLURM_NTASKS $SLURM_CPUS_PER_TASK $SLURM_MEM_PER_NODE $SLURM_JOB_NAME $(cd $SLURM_SUBMIT_DIR; ls)", "1 4 1024 fit sub"},
+		{job.Slurm, 0, "$SLURM_ARRAY_TASK_ID $SLURM_ARRAY_TASK_COUNT $SLURM_ARRAY_TASK_MAX $((SLURM_JOB_ID - SLURM_ARRAY_JOB_ID))",
+			"7 3 9 1"},
+		{job.Slurm, 0, "$SLURM_NTASKS $SLURM_CPUS_PER_TASK $SLURM_MEM_PER_NODE $SLURM_JOB_NAME $(cd $SLURM_SUBMIT_DIR; ls)",
+			"1 4 1024 fit sub"},
 		{job.Slurm, 2, "$SLURM_NTASKS $SLURM_CPUS_PER_TASK $OMP_NUM_THREADS", "2 2 2"},
-		{job.PBS, 0, "$PBS_ARRAY_INDEX $PBS_ARRAYID $(wc -l <$PBS_NODEFILE) $NCPUS $(ls $PBS_O_WORKDIR) $PBS_JOBID", `7 7 4 4 sub \d{9}\[7\]\.alpha`},
+		{job.PBS, 0, "$PBS_ARRAY_INDEX $PBS_ARRAYID $(wc -l <$PBS_NODEFILE) $NCPUS $(ls $PBS_O_WORKDIR) $PBS_JOBID",
+			`7 7 4 4 sub \d{9}\[7\]\.alpha`},
 		{job.GridEngine, 0, "$SGE_TASK_ID $SGE_TASK_STEPSIZE $NSLOTS $JOB_NAME $(ls $SGE_O_WORKDIR) $JOB_ID", `7 2 4 fit sub \d{9}`},
 		{job.HTCondor, 0, "$(ls $_CONDOR_SCRATCH_DIR) $OMP_NUM_THREADS $SLURM_JOB_ID", "sub 4 "},
 	} {
@@ -159,13 +166,15 @@ func TestThePrologueReachesScriptsAndItsFailureIsTheSites(t *testing.T) {
 	s := newSite(t)
 	after := func(prologue string, args ...string) job.Outcome {
 		a := foreign(t, command(args...))
-		a.Task.Inputs = []job.Input{s.file("posix", "#!/bin/sh -e\nmodule $1; bash -c 'module child'; cat; false; echo past", 0o755), s.file("in", "in\n", 0o644)}
+		a.Task.Inputs = []job.Input{s.file("posix", "#!/bin/sh -e\nmodule $1; bash -c 'module child'; cat; false; echo past", 0o755),
+			s.file("in", "in\n", 0o644)}
 		a.Task.Launch, a.Software.Prologue = job.Launch{Prologue: true, Stdin: "in"}, prologue
 		return s.run(a)
 	}
 	const works = "set -eu; module() { echo loaded $1; }; echo noise; cat; cd /"
 	o := after(works, "./posix", "a b")
-	if expect(t, o, job.CauseJob, true, 1, ""); string(o.Stdout.Text) != "loaded a\nloaded child\nin\n" {
+	expect(t, o, job.CauseJob, true, 1, "")
+	if string(o.Stdout.Text) != "loaded a\nloaded child\nin\n" {
 		t.Errorf("printed %q", o.Stdout.Text)
 	}
 	expectSuccess(t, after(works, "sh", "-c", "module x"), "loaded x\n")

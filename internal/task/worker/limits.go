@@ -17,13 +17,13 @@ import (
 const (
 	memoryPeriod = 200 * time.Millisecond
 	diskPeriod   = time.Second
-	// costRatio keeps a check that is slow to a tenth of one core.
+	// costRatio stretches the period of a slow check, so that it takes at most a tenth of one core.
 	costRatio = 10
 )
 
 // supervise returns when the command has exited, or has been ended for the reason returned.
 func (a *attempt) supervise(tree *proc.Tree, saver *saver) error {
-	// The limits are watched through a warning's grace too.
+	// The context within ends when the task goes over a limit. The limits are watched during a warning's grace too.
 	within, end := context.WithCancelCause(context.Background())
 	defer end(nil)
 	allowed, overrun := a.timeLimit()
@@ -48,14 +48,14 @@ func (a *attempt) supervise(tree *proc.Tree, saver *saver) error {
 		a.terminate(tree)
 		return overrun
 	case <-within.Done():
-	case <-a.wanted.Done():
+	case <-a.runCtx.Done():
 	}
 	select {
 	case <-tree.Exited():
 		return nil // its result came first
 	default:
 	}
-	cause := context.Cause(a.wanted)
+	cause := context.Cause(a.runCtx)
 	switch {
 	case cause == nil:
 		tree.Signal(syscall.SIGKILL) // any grace would let it take more
@@ -67,20 +67,23 @@ func (a *attempt) supervise(tree *proc.Tree, saver *saver) error {
 	return cause
 }
 
-// timeLimit returns how long the task may run, and its end if it does. A worker stops a task just
-// before the batch system stops the worker, or the task would be evicted and run again for ever.
+// timeLimit returns how long the task may run, and the error with which it ends if it runs longer. A worker stops a task
+// just before the batch system stops the worker. Otherwise the task would be evicted and run again for ever.
 func (a *attempt) timeLimit() (time.Duration, error) {
 	const toReturn = 10 * time.Second
-	asked, left := a.Task.Time, max(a.worker.left()-toReturn, 0).Truncate(time.Second)
+	asked, remaining := a.Task.Time, max(a.worker.timeRemaining()-toReturn, 0).Truncate(time.Second)
 	code := exitSignal + int(syscall.SIGTERM)
 	switch {
-	case !a.worker.inBatchJob() || asked <= left:
-		return asked, &failure{code, fmt.Sprintf("passed its time limit of %s; ask for more with --time", job.FormatDuration(asked))}
-	case asked-left <= a.worker.setup.Margin:
-		return left, &failure{code, fmt.Sprintf("passed the batch system's time limit, which left it %s of the %s asked for; run it where the limit is longer",
-			job.FormatDuration(left), job.FormatDuration(asked))}
+	case !a.worker.inBatchJob() || asked <= remaining:
+		return asked, &failure{code, fmt.Sprintf("passed its time limit of %s; ask for more with --time",
+			job.FormatDuration(asked))}
+	case asked-remaining <= a.worker.setup.Margin:
+		return remaining, &failure{code, fmt.Sprintf("passed the batch system's time limit, which left it %s of the %s asked for; "+
+			"run it where the limit is longer",
+			job.FormatDuration(remaining), job.FormatDuration(asked))}
 	}
-	return left, &ending{job.CauseSite, fmt.Sprintf("its worker had only %s left when the inputs had arrived", job.FormatDuration(left))}
+	reason := fmt.Sprintf("its worker had only %s left when the inputs had arrived", job.FormatDuration(remaining))
+	return remaining, &ending{job.CauseSite, reason}
 }
 
 // watch repeats check until it fails or ctx ends. A task that ends within a period costs one timer.
@@ -98,7 +101,8 @@ func watch(ctx context.Context, period time.Duration, check func() error, fail c
 	})
 }
 
-// terminate gives the grace to every process, since a shell dies at once while its child tidies up.
+// terminate sends SIGTERM, and SIGKILL after stopGrace. It waits for all of the task's processes and not only for the
+// command, since a shell dies at once while its child tidies up.
 func (a *attempt) terminate(tree *proc.Tree) {
 	a.signal(tree, syscall.SIGTERM)
 	awaitEnd(context.Background(), tree, stopGrace)
@@ -109,15 +113,16 @@ func (a *attempt) terminate(tree *proc.Tree) {
 func awaitEnd(ctx context.Context, tree *proc.Tree, grace time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
-	for delay := time.Millisecond; len(tree.Processes()) > 0; delay = min(2*delay, 50*time.Millisecond) {
-		if !clock.Sleep(ctx, delay) {
+	backoff := clock.Backoff{First: time.Millisecond, Max: 50 * time.Millisecond}
+	for len(tree.Processes()) > 0 {
+		if !backoff.Sleep(ctx) {
 			return false
 		}
 	}
 	return true
 }
 
-// processLimit is 0 for a task without one.
+// processLimit returns how many processes and threads the task may have, or 0 if it has no limit.
 func (a *attempt) processLimit() int {
 	if !a.Confined {
 		return 0
@@ -125,21 +130,21 @@ func (a *attempt) processLimit() int {
 	return a.Policy.ProcessesPerCore * a.Task.Cores
 }
 
-// backstop bounds what a confined task can take between two polls.
+// backstop sets resource limits that bound what a confined task can take between two polls.
 func (a *attempt) backstop(tree *proc.Tree) {
 	if limit := a.diskLimit(); limit > 0 {
-		tree.Limit(unix.RLIMIT_FSIZE, uint64(limit+noticeableBytes)) // so that its use shows why it failed
+		tree.Limit(unix.RLIMIT_FSIZE, uint64(limit+noticeableBytes)) // a little over, so that the next poll names the limit
 	}
 	if a.processLimit() == 0 || a.cgroup != nil {
 		return
 	}
 	if existing, err := proc.MachineThreads(); err == nil {
-		// This counts all of the account's, so it must leave room for those that exist and for other tasks.
+		// This limit counts all threads of the account, so it must leave room for those that exist and for other tasks.
 		tree.Limit(unix.RLIMIT_NPROC, uint64(existing+a.processLimit()+a.Policy.ProcessesPerCore*runtime.NumCPU()))
 	}
 }
 
-// overLimit is the end of a task that has taken too much.
+// overLimit returns the failure of a task that has gone over one of its limits.
 func overLimit(format string, args ...any) error {
 	return &failure{exitSignal + int(syscall.SIGKILL), "passed " + fmt.Sprintf(format, args...)}
 }
@@ -149,7 +154,7 @@ func (a *attempt) tooManyProcesses() error {
 }
 
 func (a *attempt) checkCgroup() error {
-	switch memory, processes := a.cgroup.Passed(); {
+	switch memory, processes := a.cgroup.Exceeded(); {
 	case memory:
 		return overLimit("its memory limit of %s; ask for more with --memory", job.FormatBytes(a.Task.Memory))
 	case processes:
@@ -175,7 +180,7 @@ func (a *attempt) checkProcesses(tree *proc.Tree) error {
 	return a.checkMemory(processes)
 }
 
-// leaveCgroup returns the limit that the kernel has enforced, if any.
+// leaveCgroup gives the task's cgroup back. It returns an error if the kernel has enforced one of its limits.
 func (a *attempt) leaveCgroup(stuck bool) error {
 	a.cgroupMu.Lock()
 	defer a.cgroupMu.Unlock()
@@ -210,5 +215,6 @@ func (a *attempt) checkMemory(processes []proc.Process) error {
 	if used <= a.Task.Memory {
 		return nil
 	}
-	return overLimit("its memory limit of %s, with %s in use; ask for more with --memory", job.FormatBytes(a.Task.Memory), job.FormatBytes(used))
+	return overLimit("its memory limit of %s, with %s in use; ask for more with --memory",
+		job.FormatBytes(a.Task.Memory), job.FormatBytes(used))
 }

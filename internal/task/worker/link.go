@@ -18,7 +18,7 @@ import (
 
 const maxReports = 1 << 18
 
-// link is the control connection.
+// link is one control connection to the peer. A worker makes a new one each time that it reconnects.
 type link struct {
 	ctx     context.Context
 	hangUp  context.CancelFunc
@@ -27,7 +27,7 @@ type link struct {
 	saidLeaving bool // under the worker's mu
 
 	mu    sync.Mutex
-	reads map[uint64]context.CancelFunc // those not yet answered, by number
+	reads map[uint64]context.CancelFunc // cancels each Read or Ask that is not yet answered, by its number
 }
 
 // send may drop the report, if the link is down or full. Reconnecting makes up for that.
@@ -46,7 +46,7 @@ func readReply(r *bufio.Reader) (workerwire.Reply, error) {
 	return reply, err
 }
 
-func (w *worker) stillWorks() bool { return w.working.Err() == nil }
+func (w *worker) acceptsWork() bool { return w.working.Err() == nil }
 
 // converse serves one control connection.
 func (w *worker) converse() (accepted bool, err error) {
@@ -55,9 +55,9 @@ func (w *worker) converse() (accepted bool, err error) {
 	defer l.hangUp()
 	// Only orders add or remove attempts, so this list holds until the first one is read.
 	w.mu.Lock()
-	held := slices.Collect(maps.Keys(w.attempts))
+	attempts := slices.Collect(maps.Keys(w.attempts))
 	w.mu.Unlock()
-	conn, err := w.dial(l.ctx, workerwire.Hello{Attempts: held, Self: w.describe()})
+	conn, err := w.dial(l.ctx, workerwire.Hello{Attempts: attempts, Self: w.describe()})
 	if err != nil {
 		return false, err
 	}
@@ -65,7 +65,7 @@ func (w *worker) converse() (accepted bool, err error) {
 	if _, err := readReply(r); err != nil {
 		return false, err
 	}
-	w.wasLinked = true
+	w.everLinked = true
 	if w.linked != nil {
 		w.linked()
 	}
@@ -111,17 +111,18 @@ func (w *worker) unsendable(l *link, report workerwire.Report, err error) {
 
 func (w *worker) describe() workerwire.Self {
 	self := workerwire.Self{
-		User: w.user, Root: os.Geteuid() == 0, Again: w.wasLinked, Machine: w.machine,
+		User: w.user, Root: os.Geteuid() == 0, Again: w.everLinked, Machine: w.machine,
 		Footprint: workerwire.Footprint(w.family.Footprint()), Outdated: outdated(),
 	}
 	if w.inBatchJob() {
-		self.Left = max(w.left()-w.setup.Margin, 1)
+		self.Left = max(w.timeRemaining()-w.setup.Margin, 1)
 	}
 	return self
 }
 
+// outdated reports whether the worker's program file has been replaced since it started, as by an upgrade.
 func outdated() bool {
-	path, _ := os.Executable() // without the mark that the kernel gives a removed file
+	path, _ := os.Executable() // this drops the " (deleted)" that the kernel adds for a removed file
 	running, runningErr := os.Stat("/proc/self/exe")
 	installed, err := os.Stat(path)
 	return runningErr == nil && err == nil && !os.SameFile(running, installed)
@@ -134,15 +135,17 @@ func (w *worker) setLink(l *link) {
 	w.link = l
 	w.sayLeaving()
 	for _, a := range w.attempts {
-		if a.report(); a.phase == job.PhaseRunning && a.saved.CID != "" {
+		a.report()
+		if a.phase == job.PhaseRunning && a.saved.CID != "" {
 			l.send(workerwire.Report{Attempt: a.Attempt, Checkpoint: a.saved})
 		}
 	}
 }
 
-// sayLeaving needs mu. It comes before the outcomes of evicted tasks, so that they are not sent back here.
+// sayLeaving tells the peer, once for each link, that the worker is exiting. That must come before the outcomes of
+// the evicted tasks, or the peer would send them back to this worker. The caller must hold mu.
 func (w *worker) sayLeaving() {
-	if w.link != nil && !w.link.saidLeaving && !w.stillWorks() {
+	if w.link != nil && !w.link.saidLeaving && !w.acceptsWork() {
 		w.link.saidLeaving = true
 		w.link.send(workerwire.Report{Leaving: true})
 	}
@@ -176,11 +179,11 @@ func (w *worker) obey(l *link, order *workerwire.Order) {
 	}
 }
 
-// stop needs mu.
+// stop obeys a Stop order. The caller must hold mu.
 func (w *worker) stop(id job.AttemptID, save bool) {
 	a := w.attempts[id]
 	if a == nil {
-		// Holding it keeps a late order from starting it.
+		// A record of the unknown attempt keeps a late Start from running it, and gives the peer its outcome.
 		a = w.addAttempt(&workerwire.Assignment{Attempt: id})
 		defer w.running.Go(a.run)
 	}
@@ -202,7 +205,7 @@ func (l *link) read(a *attempt, read *workerwire.Read) {
 	})
 }
 
-// ask needs the worker's mu.
+// ask answers a question in the background. The caller must hold the worker's mu.
 func (l *link) ask(a *attempt, ask *workerwire.Ask) {
 	running := a != nil && a.phase == job.PhaseRunning
 	l.answer(ask.Number, func(ctx context.Context) workerwire.Report {
@@ -215,7 +218,7 @@ func (l *link) ask(a *attempt, ask *workerwire.Ask) {
 	})
 }
 
-// answer sends what find returns, unless the peer has abandoned that number by then.
+// answer calls find in a new goroutine and sends its report, unless the peer has abandoned that number by then.
 func (l *link) answer(number uint64, find func(context.Context) workerwire.Report) {
 	ctx, cancel := context.WithCancel(l.ctx)
 	l.mu.Lock()

@@ -28,7 +28,8 @@ type log struct {
 	limit    int64
 	pipe     *os.File      // nil before open
 	drained  chan struct{} // closed when the pipe has been read to its end
-	// file, if set before open, gets a copy, which only fileLimit cuts.
+	// file, if it is set before open, gets a copy of the log. Only fileLimit cuts the copy short. These four fields
+	// belong to the goroutine that calls drain, until that ends.
 	file                 *os.File
 	fileBytes, fileLimit int64
 	fileErr              error
@@ -37,7 +38,7 @@ type log struct {
 	text      []byte
 	spool     *os.File // has no name, so nothing is left if the worker is killed
 	size      int64
-	cut       string // why the rest is dropped
+	cut       string // if set, why the rest of the log is dropped
 	ended     bool
 	discarded bool
 	changed   chan struct{} // nil unless a reader waits
@@ -47,7 +48,7 @@ func newLog(spoolDir string) *log { return &log{spoolDir: spoolDir, limit: maxLo
 
 const readEnd, writeEnd = 0, 1
 
-// newPipe returns the end that the worker keeps, which does not block, and the task's.
+// newPipe returns both ends of a pipe: the one that the worker keeps, which does not block, and the task's.
 func newPipe(account *sandbox.Account, kept int) (ours, theirs int, err error) {
 	var ends [2]int
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
@@ -86,28 +87,29 @@ func (l *log) drain(fd int) {
 		l.take(buffer[:n])
 	}
 	// After the deadline that end sets, take what is there without waiting.
-	for left := pipeBytes; left > 0 && errors.Is(err, os.ErrDeadlineExceeded); {
+	for remaining := pipeBytes; remaining > 0 && errors.Is(err, os.ErrDeadlineExceeded); {
 		n, _ := unix.Read(fd, buffer[:])
 		if n <= 0 {
 			return
 		}
 		l.take(buffer[:n])
-		left -= n
+		remaining -= n
 	}
 }
 
 func (l *log) take(data []byte) {
 	if l.file != nil && l.fileErr == nil {
 		_, l.fileErr = l.file.Write(data)
-		if l.fileBytes += int64(len(data)); l.fileLimit > 0 && l.fileBytes > l.fileLimit {
+		l.fileBytes += int64(len(data))
+		if l.fileLimit > 0 && l.fileBytes > l.fileLimit {
 			l.fileErr = errors.New("it has passed the task's disk limit")
 		}
 	}
 	l.write(data)
 }
 
-// end completes the log once the task's processes are gone. It does not wait for the pipe to close,
-// which a process outside the task may have been handed. Its error is the file's.
+// end completes the log once the task's processes are gone. It does not wait for the pipe to close, since a process
+// outside the task may have been handed it. It returns any error from writing the copy.
 func (l *log) end() error {
 	if l.pipe != nil {
 		_ = l.pipe.SetReadDeadline(time.Now()) // fails only if it is drained already
@@ -178,7 +180,7 @@ func (l *log) append(data []byte) error {
 	return err
 }
 
-func (l *log) spooled() bool {
+func (l *log) isSpooled() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.spool != nil

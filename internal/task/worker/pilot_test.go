@@ -16,16 +16,17 @@ import (
 
 func TestWorkerElsewhereWaitsForItsPeerOnlySoLong(t *testing.T) {
 	remote := workerwire.Setup{Peer: &workerwire.Endpoint{}}
-	pilot, byHand := &worker{setup: remote}, &worker{setup: remote, machine: &workerwire.Machine{}, wasLinked: true}
+	pilot, byHand := &worker{setup: remote}, &worker{setup: remote, machine: &workerwire.Machine{}, everLinked: true}
 	for _, c := range []struct {
 		name     string
 		worker   *worker
 		holding  bool
 		patience time.Duration
 	}{
-		{"an idle pilot", pilot, false, pilotPatience}, {"a pilot with a result", pilot, true, peerPatience}, {"a machine", byHand, false, peerPatience},
+		{"an idle pilot", pilot, false, pilotPatience},
+		{"a pilot with a result", pilot, true, peerPatience}, {"a machine", byHand, false, peerPatience},
 	} {
-		if !c.worker.waitsOn(c.patience-time.Second, c.holding) || c.worker.waitsOn(c.patience, c.holding) {
+		if !c.worker.keepsWaiting(c.patience-time.Second, c.holding) || c.worker.keepsWaiting(c.patience, c.holding) {
 			t.Errorf("%s does not wait for %s", c.name, c.patience)
 		}
 	}
@@ -44,7 +45,8 @@ func TestTaskIsStoppedBeforeItsBatchJob(t *testing.T) {
 		w := &worker{setup: workerwire.Setup{Limit: time.Hour, Margin: 2 * time.Minute}, began: time.Now().Add(-c.late)}
 		a := &attempt{worker: w, Assignment: &workerwire.Assignment{Task: job.Task{Needs: job.Needs{Time: c.asked}}}}
 		allowed, end := a.timeLimit()
-		if _, own := errors.AsType[*failure](end); allowed+stopGrace >= w.left() || own != c.jobsOwn || !strings.Contains(end.Error(), c.reason) {
+		if _, own := errors.AsType[*failure](end); allowed+stopGrace >= w.timeRemaining() ||
+			own != c.jobsOwn || !strings.Contains(end.Error(), c.reason) {
 			t.Errorf("%+v: after %s: %v", c, allowed, end)
 		}
 	}
@@ -71,7 +73,7 @@ func TestExitIsNoResultIfTheWorkerIsEndedWithIt(t *testing.T) {
 				w.continued <- syscall.SIGCONT
 			}
 			defer time.AfterFunc(c.signalledIn, func() { w.exit(evicted) }).Stop()
-			if end := w.doubtExit(c.code, c.ran); isEviction(end) != c.evicted {
+			if end := w.awaitSharedSignal(c.code, c.ran); isEviction(end) != c.evicted {
 				t.Errorf("%s ends with %v", c.name, end)
 			}
 		})

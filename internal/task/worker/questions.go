@@ -18,7 +18,7 @@ import (
 const (
 	// maxListed keeps an answer within a frame, with names of any length.
 	maxListed = 10_000
-	// feedPatience is below what those who pass the answer on will wait.
+	// feedPatience is shorter than the time for which the peers that relay the answer will wait.
 	feedPatience = 5 * time.Second
 )
 
@@ -63,7 +63,8 @@ func explainPath(name string, err error) error {
 
 func listEntries(root *os.Root, name string, answer *questions.Answer) error {
 	add := func(name string, info fs.FileInfo) {
-		answer.Entries = append(answer.Entries, questions.Entry{Name: name, Mode: info.Mode(), Size: info.Size(), Modified: time.Since(info.ModTime())})
+		entry := questions.Entry{Name: name, Mode: info.Mode(), Size: info.Size(), Modified: time.Since(info.ModTime())}
+		answer.Entries = append(answer.Entries, entry)
 	}
 	info, err := root.Stat(name)
 	if err != nil {
@@ -89,7 +90,7 @@ func listEntries(root *os.Root, name string, answer *questions.Answer) error {
 	return nil
 }
 
-// openRegular cannot hang on a pipe.
+// openRegular opens a regular file, and refuses anything else. It cannot hang on a pipe.
 func openRegular(root *os.Root, name string) (*os.File, fs.FileInfo, error) {
 	f, err := openStream(root, name, os.O_RDONLY)
 	if err != nil {
@@ -115,7 +116,8 @@ func readPart(root *os.Root, part *questions.FilePart, answer *questions.Answer)
 	from := min(max(part.Offset, 0), info.Size())
 	data := make([]byte, min(info.Size()-from, questions.MaxPart))
 	n, err := f.ReadAt(data, from)
-	if answer.Data, answer.Size = data[:n], info.Size(); errors.Is(err, io.EOF) {
+	answer.Data, answer.Size = data[:n], info.Size()
+	if errors.Is(err, io.EOF) {
 		return nil
 	}
 	return err

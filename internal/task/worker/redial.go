@@ -44,14 +44,14 @@ func (w *worker) stayLinked() error {
 		if _, refused := errors.AsType[*workerwire.Refusal](err); refused {
 			return err
 		}
-		holding, running := w.load()
+		hasAttempts, running := w.activity()
 		if accepted || running {
 			since = time.Now() // a peer that is away stops no task
 		}
 		switch {
-		case !w.stillWorks():
+		case !w.acceptsWork():
 			return nil
-		case !w.waitsOn(time.Since(since), holding):
+		case !w.keepsWaiting(time.Since(since), hasAttempts):
 			return w.unreachable(err)
 		case !clock.Sleep(w.alive, w.redialPeriod()):
 			return nil
@@ -59,7 +59,7 @@ func (w *worker) stayLinked() error {
 	}
 }
 
-func (w *worker) load() (holding, running bool) {
+func (w *worker) activity() (hasAttempts, running bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, a := range w.attempts {
@@ -68,14 +68,14 @@ func (w *worker) load() (holding, running bool) {
 	return len(w.attempts) > 0, running
 }
 
-// waitsOn reports whether a worker that has had nothing to run and no peer for a while should try again.
-func (w *worker) waitsOn(away time.Duration, holding bool) bool {
+// keepsWaiting reports whether a worker should dial again, when it has had no peer and no running task for a while.
+func (w *worker) keepsWaiting(away time.Duration, hasAttempts bool) bool {
 	switch {
 	case w.setup.Peer == nil:
-		return holding // the site's folder tells it when to give up
-	case w.machine != nil && !w.wasLinked:
-		return false // whoever started it is waiting for the verdict
-	case w.machine != nil || holding:
+		return hasAttempts // watchSite ends the wait if the site's folder is removed
+	case w.machine != nil && !w.everLinked:
+		return false // the person who started it should hear of the failure at once
+	case w.machine != nil || hasAttempts:
 		return away < peerPatience
 	default:
 		return away < pilotPatience
@@ -84,11 +84,12 @@ func (w *worker) waitsOn(away time.Duration, holding bool) bool {
 
 func (w *worker) unreachable(err error) error {
 	switch {
-	case w.setup.Peer != nil && w.wasLinked:
+	case w.setup.Peer != nil && w.everLinked:
 		return fmt.Errorf("the worker gave up waiting for its peer at %s: %w", w.setup.Peer.Address, err)
 	case w.setup.Peer != nil:
-		return fmt.Errorf("the worker cannot reach its peer at %s: %w; check workers.address in the site's config.toml, and the firewall", w.setup.Peer.Address, err)
-	case w.wasLinked:
+		return fmt.Errorf("the worker cannot reach its peer at %s: %w; "+
+			"check workers.address in the site's config.toml, and the firewall", w.setup.Peer.Address, err)
+	case w.everLinked:
 		return nil // the next peer starts another
 	}
 	return err

@@ -57,8 +57,8 @@ func TestTaskOutlivesAKilledPeer(t *testing.T) {
 	eventually(t, "the task ends without its peer", func() bool { return living(shell) == 0 })
 	for range 2 { // the outcome comes again until it is released
 		began := time.Now()
-		if held := s.open(); !slices.Equal(held, []job.AttemptID{a.Attempt}) {
-			t.Fatalf("the worker holds %v", held)
+		if attempts := s.open(); !slices.Equal(attempts, []job.AttemptID{a.Attempt}) {
+			t.Fatalf("the worker holds %v", attempts)
 		}
 		t.Log("reconnected in", time.Since(began))
 		s.pool.Start(s.worker, a)
@@ -102,7 +102,7 @@ func TestKilledWorkerIsCleanedUpAndReplaced(t *testing.T) {
 	t.Parallel()
 	for _, peerAway := range []bool{false, true} {
 		s := newSite(t)
-		left := processes(t, s.begin(script(strays+"sleep 600")))
+		remaining := processes(t, s.begin(script(strays+"sleep 600")))
 		first, footprint := s.worker, s.footprint()
 		if peerAway {
 			check(t, s.pool.Close())
@@ -115,8 +115,8 @@ func TestKilledWorkerIsCleanedUpAndReplaced(t *testing.T) {
 		if gone := receive(t, s.gone); gone.worker != first || !strings.Contains(gone.reason, "killed") {
 			t.Errorf("%+v", gone)
 		}
-		if living(left) > 0 || exists(footprint.Scratch) {
-			t.Errorf("%d processes are left, or the directories", living(left))
+		if living(remaining) > 0 || exists(footprint.Scratch) {
+			t.Errorf("%d processes are left, or the directories", living(remaining))
 		}
 		if !peerAway {
 			s.worker = receive(t, s.up).worker
@@ -142,15 +142,18 @@ func TestWorkerEndsWithItsSite(t *testing.T) {
 	} {
 		s := newSite(t)
 		pids, footprint := s.begin(script(strays+"sleep 600")), s.footprint()
-		left := processes(t, fmt.Sprint(pids, " ", footprint.PID))
+		remaining := processes(t, fmt.Sprint(pids, " ", footprint.PID))
 		check(t, s.pool.Close())
 		check(t, end(s))
-		eventually(t, "nothing is left of a site that was "+name, func() bool { return living(left) == 0 && !exists(footprint.Scratch) })
+		eventually(t, "nothing is left of a site that was "+name, func() bool {
+			return living(remaining) == 0 && !exists(footprint.Scratch)
+		})
 	}
 }
 
 func TestWorkerWithoutSetupSaysWhatToDo(t *testing.T) {
-	if output, err := exec.Command(must(os.Executable()), "worker").CombinedOutput(); err == nil || !strings.Contains(string(output), "forage serve") {
+	output, err := exec.Command(must(os.Executable()), "worker").CombinedOutput()
+	if err == nil || !strings.Contains(string(output), "forage serve") {
 		t.Errorf("%s: %v", output, err)
 	}
 }
@@ -172,7 +175,8 @@ func TestAWorkerFromBeforeAnUpgradeIsReplacedWhenIdle(t *testing.T) {
 	s.open()
 	open()
 	expectSuccess(t, s.finish(a), "ready\n")
-	if gone, next := receive(t, s.gone), receive(t, s.up); gone.worker != old || !strings.Contains(gone.reason, "upgrade") || next.worker == old {
+	gone, next := receive(t, s.gone), receive(t, s.up)
+	if gone.worker != old || !strings.Contains(gone.reason, "upgrade") || next.worker == old {
 		t.Errorf("%+v, then %+v", gone, next)
 	}
 }

@@ -23,7 +23,8 @@ var (
 	errNotStored    = errors.New("the site could not store a checkpoint")
 )
 
-// bringInputsAndState has the state to resume from take the place of what the job's own inputs hold at its path.
+// bringInputsAndState brings the task's inputs. The state that it resumes from comes last, and replaces whatever the
+// job's own inputs have put at the checkpoint's path.
 func (a *attempt) bringInputsAndState() error {
 	t := &a.Task
 	all, last := t.Inputs, len(t.Inputs)-1
@@ -42,15 +43,16 @@ func (a *attempt) bringInputsAndState() error {
 
 // copyState copies what was found at the checkpoint's path to where the task cannot change it, so that
 // a slow transfer is not undone by the next save. The copy counts only if the state was whole throughout.
-func (s *saver) copyState(ctx context.Context, found stamps, unfinished func() (proc.Written, error)) (tree *files.Tree, discard func(), err error) {
-	to := filepath.Join(s.own, "state")
+func (s *saver) copyState(ctx context.Context, found stamps,
+	unfinished func() (proc.Written, error)) (tree *files.Tree, discard func(), err error) {
+	to := filepath.Join(s.private, "state")
 	discard = func() {
 		_ = s.account.Do(func() error { return proc.RemoveAll(to) }) // the attempt's end tries again
 	}
 	if err := s.checkSize(found); err != nil {
 		return nil, discard, err
 	}
-	s.awaitTick(found)
+	s.awaitFileClock(found)
 	written, err := unfinished()
 	if err != nil {
 		return nil, discard, err
@@ -81,8 +83,8 @@ func (s *saver) copyState(ctx context.Context, found stamps, unfinished func() (
 	return tree, discard, err
 }
 
-// survive reports whether a copy that began with these stamps is of one state. A single file has been
-// checked through its descriptor, and may since have been replaced.
+// survive reports whether a copy that began with these stamps is consistent. A state of one file always is, since
+// copyFile has checked it through its descriptor. The task may have replaced that file since, which does no harm.
 func (s stamps) survive(now stamps) bool {
 	for _, only := range s {
 		if len(s) == 1 && only.mode.IsRegular() {
@@ -104,7 +106,7 @@ func (s *saver) checkSize(found stamps) error {
 	if len(found) >= maxStamps {
 		return fmt.Errorf("it has %w; pack them into an archive", files.ErrTooMany)
 	}
-	if err := files.CheckRoom(s.own, size); err != nil {
+	if err := files.CheckRoom(s.private, size); err != nil {
 		return fmt.Errorf("%w: %w", errNotStored, err)
 	}
 	return nil
@@ -144,8 +146,8 @@ func copyFile(ctx context.Context, root *os.Root, at string, found stamp, to str
 		return err
 	}
 	const step = 64 << 20
-	for left := found.size; left > 0 && err == nil; left -= step {
-		if _, err = io.CopyN(copied, from, min(left, step)); err == nil {
+	for remaining := found.size; remaining > 0 && err == nil; remaining -= step {
+		if _, err = io.CopyN(copied, from, min(remaining, step)); err == nil {
 			err = ctx.Err()
 		}
 	}

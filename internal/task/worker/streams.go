@@ -18,7 +18,7 @@ type folder interface {
 	MkdirAll(name string, perm fs.FileMode) error
 }
 
-// ownFolder is that of a task that runs in place, whose paths may lead wherever its owner can go.
+// ownFolder is the directory of a task that runs in place. Its paths may lead wherever the task's owner can go.
 type ownFolder string
 
 func (f ownFolder) OpenFile(name string, flag int, perm fs.FileMode) (*os.File, error) {
@@ -29,7 +29,7 @@ func (f ownFolder) MkdirAll(name string, perm fs.FileMode) error {
 	return os.MkdirAll(below(string(f), name), perm)
 }
 
-// below leaves an absolute path as it is.
+// below returns the path of name in dir. An absolute name stays as it is.
 func below(dir, name string) string {
 	if filepath.IsAbs(name) {
 		return name
@@ -55,7 +55,8 @@ func (a *attempt) prepareFiles() error {
 	if t.Dir != "" {
 		return a.account.Do(func() error {
 			if info, err := os.Stat(t.Dir + "/."); err != nil || !info.IsDir() {
-				return &failure{exitCannotRun, fmt.Sprintf("the folder %.200q is gone, or %s cannot enter it on this node; submit from one that the site's nodes share",
+				return &failure{exitCannotRun, fmt.Sprintf("the folder %.200q is gone, or %s cannot enter it on this node; "+
+					"submit from one that the site's nodes share",
 					t.Dir, a.account.Name)}
 			}
 			return a.openFiles(ownFolder(t.Dir))
@@ -105,7 +106,7 @@ func (a *attempt) openFiles(in folder) (err error) {
 	return create(a.stderr, t.Stderr)
 }
 
-// openStream cannot hang on a pipe that has no other end.
+// openStream opens a file for a task's standard stream. It cannot hang on a pipe that has no other end.
 func openStream(in folder, name string, flag int) (*os.File, error) {
 	f, err := in.OpenFile(name, flag|syscall.O_NONBLOCK, 0o644)
 	if err != nil {
@@ -117,6 +118,8 @@ func openStream(in folder, name string, flag int) (*os.File, error) {
 	return f, nil
 }
 
+// fileFailure explains why a file of the task could not be opened. The fault is the job's, unless the machine is short
+// of something or is failing.
 func fileFailure(action, name string, err error, fix string) error {
 	if err == nil {
 		return nil
@@ -176,7 +179,7 @@ func (a *attempt) openStreams(d *descriptors) error {
 	return d.addPipe(a.stderr.open(a.account))
 }
 
-// closeStreams needs the task's processes to be gone.
+// closeStreams completes the logs. The task's processes must be gone.
 func (a *attempt) closeStreams() {
 	if a.stdin != nil {
 		_ = a.stdin.Close()

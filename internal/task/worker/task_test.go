@@ -35,7 +35,8 @@ func TestEnvironment(t *testing.T) {
 	expectSuccess(t, s.run(a), strings.Join([]string{
 		"HOME=" + me.HomeDir, "USER=" + me.Username, "TMPDIR=" + scratch + "/1.tmp",
 		"OMP_NUM_THREADS=3", "CUDA_VISIBLE_DEVICES=GPU-ab,6", "LANG=C", "X=a=b",
-		"FORAGE_JOB=../../j", "FORAGE_TASK=7", "FORAGE_ATTEMPT=2", "FORAGE_SITE=alpha", "FORAGE_CORES=3", "FORAGE_NODES=1", "FORAGE_NTASKS=3",
+		"FORAGE_JOB=../../j", "FORAGE_TASK=7", "FORAGE_ATTEMPT=2", "FORAGE_SITE=alpha",
+		"FORAGE_CORES=3", "FORAGE_NODES=1", "FORAGE_NTASKS=3",
 		"PATH=" + scratch + "/tools/one-node:" + scratch + "/tools:" + standardPath, "FORAGE_SOCKET=" + scratch + "/1.tmp/.forage", "",
 	}, "\n"))
 	expectSuccess(t, s.run(script(`ls -A; cat; echo "${CUDA_VISIBLE_DEVICES-unset}"; ls /proc/$$/fd; true`)), "\n0\n1\n2\n")
@@ -86,11 +87,12 @@ func TestFilesGoInAndOut(t *testing.T) {
 	if got := s.output(o, "out/copy"); got != "text\nmore\n" || len(o.Warnings) != 2 || s.phase(a.Attempt) != job.PhaseReturning {
 		t.Errorf("output %q, warnings %q, phase %s", got, o.Warnings, s.phase(a.Attempt))
 	}
-	if o.Stdout.CID == "" || s.text(o.Stdout) != string(must(exec.Command("seq", "100000").Output())) || string(o.Stderr.Text) != "oops\n" {
+	if o.Stdout.CID == "" || s.text(o.Stdout) != string(must(exec.Command("seq", "100000").Output())) ||
+		string(o.Stderr.Text) != "oops\n" {
 		t.Errorf("logs %+v and %+v", o.Stdout, o.Stderr)
 	}
-	if left := must(os.ReadDir(s.footprint().Scratch)); len(left) != 1 || left[0].Name() != "tools" {
-		t.Errorf("left behind: %v", left)
+	if remaining := must(os.ReadDir(s.footprint().Scratch)); len(remaining) != 1 || remaining[0].Name() != "tools" {
+		t.Errorf("left behind: %v", remaining)
 	}
 }
 
@@ -181,7 +183,8 @@ func TestLogIsCapped(t *testing.T) {
 	}
 	check(t, l.end())
 	data, ended, err := l.read(t.Context(), l.limit, true)
-	if err != nil || !ended || !strings.HasPrefix(string(data), "\nforage: a log was cut at 20K") || strings.Count(string(data), "\n") != 2 {
+	if err != nil || !ended || !strings.HasPrefix(string(data), "\nforage: a log was cut at 20K") ||
+		strings.Count(string(data), "\n") != 2 {
 		t.Errorf("%q, %v, %v", data, ended, err)
 	}
 }
@@ -199,7 +202,8 @@ func TestStop(t *testing.T) {
 	}
 	expect(t, s.run(unsent), job.CauseRecalled, false, 0, "stopped")
 	o := s.finish(tidy)
-	if expect(t, o, job.CauseRecalled, true, 143, "stopped"); string(o.Stdout.Text) != "ready\ntidied\n" {
+	expect(t, o, job.CauseRecalled, true, 143, "stopped")
+	if string(o.Stdout.Text) != "ready\ntidied\n" {
 		t.Errorf("printed %q", o.Stdout.Text)
 	}
 	expect(t, s.finish(stubborn), job.CauseRecalled, true, 137, "stopped")
@@ -238,12 +242,12 @@ func TestStraysLiveAsLongAsTheirTask(t *testing.T) {
 	s := newSite(t)
 	wait, open := gate(t)
 	a := script(strays + wait)
-	left := processes(t, s.begin(a))
+	remaining := processes(t, s.begin(a))
 	expect(t, s.run(script(strays)), job.CauseJob, true, 0, "")
-	if n := living(left); n != 4 {
+	if n := living(remaining); n != 4 {
 		t.Errorf("the end of another task left %d of 4", n)
 	}
-	for _, p := range left {
+	for _, p := range remaining {
 		if !s.pool.InTask(p.PID) {
 			t.Errorf("process %d is not known to be a task's", p.PID)
 		}
@@ -252,8 +256,9 @@ func TestStraysLiveAsLongAsTheirTask(t *testing.T) {
 		t.Error("InTask is wrong about others")
 	}
 	open()
-	if s.finish(a); living(left) > 0 {
-		t.Errorf("%d outlived their task", living(left))
+	s.finish(a)
+	if living(remaining) > 0 {
+		t.Errorf("%d outlived their task", living(remaining))
 	}
 }
 
@@ -296,7 +301,8 @@ func (s *site) inSlots(n int, task pool.Assignment) {
 	for range 8 {
 		slots.Go(func() {
 			for a := task; ; {
-				if a.Attempt.Task = int(next.Add(1)); a.Attempt.Task > n {
+				a.Attempt.Task = int(next.Add(1))
+				if a.Attempt.Task > n {
 					return
 				}
 				expectSuccess(s.t, s.run(a), "")

@@ -14,7 +14,7 @@ const srunScript = "#!/bin/sh\nexec \"${0%/*}/../forage\" srun \"$@\"\n"
 
 func (t tools) forage() string { return filepath.Join(string(t), "forage") }
 
-// oneNode is for tasks that need nothing of a batch system's own srun.
+// oneNode is the folder of Forage's stand-in for srun. Only a task of one node has it on its PATH.
 func (t tools) oneNode() string { return filepath.Join(string(t), "one-node") }
 
 func (t tools) srun() string { return filepath.Join(t.oneNode(), "srun") }
@@ -26,6 +26,7 @@ func (t tools) path(nodes int) string {
 	return t.oneNode() + ":" + string(t)
 }
 
+// install puts forage and srun in the folder. If other accounts cannot reach the program, it is linked or copied there.
 func (t tools) install() error {
 	program, err := os.Executable()
 	if err == nil {

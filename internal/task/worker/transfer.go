@@ -17,7 +17,7 @@ import (
 // errLink marks a transfer that failed for want of the peer, and so is tried again.
 var errLink = errors.New("the connection to the peer broke")
 
-// transfer is a connection for one file. It notes its own failures, which tells them from the disk's.
+// transfer is a connection for one file. It notes its own failures, so that they can be told from those of the disk.
 type transfer struct {
 	conn   net.Conn
 	broken bool
@@ -68,11 +68,11 @@ func (a *attempt) returnOutputs() error {
 	}
 	defer root.Close()
 	// A task that is stopped now keeps its result, if the outputs are returned within the grace.
-	ctx, cancel := context.WithCancelCause(a.held)
+	ctx, cancel := context.WithCancelCause(a.logCtx)
 	defer cancel(nil)
-	defer context.AfterFunc(a.wanted, func() {
+	defer context.AfterFunc(a.runCtx, func() {
 		if clock.Sleep(ctx, stopGrace) {
-			cancel(context.Cause(a.wanted))
+			cancel(context.Cause(a.runCtx))
 		}
 	})()
 	var tree *files.Tree
@@ -101,7 +101,7 @@ func (a *attempt) returnOutputs() error {
 	}
 }
 
-// returnLog needs the log to have ended, after which it does not change.
+// returnLog returns a short log as text, and sends a long one to the peer as a file. The log must have ended.
 func (a *attempt) returnLog(l *log) job.Log {
 	if l.cut != "" {
 		a.warn(l.cut)
@@ -110,17 +110,17 @@ func (a *attempt) returnLog(l *log) job.Log {
 		return job.Log{Text: l.text}
 	}
 	var cid string
-	tree, err := files.ScanBytes(a.held, l.spool, l.size)
+	tree, err := files.ScanBytes(a.logCtx, l.spool, l.size)
 	if err == nil {
-		cid, err = a.send(a.held, tree, func(write func() error) error { return write() })
+		cid, err = a.send(a.logCtx, tree, func(write func() error) error { return write() })
 	}
 	if err != nil {
-		a.settle(fmt.Errorf("return a log: %w", err))
+		a.recordError(fmt.Errorf("return a log: %w", err))
 	}
 	return job.Log{CID: cid}
 }
 
-// send returns the tree's CID once the peer has stored it. Its files are read within as.
+// send returns the tree's CID once the peer has stored it. The tree's files are read inside as, which sets the rights.
 func (a *attempt) send(ctx context.Context, tree *files.Tree, as func(func() error) error) (string, error) {
 	put := &workerwire.Put{Attempt: a.Attempt, CID: tree.CID(), Size: tree.Size()}
 	err := a.worker.withPeer(ctx, workerwire.Hello{Put: put}, func(t *transfer) error {

@@ -1,4 +1,17 @@
-// Package worker runs tasks for its site's peer, and outlives it. An attempt's life is in attempt.go.
+// Package worker is the process that runs tasks for its site's peer. It outlives the peer, so that a restart or an
+// upgrade of the peer stops no task. It makes no decisions: it obeys orders and reports what happens, in the
+// messages of package workerwire.
+//
+// A worker is of one of three kinds. A standing worker runs on the peer's own machine, a pilot runs inside a batch
+// job (both start in Main), and a joined worker is started by hand on another machine (Join).
+//
+// One goroutine, stayLinked, keeps the control connection to the peer and obeys its orders (link.go). Each attempt has
+// a goroutine of its own, attempt.run, which makes the task's folders, brings its inputs, runs its command and
+// returns its outputs. While the command runs, further goroutines read its logs, poll its limits and save its
+// checkpoints. The lock worker.mu guards the table of attempts, their phases and the link. The comments on the
+// types worker and attempt say who owns the other fields.
+//
+// Start reading at attempt.run in attempt.go, and then at execute in command.go.
 package worker
 
 import (
@@ -31,26 +44,28 @@ import (
 const (
 	// stopGrace is the time between SIGTERM and SIGKILL.
 	stopGrace = 3 * time.Second
-	// reportGrace is what a worker that must exit then leaves its peer to take the outcomes.
+	// reportGrace is the time that a worker that must exit gives its peer to take the outcomes, after stopGrace.
 	reportGrace = 2 * time.Second
 	// watchPeriod is how often a worker checks that its site still exists.
 	watchPeriod = 500 * time.Millisecond
-	// A worker on another machine waits for a peer that is away for peerPatience after its last
-	// task has ended. One that has nothing to deliver holds a cluster's nodes only for pilotPatience.
+	// A worker on another machine waits peerPatience for an absent peer, counted from the end of its last task.
+	// A pilot with no result to deliver waits only pilotPatience, since it occupies a cluster's nodes.
 	peerPatience, pilotPatience = 30 * time.Minute, 10 * time.Second
-	// accountsLast is how long a lookup is trusted, so that a change of groups is seen.
-	accountsLast = time.Minute
+	// accountLifetime is how long the look-up of an account is trusted, so that a change of groups is seen.
+	accountLifetime = time.Minute
 )
 
 const scratchPrefix = "forage-"
 
+// worker is the state of one worker process.
 type worker struct {
+	// These fields are fixed once open has returned. The caches among them have locks of their own.
 	setup   workerwire.Setup
-	machine *workerwire.Machine // nil unless it was started by hand
-	linked  func()              // may be nil
+	machine *workerwire.Machine // nil unless the worker was started by hand
+	linked  func()              // called whenever the peer accepts the worker; may be nil
 	began   time.Time
 	user    string
-	scratch string
+	scratch string // holds the folders of all tasks
 	family  *proc.Family
 	sandbox *sandbox.Sandbox
 	tools   tools
@@ -58,18 +73,26 @@ type worker struct {
 	spares  spares
 	null    *os.File // the standard input of a task that has no other
 
-	// working ends when the worker must exit, and stops every task. alive ends a little later.
-	working, alive context.Context
-	exit           context.CancelCauseFunc
-	continued      chan os.Signal // in a batch job, holds a SIGCONT until a task ends
-	running        sync.WaitGroup // counts attempts until nothing is left of them on the machine
-	directories    atomic.Uint64
-	wasLinked      bool // belongs to stayLinked
+	// working ends when the worker must exit, which stops every task. exit ends it, with the reason.
+	working context.Context
+	exit    context.CancelCauseFunc
+	// alive ends a little later, when the outcomes are delivered or the time for that is up. It closes every connection.
+	alive context.Context
+	// continued keeps a SIGCONT until a task ends. It is nil outside a batch job; see awaitSharedSignal.
+	continued chan os.Signal
+	// running counts the attempts that still have processes or files on the machine.
+	running sync.WaitGroup
+	// directories numbers the tasks' directories.
+	directories atomic.Uint64
+
+	// everLinked says that a peer has accepted this process. It belongs to the goroutine that calls stayLinked.
+	everLinked bool
 
 	mu       sync.Mutex
 	attempts map[job.AttemptID]*attempt
 	link     *link // nil while the peer is away
 
+	// accountsMu guards the accounts that were recently looked up, by name.
 	accountsMu sync.Mutex
 	accounts   map[string]knownAccount
 }
@@ -80,7 +103,7 @@ type knownAccount struct {
 }
 
 // Main is the whole of a worker process, which must do nothing else. It reads its setup from input,
-// and returns when it has no peer and holds nothing. It also returns, after ending its tasks, when
+// and returns when it has no peer and no attempt. It also returns, after ending its tasks, when
 // ctx ends, a signal says so, or its site is gone.
 func Main(ctx context.Context, input io.Reader) error {
 	setup, err := wire.Read[workerwire.Setup](bufio.NewReader(input), wire.MaxFrame)
@@ -91,7 +114,8 @@ func Main(ctx context.Context, input io.Reader) error {
 }
 
 func (w *worker) main(ctx context.Context) error {
-	// Handling these also keeps tasks from inheriting that they are ignored. Grid Engine warns with the last two.
+	// A signal that is ignored would be ignored in the tasks too, and handling it prevents that. Grid Engine warns
+	// of a job's end with the last two signals.
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGUSR2, syscall.SIGXCPU)
 	defer stop()
 	if w.inBatchJob() {
@@ -107,8 +131,8 @@ func (w *worker) main(ctx context.Context) error {
 
 func (w *worker) inBatchJob() bool { return w.setup.Limit > 0 }
 
-// left is the time until the batch system ends the worker.
-func (w *worker) left() time.Duration { return w.setup.Limit - time.Since(w.began) }
+// timeRemaining is the time until the batch system ends the worker.
+func (w *worker) timeRemaining() time.Duration { return w.setup.Limit - time.Since(w.began) }
 
 func (w *worker) open() (err error) {
 	if err := sealDescriptors(); err != nil {
@@ -135,7 +159,7 @@ func (w *worker) open() (err error) {
 		return errors.Join(fmt.Errorf("put forage and srun on the tasks' PATH: %w", err), w.family.Close())
 	}
 	if os.Geteuid() == 0 {
-		err = os.Chmod(w.scratch, 0o711) // other accounts must pass through
+		err = os.Chmod(w.scratch, 0o711) // other accounts must reach their own folders inside
 	}
 	return err
 }
@@ -150,7 +174,7 @@ func (w *worker) scratchParent() string {
 	return cmp.Or(w.setup.Scratch, os.TempDir())
 }
 
-// sealDescriptors keeps what the worker has inherited, such as its driver's lock, from its tasks.
+// sealDescriptors keeps the tasks from inheriting the worker's open files, such as its driver's lock.
 func sealDescriptors() error {
 	entries, err := os.ReadDir("/proc/self/fd")
 	if err != nil {
@@ -169,6 +193,7 @@ func (w *worker) close() error {
 	return errors.Join(w.family.Close(), w.null.Close())
 }
 
+// run returns when the worker has stopped its tasks, and has delivered their outcomes or given up on that.
 func (w *worker) run(ctx context.Context) error {
 	var die context.CancelFunc
 	w.alive, die = context.WithCancel(context.Background())
@@ -201,7 +226,7 @@ func (w *worker) whySignalled() string {
 	switch {
 	case !w.inBatchJob():
 		return "the worker was told to exit"
-	case w.left() <= 0:
+	case w.timeRemaining() <= 0:
 		return "the batch system ended the worker at its time limit"
 	}
 	return "the batch system preempted or cancelled the worker"
@@ -229,7 +254,7 @@ func (w *worker) watchSite() {
 func (w *worker) account(name string) (*sandbox.Account, error) {
 	w.accountsMu.Lock()
 	defer w.accountsMu.Unlock()
-	if known := w.accounts[name]; time.Since(known.found) < accountsLast {
+	if known := w.accounts[name]; time.Since(known.found) < accountLifetime {
 		return known.Account, nil
 	}
 	var account *sandbox.Account

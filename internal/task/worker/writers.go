@@ -12,12 +12,13 @@ import (
 	"forage/internal/task/proc"
 )
 
-// writing returns the files that the task has open for writing. Its descriptors do not show an open
-// that has emptied a file and yet to return, so the kernel is asked too where it can tell.
+// writing returns the files that the task has open for writing. The task's descriptors do not show a call of open that
+// has emptied a file but has not yet returned. So the kernel is asked too, through a lease, where it grants those.
 func (s *saver) writing() proc.Written {
 	processes, written := s.processes(s.running), proc.Written{}
 	_ = s.inRoot(func(root *os.Root) error { // a directory that is gone holds no state
-		if written = proc.Writing(processes); !grantsLeases(s.own) {
+		written = proc.Writing(processes)
+		if !grantsLeases(s.private) {
 			return nil
 		}
 		for at, entry := range takeStamps(root, s.Task.Checkpoint.Path) {
@@ -53,7 +54,8 @@ func grantsLeases(dir string) bool {
 func (s *saver) freeze() {
 	const patience = time.Second
 	s.signal(s.running, unix.SIGSTOP)
-	for began := time.Now(); time.Since(began) < patience && slices.ContainsFunc(s.processes(s.running), proc.Process.Active); {
+	for began := time.Now(); time.Since(began) < patience &&
+		slices.ContainsFunc(s.processes(s.running), proc.Process.Active); {
 		time.Sleep(2 * time.Millisecond)
 	}
 }

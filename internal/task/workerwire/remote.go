@@ -15,7 +15,7 @@ import (
 	"forage/internal/wire"
 )
 
-// dialPatience covers the TLS handshake too. A firewall that drops packets says nothing sooner.
+// dialPatience bounds a dial with its TLS handshake. Without it, a firewall that drops packets would make a dial hang.
 const dialPatience = 5 * time.Second
 
 // ErrWrongPeer says that something answered which does not have the site's key.
@@ -76,10 +76,11 @@ func ParseMachineToken(text string) (MachineToken, error) {
 			return token, nil
 		}
 	}
-	return MachineToken{}, errors.New("that is not a whole worker's token; the site's admin gets one from `forage worker token NAME`")
+	return MachineToken{}, errors.New("that is not a whole worker's token; " +
+		"the site's admin gets one from `forage worker token NAME`")
 }
 
-// JoinedID names one process of a worker that was started by hand.
+// JoinedID returns a new ID for one process of a worker that was started by hand.
 func JoinedID(machine string) string { return machine + "@" + strings.ToLower(rand.Text()[:10]) }
 
 // MachineOf returns the name of a worker's machine, if the worker was started by hand.

@@ -33,7 +33,8 @@ func TestAWorkerTrustsOnlyItsSitesKey(t *testing.T) {
 }
 
 func TestAMachineTokenIsReadOnlyWhole(t *testing.T) {
-	token := MachineToken{Machine: "lab", Secret: []byte("secret"), Site: "alpha", Peer: Endpoint{Address: "peer:1", Key: []byte("key")}}
+	peer := Endpoint{Address: "peer:1", Key: []byte("key")}
+	token := MachineToken{Machine: "lab", Secret: []byte("secret"), Site: "alpha", Peer: peer}
 	text := token.String()
 	if got, err := ParseMachineToken(" " + text + "\n"); err != nil || !reflect.DeepEqual(got, token) {
 		t.Errorf("got %#v, %v", got, err)

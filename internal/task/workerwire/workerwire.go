@@ -1,9 +1,11 @@
-// Package workerwire defines what a worker and its peer say to each other, in frames of package wire.
+// Package workerwire defines what a worker and its peer say to each other, in frames of package wire. It holds only
+// the formats and the way to connect, and imports nothing that runs tasks.
 //
-// The worker dials every connection and opens it with a Hello, which the peer answers with a Reply.
-// On the one control connection, Orders then go to the worker and Reports come back. Any other
-// connection carries one file, or a task's call home. Orders and reports are idempotent, and are
-// repeated on reconnecting.
+// The worker dials every connection and opens it with a Hello, which the peer answers with a Reply. On the one
+// control connection, Orders then go to the worker and Reports come back. Any other connection carries one file,
+// or a task's call home. Orders and reports are idempotent, and are repeated on reconnecting.
+//
+// A worker may be older than its peer, since it outlives an upgrade. Never reuse a key in a field tag.
 package workerwire
 
 import (
@@ -25,13 +27,14 @@ type Setup struct {
 	// A worker on the peer's machine has a Socket, and a StateDir that exists for as long as the site does.
 	Socket   string `cbor:"4,keyasint,omitempty"`
 	StateDir string `cbor:"5,keyasint,omitempty"`
-	// Scratch is where the worker makes a folder for the directories of its tasks. Empty leaves it the choice.
+	// Scratch is where the worker makes a folder for the directories of its tasks. If it is empty, the worker chooses.
 	Scratch string `cbor:"6,keyasint,omitempty"`
 	// Hidden are paths that a confined task must not reach.
 	Hidden []string `cbor:"7,keyasint,omitempty"`
-	// Peer is for a worker on another machine.
+	// Peer is set for a worker on another machine, in place of Socket.
 	Peer *Endpoint `cbor:"8,keyasint,omitempty"`
-	// A pilot has so many Nodes until its Limit, and takes no task that would run into the Margin before that.
+	// Nodes, Limit and Margin are set for a pilot. Its batch job has so many Nodes and lasts for Limit. It takes no
+	// task that would still be running in the last Margin of that time.
 	Nodes  int           `cbor:"9,keyasint,omitempty"`
 	Limit  time.Duration `cbor:"10,keyasint,omitempty"`
 	Margin time.Duration `cbor:"11,keyasint,omitempty"`
@@ -42,7 +45,7 @@ type Hello struct {
 	Version int    `cbor:"1,keyasint"`
 	Worker  string `cbor:"2,keyasint"`
 	Token   []byte `cbor:"3,keyasint"`
-	// Attempts are all that the worker holds.
+	// Attempts are all those that the worker has, whether they have ended or not.
 	Attempts []job.AttemptID `cbor:"4,keyasint,omitempty"`
 	// Get asks for an input, whose stream follows the reply.
 	Get *Get `cbor:"5,keyasint,omitempty"`
@@ -61,13 +64,13 @@ type Self struct {
 	Root bool   `cbor:"2,keyasint,omitempty"`
 	// Again says that a peer has accepted this very process before.
 	Again bool `cbor:"3,keyasint,omitempty"`
-	// Left is the time that a pilot still has for tasks.
+	// Left is the time that remains for a pilot's tasks.
 	Left time.Duration `cbor:"4,keyasint,omitempty"`
 	// Machine is set by a worker that was started by hand.
 	Machine *Machine `cbor:"5,keyasint,omitempty"`
-	// With Footprint a peer that shares the worker's machine recognises its tasks.
+	// Footprint lets a peer on the worker's machine recognise the processes of the worker's tasks.
 	Footprint Footprint `cbor:"6,keyasint"`
-	// Outdated says that its program's file has been replaced since it started.
+	// Outdated says that the worker's program file has been replaced since it started.
 	Outdated bool `cbor:"7,keyasint,omitempty"`
 }
 
@@ -81,7 +84,7 @@ type Machine struct {
 type Get struct {
 	Attempt job.AttemptID `cbor:"1,keyasint"`
 	CID     string        `cbor:"2,keyasint"`
-	// Home is repeated for a peer that has restarted.
+	// Home is repeated here, because a peer that has restarted no longer has the Assignment.
 	Home string `cbor:"3,keyasint"`
 	// Damaged says that the last copy failed verification.
 	Damaged bool `cbor:"4,keyasint,omitempty"`
@@ -105,8 +108,8 @@ type Reply struct {
 	Path string `cbor:"3,keyasint,omitempty"`
 }
 
-// Refusal is final: it ends the attempt, or on the control connection the worker. There the cause is
-// job.CauseRecalled if a new worker with the same token would be accepted.
+// Refusal is a final no. On a connection for a file it ends the attempt, and on the control connection it ends the
+// worker. In the second case, the cause job.CauseRecalled says that a new worker with the same token would be accepted.
 type Refusal struct {
 	Cause  job.Cause `cbor:"1,keyasint"`
 	Reason string    `cbor:"2,keyasint"`
@@ -150,7 +153,7 @@ type Order struct {
 	Read    *Read          `cbor:"4,keyasint,omitempty"`
 	// Abandon is the number of a Read or an Ask whose answer nobody waits for any more.
 	Abandon uint64 `cbor:"5,keyasint,omitempty"`
-	// HangUp is the last order of a peer that is shutting down, or has all from a worker that leaves.
+	// HangUp is the last order on a link. The peer is shutting down, or has every outcome of a worker that is leaving.
 	HangUp bool `cbor:"6,keyasint,omitempty"`
 	// Retire makes the worker exit.
 	Retire bool `cbor:"7,keyasint,omitempty"`
@@ -167,7 +170,7 @@ type Read struct {
 	Attempt job.AttemptID `cbor:"2,keyasint"`
 	Stream  job.Stream    `cbor:"3,keyasint"`
 	Offset  int64         `cbor:"4,keyasint,omitempty"`
-	// Wait holds the answer back until there is data or the log has ended.
+	// Wait delays the answer until there is data or the log has ended.
 	Wait bool `cbor:"5,keyasint,omitempty"`
 }
 

@@ -18,31 +18,33 @@ import (
 // maxCalls bounds the connections that one task holds to its home. More wait their turn.
 const maxCalls = 32
 
-func (a *attempt) doorPath() string { return a.tmp + "/.forage" }
+func (a *attempt) apiSocketPath() string { return a.tmp + "/.forage" }
 
-// openDoor gives the task a socket, which lies in a folder that only it can reach.
-func (a *attempt) openDoor() (err error) {
-	var door net.Listener
+// openAPISocket makes the socket through which the task reaches the API at its home. The socket lies in the task's
+// TMPDIR, which no other task can reach. A task that may make no Unix socket gets a named pipe in its place.
+func (a *attempt) openAPISocket() (err error) {
+	var apiSocket net.Listener
 	if a.Confined && a.Task.Image == "" && !a.worker.sandbox.AllowsSockets() {
-		door, err = unixsock.ListenPipes(a.doorPath())
+		apiSocket, err = unixsock.ListenPipes(a.apiSocketPath())
 	} else {
-		door, err = unixsock.Listen(a.doorPath())
+		apiSocket, err = unixsock.Listen(a.apiSocketPath())
 	}
 	if err != nil {
 		return fmt.Errorf("make the task's socket: %w", err)
 	}
-	if a.door = door; a.account.Credential() != nil {
-		err = os.Lchown(a.doorPath(), a.account.UID, a.account.GID)
+	a.apiSocket = apiSocket
+	if a.account.Credential() != nil {
+		err = os.Lchown(a.apiSocketPath(), a.account.UID, a.account.GID)
 	}
-	go a.takeCalls(door)
+	go a.takeCalls(apiSocket)
 	return err
 }
 
-func (a *attempt) takeCalls(door net.Listener) {
-	ctx, hangUp := context.WithCancel(a.held)
+func (a *attempt) takeCalls(apiSocket net.Listener) {
+	ctx, hangUp := context.WithCancel(a.logCtx)
 	defer hangUp()
 	for calls := make(chan struct{}, maxCalls); ; {
-		conn, err := door.Accept()
+		conn, err := apiSocket.Accept()
 		if errors.Is(err, net.ErrClosed) || err != nil && !clock.Sleep(ctx, 100*time.Millisecond) {
 			return
 		} else if err != nil {
@@ -61,15 +63,18 @@ func (a *attempt) takeCalls(door net.Listener) {
 	}
 }
 
-// connectHome waits for a peer or a home that is away, as the task's result would, until the task hangs up.
+// connectHome joins one of the task's connections to its home. If the peer or the home is away, it keeps trying
+// until the task hangs up.
 func (a *attempt) connectHome(ctx context.Context, task net.Conn) {
 	defer task.Close()
-	said := bufio.NewReaderSize(task, 64<<10)
-	for delay := a.worker.redialPeriod(); !a.tryHome(ctx, wire.Rest(task, said)); delay = min(2*delay, 5*time.Second) {
+	buffered := bufio.NewReaderSize(task, 64<<10)
+	backoff := clock.Backoff{First: a.worker.redialPeriod(), Max: 5 * time.Second}
+	for !a.tryHome(ctx, wire.Rest(task, buffered)) {
+		// Reading ahead is the only way to learn that the task has hung up.
 		_ = task.SetReadDeadline(time.Now().Add(time.Millisecond))
-		_, err := said.Peek(said.Size())
+		_, err := buffered.Peek(buffered.Size())
 		_ = task.SetReadDeadline(time.Time{})
-		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) || !clock.Sleep(ctx, delay) {
+		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) || !backoff.Sleep(ctx) {
 			return
 		}
 	}
