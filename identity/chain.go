@@ -34,9 +34,10 @@ type Member struct {
 // certificate, then one for each invitee down to the site, each signed by the one before.
 type Chain []byte
 
-// certificate holds IDs as strings because peer.ID's own decoder rejects an absent one.
+// certificate is what an issuer signs about a site. Its IDs are strings, because peer.ID's own decoder rejects an
+// absent one.
 type certificate struct {
-	// Federation keeps a certificate from being moved to another federation that has its issuer.
+	// Federation keeps the certificate from being used in another federation to which its issuer also belongs.
 	Federation string `cbor:"1,keyasint"`
 	Site       string `cbor:"2,keyasint"`
 	Name       string `cbor:"3,keyasint"`
@@ -53,7 +54,7 @@ func (c Chain) Verify(federation peer.ID) (Member, error) {
 	return line.Member(), nil
 }
 
-// Lineage is Verify for a caller that must know by way of whom the member joined.
+// Lineage is like Verify, but returns every site of the chain, for a caller that must know who invited whom.
 func (c Chain) Lineage(federation peer.ID) (Lineage, error) {
 	line, err := c.open()
 	if err == nil && line[0].ID != federation {
@@ -62,7 +63,7 @@ func (c Chain) Lineage(federation peer.ID) (Lineage, error) {
 	return line, err
 }
 
-// open checks every certificate.
+// open checks every certificate of the chain, but not which federation it belongs to.
 func (c Chain) open() (Lineage, error) {
 	links, err := c.links()
 	if err != nil {
@@ -93,7 +94,8 @@ func (c Chain) links() ([]signed.Statement, error) {
 	return links, nil
 }
 
-// follow checks the certificate that comes after those of ancestors.
+// follow checks the next certificate of a chain, given the sites before it, and returns the member that it
+// describes.
 func follow(ancestors Lineage, link signed.Statement) (Member, error) {
 	cert, err := wire.Unmarshal[certificate](link.Body)
 	if err != nil {
@@ -122,6 +124,7 @@ func follow(ancestors Lineage, link signed.Statement) (Member, error) {
 // Lineage is a verified chain: the founder, then each invitee down to one site.
 type Lineage []certified
 
+// certified is one site of a lineage, with the hash of its certificate.
 type certified struct {
 	Member
 	certificate digest
@@ -142,9 +145,10 @@ func (l Lineage) index(site peer.ID) int {
 	return slices.IndexFunc(l, func(c certified) bool { return c.ID == site })
 }
 
-// mayBeRevokedBy lets a site leave, an ancestor revoke it, and any admin revoke one that is none.
+// mayBeRevokedBy reports whether a member may revoke the lineage's last site. A site may revoke itself, which is
+// leaving. So may any site above it in its chain. Any other admin may too, unless the site is itself an admin.
 func (l Lineage) mayBeRevokedBy(by Member) bool {
-	return l.index(by.ID) >= 0 || by.Admin && !l.Member().Admin
+	return l.index(by.ID) >= 0 || (by.Admin && !l.Member().Admin)
 }
 
 // CheckName returns an error that explains why name cannot be a site's, or nil.

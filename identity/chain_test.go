@@ -77,19 +77,21 @@ func TestBadChainsAreRefused(t *testing.T) {
 		chain Chain
 		want  string
 	}{
-		"nothing":          {nil, "unreadable"},
-		"empty":            {wire.Marshal([]signed.Statement{}), "0 certificates"},
-		"huge":             {make(Chain, maxChainBytes+1), "limit"},
-		"too deep":         {wire.Marshal(make([]signed.Statement, maxDepth+1)), "9 certificates"},
-		"no founder":       {wire.Marshal(must(member.Chain.links())[1:]), "did not sign"},
-		"self-made":        {extend(founder.Chain, stranger.Key, certificateDomain, good), "did not sign"},
-		"other domain":     {extend(founder.Chain, founder.Key, invitationDomain, good), "did not sign"},
-		"not by an admin":  {extend(member.Chain, member.Key, certificateDomain, good), "no right to invite"},
-		"moved":            {changed(func(c *certificate) { c.Federation = string(stranger.ID) }), "another federation"},
-		"repeated key":     {changed(func(c *certificate) { c.Site = string(founder.ID) }), "already in the chain"},
-		"bad name":         {changed(func(c *certificate) { c.Name = "a\x1b[2J" }), "contains"},
-		"no key":           {changed(func(c *certificate) { c.Site = "" }), "no Ed25519 key"},
-		"other kind of ID": {changed(func(c *certificate) { c.Site = string(must(peer.IDFromPrivateKey(otherKind))) }), "no Ed25519 key"},
+		"nothing":         {nil, "unreadable"},
+		"empty":           {wire.Marshal([]signed.Statement{}), "0 certificates"},
+		"huge":            {make(Chain, maxChainBytes+1), "limit"},
+		"too deep":        {wire.Marshal(make([]signed.Statement, maxDepth+1)), "9 certificates"},
+		"no founder":      {wire.Marshal(must(member.Chain.links())[1:]), "did not sign"},
+		"self-made":       {extend(founder.Chain, stranger.Key, certificateDomain, good), "did not sign"},
+		"other domain":    {extend(founder.Chain, founder.Key, invitationDomain, good), "did not sign"},
+		"not by an admin": {extend(member.Chain, member.Key, certificateDomain, good), "no right to invite"},
+		"moved":           {changed(func(c *certificate) { c.Federation = string(stranger.ID) }), "another federation"},
+		"repeated key":    {changed(func(c *certificate) { c.Site = string(founder.ID) }), "already in the chain"},
+		"bad name":        {changed(func(c *certificate) { c.Name = "a\x1b[2J" }), "contains"},
+		"no key":          {changed(func(c *certificate) { c.Site = "" }), "no Ed25519 key"},
+		"other kind of ID": {
+			changed(func(c *certificate) { c.Site = string(must(peer.IDFromPrivateKey(otherKind))) }), "no Ed25519 key",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := test.chain.Verify(founder.ID)

@@ -83,8 +83,8 @@ func (c *Credentials) Issue(member Member) (Chain, error) {
 	return chain, nil
 }
 
-// extensible returns the site's certificates if it may add one. An admin needs room for its own
-// invitees too.
+// extensible returns the site's certificates, or an error if it may not add one for a newcomer. A chain has a
+// greatest length, and a newcomer who is to be an admin needs room for one more after its own.
 func (c *Credentials) extensible(admin bool) ([]signed.Statement, error) {
 	if !c.Admin {
 		return nil, errNotAdmin

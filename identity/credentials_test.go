@@ -55,7 +55,8 @@ func TestAFailedSaveLeavesNoKey(t *testing.T) {
 
 func TestLoadNamesWhatIsWrong(t *testing.T) {
 	_, err := Load(t.TempDir())
-	if wantError(t, err, "forage init"); !errors.Is(err, fs.ErrNotExist) {
+	wantError(t, err, "forage init")
+	if !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("%v does not match fs.ErrNotExist", err)
 	}
 	otherChain := string(must(os.ReadFile(filepath.Join(saved(t, found("other")), ChainFile))))

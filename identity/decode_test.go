@@ -9,7 +9,8 @@ import (
 )
 
 func TestAnInvitationFromANewerVersionIsNamed(t *testing.T) {
-	if _, err := ParseInvitation("forage2_AAAA"); !errors.Is(err, errMalformed) || !strings.Contains(err.Error(), "a newer Forage issued it") {
+	_, err := ParseInvitation("forage2_AAAA")
+	if !errors.Is(err, errMalformed) || !strings.Contains(err.Error(), "a newer Forage issued it") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"forage/job"
 )
 
-// Site is another member as rules see it. Lists name a site by either field. A name that two sites
-// came by has a suffix here, and so matches no list.
+// Site is another member, as rules see it. A list may name a site by its ID or its name. If two sites have chosen
+// the same name, Name carries a suffix, so that neither matches a list that has the bare name.
 type Site struct{ ID, Name string }
 
 // In reports whether a list names the site.
@@ -27,10 +27,11 @@ func (s Site) Is(text, user string) bool { return text == user+"@"+s.ID || text 
 // Organisation is a named group of users that spans sites.
 type Organisation struct {
 	Name string `toml:"name"`
-	// Users and Groups are this site's members of it, for whom the site vouches.
+	// Users and Groups are the local users and Unix groups that belong to the organisation. This site tells other
+	// sites so.
 	Users  []string `toml:"users"`
 	Groups []string `toml:"groups"`
-	// TrustedSites are those whose word on their own users is believed here.
+	// TrustedSites are the sites that are believed when they say that one of their users belongs to it.
 	TrustedSites []string `toml:"trusted_sites"`
 }
 
@@ -70,15 +71,17 @@ func (r *Rule) Compile() (err error) {
 	return nil
 }
 
+// variables returns what a rule's When can read about a task.
 func variables(home Site, shape *job.Shape, organisations []string) expr.Attributes {
 	return expr.Attributes{
-		"site": expr.Text(home.Name), "site_id": expr.Text(home.ID), "user": expr.Text(shape.Owner), "organisations": expr.List(organisations),
-		"cores": expr.Number(shape.Cores), "nodes": expr.Number(shape.Nodes), "gpus": expr.Number(shape.GPUs),
+		"site": expr.Text(home.Name), "site_id": expr.Text(home.ID), "user": expr.Text(shape.Owner),
+		"organisations": expr.List(organisations),
+		"cores":         expr.Number(shape.Cores), "nodes": expr.Number(shape.Nodes), "gpus": expr.Number(shape.GPUs),
 		"memory": expr.Number(shape.Memory), "disk": expr.Number(shape.Disk), "seconds": expr.Number(int64(shape.Time / time.Second)),
 	}
 }
 
-// Gatekeeper decides who of other sites may run what here, and as whom.
+// Gatekeeper decides which users of other sites may run what here, and under which account.
 type Gatekeeper struct {
 	Organisations []Organisation
 	// The first rule that matches decides. If none does, Default does.
@@ -86,25 +89,29 @@ type Gatekeeper struct {
 	Default string
 }
 
-// Decision is the gatekeeper's word.
+// Decision is the gatekeeper's answer about a task.
 type Decision struct {
 	// Refusal is empty if the task may run.
-	Refusal       string
+	Refusal string
+	// Organisations are those of the owner's claims that this site believes.
 	Organisations []string
-	Accounts      []string
+	// Accounts are those of the rule that allowed the task, if it names any.
+	Accounts []string
 }
 
-// Vouch lists the organisations of one of this site's users, who is in the given Unix groups.
+// Vouch lists the organisations that one of this site's users belongs to. The function groups returns that user's
+// Unix groups. It is called only if some organisation names a group, since the look-up may be slow.
 func (g *Gatekeeper) Vouch(user string, groups func() []string) (names []string) {
+	inGroup := func(name string) bool { return slices.Contains(groups(), name) }
 	for _, o := range g.Organisations {
-		if slices.Contains(o.Users, user) || slices.ContainsFunc(o.Groups, func(name string) bool { return slices.Contains(groups(), name) }) {
+		if slices.Contains(o.Users, user) || slices.ContainsFunc(o.Groups, inGroup) {
 			names = append(names, o.Name)
 		}
 	}
 	return names
 }
 
-// Decide judges a shape from another site.
+// Decide says whether tasks of a shape from another site may run here.
 func (g *Gatekeeper) Decide(home Site, shape *job.Shape) (d Decision) {
 	claimed := strings.Split(shape.Organisations, ",")
 	for _, o := range g.Organisations {
@@ -130,15 +137,16 @@ func (g *Gatekeeper) Decide(home Site, shape *job.Shape) (d Decision) {
 }
 
 func (r *Rule) matches(home Site, shape *job.Shape, organisations []string) bool {
+	isMember := func(name string) bool { return slices.Contains(organisations, name) }
 	switch {
 	case len(r.Sites) > 0 && !home.In(r.Sites),
 		len(r.Users) > 0 && !slices.ContainsFunc(r.Users, func(text string) bool { return home.Is(text, shape.Owner) }),
-		len(r.Organisations) > 0 && !slices.ContainsFunc(r.Organisations, func(name string) bool { return slices.Contains(organisations, name) }):
+		len(r.Organisations) > 0 && !slices.ContainsFunc(r.Organisations, isMember):
 		return false
 	case r.When == "":
 		return true
 	}
-	holds, err := r.condition.Holds(variables(home, shape, organisations))
-	// A condition that cannot be evaluated never lets anyone in.
-	return (err == nil && holds) || (err != nil && r.Action != Allow)
+	isTrue, err := r.condition.Holds(variables(home, shape, organisations))
+	// A condition that cannot be evaluated never lets anyone in: it matches a rule that denies, and none that allows.
+	return (err == nil && isTrue) || (err != nil && r.Action != Allow)
 }

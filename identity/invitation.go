@@ -98,7 +98,8 @@ func ParseInvitation(token string) (*Invitation, error) {
 	}
 	invitation, ok := openInvitation(payload)
 	if !ok {
-		return nil, fmt.Errorf("%w: it was altered after it was issued; ask the admin who sent it to run `forage invite` again", errMalformed)
+		return nil, fmt.Errorf("%w: it was altered after it was issued; ask the admin who sent it to run `forage invite` again",
+			errMalformed)
 	}
 	invitation.token = token
 	return invitation, nil
@@ -133,8 +134,8 @@ func openInvitation(payload []byte) (*Invitation, bool) {
 	return invitation, isSiteID(invitation.Federation) && envelope.IsBy(invitation.Issuer.ID, invitationDomain)
 }
 
-// CheckInvitation returns the invitation in token if this site issued it and it is still good at
-// now. Whether it was used, and whether a name is free, only the site's store knows.
+// CheckInvitation returns the invitation in a token, if this site issued it and it has not expired. It does not
+// check whether the invitation has been used, which only the site's store knows.
 func (c *Credentials) CheckInvitation(token string, now time.Time) (*Invitation, error) {
 	invitation, err := ParseInvitation(token)
 	switch {
@@ -148,6 +149,8 @@ func (c *Credentials) CheckInvitation(token string, now time.Time) (*Invitation,
 	return invitation, nil
 }
 
+// encodeToken adds a checksum, so that a token that was mistyped or cut short can be told from one that was
+// forged.
 func encodeToken(payload []byte) string {
 	return tokenPrefix + tokenEncoding.EncodeToString(binary.BigEndian.AppendUint32(payload, crc32.ChecksumIEEE(payload)))
 }
@@ -155,7 +158,8 @@ func encodeToken(payload []byte) string {
 func decodeToken(token string) ([]byte, error) {
 	text, ok := strings.CutPrefix(token, tokenPrefix)
 	var version uint
-	if _, err := fmt.Sscanf(token, "forage%d", &version); err == nil && version > 1 && strings.HasPrefix(token, fmt.Sprintf("forage%d_", version)) {
+	_, err := fmt.Sscanf(token, "forage%d", &version)
+	if err == nil && version > 1 && strings.HasPrefix(token, fmt.Sprintf("forage%d_", version)) {
 		return nil, fmt.Errorf("%w here: a newer Forage issued it; upgrade Forage, and run `forage join` again", errMalformed)
 	}
 	if !ok || len(token) > maxTokenLength {

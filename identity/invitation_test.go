@@ -71,7 +71,9 @@ func TestInvitationRefusals(t *testing.T) {
 		"expired":      {founder, token, someTime.Add(time.Second), ErrExpired},
 		"other member": {admin, token, someTime, ErrWrongIssuer},
 		"foreign":      {found("other"), token, someTime, ErrWrongIssuer},
-		"founded anew": {must(Found(admin.Key, "admin")), must(admin.Invite(someAddrs, someTime, false)).String(), someTime, ErrWrongIssuer},
+		"founded anew": {
+			must(Found(admin.Key, "admin")), must(admin.Invite(someAddrs, someTime, false)).String(), someTime, ErrWrongIssuer,
+		},
 	} {
 		if _, err := test.at.CheckInvitation(test.token, test.now); !errors.Is(err, test.want) {
 			t.Errorf("%s: got %v, want %v", name, err, test.want)

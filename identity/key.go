@@ -1,6 +1,18 @@
-// Package identity says who a site is and that it belongs to a federation: keys, chains of
-// certificates, the invitations that lead to them and the revocations that end them. Its Gatekeeper
-// says who of another site may run what, and as whom. It never uses the network.
+// Package identity says who a site is, and whether it belongs to a federation. It never uses the network.
+//
+// A site is an Ed25519 key, and its ID is the public half. A federation is named by the ID of the site that
+// founded it. A site proves that it is a member with a Chain of certificates, which leads from the founder through
+// each inviter to the site. Anyone who knows the federation's ID can check a chain, so no site keeps a list of
+// members.
+//
+//   - chain.go checks chains. Start there.
+//   - credentials.go and key.go keep a site's own key and chain, and issue chains to newcomers.
+//   - invitation.go makes the tokens with which a newcomer asks for a chain.
+//   - revocation.go and revocations.go end a membership, in a way on which all sites come to agree.
+//   - gatekeeper.go applies the admin's rules on which users of other sites may run what here.
+//
+// The package starts no goroutine. Credentials, chains and sets of revocations never change once made, so
+// goroutines share them freely.
 package identity
 
 import (
@@ -30,8 +42,8 @@ func GenerateKey() (crypto.PrivKey, error) {
 	return key, nil
 }
 
-// isSiteID reports whether id is the one ID of an Ed25519 key. A key can be encoded in several
-// ways, and rules that bind to a key must not be escaped by another spelling.
+// isSiteID reports whether id is the canonical ID of an Ed25519 key. A key can be encoded in several ways, and a
+// revoked site must not be able to return under another spelling of its key.
 func isSiteID(id peer.ID) bool {
 	key, err := id.ExtractPublicKey()
 	return err == nil && key.Type() == crypto.Ed25519 && id.MatchesPublicKey(key)
@@ -67,6 +79,7 @@ func loadKey(path string) (crypto.PrivKey, error) {
 
 const restoreAdvice = "restore it from a backup, or join again in a new directory with `forage join`"
 
+// readBlock returns the content of a PEM file, whose block must be of the given kind.
 func readBlock(path, kind string) ([]byte, error) {
 	text, err := os.ReadFile(path)
 	switch {
@@ -97,7 +110,7 @@ func create(path string, content []byte) error {
 	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return errors.Join(fmt.Errorf("cannot write %s: %w", path, err), os.Remove(path))
 	}
-	// Some network file systems cannot sync a directory, and the file is no worse for that.
+	// Some network file systems cannot sync a directory, so a failure here is ignored.
 	if dir, err := os.Open(filepath.Dir(path)); err == nil {
 		_ = dir.Sync()
 		_ = dir.Close()

@@ -25,14 +25,16 @@ type Revocation []byte
 type revocationBody struct {
 	Issuer Chain  `cbor:"1,keyasint"`
 	Site   string `cbor:"2,keyasint"`
-	// Keep names certificates and not keys, so that the site cannot give a kept key a new name or right.
+	// Keep lists the site's invitees that stay members. It names their certificates and not their keys, so that
+	// the revoked site cannot issue a kept key a new name or right.
 	Keep []digest `cbor:"3,keyasint,omitempty"`
-	// Uphold names earlier revocations by the sites that this one removes. With no clock to tell
-	// earlier from later, all their others are void.
+	// Uphold lists the earlier revocations that stay in force, among those issued by the sites that this one
+	// removes. No clock can tell which were issued before it, so all that it does not list are void.
 	Uphold []digest `cbor:"4,keyasint,omitempty"`
 }
 
-// revocation has a good signature. Whether its issuer had the right depends on the chain it is held against.
+// revocation is a Revocation whose signature has been checked. Whether its issuer had the right depends on the
+// chain of the site in question, which removes checks.
 type revocation struct {
 	revocationBody
 	issuer  Lineage
@@ -64,6 +66,7 @@ func openRevocation(encoded Revocation, federation peer.ID) (*revocation, error)
 	return r, nil
 }
 
+// isLeaving reports whether the site has revoked itself.
 func (r *revocation) isLeaving() bool { return peer.ID(r.Site) == r.issuer.Member().ID }
 
 // removes reports whether r ends the membership of a lineage's last site.
@@ -84,7 +87,7 @@ func (r *revocation) voids(other *revocation) bool {
 
 // RevokedError says why a valid chain no longer makes a member.
 type RevokedError struct {
-	// Proof convinces the site itself.
+	// Proof is the signed revocation, with which the revoked site can check this for itself.
 	Proof Revocation
 
 	// site is the chain's own. revoked is that site, or an inviter of it that did not keep it.
@@ -99,17 +102,19 @@ func (e *RevokedError) Error() string {
 	if e.site.ID == e.revoked.ID {
 		return fmt.Sprintf("the site %s %s", e.site.Name, what)
 	}
-	return fmt.Sprintf("the site %s is no longer a member: it joined by way of %s, which %s, and it was not kept", e.site.Name, e.revoked.Name, what)
+	return fmt.Sprintf("the site %s is no longer a member: it joined by way of %s, which %s, and it was not kept",
+		e.site.Name, e.revoked.Name, what)
 }
 
-// Revoke signs the end of a site's membership, which may be this site's own. Of the sites that it
-// invited, only those in keep stay, each with its own invitees.
+// Revoke signs the end of a site's membership. That may be this site's own. The sites that it invited lose their
+// membership too, except those in keep, which stay together with their own invitees.
 func (c *Credentials) Revoke(site Lineage, keep []Lineage, known *Revocations) (Revocation, error) {
 	target := site.Member()
 	switch {
 	case site.mayBeRevokedBy(c.Member):
 	case !c.Admin:
-		return nil, errors.New("this site has no right to revoke; run `forage revoke` at the founder, or at a site that was invited with --admin")
+		return nil, errors.New("this site has no right to revoke; " +
+			"run `forage revoke` at the founder, or at a site that was invited with --admin")
 	case len(site) == 1:
 		return nil, fmt.Errorf("%s founded the federation, so no site may revoke it; it can go with `forage leave`", target.Name)
 	default:
@@ -134,7 +139,8 @@ func (c *Credentials) Revoke(site Lineage, keep []Lineage, known *Revocations) (
 	}
 	encoded := wire.Marshal(envelope)
 	if len(encoded) > MaxRevocationBytes {
-		return nil, fmt.Errorf("a revocation cannot name %d sites that stay and %d earlier revocations; keep fewer", len(keep), len(body.Uphold))
+		return nil, fmt.Errorf("a revocation cannot name %d sites that stay and %d earlier revocations; keep fewer",
+			len(keep), len(body.Uphold))
 	}
 	return encoded, nil
 }

@@ -82,7 +82,8 @@ func TestARevokedInviterCanDoNothingMore(t *testing.T) {
 func TestASiteThatLeftCannotKeepMore(t *testing.T) {
 	founder := found("founder")
 	kept, late := issue(founder, "kept", false), issue(founder, "late", false)
-	wantMembers(t, []Revocation{revoke(founder, founder, nil, kept), revoke(founder, founder, nil, kept, late), revoke(founder, kept, nil)},
+	wantMembers(t,
+		[]Revocation{revoke(founder, founder, nil, kept), revoke(founder, founder, nil, kept, late), revoke(founder, kept, nil)},
 		[]*Credentials{kept}, []*Credentials{founder, late})
 
 	flood := []Revocation{revoke(founder, founder, nil, kept)}
@@ -100,10 +101,12 @@ func FuzzRevocation(f *testing.F) {
 	stranger := must(Found(fixedKey('s'), "stranger"))
 	f.Add([]byte(good))
 	f.Add([]byte(revoke(stranger, stranger, nil)))
-	f.Add(wire.Marshal(must(signed.New(stranger.Key, revocationDomain, revocationBody{Issuer: founder.Chain, Site: string(stranger.ID)}))))
+	forged := revocationBody{Issuer: founder.Chain, Site: string(stranger.ID)}
+	f.Add(wire.Marshal(must(signed.New(stranger.Key, revocationDomain, forged))))
 	want, _ := NoRevocations(founder.ID).With([]Revocation{good})
 	f.Fuzz(func(t *testing.T, encoded []byte) {
-		if set, news := NoRevocations(founder.ID).With([]Revocation{encoded}); len(news) > 0 && !bytes.Equal(set.Digest(), want.Digest()) {
+		set, news := NoRevocations(founder.ID).With([]Revocation{encoded})
+		if len(news) > 0 && !bytes.Equal(set.Digest(), want.Digest()) {
 			t.Errorf("accepted %x", encoded)
 		}
 	})

@@ -15,26 +15,27 @@ const (
 	maxLeavings           = 4
 )
 
-// Revocations are those in force in a federation. Which of two prevails does not depend on the order
-// of arrival, so sites that exchange theirs agree. A value never changes once made.
+// Revocations is the set of revocations that are in force in a federation. Which of two prevails does not depend
+// on the order in which they arrived, so sites that exchange their sets come to agree. A value never changes once
+// made.
 type Revocations struct {
 	federation peer.ID
 	valid      []*revocation // in the order of precedence
 }
 
-// NoRevocations returns those of a new federation.
+// NoRevocations returns the empty set, with which a federation starts.
 func NoRevocations(federation peer.ID) *Revocations { return &Revocations{federation: federation} }
 
-// With returns the revocations in force once more are known, and which of those are news. The
-// forged, the foreign and the void are left out.
+// With returns the set that is in force once more revocations are known, and lists those that it gained. It
+// ignores any that is forged, void or of another federation.
 func (s *Revocations) With(more []Revocation) (next *Revocations, news []Revocation) {
-	held, seen := map[string]bool{}, map[digest]bool{}
+	known, seen := map[string]bool{}, map[digest]bool{}
 	for _, r := range s.valid {
-		held[string(r.encoded)], seen[r.id] = true, true
+		known[string(r.encoded)], seen[r.id] = true, true
 	}
 	all := slices.Clone(s.valid)
 	for _, encoded := range more {
-		if held[string(encoded)] {
+		if known[string(encoded)] {
 			continue
 		}
 		if r, err := openRevocation(encoded, s.federation); err == nil && !seen[r.id] {
@@ -55,21 +56,25 @@ func (s *Revocations) With(more []Revocation) (next *Revocations, news []Revocat
 		if issued[by] >= limit || slices.ContainsFunc(next.valid, func(earlier *revocation) bool { return earlier.voids(r) }) {
 			continue
 		}
-		if issued[by]++; r.isLeaving() && issued[by] == limit {
-			// Otherwise a site could crowd out its first leaving with others that keep more.
+		issued[by]++
+		if r.isLeaving() && issued[by] == limit {
+			// A site could push its first leaving out of the set with further ones that keep more invitees.
+			// So the last one that is allowed keeps none.
 			last := *r
 			last.Keep = nil
 			r = &last
 		}
-		if next.valid = append(next.valid, r); !held[string(r.encoded)] {
+		next.valid = append(next.valid, r)
+		if !known[string(r.encoded)] {
 			news = append(news, r.encoded)
 		}
 	}
 	return next, news
 }
 
-// byPrecedence puts each revocation after all that could void it: only its issuer's ancestors, and
-// that issuer by leaving, can.
+// byPrecedence sorts each revocation after all that could void it. Only the sites above its issuer can do that, or
+// the issuer itself by leaving. So shorter chains come first, and a site's leaving comes before its other
+// revocations.
 func byPrecedence(a, b *revocation) int {
 	rank := func(r *revocation) int {
 		if r.isLeaving() {

@@ -19,7 +19,9 @@ import (
 
 // TestMain gives the peer an environment that no driver may pass on or obey.
 func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"PEERS_OWN_VARIABLE": "private", "SBATCH_PARTITION": "none", "SQUEUE_USERS": "daemon"} {
+	for name, value := range map[string]string{
+		"PEERS_OWN_VARIABLE": "private", "SBATCH_PARTITION": "none", "SQUEUE_USERS": "daemon",
+	} {
 		if err := os.Setenv(name, value); err != nil {
 			panic(err)
 		}
@@ -59,7 +61,8 @@ func (s *site) awaitIdle(nodes, cores int) (kind lrms.Kind) {
 	eventually(s.t, func() error {
 		kinds, err := s.Capacity(s.t.Context())
 		check(s.t, err)
-		if kind = kinds[0]; len(kinds) != 1 || len(kind.Idle) != nodes || kind.Free.Cores != cores {
+		kind = kinds[0]
+		if len(kinds) != 1 || len(kind.Idle) != nodes || kind.Free.Cores != cores {
 			return fmt.Errorf("got %+v, want %d idle cores on %d nodes", kinds, cores, nodes)
 		}
 		return nil
@@ -73,7 +76,8 @@ func testCapacity(s *site) {
 		limit = 0
 	}
 	k := s.awaitIdle(1, clusterCores)
-	if k.Nodes != 1 || k.MaxNodes != 1 || k.Node.Cores != clusterCores || k.Node.Memory < 1<<30 || k.MaxTime != limit || k.Idle[0] != k.Free {
+	if k.Nodes != 1 || k.MaxNodes != 1 || k.Node.Cores != clusterCores || k.Node.Memory < 1<<30 ||
+		k.MaxTime != limit || k.Idle[0] != k.Free {
 		s.t.Errorf("detected %+v", k)
 	}
 	request := s.request("wide", lasting)
@@ -108,7 +112,9 @@ func testData(s *site) {
 		s.t.Errorf("the arguments were %q", got)
 	}
 	env := "\n" + s.read("env")
-	for text, want := range map[string]bool{"PEERS_OWN": false, "SUDO_": false, "\nPATH=/": true, "\nHOME=/": true, "\nUSER=" + s.Account + "\n": true} {
+	for text, want := range map[string]bool{
+		"PEERS_OWN": false, "SUDO_": false, "\nPATH=/": true, "\nHOME=/": true, "\nUSER=" + s.Account + "\n": true,
+	} {
 		if strings.Contains(env, text) != want {
 			s.t.Errorf("%q should be in the environment: %t%s", text, want, env)
 		}
@@ -232,7 +238,8 @@ func testTimeLimit(s *site) {
 	request := s.request("slow", `trap 'kill $!; exit 0' TERM USR1; sleep 600 & echo $$ >$1/pid; wait`)
 	request.Needs.Time = limit
 	s.submit(request)
-	if s.read("pid"); s.expire != "" { // Slurm counts in minutes
+	s.read("pid")
+	if s.expire != "" { // Slurm counts in minutes
 		s.admin(s.expire, s.await("slow", lrms.Running).ID)
 	}
 	reason := "time limit"

@@ -26,7 +26,8 @@ func testTwoNodes(t *testing.T) {
 	check(t, err)
 	s.Run(t, "mpicc", "-o", s.shared+"/ranks", source)
 	// The nodes are one machine, so each gets its own folder, and they talk on loopback only.
-	request := s.request("mpi", `cd $1; export MINE=passed OMPI_MCA_btl=tcp,self OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_oob_tcp_if_include=lo
+	request := s.request("mpi", `cd $1; export MINE=passed OMPI_MCA_btl=tcp,self
+		export OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_oob_tcp_if_include=lo
 		export OMPI_MCA_pml=ob1 OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_orte_tmpdir_base=$1 PMIX_MCA_gds=hash
 		srun sh -c 'echo $SLURMD_NODENAME $MINE' | sort >nodes && mpirun --bind-to none ./ranks >sum`)
 	request.Needs.Nodes, request.Needs.Cores, request.Needs.Memory = 2, 2, 1<<30
@@ -50,7 +51,8 @@ func testSlurmPartitions(t *testing.T) {
 	settings.Partitions = []string{"urgent"}
 	settings, err := c.detect(t.Context(), settings)
 	check(t, err)
-	if k := settings.Kinds; len(k) != 2 || k[1].Name != "urgent.2" || k[1].MaxTime.String() != "30m" || !slices.Equal(k[1].Features, []string{"avx2", "ib"}) {
+	if k := settings.Kinds; len(k) != 2 || k[1].Name != "urgent.2" || k[1].MaxTime.String() != "30m" ||
+		!slices.Equal(k[1].Features, []string{"avx2", "ib"}) {
 		t.Fatalf("the chosen partition gave %+v", k)
 	}
 	settings.Partitions = []string{"typo"}
@@ -73,7 +75,8 @@ func testSlurmPartitions(t *testing.T) {
 
 func testGridEngineCell(t *testing.T) {
 	c := startCluster(t, "gridengine", rigtest.Options{Tuned: true})
-	c.Run(t, "sh", "-ec", `qconf -sc | awk '$1 == "virtual_free" { $6 = "YES" } 1; END { print "gpu gpu INT <= YES YES 0 0" }' >complexes
+	c.Run(t, "sh", "-ec", `qconf -sc |
+		awk '$1 == "virtual_free" { $6 = "YES" } 1; END { print "gpu gpu INT <= YES YES 0 0" }' >complexes
 		qconf -Mc complexes; qconf -mattr exechost complex_values gpu=2,virtual_free=4G localhost`)
 	settings, err := c.detect(t.Context(), c.through(t, c.settings, rigtest.OpenDir(t)))
 	check(t, err)

@@ -37,7 +37,8 @@ func newFakeSite(t *testing.T, edits ...func(*lrms.Settings)) fakeSite {
 
 // command sets what a program does. It also logs its arguments.
 func (f fakeSite) command(program, shell string) {
-	writeProgram(f.t, filepath.Join(f.shared, program), "#!/bin/sh\ncd "+batch.Quote(f.shared)+"\necho \"$*\" >>"+program+".calls\n"+shell+"\n")
+	writeProgram(f.t, filepath.Join(f.shared, program),
+		"#!/bin/sh\ncd "+batch.Quote(f.shared)+"\necho \"$*\" >>"+program+".calls\n"+shell+"\n")
 }
 
 func (f fakeSite) prints(program, text string) {
@@ -187,7 +188,8 @@ func TestSeveralSlurmClusters(t *testing.T) {
 	f.prints("scancel", "")
 	w := f.only()
 	check(t, f.Cancel(t.Context(), "w"))
-	if w.ID != "7;west" || !strings.HasSuffix(f.calls("squeue")[0], "--clusters=east,west") || f.calls("scancel")[0] != "--clusters=west 7" {
+	if w.ID != "7;west" || !strings.HasSuffix(f.calls("squeue")[0], "--clusters=east,west") ||
+		f.calls("scancel")[0] != "--clusters=west 7" {
 		t.Errorf("%+v after squeue %q and scancel %q", w, f.calls("squeue"), f.calls("scancel"))
 	}
 }
@@ -210,7 +212,8 @@ func TestSlurmThatWasNeverToldItsMemoryIsAskedForNone(t *testing.T) {
 	f.prints("sinfo", "n1|main*|up|mixed|1/3/0/4|1|0|0|(null)|(null)|infinite|1-infinite|(null)|3000\n")
 	f.prints("sbatch", "7\n")
 	f.submit(f.request("w", "true"))
-	if k := f.awaitIdle(1, 3); k.Node.Memory != 7000<<20 || k.Free.Memory != 3000<<20 || strings.Contains(f.calls("sbatch")[0], "--mem") {
+	if k := f.awaitIdle(1, 3); k.Node.Memory != 7000<<20 || k.Free.Memory != 3000<<20 ||
+		strings.Contains(f.calls("sbatch")[0], "--mem") {
 		t.Errorf("%+v after sbatch %q", k, f.calls("sbatch"))
 	}
 }
@@ -222,7 +225,8 @@ func TestNoTextReachesADirectiveAndNoTokenAnArgument(t *testing.T) {
 	request.Input = []byte("secret")
 	f.submit(request)
 	args := f.read("args")
-	if !strings.Contains(args, "\n--wckey=my project\n") || !strings.Contains(args, "\n--mem=128M\n") || strings.Contains(args, "secret") {
+	if !strings.Contains(args, "\n--wckey=my project\n") || !strings.Contains(args, "\n--mem=128M\n") ||
+		strings.Contains(args, "secret") {
 		t.Errorf("sbatch got %q", args)
 	}
 	if script := f.read("script"); strings.Contains(script, "\n#") {

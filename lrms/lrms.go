@@ -1,5 +1,13 @@
-// Package lrms defines what Forage asks of a local resource management system: a batch system, or
-// just this machine. A driver starts workers and never sees a task.
+// Package lrms defines what Forage asks of a local resource management system: a batch system, or just this
+// machine.
+//
+// A Driver starts, lists and ends workers, and never sees a task. A worker is a Forage process that dials the
+// peer, which then sends it tasks. A Batch is a Driver with what a batch system needs besides, and Settings
+// (settings.go) is its part of config.toml.
+//
+// Each driver has a package below this one. Those for batch systems are short, because lrms/internal/batch does
+// all that they have in common. A new driver needs its package, and one entry in internal/site/drivers. The tests
+// in this folder hold every batch driver to the same behaviour, against a real batch system.
 package lrms
 
 import (
@@ -15,14 +23,14 @@ import (
 type Driver interface {
 	// Capacity describes the nodes on which workers can run.
 	Capacity(ctx context.Context) ([]Kind, error)
-	// Submit asks for a worker. After an error it may exist all the same, which List tells.
+	// Submit asks for a worker. After an error the worker may exist all the same, and List then shows it.
 	Submit(ctx context.Context, request Request) error
 	// List returns this site's workers in one query. A worker that it leaves out has ended or never
 	// began. An error says nothing about any worker.
 	List(ctx context.Context) ([]Worker, error)
-	// Cancel ends a worker if need be, and cleans up after it; call it for ended workers too. If it
-	// succeeds, List leaves the worker out, and either no process of it is left or a batch system
-	// has accepted to end it. An unknown tag is no error.
+	// Cancel ends a worker if it still runs, and cleans up after it, so call it for ended workers too. Once it has
+	// succeeded, List omits the worker, and either none of its processes remains or a batch system has agreed to
+	// end it. An unknown tag is no error.
 	Cancel(ctx context.Context, tag string) error
 }
 
@@ -47,7 +55,7 @@ type Kind struct {
 	Attributes expr.Attributes
 	Node       job.Resources // of each node
 	Nodes      int
-	// Free is what the system itself has given to nobody, over all nodes.
+	// Free is what the system has not allocated to any job, summed over all nodes.
 	Free job.Resources
 	// Idle is Free node by node, for a batch system. Drained and down nodes are left out.
 	Idle []job.Resources

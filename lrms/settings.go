@@ -85,19 +85,22 @@ const (
 
 var wordPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(\w[\w.+:@/-]*)?$`) })
 
-func odd(word string) bool { return !wordPattern().MatchString(word) }
+// isBadWord reports whether a text could be mistaken for an option or a directive by a batch system. The empty
+// text is fine.
+func isBadWord(word string) bool { return !wordPattern().MatchString(word) }
 
-func oddLine(line string) bool { return line == "" || strings.ContainsFunc(line, unicode.IsControl) }
+func isBadLine(line string) bool { return line == "" || strings.ContainsFunc(line, unicode.IsControl) }
 
 // Validate returns a *SettingError for the first bad value. Each driver checks the rest of what it needs.
 func (s *Settings) Validate() error {
 	pair := regexp.MustCompile(`^[A-Za-z_]\w*=`)
 	rules := []rule{
-		{!regexp.MustCompile(`^[A-Za-z0-9]{1,16}$`).MatchString(s.Tag), "tag", "must be 1 to 16 letters and digits that no other site on this cluster uses"},
-		{slices.ContainsFunc(s.Partitions, odd), "partitions", notWord},
-		{odd(s.Account), "account", notWord},
-		{odd(s.QOS), "qos", notWord},
-		{slices.ContainsFunc(s.Options, oddLine), "options", notLine},
+		{!regexp.MustCompile(`^[A-Za-z0-9]{1,16}$`).MatchString(s.Tag), "tag",
+			"must be 1 to 16 letters and digits that no other site on this cluster uses"},
+		{slices.ContainsFunc(s.Partitions, isBadWord), "partitions", notWord},
+		{isBadWord(s.Account), "account", notWord},
+		{isBadWord(s.QOS), "qos", notWord},
+		{slices.ContainsFunc(s.Options, isBadLine), "options", notLine},
 		{slices.ContainsFunc(s.Env, func(v string) bool { return !pair.MatchString(v) }), "env", `must hold pairs like "NAME=VALUE"`},
 		{s.Spool != "" && !filepath.IsAbs(s.Spool), "spool", "must be an absolute path"},
 	}
@@ -106,15 +109,15 @@ func (s *Settings) Validate() error {
 		taken := slices.ContainsFunc(s.Kinds[:i], func(o KindSettings) bool { return o.Name == k.Name })
 		rules = append(rules,
 			rule{k.Name == "" || taken, key + "name", "must be set, and differ from that of every other kind"},
-			rule{odd(k.Name), key + "name", notWord},
-			rule{odd(k.Partition), key + "partition", notWord},
+			rule{isBadWord(k.Name), key + "name", notWord},
+			rule{isBadWord(k.Partition), key + "partition", notWord},
 			rule{k.Nodes < 1, key + "nodes", "must be at least 1"},
 			rule{k.Cores < 1, key + "cores", "must be at least 1"},
 			rule{k.Memory.Bytes < 1, key + "memory", `must be set, like "16G"`},
 			rule{k.GPUs < 0, key + "gpus", "must not be negative"},
 			rule{k.MaxNodes < 0, key + "max_nodes", "must not be negative"},
-			rule{slices.ContainsFunc(k.Features, odd), key + "features", notWord},
-			rule{slices.ContainsFunc(k.Options, oddLine), key + "options", notLine},
+			rule{slices.ContainsFunc(k.Features, isBadWord), key + "features", notWord},
+			rule{slices.ContainsFunc(k.Options, isBadLine), key + "options", notLine},
 		)
 	}
 	for _, r := range rules {

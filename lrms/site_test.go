@@ -38,7 +38,9 @@ type system struct {
 	status string
 }
 
-func slurmSystem(detect func(context.Context, lrms.Settings) (lrms.Settings, error), open func(lrms.Settings, string) (lrms.Batch, error)) system {
+func slurmSystem(
+	detect func(context.Context, lrms.Settings) (lrms.Settings, error), open func(lrms.Settings, string) (lrms.Batch, error),
+) system {
 	return system{
 		start: rigtest.Slurm, detect: detect, open: open, status: "squeue",
 		drain: "scontrol update NodeName=n1 State=DRAIN Reason=test", evict: "scancel $1",
@@ -52,7 +54,8 @@ var systems = map[string]system{
 	"script": slurmSystem(script.Detect, script.New),
 	"htcondor": {
 		start: rigtest.HTCondor, detect: htcondor.Detect, open: htcondor.New, status: "condor_q",
-		drain: "condor_drain $(condor_status -af Name -constraint PartitionableSlot)", evict: "condor_vacate_job $1", inspect: "condor_q -long $1",
+		drain: "condor_drain $(condor_status -af Name -constraint PartitionableSlot)",
+		evict: "condor_vacate_job $1", inspect: "condor_q -long $1",
 		hold: []string{"hold = true"}, never: []string{"requirements = TARGET.Cpus < 0"},
 	},
 	"gridengine": {
@@ -78,7 +81,8 @@ func startCluster(t *testing.T, name string, o rigtest.Options) *cluster {
 		dir := filepath.Join(c.Dir, "commands")
 		check(t, os.CopyFS(dir, os.DirFS("testdata/slurm")))
 		c.settings.Script = lrms.Script{
-			Submit: []string{dir + "/submit"}, List: []string{dir + "/list"}, Cancel: []string{dir + "/cancel"}, Capacity: []string{dir + "/capacity"},
+			Submit: []string{dir + "/submit"}, List: []string{dir + "/list"},
+			Cancel: []string{dir + "/cancel"}, Capacity: []string{dir + "/capacity"},
 		}
 	}
 	var err error
@@ -97,7 +101,8 @@ func (c *cluster) through(t *testing.T, settings lrms.Settings, dir string) lrms
 	}
 	path := strings.TrimPrefix(c.Env[0], "PATH=")
 	for _, program := range programs {
-		text := fmt.Sprintf("#!/bin/sh\necho >>%s/%s.calls\nPATH=%s exec %s %[2]s \"$@\"\n", dir, program, batch.Quote(path), strings.Join(c.Prefix, " "))
+		text := fmt.Sprintf("#!/bin/sh\necho >>%s/%s.calls\nPATH=%s exec %s %[2]s \"$@\"\n",
+			dir, program, batch.Quote(path), strings.Join(c.Prefix, " "))
 		writeProgram(t, filepath.Join(dir, program), text)
 	}
 	settings.Env = append(slices.Clone(c.Env), "PATH="+dir+":"+path)
@@ -153,7 +158,8 @@ func (s *site) restart() {
 // request is for a worker that runs some shell, with the shared folder as $1.
 func (s *site) request(tag, shell string, args ...string) lrms.Request {
 	return lrms.Request{
-		Tag: tag, Command: append([]string{"/bin/sh", "-c", shell, "sh", s.shared}, args...), Kind: s.Kinds()[0].Name, Account: s.Account,
+		Tag: tag, Command: append([]string{"/bin/sh", "-c", shell, "sh", s.shared}, args...),
+		Kind: s.Kinds()[0].Name, Account: s.Account,
 		Needs: job.Needs{Resources: job.Resources{Cores: 1, Memory: 128 << 20}, Nodes: 1, Time: 10 * time.Minute},
 	}
 }
@@ -182,7 +188,8 @@ func (s *site) await(tag string, state lrms.State) (found lrms.Worker) {
 		if i < 0 {
 			s.t.Fatalf("%s is not among %+v", tag, workers)
 		}
-		if found = workers[i]; found.State < state {
+		found = workers[i]
+		if found.State < state {
 			return fmt.Errorf("the worker is %+v", found)
 		}
 		return nil

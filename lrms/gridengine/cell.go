@@ -14,7 +14,8 @@ import (
 // cellLasts is how long the cell's configuration is trusted.
 const cellLasts = 10 * time.Minute
 
-// cell is how this Grid Engine has been told to count cores, memory and GPUs: each site names its own.
+// cell is how this installation of Grid Engine counts cores, memory and GPUs. Each admin chooses their own names
+// for them.
 type cell struct {
 	memory, gpus complexAttribute
 	// environments gives, by queue, a parallel environment that keeps a job's slots on one host.
@@ -113,7 +114,9 @@ func (c *cell) request(w *batch.Submission) ([]string, error) {
 	if slots > 1 {
 		environment := c.environments[w.Kind.Partition]
 		if environment == "" {
-			return nil, fmt.Errorf("queue %q has no parallel environment with allocation_rule $pe_slots; add one, or set the kind's cores to 1", w.Kind.Partition)
+			return nil, fmt.Errorf("queue %q has no parallel environment with allocation_rule $pe_slots; "+
+				"add one, or set the kind's cores to 1",
+				w.Kind.Partition)
 		}
 		args = append(args, "-pe", environment, fmt.Sprint(slots))
 	}
@@ -133,10 +136,11 @@ func (c *cell) request(w *batch.Submission) ([]string, error) {
 	}
 	if w.Needs.GPUs > 0 {
 		if c.gpus.name == "" {
-			return nil, fmt.Errorf("the cell has no consumable named gpu, gpus or ngpus; add one, or set gpus = 0 for kind %s", w.Kind.Name)
+			return nil, fmt.Errorf("the cell has no consumable named gpu, gpus or ngpus; add one, or set gpus = 0 for kind %s",
+				w.Kind.Name)
 		}
 		amount := fmt.Sprint(w.Needs.GPUs)
-		if c.gpus.perSlot { // a fraction, cut short so that the slots' sum does not pass what the host has
+		if c.gpus.perSlot { // each slot asks for a fraction, rounded down so that the sum does not exceed what the host has
 			amount = fmt.Sprint(float64(int64(w.Needs.GPUs)*1e6/slots) / 1e6)
 		}
 		args = append(args, "-l", c.gpus.name+"="+amount)

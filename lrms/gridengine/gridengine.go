@@ -1,5 +1,9 @@
-// Package gridengine runs workers as Grid Engine jobs. Grid Engine shows a job's script and variables
-// to other users, so the token travels by a folder that the nodes share. It needs no accounting.
+// Package gridengine runs workers as Grid Engine jobs. It needs no accounting.
+//
+// Grid Engine shows a job's script and variables to other users, so a worker's token travels through a folder that
+// the nodes share. The worker's script also writes there how it ended, since qstat forgets a job at once. Each
+// installation, or cell, has its own names for memory and GPUs, which cell.go finds out. queue.go and nodes.go
+// read qstat. Package lrms/internal/batch does everything else.
 package gridengine
 
 import (
@@ -44,7 +48,9 @@ func open(settings lrms.Settings) (batch.System, error) {
 }
 
 func (s *system) Traits() batch.Traits {
-	return batch.Traits{Name: "Grid Engine", Runner: s.run, Sudo: []string{"qsub", "qdel"}, Harmless: "-help", Spools: true, ExitRecord: true}
+	return batch.Traits{
+		Name: "Grid Engine", Runner: s.run, Sudo: []string{"qsub", "qdel"}, Harmless: "-help", Spools: true, ExitRecord: true,
+	}
 }
 
 func (s *system) Submit(ctx context.Context, w *batch.Submission) (string, error) {
@@ -65,7 +71,8 @@ func (s *system) Submit(ctx context.Context, w *batch.Submission) (string, error
 	}
 	// The last option wins, so the admin's cannot undo those that follow. With -notify and s_rt the
 	// worker is signalled before it is killed, and can end its tasks. An empty -C reads no directives.
-	args = append(append(args, w.Options...), "-terse", "-N", w.Name, "-ac", "forage_owner="+w.Label(), "-r", "n", "-b", "n", "-S", "/bin/sh", "-C", "", "-notify",
+	args = append(append(args, w.Options...), "-terse", "-N", w.Name, "-ac", "forage_owner="+w.Label(),
+		"-r", "n", "-b", "n", "-S", "/bin/sh", "-C", "", "-notify",
 		"-j", "n", "-o", "/dev/null", "-e", w.Spool.Path(batch.ErrorsFile),
 		"-hard", "-l", fmt.Sprintf("h_rt=%d,s_rt=%d", batch.Seconds(w.Limit), batch.Seconds(w.Warning())))
 	reply, err := s.run.Run(ctx, batch.Command{Args: args, Input: []byte(batch.SpoolScript(w)), Account: w.Account, Bare: true})

@@ -43,7 +43,8 @@ func lookUp(resources []resource, name string) string {
 func amount(text string) float64 {
 	scale := 1.0
 	if i := strings.IndexAny(text, "KMGTkmgt"); i >= 0 {
-		scale = math.Pow(1024, float64(strings.IndexByte("KMGT", text[i])+1)) * math.Pow(1000, float64(strings.IndexByte("kmgt", text[i])+1))
+		scale = math.Pow(1024, float64(strings.IndexByte("KMGT", text[i])+1)) *
+			math.Pow(1000, float64(strings.IndexByte("kmgt", text[i])+1))
 		text = text[:i]
 	}
 	if n, _ := strconv.ParseFloat(text, 64); n > 0 {
@@ -70,7 +71,7 @@ func (c *cell) parseNodes(text string) ([]batch.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Grid Engine shows only the GPUs that are left, so those of running jobs are added back.
+	// Grid Engine shows only the GPUs that are still free, so those of running jobs are added back.
 	taken := map[string]float64{}
 	for _, q := range l.Queues {
 		_, host, _ := strings.Cut(q.Name, "@")
@@ -102,12 +103,14 @@ func (c *cell) node(q *queueInstance, taken map[string]float64) batch.Node {
 	value := func(name string) float64 { return amount(lookUp(q.Resources, name)) }
 	// Every state of a queue, such as disabled, unknown or in alarm, closes it to new jobs.
 	n := batch.Node{Name: host, Partition: queue, Usable: q.State == ""}
-	n.Total = job.Resources{Cores: batch.Count(q.Total), Memory: int64(value("mem_total")), GPUs: int(math.Round(value(c.gpus.name) + taken[host]))}
+	n.Total = job.Resources{
+		Cores: batch.Count(q.Total), Memory: int64(value("mem_total")), GPUs: int(math.Round(value(c.gpus.name) + taken[host])),
+	}
 	n.Idle = job.Resources{
 		Cores:  n.Total.Cores - batch.Count(q.Used) - batch.Count(q.Reserved),
 		Memory: min(n.Total.Memory, int64(value(c.memory.name))), GPUs: int(value(c.gpus.name)),
 	}
-	if lookUp(q.Resources, "slots") != "" { // the host may have fewer left, through other queues
+	if lookUp(q.Resources, "slots") != "" { // jobs in other queues may have taken slots of the host
 		n.Idle.Cores = min(n.Idle.Cores, int(value("slots")))
 	}
 	hard, soft := clock(lookUp(q.Resources, "h_rt")), clock(lookUp(q.Resources, "s_rt"))

@@ -12,8 +12,10 @@ import (
 )
 
 func inState(state string) string {
-	return "<job_info><queue_info><job_list><JB_job_number>8</JB_job_number><JB_name>other\x01&\xff</JB_name></job_list></queue_info>" +
-		"<job_info><job_list><JB_job_number>7</JB_job_number><JB_name>w</JB_name><state>" + state + "</state></job_list></job_info></job_info>"
+	return "<job_info><queue_info><job_list><JB_job_number>8</JB_job_number>" +
+		"<JB_name>other\x01&\xff</JB_name></job_list></queue_info>" +
+		"<job_info><job_list><JB_job_number>7</JB_job_number><JB_name>w</JB_name>" +
+		"<state>" + state + "</state></job_list></job_info></job_info>"
 }
 
 func entries(text string) ([]batch.Entry, error) {

@@ -43,7 +43,7 @@ func parseListing(text string) (*listing, error) {
 	return l, nil
 }
 
-// Query makes a second call only while jobs are in error, one for all their reasons.
+// Query lists the jobs. If some are in an error state, it makes one more call to get all of their reasons.
 func (s *system) Query(ctx context.Context, prefix string) ([]batch.Entry, error) {
 	text, err := s.run.Output(ctx, "qstat", "-xml", "-u", "*", "-s", "a")
 	if err != nil {
@@ -51,7 +51,7 @@ func (s *system) Query(ctx context.Context, prefix string) ([]batch.Entry, error
 	}
 	entries, inError, err := parseQueue(text, prefix)
 	if len(inError) > 0 {
-		details, _ := s.run.Output(ctx, "qstat", "-j", strings.Join(inError, ",")) // the state stands without its reason
+		details, _ := s.run.Output(ctx, "qstat", "-j", strings.Join(inError, ",")) // if this fails, only the reasons are lost
 		reasons := parseReasons(details)
 		for i, e := range entries {
 			if reason := reasons[e.ID]; reason != "" {
@@ -73,7 +73,8 @@ func parseQueue(text, prefix string) (entries []batch.Entry, inError []string, e
 		}
 		e := batch.Entry{Worker: interpret(j.State), Name: j.Name, Owner: j.Owner, Parked: true}
 		e.ID = j.Number
-		if entries = append(entries, e); strings.Contains(j.State, "E") {
+		entries = append(entries, e)
+		if strings.Contains(j.State, "E") {
 			inError = append(inError, j.Number)
 		}
 	}
@@ -93,7 +94,9 @@ func interpret(state string) lrms.Worker {
 	case has("rt"):
 		return lrms.Worker{State: lrms.Running}
 	case has("R"):
-		return lrms.Worker{State: lrms.Ended, Cause: lrms.Evicted, Reason: "Grid Engine stopped the worker and put it back in the queue"}
+		return lrms.Worker{
+			State: lrms.Ended, Cause: lrms.Evicted, Reason: "Grid Engine stopped the worker and put it back in the queue",
+		}
 	case has("h"):
 		return lrms.Worker{State: lrms.Ended, Cause: lrms.Failed, Reason: "Grid Engine holds the worker in state " + state}
 	}
@@ -104,7 +107,8 @@ func interpret(state string) lrms.Worker {
 func parseReasons(text string) map[string]string {
 	reasons, number := map[string]string{}, ""
 	for line := range strings.Lines(text) {
-		switch key, value, _ := strings.Cut(line, ":"); {
+		key, value, _ := strings.Cut(line, ":")
+		switch {
 		case key == "job_number":
 			number = strings.TrimSpace(value)
 		case strings.HasPrefix(key, "error reason") && reasons[number] == "":

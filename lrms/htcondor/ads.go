@@ -13,7 +13,8 @@ import (
 	"forage/lrms/internal/batch"
 )
 
-// field is an attribute of a ClassAd. It is zero if it has another type, as it may be an expression.
+// field is an attribute of a ClassAd. It stays zero if the attribute has another type, which happens when it is an
+// expression.
 type field[T bool | string] struct{ value T }
 
 func (f *field[T]) UnmarshalJSON(data []byte) error {
@@ -40,7 +41,7 @@ func attributes[Ad jobAd | slotAd]() string {
 	return strings.Join(names, ",")
 }
 
-// parseAds takes empty output for no ads, which is how HTCondor prints none.
+// parseAds reads a JSON list of ads. Empty output means no ads, since HTCondor then prints nothing.
 func parseAds[Ad jobAd | slotAd](program, text string) ([]Ad, error) {
 	var ads []Ad
 	if strings.TrimSpace(text) != "" && json.Unmarshal([]byte(text), &ads) != nil {
@@ -172,17 +173,20 @@ func parseNodes(text string) ([]batch.Node, error) {
 	ads, err := parseAds[slotAd]("condor_status", text)
 	nodes := make([]batch.Node, len(ads))
 	for i, ad := range ads {
-		left := job.Resources{Cores: int(ad.Cores.value), Memory: ad.Memory.value << 20, Disk: ad.Disk.value << 10, GPUs: int(ad.GPUs.value)}
-		n := batch.Node{Name: ad.Name.value, Total: left, GPUModel: ad.GPUModel.value}
+		free := job.Resources{
+			Cores: int(ad.Cores.value), Memory: ad.Memory.value << 20, Disk: ad.Disk.value << 10, GPUs: int(ad.GPUs.value),
+		}
+		n := batch.Node{Name: ad.Name.value, Total: free, GPUModel: ad.GPUModel.value}
 		if ad.Partitionable.value {
 			n.Total = job.Resources{
-				Cores: int(ad.TotalCores.value), Memory: ad.TotalMemory.value << 20, Disk: ad.TotalDisk.value << 10, GPUs: int(ad.TotalGPUs.value),
+				Cores: int(ad.TotalCores.value), Memory: ad.TotalMemory.value << 20,
+				Disk: ad.TotalDisk.value << 10, GPUs: int(ad.TotalGPUs.value),
 			}
 		}
 		// A slot that drains keeps its count of cores, and one in the state Owner refuses jobs.
 		switch ad.State.value {
 		case "Unclaimed", "Backfill":
-			n.Idle = left
+			n.Idle = free
 			fallthrough
 		case "Claimed", "Matched", "Preempting":
 			n.Usable = !ad.Draining.value && !ad.Offline.value

@@ -1,5 +1,8 @@
-// Package htcondor runs workers as HTCondor jobs. HTCondor's file transfer carries the program and
-// the token, so the nodes need to share no folder with the peer.
+// Package htcondor runs workers as HTCondor jobs.
+//
+// HTCondor's file transfer carries the program and the token, so the nodes need to share no folder with the peer.
+// htcondor.go writes the submit description, and ads.go reads the ClassAds of jobs and slots, as JSON. Package
+// lrms/internal/batch does everything else.
 package htcondor
 
 import (
@@ -68,7 +71,10 @@ func checkOptions(key string, options []string) error {
 }
 
 func (s *system) Traits() batch.Traits {
-	return batch.Traits{Name: "HTCondor", Runner: s.run, Sudo: []string{"condor_submit", "condor_rm"}, Harmless: "-help", Spools: true, Check: refuseRoot}
+	return batch.Traits{
+		Name: "HTCondor", Runner: s.run, Sudo: []string{"condor_submit", "condor_rm"}, Harmless: "-help",
+		Spools: true, Check: refuseRoot,
+	}
 }
 
 func refuseRoot(_ context.Context, account string) error {
@@ -86,7 +92,8 @@ exec "$PWD/%[2]s" "$@"
 `, batch.InputFile, programFile)
 }
 
-// description puts the admin's lines before those that Forage relies on, because the last one wins.
+// description returns the submit description. The admin's lines come before those that Forage relies on, because
+// the last one wins.
 func (s *system) description(w *batch.Submission) string {
 	lines := []string{fmt.Sprint("request_cpus = ", w.Needs.Cores)}
 	add := func(wanted bool, format string, value int64) {
@@ -126,7 +133,8 @@ periodic_hold_subcode = %[8]d
 # It stays in the queue until the peer has seen its end, so that no history is needed.
 leave_in_queue = JobStatus == 4 && time() - EnteredCurrentStatus < 86400
 queue
-`, w.Spool, scriptFile, programFile, batch.InputFile, batch.ErrorsFile, w.Name, batch.Seconds(w.Limit), timeLimitSubcode, w.Label())
+`, w.Spool, scriptFile, programFile, batch.InputFile, batch.ErrorsFile, w.Name,
+		batch.Seconds(w.Limit), timeLimitSubcode, w.Label())
 }
 
 func (s *system) Submit(ctx context.Context, w *batch.Submission) (string, error) {

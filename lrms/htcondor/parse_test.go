@@ -9,7 +9,8 @@ import (
 )
 
 func TestEveryStateIsMapped(t *testing.T) {
-	batchtest.States(t, func(key string) ([]batch.Entry, error) { return parseQueue(`[{"JobStatus":` + key + `}]`) }, map[string]batchtest.Meaning{
+	parse := func(key string) ([]batch.Entry, error) { return parseQueue(`[{"JobStatus":` + key + `}]`) }
+	batchtest.States(t, parse, map[string]batchtest.Meaning{
 		`1`:                                    {State: lrms.Queued},
 		`9`:                                    {State: lrms.Queued, Reason: "unknown state 9"},
 		`"/Expr(x)/"`:                          {State: lrms.Queued, Reason: "unknown"},
@@ -25,8 +26,10 @@ func TestEveryStateIsMapped(t *testing.T) {
 }
 
 const slots = `[
-{"Name":"a","State":"Unclaimed","PartitionableSlot":true,"Cpus":3,"TotalSlotCpus":8.0,"Memory":100,"TotalSlotMemory":900,"GPUs":1,"TotalSlotGPUs":2,"GPUs_DeviceName":"T4"},
-{"Name":"b","State":"Drained","Draining":true,"PartitionableSlot":true,"Cpus":7,"TotalSlotCpus":8,"Memory":900,"TotalSlotMemory":900},
+{"Name":"a","State":"Unclaimed","PartitionableSlot":true,"Cpus":3,"TotalSlotCpus":8.0,
+	"Memory":100,"TotalSlotMemory":900,"GPUs":1,"TotalSlotGPUs":2,"GPUs_DeviceName":"T4"},
+{"Name":"b","State":"Drained","Draining":true,"PartitionableSlot":true,"Cpus":7,"TotalSlotCpus":8,
+	"Memory":900,"TotalSlotMemory":900},
 {"Name":"c","State":"Claimed","Cpus":1,"Memory":100},
 {"Name":"d","State":"Owner","Cpus":1,"Memory":100}]`
 

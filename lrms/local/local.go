@@ -1,4 +1,8 @@
 // Package local runs workers on the peer's own machine.
+//
+// Each worker has a state directory, named by its tag. The worker inherits a lock on a file there, so the lock
+// shows whether it is alive, and the file names its process. The driver keeps nothing in memory, and a restarted
+// peer therefore finds the workers of the last one.
 package local
 
 import (
@@ -29,7 +33,7 @@ const (
 // cancelGrace lets a worker end its tasks, which takes it a few seconds at most, before it is killed.
 const cancelGrace = 10 * time.Second
 
-// driver keeps nothing in memory, so a new one finds the workers of the last.
+// driver keeps the state directories in dir.
 type driver struct{ dir string }
 
 // New returns a driver that gives each worker a state directory in dir, named by its tag.
@@ -91,7 +95,8 @@ func start(dir string, request lrms.Request) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	// A worker that gets no input exits, so none runs that Cancel could not signal.
+	// The worker gets its input only once its process is on record. Without input it exits, so no worker runs that
+	// Cancel could not find.
 	process, err := proc.Read(cmd.Process.Pid)
 	if err == nil {
 		_, err = fmt.Fprintln(lock, process.PID, process.Start)
@@ -104,6 +109,7 @@ func start(dir string, request lrms.Request) error {
 	return err
 }
 
+// alive reports whether the worker in dir still has its lock.
 func alive(dir string) (bool, error) {
 	lock, err := os.Open(filepath.Join(dir, lockFile))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -131,7 +137,8 @@ func (d *driver) List(context.Context) ([]lrms.Worker, error) {
 		if err != nil || !entry.IsDir() {
 			continue
 		}
-		switch running, err := alive(dir); {
+		running, err := alive(dir)
+		switch {
 		case err != nil:
 			return nil, fmt.Errorf("ask whether worker %s lives: %w", entry.Name(), err)
 		case running:
@@ -149,7 +156,7 @@ func whyEnded(dir string) string {
 	if text := strings.Join(strings.Fields(string(log)), " "); text != "" {
 		return fmt.Sprintf("the worker failed: %.300s", text)
 	}
-	if _, left, _ := proc.LoadFootprint(dir); left {
+	if _, found, _ := proc.LoadFootprint(dir); found {
 		return "the worker was killed, or its machine restarted"
 	}
 	return "the worker exited"
@@ -164,8 +171,8 @@ func (d *driver) Cancel(ctx context.Context, tag string) error {
 	if err := end(ctx, dir); err != nil {
 		return fmt.Errorf("end worker %s: %w", tag, err)
 	}
-	footprint, left, err := proc.LoadFootprint(dir)
-	if left && !worksElsewhere(footprint, dir) {
+	footprint, found, err := proc.LoadFootprint(dir)
+	if found && !worksElsewhere(footprint, dir) {
 		err = footprint.Erase(ctx)
 	}
 	if err != nil {
@@ -174,7 +181,8 @@ func (d *driver) Cancel(ctx context.Context, tag string) error {
 	return os.RemoveAll(dir)
 }
 
-// worksElsewhere recognises the footprint of a living worker in a copy of its site's directory.
+// worksElsewhere reports whether a footprint belongs to a living worker of another directory. That happens when a
+// site's directory has been copied, and the copy must not end the original's tasks.
 func worksElsewhere(footprint proc.Footprint, dir string) bool {
 	process, err := proc.Read(footprint.PID)
 	theirs, theirErr := os.Stat(fmt.Sprintf("/proc/%d/cwd", footprint.PID))
@@ -182,10 +190,11 @@ func worksElsewhere(footprint proc.Footprint, dir string) bool {
 	return errors.Join(err, theirErr, ourErr) == nil && process.Start == footprint.Start && !os.SameFile(theirs, ours)
 }
 
+// end signals the worker in dir until it has gone: first with SIGTERM, and after cancelGrace with SIGKILL.
 func end(ctx context.Context, dir string) error {
 	var worker proc.Process
 	text, _ := os.ReadFile(filepath.Join(dir, lockFile))
-	_, unnamed := fmt.Sscan(string(text), &worker.PID, &worker.Start)
+	_, scanErr := fmt.Sscan(string(text), &worker.PID, &worker.Start)
 	var sent syscall.Signal
 	for began := time.Now(); ; {
 		if running, err := alive(dir); !running {
@@ -195,7 +204,7 @@ func end(ctx context.Context, dir string) error {
 		if time.Since(began) > cancelGrace {
 			due = syscall.SIGKILL
 		}
-		if unnamed == nil && due != sent {
+		if scanErr == nil && due != sent {
 			worker.Signal(due)
 			sent = due
 		}

@@ -76,9 +76,12 @@ func parseNodes(text string) ([]batch.Node, error) {
 func parseNode(line string) (batch.Node, error) {
 	n := batch.Node{}
 	var state, features string
-	texts := map[string]*string{"name": &n.Name, "partition": &n.Partition, "state": &state, "gpu_model": &n.GPUModel, "features": &features}
+	texts := map[string]*string{
+		"name": &n.Name, "partition": &n.Partition, "state": &state, "gpu_model": &n.GPUModel, "features": &features,
+	}
 	numbers := map[string]int{
-		"cores": 0, "memory_mb": 0, "disk_mb": 0, "gpus": 0, "used_cores": 0, "used_memory_mb": 0, "used_gpus": 0, "max_seconds": 0, "max_nodes": 0,
+		"cores": 0, "memory_mb": 0, "disk_mb": 0, "gpus": 0,
+		"used_cores": 0, "used_memory_mb": 0, "used_gpus": 0, "max_seconds": 0, "max_nodes": 0,
 	}
 	for _, word := range strings.Fields(line) {
 		key, value, _ := strings.Cut(word, "=")
@@ -96,8 +99,13 @@ func parseNode(line string) (batch.Node, error) {
 		return n, unreadable("capacity", line, "name=NODE, and state=up or state=down, on each line")
 	}
 	n.Usable, n.Features = state == "up", strings.FieldsFunc(features, func(r rune) bool { return r == ',' })
-	n.Total = job.Resources{Cores: numbers["cores"], Memory: int64(numbers["memory_mb"]) << 20, Disk: int64(numbers["disk_mb"]) << 20, GPUs: numbers["gpus"]}
-	n.Idle = n.Total.Minus(job.Resources{Cores: numbers["used_cores"], Memory: int64(numbers["used_memory_mb"]) << 20, GPUs: numbers["used_gpus"]})
+	n.Total = job.Resources{
+		Cores: numbers["cores"], Memory: int64(numbers["memory_mb"]) << 20,
+		Disk: int64(numbers["disk_mb"]) << 20, GPUs: numbers["gpus"],
+	}
+	n.Idle = n.Total.Minus(job.Resources{
+		Cores: numbers["used_cores"], Memory: int64(numbers["used_memory_mb"]) << 20, GPUs: numbers["used_gpus"],
+	})
 	n.MaxTime, n.MaxNodes = time.Duration(numbers["max_seconds"])*time.Second, cmp.Or(numbers["max_nodes"], 1)
 	return n, nil
 }

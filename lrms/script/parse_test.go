@@ -55,7 +55,8 @@ n2
      queue = long
      resources_available.mem = 512mb
      resources_available.ncpus = 4
-`), "workq@n1 usable=true cores=5/8 memory=1024/2048 gpus=2/2 time=1d", "long@n2 usable=false cores=4/4 memory=512/512 gpus=0/0 time=1d")
+`), "workq@n1 usable=true cores=5/8 memory=1024/2048 gpus=2/2 time=1d",
+		"long@n2 usable=false cores=4/4 memory=512/512 gpus=0/0 time=1d")
 }
 
 func FuzzNodes(f *testing.F) {

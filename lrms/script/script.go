@@ -1,5 +1,8 @@
 // Package script runs workers on any batch system, through four commands that the admin gives.
-// docs/script-driver.md defines what they are told and what they print.
+//
+// The commands submit, list and cancel batch jobs, and report the nodes. docs/script-driver.md defines what they
+// are told, in environment variables, and what they must print, which parse.go reads. Package lrms/internal/batch
+// does everything else.
 package script
 
 import (
@@ -33,7 +36,8 @@ func open(settings lrms.Settings) (batch.System, error) {
 	for i, command := range [][]string{c.Submit, c.List, c.Cancel, c.Capacity} {
 		if len(command) == 0 || !filepath.IsAbs(command[0]) {
 			name := []string{"submit", "list", "cancel", "capacity"}[i]
-			return nil, &lrms.SettingError{Key: "script." + name, Problem: fmt.Sprintf(`must start with a program's absolute path, like ["/etc/forage/%s"]`, name)}
+			problem := fmt.Sprintf(`must start with a program's absolute path, like ["/etc/forage/%s"]`, name)
+			return nil, &lrms.SettingError{Key: "script." + name, Problem: problem}
 		}
 	}
 	locate := []string{"PBS_CONF_FILE=", "PBS_DEFAULT=", "PBS_SERVER=", "LSF_", "SLURM_CONF="}
@@ -57,8 +61,10 @@ func (s *system) Submit(ctx context.Context, w *batch.Submission) (string, error
 		Args: slices.Concat(s.settings.Script.Submit, w.Options), Input: []byte(script), Account: w.Account, Bare: true,
 		Env: []string{
 			"FORAGE_NAME=" + w.Name, "FORAGE_OWNER=" + w.Label(), "FORAGE_KIND=" + w.Kind.Name, "FORAGE_PARTITION=" + w.Kind.Partition,
-			"FORAGE_FEATURES=" + strings.Join(w.Kind.Features, ","), "FORAGE_ACCOUNT=" + s.settings.Account, "FORAGE_QOS=" + s.settings.QOS,
-			fmt.Sprint("FORAGE_NODES=", w.Needs.Nodes), fmt.Sprint("FORAGE_CORES=", w.Needs.Cores), fmt.Sprint("FORAGE_GPUS=", w.Needs.GPUs),
+			"FORAGE_FEATURES=" + strings.Join(w.Kind.Features, ","),
+			"FORAGE_ACCOUNT=" + s.settings.Account, "FORAGE_QOS=" + s.settings.QOS,
+			fmt.Sprint("FORAGE_NODES=", w.Needs.Nodes), fmt.Sprint("FORAGE_CORES=", w.Needs.Cores),
+			fmt.Sprint("FORAGE_GPUS=", w.Needs.GPUs),
 			fmt.Sprint("FORAGE_MEMORY_MB=", batch.Megabytes(w.Needs.Memory)), fmt.Sprint("FORAGE_DISK_MB=", batch.Megabytes(w.Needs.Disk)),
 			fmt.Sprint("FORAGE_SECONDS=", batch.Seconds(w.Limit)),
 		},
@@ -74,7 +80,9 @@ func (s *system) Submit(ctx context.Context, w *batch.Submission) (string, error
 }
 
 func (s *system) Cancel(ctx context.Context, e batch.Entry) error {
-	_, err := s.run.Run(ctx, batch.Command{Args: s.settings.Script.Cancel, Env: []string{"FORAGE_ID=" + e.ID, "FORAGE_NAME=" + e.Name}, Account: e.Owner})
+	_, err := s.run.Run(ctx, batch.Command{
+		Args: s.settings.Script.Cancel, Env: []string{"FORAGE_ID=" + e.ID, "FORAGE_NAME=" + e.Name}, Account: e.Owner,
+	})
 	return err
 }
 

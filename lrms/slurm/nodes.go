@@ -10,12 +10,13 @@ import (
 	"forage/lrms/internal/batch"
 )
 
-const nodeFormat = "NodeList:|,Partition:|,Available:|,StateLong:|,CPUsState:|,Memory:|,AllocMem:|,Disk:|,Gres:|,GresUsed:|,Time:|,Size:|,Features:|,FreeMem:"
+const nodeFormat = "NodeList:|,Partition:|,Available:|,StateLong:|,CPUsState:|,Memory:|,AllocMem:|,Disk:|," +
+	"Gres:|,GresUsed:|,Time:|,Size:|,Features:|,FreeMem:"
 
 func (s *system) Nodes(ctx context.Context) ([]batch.Node, error) {
 	args := []string{"sinfo", "--noheader", "--Node", "--Format=" + nodeFormat}
 	if len(s.settings.Partitions) > 0 {
-		args = append(args, "--all") // an admin may name a hidden one
+		args = append(args, "--all") // the admin may have named a hidden partition
 	}
 	text, err := s.run.Output(ctx, append(args, s.clusters...)...)
 	if err != nil {
@@ -32,10 +33,12 @@ func (s *system) Nodes(ctx context.Context) ([]batch.Node, error) {
 func (s *system) countsMemory(ctx context.Context, partition string) bool {
 	if s.lastNodes.Load() == nil {
 		if _, err := s.Nodes(ctx); err != nil {
-			return true // as nearly all do
+			return true // nearly all clusters count memory
 		}
 	}
-	return !slices.ContainsFunc(*s.lastNodes.Load(), func(n batch.Node) bool { return n.Partition == partition && n.MemoryUncounted })
+	return !slices.ContainsFunc(*s.lastNodes.Load(), func(n batch.Node) bool {
+		return n.Partition == partition && n.MemoryUncounted
+	})
 }
 
 func parseNodes(text string) ([]batch.Node, error) {
@@ -61,9 +64,12 @@ func parseNodes(text string) ([]batch.Node, error) {
 		used, _ := parseGPUs(f[9])
 		partition, isDefault := strings.CutSuffix(f[1], "*")
 		n := batch.Node{
-			Name: jobID(f[0], cluster), Partition: partition, Usable: f[2] == "up" && usable(f[3]), GPUModel: model, MemoryUncounted: uncounted,
-			Total:   job.Resources{Cores: batch.Count(cores[3]), Memory: memory, Disk: disk, GPUs: gpus},
-			Idle:    job.Resources{Cores: batch.Count(cores[1]), Memory: memory - int64(batch.Count(f[6]))<<20, Disk: disk, GPUs: gpus - used},
+			Name: jobID(f[0], cluster), Partition: partition, Usable: f[2] == "up" && usable(f[3]),
+			GPUModel: model, MemoryUncounted: uncounted,
+			Total: job.Resources{Cores: batch.Count(cores[3]), Memory: memory, Disk: disk, GPUs: gpus},
+			Idle: job.Resources{
+				Cores: batch.Count(cores[1]), Memory: memory - int64(batch.Count(f[6]))<<20, Disk: disk, GPUs: gpus - used,
+			},
 			MaxTime: parseLimit(f[10]), MaxNodes: batch.Count(f[11][strings.LastIndex(f[11], "-")+1:]),
 		}
 		if f[12] != "(null)" && f[12] != "" {
@@ -78,9 +84,9 @@ func parseNodes(text string) ([]batch.Node, error) {
 	return slices.Concat(inDefault, others), nil
 }
 
-// usable takes the states in which a node accepts jobs. Of the marks after a state, ~ and # are a
-// node that Slurm powers up for a job, and + and - one that has jobs ending or planned. The others
-// mean that it does not answer, is reserved, or is about to stop.
+// usable reports whether a node in a state accepts jobs. A state may end in marks. ~ and # mean that Slurm powers
+// the node up for a job, and + and - that it has jobs ending or planned; all four are fine. The other marks mean
+// that it does not answer, is reserved, or is about to stop.
 func usable(state string) bool {
 	return slices.Contains([]string{"idle", "mixed", "allocated", "completing"}, strings.TrimRight(state, "~#+-"))
 }
@@ -96,7 +102,8 @@ func parseGPUs(gres string) (count int, model string) {
 			models = append(models, strings.Join(parts[1:len(parts)-1], ":"))
 		}
 	}
-	if models = slices.Compact(models); len(models) == 1 {
+	models = slices.Compact(models)
+	if len(models) == 1 {
 		model = models[0]
 	}
 	return count, model

@@ -9,7 +9,8 @@ import (
 )
 
 func TestOnlyStatusZeroIsSuccessAndNoUnknownStateIsFinal(t *testing.T) {
-	batchtest.States(t, func(key string) ([]batch.Entry, error) { return parseQueue("w|7|ann|"+key+"|(null)", "w") }, map[string]batchtest.Meaning{
+	parse := func(key string) ([]batch.Entry, error) { return parseQueue("w|7|ann|"+key+"|(null)", "w") }
+	batchtest.States(t, parse, map[string]batchtest.Meaning{
 		"PENDING|0|Resources":                     {State: lrms.Queued, Reason: "Resources"},
 		"PENDING|0|PartitionNodeLimit":            {State: lrms.Queued},
 		"CONFIGURING|0|None":                      {State: lrms.Queued},
@@ -45,7 +46,8 @@ func TestNodes(t *testing.T) {
 func FuzzNodes(f *testing.F) { batchtest.FuzzNodes(f, parseNodes, sinfo) }
 
 func FuzzQueue(f *testing.F) {
-	batchtest.FuzzQueue(f, func(text string) ([]batch.Entry, error) { return parseQueue(text, "w") }, "CLUSTER: a\nw|7|ann|FAILED|768|None|forage: x\n")
+	batchtest.FuzzQueue(f, func(text string) ([]batch.Entry, error) { return parseQueue(text, "w") },
+		"CLUSTER: a\nw|7|ann|FAILED|768|None|forage: x\n")
 }
 
 func FuzzReply(f *testing.F) {

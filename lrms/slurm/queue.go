@@ -51,7 +51,7 @@ func parseQueue(text, prefix string) ([]batch.Entry, error) {
 	return entries, nil
 }
 
-// interpret maps a job's state, its wait status and Slurm's reason.
+// interpret turns a job's state, wait status and reason into a worker's. Parked is as in batch.Entry.
 func interpret(state string, status int, reason string) (w lrms.Worker, parked bool) {
 	ended := func(cause lrms.Cause, text string) lrms.Worker {
 		return lrms.Worker{State: lrms.Ended, Cause: cause, Reason: text}
@@ -98,17 +98,19 @@ func interpret(state string, status int, reason string) (w lrms.Worker, parked b
 	return lrms.Worker{State: lrms.Queued, Reason: "Slurm reports the unknown state " + state}, false
 }
 
-// stuck tells the reasons for which a pending job waits until someone steps in. Slurm gives
-// PartitionNodeLimit and PartitionConfig for drained nodes too, so those may pass.
+// stuck reports whether a pending job's reason means that it waits until someone steps in. PartitionNodeLimit and
+// PartitionConfig do not count, because Slurm also gives them while nodes are drained.
 func stuck(reason string) bool {
 	switch reason {
 	case "JobHeldAdmin", "JobHeldUser", "PartitionTimeLimit", "BadConstraints", "InvalidAccount", "InvalidQOS",
 		"AccountNotAllowed", "QOSNotAllowed", "DependencyNeverSatisfied":
 		return true
 	}
-	return strings.Contains(reason, "PerJob") || strings.HasSuffix(reason, "requeued held") || strings.HasSuffix(reason, "requeued_held")
+	return strings.Contains(reason, "PerJob") ||
+		strings.HasSuffix(reason, "requeued held") || strings.HasSuffix(reason, "requeued_held")
 }
 
+// failure describes how a worker failed, from its wait status.
 func failure(status int, reason string) string {
 	const signalBits, lastSignal = 0x7f, 64
 	switch signal := status & signalBits; {

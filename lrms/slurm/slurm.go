@@ -1,4 +1,8 @@
 // Package slurm runs workers as Slurm jobs. It needs neither accounting nor a folder that the nodes share.
+//
+// It submits with sbatch (slurm.go), reads the workers' states from squeue (queue.go), and the nodes from sinfo
+// (nodes.go). A worker's token travels inside the job script, and its last errors come back in the job's comment.
+// Package lrms/internal/batch does everything else.
 package slurm
 
 import (
@@ -17,7 +21,7 @@ import (
 type system struct {
 	run      *batch.Runner
 	settings lrms.Settings
-	// clusters is the option that names the clusters to use, if the admin has.
+	// clusters is the option that names the clusters to use, if the admin has given one.
 	clusters  []string
 	lastNodes atomic.Pointer[[]batch.Node]
 }
@@ -44,10 +48,13 @@ func open(settings lrms.Settings) (batch.System, error) {
 }
 
 func (s *system) Traits() batch.Traits {
-	return batch.Traits{Name: "Slurm", Runner: s.run, Sudo: []string{"sbatch", "scancel"}, Harmless: "--version", MultiNode: true, Check: s.checkVisible}
+	return batch.Traits{
+		Name: "Slurm", Runner: s.run, Sudo: []string{"sbatch", "scancel"}, Harmless: "--version",
+		MultiNode: true, Check: s.checkVisible,
+	}
 }
 
-// checkVisible finds the setting under which the workers of other accounts would seem to vanish.
+// checkVisible fails if Slurm hides other accounts' jobs from the peer. Their workers would then seem to vanish.
 func (s *system) checkVisible(ctx context.Context, account string) error {
 	if batch.Own(account) || batch.Self() == "root" {
 		return nil
@@ -60,12 +67,14 @@ func (s *system) checkVisible(ctx context.Context, account string) error {
 	if strings.Contains(level, "Operator") || strings.Contains(level, "Administrator") {
 		return nil
 	}
-	return errors.New("PrivateData=jobs hides other accounts' workers from the peer; an admin can show them with: sacctmgr modify user " +
+	return errors.New("PrivateData=jobs hides other accounts' workers from the peer; " +
+		"an admin can show them with: sacctmgr modify user " +
 		batch.Self() + " set AdminLevel=Operator")
 }
 
-// script leaves the end of a failed worker's errors in the job's comment, where the one status query
-// finds it. Slurm shows a job's script only to its owner and to admins.
+// script returns the job script. It puts the end of a failed worker's errors in the job's comment, where the next
+// status query finds it. The token in the script is safe, since Slurm shows a script only to its owner and to
+// admins.
 func script(s *batch.Submission) string {
 	owner := ""
 	if s.Owner != "" {
@@ -99,8 +108,9 @@ func (s *system) Submit(ctx context.Context, w *batch.Submission) (string, error
 	add(needs.Nodes > 1, "--ntasks-per-node", fmt.Sprint(needs.Cores))
 	add(needs.Nodes == 1, "--ntasks", "1")
 	add(needs.Nodes == 1, "--cpus-per-task", fmt.Sprint(needs.Cores))
-	// The last option wins, so the admin's cannot undo those that follow. There is next to nothing to
-	// export, and --export=NONE would run the account's login shell and strip what srun starts.
+	// The last option wins, so the admin's cannot undo those that follow. The command's environment is almost
+	// empty, so --export=ALL reveals nothing. NONE would run the account's login shell, and strip the environment of
+	// what srun starts.
 	args = append(append(args, w.Options...), "--parsable", "--no-requeue", "--export=ALL", "--job-name="+w.Name,
 		fmt.Sprintf("--nodes=%d", needs.Nodes), fmt.Sprintf("--time=%d", (w.Limit+time.Minute-1)/time.Minute))
 	reply, err := s.run.Run(ctx, batch.Command{Args: args, Input: []byte(script(w)), Account: w.Account, Bare: true})
@@ -123,6 +133,8 @@ func parseReply(reply string) (string, error) {
 
 func jobID(number, cluster string) string { return strings.TrimSuffix(number+";"+cluster, ";") }
 
+var gonePattern = batch.Pattern(`Invalid job id|already completing or completed`)
+
 // Cancel names the cluster only if one was asked for, because that needs the accounting database.
 func (s *system) Cancel(ctx context.Context, e batch.Entry) error {
 	number, cluster, _ := strings.Cut(e.ID, ";")
@@ -131,7 +143,7 @@ func (s *system) Cancel(ctx context.Context, e batch.Entry) error {
 		args = append(args, "--clusters="+cluster)
 	}
 	_, err := s.run.Run(ctx, batch.Command{Args: append(args, number), Account: e.Owner})
-	if err != nil && (strings.Contains(err.Error(), "Invalid job id") || strings.Contains(err.Error(), "already completing or completed")) {
+	if err != nil && gonePattern().MatchString(err.Error()) {
 		return nil
 	}
 	return err

@@ -20,8 +20,9 @@ type Confinement struct {
 	LendWithoutLandlock bool     `toml:"lend_without_landlock"`
 }
 
-const confinementTemplate = `# What a confined task may use. A task is confined if it comes from another site, or from a user whose
-# account the peer cannot switch to. A change applies to the tasks that start after it.
+const confinementTemplate = `# What a confined task may use. A task is confined if it comes from another site,
+# or from a user whose account the peer cannot switch to. A change applies to the tasks that start
+# after it.
 [confinement]
 # Files and folders that a task may read and run, besides those of the system. An example is
 # ["/software", "/data/genomes"]. The site's directory always stays hidden. A path that a machine

@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// accountPattern keeps an account from reading as an option, or to sudo as a user ID.
+// accountPattern refuses a name that a command would read as an option, or sudo as a user ID.
 var accountPattern = Pattern(`^\w[\w.@-]*$`)
 
 func checkAccountName(account string) error {
@@ -45,7 +45,7 @@ func (d *Driver) SudoRule(peer, runAs string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// With this the peer writes results into their owners' folders.
+	// The rule also covers `forage deliver`, with which the peer writes results into their owners' folders.
 	self, err := os.Executable()
 	return fmt.Sprintf("%s ALL=(%s) NOPASSWD:SETENV: %s, %s deliver", peer, runAs, strings.Join(paths, ", "), self), err
 }
@@ -73,8 +73,8 @@ func (d *Driver) CheckAccount(ctx context.Context, account string) error {
 	return nil
 }
 
-// checkSudo runs each program as a submit would, where that is harmless, since `sudo -l` passes a
-// rule that lacks SETENV.
+// checkSudo checks that sudo lets the peer act as an account. Where it can, it runs each program with a harmless
+// argument, because `sudo -l` also accepts a rule that lacks SETENV.
 func (d *Driver) checkSudo(ctx context.Context, account string) error {
 	for _, program := range d.traits.Sudo {
 		check := Command{Args: []string{program, d.traits.Harmless}, Account: account}
@@ -89,7 +89,8 @@ func (d *Driver) checkSudo(ctx context.Context, account string) error {
 	return nil
 }
 
-// explainSudo adds the rule to a submit's error that names sudo, unless a trial shows the rule to be in order.
+// explainSudo is for a submit that failed with a message from sudo. It adds the sudoers rule to the error, unless
+// a check shows that the rule is in order.
 func (d *Driver) explainSudo(ctx context.Context, account string, err error) error {
 	if d.traits.Harmless == "" {
 		return d.denied(account, err)
@@ -102,5 +103,6 @@ func (d *Driver) denied(account string, cause error) error {
 	if err != nil {
 		return err
 	}
-	return fmt.Errorf("the peer cannot submit as %s: %w; an admin can allow it with this line in /etc/sudoers.d/forage: %s", account, cause, rule)
+	return fmt.Errorf("the peer cannot submit as %s: %w; an admin can allow it with this line in /etc/sudoers.d/forage: %s",
+		account, cause, rule)
 }

@@ -35,7 +35,8 @@ func afterLeavingTheQueue(t *testing.T, test func(spool Spool, after func(time.D
 	remote = func(string) bool { return true }
 	synctest.Test(t, func(t *testing.T) {
 		system := &forgetful{}
-		d, err := New(func(lrms.Settings) (System, error) { return system, nil }, lrms.Settings{Tag: "t", Kinds: []lrms.KindSettings{{Name: "k", Nodes: 1, Cores: 1, Memory: job.Size{Bytes: 1}}}}, t.TempDir())
+		kinds := []lrms.KindSettings{{Name: "k", Nodes: 1, Cores: 1, Memory: job.Size{Bytes: 1}}}
+		d, err := New(func(lrms.Settings) (System, error) { return system, nil }, lrms.Settings{Tag: "t", Kinds: kinds}, t.TempDir())
 		if err == nil {
 			needs := job.Needs{Resources: job.Resources{Cores: 1}, Nodes: 1, Time: time.Hour}
 			err = d.Submit(t.Context(), lrms.Request{Tag: "w", Kind: "k", Command: []string{"/bin/true"}, Needs: needs})
@@ -88,7 +89,8 @@ func TestWarningComesAfterTheWorkerHasStoppedAnOverdueTask(t *testing.T) {
 func TestSpoolFollowsNoLink(t *testing.T) {
 	spool := Spool(t.TempDir())
 	for name, link := range map[string]func(string, string) error{"soft": os.Symlink, "hard": os.Link} {
-		if err := errors.Join(spool.Write(name+".key", []byte("private"), 0o600), link(spool.Path(name+".key"), spool.Path(name))); err != nil {
+		if err := errors.Join(spool.Write(name+".key", []byte("private"), 0o600),
+			link(spool.Path(name+".key"), spool.Path(name))); err != nil {
 			t.Fatal(err)
 		}
 		if text, ok := spool.Read(name); ok {
@@ -101,7 +103,7 @@ func FuzzScriptCarriesData(f *testing.F) {
 	f.Add("a  'b'\n#SBATCH -H\n$(id) \\", []byte("\x00%s\\0\n\xff"))
 	f.Fuzz(func(t *testing.T, arg string, input []byte) {
 		if strings.Contains(arg, "\x00") {
-			t.Skip()
+			return // no argument of a program can have one
 		}
 		script := Prologue + SetArgs([]string{"sh", "-c", `printf %s "$0"; cat`, arg}) + OpenInput(input) + Supervise
 		cmd := exec.Command("sh")

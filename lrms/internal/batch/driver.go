@@ -22,9 +22,9 @@ type Driver struct {
 	traits   Traits
 	settings lrms.Settings
 	dir      string
-	prefix   string // of the name of each batch job
+	prefix   string // begins the name of each of this site's batch jobs
 
-	mu      sync.Mutex // never held over a command
+	mu      sync.Mutex // guards records, and is never locked while a command runs
 	records map[string]*record
 }
 
@@ -40,10 +40,14 @@ func New(open Open, settings lrms.Settings, dir string) (lrms.Batch, error) {
 	traits := system.Traits()
 	for i, k := range settings.Kinds {
 		if k.MaxNodes > 1 && !traits.MultiNode {
-			return nil, &lrms.SettingError{Key: fmt.Sprintf("kind.%d.max_nodes", i+1), Problem: "must be 1: a worker of " + traits.Name + " holds one node"}
+			return nil, &lrms.SettingError{
+				Key: fmt.Sprintf("kind.%d.max_nodes", i+1), Problem: "must be 1: a worker of " + traits.Name + " holds one node",
+			}
 		}
 	}
-	settings.Kinds = slices.DeleteFunc(slices.Clone(settings.Kinds), func(k lrms.KindSettings) bool { return !inUse(settings.Partitions, k.Partition) })
+	settings.Kinds = slices.DeleteFunc(slices.Clone(settings.Kinds), func(k lrms.KindSettings) bool {
+		return !inUse(settings.Partitions, k.Partition)
+	})
 	if len(settings.Kinds) == 0 {
 		return nil, &lrms.SettingError{Key: "kind", Problem: "must describe at least one kind of node in the partitions in use"}
 	}
@@ -56,7 +60,9 @@ func New(open Open, settings lrms.Settings, dir string) (lrms.Batch, error) {
 	}
 	settings.Spool = filepath.Clean(cmp.Or(settings.Spool, filepath.Join(dir, "spool")))
 	if traits.Spools && !plainPath().MatchString(settings.Spool) {
-		return nil, &lrms.SettingError{Key: "spool", Problem: fmt.Sprintf("must be a path of letters, digits and . _ - + @ /, which %q is not", settings.Spool)}
+		return nil, &lrms.SettingError{
+			Key: "spool", Problem: fmt.Sprintf("must be a path of letters, digits and . _ - + @ /, which %q is not", settings.Spool),
+		}
 	}
 	d := &Driver{system: system, traits: traits, settings: settings, dir: dir, prefix: "forage-" + settings.Tag + "-"}
 	if d.records, err = loadRecords(dir); err != nil {
@@ -79,7 +85,7 @@ func (d *Driver) Submit(ctx context.Context, request lrms.Request) error {
 	if err != nil {
 		return err
 	}
-	r := &record{Account: cmp.Or(request.Account, Self()), busy: true}
+	r := &record{Account: cmp.Or(request.Account, Self()), submitting: true}
 	d.mu.Lock()
 	if d.records[request.Tag] != nil {
 		err = fmt.Errorf("worker %s was already submitted; give each worker a tag of its own", request.Tag)
@@ -94,9 +100,9 @@ func (d *Driver) Submit(ctx context.Context, request lrms.Request) error {
 	id, err := d.submit(ctx, s)
 
 	d.mu.Lock()
-	r.busy, r.changed = false, time.Now()
+	r.submitting, r.submittedAt = false, time.Now()
 	if err == nil {
-		r.ID, r.seen = id, time.Now()
+		r.ID, r.seenAt = id, time.Now()
 		_ = d.store(request.Tag, r) // without its ID, the job is found by its name
 	}
 	cancelledMeanwhile := r.Cancelled
@@ -131,7 +137,8 @@ func (d *Driver) submit(ctx context.Context, s *Submission) (string, error) {
 	return id, err
 }
 
-// prepare refuses what no node could run: batch systems accept much of that and leave it pending for ever.
+// prepare checks a request, and refuses one that no node could run. Batch systems accept many such jobs, and keep
+// them pending for ever.
 func (d *Driver) prepare(request lrms.Request) (*Submission, error) {
 	i := slices.IndexFunc(d.settings.Kinds, func(k lrms.KindSettings) bool { return k.Name == request.Kind })
 	if i < 0 {
@@ -150,9 +157,11 @@ func (d *Driver) prepare(request lrms.Request) (*Submission, error) {
 		return nil, fmt.Errorf("a node of kind %s is too small for the worker: it has %d cores, %s of memory, %s of disk and %d GPUs",
 			kind.Name, kind.Cores, kind.Memory, kind.Disk, kind.GPUs)
 	case needs.Nodes > d.Kinds()[i].MaxNodes:
-		return nil, fmt.Errorf("a worker of kind %s cannot hold %d nodes: the most is %d", kind.Name, needs.Nodes, d.Kinds()[i].MaxNodes)
+		return nil, fmt.Errorf("a worker of kind %s cannot hold %d nodes: the most is %d",
+			kind.Name, needs.Nodes, d.Kinds()[i].MaxNodes)
 	case needs.Time > limit:
-		return nil, fmt.Errorf("a worker of kind %s cannot run for %s: the limit is %s", kind.Name, job.FormatDuration(needs.Time), kind.MaxTime)
+		return nil, fmt.Errorf("a worker of kind %s cannot run for %s: the limit is %s",
+			kind.Name, job.FormatDuration(needs.Time), kind.MaxTime)
 	}
 	return &Submission{
 		Request: request, Name: d.prefix + request.Tag, Kind: kind, Limit: min(needs.Time+lrms.Margin, limit),
@@ -173,7 +182,8 @@ func (d *Driver) Cancel(ctx context.Context, tag string) error {
 	return d.cancel(ctx, tag, *target)
 }
 
-// markCancelled stores the cancellation, and returns the batch job if one may be left to remove.
+// markCancelled stores the cancellation, and returns the batch job if it may still be in the queue. The job's ID
+// is empty if it cannot be trusted.
 func (d *Driver) markCancelled(tag string) (*Entry, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -181,7 +191,7 @@ func (d *Driver) markCancelled(tag string) (*Entry, error) {
 	if r == nil {
 		return nil, nil
 	}
-	if r.over && !r.busy {
+	if r.finished && !r.submitting {
 		d.forget(tag)
 		return nil, nil
 	}
@@ -191,9 +201,9 @@ func (d *Driver) markCancelled(tag string) (*Entry, error) {
 	}
 	target := &Entry{Name: d.prefix + tag, Owner: r.Account}
 	switch {
-	case r.ID != "" && !r.missed.IsZero():
+	case r.ID != "" && !r.missingSince.IsZero():
 		return nil, nil // List cancels it if it turns up again
-	case time.Since(r.seen) < idLasts:
+	case time.Since(r.seenAt) < idLasts:
 		target.ID = r.ID
 	}
 	return target, nil
@@ -206,7 +216,7 @@ func (d *Driver) cancel(ctx context.Context, tag string, e Entry) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if r := d.records[tag]; r != nil {
-		r.told = time.Now()
+		r.cancelSentAt = time.Now()
 	}
 	return nil
 }

@@ -51,8 +51,8 @@ func Detect(ctx context.Context, open Open, settings lrms.Settings) (lrms.Settin
 	return settings, settings.Validate()
 }
 
-// choosePartitions leaves each node in one partition, so that it counts once: the first of those
-// that the admin has named, else the one that allows the longest jobs.
+// choosePartitions keeps each node in only one partition, so that it counts once. That is the first of those that
+// the admin has named or, if none is named, the one that allows the longest jobs.
 func choosePartitions(nodes []Node, named []string) []Node {
 	limit := func(n Node) time.Duration { return cmp.Or(n.MaxTime, math.MaxInt64) }
 	slices.SortStableFunc(nodes, func(a, b Node) int {
@@ -68,21 +68,24 @@ func choosePartitions(nodes []Node, named []string) []Node {
 	})
 }
 
+// inUse reports whether the site uses a partition, given those that the admin has named.
 func inUse(named []string, partition string) bool {
 	return len(named) == 0 || slices.Contains(named, partition)
 }
 
+// group sorts nodes into kinds. A kind has the least memory and disk of any of its nodes.
 func group(nodes []Node, multiNode bool) []lrms.KindSettings {
 	word := regexp.MustCompile(`^\w[\w.+:@/-]*$`)
 	var kinds []lrms.KindSettings
-	var spans []int
+	var spans []int // for each kind, the most nodes that its partition allows one job
 	names := map[string]int{}
 	for _, n := range nodes {
 		n.Features = slices.DeleteFunc(slices.Sorted(slices.Values(n.Features)), func(f string) bool { return !word.MatchString(f) })
 		i := slices.IndexFunc(kinds, func(k lrms.KindSettings) bool { return alike(&k, &n) })
 		if i < 0 {
 			name := cmp.Or(n.Partition, "pool")
-			if names[name]++; names[name] > 1 {
+			names[name]++
+			if names[name] > 1 {
 				name += "." + strconv.Itoa(names[name])
 			}
 			i, spans = len(kinds), append(spans, n.MaxNodes)
@@ -102,7 +105,8 @@ func group(nodes []Node, multiNode bool) []lrms.KindSettings {
 	return kinds
 }
 
-// alike allows for the few megabytes by which machines of one model differ.
+// alike reports whether a node belongs to a kind. It allows for the small amount by which the memory of identical
+// machines differs.
 func alike(k *lrms.KindSettings, n *Node) bool {
 	return k.Partition == n.Partition && k.Cores == n.Total.Cores && k.GPUs == n.Total.GPUs && k.GPUModel == n.GPUModel &&
 		k.MaxTime.Duration == n.MaxTime && slices.Equal(k.Features, n.Features) &&
@@ -160,7 +164,7 @@ func closestKind(kinds []lrms.KindSettings, n *Node) int {
 		lacks := slices.ContainsFunc(k.Features, func(f string) bool { return !slices.Contains(n.Features, f) })
 		short := !n.MemoryUncounted && k.Memory.Bytes > n.Total.Memory+n.Total.Memory/32
 		if lacks || k.Partition != n.Partition || k.Cores > n.Total.Cores || short ||
-			k.GPUs > n.Total.GPUs || k.GPUModel != "" && n.GPUModel != "" && k.GPUModel != n.GPUModel {
+			k.GPUs > n.Total.GPUs || (k.GPUModel != "" && n.GPUModel != "" && k.GPUModel != n.GPUModel) {
 			continue
 		}
 		if best < 0 || cmp.Or(k.GPUs-kinds[best].GPUs, k.Cores-kinds[best].Cores,

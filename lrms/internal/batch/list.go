@@ -17,7 +17,8 @@ const (
 	lateSubmit = 10 * time.Minute
 	// lateFiles is how long a shared file system may hide what a worker wrote last.
 	lateFiles = time.Minute
-	// idLasts is how long an ID is trusted: a batch system that has lost its state gives it to another job.
+	// idLasts is how long a job's ID is trusted after it was last seen. A batch system that has lost its state may
+	// give the ID to another job.
 	idLasts = 10 * time.Minute
 	// cancelAgain is how long a cancelled job may linger before it is cancelled again.
 	cancelAgain = time.Minute
@@ -29,8 +30,8 @@ func (d *Driver) List(ctx context.Context) ([]lrms.Worker, error) {
 	return workers, err
 }
 
-// survey makes the one query, and cancels what should not be in the queue. It returns the
-// cancellations that failed by tag; the next survey tries them again.
+// survey queries the batch system once, and cancels the jobs that should not be in its queue. It returns the
+// workers, and the errors of those cancellations by tag. The next survey tries a failed one again.
 func (d *Driver) survey(ctx context.Context) ([]lrms.Worker, map[string]error, error) {
 	began := time.Now()
 	entries, err := d.system.Query(ctx, d.prefix)
@@ -45,6 +46,8 @@ func (d *Driver) survey(ctx context.Context) ([]lrms.Worker, map[string]error, e
 	return workers, refused, nil
 }
 
+// reconcile brings the records up to date with the result of a query that began at the given time. It returns the
+// workers to report, and the batch jobs that were cancelled and are still in the queue.
 func (d *Driver) reconcile(entries []Entry, began time.Time) (workers []lrms.Worker, unwanted []Entry) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -53,19 +56,21 @@ func (d *Driver) reconcile(entries []Entry, began time.Time) (workers []lrms.Wor
 		r := d.records[tag]
 		e, listed := found[tag]
 		if listed {
-			r.last, r.seen, r.missed, r.over = e.Worker, time.Now(), time.Time{}, !e.inQueue()
+			r.last, r.seenAt, r.missingSince, r.finished = e.Worker, time.Now(), time.Time{}, !e.inQueue()
 			if r.ID != e.ID {
 				r.ID = e.ID
 				_ = d.store(tag, r) // without its ID, the job is found by its name
 			}
 		}
-		switch current := !r.busy && r.changed.Before(began); {
+		// Only a query that began after the submit had returned can show that a job is absent.
+		current := !r.submitting && r.submittedAt.Before(began)
+		switch {
 		case r.Cancelled && listed && e.inQueue():
-			if time.Since(r.told) > cancelAgain {
+			if time.Since(r.cancelSentAt) > cancelAgain {
 				unwanted = append(unwanted, e)
 			}
 		case r.Cancelled:
-			if current && (r.ID != "" || time.Since(r.changed) > lateSubmit) {
+			if current && (r.ID != "" || time.Since(r.submittedAt) > lateSubmit) {
 				d.forget(tag)
 			}
 		case listed:
@@ -92,7 +97,7 @@ func (d *Driver) match(entries []Entry) map[string]Entry {
 			continue
 		}
 		if d.records[tag] == nil && e.Owner == Self() && e.State != lrms.Ended {
-			d.records[tag] = &record{Account: e.Owner} // as after a restore from a backup
+			d.records[tag] = &record{Account: e.Owner} // a job without a record, as after a restore from a backup, is adopted
 		}
 		r := d.records[tag]
 		if r == nil || e.Owner != r.Account {
@@ -106,10 +111,11 @@ func (d *Driver) match(entries []Entry) map[string]Entry {
 	return found
 }
 
-// absent tells what became of a worker that a query left out.
+// absent works out what became of a worker that a query did not list. It reports false if the submit seems to have
+// failed.
 func (d *Driver) absent(tag string, r *record) (w lrms.Worker, known bool) {
-	if r.missed.IsZero() {
-		r.missed = time.Now()
+	if r.missingSince.IsZero() {
+		r.missingSince = time.Now()
 	}
 	if d.traits.ExitRecord {
 		w, known = d.spool(tag).exit()
@@ -119,20 +125,23 @@ func (d *Driver) absent(tag string, r *record) (w lrms.Worker, known bool) {
 	case r.last.State == lrms.Ended:
 		w = r.last
 	case r.ID == "":
-		if time.Since(r.changed) > lateSubmit {
+		if time.Since(r.submittedAt) > lateSubmit {
 			d.forget(tag)
 		}
 		return w, false
-	case d.traits.ExitRecord && time.Since(r.missed) < lateFiles && remote(d.settings.Spool):
+	case d.traits.ExitRecord && time.Since(r.missingSince) < lateFiles && remote(d.settings.Spool):
 		state := cmp.Or(r.last.State, lrms.Queued)
 		return lrms.Worker{Tag: tag, ID: r.ID, State: state, Reason: "it has left the queue, and its exit record is awaited"}, true
 	default:
-		w = lrms.Worker{Cause: lrms.Evicted, Reason: d.traits.Name + " no longer lists the worker: it was removed, or its end was not kept"}
+		w = lrms.Worker{
+			Cause: lrms.Evicted, Reason: d.traits.Name + " no longer lists the worker: it was removed, or its end was not kept",
+		}
 		if _, unread := d.spool(tag).Read(InputFile); unread && d.traits.ExitRecord {
-			w.Reason = d.traits.Name + " no longer lists the worker, which never began: it was removed or could not be started, or its node lacks " + d.settings.Spool
+			w.Reason = d.traits.Name + " no longer lists the worker, which never began: " +
+				"it was removed or could not be started, or its node lacks " + d.settings.Spool
 		}
 	}
-	w.Tag, w.ID, w.State, r.over = tag, r.ID, lrms.Ended, known || r.over
+	w.Tag, w.ID, w.State, r.finished = tag, r.ID, lrms.Ended, known || r.finished
 	return w, true
 }
 

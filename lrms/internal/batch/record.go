@@ -13,28 +13,28 @@ import (
 	"forage/lrms"
 )
 
-// record is what the driver keeps of a worker. It is stored before the submit, so a batch job
-// is this site's only if a record names its owner: anyone can give a job any name.
+// record is what the driver keeps of a worker. The exported fields are stored on disk, before the submit. Anyone
+// can give a batch job any name, so a job counts as this site's only if its owner is the Account of a record.
 type record struct {
 	Account string `json:"account"`
 	// ID is empty until the batch system has told it.
 	ID        string `json:"id,omitempty"`
 	Cancelled bool   `json:"cancelled,omitempty"`
 
-	// busy says that a submit is under way.
-	busy bool
-	// changed is when the submit returned. A query that began earlier proves no absence.
-	changed time.Time
-	// seen is when the batch system last gave the ID for this job.
-	seen time.Time
-	// told is when the batch system last accepted to cancel the job.
-	told time.Time
-	// over says that the job has ended and left nothing in the queue to cancel.
-	over bool
-	// last is what the last query that had the job said of it.
+	// submitting says that a submit is under way.
+	submitting bool
+	// submittedAt is when the submit returned. A query that began earlier proves no absence.
+	submittedAt time.Time
+	// seenAt is when the batch system last gave the ID for this job.
+	seenAt time.Time
+	// cancelSentAt is when the batch system last accepted to cancel the job.
+	cancelSentAt time.Time
+	// finished says that the job has ended and that nothing remains in the queue to cancel.
+	finished bool
+	// last is the job's state in the most recent query that listed it.
 	last lrms.Worker
-	// missed is when the job was first absent from a query.
-	missed time.Time
+	// missingSince is when the job was first absent from a query.
+	missingSince time.Time
 }
 
 const recordSuffix = ".json"
@@ -50,7 +50,7 @@ func loadRecords(dir string) (map[string]*record, error) {
 		if !ok || !validTag(tag) {
 			continue
 		}
-		path, r := filepath.Join(dir, entry.Name()), &record{changed: time.Now()}
+		path, r := filepath.Join(dir, entry.Name()), &record{submittedAt: time.Now()}
 		data, err := os.ReadFile(path)
 		if err == nil {
 			err = json.Unmarshal(data, r)

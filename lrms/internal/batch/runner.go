@@ -35,9 +35,11 @@ type Runner struct {
 	timeout time.Duration
 }
 
-// NewRunner returns a runner whose commands get the peer's environment, less the variables with one
-// of the prefixes in drop, which would act as options. The variables in locate are always kept, and
-// with the settings' own are the only ones that a submit or a command under sudo gets.
+// NewRunner returns a runner. Both lists hold prefixes of environment variables.
+//
+// Commands get the peer's environment without the variables in drop, which would act as options. The variables in
+// locate say where the batch system is, and are always kept. A submit, or a command under sudo, gets only those,
+// PATH and the admin's own.
 func NewRunner(settings *lrms.Settings, locate, drop []string) *Runner {
 	r := &Runner{timeout: cmp.Or(settings.Timeout.Duration, defaultTimeout)}
 	for _, pair := range os.Environ() {
@@ -120,7 +122,8 @@ func (r *Runner) Run(ctx context.Context, c Command) (string, error) {
 		cmd.Env = slices.Concat([]string{"HOME=" + os.Getenv("HOME")}, r.shared, c.Env)
 	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(c.Input), &stdout, &stderr
-	switch err = runAsGroup(cmd, min(r.timeout, outputPatience)); {
+	err = runAsGroup(cmd, min(r.timeout, outputTimeout))
+	switch {
 	case err == nil:
 	case errors.Is(err, exec.ErrWaitDelay):
 		err = fmt.Errorf("%s has left a process that holds its output; redirect that one's to a file or /dev/null", name)
@@ -132,13 +135,14 @@ func (r *Runner) Run(ctx context.Context, c Command) (string, error) {
 	return stdout.text.String(), err
 }
 
-const outputPatience = 10 * time.Second
+const outputTimeout = 10 * time.Second
 
-// runAsGroup ends all that a command has started when its context ends. Once it has exited, its
-// output gets some patience: a busy peer reads late, and a listing that is cut short hides workers.
-func runAsGroup(cmd *exec.Cmd, patience time.Duration) error {
+// runAsGroup runs a command in its own process group, and ends the whole group if the command's context ends.
+// After the command has exited, it waits up to outputWait for the rest of the output: a busy peer reads late, and
+// a listing that is cut short would hide workers.
+func runAsGroup(cmd *exec.Cmd, outputWait time.Duration) error {
 	var kill *time.Timer
-	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setsid: true}, patience
+	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setsid: true}, outputWait
 	cmd.Cancel = func() error {
 		group := -cmd.Process.Pid
 		kill = time.AfterFunc(killGrace, func() { _ = syscall.Kill(group, syscall.SIGKILL) })

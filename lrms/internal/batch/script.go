@@ -50,8 +50,8 @@ wait $worker; status=$?
 while kill -0 $worker 2>/dev/null; do wait $worker; status=$?; done
 `
 
-// OpenInput returns shell that opens descriptor 3 on data, in a file that has no name by the time
-// that it holds any.
+// OpenInput returns shell that opens descriptor 3 on data. The data goes into a temporary file only after that
+// file's name is removed, so no other process can open it.
 func OpenInput(data []byte) string {
 	return `file=$(mktemp) && exec 4>"$file" 3<"$file" && rm "$file" && ` + Printf(data) + " >&4 && exec 4>&- || exit\n"
 }
@@ -79,6 +79,7 @@ echo $status >"$spool/%[8]s.new" && mv "$spool/%[8]s.new" "$spool/%[8]s"
 // An exit record holds a status, or one of these.
 const stopped, timedOut = "stopped", "timeout"
 
+// exit reads the exit record of a worker, and reports whether there is one.
 func (s Spool) exit() (lrms.Worker, bool) {
 	text, found := s.Read(exitFile)
 	switch {

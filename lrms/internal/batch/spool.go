@@ -27,7 +27,8 @@ const (
 // Path returns the path of a file in the spool.
 func (s Spool) Path(name string) string { return filepath.Join(string(s), name) }
 
-// Write adds a file. The folder guards it, so its mode can let the worker's account in.
+// Write adds a file. Only the peer and the worker's account can enter the folder, so the file's mode may be
+// generous.
 func (s Spool) Write(name string, data []byte, mode os.FileMode) error {
 	file, err := os.OpenFile(s.Path(name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
@@ -73,7 +74,7 @@ func (d *Driver) spool(tag string) Spool { return Spool(filepath.Join(d.settings
 
 func (d *Driver) makeSpool(ctx context.Context, s Spool, account string) error {
 	if err := os.Mkdir(d.settings.Spool, 0o711); err == nil {
-		_ = os.Chmod(d.settings.Spool, 0o711) // whatever the umask; admit reports a closed folder
+		_ = os.Chmod(d.settings.Spool, 0o711) // the umask may have removed bits; if this fails, admit reports it
 	}
 	if err := os.Mkdir(string(s), 0o700); err != nil {
 		return fmt.Errorf("%w; set spool to a folder that the peer can write to", err)
@@ -102,7 +103,8 @@ func (d *Driver) admit(ctx context.Context, s Spool, account string) error {
 	// The kernel's form: a version, then entries of a class, permissions and an ID.
 	const version, owner, namedUser, group, mask, others, all, noID = 2, 0x01, 0x02, 0x04, 0x10, 0x20, 7, 1<<32 - 1
 	acl := binary.LittleEndian.AppendUint32(nil, version)
-	for _, e := range [][3]uint64{{owner, all, noID}, {namedUser, all, uid}, {group, 0, noID}, {mask, all, noID}, {others, 0, noID}} {
+	entries := [][3]uint64{{owner, all, noID}, {namedUser, all, uid}, {group, 0, noID}, {mask, all, noID}, {others, 0, noID}}
+	for _, e := range entries {
 		acl = binary.LittleEndian.AppendUint64(acl, e[0]|e[1]<<16|e[2]<<32)
 	}
 	if err := unix.Setxattr(string(s), "system.posix_acl_access", acl, 0); err != nil {

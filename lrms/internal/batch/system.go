@@ -1,5 +1,17 @@
-// Package batch holds what the drivers of all batch systems share. Each supplies a System, which
-// speaks its commands, and Driver does the rest.
+// Package batch does all that the drivers of batch systems have in common.
+//
+// Each driver supplies a System, which knows that batch system's commands and their output. Driver turns a System
+// into an lrms.Batch:
+//
+//   - driver.go submits and cancels. It writes a record of each worker to disk first (record.go), so that
+//     a peer which crashes finds its workers again.
+//   - list.go compares those records with the batch system's queue, which it reads with one query.
+//   - kinds.go groups the nodes into kinds, and finds what is idle.
+//   - runner.go runs the commands, with a timeout and, where needed, through sudo (account.go).
+//   - script.go and spool.go get a worker's token to it unseen, and its errors back.
+//
+// A Driver starts no goroutine of its own. Its one mutex guards the records, and is never held while a command
+// runs.
 package batch
 
 import (
@@ -31,19 +43,21 @@ type Open func(lrms.Settings) (System, error)
 
 // Traits are the differences between systems that Driver has to know.
 type Traits struct {
-	// Name is the system's, for messages.
+	// Name is the name of the batch system, for messages.
 	Name string
 	// Runner runs the system's commands.
 	Runner *Runner
 	// Sudo lists the programs that run as a worker's account.
 	Sudo []string
-	// Harmless is an argument with which each of them succeeds and does nothing, if there is one.
+	// Harmless is an argument with which each of those programs succeeds and does nothing. It is empty if there is
+	// none.
 	Harmless string
 	// MultiNode says that one worker can hold several nodes.
 	MultiNode bool
 	// Spools says that each worker needs a Spool.
 	Spools bool
-	// ExitRecord says that workers run a SpoolScript, which tells what became of one that has left the queue.
+	// ExitRecord says that workers run a SpoolScript. That script writes how the worker ended, which is needed for
+	// systems that forget a job once it has left the queue.
 	ExitRecord bool
 	// Check, if set, looks for what else would keep the peer from using an account.
 	Check func(ctx context.Context, account string) error
@@ -67,12 +81,12 @@ type Node struct {
 // Submission is a checked request. Only Command and Input may hold arbitrary text.
 type Submission struct {
 	lrms.Request
-	// Name is the batch job's.
+	// Name is the name of the batch job.
 	Name string
 	Kind lrms.KindSettings
 	// Limit is the time to ask for, margin included.
 	Limit time.Duration
-	// Options are the admin's, for the site and then for the kind.
+	// Options are the admin's further arguments: first those for the site, then those for the kind.
 	Options []string
 	Spool   Spool
 }
@@ -82,8 +96,9 @@ func (s *Submission) Label() string {
 	return strings.NewReplacer("%40", "@", "+", "%20", "~", "%7E").Replace(url.QueryEscape(s.Owner))
 }
 
-// Warning is when the worker should be told to stop. A worker ends an overdue task 10 seconds before
-// its Limit, and a signal ahead of that would have the task evicted and run again for ever.
+// Warning is the time after its start at which the batch system should tell the worker to stop. A worker ends an
+// overdue task 10 seconds before its Limit. If the signal came earlier than that, the task would count as evicted,
+// and would be run again for ever.
 func (s *Submission) Warning() time.Duration { return s.Limit - min(s.Limit/4, 3*time.Second) }
 
 // Entry is one batch job.
@@ -97,5 +112,5 @@ type Entry struct {
 // Megabytes rounds up to the unit that batch systems count in.
 func Megabytes(bytes int64) int64 { return (bytes + 1<<20 - 1) >> 20 }
 
-// Seconds rounds up.
+// Seconds rounds a duration up to whole seconds.
 func Seconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }

@@ -36,10 +36,11 @@ func Count(text string) int {
 // Unreadable is the error for output that a driver does not understand. Such output is never
 // taken for an empty list.
 func Unreadable(program, text string) error {
-	return fmt.Errorf("%s printed %.200q, which is not in the form asked for; check that no wrapper changes its output", program, text)
+	return fmt.Errorf("%s printed %.200q, which is not in the form asked for; check that no wrapper changes its output",
+		program, text)
 }
 
-// ExitReason words the status with which a job script ended.
+// ExitReason describes the status with which a job script ended.
 func ExitReason(status int) string {
 	const cannotRun, notFound, signalled, lastSignal = 126, 127, 128, 64
 	switch {
@@ -53,15 +54,16 @@ func ExitReason(status int) string {
 	return fmt.Sprintf("the worker exited with status %d", status)
 }
 
-// Clock reads a number of days and a time like "12:30:00". What is no number, or is over a year,
-// gives 0, as batch systems write "no limit" in such ways.
+// Clock reads a number of days and a time like "12:30:00". A text that is no number gives 0, and so does more than
+// a year, because batch systems write "no limit" in such ways.
 func Clock(days, clock string) time.Duration {
 	const day, year = 24 * 60 * 60, 365 * 24 * 60 * 60
 	var seconds int64
 	for part := range strings.SplitSeq(clock, ":") {
 		seconds = min(60*seconds+int64(Count(part)), year+1)
 	}
-	if seconds += day * int64(Count(days)); seconds > year {
+	seconds += day * int64(Count(days))
+	if seconds > year {
 		return 0
 	}
 	return time.Duration(seconds) * time.Second

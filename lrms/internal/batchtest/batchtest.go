@@ -1,4 +1,7 @@
-// Package batchtest holds the checks that the tests of every driver's parsers share.
+// Package batchtest has the checks that the tests of every driver's parsers share.
+//
+// A driver's test gives each function its own parser and some real output of its batch system. The functions check
+// what must be true for all drivers, such as that an ended job has a cause.
 package batchtest
 
 import (
@@ -12,7 +15,8 @@ import (
 	"forage/lrms/internal/batch"
 )
 
-// Meaning is what a batch system's state should come to. Reason is a part of the worker's.
+// Meaning is what one of a batch system's states should be read as. Reason need only be a part of the worker's
+// reason.
 type Meaning struct {
 	State  lrms.State
 	Cause  lrms.Cause
@@ -24,7 +28,8 @@ func States(t *testing.T, parse func(key string) ([]batch.Entry, error), want ma
 	t.Helper()
 	for key, m := range want {
 		got, err := parse(key)
-		if err != nil || len(got) != 1 || got[0].State != m.State || got[0].Cause != m.Cause || !strings.Contains(got[0].Reason, m.Reason) {
+		if err != nil || len(got) != 1 || got[0].State != m.State || got[0].Cause != m.Cause ||
+			!strings.Contains(got[0].Reason, m.Reason) {
 			t.Errorf("%s gave %+v, %v; want %+v", key, got, err, m)
 		}
 	}
@@ -63,7 +68,8 @@ func Nodes(t *testing.T, parse func(string) ([]batch.Node, error), text string, 
 	var got []string
 	for _, n := range nodes {
 		got = append(got, fmt.Sprintf("%s@%s usable=%t cores=%d/%d memory=%d/%d gpus=%d/%d%s time=%s", n.Partition, n.Name, n.Usable,
-			n.Idle.Cores, n.Total.Cores, n.Idle.Memory>>20, n.Total.Memory>>20, n.Idle.GPUs, n.Total.GPUs, n.GPUModel, job.FormatDuration(n.MaxTime)))
+			n.Idle.Cores, n.Total.Cores, n.Idle.Memory>>20, n.Total.Memory>>20, n.Idle.GPUs, n.Total.GPUs,
+			n.GPUModel, job.FormatDuration(n.MaxTime)))
 	}
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("%v\ngot:\n%s\nwant:\n%s", err, strings.Join(got, "\n"), strings.Join(want, "\n"))
