@@ -10,7 +10,7 @@
 //   - runner.go runs the commands, with a timeout and, where needed, through sudo (account.go).
 //   - script.go and spool.go get a worker's token to it unseen, and its errors back.
 //
-// A Driver starts no goroutine of its own. Its one mutex guards the records, and is never held while a command
+// A Driver starts no goroutine of its own. Its one mutex guards the records, and is never locked while a command
 // runs.
 package batch
 

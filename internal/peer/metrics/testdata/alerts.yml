@@ -1,5 +1,5 @@
 # Each alert fires for the site "ill", and none for the site "well".
-rule_files: [../../../examples/prometheus/alerts.yml]
+rule_files: [../../../../examples/prometheus/alerts.yml]
 evaluation_interval: 5m
 tests:
   - interval: 5m

@@ -1,4 +1,4 @@
-// Calls the peer. The session's token is kept by origin, and so apart from other ports of this host.
+// Calls the peer. The session's token is in localStorage, which pages at other ports of this host cannot read.
 import { query } from './parts.js';
 
 const tokenKey = 'forage-session';
@@ -30,6 +30,6 @@ export async function signIn(link) {
 }
 
 export async function signOut() {
-  await request('session', { method: 'DELETE' }).catch(() => {}); // a peer that is away has forgotten it
+  await request('session', { method: 'DELETE' }).catch(() => {}); // a peer that has stopped has no sessions
   localStorage.removeItem(tokenKey);
 }

@@ -33,7 +33,7 @@ function showSignIn(reason) {
     h('p.muted', {}, 'From another machine, add ', h('code', {}, '--via HOST'), '.')));
 }
 
-// refresh gives the peer ten times as long to rest as it took to answer.
+// refresh updates the page. It then waits ten times as long as the peer took to answer, so as not to load a busy one.
 async function refresh(page, signal) {
   while (!signal.aborted) {
     const began = performance.now();

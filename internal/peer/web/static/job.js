@@ -31,7 +31,7 @@ function drawFacts(job) {
 
 function drawWhy({ sites }) {
   const moods = { available: 'succeeded', starting: 'running', asked: 'waiting', queued: 'waiting', delayed: 'waiting', refused: 'failed', avoided: 'failed', unfit: 'failed' };
-  // Sites that say the same share a row, and those that may yet run the job come first.
+  // Sites that give the same answer share a row, and those that may yet run the job come first.
   const alike = [...Map.groupBy(sites ?? [], (verdict) => `${verdict.status} ${verdict.detail} ${verdict.fetch_bytes}`).values()];
   const rows = alike.map((group) => ({ ...group[0], names: group.map((verdict) => verdict.site) })).sort((a, b) => (b.status in moods) - (a.status in moods));
   return rows.length > 0 && card('Why it waits', null, table(rows,

@@ -1,4 +1,4 @@
-// Pages by the last job's ID, so a page costs the same however many jobs there are.
+// The list of jobs. Each page starts after a given job's ID, so it costs the same however many jobs there are.
 import { get } from './api.js';
 import { h, patch } from './dom.js';
 import { ago, badge, count, duration, empty, jobLink, progress, query, table } from './parts.js';
@@ -20,7 +20,7 @@ function drawJobs(jobs, admin) {
 
 export function jobsPage({ parameters, refresh }) {
   const filter = { search: parameters.search, state: parameters.state, owner: parameters.owner };
-  // The pages that lead to this one, each by the job before it.
+  // The pages that lead to this one, each as the ID of the job after which it starts.
   let trail = parameters.after ? parameters.after.split(',') : [];
   let version = 0;
   const go = (pages) => {

@@ -1,4 +1,4 @@
-// Draws this site among the others. It knows the load of all, and only its own flows.
+// Draws this site among the others. The load of every site is known, but only the flows to and from this one.
 import { svg } from './dom.js';
 import { count, plural, shorten } from './parts.js';
 
@@ -31,7 +31,7 @@ function drawSite({ site, x, y, r, above }) {
     note && svg('text.note', { y: name + 15 }, note));
 }
 
-// drawFlow bends to the left of its direction, so that the two between a pair lie apart.
+// drawFlow draws a curve that bends to its left, so that the two flows between a pair of sites do not overlap.
 function drawFlow(from, to, role, tasks, tickets, justEnded) {
   if (!tasks && !tickets && !justEnded) return null;
   const length = Math.hypot(to.x - from.x, to.y - from.y);
@@ -51,7 +51,7 @@ function drawFlow(from, to, role, tasks, tickets, justEnded) {
     tasks > 0 && [svg('rect', { x: x - width / 2, y: y - 10, width, height: 20, rx: 10 }), svg('text', { x, y: y + 4 }, count(tasks))]);
 }
 
-// drawMap takes the status before this one too, so that tasks which came and went in between show.
+// drawMap also takes the previous status, so that it can show tasks that began and ended between the two.
 export function drawMap(sites, status, before, width) {
   const narrow = width < 560;
   const others = chosen(sites.filter((site) => !site.self), status, narrow ? 6 : 12);
@@ -59,7 +59,7 @@ export function drawMap(sites, status, before, width) {
   const largest = Math.max(1, ...sites.map((site) => site.cores));
   const place = (site, x, y) => ({ site, x, y, r: (narrow ? 22 : 24) + (narrow ? 5 : 11) * Math.sqrt(site.cores / largest), above: y < height / 2 - 20 });
   const self = place(sites.find((site) => site.self), width / 2, height / 2);
-  // One or two sites lie along the longer side. Of more, none lies straight below this site's name.
+  // One or two other sites go along the longer side. More are placed so that none is straight below this site's name.
   const turn = others.length > 2 ? (others.length % 2 ? 0 : 0.5) / others.length - 0.25 : narrow ? -0.25 : 0;
   const placed = others.map((site, i) => {
     const angle = 2 * Math.PI * (i / others.length + turn);

@@ -1,4 +1,4 @@
-// Follows one stream of one attempt, and keeps its end.
+// Shows an attempt's standard output or standard error as it grows, and keeps only its last part.
 import { request } from './api.js';
 import { h, printable } from './dom.js';
 import { query } from './parts.js';

@@ -54,7 +54,7 @@ export function table(rows, ...columns) {
     h('tbody', {}, rows.map((row) => h('tr', { 'data-key': row.id }, shown.map(([, classes, cell]) => h('td', { class: classes }, cell(row)))))));
 }
 
-// widthOf has an answer also for an element that has left the page while its figures were on their way.
+// widthOf also works for an element that was removed from the page while its data was being fetched.
 export const widthOf = (element) => Math.max(element.clientWidth, 260);
 
 // query leaves out what is not set.

@@ -43,7 +43,7 @@ export function drawSteps(steps) {
     depths.set(step.id, depth);
     (columns[depth] ??= []).push(step);
   }
-  // Of a very long chain, the part around the first step that has not succeeded.
+  // A very long chain shows only the part around the first step that has not succeeded.
   const front = Math.max(columns.findIndex((column) => column.some((step) => step.state !== 'succeeded')), 0);
   const shown = columns.splice(columns.length > mostColumns ? Math.max(front - 2, 0) : 0, mostColumns);
   const rows = Math.max(...shown.map((column) => Math.min(column.length, mostRows + 1)));
