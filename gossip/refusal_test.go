@@ -20,6 +20,7 @@ import (
 	"forage/identity"
 	"forage/internal/expr"
 	"forage/internal/net/mesh/meshtest"
+	"forage/internal/tests/e2e"
 	"forage/internal/wire"
 	"forage/job"
 	"forage/scheduling"
@@ -134,9 +135,7 @@ func TestAnOldSummaryIsNeverAcceptedAgain(t *testing.T) {
 }
 
 func TestANonMemberGetsNoGossipAndNoDHT(t *testing.T) {
-	if testing.Short() {
-		t.Skip("this test waits five seconds for a stranger to be disconnected")
-	}
+	e2e.NotShort(t, "waits for a stranger to be disconnected")
 	t.Parallel()
 	a := founder(t, never).start(t, 1)
 	stranger, err := libp2p.New(libp2p.NoListenAddrs, libp2p.Transport(tcp.NewTCPTransport), libp2p.DisableMetrics())

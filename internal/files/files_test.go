@@ -15,6 +15,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"forage/internal/tests/e2e"
 )
 
 func must[T any](value T, err error) T {
@@ -128,6 +130,7 @@ func grow(t *testing.T, random *rand.Rand, dir string, depth int) {
 }
 
 func TestUnpackUndoesPack(t *testing.T) {
+	e2e.NotShort(t, "writes many random folders")
 	for seed := range uint64(40) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))

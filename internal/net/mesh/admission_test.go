@@ -17,6 +17,7 @@ import (
 	"forage/identity"
 	"forage/internal/net/mesh"
 	"forage/internal/net/mesh/meshtest"
+	"forage/internal/tests/e2e"
 	"forage/internal/wire"
 )
 
@@ -44,6 +45,7 @@ func awaitDisconnect(t *testing.T, h host.Host, from peer.ID) {
 }
 
 func TestANonMemberGetsNothingAndIsDisconnected(t *testing.T) {
+	e2e.NotShort(t, "waits for a stranger to be disconnected")
 	t.Parallel()
 	a := founder(t)
 	a.mesh.SetAdmissionTimeout(time.Second)
@@ -109,6 +111,7 @@ func TestADialledNonMemberIsRefused(t *testing.T) {
 }
 
 func TestARestartClosesTheConnectionOfTheEarlierRun(t *testing.T) {
+	e2e.NotShort(t, "waits for an earlier run to time out")
 	t.Parallel()
 	a := founder(t).start()
 	b := meshtest.Issue(t, a.Credentials, "b")

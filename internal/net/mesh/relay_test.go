@@ -12,6 +12,7 @@ import (
 
 	"forage/internal/net/mesh"
 	"forage/internal/net/mesh/meshtest"
+	"forage/internal/tests/e2e"
 )
 
 func outboundOnly(t *testing.T, name string, others ...*site) *site {
@@ -31,6 +32,7 @@ func (s *site) reach(t *testing.T, to *site, message string) {
 }
 
 func TestRelayedConnectionsHaveNoLimitAndOutliveTheirRelay(t *testing.T) {
+	e2e.NotShort(t, "restarts a relay")
 	t.Parallel()
 	first := founder(t).start()
 	second := member(t, "second", first)
@@ -68,6 +70,7 @@ func TestASiteThatListensIsDialledBackDirectly(t *testing.T) {
 }
 
 func TestARelayServesNoStranger(t *testing.T) {
+	e2e.NotShort(t, "waits for a stranger to be disconnected")
 	t.Parallel()
 	relay := founder(t)
 	relay.mesh.SetAdmissionTimeout(time.Second)

@@ -20,6 +20,7 @@ import (
 	"forage/internal/files"
 	"forage/internal/net/mesh"
 	"forage/internal/net/mesh/meshtest"
+	"forage/internal/tests/e2e"
 )
 
 var must = meshtest.Must
@@ -129,6 +130,7 @@ func (w *trap) Write(p []byte) (int, error) {
 func (w *trap) open(int64) io.Writer { return w }
 
 func TestAFetchFailsOverWhenTheHomeDies(t *testing.T) {
+	e2e.NotShort(t, "moves a file at a limited rate")
 	t.Parallel()
 	sites := federation(t, 0, 20e6, 0)
 	home, replica, lender := sites[0], sites[1], sites[2]

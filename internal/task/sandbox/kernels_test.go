@@ -66,6 +66,7 @@ func confined(t *testing.T, s *Sandbox, policy workerwire.Policy, script string)
 }
 
 func TestATaskReachesOnlyItsOwnProcesses(t *testing.T) {
+	e2e.Need(t, "renice")
 	onEachKernel(t, func(t *testing.T, s *Sandbox) {
 		neighbour := asGuest("sleep", "600")
 		if err := neighbour.Start(); err != nil {
@@ -85,6 +86,8 @@ func TestATaskReachesOnlyItsOwnProcesses(t *testing.T) {
 }
 
 func TestATaskChangesOnlyItsOwnFiles(t *testing.T) {
+	e2e.Need(t, "perl")
+	e2e.Need(t, "tar")
 	onEachKernel(t, func(t *testing.T, s *Sandbox) {
 		theirs, then := openFolder(t, "d")+"/d/f", time.Unix(1e9, 0)
 		err := errors.Join(os.WriteFile(theirs, []byte("text"), 0), os.Chtimes(theirs, then, then),
@@ -108,6 +111,7 @@ func TestATaskChangesOnlyItsOwnFiles(t *testing.T) {
 }
 
 func TestSockets(t *testing.T) {
+	e2e.Need(t, "perl")
 	onEachKernel(t, func(t *testing.T, s *Sandbox) {
 		dir := openFolder(t)
 		defer unix.Umask(unix.Umask(0))
@@ -151,6 +155,7 @@ func TestWhatCannotBeConfinedIsRefused(t *testing.T) {
 }
 
 func TestTheFilterHoldsWithoutLandlock(t *testing.T) {
+	e2e.Need(t, "perl")
 	if !kernelSeccomp().filters {
 		e2e.Lacking(t, "this machine has no seccomp")
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"forage/internal/peer/pool"
+	"forage/internal/tests/e2e"
 	"forage/job"
 )
 
@@ -30,6 +31,7 @@ func (s *site) state(c job.Checkpoint, name string) string {
 }
 
 func TestEviction(t *testing.T) {
+	e2e.Need(t, "perl")
 	t.Parallel()
 	s := newSite(t)
 	const half = "exec 3>state; echo half >&3; "
@@ -138,6 +140,7 @@ func TestNoCheckpointIsHalfWrittenAndTheNextAttemptResumes(t *testing.T) {
 }
 
 func TestADividedTaskMustMakeProgress(t *testing.T) {
+	e2e.NotShort(t, "waits for time limits")
 	t.Parallel()
 	s := newSite(t)
 	old := s.file("state", "old\n", 0o644)

@@ -23,6 +23,7 @@ func TestATaskOfSeveralNodesIsRefusedIfTheNetworkIsForbidden(t *testing.T) {
 }
 
 func TestFilesInMemoryCount(t *testing.T) {
+	e2e.Need(t, "perl")
 	t.Parallel()
 	s := newSite(t)
 	a := foreign(t, command("perl", "-e",
@@ -64,6 +65,7 @@ func (s *site) needCgroups() workerwire.Cgroups {
 }
 
 func TestTheKernelHoldsATaskInACgroup(t *testing.T) {
+	e2e.Need(t, "perl")
 	t.Parallel()
 	s := newSite(t)
 	cgroups := s.needCgroups()
@@ -111,6 +113,7 @@ func TestTasksGetNewCgroupsWhenTheIdleOnesAreRemoved(t *testing.T) {
 }
 
 func TestDeepFoldersHideNothingFromTheDiskLimit(t *testing.T) {
+	e2e.Need(t, "perl")
 	t.Parallel()
 	s := newSite(t)
 	a := foreign(t, command("perl", "-e", `mkdir "d" and chdir "d" or die for 1..2100`))
@@ -143,6 +146,7 @@ func TestOnlyAnUntouchedFolderIsReusedAndOnlyByItsUser(t *testing.T) {
 }
 
 func TestEachTaskStartsInEmptyFoldersAndNoneIsLeft(t *testing.T) {
+	e2e.NotShort(t, "waits for spare folders to expire")
 	t.Parallel()
 	s := newSite(t)
 	for _, then := range []string{"true", "touch f $TMPDIR/f", "chmod 777 . $TMPDIR", "true", "true"} {

@@ -11,10 +11,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"forage/internal/files"
+	"forage/internal/tests/e2e"
 	"forage/job"
 )
 
 func TestAnInputCrossesOnceAndNoTaskChangesIt(t *testing.T) {
+	e2e.NotShort(t, "moves large files")
 	t.Parallel()
 	s := unopenedSite(t)
 	var asked atomic.Int64

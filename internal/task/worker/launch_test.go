@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"forage/internal/files"
+	"forage/internal/tests/e2e"
 	"forage/job"
 )
 
@@ -162,6 +163,7 @@ func TestDialects(t *testing.T) {
 }
 
 func TestThePrologueReachesScriptsAndItsFailureIsTheSites(t *testing.T) {
+	e2e.Need(t, "bash")
 	t.Parallel()
 	s := newSite(t)
 	after := func(prologue string, args ...string) job.Outcome {

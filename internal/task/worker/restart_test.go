@@ -15,6 +15,7 @@ import (
 
 	"forage/internal/peer/pool"
 	"forage/internal/task/proc"
+	"forage/internal/tests/e2e"
 	"forage/job"
 )
 
@@ -99,6 +100,8 @@ func TestStagingResumes(t *testing.T) {
 }
 
 func TestKilledWorkerIsCleanedUpAndReplaced(t *testing.T) {
+	e2e.Need(t, "bash")
+	e2e.Need(t, "setsid")
 	t.Parallel()
 	for _, peerAway := range []bool{false, true} {
 		s := newSite(t)
@@ -135,6 +138,8 @@ func TestTerminatedWorkerReportsItsTasksEvicted(t *testing.T) {
 }
 
 func TestWorkerEndsWithItsSite(t *testing.T) {
+	e2e.Need(t, "bash")
+	e2e.Need(t, "setsid")
 	t.Parallel()
 	for name, end := range map[string]func(*site) error{
 		"removed": func(s *site) error { return proc.RemoveAll(s.opts.Hidden[0]) },

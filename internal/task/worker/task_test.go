@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"forage/internal/peer/pool"
+	"forage/internal/tests/e2e"
 	"forage/job"
 )
 
@@ -190,6 +191,7 @@ func TestLogIsCapped(t *testing.T) {
 }
 
 func TestStop(t *testing.T) {
+	e2e.NotShort(t, "waits out the grace of a task that ignores SIGTERM")
 	t.Parallel()
 	s := newSite(t)
 	stubborn := script(`trap "" TERM; echo ready; sleep 600`)
@@ -215,6 +217,7 @@ func TestStop(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
+	e2e.Need(t, "setsid")
 	t.Parallel()
 	s := newSite(t)
 	a := script(`trap "exit 0" TERM; sleep 600 & wait`)
@@ -238,6 +241,8 @@ func TestLimits(t *testing.T) {
 }
 
 func TestStraysLiveAsLongAsTheirTask(t *testing.T) {
+	e2e.Need(t, "bash")
+	e2e.Need(t, "setsid")
 	t.Parallel()
 	s := newSite(t)
 	wait, open := gate(t)
@@ -350,5 +355,27 @@ func BenchmarkNoOpTasks(b *testing.B) {
 			s.inSlots(b.N, a)
 			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "tasks/s")
 		})
+	}
+}
+
+// The shell exits on SIGTERM just as the worker looks for the task's processes. The worker must not miss its child.
+func TestAChildKeepsItsGraceWhenTheShellExitsAtOnce(t *testing.T) {
+	e2e.NotShort(t, "stops hundreds of tasks")
+	t.Parallel()
+	s := newSite(t)
+	for range 40 {
+		var tasks [8]pool.Assignment
+		for i := range tasks {
+			tasks[i] = script(`sh -c 'sleep 600 & trap "sleep 0.02; echo tidied; exit" TERM; echo ready; wait' & wait`)
+			s.begin(tasks[i])
+		}
+		for _, a := range tasks {
+			s.pool.Stop(s.worker, a.Attempt)
+		}
+		for _, a := range tasks {
+			if printed := string(s.finish(a).Stdout.Text); printed != "ready\ntidied\n" {
+				t.Fatalf("printed %q", printed)
+			}
+		}
 	}
 }
