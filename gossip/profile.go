@@ -37,7 +37,7 @@ type profile struct {
 	capabilities job.Capabilities
 	hash         hash
 	// encoded is the profile as its site wrote it. These bytes are relayed, and are never encoded anew, so a peer
-	// passes on fields that it does not know and the hash still matches.
+	// relays fields that it does not know and the hash still matches.
 	encoded []byte
 }
 

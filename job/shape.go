@@ -28,7 +28,7 @@ type Shape struct {
 func (s Shape) Validate() error { return cmp.Or(s.Needs.Validate(), s.Capabilities.Validate()) }
 
 // Rounded returns s with time, memory and disk rounded up to buckets, so that similar jobs share
-// tickets. A task is still held to the limits that it asked for.
+// tickets. A task's own limits stay exactly those that it asked for.
 func (s Shape) Rounded() Shape {
 	s.Time, s.Memory, s.Disk = roundTime(s.Time), roundBytes(s.Memory), roundBytes(s.Disk)
 	return s

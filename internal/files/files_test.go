@@ -15,8 +15,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-
-	"forage/internal/tests/e2e"
 )
 
 func must[T any](value T, err error) T {
@@ -130,7 +128,6 @@ func grow(t *testing.T, random *rand.Rand, dir string, depth int) {
 }
 
 func TestUnpackUndoesPack(t *testing.T) {
-	e2e.NotShort(t, "writes many random folders")
 	for seed := range uint64(40) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))

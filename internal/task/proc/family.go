@@ -27,7 +27,7 @@ type Family struct {
 	adopted *os.File
 	cgroups cgroupPool
 
-	// mu is held for starting and for reaping, so that a child's number stays its own meanwhile.
+	// mu is locked for starting and for reaping, so that a child's number stays its own meanwhile.
 	mu       sync.Mutex
 	started  uint64
 	live     map[uint64]*Tree // by the task's part of the mark

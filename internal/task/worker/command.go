@@ -65,7 +65,7 @@ func (a *attempt) execute() error {
 		err = a.checkPrologue()
 	}
 	if err == nil && (a.Task.Disk > 0 || a.outcome.ExitCode != 0 && a.diskLimit() > 0) {
-		// A task that ends between two polls must be held to its disk limit too.
+		// The disk limit also applies to a task that ends between two polls.
 		err = a.checkDisk(a.measureDisk(a.runCtx))
 	}
 	return err

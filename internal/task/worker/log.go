@@ -36,7 +36,7 @@ type log struct {
 
 	mu        sync.Mutex
 	text      []byte
-	spool     *os.File // has no name, so nothing is left if the worker is killed
+	spool     *os.File // has no name, so nothing remains if the worker is killed
 	size      int64
 	cut       string // if set, why the rest of the log is dropped
 	ended     bool
