@@ -298,8 +298,12 @@ func FuzzNonsenseFromAMember(f *testing.F) {
 		f.Add(wire.Marshal(l.Message))
 	}
 	for _, m := range []Message{
-		{Result: &Result{Attempt: attempt, Outcome: exit(1)}}, {Stop: &Stop{Attempt: attempt}}, {Ack: &Ack{Attempt: attempt}},
-		{Renewal: &Renewal{Attempts: []OpenAttempt{{Attempt: attempt}}}}, {Offer: &Offer{Slots: -1}}, {Ticket: &Ticket{}},
+		{Result: &Result{Attempt: attempt, Outcome: exit(1)}},
+		{Stop: &Stop{Attempt: attempt}},
+		{Ack: &Ack{Attempt: attempt}},
+		{Renewal: &Renewal{Attempts: []OpenAttempt{{Attempt: attempt}}}},
+		{Offer: &Offer{Slots: -1}},
+		{Ticket: &Ticket{}},
 	} {
 		f.Add(wire.Marshal(m))
 	}

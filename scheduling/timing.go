@@ -3,6 +3,8 @@ package scheduling
 import (
 	"math"
 	"time"
+
+	"forage/internal/clock"
 )
 
 // never is later than any time.
@@ -52,5 +54,5 @@ const (
 
 // backoff doubles from a second with each failure.
 func backoff(failures int) time.Duration {
-	return min(time.Second<<min(max(failures-1, 0), 20), maxBackoff)
+	return clock.Backoff{First: time.Second, Max: maxBackoff}.After(failures)
 }
