@@ -27,7 +27,8 @@ type Drain struct {
 
 // Drain has the site start no more tasks of other sites, until Resume.
 func (c *Client) Drain(ctx context.Context, d Drain) (Peer, error) {
-	return call[Peer](ctx, c, http.MethodPost, "/drain", url.Values{"all": {strconv.FormatBool(d.All)}, "evict": {strconv.FormatBool(d.Evict)}}, nil)
+	query := url.Values{"all": {strconv.FormatBool(d.All)}, "evict": {strconv.FormatBool(d.Evict)}}
+	return call[Peer](ctx, c, http.MethodPost, "/drain", query, nil)
 }
 
 // Resume ends a drain.

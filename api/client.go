@@ -20,15 +20,6 @@ import (
 // ErrUnreachable is wrapped by errors that mean the peer is not running, or stopped in mid-call.
 var ErrUnreachable = errors.New("cannot reach the peer")
 
-// Error is the body of every response that is not a success.
-type Error struct {
-	Status  int    `json:"-"` // of HTTP
-	Message string `json:"error"`
-}
-
-// Error returns the message, which says what failed and what to do.
-func (e *Error) Error() string { return e.Message }
-
 // Client calls one peer. It is safe for concurrent use.
 type Client struct {
 	http http.Client

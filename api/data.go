@@ -68,7 +68,8 @@ func dataPath(ref, rest string) string { return "/data/" + url.PathEscape(ref) +
 
 // PutData is Upload, and pins the content for the caller. The name may be empty.
 func (c *Client) PutData(ctx context.Context, cid, name string, size int64, car io.Reader) (Data, error) {
-	return call[Data](ctx, c, http.MethodPut, dataPath(cid, ""), url.Values{"name": {name}, "size": {strconv.FormatInt(size, 10)}}, car)
+	return call[Data](ctx, c, http.MethodPut, dataPath(cid, ""),
+		url.Values{"name": {name}, "size": {strconv.FormatInt(size, 10)}}, car)
 }
 
 // ListData lists what the caller has here or could name. With all, an admin gets every user's.
@@ -88,7 +89,8 @@ func (c *Client) Content(ctx context.Context, ref string, from Position) (*Conte
 
 // Outputs opens the CAR stream of an Attempt's Outputs, from an offset on.
 func (c *Client) Outputs(ctx context.Context, id job.ID, attempt *Attempt, from Position) (*Content, error) {
-	return c.content(ctx, jobPath(id, "/outputs"), url.Values{"task": {strconv.Itoa(attempt.Task)}, "attempt": {strconv.Itoa(attempt.Number)}}, from)
+	return c.content(ctx, jobPath(id, "/outputs"),
+		url.Values{"task": {strconv.Itoa(attempt.Task)}, "attempt": {strconv.Itoa(attempt.Number)}}, from)
 }
 
 func (c *Client) content(ctx context.Context, path string, query url.Values, from Position) (content *Content, err error) {

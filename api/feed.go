@@ -64,7 +64,10 @@ func (c *Client) feed(ctx context.Context, id job.ID, attempt int, in *input) er
 		if err != nil {
 			return err
 		}
-		query := url.Values{"attempt": {strconv.Itoa(attempt)}, "offset": {strconv.FormatInt(offset, 10)}, "end": {strconv.FormatBool(end)}}
+		query := url.Values{
+			"attempt": {strconv.Itoa(attempt)}, "offset": {strconv.FormatInt(offset, 10)},
+			"end": {strconv.FormatBool(end)},
+		}
 		fed, err := call[apiwire.Fed](ctx, c, http.MethodPost, jobPath(id, "/stdin"), query, bytes.NewReader(data))
 		refusal, refused := errors.AsType[*Error](err)
 		switch {
@@ -72,7 +75,8 @@ func (c *Client) feed(ctx context.Context, id job.ID, attempt int, in *input) er
 			offset = fed.Taken
 		case err == nil:
 			return nil
-		case errors.Is(err, ErrUnreachable) || refused && (refusal.Status == http.StatusBadGateway || refusal.Status == http.StatusConflict):
+		case errors.Is(err, ErrUnreachable),
+			refused && (refusal.Status == http.StatusBadGateway || refusal.Status == http.StatusConflict):
 			if !clock.Sleep(ctx, 200*time.Millisecond) {
 				return ctx.Err()
 			}
@@ -112,7 +116,8 @@ func readAhead(ctx context.Context, r io.Reader) *input {
 // from waits until there is something to send after offset, and reports whether the stream ends with it.
 func (in *input) from(ctx context.Context, offset int64) (data []byte, end bool, err error) {
 	if offset < in.base {
-		return nil, false, fmt.Errorf("the task has begun again after taking over %s of input, which cannot be sent twice; give it that as a file, with --input",
+		return nil, false, fmt.Errorf("the task has begun again after taking over %s of input, "+
+			"which cannot be sent twice; give it that as a file, with --input",
 			job.FormatBytes(keptBytes))
 	}
 	if in.base > 0 || offset > keptBytes {

@@ -127,6 +127,8 @@ type Verdict struct {
 	Site string `json:"site"`
 	// Status is excluded, unfit, offline, refused, avoided, not asked, asked, fetching, queued, starting, delayed or available.
 	Status string `json:"status"`
+	// Code names the reason for the status, for programs. Detail gives the same reason for people.
+	Code   string `json:"code"`
 	Detail string `json:"detail"`
 	// FetchBytes is what the site lacks of the job's large inputs, and FetchSeconds the time to bring that.
 	FetchBytes   int64   `json:"fetch_bytes,omitempty"`

@@ -56,8 +56,9 @@ type logReader struct {
 
 func (r *logReader) copy(ctx context.Context) (rerun bool, err error) {
 	response, err := r.client.request(ctx, http.MethodGet, jobPath(r.Job, "/log"), url.Values{
-		"task": {strconv.Itoa(r.Task)}, "stream": {strconv.Itoa(int(cmp.Or(r.Stream, job.Stdout)))}, "attempt": {strconv.Itoa(r.attempt)},
-		"offset": {strconv.FormatInt(r.offset, 10)}, "follow": {strconv.FormatBool(r.Follow)},
+		"task": {strconv.Itoa(r.Task)}, "stream": {strconv.Itoa(int(cmp.Or(r.Stream, job.Stdout)))},
+		"attempt": {strconv.Itoa(r.attempt)},
+		"offset":  {strconv.FormatInt(r.offset, 10)}, "follow": {strconv.FormatBool(r.Follow)},
 	}, nil)
 	if err != nil {
 		return false, err

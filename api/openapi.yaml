@@ -677,9 +677,14 @@ components:
     Error:
       description: Error is the body of every response that is not a success.
       type: object
-      required: [error]
+      required: [code, error]
       properties:
+        code:
+          description: Code names the kind of failure, for programs. A peer from before there were codes leaves it empty.
+          type: string
+          enum: [attempt_over, awaits_failure, bad_host, bad_job, bad_request, bad_upload, cache_full, cannot_retry, data_damaged, data_in_use, data_set, disk_full, duplicate_job, forbidden, internal, no_dashboard, no_outputs, no_site_fits, no_such_data, no_such_job, no_such_route, no_such_share, no_such_site, no_such_task, not_admin, not_for_tasks, not_member, not_reloaded, not_revoked, not_running, not_signed_in, outputs_gone, site_unreachable, still_stopping, stopping, store_unreadable, task_refused, too_large, too_many_connections, too_many_jobs, unhealthy, upload_expired]
         error:
+          description: Message says what failed and what to do, for people. Its wording may change.
           type: string
     Event:
       description: Event is one line of a job's history, timed by its home's clock.
@@ -818,10 +823,10 @@ components:
         away:
           type: boolean
         cid:
-          description: CID names the content. In a submission it may be a name that the owner gave that.
+          description: CID names the content. In a submission it may instead be a name that the owner has given the content.
           type: string
         from:
-          description: 'From takes the place of both: the content is the outputs of that job.'
+          description: 'From takes the place of both CID and PerTask: the content is the outputs of that job.'
           type: string
         layout:
           type: string
@@ -833,7 +838,7 @@ components:
           type: array
           items: {type: string}
         size_bytes:
-          description: The home sets Size, which is the largest task's or 0 if unknown, and Away if it has no copy.
+          description: The home sets Size and Away. Size is that of the content, or of the largest in PerTask, or 0 if it is unknown. Away says that the home has no copy of the content.
           type: integer
           format: int64
     Job:
@@ -951,7 +956,7 @@ components:
           description: Email is where it goes. Without one it goes to the owner, at the site's domain.
           type: string
         on_failure:
-          description: and not on success
+          description: send it only if the job does not succeed
           type: boolean
     Peer:
       description: Peer describes the peer, and the caller as the peer sees them.
@@ -1187,7 +1192,7 @@ components:
       required: [command, cores, memory_bytes, disk_bytes, gpus, nodes, time_ns]
       properties:
         after:
-          description: After are jobs that must succeed first, as must those that an input is From.
+          description: After are jobs that must succeed first. The jobs that an input is From must do so too.
           type: array
           items: {type: string}
         allow_data:
@@ -1201,7 +1206,7 @@ components:
           description: AtOnce, if set, is the most tasks that may run at a time.
           type: integer
         checkpoint:
-          description: With Checkpoint, Time is that of all attempts together, and a site's time limit is no obstacle.
+          description: Checkpoint, if set, says how tasks save their state. Time is then that of all attempts together, and a task may run at a site whose time limit is shorter.
           allOf: [{$ref: '#/components/schemas/Checkpointing'}]
         command:
           type: array
@@ -1231,7 +1236,7 @@ components:
           description: Fed keeps standard input open for what the owner sends while the task runs.
           type: boolean
         folder:
-          description: Folder, if set, is the absolute path at home that gets the outputs of all tasks with no fetch.
+          description: Folder, if set, is the absolute path at home to which the outputs of all tasks are delivered unasked.
           type: string
         gpus:
           type: integer
@@ -1401,7 +1406,7 @@ components:
       type: object
       properties:
         after:
-          description: After are jobs that must succeed first, as must those that an input is From.
+          description: After are jobs that must succeed first. The jobs that an input is From must do so too.
           type: array
           items: {type: string}
         allow_data:
@@ -1415,7 +1420,7 @@ components:
           description: AtOnce, if set, is the most tasks that may run at a time.
           type: integer
         checkpoint:
-          description: With Checkpoint, Time is that of all attempts together, and a site's time limit is no obstacle.
+          description: Checkpoint, if set, says how tasks save their state. Time is then that of all attempts together, and a task may run at a site whose time limit is shorter.
           allOf: [{$ref: '#/components/schemas/Checkpointing'}]
         command:
           type: array
@@ -1445,7 +1450,7 @@ components:
           description: Fed keeps standard input open for what the owner sends while the task runs.
           type: boolean
         folder:
-          description: Folder, if set, is the absolute path at home that gets the outputs of all tasks with no fetch.
+          description: Folder, if set, is the absolute path at home to which the outputs of all tasks are delivered unasked.
           type: string
         gpus:
           type: integer
@@ -1591,8 +1596,11 @@ components:
     Verdict:
       description: Verdict is where a job stands with one site.
       type: object
-      required: [site, status, detail]
+      required: [site, status, code, detail]
       properties:
+        code:
+          description: Code names the reason for the status, for programs. Detail gives the same reason for people.
+          type: string
         detail:
           type: string
         fetch_bytes:

@@ -61,7 +61,8 @@ func (c *Client) ReadFile(ctx context.Context, id job.ID, task int, path string,
 	defer response.Body.Close()
 	n, err := io.Copy(w, response.Body)
 	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("only %d of the file's %d bytes came, since it has shrunk, or its task has ended or is out of reach; try again", n, response.ContentLength)
+		return fmt.Errorf("only %d of the file's %d bytes came, since it has shrunk, "+
+			"or its task has ended or is out of reach; try again", n, response.ContentLength)
 	}
 	return err
 }

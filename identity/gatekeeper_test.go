@@ -52,7 +52,8 @@ func TestGatekeeper(t *testing.T) {
 
 func TestAHomeVouchesByNameAndByGroup(t *testing.T) {
 	g := identity.Gatekeeper{Organisations: []identity.Organisation{
-		{Name: "listed", Users: []string{"ann"}}, {Name: "grouped", Groups: []string{"lab"}},
+		{Name: "listed", Users: []string{"ann"}},
+		{Name: "grouped", Groups: []string{"lab"}},
 		{Name: "other", Users: []string{"bob"}, Groups: []string{"staff"}},
 	}}
 	if got := g.Vouch("ann", func() []string { return []string{"lab"} }); !slices.Equal(got, []string{"listed", "grouped"}) {

@@ -51,8 +51,15 @@ func TestWhoMayRevokeWhom(t *testing.T) {
 		by, site *Credentials
 		refusal  string
 	}{
-		{founder, deep, ""}, {left, deep, ""}, {right, plain, ""}, {plain, plain, ""}, {founder, founder, ""},
-		{right, deep, "run `forage revoke` at left"}, {deep, left, "at founder"}, {left, founder, "founded"}, {plain, left, "no right"},
+		{founder, deep, ""},
+		{left, deep, ""},
+		{right, plain, ""},
+		{plain, plain, ""},
+		{founder, founder, ""},
+		{right, deep, "run `forage revoke` at left"},
+		{deep, left, "at founder"},
+		{left, founder, "founded"},
+		{plain, left, "no right"},
 	} {
 		none := NoRevocations(founder.ID)
 		if _, err := c.by.Revoke(lineage(c.site), nil, none); c.refusal != "" {

@@ -95,8 +95,10 @@ func isBadLine(line string) bool { return line == "" || strings.ContainsFunc(lin
 func (s *Settings) Validate() error {
 	pair := regexp.MustCompile(`^[A-Za-z_]\w*=`)
 	rules := []rule{
-		{!regexp.MustCompile(`^[A-Za-z0-9]{1,16}$`).MatchString(s.Tag), "tag",
-			"must be 1 to 16 letters and digits that no other site on this cluster uses"},
+		{
+			!regexp.MustCompile(`^[A-Za-z0-9]{1,16}$`).MatchString(s.Tag), "tag",
+			"must be 1 to 16 letters and digits that no other site on this cluster uses",
+		},
 		{slices.ContainsFunc(s.Partitions, isBadWord), "partitions", notWord},
 		{isBadWord(s.Account), "account", notWord},
 		{isBadWord(s.QOS), "qos", notWord},

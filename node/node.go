@@ -1,29 +1,24 @@
-// Package node is the peer: it wires the scheduler to the store, the network, the workers and the
-// local API, and makes no decision itself. One job's life reads in loop.go and act.go.
+// Package node runs a site's peer. It only makes the peer's parts, connects them, and starts and stops them in order.
+//
+// The parts are under internal/peer, in three layers:
+//
+//	httpapi    decodes a request, and knows who has sent it
+//	service    checks that caller's rights, and carries out the use case
+//	engine     holds the scheduler, stores its decisions, and then hands them to
+//	           network (other sites), workers (tasks) and data (files), which answer with events
+//
+// parts.go makes them, each after those that it needs.
 package node
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"math/rand/v2"
-	"os"
-	"slices"
 	"sync"
-	"time"
 
-	"forage/identity"
-	"forage/internal/files"
-	"forage/internal/net/unixsock"
-	"forage/internal/peer/delivery"
-	"forage/internal/peer/server"
+	"forage/internal/peer/httpapi"
+	"forage/internal/peer/running"
 	"forage/internal/peer/store"
-	"forage/internal/site/config"
-	"forage/internal/site/setup"
-	"forage/internal/site/sitedir"
-	"forage/job"
-	"forage/scheduling"
 )
 
 // Options say how to run a peer.
@@ -37,177 +32,80 @@ type Options struct {
 	Log    *slog.Logger
 }
 
-type node struct {
-	dir         sitedir.Dir
-	config      *config.Config
-	credentials *identity.Credentials
-	self        scheduling.SiteID
-	accounts    accounts
-	log         *slog.Logger
-
-	store    *store.Store
-	cache    *files.Cache
-	data     data
-	tasks    tasks
-	monitor  monitor
-	watchers server.Watchers
-	loop     loop
-	network  network
-	workers  workers
-	policy   policy
-	audit    audit
-
-	deliveries *delivery.Queues
-	notifier   notifier
-
-	ctx        context.Context // ends when the peer stops
-	background sync.WaitGroup
-	closers    []func() error
-}
-
 // Serve runs a site's peer until ctx ends. Running tasks outlive it.
 func Serve(ctx context.Context, options Options) error {
-	// The loop outlives the API, so that a request in flight gets its answer.
-	inner, stop := context.WithCancel(context.WithoutCancel(ctx))
-	n := &node{dir: sitedir.Dir(options.Dir), log: options.Log, ctx: inner}
+	// The parts outlive the API, so that a request which is in hand at a shutdown still gets its answer.
+	partsCtx, stopParts := context.WithCancel(context.WithoutCancel(ctx))
+	// apiCtx ends with ctx, or with a fault that the peer cannot outlive. The fault is then its cause.
+	apiCtx, fail := context.WithCancelCause(ctx)
+	var background sync.WaitGroup
+	p := &parts{log: options.Log}
 	defer func() {
-		stop()
-		n.background.Wait()
-		for _, closer := range slices.Backward(n.closers) {
-			if err := closer(); err != nil {
-				n.log.Warn("could not stop cleanly", "error", err)
-			}
-		}
+		fail(nil)
+		stopParts()
+		background.Wait()
+		p.close()
 	}()
-	if err := n.open(); err != nil {
+	if err := p.open(partsCtx, apiCtx, options); err != nil {
 		return err
 	}
-	if err := n.assemble(options.Worker); err != nil {
-		return err
-	}
-	failed := make(chan error, 3)
-	n.background.Go(func() { failed <- n.loop.run(inner, n.commit, n.act); stop() })
-	if !n.workers.awaitFirst(ctx) && ctx.Err() == nil {
+
+	background.Go(func() { fail(p.engine.Run(partsCtx, p.core)) })
+	if !p.workers.AwaitFirst(apiCtx) && apiCtx.Err() == nil {
 		// Being slow is no fault. The pool warns of a worker or a query that fails.
-		n.log.Info("no core counts as free until a worker or the batch system answers")
+		p.log.Info("no core counts as free until a worker or the batch system answers")
 	}
-	if err := n.loop.decide(inner, func(s *scheduling.Site, _ scheduling.Time) { s.Announce() }); err != nil {
-		return <-failed
-	}
-	n.network.start()
-	n.data.start()
-	n.background.Go(n.tidy)
-	n.background.Go(n.notifier.run)
-	n.background.Go(n.watchConditions)
-	n.background.Go(func() { n.reloadOn(options.Reload) })
-	n.background.Go(func() {
-		if err := n.store.Check(inner); errors.Is(err, store.ErrDamaged) {
-			failed <- err
+	p.engine.Announce(apiCtx)
+	p.tasks.Connect(apiCtx,
+		running.Ways{Pool: p.workers.Pool, Mesh: p.network.Mesh, Transfer: p.files.Keeper.Transfer, Gate: p.api.Gate})
+	p.network.Start()
+	p.files.Start()
+	background.Go(p.api.Gate.Serve)
+	background.Go(func() { p.workers.WatchSoftware(partsCtx) })
+	background.Go(func() { p.notifier.Run(partsCtx) })
+	background.Go(func() { p.settings.Watch(partsCtx) })
+	background.Go(func() { p.settings.ReloadOn(partsCtx, options.Reload) })
+	background.Go(func() { p.accounts.WarnOfSudo(partsCtx, p.log) })
+	background.Go(func() {
+		if err := p.store.Check(partsCtx); errors.Is(err, store.ErrDamaged) {
+			fail(err)
 		}
 	})
-	n.background.Go(n.checkSudo)
-	return n.serveAPI(ctx, failed)
-}
-
-func (n *node) onClose(closer func() error) { n.closers = append(n.closers, closer) }
-
-// open takes the site's directory and reads what is in it.
-func (n *node) open() (err error) {
-	if n.credentials, n.config, err = setup.Load(n.dir); err != nil {
+	if err := p.serveAPI(apiCtx, fail); err != nil {
 		return err
 	}
-	unlock, err := sitedir.Lock(n.dir)
-	if err != nil {
-		return err
+	if ctx.Err() == nil {
+		return context.Cause(apiCtx)
 	}
-	n.onClose(unlock)
-	n.policy.settings.Store(n.config)
-	n.openAccounts()
-	n.self, n.monitor.node, n.tasks.node = siteID(n.credentials.ID), n, n
-	if err := n.audit.open(n); err != nil {
-		return err
-	}
-	if n.store, err = store.Open(n.dir.Store()); err != nil {
-		return err
-	}
-	n.onClose(n.store.Close)
-	return n.data.open(n)
-}
-
-// assemble restores the scheduler and connects its parts. None of them is heard until the loop runs.
-func (n *node) assemble(workerCommand []string) error {
-	saved, err := n.store.Load(n.ctx)
-	if err != nil {
-		return err
-	}
-	firstSeq, err := n.store.FirstSummarySeq(time.Now())
-	if err != nil {
-		return err
-	}
-	n.loop = loop{start: time.Now(), events: make(chan event, 2*maxBatch), ended: n.ctx.Done()}
-	n.deliveries = delivery.New(n.ctx, delivery.Options{
-		Program: workerCommand[0], Accounts: n.accounts.Accounts, Store: n.store, Cache: n.cache, Done: n.delivered,
-	})
-	n.notifier = notifier{node: n, due: make(chan struct{}, 1), hooked: map[job.ID]bool{}, failedAt: map[job.ID]time.Time{}}
-	if err := n.network.open(n); err != nil {
-		return err
-	}
-	if err := n.workers.open(n, workerCommand, saved); err != nil {
-		return err
-	}
-	settings, err := n.adopt(n.config)
-	if err != nil {
-		return err
-	}
-	if n.policy.conditions.Drain, err = n.store.Drain(n.ctx); err != nil {
-		return n.store.Explain(err)
-	}
-	settings.Site, settings.Name, settings.Kinds, settings.FirstSeq = n.self, n.credentials.Name, n.workers.kinds, firstSeq
-	settings.Pilots = n.pilotPolicy()
-	n.loop.site = scheduling.New(settings, &n.loop.view, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
-	n.sense()
-	n.loop.site.Observe(n.loop.now(), n.policy.conditions)
-	n.loop.site.Restore(n.loop.now(), saved)
+	p.log.Info("stopping; running tasks carry on")
 	return nil
 }
 
-func (n *node) serveAPI(ctx context.Context, failed chan error) error {
-	listener, err := unixsock.Listen(n.dir.Socket())
+// serveAPI opens the site's socket and ports, and serves them until ctx ends. It reports a later fault through fail.
+func (p *parts) serveAPI(ctx context.Context, fail context.CancelCauseFunc) error {
+	if err := p.api.Dashboard.Start(); err != nil {
+		return err
+	}
+	if err := p.monitor.Listen(ctx, p.log); err != nil {
+		return err
+	}
+	live := p.settings.Live
+	listener, err := httpapi.Listen(live.Dir.Socket())
 	if err != nil {
-		return fmt.Errorf("cannot make the socket %s: %w", n.dir.Socket(), err)
+		return err
 	}
-	// Who may connect is decided by the directory's mode, and what they may do by their identity.
-	if err := os.Chmod(n.dir.Socket(), 0o666); err != nil {
-		return errors.Join(err, listener.Close())
-	}
-	requests, endRequests := context.WithCancel(ctx)
-	api := server.New(requests, server.Options{
-		Credentials: n.credentials, IsGuest: n.isGuest, AccountWarning: n.accountWarning, Settings: n.settings,
-		Reload: n.reload, Drain: n.drain, DeliveryWarning: n.deliveries.Warning,
-		Store: n.store, Cache: n.cache, Watchers: &n.watchers, Log: n.log,
-		Decide: n.loop.decide, CheckRoom: n.checkRoom, Settled: n.network.settled, ReadLog: n.readLog,
-		SiteName: n.network.siteName, InTask: n.workers.pool.InTask,
-		Revoke: n.network.mesh.Revoke, Standing: n.network.mesh.Standing,
-		Keeper: n.data.keeper, Members: n.network.mesh.Members, Ask: n.tasks.ask, Monitor: n.monitor.serverOptions(),
-	})
-	n.tasks.serve(requests, n, api.Handler)
-	if err := n.monitor.serve(requests, n, api.Handler); err != nil {
-		endRequests()
-		return errors.Join(err, listener.Close())
-	}
-	go func() { failed <- api.Serve(listener) }()
-	n.log.Info("serving", "site", n.credentials.Name, "id", n.credentials.ID, "listen", n.config.Listen, "dir", n.dir)
+	served := make(chan struct{})
+	go func() {
+		defer close(served)
+		fail(p.api.Socket.Serve(listener))
+	}()
+	p.log.Info("serving", "site", p.credentials.Name, "id", p.credentials.ID, "listen", live.Started.Listen, "dir", live.Dir)
 	select {
 	case <-ctx.Done():
-		n.log.Info("stopping; running tasks carry on")
-	case err = <-failed:
-	case err = <-n.network.mesh.Failed():
+	case err := <-p.network.Mesh.Failed():
+		fail(err)
 	}
-	endRequests()
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-	defer cancel()
-	if api.Shutdown(grace) != nil {
-		_ = api.Close()
-	}
-	return err
+	p.api.Socket.Close()
+	<-served
+	return nil
 }

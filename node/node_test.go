@@ -26,7 +26,8 @@ func TestAStallRefusesNewWorkAndLosesNone(t *testing.T) {
 	if j, err := s.client.Job(ctx, before.ID); err != nil || j.State != job.Waiting {
 		t.Errorf("a stored job reads as %+v, %v", j, err)
 	}
-	if status, err := s.client.Status(ctx); err != nil || !strings.Contains(strings.Join(status.Problems, " "), "cannot be written") {
+	if status, err := s.client.Status(ctx); err != nil ||
+		!strings.Contains(strings.Join(status.Problems, " "), "cannot be written") {
 		t.Errorf("the status is %+v, %v", status, err)
 	}
 
@@ -72,7 +73,8 @@ func TestAReloadTakesAWholeConfigOrNone(t *testing.T) {
 	s.configure("listen", `"127.0.0.1:1"`)
 	reloaded, err := s.client.Reload(t.Context())
 	check(t, err)
-	if len(reloaded.Warnings) != 1 || !strings.Contains(reloaded.Warnings[0], "listen takes effect when") || s.defaultTime() != time.Hour {
+	if len(reloaded.Warnings) != 1 || !strings.Contains(reloaded.Warnings[0], "listen takes effect when") ||
+		s.defaultTime() != time.Hour {
 		t.Errorf("the default time is %v, and the warnings are %q", s.defaultTime(), reloaded.Warnings)
 	}
 
@@ -114,5 +116,20 @@ func TestAShutdownKeepsJobsAndTheDrainAndEndsOpenRequests(t *testing.T) {
 	check(t, err)
 	if names := s.jobNames(); names != "kept" || peer.NotLending == "" || peer.NotLending != drained.NotLending {
 		t.Errorf("after the restart the jobs are %q, and the site does not lend because %q", names, peer.NotLending)
+	}
+}
+
+func TestAReloadInAStallChangesNothing(t *testing.T) {
+	s := newSite(t)
+	s.start()
+	before := s.defaultTime()
+	end, answerForCaught := s.stall()
+	s.configure("default_time", `"1h"`)
+	_, err := s.client.Reload(t.Context())
+	s.expectRefusal(err, http.StatusUnprocessableEntity, "the peer keeps its old settings")
+	end()
+	check(t, answerForCaught())
+	if after := s.defaultTime(); after != before {
+		t.Errorf("the refused reload changed the default time from %v to %v", before, after)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"forage/api"
 	"forage/internal/site/setup"
 	"forage/internal/site/sitedir"
+	"forage/internal/tests/e2e"
 	"forage/job"
 	"forage/node"
 )
@@ -155,9 +156,7 @@ func (s *site) execute(statement string) (disconnect func()) {
 // a job called "caught". The peer treats a locked store as it does a full disk, and a lock needs no root.
 func (s *site) stall() (end func(), answerForCaught func() error) {
 	s.t.Helper()
-	if testing.Short() {
-		s.t.Skip("SQLite waits ten seconds for a lock, which is too long for -short")
-	}
+	e2e.NotShort(s.t, "waits ten seconds for SQLite to give up on a lock")
 	end = s.execute("BEGIN IMMEDIATE")
 	answerForCaught = s.submitInBackground("caught")
 	s.awaitLog("waiting until the store can be written")

@@ -48,7 +48,8 @@ func Answer[T any](w http.ResponseWriter, status int, body T) {
 
 // CheckText refuses a spec with text that is not UTF-8, which JSON would change without a word.
 func CheckText(s *job.Spec) error {
-	texts := slices.Concat(s.Command, s.Env, s.Outputs, s.Sites, []string{s.Name, s.Require, s.Rank, s.Stdin, s.Stdout, s.Stderr, s.WorkDir, s.Folder})
+	texts := slices.Concat(s.Command, s.Env, s.Outputs, s.Sites,
+		[]string{s.Name, s.Require, s.Rank, s.Stdin, s.Stdout, s.Stderr, s.WorkDir, s.Folder})
 	if s.Table != nil {
 		texts = append(texts, slices.Concat(s.Table.Rows...)...)
 	}

@@ -16,7 +16,7 @@ import (
 
 const (
 	partialPrefix = "partial-"
-	// freshFor is how long a new file waits for Settle.
+	// freshFor is how long a new file waits for Unprotect.
 	freshFor = time.Hour
 	// resumableBytes is the least that is kept of a transfer that has failed.
 	resumableBytes = chunkBytes
@@ -38,7 +38,7 @@ type Arrival struct {
 }
 
 // Put verifies the stream of cid and stores it durably, or else stores nothing. It is not evicted
-// until Settle is called, or an hour has passed.
+// until Unprotect is called, or an hour has passed.
 func (c *Cache) Put(cid string, r io.Reader) error {
 	return c.Store(Arrival{File: job.File{CID: cid}}, r)
 }
@@ -84,8 +84,8 @@ func (c *Cache) Sync(cid string) error {
 	return errors.Join(syncPath(c.path(cid)), syncPath(c.dir))
 }
 
-// Settle ends the protection of new files, once Keep knows whether they are needed.
-func (c *Cache) Settle(cids ...string) {
+// Unprotect ends the protection of new files, once Keep knows whether they are needed.
+func (c *Cache) Unprotect(cids ...string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, cid := range cids {

@@ -45,7 +45,7 @@ func TestEviction(t *testing.T) {
 	check(t, errors.Join(store("kept", size, false), store("open", size, false), store("fresh", size, false)))
 	open := must(cache.Open(cids["open"]))
 	check(t, errors.Join(store("used", size, false), store("old", size, false)))
-	cache.Settle(cids["kept"], cids["open"], cids["used"], cids["old"])
+	cache.Unprotect(cids["kept"], cids["open"], cids["used"], cids["old"])
 	cache.Has(cids["used"])
 	if room := cache.Room(); room < 2*size || room > 3*size {
 		t.Errorf("room for %d bytes, with two files to evict", room)
@@ -62,7 +62,7 @@ func TestEviction(t *testing.T) {
 	cache.Trim()
 	holds("kept", "open", "fresh", "new", "result")
 	check(t, open.Close())
-	cache.Settle(cids["fresh"], cids["new"], cids["result"])
+	cache.Unprotect(cids["fresh"], cids["new"], cids["result"])
 	cache.Sweep(func(cid string, _ time.Duration) bool { return cid != cids["new"] })
 	holds("kept", "new")
 	if used, _ := must(OpenCache(cache.dir)).Usage(); used != cache.total {

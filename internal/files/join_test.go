@@ -12,7 +12,7 @@ func put(t testing.TB, cache *Cache, path string) string {
 	t.Helper()
 	tree := must(Scan(t.Context(), path))
 	check(t, cache.Put(tree.CID(), bytes.NewReader(pack(t, tree))))
-	cache.Settle(tree.CID())
+	cache.Unprotect(tree.CID())
 	return tree.CID()
 }
 
@@ -60,7 +60,7 @@ func BenchmarkJoin(b *testing.B) {
 	}
 	for b.Loop() {
 		joined := must(cache.Join(names, cids))
-		cache.Settle(joined.CID)
+		cache.Unprotect(joined.CID)
 		cache.Drop(joined.CID)
 	}
 }

@@ -79,6 +79,6 @@ func (c *Cache) moveIn(path string) error {
 	if err != nil && !errors.Is(err, ErrCorrupt) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return err
 	}
-	c.Settle(cid)
+	c.Unprotect(cid)
 	return os.Remove(path)
 }

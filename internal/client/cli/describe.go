@@ -51,8 +51,11 @@ func describeCounts(counts api.TaskCounts) string {
 		n     int
 		state job.State
 	}{
-		{counts.Succeeded, job.Succeeded}, {counts.Failed, job.Failed}, {counts.Cancelled, job.Cancelled},
-		{counts.Running, job.Running}, {counts.Waiting, job.Waiting},
+		{counts.Succeeded, job.Succeeded},
+		{counts.Failed, job.Failed},
+		{counts.Cancelled, job.Cancelled},
+		{counts.Running, job.Running},
+		{counts.Waiting, job.Waiting},
 	} {
 		if count.n > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", count.n, count.state))

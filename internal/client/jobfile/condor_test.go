@@ -17,8 +17,10 @@ func condorFile(lines string, want ...string) reading {
 
 func TestHTCondor(t *testing.T) {
 	t.Setenv("SAMPLE", "s1")
-	check(t, map[string]string{"list": "x 1 2\r\n\r\ny, 3\r\n",
-		"more.sub": "request_cpus = 3\n", "sim.LINUX.X86_64": "a", "sim.LINUX.aarch64": "b"},
+	check(t, map[string]string{
+		"list":     "x 1 2\r\n\r\ny, 3\r\n",
+		"more.sub": "request_cpus = 3\n", "sim.LINUX.X86_64": "a", "sim.LINUX.aarch64": "b",
+	},
 		condorFile("Output = o\nerror=e\nWhenToTransferOutput = ON_EXIT", "format=htcondor", "command=./run.sh", "inputs=run.sh",
 			"stdout=o", "stderr=e", "changed=true", "folder=.", "warn="),
 		condorFile("request_memory = 2048 # why\nrequest_disk = 1024\nRequestCpus = 2*2", "memory=2G", "disk=1M", "cores=4"),

@@ -16,8 +16,13 @@ func (f *Flags) refuseEmpty() error {
 		name   string
 		values []string
 	}{
-		{"each", []string{f.each}}, {"table", []string{f.table}}, {"checkpoint", []string{f.checkpoint.Path}},
-		{"input", f.inputs}, {"output", f.given.Outputs}, {"env", f.given.Env}, {"site", f.given.Sites},
+		{"each", []string{f.each}},
+		{"table", []string{f.table}},
+		{"checkpoint", []string{f.checkpoint.Path}},
+		{"input", f.inputs},
+		{"output", f.given.Outputs},
+		{"env", f.given.Env},
+		{"site", f.given.Sites},
 	} {
 		if f.set.Changed(flag.name) && slices.Contains(flag.values, "") {
 			return console.Usage("--%s is empty; give it a value, or leave it out", flag.name)

@@ -69,10 +69,16 @@ func TestALenderWritesOnlyWhatTheJobAskedFor(t *testing.T) {
 		name            string
 		folder, welcome bool
 	}{
-		{declared, "out", true, true}, {declared, "out/a.txt", false, true}, {declared, "plots/a/b.svg", false, true},
+		{declared, "out", true, true},
+		{declared, "out/a.txt", false, true},
+		{declared, "plots/a/b.svg", false, true},
 		{declared, ".envrc", false, true},
-		{declared, "out/run.sh", false, false}, {declared, "job.sh", false, false}, {declared, "plots/.git", true, false},
-		{changed, "job.sh", false, true}, {changed, ".git", true, false}, {changed, "sub/.ssh", true, false},
+		{declared, "out/run.sh", false, false},
+		{declared, "job.sh", false, false},
+		{declared, "plots/.git", true, false},
+		{changed, "job.sh", false, true},
+		{changed, ".git", true, false},
+		{changed, "sub/.ssh", true, false},
 	} {
 		if reason := c.whyRefused(c.name, c.folder); (reason == "") != c.welcome {
 			t.Errorf("%s: %q", c.name, reason)

@@ -63,9 +63,14 @@ type part struct {
 
 // The rivals come first, because the aims of later parts are ratios to their figures.
 var parts = []part{
-	{"flocking", (*run).flocking}, {"slurm", (*run).slurm},
-	{"latency", (*run).latency}, {"rate", (*run).rate}, {"spread", (*run).spread},
-	{"backlog", (*run).backlog}, {"growth", (*run).growth}, {"idle", (*run).idle},
+	{"flocking", (*run).flocking},
+	{"slurm", (*run).slurm},
+	{"latency", (*run).latency},
+	{"rate", (*run).rate},
+	{"spread", (*run).spread},
+	{"backlog", (*run).backlog},
+	{"growth", (*run).growth},
+	{"idle", (*run).idle},
 }
 
 // Parts lists the names that Options.Only takes.

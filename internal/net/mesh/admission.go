@@ -108,7 +108,8 @@ func (m *Mesh) hello() hello {
 
 // exchange asks one question on a given connection. A stream from the host might use another connection to that site.
 func exchange[Answer, Question any](ctx context.Context, conn network.Conn,
-	id protocol.ID, question Question, limit int) (answer Answer, err error) {
+	id protocol.ID, question Question, limit int,
+) (answer Answer, err error) {
 	stream, err := conn.NewStream(ctx)
 	if err != nil {
 		return answer, err

@@ -143,7 +143,7 @@ func (m *Mesh) redeem(newcomer peer.ID, request joinRequest) (identity.Chain, er
 	defer m.joinMu.Unlock()
 	lineage, err := m.verify(chain)
 	switch {
-	case m.Standing() != nil:
+	case m.Membership() != nil:
 		return nil, ErrIssuerRevoked
 	case err != nil || m.revokedAs(newcomer) != nil:
 		return nil, ErrKeyRevoked

@@ -33,7 +33,7 @@ type Outcome struct {
 
 // Revoke signs and stores a revocation, and waits briefly for the connected members to take it.
 func (m *Mesh) Revoke(ctx context.Context, order Order) (outcome Outcome, err error) {
-	if err := m.Standing(); err != nil {
+	if err := m.Membership(); err != nil {
 		return outcome, err
 	}
 	// Nobody may join between the choice of who stays and its taking effect.
@@ -125,11 +125,11 @@ func (m *Mesh) displayed(lineages ...identity.Lineage) []identity.Member {
 	return members
 }
 
-// Standing returns nil while this site is a member, and else why it is not and what to do.
-func (m *Mesh) Standing() error { return membership(m.revocations.Load(), m.lineage) }
+// Membership returns nil while this site is a member, and else why it is not and what to do.
+func (m *Mesh) Membership() error { return membership(m.revocations.Load(), m.lineage) }
 
-// StandingIn is Standing for a site whose peer need not be running.
-func StandingIn(book Book, self *identity.Credentials) error {
+// MembershipIn is Membership for a site whose peer need not be running.
+func MembershipIn(book Book, self *identity.Credentials) error {
 	lineage, revocations, err := loadRevocations(book, self)
 	if err != nil {
 		return err

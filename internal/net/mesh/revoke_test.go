@@ -22,7 +22,7 @@ func TestARevokedSiteIsCutOffAndToldOnItsReturn(t *testing.T) {
 		_, err := a.mesh.Revoke(t.Context(), mesh.Order{Site: name})
 		must(t, err)
 	}
-	await(t, "the connection has closed", func() bool { return !a.mesh.Connected(online.ID) && online.mesh.Standing() != nil })
+	await(t, "the connection has closed", func() bool { return !a.mesh.Connected(online.ID) && online.mesh.Membership() != nil })
 	await(t, "b has stored both", func() bool {
 		stored, _ := b.book.Revocations()
 		return len(stored) == 2 && b.mesh.Excluded(online.ID)

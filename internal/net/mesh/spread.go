@@ -92,7 +92,7 @@ func (m *Mesh) enforce(revocations []identity.Revocation) []identity.Revocation 
 }
 
 func (m *Mesh) warnIfOut() {
-	if err := m.Standing(); err != nil {
+	if err := m.Membership(); err != nil {
 		m.log.Warn("this site is no longer a member", "reason", err)
 	}
 }

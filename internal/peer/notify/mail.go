@@ -38,11 +38,16 @@ func Refused(err error) bool {
 func compose(from, to string, n *Notice) []byte {
 	var message bytes.Buffer
 	for _, header := range [...][2]string{
-		{"From", from}, {"To", to}, {"Date", time.Now().Format(time.RFC1123Z)},
+		{"From", from},
+		{"To", to},
+		{"Date", time.Now().Format(time.RFC1123Z)},
 		// The encoding also keeps a line break in a job's name from starting a header.
 		{"Subject", mime.QEncoding.Encode("utf-8", fmt.Sprintf("Forage job %s (%s) %s", n.ID, n.Name, n.State))},
-		{"Message-ID", fmt.Sprintf("<%s.%d.%s>", n.ID, n.EndedAt.UnixMilli(), from)}, {"Auto-Submitted", "auto-generated"},
-		{"MIME-Version", "1.0"}, {"Content-Type", "text/plain; charset=utf-8"}, {"Content-Transfer-Encoding", "quoted-printable"},
+		{"Message-ID", fmt.Sprintf("<%s.%d.%s>", n.ID, n.EndedAt.UnixMilli(), from)},
+		{"Auto-Submitted", "auto-generated"},
+		{"MIME-Version", "1.0"},
+		{"Content-Type", "text/plain; charset=utf-8"},
+		{"Content-Transfer-Encoding", "quoted-printable"},
 	} {
 		fmt.Fprintf(&message, "%s: %s\r\n", header[0], header[1])
 	}

@@ -11,8 +11,8 @@ import (
 )
 
 var (
-	// ErrNotHeld says that no worker has an attempt: it has not reached one, or is released.
-	ErrNotHeld = errors.New("no worker holds the attempt")
+	// ErrNoAttempt says that no worker has an attempt: it has not reached one, or is released.
+	ErrNoAttempt = errors.New("no worker holds the attempt")
 	// ErrWorkerDown says that the worker that has an attempt is out of reach for now.
 	ErrWorkerDown = errors.New("the task's worker is not connected; try again shortly")
 )
@@ -31,7 +31,7 @@ func (p *Pool) ReadLog(
 		})
 		switch {
 		case err == nil && (report.Log == nil || report.Log.Missing):
-			return nil, false, ErrNotHeld
+			return nil, false, ErrNoAttempt
 		case err == nil:
 			return report.Log.Data, report.Log.Ended, nil
 		case !wait || !errors.Is(err, ErrWorkerDown) || p.ctx.Err() != nil:
@@ -50,7 +50,7 @@ func (p *Pool) exchange(
 	a := p.attempts[id]
 	if a == nil {
 		p.mu.Unlock()
-		return nil, ErrNotHeld
+		return nil, ErrNoAttempt
 	}
 	l, changed := a.worker.link, a.worker.linked
 	if l != nil {
@@ -98,7 +98,7 @@ func (p *Pool) Ask(ctx context.Context, question *questions.Question) (questions
 		return workerwire.Order{Ask: &workerwire.Ask{Number: number, Question: *question}}
 	})
 	switch {
-	case errors.Is(err, ErrNotHeld) || err == nil && report.Answer == nil:
+	case errors.Is(err, ErrNoAttempt) || err == nil && report.Answer == nil:
 		return questions.Answer{NotRunning: true}, nil
 	case err != nil:
 		return questions.Answer{}, err

@@ -290,8 +290,10 @@ func (p *Pool) backedByFiles(outcome *job.Outcome) job.Outcome {
 	}
 	for _, cid := range outcome.Files() {
 		if !p.opts.Cache.Has(cid) {
-			return job.Outcome{Cause: job.CauseSite, Started: true,
-				Reason: "the task's results have vanished from the lender's file cache"}
+			return job.Outcome{
+				Cause: job.CauseSite, Started: true,
+				Reason: "the task's results have vanished from the lender's file cache",
+			}
 		}
 	}
 	return *outcome

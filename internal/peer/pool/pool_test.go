@@ -48,9 +48,11 @@ func (transcript) Checkpointed(string, job.AttemptID, job.Checkpoint) {}
 func (c transcript) WorkerGone(w string, cause job.Cause, reason string) {
 	c <- fmt.Sprintf("%s gone (%s): %s", w, cause, reason)
 }
+
 func (c transcript) Progress(w string, id job.AttemptID, phase job.Phase) {
 	c <- fmt.Sprint(w, " ", id, " ", phase)
 }
+
 func (c transcript) Finished(w string, id job.AttemptID, o job.Outcome) {
 	c <- fmt.Sprint(w, " ", id, " finished: ", o.Cause)
 }
@@ -177,7 +179,7 @@ func TestOrdersAreRepeatedAndSilenceIsNotDeath(t *testing.T) {
 	if _, err := call(t, p, workerwire.Hello{Worker: "a"}); err == nil {
 		t.Error("a worker came back after it was gone")
 	}
-	if _, _, err := p.ReadLog(t.Context(), one, job.Stdout, 0, true); !errors.Is(err, ErrNotHeld) {
+	if _, _, err := p.ReadLog(t.Context(), one, job.Stdout, 0, true); !errors.Is(err, ErrNoAttempt) {
 		t.Error(err)
 	}
 }

@@ -59,7 +59,7 @@ func (k *Keeper) Input(ctx context.Context, home peer.ID, owner, cid string) (er
 		return err
 	}
 	if fetched.Moved {
-		k.Cache.Settle(cid) // from here on, the ticket or the loan that names it keeps it
+		k.Cache.Unprotect(cid) // from here on, the ticket or the loan that names it keeps it
 	}
 	if fetched.Listed {
 		k.List(cid)
@@ -124,7 +124,7 @@ func (k *Keeper) Pin(owner, name, cid string) error {
 	if err := k.Store.AddPin(pin); err != nil {
 		return err
 	}
-	k.Cache.Settle(cid)
+	k.Cache.Unprotect(cid)
 	k.List(cid)
 	return nil
 }

@@ -163,7 +163,7 @@ func (s *site) cache(content string) string {
 	_, err = tree.WriteTo(&stream)
 	must(s.t, err)
 	must(s.t, s.Cache.Put(tree.CID(), &stream))
-	s.Cache.Settle(tree.CID())
+	s.Cache.Unprotect(tree.CID())
 	return tree.CID()
 }
 

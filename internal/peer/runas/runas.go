@@ -1,10 +1,17 @@
-// Package runas says which local account runs a task, and whether it is confined.
+// Package runas decides as which local account a task runs, whether it is confined, and whether the site can take
+// other sites' tasks safely at all.
+//
+// The answers depend on three accounts: the one that runs the peer, the one that a worker runs as, and the guest
+// account that the admin keeps for other sites. The package only decides. It looks nothing up, and has no state.
 package runas
 
-// Accounts decides which local account runs a task.
+import "errors"
+
+// Accounts are the local accounts that a site can use.
 type Accounts struct {
-	// Peer is the account of the peer.
+	// Peer is the account that runs the peer, and Root says whether that is root.
 	Peer string
+	Root bool
 	// Shared says that batch jobs are submitted as their owners, and other sites' as Guest.
 	Shared bool
 	// Guest runs other sites' tasks where accounts can be switched.
@@ -14,13 +21,13 @@ type Accounts struct {
 // Runner is the account of a worker.
 type Runner struct {
 	User string
-	// Root says that it can act as others.
+	// Root says that the worker can act as other accounts.
 	Root bool
 }
 
 // Placement is how a task is run.
 type Placement struct {
-	// Account is empty for the worker's own.
+	// Account is empty if the task runs as the worker's own account.
 	Account  string
 	Confined bool
 	// Apart says that the worker's own account serves only other sites' tasks.
@@ -49,9 +56,11 @@ func (a Accounts) Submitter(owner string, atHome bool) string {
 // GuestApart reports whether other sites' batch jobs have an account other than the peer's.
 func (a Accounts) GuestApart() bool { return a.Shared && a.Guest != a.Peer }
 
-// Place maps a task's owner to an account on a worker. A task is left unconfined only if it runs as
-// its own owner, at its home, or if it spans nodes under an account that is kept for other sites:
-// it must then reach the batch system, and what that starts would escape any confinement.
+// Place maps a task's owner to an account on a worker. The flag atHome says that the task was submitted at this site
+// by a user, and not by a task that ran elsewhere.
+//
+// Only two kinds of task are not confined. One runs at its home, as its own owner. The other spans several nodes
+// under the guest account: it must reach the batch system, and whatever that starts would escape any confinement.
 func (a Accounts) Place(on Runner, owner string, atHome bool, nodes int) Placement {
 	apart := !atHome && a.GuestApart() && on.User == a.Guest
 	switch {
@@ -63,4 +72,24 @@ func (a Accounts) Place(on Runner, owner string, atHome bool, nodes int) Placeme
 		return Placement{Account: a.Guest, Confined: true}
 	}
 	return Placement{Confined: !apart || nodes == 1, Apart: apart}
+}
+
+// Closed gives the reason why the site must lend nothing, or "" if it can keep other sites' tasks from the peer's own
+// files. It can if it has another account to run them as, or if mayConfine says that the sandbox will do.
+func (a Accounts) Closed(mayConfine bool) string {
+	if a.Root || a.GuestApart() || mayConfine {
+		return ""
+	}
+	return "it can neither confine other sites' tasks with Landlock nor run them under another account"
+}
+
+// CheckGuest says why the peer could not run other sites' tasks as an account, if it could not.
+func (a Accounts) CheckGuest(account string) error {
+	switch {
+	case account == a.Peer:
+		return errors.New(account + " runs the peer")
+	case !a.Root && !a.Shared:
+		return errors.New("the peer can use other accounts only as root, or with batch.shared")
+	}
+	return nil
 }

@@ -109,8 +109,15 @@ func (b *batch) addNewJob(j *scheduling.Job) {
 	b.add(`INSERT INTO jobs (seq, id, owner, name, tasks, submitted_at, is_workflow, workflow, notify)
 		VALUES (:seq, :id, :owner, :name, :tasks, :now, :is_workflow, :workflow, :notify)`,
 		named{
-			{"seq", j.Seq}, {"id", j.ID}, {"owner", j.Shape.Owner}, {"name", j.Spec.Name}, {"tasks", j.Count()}, {"now", b.now},
-			{"is_workflow", j.Steps > 0}, {"workflow", j.Workflow}, {"notify", j.Spec.Notify != nil},
+			{"seq", j.Seq},
+			{"id", j.ID},
+			{"owner", j.Shape.Owner},
+			{"name", j.Spec.Name},
+			{"tasks", j.Count()},
+			{"now", b.now},
+			{"is_workflow", j.Steps > 0},
+			{"workflow", j.Workflow},
+			{"notify", j.Spec.Notify != nil},
 		})
 	b.addSpec(j)
 	for _, input := range j.Spec.Inputs {
@@ -134,10 +141,22 @@ func (b *batch) addTally(t *scheduling.Tally) {
 			ended_at = iif(:ended, coalesce(ended_at, :now), NULL)
 		WHERE id = :id`,
 		named{
-			{"state", t.State}, {"held", t.Held}, {"avoided", siteList(t.Avoided)},
-			{"bound", t.Bound}, {"running", t.Running}, {"succeeded", t.Succeeded}, {"failed", t.Failed}, {"cancelled", t.Cancelled},
-			{"site", t.Site}, {"exit_code", t.ExitCode}, {"reason", t.Reason}, {"warning", t.Warning}, {"blame", t.Blame},
-			{"ended", t.State.Ended()}, {"now", b.now}, {"id", t.Job},
+			{"state", t.State},
+			{"held", t.Held},
+			{"avoided", siteList(t.Avoided)},
+			{"bound", t.Bound},
+			{"running", t.Running},
+			{"succeeded", t.Succeeded},
+			{"failed", t.Failed},
+			{"cancelled", t.Cancelled},
+			{"site", t.Site},
+			{"exit_code", t.ExitCode},
+			{"reason", t.Reason},
+			{"warning", t.Warning},
+			{"blame", t.Blame},
+			{"ended", t.State.Ended()},
+			{"now", b.now},
+			{"id", t.Job},
 		})
 }
 
@@ -188,15 +207,26 @@ func (b *batch) addAttempt(a *scheduling.Attempt) {
 	}
 	// SQLite's integers are signed, so the token and the offer, which are random, are stored by their bits.
 	b.add(putAttempt, named{
-		{"task", a.ID.Task}, {"number", a.ID.Number}, {"token", int64(a.ID.Token)},
-		{"lender", a.Lender}, {"offer", int64(a.Offer)}, {"phase", a.Phase},
-		{"lost", a.Lost}, {"final", a.Final}, {"task_ended", a.TaskEnded}, {"retried", a.Retried}, {"past", a.Past},
-		{"undelivered", a.Undelivered}, {"settled", a.Settled()}, {"succeeded", a.Final && a.Outcome.Succeeded()},
+		{"task", a.ID.Task},
+		{"number", a.ID.Number},
+		{"token", int64(a.ID.Token)},
+		{"lender", a.Lender},
+		{"offer", int64(a.Offer)},
+		{"phase", a.Phase},
+		{"lost", a.Lost},
+		{"final", a.Final},
+		{"task_ended", a.TaskEnded},
+		{"retried", a.Retried},
+		{"past", a.Past},
+		{"undelivered", a.Undelivered},
+		{"settled", a.Settled()},
+		{"succeeded", a.Final && a.Outcome.Succeeded()},
 		{"bound_at", b.now},
 		{"staging_at", b.nowIf(a.Phase == job.PhaseStaging)},
 		{"running_at", runningAt},
 		{"returning_at", b.nowIf(a.Phase == job.PhaseReturning)},
 		{"ended_at", b.nowIf(a.Phase == job.PhaseEnded)},
-		{"outcome", outcome}, {"job", a.ID.Job},
+		{"outcome", outcome},
+		{"job", a.ID.Job},
 	})
 }

@@ -62,8 +62,12 @@ func (b *batch) addLoan(loan *scheduling.Loan) {
 		VALUES (:attempt, :home, :inputs, :results, :record, :now)
 		ON CONFLICT DO UPDATE SET results = excluded.results, record = excluded.record`,
 		named{
-			{"attempt", wire.Marshal(loan.Attempt)}, {"home", loan.Home}, {"inputs", spaced(inputs...)},
-			{"results", spaced(results...)}, {"record", wire.Marshal(loan)}, {"now", b.now},
+			{"attempt", wire.Marshal(loan.Attempt)},
+			{"home", loan.Home},
+			{"inputs", spaced(inputs...)},
+			{"results", spaced(results...)},
+			{"record", wire.Marshal(loan)},
+			{"now", b.now},
 		})
 }
 

@@ -26,8 +26,13 @@ func (b *batch) addUsage(uses []scheduling.Usage) {
 			VALUES (:hour, :lent, :site, :owner, :organisations, :tasks, :core_hours)
 			ON CONFLICT DO UPDATE SET tasks = tasks + excluded.tasks, core_hours = core_hours + excluded.core_hours`,
 			named{
-				{"hour", b.now / hourMillis}, {"lent", sum.Lent}, {"site", sum.Site}, {"owner", sum.Owner},
-				{"organisations", sum.Organisations}, {"tasks", tasks}, {"core_hours", sum.CoreHours},
+				{"hour", b.now / hourMillis},
+				{"lent", sum.Lent},
+				{"site", sum.Site},
+				{"owner", sum.Owner},
+				{"organisations", sum.Organisations},
+				{"tasks", tasks},
+				{"core_hours", sum.CoreHours},
 			})
 		uses = uses[tasks:]
 	}

@@ -52,8 +52,10 @@ func BenchmarkListOfJobs(b *testing.B) {
 	}
 	tab.signIn(home)
 	for _, page := range [][3]string{
-		{"newest", "", "job-099999"}, {"deep", "?after=" + string(old), "job-000099"},
-		{"state", "?state=failed", "job-000000"}, {"search", "?search=b-000001", "job-000001"},
+		{"newest", "", "job-099999"},
+		{"deep", "?after=" + string(old), "job-000099"},
+		{"state", "?state=failed", "job-000000"},
+		{"search", "?search=b-000001", "job-000001"},
 	} {
 		b.Run(page[0], func(b *testing.B) {
 			for tab := (&browser{b, tab.ctx}); b.Loop(); {

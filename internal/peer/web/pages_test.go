@@ -34,10 +34,16 @@ func TestDashboard(t *testing.T) {
 		name string
 		test func(*stage)
 	}{
-		{"flows", (*stage).flows}, {"output", (*stage).output}, {"retry", (*stage).retry},
-		{"list", (*stage).list}, {"steps", (*stage).steps},
-		{"usage", (*stage).usage}, {"layout", (*stage).layout},
-		{"crowd", (*stage).crowd}, {"sessions", (*stage).sessions}, {"users", (*stage).users},
+		{"flows", (*stage).flows},
+		{"output", (*stage).output},
+		{"retry", (*stage).retry},
+		{"list", (*stage).list},
+		{"steps", (*stage).steps},
+		{"usage", (*stage).usage},
+		{"layout", (*stage).layout},
+		{"crowd", (*stage).crowd},
+		{"sessions", (*stage).sessions},
+		{"users", (*stage).users},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.test(&stage{b.in(t), net.Sites[0], net.Sites[1], link}) })
 	}

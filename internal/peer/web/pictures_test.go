@@ -49,8 +49,11 @@ func TestPictures(t *testing.T) {
 		for _, scheme := range []string{"light", "dark"} {
 			b.prefer(scheme)
 			for _, page := range [][3]string{
-				{"federation", "#/", ".map"}, {"jobs", "#/jobs", "table"}, {"job", pageOf(sweep), ".output:not(:empty)"},
-				{"workflow", pageOf(workflow), ".step"}, {"usage", "#/usage", ".chart"},
+				{"federation", "#/", ".map"},
+				{"jobs", "#/jobs", "table"},
+				{"job", pageOf(sweep), ".output:not(:empty)"},
+				{"workflow", pageOf(workflow), ".step"},
+				{"usage", "#/usage", ".chart"},
 			} {
 				b.visit(page[1])
 				b.sees(page[2], "")

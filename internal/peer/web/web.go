@@ -49,7 +49,7 @@ func handler(all *sessions, names []string) http.Handler {
 				Token string `json:"token"`
 			}{token})
 		} else {
-			refuse(w, http.StatusUnauthorized, "This link has been used or has expired.")
+			refuse(w, http.StatusUnauthorized, api.CodeNotSignedIn, "This link has been used or has expired.")
 		}
 	})
 	mux.HandleFunc("DELETE /session", func(w http.ResponseWriter, r *http.Request) {
@@ -62,7 +62,7 @@ func handler(all *sessions, names []string) http.Handler {
 				r.Header.Del("Authorization")
 				asUser.ServeHTTP(w, r)
 			} else {
-				refuse(w, http.StatusUnauthorized, "You are not signed in, or the peer has restarted.")
+				refuse(w, http.StatusUnauthorized, api.CodeNotSignedIn, "You are not signed in, or the peer has restarted.")
 			}
 		})
 	}
@@ -88,7 +88,7 @@ func guard(next http.Handler, names []string) http.Handler {
 		if knownHost(r.Host, names) {
 			next.ServeHTTP(w, r)
 		} else {
-			refuse(w, http.StatusMisdirectedRequest,
+			refuse(w, http.StatusMisdirectedRequest, api.CodeBadHost,
 				"the dashboard does not go by this name; open the link that `forage web` prints, or ask the admin to set web.url")
 		}
 	})
@@ -107,6 +107,6 @@ func knownHost(hostPort string, names []string) bool {
 	return err == nil || isHost("localhost") || slices.ContainsFunc(names, isHost)
 }
 
-func refuse(w http.ResponseWriter, status int, message string) {
-	apiwire.Answer(w, status, api.Error{Message: message})
+func refuse(w http.ResponseWriter, status int, code api.ErrorCode, message string) {
+	apiwire.Answer(w, status, api.Error{Code: code, Message: message})
 }

@@ -146,8 +146,10 @@ func checkConfinement(ctx context.Context, settings *config.Config) finding {
 func checkPorts(settings *config.Config) finding {
 	var free []string
 	for _, port := range [][2]string{
-		{"listen", settings.Listen}, {"workers.listen", settings.Workers.Listen},
-		{"web.listen", settings.Web.Listen}, {"web.metrics_listen", settings.Web.MetricsListen},
+		{"listen", settings.Listen},
+		{"workers.listen", settings.Workers.Listen},
+		{"web.listen", settings.Web.Listen},
+		{"web.metrics_listen", settings.Web.MetricsListen},
 	} {
 		if port[1] == "" || config.AnyPort(port[1]) {
 			continue

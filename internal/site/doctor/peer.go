@@ -70,7 +70,7 @@ func (p *Peer) checkHealth() finding {
 }
 
 func (p *Peer) checkMembers() finding {
-	if err := p.Mesh.Standing(); err != nil {
+	if err := p.Mesh.Membership(); err != nil {
 		return failed(err.Error(), "ask a member for an invitation, and run `forage join` in a new directory")
 	}
 	others := len(p.Mesh.Members()) - 1

@@ -45,8 +45,10 @@ func Backup(ctx context.Context, site, path string) (count int, err error) {
 		return 0, err
 	}
 	entries := [][2]string{
-		{identity.KeyFile, filepath.Join(site, identity.KeyFile)}, {identity.ChainFile, filepath.Join(site, identity.ChainFile)},
-		{backupConfig, dir.Config()}, {backupStore, snapshot},
+		{identity.KeyFile, filepath.Join(site, identity.KeyFile)},
+		{identity.ChainFile, filepath.Join(site, identity.ChainFile)},
+		{backupConfig, dir.Config()},
+		{backupStore, snapshot},
 	}
 	// A file that is not in the cache is at another site, has been evicted, or is a data set.
 	cids = slices.DeleteFunc(cids, func(cid string) bool {

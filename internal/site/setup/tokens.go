@@ -43,7 +43,7 @@ func Invite(dir string, expires time.Time, admin bool) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := mesh.StandingIn(book, credentials); err != nil {
+	if err := mesh.MembershipIn(book, credentials); err != nil {
 		return "", errors.Join(err, book.Close())
 	}
 	return invitation.String(), errors.Join(book.Invited(invitation.Nonce), book.Close())

@@ -66,11 +66,20 @@ func testConfinement(t *testing.T, s *Sandbox) {
 		allowed bool
 	}
 	probes := []probe{
-		{read, "/etc/passwd", true}, {read, dir + "/system/lib/f", true}, {write, "/dev/null", true},
-		{write, own + "/new", true}, {list, own, true}, {write, shm, false},
-		{write, dir + "/system/lib/f", false}, {read, dir + "/other/f", false}, {write, dir + "/new", false},
-		{read, site + "/f", false}, {read, dir + "/system/alias/f", false}, {list, site, false},
-		{list, "/tmp", false}, {list, "/dev/shm", false},
+		{read, "/etc/passwd", true},
+		{read, dir + "/system/lib/f", true},
+		{write, "/dev/null", true},
+		{write, own + "/new", true},
+		{list, own, true},
+		{write, shm, false},
+		{write, dir + "/system/lib/f", false},
+		{read, dir + "/other/f", false},
+		{write, dir + "/new", false},
+		{read, site + "/f", false},
+		{read, dir + "/system/alias/f", false},
+		{list, site, false},
+		{list, "/tmp", false},
+		{list, "/dev/shm", false},
 	}
 	connect := func(address string) error {
 		conn, err := net.Dial("unix", address)

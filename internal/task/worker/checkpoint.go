@@ -144,7 +144,8 @@ func (s *saver) saveRunning(ctx context.Context) error {
 // save sends the state if it has changed, and reports whether s.last is a new checkpoint. The function unfinished
 // names the files that may be half-written.
 func (s *saver) save(ctx context.Context, ran time.Duration,
-	unfinished func() (proc.Written, error)) (fresh bool, err error) {
+	unfinished func() (proc.Written, error),
+) (fresh bool, err error) {
 	found := s.look()
 	if len(found) == 0 || maps.Equal(found, s.stamps) {
 		return false, nil

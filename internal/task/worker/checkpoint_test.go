@@ -41,31 +41,51 @@ func TestEviction(t *testing.T) {
 		cause        job.Cause
 		state        string
 	}{
-		{"saves and exits with 0", "trap 'echo a >state; exit 0' USR1; " + idle,
-			patience, job.CauseEvicted, "a\n"},
-		{"saves and exits with 1", "trap 'echo b >state; exit 1' USR1; " + idle,
-			patience, job.CauseEvicted, "b\n"},
-		{"exits with 0 and saves nothing new", "echo c >state; trap 'exit 0' USR1; " + idle,
-			patience, job.CauseEvicted, "c\n"},
+		{
+			"saves and exits with 0", "trap 'echo a >state; exit 0' USR1; " + idle,
+			patience, job.CauseEvicted, "a\n",
+		},
+		{
+			"saves and exits with 1", "trap 'echo b >state; exit 1' USR1; " + idle,
+			patience, job.CauseEvicted, "b\n",
+		},
+		{
+			"exits with 0 and saves nothing new", "echo c >state; trap 'exit 0' USR1; " + idle,
+			patience, job.CauseEvicted, "c\n",
+		},
 		{"dies between two saves", "echo d >state; " + idle, patience, job.CauseEvicted, "d\n"},
 		{"dies while it writes", half + idle, patience, job.CauseEvicted, "none"},
-		{"completes its write", half + "trap 'echo whole >&3; exit 0' USR1; " + idle,
-			patience, job.CauseEvicted, "half\nwhole\n"},
-		{"exits with 0 after its writer has died", "trap 'exit 0' USR1; sh -c '" + half + "echo ready; exec sleep 600' & wait",
-			patience, job.CauseEvicted, "none"},
-		{"crashes in its last save", "echo old >state; trap '" + half + "kill -KILL $$' USR1; " + idle,
-			patience, job.CauseEvicted, "none"},
-		{"crashes after a rename", "echo old >state; trap 'echo f >new; mv new state; kill -KILL $$' USR1; " + idle,
-			patience, job.CauseEvicted, "f\n"},
+		{
+			"completes its write", half + "trap 'echo whole >&3; exit 0' USR1; " + idle,
+			patience, job.CauseEvicted, "half\nwhole\n",
+		},
+		{
+			"exits with 0 after its writer has died", "trap 'exit 0' USR1; sh -c '" + half + "echo ready; exec sleep 600' & wait",
+			patience, job.CauseEvicted, "none",
+		},
+		{
+			"crashes in its last save", "echo old >state; trap '" + half + "kill -KILL $$' USR1; " + idle,
+			patience, job.CauseEvicted, "none",
+		},
+		{
+			"crashes after a rename", "echo old >state; trap 'echo f >new; mv new state; kill -KILL $$' USR1; " + idle,
+			patience, job.CauseEvicted, "f\n",
+		},
 		{"is killed while it writes", "trap '' USR1; " + half + idle, time.Millisecond, job.CauseEvicted, "none"},
-		{"finishes and removes its state", "echo e >state; trap 'rm state; exit 0' USR1; " + idle,
-			patience, job.CauseJob, "none"},
-		{"ignores the warning and finishes",
+		{
+			"finishes and removes its state", "echo e >state; trap 'rm state; exit 0' USR1; " + idle,
+			patience, job.CauseJob, "none",
+		},
+		{
+			"ignores the warning and finishes",
 			`exec perl -e '$| = 1; $SIG{USR1} = "IGNORE"; $SIG{CONT} = sub { exit }; print "ready\n"; sleep 1 while 1'`,
-			patience, job.CauseJob, "none"},
+			patience, job.CauseJob, "none",
+		},
 		{"links to a secret", "ln -s /etc/passwd state; " + idle, patience, job.CauseEvicted, "none"},
-		{"links to a secret in a folder", "mkdir state; ln -s ../../.. state/up; " + idle,
-			patience, job.CauseEvicted, "none"},
+		{
+			"links to a secret in a folder", "mkdir state; ln -s ../../.. state/up; " + idle,
+			patience, job.CauseEvicted, "none",
+		},
 	} {
 		a := keeping(t, c.script)
 		a.Task.Checkpoint.Grace = c.grace

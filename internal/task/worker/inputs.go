@@ -83,7 +83,8 @@ func (a *attempt) bring(root *os.Root, input job.Input, wasDamaged bool) error {
 // load fills the cached copy if need be, and reports whether it is ready. If the cache has no room, the stream goes
 // to bypass instead. The peer is asked once for each owner, since the copy may have come for another user.
 func (a *attempt) load(cached *cachedInput, get *workerwire.Get, link bool,
-	bypass func(io.Reader, int64) error) (ready bool, err error) {
+	bypass func(io.Reader, int64) error,
+) (ready bool, err error) {
 	select {
 	case cached.turn <- struct{}{}:
 		defer func() { <-cached.turn }()

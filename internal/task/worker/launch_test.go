@@ -143,13 +143,19 @@ func TestDialects(t *testing.T) {
 		ranks      int
 		says, want string
 	}{
-		{job.Slurm, 0, "$SLURM_ARRAY_TASK_ID $SLURM_ARRAY_TASK_COUNT $SLURM_ARRAY_TASK_MAX $((SLURM_JOB_ID - SLURM_ARRAY_JOB_ID))",
-			"7 3 9 1"},
-		{job.Slurm, 0, "$SLURM_NTASKS $SLURM_CPUS_PER_TASK $SLURM_MEM_PER_NODE $SLURM_JOB_NAME $(cd $SLURM_SUBMIT_DIR; ls)",
-			"1 4 1024 fit sub"},
+		{
+			job.Slurm, 0, "$SLURM_ARRAY_TASK_ID $SLURM_ARRAY_TASK_COUNT $SLURM_ARRAY_TASK_MAX $((SLURM_JOB_ID - SLURM_ARRAY_JOB_ID))",
+			"7 3 9 1",
+		},
+		{
+			job.Slurm, 0, "$SLURM_NTASKS $SLURM_CPUS_PER_TASK $SLURM_MEM_PER_NODE $SLURM_JOB_NAME $(cd $SLURM_SUBMIT_DIR; ls)",
+			"1 4 1024 fit sub",
+		},
 		{job.Slurm, 2, "$SLURM_NTASKS $SLURM_CPUS_PER_TASK $OMP_NUM_THREADS", "2 2 2"},
-		{job.PBS, 0, "$PBS_ARRAY_INDEX $PBS_ARRAYID $(wc -l <$PBS_NODEFILE) $NCPUS $(ls $PBS_O_WORKDIR) $PBS_JOBID",
-			`7 7 4 4 sub \d{9}\[7\]\.alpha`},
+		{
+			job.PBS, 0, "$PBS_ARRAY_INDEX $PBS_ARRAYID $(wc -l <$PBS_NODEFILE) $NCPUS $(ls $PBS_O_WORKDIR) $PBS_JOBID",
+			`7 7 4 4 sub \d{9}\[7\]\.alpha`,
+		},
 		{job.GridEngine, 0, "$SGE_TASK_ID $SGE_TASK_STEPSIZE $NSLOTS $JOB_NAME $(ls $SGE_O_WORKDIR) $JOB_ID", `7 2 4 fit sub \d{9}`},
 		{job.HTCondor, 0, "$(ls $_CONDOR_SCRATCH_DIR) $OMP_NUM_THREADS $SLURM_JOB_ID", "sub 4 "},
 	} {
@@ -168,8 +174,10 @@ func TestThePrologueReachesScriptsAndItsFailureIsTheSites(t *testing.T) {
 	s := newSite(t)
 	after := func(prologue string, args ...string) job.Outcome {
 		a := foreign(t, command(args...))
-		a.Task.Inputs = []job.Input{s.file("posix", "#!/bin/sh -e\nmodule $1; bash -c 'module child'; cat; false; echo past", 0o755),
-			s.file("in", "in\n", 0o644)}
+		a.Task.Inputs = []job.Input{
+			s.file("posix", "#!/bin/sh -e\nmodule $1; bash -c 'module child'; cat; false; echo past", 0o755),
+			s.file("in", "in\n", 0o644),
+		}
 		a.Task.Launch, a.Software.Prologue = job.Launch{Prologue: true, Stdin: "in"}, prologue
 		return s.run(a)
 	}

@@ -24,7 +24,8 @@ func TestWorkerElsewhereWaitsForItsPeerOnlySoLong(t *testing.T) {
 		patience time.Duration
 	}{
 		{"an idle pilot", pilot, false, pilotPatience},
-		{"a pilot with a result", pilot, true, peerPatience}, {"a machine", byHand, false, peerPatience},
+		{"a pilot with a result", pilot, true, peerPatience},
+		{"a machine", byHand, false, peerPatience},
 	} {
 		if !c.worker.keepsWaiting(c.patience-time.Second, c.holding) || c.worker.keepsWaiting(c.patience, c.holding) {
 			t.Errorf("%s does not wait for %s", c.name, c.patience)

@@ -44,7 +44,8 @@ func (a *attempt) bringInputsAndState() error {
 // copyState copies what was found at the checkpoint's path to where the task cannot change it, so that
 // a slow transfer is not undone by the next save. The copy counts only if the state was whole throughout.
 func (s *saver) copyState(ctx context.Context, found stamps,
-	unfinished func() (proc.Written, error)) (tree *files.Tree, discard func(), err error) {
+	unfinished func() (proc.Written, error),
+) (tree *files.Tree, discard func(), err error) {
 	to := filepath.Join(s.private, "state")
 	discard = func() {
 		_ = s.account.Do(func() error { return proc.RemoveAll(to) }) // the attempt's end tries again

@@ -170,7 +170,7 @@ func TestLiveLogs(t *testing.T) {
 		t.Error(got)
 	}
 	expectSuccess(t, s.finish(a), "one\ntwo\n")
-	if _, _, err := s.pool.ReadLog(t.Context(), a.Attempt, job.Stdout, 0, true); !errors.Is(err, pool.ErrNotHeld) {
+	if _, _, err := s.pool.ReadLog(t.Context(), a.Attempt, job.Stdout, 0, true); !errors.Is(err, pool.ErrNoAttempt) {
 		t.Error(err)
 	}
 }

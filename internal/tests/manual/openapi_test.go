@@ -11,7 +11,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -45,37 +44,33 @@ func operations(document *openapi3.T) map[string]*openapi3.Operation {
 	return all
 }
 
-// served reads the server's code. A route has the type of its JSON answer, or nil if it writes its own.
-func served(t *testing.T) (routes map[string]types.Type, parameters map[string]bool) {
-	server := code(t)["server"]
+// served reads the table of routes from the code. For each route it gives the type of the JSON answer, which is nil
+// if the route writes another kind, and the names of the query parameters.
+func served(t *testing.T) (answers map[string]types.Type, parameters map[string][]string) {
+	server := code(t)["httpapi"]
 	text := func(e ast.Expr) string {
 		if value := server.TypesInfo.Types[e].Value; value != nil && value.Kind() == constant.String {
 			return constant.StringVal(value)
 		}
 		return ""
 	}
-	routes, parameters = map[string]types.Type{}, map[string]bool{}
-	reading := regexp.MustCompile(`(?i)(query(\(\))?\.(Get|Has)|\.number|\.on)$`)
+	answers, parameters = map[string]types.Type{}, map[string][]string{}
 	for _, file := range server.Syntax {
 		for node := range ast.Preorder(file) {
-			switch node := node.(type) {
-			case *ast.KeyValueExpr:
-				if pattern := text(node.Key); strings.Contains(pattern, " /v1/") {
-					routes[strings.ReplaceAll(pattern, "...}", "}")] = answerOf(server.TypesInfo, node.Value)
-				}
-			case *ast.CallExpr:
-				if len(node.Args) == 1 && reading.MatchString(types.ExprString(node.Fun)) {
-					parameters[text(node.Args[0])] = true
-				}
-			case *ast.IndexExpr:
-				if server.TypesInfo.TypeOf(node.X).String() == "net/url.Values" {
-					parameters[text(node.Index)] = true
+			row, isLiteral := node.(*ast.CompositeLit)
+			if !isLiteral || len(row.Elts) != 4 || !strings.Contains(text(row.Elts[0]), " /v1/") {
+				continue
+			}
+			pattern := text(row.Elts[0])
+			answers[pattern] = answerOf(server.TypesInfo, row.Elts[2])
+			for node := range ast.Preorder(row.Elts[3]) {
+				if parameter, is := node.(*ast.KeyValueExpr); is {
+					parameters[pattern] = append(parameters[pattern], text(parameter.Key))
 				}
 			}
 		}
 	}
-	delete(parameters, "")
-	return routes, parameters
+	return answers, parameters
 }
 
 func answerOf(info *types.Info, handler ast.Expr) types.Type {
@@ -93,12 +88,15 @@ func TestOpenAPIHasTheServersRoutesParametersAndAnswers(t *testing.T) {
 	if got, want := slices.Sorted(maps.Keys(described)), slices.Sorted(maps.Keys(routes)); !slices.Equal(got, want) {
 		t.Fatalf("%s has\n%q\nand the server\n%q", openAPIFile, got, want)
 	}
-	named := map[string]bool{}
 	for route, operation := range described {
+		var named []string
 		for _, parameter := range operation.Parameters {
 			if parameter.Value.In == "query" {
-				named[parameter.Value.Name] = true
+				named = append(named, parameter.Value.Name)
 			}
+		}
+		if !slices.Equal(slices.Sorted(slices.Values(named)), slices.Sorted(slices.Values(parameters[route]))) {
+			t.Errorf("for %s, %s has the parameters %q, and the server %q", route, openAPIFile, named, parameters[route])
 		}
 		if routes[route] == nil {
 			continue
@@ -110,9 +108,6 @@ func TestOpenAPIHasTheServersRoutesParametersAndAnswers(t *testing.T) {
 		if want.Ref != got.Ref || (want.Ref == "" && !got.Value.Type.Is(want.Type)) {
 			t.Errorf("%s answers with %s, and not with %q", route, routes[route], got.Ref)
 		}
-	}
-	if !maps.Equal(named, parameters) {
-		t.Errorf("%s has the parameters\n%v\nand the server reads\n%v", openAPIFile, slices.Sorted(maps.Keys(named)), slices.Sorted(maps.Keys(parameters)))
 	}
 }
 
@@ -138,22 +133,48 @@ func TestARealPeerAnswersAsOpenAPISays(t *testing.T) {
 			}
 		}
 	}
-	const submission = `{"command": ["sh", "-c", "echo hello; exit 3"], "array": [{"first": 1, "last": 2, "step": 1}], "sites": ["lender"]}`
-	const workflow = `{"name": "both", "steps": [{"id": "aaaaaaaaaa", "command": ["true"]}, {"command": ["true"], "after": ["aaaaaaaaaa"]}]}`
+	const submission = `{"command": ["sh", "-c", "echo hello; exit 3"], "array": [{"first": 1, "last": 2, "step": 1}],
+		"sites": ["lender"]}`
+	const workflow = `{"name": "both", "steps": [{"id": "aaaaaaaaaa", "command": ["true"]},
+		{"command": ["true"], "after": ["aaaaaaaaaa"]}]}`
 	for _, call := range []struct {
 		route, query, body string
 		status             int
 	}{
-		{route: "GET /v1/jobs/{id}", status: 404}, {route: "POST /v1/jobs", body: `{"cores": 1}`, status: 400},
-		{route: "POST /v1/previews", body: submission}, {route: "POST /v1/jobs", body: submission},
-		{route: "GET /v1/jobs/{id}/why"}, {route: "GET /v1/jobs/{id}/wait"}, {route: "GET /v1/jobs/{id}"}, {route: "GET /v1/jobs/{id}/details"},
-		{route: "GET /v1/jobs/{id}/progress"}, {route: "GET /v1/jobs/{id}/log", query: "task=1"}, {route: "POST /v1/jobs/{id}/retry"},
-		{route: "GET /v1/jobs/{id}/log", query: "task=1&stream=stderr", status: 400}, {route: "POST /v1/jobs/{id}/cancel"}, {route: "POST /v1/jobs/{id}/release"},
-		{route: "POST /v1/previews", body: workflow}, {route: "POST /v1/jobs", body: workflow}, {route: "GET /v1/jobs/{id}/details"},
-		{route: "GET /v1/jobs", query: "search=both"}, {route: "GET /v1/peer"}, {route: "GET /v1/sites"}, {route: "GET /v1/usage"}, {route: "GET /v1/history"},
-		{route: "GET /v1/data"}, {route: "GET /v1/status"}, {route: "GET /v1/health"}, {route: "GET /v1/metrics"}, {route: "POST /v1/signin"}, {route: "POST /v1/checks"},
-		{route: "POST /v1/reload"}, {route: "POST /v1/drain"}, {route: "POST /v1/resume"}, {route: "POST /v1/revoke", query: "site=lender"},
-		{route: "POST /v1/leave"}, {route: "GET /v1/health", status: 503},
+		{route: "GET /v1/jobs/{id}", status: 404},
+		{route: "POST /v1/jobs", body: `{"cores": 1}`, status: 400},
+		{route: "POST /v1/previews", body: submission},
+		{route: "POST /v1/jobs", body: submission},
+		{route: "GET /v1/jobs/{id}/why"},
+		{route: "GET /v1/jobs/{id}/wait"},
+		{route: "GET /v1/jobs/{id}"},
+		{route: "GET /v1/jobs/{id}/details"},
+		{route: "GET /v1/jobs/{id}/progress"},
+		{route: "GET /v1/jobs/{id}/log", query: "task=1"},
+		{route: "POST /v1/jobs/{id}/retry"},
+		{route: "GET /v1/jobs/{id}/log", query: "task=1&stream=stderr", status: 400},
+		{route: "POST /v1/jobs/{id}/cancel"},
+		{route: "POST /v1/jobs/{id}/release"},
+		{route: "POST /v1/previews", body: workflow},
+		{route: "POST /v1/jobs", body: workflow},
+		{route: "GET /v1/jobs/{id}/details"},
+		{route: "GET /v1/jobs", query: "search=both"},
+		{route: "GET /v1/peer"},
+		{route: "GET /v1/sites"},
+		{route: "GET /v1/usage"},
+		{route: "GET /v1/history"},
+		{route: "GET /v1/data"},
+		{route: "GET /v1/status"},
+		{route: "GET /v1/health"},
+		{route: "GET /v1/metrics"},
+		{route: "POST /v1/signin"},
+		{route: "POST /v1/checks"},
+		{route: "POST /v1/reload"},
+		{route: "POST /v1/drain"},
+		{route: "POST /v1/resume"},
+		{route: "POST /v1/revoke", query: "site=lender"},
+		{route: "POST /v1/leave"},
+		{route: "GET /v1/health", status: 503},
 	} {
 		operation := described[call.route]
 		method, path, _ := strings.Cut(strings.Replace(call.route, "{id}", "last", 1), " ")

@@ -21,10 +21,12 @@ import (
 
 // source is the type-checked code of the API, by package name.
 var source = sync.OnceValues(func() (map[string]*packages.Package, error) {
-	loaded, err := packages.Load(&packages.Config{Mode: packages.LoadSyntax}, "forage/api", "forage/job", "forage/internal/apiwire", "forage/internal/peer/server")
+	loaded, err := packages.Load(&packages.Config{Mode: packages.LoadSyntax}, "forage/api",
+		"forage/job", "forage/internal/apiwire", "forage/internal/peer/httpapi")
 	byName := map[string]*packages.Package{}
 	for _, p := range loaded {
-		if byName[p.Name] = p; len(p.Errors) > 0 {
+		byName[p.Name] = p
+		if len(p.Errors) > 0 {
 			return nil, p.Errors[0]
 		}
 	}
@@ -106,7 +108,10 @@ func (s *schemas) of(t types.Type) *schema {
 		s.addFields(object, t)
 		return object
 	case *types.Basic:
-		for info, name := range map[types.BasicInfo]string{types.IsBoolean: "boolean", types.IsInteger: "integer", types.IsFloat: "number", types.IsString: "string"} {
+		for info, name := range map[types.BasicInfo]string{
+			types.IsBoolean: "boolean",
+			types.IsInteger: "integer", types.IsFloat: "number", types.IsString: "string",
+		} {
 			if t.Info()&info != 0 {
 				return &schema{Type: name, Format: map[types.BasicKind]string{types.Int64: "int64"}[t.Kind()]}
 			}
@@ -163,7 +168,8 @@ func (s *schemas) addFields(object *schema, fields *types.Struct) {
 			property = &schema{AllOf: []*schema{property}} // nothing may stand beside a reference
 		}
 		property.Description, property.Nullable = s.comments[field.Pos()], always && (pointer || property.Type == "array")
-		if object.Properties[name] = property; always && !s.lenient && !slices.Contains(object.Required, name) {
+		object.Properties[name] = property
+		if always && !s.lenient && !slices.Contains(object.Required, name) {
 			object.Required = append(object.Required, name)
 		}
 	}
@@ -171,7 +177,8 @@ func (s *schemas) addFields(object *schema, fields *types.Struct) {
 
 const (
 	openAPIFile = "api/openapi.yaml"
-	schemasMark = "  # The rest is made from the Go types, whose names its descriptions use, by \"go generate ./internal/tests/manual\".\n"
+	schemasMark = "  # The rest is made from the Go types, whose names its descriptions use, " +
+		"by \"go generate ./internal/tests/manual\".\n"
 )
 
 func TestOpenAPIIsCurrent(t *testing.T) {

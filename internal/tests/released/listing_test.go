@@ -40,7 +40,8 @@ func hold(t *testing.T, file string, now []string) {
 			t.Fatal(err)
 		}
 	} else if len(all) > len(recorded) {
-		t.Errorf("%s lacks %d new lines; if they are meant to last, run `go test ./internal/tests/released -update`", file, len(all)-len(recorded))
+		t.Errorf("%s lacks %d new lines; if they are meant to last, "+
+			"run `go test ./internal/tests/released -update`", file, len(all)-len(recorded))
 	}
 }
 

@@ -239,8 +239,12 @@ func (r *reader) counts(j *draft.Job, s *settings) error {
 		given, to *int
 		least     int
 	}{
-		{"cores", s.Cores, &j.Cores, 1}, {"nodes", s.Nodes, &j.Nodes, 1}, {"ntasks", s.NTasks, &j.NTasks, 1},
-		{"gpus", s.GPUs, &j.GPUs, 0}, {"at_once", s.AtOnce, &j.AtOnce, 1}, {"retries", s.Retries, &j.Retries, 0},
+		{"cores", s.Cores, &j.Cores, 1},
+		{"nodes", s.Nodes, &j.Nodes, 1},
+		{"ntasks", s.NTasks, &j.NTasks, 1},
+		{"gpus", s.GPUs, &j.GPUs, 0},
+		{"at_once", s.AtOnce, &j.AtOnce, 1},
+		{"retries", s.Retries, &j.Retries, 0},
 	} {
 		*count.to = value(count.given)
 		if count.given != nil && *count.given < count.least {

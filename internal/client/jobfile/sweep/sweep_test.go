@@ -123,14 +123,20 @@ func TestValuesStayDataInAShell(t *testing.T) {
 func TestValuesInCodeAreRefused(t *testing.T) {
 	for want, commands := range map[string][][]string{
 		"could run as a command": {
-			{"bash", "-c", "echo $(({v} + 1))"}, {"bash", "-euo", "pipefail", "-c", "eval echo {v}"},
-			{"sh", "-c", "cat <<E\n{v}\nE"}, {"sh", "-c", `sh -c "echo {v}"`},
-			{"python3", "-c", "print({v})"}, {"perl", "-ne", "print {v}"}, {"awk", "-F", ",", "BEGIN { print {v} }"},
+			{"bash", "-c", "echo $(({v} + 1))"},
+			{"bash", "-euo", "pipefail", "-c", "eval echo {v}"},
+			{"sh", "-c", "cat <<E\n{v}\nE"},
+			{"sh", "-c", `sh -c "echo {v}"`},
+			{"python3", "-c", "print({v})"},
+			{"perl", "-ne", "print {v}"},
+			{"awk", "-F", ",", "BEGIN { print {v} }"},
 			{"sh", "-c", "sed 's/a/{v}/' f"},
 		},
 		"no column": {{"echo", "{V}.txt"}, {"echo", "{other}"}},
 		"^<nil>$": {
-			{"sh", "-c", `echo "$1"`, "sh", "{v}"}, {"python3", "fit.py", "-c", "{v}"}, {"awk", "-v", "x={v}", "{print x}", "{v}"},
+			{"sh", "-c", `echo "$1"`, "sh", "{v}"},
+			{"python3", "fit.py", "-c", "{v}"},
+			{"awk", "-v", "x={v}", "{print x}", "{v}"},
 			{"sh", "run.sh", "{v}"},
 			{"sh", "run.sh", "-c", "{v}"},
 		},

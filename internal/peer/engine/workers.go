@@ -1,0 +1,181 @@
+package engine
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"forage/internal/expr"
+	"forage/internal/peer/runas"
+	"forage/job"
+	"forage/scheduling"
+)
+
+// machines is what a Core knows of the site's own nodes and workers.
+type machines struct {
+	// kinds is shared with the scheduler and with summaries, so it is replaced and never changed.
+	kinds []scheduling.Kind
+	// joined names the kinds that are single machines, each of which has joined the site with a token.
+	joined           map[string]bool
+	joinedAttributes expr.Attributes
+	// pilots have been submitted to the batch system, and have not yet gone.
+	pilots  map[scheduling.WorkerID]scheduling.Pilot
+	runners map[scheduling.WorkerID]runas.Runner
+}
+
+func newMachines(kinds []scheduling.Kind, joinedAttributes expr.Attributes, pilots []scheduling.Pilot) machines {
+	m := machines{
+		kinds: kinds, joined: map[string]bool{}, joinedAttributes: joinedAttributes,
+		pilots: map[scheduling.WorkerID]scheduling.Pilot{}, runners: map[scheduling.WorkerID]runas.Runner{},
+	}
+	for _, pilot := range pilots {
+		m.pilots[pilot.ID] = pilot
+	}
+	return m
+}
+
+// kind returns the kind with a name, or an empty one if the site has none such.
+func (m *machines) kind(name string) scheduling.Kind {
+	if i := slices.IndexFunc(m.kinds, func(kind scheduling.Kind) bool { return kind.Name == name }); i >= 0 {
+		return m.kinds[i]
+	}
+	return scheduling.Kind{}
+}
+
+// setJoined adds or replaces the kind of a joined machine. With nil it removes the kind.
+func (m *machines) setJoined(name string, machine *Machine) {
+	m.kinds = slices.DeleteFunc(slices.Clone(m.kinds), func(kind scheduling.Kind) bool { return kind.Name == name })
+	delete(m.joined, name)
+	if machine != nil {
+		attributes := merged(machine.Attributes, m.joinedAttributes)
+		m.kinds = append(m.kinds, scheduling.Kind{Name: name, Attributes: attributes, Node: machine.Size, Nodes: 1})
+		m.joined[name] = true
+	}
+}
+
+// merged returns a copy of some attributes, in which those of a second set win.
+func merged(attributes, overrides expr.Attributes) expr.Attributes {
+	all := expr.Attributes{}
+	maps.Copy(all, attributes)
+	maps.Copy(all, overrides)
+	return all
+}
+
+// Machine is what a joined machine says of itself.
+type Machine struct {
+	Size       job.Resources
+	Attributes expr.Attributes
+}
+
+// MachineChanged says that a machine has joined the site, which makes it a kind of node with that name. If Machine
+// is nil, then the machine has gone.
+type MachineChanged struct {
+	Name    string
+	Machine *Machine
+}
+
+func (e MachineChanged) apply(c *Core, now scheduling.Time) {
+	c.machines.setJoined(e.Name, e.Machine)
+	c.site.SetKinds(now, c.machines.kinds)
+}
+
+// SoftwareChanged brings new attributes for the site's nodes, as when a module has been installed.
+type SoftwareChanged struct {
+	// Joined is for joined machines, which may not share the site's software. Site is for all other nodes.
+	Site, Joined expr.Attributes
+}
+
+func (e SoftwareChanged) apply(c *Core, now scheduling.Time) {
+	m := &c.machines
+	m.kinds, m.joinedAttributes = slices.Clone(m.kinds), e.Joined
+	for i, kind := range m.kinds {
+		if m.joined[kind.Name] {
+			m.kinds[i].Attributes = merged(kind.Attributes, e.Joined)
+		} else {
+			m.kinds[i].Attributes = merged(kind.Attributes, e.Site)
+		}
+	}
+	c.site.SetKinds(now, m.kinds)
+}
+
+// BatchSurveyed gives what the batch system has idle on each usable node, by kind. A kind that is missing has nothing idle.
+type BatchSurveyed struct{ Idle map[string][]job.Resources }
+
+func (e BatchSurveyed) apply(c *Core, now scheduling.Time) {
+	for i := range c.machines.kinds {
+		name := c.machines.kinds[i].Name
+		c.site.Capacity(now, name, e.Idle[name])
+	}
+}
+
+// WorkerUp says that a worker has connected.
+type WorkerUp struct {
+	Worker scheduling.WorkerID
+	// Kind is the kind of node that a standing worker has to itself. For a pilot the Core knows better.
+	Kind   string
+	Runner runas.Runner
+	// Remaining is the time until the batch system ends a pilot.
+	Remaining time.Duration
+	// Attempts are all that the worker has, finished or not.
+	Attempts []job.AttemptID
+}
+
+func (e WorkerUp) apply(c *Core, now scheduling.Time) {
+	c.machines.runners[e.Worker] = e.Runner
+	worker := scheduling.Worker{ID: e.Worker, Kind: e.Kind, Size: c.machines.kind(e.Kind).Node}
+	if pilot, isPilot := c.machines.pilots[e.Worker]; isPilot {
+		worker.Kind, worker.Size, worker.Left = pilot.Kind, pilot.Shape.Resources, e.Remaining
+	}
+	c.site.WorkerUp(now, worker, e.Attempts)
+}
+
+// WorkerDown says that the link to a worker has broken. Its tasks may still be running.
+type WorkerDown struct{ Worker scheduling.WorkerID }
+
+func (e WorkerDown) apply(c *Core, now scheduling.Time) { c.site.WorkerDown(now, e.Worker) }
+
+// WorkerGone says that a worker and its tasks have ended for certain, or that a pilot will never start.
+type WorkerGone struct {
+	Worker scheduling.WorkerID
+	Cause  job.Cause
+	Reason string
+}
+
+func (e WorkerGone) apply(c *Core, now scheduling.Time) {
+	c.site.WorkerGone(now, e.Worker, e.Cause, e.Reason)
+	delete(c.machines.pilots, e.Worker)
+	delete(c.machines.runners, e.Worker)
+}
+
+// Progressed says that an attempt has reached a phase on a worker.
+type Progressed struct {
+	Worker  scheduling.WorkerID
+	Attempt job.AttemptID
+	Phase   job.Phase
+}
+
+func (e Progressed) apply(c *Core, now scheduling.Time) {
+	c.site.Progressed(now, e.Worker, e.Attempt, e.Phase)
+}
+
+// Checkpointed says that a running task has saved its state, and that the checkpoint is in the site's cache.
+type Checkpointed struct {
+	Worker     scheduling.WorkerID
+	Attempt    job.AttemptID
+	Checkpoint job.Checkpoint
+}
+
+func (e Checkpointed) apply(c *Core, now scheduling.Time) {
+	c.site.Checkpointed(now, e.Worker, e.Attempt, e.Checkpoint)
+}
+
+// Finished says that an attempt has ended on a worker, and that the outcome's files are in the site's cache.
+type Finished struct {
+	Worker  scheduling.WorkerID
+	Attempt job.AttemptID
+	Outcome job.Outcome
+}
+
+func (e Finished) apply(c *Core, now scheduling.Time) {
+	c.site.Finished(now, e.Worker, e.Attempt, e.Outcome)
+}

@@ -1,0 +1,91 @@
+package httpapi
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"time"
+
+	"forage/internal/clock"
+	"forage/internal/peer/service"
+	"forage/job"
+	"forage/scheduling"
+)
+
+// Gate is the door for running tasks. Their connections come through their lenders, and not from a listening socket.
+type Gate struct {
+	server   *http.Server
+	callers  *service.Callers
+	listener callListener
+}
+
+// call is a connection that a lender has made for one of its tasks.
+type call struct {
+	net.Conn
+	claim service.TaskClaim
+}
+
+type callKey struct{}
+
+func newGate(ctx context.Context, server *http.Server, callers *service.Callers) *Gate {
+	g := &Gate{server: server, callers: callers, listener: callListener{make(chan net.Conn), ctx.Done()}}
+	routes := server.Handler
+	server.IdleTimeout = time.Minute
+	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		return context.WithValue(ctx, callKey{}, conn)
+	}
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx := r.Context()
+		c := ctx.Value(callKey{}).(*call)
+		go g.watch(ctx, c)
+		// The claim is checked again for each request, since the attempt may have ended after the last one.
+		who := func() (service.Caller, error) { return callers.Task(ctx, &c.claim) }
+		routes.ServeHTTP(w, r.WithContext(withCaller(ctx, who)))
+	})
+	return g
+}
+
+// Serve answers tasks until the API's context ends.
+func (g *Gate) Serve() {
+	_ = g.server.Serve(g.listener) // The listener fails only by closing.
+	_ = g.server.Close()
+}
+
+// Admit takes a connection that, on a lender's word, comes from one of this site's attempts.
+func (g *Gate) Admit(lender scheduling.SiteID, attempt job.AttemptID, conn net.Conn) {
+	select {
+	case g.listener.next <- &call{Conn: conn, claim: service.TaskClaim{Lender: lender, Attempt: attempt}}:
+	case <-g.listener.closed:
+		_ = conn.Close()
+	}
+}
+
+// watch hangs up on a request that outlasts its attempt. A lender could otherwise keep a submission half sent, and
+// complete it at any later time.
+func (g *Gate) watch(request context.Context, c *call) {
+	const period = 2 * time.Second
+	for clock.Sleep(request, period) {
+		if g.callers.IsOver(request, &c.claim) {
+			_ = c.Close()
+			return
+		}
+	}
+}
+
+// callListener hands an http.Server the connections that Admit is given.
+type callListener struct {
+	next   chan net.Conn
+	closed <-chan struct{}
+}
+
+func (l callListener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.next:
+		return conn, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (callListener) Close() error   { return nil }
+func (callListener) Addr() net.Addr { return &net.UnixAddr{Net: "unix", Name: "tasks"} }

@@ -1,0 +1,89 @@
+package httpapi
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+
+	"forage/api"
+	"forage/internal/peer/service"
+	"forage/job"
+)
+
+// This file has the routes about whole jobs.
+
+const maxSubmissionBytes = 64 << 20
+
+// readSubmission refuses a field that it does not know, since the job would otherwise run without it.
+func readSubmission(body io.ReadCloser) (*api.Submission, error) {
+	decoder := json.NewDecoder(http.MaxBytesReader(nil, body, maxSubmissionBytes))
+	decoder.DisallowUnknownFields()
+	submission := new(api.Submission)
+	err := decoder.Decode(submission)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, service.Refuse(api.CodeTooLarge,
+			"the job's description is over %s; split the job", job.FormatBytes(maxSubmissionBytes))
+	} else if err != nil {
+		return nil, service.Refuse(api.CodeBadRequest, "the job's description cannot be read: %v", err)
+	}
+	return submission, nil
+}
+
+func (h *handlers) submit(r *request) (api.Receipt, error) {
+	submission, err := readSubmission(r.Body)
+	if err != nil {
+		return api.Receipt{}, err
+	}
+	return h.Submissions.Submit(r.Context(), r.caller, submission)
+}
+
+func (h *handlers) preview(r *request) (api.Preview, error) {
+	submission, err := readSubmission(r.Body)
+	if err != nil {
+		return api.Preview{}, err
+	}
+	return h.Submissions.Preview(r.Context(), r.caller, submission)
+}
+
+func (h *handlers) listJobs(r *request) ([]api.Job, error) {
+	return h.Jobs.List(r.Context(), r.caller, api.Filter{
+		Owner: r.text("owner"), Search: r.text("search"), State: job.State(r.text("state")),
+		Before: job.ID(r.text("before")), Limit: r.number("limit"),
+	})
+}
+
+func (r *request) jobName() string { return r.PathValue("id") }
+
+func (h *handlers) job(r *request) (api.Job, error) {
+	return h.Jobs.Get(r.Context(), r.caller, r.jobName())
+}
+
+func (h *handlers) details(r *request) (api.Details, error) {
+	tasks := service.TaskRange{Only: r.optionalNumber("task"), From: r.number("from")}
+	return h.Jobs.Details(r.Context(), r.caller, r.jobName(), tasks)
+}
+
+func (h *handlers) why(r *request) (api.Explanation, error) {
+	return h.Jobs.Why(r.Context(), r.caller, r.jobName())
+}
+
+func (h *handlers) wait(r *request) (api.Job, error) {
+	return h.Jobs.Wait(r.Context(), r.caller, r.jobName())
+}
+
+func (h *handlers) progress(r *request) (api.Progress, error) {
+	return h.Jobs.Progress(r.Context(), r.caller, r.jobName())
+}
+
+func (h *handlers) cancel(r *request) (api.Job, error) {
+	return h.Jobs.Cancel(r.Context(), r.caller, r.jobName())
+}
+
+func (h *handlers) retry(r *request) (api.Job, error) {
+	return h.Jobs.Retry(r.Context(), r.caller, r.jobName())
+}
+
+func (h *handlers) release(r *request) (api.Job, error) {
+	return h.Jobs.Release(r.Context(), r.caller, r.jobName())
+}

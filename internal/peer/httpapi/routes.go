@@ -1,0 +1,88 @@
+package httpapi
+
+import (
+	"net/http"
+
+	"forage/api"
+	"forage/internal/peer/service"
+)
+
+// route is one line of the API. Tests hold api/openapi.yaml to the table of them.
+type route struct {
+	pattern string
+	// access is the lowest level of caller that may use the route. Which jobs and files such a caller then gets at is
+	// for the service to decide.
+	access     service.Access
+	handle     handler
+	parameters parameters
+}
+
+func (h *handlers) routes() []route {
+	const anyTask, homeTask, user, admin = service.AnyTask, service.HomeTask, service.User, service.Admin
+	return []route{
+		{"GET /v1/peer", anyTask, reply(h.peer), nil},
+		{"GET /v1/sites", anyTask, reply(h.sites), parameters{"where": text}},
+		{"GET /v1/usage", user, reply(h.usage), parameters{"by": text, "since": number}},
+		{"GET /v1/history", user, reply(h.history), parameters{"since": number}},
+		{"GET /v1/status", user, reply(h.status), nil},
+		{"GET /v1/health", user, reply(h.health), nil},
+		{"GET /v1/metrics", user, h.scrape, nil},
+		{"POST /v1/signin", user, reply(h.signIn), nil},
+
+		{"POST /v1/checks", admin, reply(h.examine), nil},
+		{"POST /v1/reload", admin, reply(h.reload), nil},
+		{"POST /v1/drain", admin, reply(h.drain), parameters{"all": onOff, "evict": onOff}},
+		{"POST /v1/resume", admin, reply(h.resume), nil},
+		{"POST /v1/revoke", admin, reply(h.revoke), parameters{"site": text, "keep": text, "keep_all": onOff, "keep_none": onOff}},
+		{"POST /v1/leave", admin, reply(h.leave), parameters{"keep": text, "keep_all": onOff, "keep_none": onOff}},
+
+		{"POST /v1/previews", anyTask, reply(h.preview), nil},
+		{"POST /v1/jobs", anyTask, reply(h.submit), nil},
+		{
+			"GET /v1/jobs", homeTask, reply(h.listJobs),
+			parameters{"owner": text, "search": text, "state": text, "before": text, "limit": number},
+		},
+		{"GET /v1/jobs/{id}", anyTask, reply(h.job), nil},
+		{"GET /v1/jobs/{id}/details", anyTask, reply(h.details), parameters{"task": number, "from": number}},
+		{"GET /v1/jobs/{id}/why", anyTask, reply(h.why), nil},
+		{"GET /v1/jobs/{id}/wait", anyTask, reply(h.wait), nil},
+		{"GET /v1/jobs/{id}/progress", anyTask, reply(h.progress), nil},
+		{"POST /v1/jobs/{id}/cancel", anyTask, reply(h.cancel), nil},
+		{"POST /v1/jobs/{id}/retry", anyTask, reply(h.retry), nil},
+		{"POST /v1/jobs/{id}/release", homeTask, reply(h.release), nil},
+
+		{
+			"GET /v1/jobs/{id}/log", anyTask, h.taskLog,
+			parameters{"task": number, "attempt": number, "stream": text, "offset": number, "follow": onOff},
+		},
+		{
+			"GET /v1/jobs/{id}/outputs", anyTask, h.outputs,
+			parameters{"task": number, "attempt": number, "offset": number, "damaged": onOff},
+		},
+		{"GET /v1/jobs/{id}/running", anyTask, reply(h.awaitRunning), parameters{"task": number, "after": number}},
+		{
+			"POST /v1/jobs/{id}/stdin", anyTask, reply(h.feed),
+			parameters{"task": number, "attempt": number, "offset": number, "end": onOff},
+		},
+		{"GET /v1/jobs/{id}/files", homeTask, reply(h.listFiles), parameters{"task": number, "path": text}},
+		{"GET /v1/jobs/{id}/file", homeTask, h.readFile, parameters{"task": number, "path": text}},
+		{"POST /v1/jobs/{id}/signal", homeTask, reply(h.signal), parameters{"task": number, "signal": text}},
+
+		{"PUT /v1/files/{cid}", anyTask, reply(h.upload), nil},
+		{"GET /v1/data", homeTask, reply(h.listData), parameters{"all": onOff}},
+		{"GET /v1/data/{ref}", anyTask, reply(h.data), parameters{"replicas": onOff}},
+		{"GET /v1/data/{ref}/content", anyTask, h.content, parameters{"offset": number, "damaged": onOff}},
+		{"PUT /v1/data/{ref}", anyTask, reply(h.putData), parameters{"name": text, "size": number}},
+		{"DELETE /v1/data/{ref}", homeTask, reply(h.removeData), parameters{"owner": text}},
+		{"POST /v1/data/{ref}/pin", homeTask, reply(h.pinData), parameters{"name": text}},
+		{"PUT /v1/data/{ref}/shares/{with}", homeTask, reply(h.share), nil},
+		{"DELETE /v1/data/{ref}/shares/{with}", homeTask, reply(h.unshare), nil},
+
+		{"/", homeTask, unknownRoute, nil},
+	}
+}
+
+func unknownRoute(_ http.ResponseWriter, r *request) error {
+	return service.Refuse(api.CodeNoSuchRoute,
+		"this peer has no %s %s; if Forage was upgraded, restart `forage serve`", r.Method, r.URL.Path)
+}

@@ -1,0 +1,102 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"forage/api"
+	"forage/internal/peer/store"
+	"forage/job"
+)
+
+// finder finds the job that a caller names. Every use case of a job starts here, so this is where it is decided who
+// may see and steer which job: its owner and the admin, and a foreign task only what its own job has submitted.
+type finder struct {
+	*home
+	store *store.Store
+}
+
+// job returns the job with a name. The name is an ID, "last" for the caller's newest job, or WORKFLOW.STEP.
+func (f *finder) job(ctx context.Context, c Caller, name string) (*store.Job, error) {
+	id, stepName, isStep := strings.Cut(name, ".")
+	j, err := f.byID(ctx, c, id)
+	if err != nil || !isStep {
+		return j, err
+	}
+	step, err := f.store.Step(ctx, j.Job, stepName)
+	if errors.Is(err, store.ErrNoJob) {
+		err = Refuse(api.CodeNoSuchJob,
+			"job %s has no step %q; `forage show %[1]s` lists a workflow's steps, and --task names an array's task", j.Job, stepName)
+	}
+	return &step, err
+}
+
+func (f *finder) byID(ctx context.Context, c Caller, id string) (*store.Job, error) {
+	switch {
+	case c.foreign():
+		return f.submittedBy(ctx, c, id)
+	case id == "last":
+		return f.newest(ctx, c)
+	}
+	j, err := f.store.Job(ctx, job.ID(id))
+	switch {
+	case errors.Is(err, store.ErrNoJob):
+		return nil, Refuse(api.CodeNoSuchJob,
+			"site %s has no job %q; `forage jobs` lists yours. A job is known only at its home, until %s after its end",
+			f.name, id, f.settings.Current().Jobs.KeepFor)
+	case err == nil && j.Owner != c.user && !c.admin:
+		return nil, Refuse(api.CodeForbidden,
+			"job %s belongs to another user; only its owner or this site's admin may see or cancel it", id)
+	}
+	return &j, err
+}
+
+func (f *finder) newest(ctx context.Context, c Caller) (*store.Job, error) {
+	newest, err := f.store.Jobs(ctx, store.Filter{Owner: c.user, Limit: 1})
+	if err != nil {
+		return nil, err
+	}
+	if len(newest) == 0 {
+		return nil, Refuse(api.CodeNoSuchJob, "%s has no job at this site yet; `forage submit` makes one", c.user)
+	}
+	return &newest[0], nil
+}
+
+// submittedBy returns a job that a foreign task's own job has submitted. Its refusal does not tell whether any other exists.
+func (f *finder) submittedBy(ctx context.Context, c Caller, id string) (*store.Job, error) {
+	j, err := f.store.Job(ctx, job.ID(id))
+	var spec job.Spec
+	if err == nil && j.Owner == c.user {
+		spec, err = f.store.Spec(ctx, &j)
+	}
+	if errors.Is(err, store.ErrNoJob) || err == nil && spec.Parent != c.task.job {
+		return nil, Refuse(api.CodeNotForTasks,
+			"a task may name only the jobs that its own has submitted, by their IDs, and %q is none of those", id)
+	}
+	return &j, err
+}
+
+// checkTask refuses an index that a job does not have.
+func checkTask(j *store.Job, spec *job.Spec, task int) error {
+	switch _, has := spec.Array.Position(task); {
+	case has:
+		return nil
+	case len(spec.Array) == 0:
+		return Refuse(api.CodeNoSuchTask, "job %s is not an array; leave out --task", j.Job)
+	}
+	return Refuse(api.CodeNoSuchTask, "job %s has no task %d; its indexes are %v", j.Job, task, spec.Array)
+}
+
+// expiryWarning tells a user of a job whose outputs have not been fetched, in the last quarter of the time that it is kept.
+func (f *finder) expiryWarning(ctx context.Context, user string) string {
+	keepFor := f.settings.Current().Jobs.KeepFor.Duration
+	j, err := f.store.OldestUnfetched(ctx, user, time.Now().Add(-keepFor/4*3))
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprintf("job %s has outputs that you have not fetched, and will be removed after %s; run `forage fetch %[1]s`",
+		j.Job, j.EndedAt.Add(keepFor).Format(time.DateTime))
+}

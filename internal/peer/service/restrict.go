@@ -1,0 +1,64 @@
+package service
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"forage/api"
+	"forage/job"
+	"forage/scheduling"
+)
+
+// restrict holds a job to what its submitter may ask for. A user may ask for anything but a parent. A task may not
+// name a folder, and a foreign task may pass on no more rights than its own job has.
+func (c Caller) restrict(spec *job.Spec) error {
+	if c.task == nil {
+		spec.Parent = ""
+		return nil
+	}
+	spec.Parent = c.task.job
+	if c.task.spec.InPlace && !c.foreign() {
+		return nil
+	}
+	// The task's directory may be on another machine, and ends with the task.
+	spec.Folder = ""
+	if spec.InPlace {
+		return Refuse(api.CodeNotForTasks,
+			"the job would have to run in the folder that it is submitted from, and that is a task's; give it what it needs as inputs")
+	}
+	if !c.foreign() {
+		return nil
+	}
+	return c.task.restrictForeign(spec)
+}
+
+func (t *taskCaller) restrictForeign(spec *job.Spec) error {
+	parent := t.spec
+	if err := scheduling.InheritPlacement(spec, parent); err != nil {
+		return Refuse(api.CodeNotForTasks, "%v", err)
+	}
+	if spec.Notify != nil && spec.Notify.Email != "" && (parent.Notify == nil || parent.Notify.Email != spec.Notify.Email) {
+		return Refuse(api.CodeNotForTasks,
+			"a task cannot have mail sent to %s; leave out the address, and it goes to the job's owner", spec.Notify.Email)
+	}
+	if len(spec.AllowData) == 0 {
+		spec.AllowData = parent.AllowData
+	}
+	for _, pattern := range spec.AllowData {
+		isPlainName := !strings.ContainsAny(pattern, `*?[\`)
+		if allowed := slices.Contains(parent.AllowData, pattern) || isPlainName && t.mayName(pattern); !allowed {
+			return Refuse(api.CodeNotForTasks, "this task's job was not given --allow-data %.80q, and so cannot pass that on", pattern)
+		}
+	}
+	spec.Confined = true
+	return nil
+}
+
+// mayName reports whether the task's job was allowed to read its owner's data of that name.
+func (t *taskCaller) mayName(name string) bool {
+	return slices.ContainsFunc(t.spec.AllowData, func(pattern string) bool {
+		matched, _ := path.Match(pattern, name)
+		return matched
+	})
+}

@@ -1,0 +1,157 @@
+// Package service has everything that a user, an admin or a running task can ask of a peer, and decides who may ask it.
+//
+// It knows nothing of HTTP. A front end, such as package httpapi, finds out who is calling with [Callers], decodes the
+// request, and calls one method with that [Caller]. The method checks the caller's rights, reads the store, and asks
+// the engine for any change to jobs or to lending. Pins, shares and the marks of fetched outputs are of no concern to
+// the scheduler, so those it writes to the store itself.
+//
+// A method that refuses returns an [*Error], which has a stable code and a sentence for people. [Service.Explain] turns
+// every other error into one.
+//
+// The use cases are in five groups, each a type with only the parts that it needs: [Submissions], [Jobs], [Tasks],
+// [Data] and [Site]. To follow a job into the peer, start at submit.go.
+package service
+
+import (
+	"context"
+	"log/slog"
+
+	"forage/api"
+	"forage/identity"
+	"forage/internal/files"
+	"forage/internal/net/mesh"
+	"forage/internal/net/transfer"
+	"forage/internal/peer/describe"
+	"forage/internal/peer/engine"
+	"forage/internal/peer/replicas"
+	"forage/internal/peer/settings"
+	"forage/internal/peer/store"
+	"forage/internal/task/questions"
+	"forage/scheduling"
+)
+
+// Federation is the site's place among the others.
+type Federation interface {
+	Name(scheduling.SiteID) string
+	Members() []identity.Member
+	// NotMember says why this site's own membership has ended. It returns nil while the site is a member.
+	NotMember() error
+	Revoke(context.Context, mesh.Order) (mesh.Outcome, error)
+	// AwaitMembers gives a peer that has only just started a moment to hear of the other sites.
+	AwaitMembers(context.Context)
+}
+
+// Accounts knows the machine's accounts.
+type Accounts interface {
+	// IsGuest reports whether an account is kept for other sites' tasks.
+	IsGuest(user string) bool
+	// Warning says why a user's jobs cannot run here as that user, if they cannot.
+	Warning(ctx context.Context, user string) string
+}
+
+// Deliveries writes results into their owners' folders.
+type Deliveries interface {
+	// Warning says why that cannot be done for a user, if it cannot.
+	Warning(ctx context.Context, user string) string
+}
+
+// Processes knows the processes of the tasks on the peer's machine.
+type Processes interface {
+	InTask(pid int) bool
+}
+
+// Running reaches this site's running attempts, at their lenders.
+type Running interface {
+	ReadLog(ctx context.Context, lender scheduling.SiteID, request transfer.LogRequest) (transfer.LogChunk, error)
+	Ask(ctx context.Context, lender scheduling.SiteID, question *questions.Question) (questions.Answer, error)
+}
+
+// Reloader reads config.toml again. If it fails, then nothing has changed.
+type Reloader interface {
+	Reload(context.Context) (warnings []string, err error)
+}
+
+// Monitor knows how the peer is doing.
+type Monitor interface {
+	Status(context.Context) (api.Status, error)
+	// Problems is empty while the site is healthy.
+	Problems(context.Context) []string
+	Examine(context.Context) api.Examination
+}
+
+// Options are the parts of the peer that the use cases need.
+type Options struct {
+	Credentials *identity.Credentials
+	Settings    *settings.Live
+	Engine      *engine.Engine
+	Store       *store.Store
+	Cache       *files.Cache
+	Keeper      *replicas.Keeper
+	// Watchers must be among the engine's observers.
+	Watchers *Watchers
+	Log      *slog.Logger
+
+	Federation Federation
+	Accounts   Accounts
+	Deliveries Deliveries
+	Processes  Processes
+	Running    Running
+	Reloader   Reloader
+	Monitor    Monitor
+}
+
+// Service holds all use cases of one peer. They are safe for concurrent use.
+type Service struct {
+	Callers     *Callers
+	Submissions *Submissions
+	Jobs        *Jobs
+	Tasks       *Tasks
+	Data        *Data
+	Site        *Site
+
+	name string
+}
+
+// home is what every use case knows of its site.
+type home struct {
+	id         scheduling.SiteID
+	name       string
+	settings   *settings.Live
+	federation Federation
+}
+
+func (h *home) describeJob(j *store.Job) api.Job {
+	return describe.Job(j, h.federation, h.settings.Current().Jobs.KeepFor.Duration)
+}
+
+// notMember says why this site is no longer a member. It returns "" while the site is one.
+func (h *home) notMember() string {
+	if err := h.federation.NotMember(); err != nil {
+		return err.Error()
+	}
+	return ""
+}
+
+// New connects the use cases to a peer.
+func New(o Options) *Service {
+	h := &home{
+		id: scheduling.SiteID(o.Credentials.ID.String()), name: o.Credentials.Name,
+		settings: o.Settings, federation: o.Federation,
+	}
+	find := &finder{home: h, store: o.Store}
+	data := &Data{home: h, store: o.Store, cache: o.Cache, keeper: o.Keeper, log: o.Log}
+	return &Service{
+		name:    h.name,
+		Callers: &Callers{self: h.id, store: o.Store, accounts: o.Accounts, processes: o.Processes},
+		Submissions: &Submissions{
+			home: h, find: find, data: data, engine: o.Engine, accounts: o.Accounts, deliveries: o.Deliveries,
+		},
+		Jobs:  &Jobs{home: h, find: find, store: o.Store, engine: o.Engine, watchers: o.Watchers},
+		Tasks: &Tasks{home: h, find: find, data: data, store: o.Store, cache: o.Cache, watchers: o.Watchers, running: o.Running},
+		Data:  data,
+		Site: &Site{
+			home: h, find: find, federationID: o.Credentials.Federation.String(), store: o.Store, engine: o.Engine,
+			reloader: o.Reloader, monitor: o.Monitor,
+		},
+	}
+}

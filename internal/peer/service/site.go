@@ -1,0 +1,62 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"forage/api"
+	"forage/internal/peer/describe"
+	"forage/internal/peer/engine"
+	"forage/internal/peer/store"
+)
+
+// Site shows the site and its federation (this file and usage.go), and lets the admin steer it (admin.go).
+type Site struct {
+	*home
+	find         *finder
+	federationID string
+	store        *store.Store
+	engine       *engine.Engine
+	reloader     Reloader
+	monitor      Monitor
+}
+
+// Peer describes this site, and says who the caller is taken for.
+func (s *Site) Peer(ctx context.Context, c Caller) (api.Peer, error) {
+	notLending, err := s.engine.NotLending(ctx)
+	return api.Peer{
+		Name: s.name, ID: string(s.id), Federation: s.federationID, User: c.user, Admin: c.admin,
+		Warning: s.find.expiryWarning(ctx, c.user), NotMember: s.notMember(), NotLending: notLending,
+	}, err
+}
+
+// Members lists the sites of the federation by name. A condition in CEL, if given, chooses among them.
+func (s *Site) Members(ctx context.Context, c Caller, condition string) ([]api.Site, error) {
+	members, err := s.engine.Members(ctx, condition, c.user)
+	if _, bad := errors.AsType[*engine.ConditionError](err); bad {
+		return nil, Refuse(api.CodeBadRequest, "bad --where: %v", err)
+	}
+	sites := make([]api.Site, len(members))
+	for i := range members {
+		sites[i] = describe.Site(&members[i])
+		if members[i].Self {
+			sites[i].Name, sites[i].NotMember = s.federation.Name(s.id), s.notMember()
+		}
+	}
+	slices.SortFunc(sites, func(a, b api.Site) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	return sites, err
+}
+
+// Status gives the site's problems, and the work that it has in hand.
+func (s *Site) Status(ctx context.Context) (api.Status, error) { return s.monitor.Status(ctx) }
+
+// CheckHealth refuses, with all of the site's problems, unless the site is healthy.
+func (s *Site) CheckHealth(ctx context.Context) error {
+	if problems := s.monitor.Problems(ctx); len(problems) > 0 {
+		return Refuse(api.CodeUnhealthy, "%s", strings.Join(problems, "; "))
+	}
+	return nil
+}

@@ -1,0 +1,177 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"forage/api"
+	"forage/internal/clock"
+	"forage/internal/peer/describe"
+	"forage/internal/peer/engine"
+	"forage/internal/task/account"
+	"forage/job"
+	"forage/scheduling"
+)
+
+// Submissions takes new jobs.
+//
+// A submission goes through three stages. It becomes a plan of valid jobs with the site's defaults (prepare). The data
+// and the earlier jobs that it names are looked up, as far as the caller may see them (resolve). Then the engine
+// checks it against the federation and stores it (admit). A preview does all that but the storing.
+type Submissions struct {
+	*home
+	find       *finder
+	data       *Data
+	engine     *engine.Engine
+	accounts   Accounts
+	deliveries Deliveries
+}
+
+// Submit stores a job or a workflow, whose inputs must have been uploaded. It may change the submission.
+func (s *Submissions) Submit(ctx context.Context, c Caller, submission *api.Submission) (api.Receipt, error) {
+	p, err := s.prepare(c, submission)
+	if err == nil {
+		err = s.resolve(ctx, c, p, false)
+	}
+	if err != nil {
+		return api.Receipt{}, err
+	}
+	accepted := p.submission(c.user)
+	groups := sync.OnceValue(func() []string { return account.GroupNames(c.user) })
+	accepted.Organisations = strings.Join(s.settings.Current().Gatekeeper().Vouch(c.user, groups), ",")
+	warnings, err := s.admit(ctx, c, p, func() ([]string, error) { return s.engine.Submit(ctx, accepted) })
+	return api.Receipt{ID: p.whole.ID, Warnings: warnings}, err
+}
+
+// Preview says what would become of a submission, before its inputs are uploaded. It stores nothing.
+func (s *Submissions) Preview(ctx context.Context, c Caller, submission *api.Submission) (api.Preview, error) {
+	const mostWithVerdicts = 20
+	p, err := s.prepare(c, submission)
+	if err == nil {
+		err = s.resolve(ctx, c, p, true)
+	}
+	if err != nil {
+		return api.Preview{}, err
+	}
+	previews, shown := make([]api.Preview, len(p.given)), []*job.Spec{}
+	for i, j := range p.given {
+		previews[i] = api.Preview{Spec: j.Spec, Sites: []api.Verdict{}, Warnings: []string{}}
+		if i < mostWithVerdicts {
+			shown = append(shown, &j.Spec)
+		}
+	}
+	s.awaitLocations(ctx, shown)
+	warnings, err := s.admit(ctx, c, p, func() ([]string, error) {
+		found, err := s.engine.Preview(ctx, p.submission(c.user), shown)
+		for i, verdicts := range found.Verdicts {
+			previews[i].Sites = describe.Verdicts(verdicts)
+		}
+		return found.Warnings, err
+	})
+	preview := previews[0]
+	if p.isWorkflow() {
+		preview = api.Preview{Spec: p.whole.Spec, Sites: []api.Verdict{}, Steps: previews}
+		preview.Spec.Command = []string{}
+	}
+	preview.Warnings = warnings
+	return preview, err
+}
+
+// awaitLocations gives the search for the jobs' data a few seconds, so that a preview knows which sites have it.
+func (s *Submissions) awaitLocations(ctx context.Context, specs []*job.Spec) {
+	const pause, mostPauses = 20 * time.Millisecond, 150
+	for range mostPauses {
+		if searching, err := s.engine.Locating(ctx, specs); err != nil || !searching || !clock.Sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+// prepare returns a plan whose specs are valid, have the site's defaults, and ask for nothing that the caller may not.
+func (s *Submissions) prepare(c Caller, submission *api.Submission) (*plan, error) {
+	p, err := newPlan(submission)
+	if err != nil {
+		return nil, Refuse(api.CodeBadJob, "%v", err)
+	}
+	if p.isWorkflow() {
+		if err := c.restrict(&p.whole.Spec); err != nil {
+			return nil, err
+		}
+	}
+	for _, j := range p.sorted {
+		if err := s.prepareSpec(c, &j.Spec); err != nil {
+			return nil, p.about(j, err)
+		}
+	}
+	return p, nil
+}
+
+func (s *Submissions) prepareSpec(c Caller, spec *job.Spec) error {
+	s.settings.Current().Jobs.Fill(spec)
+	if err := c.restrict(spec); err != nil {
+		return err
+	}
+	err := spec.Validate()
+	if err == nil && spec.InPlace {
+		err = scheduling.KeepAtHome(spec, s.federation.Name(s.id))
+	}
+	if err != nil {
+		return Refuse(api.CodeBadJob, "%v", err)
+	}
+	return nil
+}
+
+// admit puts a plan to the engine, through ask. It returns all warnings for the submitter, and words any refusal.
+func (s *Submissions) admit(ctx context.Context, c Caller, p *plan, ask func() (warnings []string, err error)) ([]string, error) {
+	if err := s.settings.CheckRoom(); err != nil {
+		return nil, err
+	}
+	warnings, err := ask()
+	if _, unplaceable := errors.AsType[*engine.PlacementError](err); unplaceable {
+		// A peer that has only just started may not have heard of the site that fits.
+		s.federation.AwaitMembers(ctx)
+		warnings, err = ask()
+	}
+	if err != nil {
+		return nil, s.explainRefusal(p, err)
+	}
+	warnings = append(warnings, s.notMember(), s.accounts.Warning(ctx, c.user), s.find.expiryWarning(ctx, c.user))
+	if p.anySpec(func(spec *job.Spec) bool { return spec.Folder != "" && spec.HasOutputs() }) {
+		warnings = append(warnings, s.deliveries.Warning(ctx, c.user))
+	}
+	if p.anySpec(func(spec *job.Spec) bool { return spec.Notify != nil }) && !s.settings.Current().Notify.Enabled() {
+		warnings = append(warnings,
+			"this site has no mail relay or hook, so no message will come; its admin can set one under [notify]")
+	}
+	return slices.DeleteFunc(warnings, func(warning string) bool { return warning == "" }), nil
+}
+
+// explainRefusal adds the remedy to a refusal of the engine's. It leaves any other error as it is.
+func (s *Submissions) explainRefusal(p *plan, err error) error {
+	if _, is := errors.AsType[*engine.TooManyJobsError](err); is {
+		return Refuse(api.CodeTooManyJobs, "%v; wait, or submit many tasks as one --array", err)
+	}
+	if _, is := errors.AsType[*engine.DuplicateError](err); is {
+		return Refuse(api.CodeDuplicateJob, "%v; if you sent it twice, it has been accepted once", err)
+	}
+	if wait, is := errors.AsType[*engine.HopelessWaitError](err); is {
+		return Refuse(api.CodeAwaitsFailure,
+			"job %s, which this one would await, has ended as %s; run `forage retry %[1]s` first", wait.Awaited, wait.State)
+	}
+	placement, is := errors.AsType[*engine.PlacementError](err)
+	if !is {
+		return err
+	}
+	err = p.about(p.byID[placement.Job], err)
+	switch notMember := s.notMember(); {
+	case notMember != "":
+		return Refuse(api.CodeNotMember, "%v; %s", err, notMember)
+	case errors.Is(err, scheduling.ErrNoSite):
+		return Refuse(api.CodeNoSiteFits, "%v; change the job, or add --hold-for-site to wait for a site that fits", err)
+	}
+	return Refuse(api.CodeBadJob, "%v", err)
+}

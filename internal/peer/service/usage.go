@@ -1,0 +1,90 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"forage/api"
+	"forage/internal/peer/store"
+	"forage/scheduling"
+)
+
+// Usage sums up the core-hours since some time. The admin sees everything. A user sees the sums by site, and
+// otherwise only their own use.
+func (s *Site) Usage(ctx context.Context, c Caller, by api.Grouping, since time.Time) ([]api.Usage, error) {
+	by = cmp.Or(by, api.BySite)
+	if !slices.Contains([]api.Grouping{api.BySite, api.ByOrganisation, api.ByUser}, by) {
+		return nil, Refuse(api.CodeBadRequest, "usage is by site, organisation or user, and not by %q", by)
+	}
+	uses, err := s.store.Usage(ctx, since)
+	if err != nil {
+		return nil, err
+	}
+	// otherSites has the site behind each row that is about another site, and so has a balance.
+	sums, otherSites := map[string]*api.Usage{}, map[string]scheduling.SiteID{}
+	for _, use := range uses {
+		home := s.id
+		if use.Lent {
+			home = use.Site
+		}
+		if by != api.BySite && !c.admin && (home != s.id || use.Owner != c.user) {
+			continue
+		}
+		for _, name := range s.rowsOf(&use, home, by) {
+			if sums[name] == nil {
+				sums[name] = &api.Usage{Name: name}
+			}
+			if by == api.BySite && use.Site != s.id {
+				otherSites[name] = use.Site
+			}
+			s.addUse(sums[name], &use)
+		}
+	}
+	balances, err := s.engine.Balances(ctx, slices.Collect(maps.Values(otherSites)))
+	rows := []api.Usage{}
+	for _, name := range slices.Sorted(maps.Keys(sums)) {
+		if balance, has := balances[otherSites[name]]; has {
+			sums[name].Balance = new(balance.Taken - balance.Given)
+		}
+		rows = append(rows, *sums[name])
+	}
+	return rows, err
+}
+
+// rowsOf names the rows that a use counts in. A user who is in two organisations counts in both.
+func (s *Site) rowsOf(use *store.Usage, home scheduling.SiteID, by api.Grouping) []string {
+	switch by {
+	case api.BySite:
+		return []string{s.federation.Name(use.Site)}
+	case api.ByUser:
+		return []string{use.Owner + "@" + s.federation.Name(home)}
+	default:
+		return strings.Split(cmp.Or(use.Organisations, "(none)"), ",")
+	}
+}
+
+func (s *Site) addUse(sum *api.Usage, use *store.Usage) {
+	sum.Tasks += use.Tasks
+	switch {
+	case !use.Lent:
+		sum.Borrowed += use.CoreHours
+	case use.Site == s.id:
+		sum.Own += use.CoreHours
+	default:
+		sum.Lent += use.CoreHours
+	}
+}
+
+// History gives the site's use by the hour. Every user may see it, as they may see the sums by site.
+func (s *Site) History(ctx context.Context, since time.Time) ([]api.Period, error) {
+	hours, err := s.store.History(ctx, s.id, since)
+	periods := make([]api.Period, len(hours))
+	for i, hour := range hours {
+		periods[i] = api.Period(hour)
+	}
+	return periods, err
+}

@@ -1,0 +1,153 @@
+package settings
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"forage/identity"
+	"forage/internal/clock"
+	"forage/internal/peer/engine"
+	"forage/internal/peer/runas"
+	"forage/internal/peer/sitepolicy"
+	"forage/internal/site/config"
+	"forage/internal/site/machine"
+	"forage/internal/site/tomlfile"
+	"forage/internal/task/sandbox"
+	"forage/scheduling"
+)
+
+// Federation knows the members by name.
+type Federation interface {
+	Members() []identity.Member
+	Name(scheduling.SiteID) string
+}
+
+// Manager reloads the config, and senses the machine.
+type Manager struct {
+	Live       *Live
+	Engine     *engine.Engine
+	Federation Federation
+	Accounts   runas.Accounts
+	Log        *slog.Logger
+
+	// mu is held from a reading of the file or the machine until the engine has it, so that readings stay in order.
+	mu     sync.Mutex
+	owner  machine.OwnerWatch
+	sensed engine.Sensed // the last reading that the engine was given
+}
+
+// Initial gives the scheduler's part of the config that the peer started with, and a first reading of the machine.
+func (m *Manager) Initial(ctx context.Context) (scheduling.Config, engine.Sensed, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	translated, err := m.translate(m.Live.Started)
+	if err == nil {
+		m.record(m.sense(ctx, m.Live.Started))
+	}
+	return translated, m.sensed, err
+}
+
+// Reload reads config.toml again, and returns warnings about it. If it fails, then nothing has changed.
+func (m *Manager) Reload(ctx context.Context) (warnings []string, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	fresh, err := config.Load(m.Live.Dir.Config())
+	if err != nil {
+		return nil, err
+	}
+	change := engine.Reconfiguration{Adopt: func() { m.Live.current.Store(fresh) }}
+	if change.Config, err = m.translate(fresh); err != nil {
+		return nil, err
+	}
+	change.Sensed = m.sense(ctx, fresh)
+	if err := m.Engine.Reconfigure(ctx, change); err != nil {
+		return nil, err
+	}
+	m.record(change.Sensed)
+	warnings = m.Review(fresh)
+	m.Log.Info("read the config again", "warnings", warnings)
+	return warnings, nil
+}
+
+// ReloadOn reloads with each signal, until ctx ends.
+func (m *Manager) ReloadOn(ctx context.Context, signals <-chan struct{}) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-signals:
+			if _, err := m.Reload(ctx); err != nil && ctx.Err() == nil {
+				m.Log.Warn("keeping the old config", "error", err)
+			}
+		}
+	}
+}
+
+// translate checks what a config says of this machine, and returns the config in the scheduler's terms.
+func (m *Manager) translate(c *config.Config) (scheduling.Config, error) {
+	if err := m.checkGuestAccounts(c); err != nil {
+		return scheduling.Config{}, err
+	}
+	closed := m.Accounts.Closed(sandbox.Available() || c.Confinement.LendWithoutLandlock)
+	if closed != "" {
+		m.Log.Warn("this site lends nothing: " + closed +
+			"; enable Landlock, run the peer as root, or set confinement.lend_without_landlock")
+	}
+	policy := sitepolicy.Sharing(c, func(id scheduling.SiteID) identity.Site {
+		return identity.Site{ID: string(id), Name: m.Federation.Name(id)}
+	})
+	weight, err := sitepolicy.Weight(c)
+	return scheduling.Config{
+		LostAfter: c.Jobs.LostAfter.Duration, MaxAttempts: c.Jobs.MaxAttempts, Closed: closed, Policy: policy, Weight: weight,
+	}, err
+}
+
+func (m *Manager) checkGuestAccounts(c *config.Config) error {
+	for i, rule := range c.Rules {
+		for _, account := range rule.Accounts {
+			err := m.Accounts.CheckGuest(account)
+			if err == nil && m.Accounts.Root {
+				_, err = sandbox.LookupAccount(account)
+			}
+			if err != nil {
+				key := fmt.Sprintf("rule.%d.accounts", i+1)
+				return config.Locate(m.Live.Dir.Config(), &tomlfile.KeyError{Key: key, Problem: "cannot be used: " + err.Error()})
+			}
+		}
+	}
+	return nil
+}
+
+// Watch senses the machine once a second and tells the engine of each change, until ctx ends.
+func (m *Manager) Watch(ctx context.Context) {
+	for clock.Sleep(ctx, time.Second) {
+		m.mu.Lock()
+		if sensed := m.sense(ctx, m.Live.Current()); sensed != m.sensed {
+			m.record(sensed)
+			m.Engine.Post(sensed)
+		}
+		m.mu.Unlock()
+	}
+}
+
+func (m *Manager) sense(ctx context.Context, c *config.Config) engine.Sensed {
+	sensed := engine.Sensed{DiskFull: m.Live.CheckRoom() != nil, Week: config.TimeOfWeek(time.Now())}
+	if c.Lending.IdleAfter.Duration > 0 {
+		sensed.OwnerIdle = m.owner.Idle(ctx, c.Lending.OwnerCommand)
+	}
+	return sensed
+}
+
+// record notes a reading that the engine is given, and logs a change in the disk's state.
+func (m *Manager) record(sensed engine.Sensed) {
+	switch {
+	case sensed.DiskFull && !m.sensed.DiskFull:
+		m.Log.Warn("taking no new work until there is room", "dir", m.Live.Dir, "error", m.Live.CheckRoom())
+	case !sensed.DiskFull && m.sensed.DiskFull:
+		m.Log.Info("the disk has room again")
+	}
+	m.sensed = sensed
+}

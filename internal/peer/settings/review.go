@@ -1,0 +1,51 @@
+package settings
+
+import (
+	"fmt"
+	"reflect"
+
+	"forage/internal/site/config"
+	"forage/scheduling"
+)
+
+// Review warns of whatever in a valid config may not do what its admin expects.
+func (m *Manager) Review(c *config.Config) []string {
+	return append(needRestart(m.Live.Started, c), m.unknownSites(c)...)
+}
+
+// needRestart names the changes that a reload cannot apply.
+func needRestart(started, fresh *config.Config) (warnings []string) {
+	note := func(what string, same bool) {
+		if !same {
+			warnings = append(warnings,
+				"the change to "+what+" takes effect when `forage serve` is restarted; running tasks outlive that")
+		}
+	}
+	note("listen", started.Listen == fresh.Listen)
+	note("announce", started.Announce == fresh.Announce)
+	note("driver or [batch]", started.Driver == fresh.Driver && reflect.DeepEqual(started.Batch, fresh.Batch))
+	note("[machine]", started.Machine == fresh.Machine)
+	note("[workers]", started.Workers == fresh.Workers)
+	note("[data]", reflect.DeepEqual(started.Data, fresh.Data))
+	note("[software]", reflect.DeepEqual(started.Software, fresh.Software))
+	note("[web]", reflect.DeepEqual(started.Web, fresh.Web))
+	note("[attributes]", reflect.DeepEqual(started.SiteAttributes(), fresh.SiteAttributes()))
+	note("lending.account", started.Lending.Account == fresh.Lending.Account)
+	return warnings
+}
+
+// unknownSites warns of names that no member has. A rule that denies a misspelt name would let the real site in.
+func (m *Manager) unknownSites(c *config.Config) (warnings []string) {
+	known := map[string]bool{}
+	for _, member := range m.Federation.Members() {
+		id := member.ID.String()
+		known[id], known[m.Federation.Name(scheduling.SiteID(id))] = true, true
+	}
+	for _, name := range c.NamedSites() {
+		if !known[name] {
+			warnings = append(warnings,
+				fmt.Sprintf("the config names the site %s, which is no member's name or ID; `forage sites` lists them", name))
+		}
+	}
+	return warnings
+}

@@ -1,0 +1,54 @@
+package workers
+
+import (
+	"cmp"
+
+	"forage/internal/peer/pool"
+	"forage/internal/peer/runas"
+	"forage/internal/peer/sitepolicy"
+	"forage/lrms"
+	"forage/scheduling"
+)
+
+// The engine's loop calls the methods of this file. The pool only queues what they ask, so none of them waits.
+
+// Start implements engine.Workers.
+func (w *Workers) Start(loan *scheduling.Loan, runner runas.Runner) {
+	owner, atHome := loan.Shape.Owner, loan.Home == w.self && !loan.Task.Confined
+	placement := w.accounts.WithGuest(loan.Account).Place(runner, owner, atHome, loan.Shape.Nodes)
+	assignment := pool.Assignment{
+		Attempt: loan.Attempt, Task: loan.Task, Home: string(loan.Home), Owner: owner, GPUs: loan.GPUs,
+		Account: placement.Account, Confined: placement.Confined, Apart: placement.Apart,
+		Policy: sitepolicy.Confinement(w.settings.Current()),
+	}
+	w.software.equip(&assignment)
+	w.audit.Starting(loan, cmp.Or(placement.Account, runner.User))
+	w.Pool.Start(string(loan.Worker), assignment)
+}
+
+// Stop implements engine.Workers.
+func (w *Workers) Stop(halt scheduling.Halt) {
+	if halt.Save {
+		w.Pool.Evict(string(halt.Worker), halt.Attempt)
+	} else {
+		w.Pool.Stop(string(halt.Worker), halt.Attempt)
+	}
+}
+
+// Release implements engine.Workers.
+func (w *Workers) Release(a scheduling.WorkerAttempt) { w.Pool.Release(string(a.Worker), a.Attempt) }
+
+// Launch implements engine.Workers.
+func (w *Workers) Launch(record scheduling.Pilot, kind scheduling.Kind) {
+	owner, atHome := record.Shape.Owner, record.Home == w.self && !record.Shape.Confined
+	pilot := pool.Pilot{
+		ID: string(record.ID), Kind: record.Kind, Needs: record.Shape.Needs,
+		Account: w.accounts.WithGuest(record.Account).Submitter(owner, atHome), Owner: owner + "@" + w.names.Name(record.Home),
+	}
+	pilot.Needs.Time = record.Time
+	pilot.Limit, pilot.Margin = record.BatchTime(&kind, lrms.Margin)
+	w.Pool.Launch(pilot)
+}
+
+// Retire implements engine.Workers.
+func (w *Workers) Retire(id scheduling.WorkerID) { w.Pool.Retire(string(id)) }

@@ -1,0 +1,75 @@
+package workers
+
+import (
+	"sync"
+
+	"forage/internal/peer/engine"
+	"forage/internal/peer/runas"
+	"forage/internal/site/setup"
+	"forage/internal/task/workerwire"
+	"forage/job"
+	"forage/lrms"
+	"forage/scheduling"
+)
+
+// reports implements pool.Events. It turns what the workers and the batch system say into events for the engine.
+type reports struct {
+	engine *engine.Engine
+	// first is closed by noteFirst, once the engine has been told of any free cores.
+	first     chan struct{}
+	noteFirst func()
+}
+
+func newReports(e *engine.Engine) *reports {
+	first := make(chan struct{})
+	return &reports{engine: e, first: first, noteFirst: sync.OnceFunc(func() { close(first) })}
+}
+
+func (r *reports) WorkerUp(id string, self *workerwire.Self, attempts []job.AttemptID) {
+	up := engine.WorkerUp{
+		Worker: scheduling.WorkerID(id), Kind: setup.OwnMachine, Runner: runas.Runner{User: self.User, Root: self.Root},
+		Remaining: self.Left, Attempts: attempts,
+	}
+	if name, joined := workerwire.MachineOf(id); joined {
+		changed := engine.MachineChanged{Name: name}
+		if self.Machine != nil {
+			changed.Machine = &engine.Machine{Size: self.Machine.Size, Attributes: self.Machine.Attributes}
+		}
+		r.engine.Post(changed)
+		up.Kind = name
+	}
+	r.engine.Post(up)
+	r.noteFirst()
+}
+
+func (r *reports) WorkerDown(id string) {
+	r.engine.Post(engine.WorkerDown{Worker: scheduling.WorkerID(id)})
+}
+
+func (r *reports) WorkerGone(id string, cause job.Cause, reason string) {
+	r.engine.Post(engine.WorkerGone{Worker: scheduling.WorkerID(id), Cause: cause, Reason: reason})
+	if name, joined := workerwire.MachineOf(id); joined {
+		r.engine.Post(engine.MachineChanged{Name: name})
+	}
+}
+
+func (r *reports) Progress(id string, attempt job.AttemptID, phase job.Phase) {
+	r.engine.Post(engine.Progressed{Worker: scheduling.WorkerID(id), Attempt: attempt, Phase: phase})
+}
+
+func (r *reports) Checkpointed(id string, attempt job.AttemptID, checkpoint job.Checkpoint) {
+	r.engine.Post(engine.Checkpointed{Worker: scheduling.WorkerID(id), Attempt: attempt, Checkpoint: checkpoint})
+}
+
+func (r *reports) Finished(id string, attempt job.AttemptID, outcome job.Outcome) {
+	r.engine.Post(engine.Finished{Worker: scheduling.WorkerID(id), Attempt: attempt, Outcome: outcome})
+}
+
+func (r *reports) capacity(kinds []lrms.Kind) {
+	idle := make(map[string][]job.Resources, len(kinds))
+	for _, kind := range kinds {
+		idle[kind.Name] = kind.Idle
+	}
+	r.engine.Post(engine.BatchSurveyed{Idle: idle})
+	r.noteFirst()
+}

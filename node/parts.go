@@ -1,0 +1,210 @@
+package node
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"time"
+
+	"forage/identity"
+	"forage/internal/peer/audit"
+	"forage/internal/peer/data"
+	"forage/internal/peer/engine"
+	"forage/internal/peer/httpapi"
+	"forage/internal/peer/metrics"
+	"forage/internal/peer/monitor"
+	"forage/internal/peer/network"
+	"forage/internal/peer/notify"
+	"forage/internal/peer/running"
+	"forage/internal/peer/service"
+	"forage/internal/peer/settings"
+	"forage/internal/peer/store"
+	"forage/internal/peer/workers"
+	"forage/internal/site/config"
+	"forage/internal/site/drivers"
+	"forage/internal/site/setup"
+	"forage/internal/site/sitedir"
+	"forage/lrms"
+	"forage/scheduling"
+)
+
+// parts are the parts of one peer, in the order in which they are made. None of them knows this struct.
+type parts struct {
+	log         *slog.Logger
+	credentials *identity.Credentials
+	live        *settings.Live
+	store       *store.Store
+	saved       *scheduling.Saved
+	engine      *engine.Engine
+
+	monitor  *monitor.Monitor
+	batch    lrms.Batch
+	accounts *workers.Accounts
+	network  *network.Network
+	settings *settings.Manager
+	audit    *audit.Log
+	tasks    *running.Tasks
+	files    *data.Files
+	workers  *workers.Workers
+	notifier *notify.Notifier
+	watchers service.Watchers
+
+	core *engine.Core
+	api  *httpapi.API
+
+	// closers undo what has been opened so far. They run in reverse order.
+	closers []func() error
+}
+
+// open makes all parts. Their own work ends with ctx, and the API's requests end with apiCtx. Whatever the parts
+// report to the engine waits there until it runs.
+func (p *parts) open(ctx, apiCtx context.Context, options Options) error {
+	if err := p.openDirectory(ctx, sitedir.Dir(options.Dir)); err != nil {
+		return err
+	}
+	p.engine = engine.New(p.log)
+	if err := p.openBatch(); err != nil {
+		return err
+	}
+	if err := p.openEffects(ctx, options.Worker); err != nil {
+		return err
+	}
+	if err := p.restoreScheduler(ctx); err != nil {
+		return err
+	}
+	p.openAPI(apiCtx)
+	return nil
+}
+
+// close is called once the engine has stopped, or if it never ran.
+func (p *parts) close() {
+	if p.engine != nil {
+		// A part may be waiting to post an event to an engine that never ran.
+		p.engine.Stop()
+	}
+	if p.files != nil {
+		p.files.Wait()
+	}
+	for _, closer := range slices.Backward(p.closers) {
+		if err := closer(); err != nil {
+			p.log.Warn("could not stop cleanly", "error", err)
+		}
+	}
+}
+
+// openDirectory takes the site's directory for this process, and reads what is in it.
+func (p *parts) openDirectory(ctx context.Context, dir sitedir.Dir) error {
+	credentials, started, err := setup.Load(dir)
+	if err != nil {
+		return err
+	}
+	p.credentials, p.live = credentials, settings.NewLive(dir, started)
+	unlock, err := sitedir.Lock(dir)
+	if err != nil {
+		return err
+	}
+	p.closers = append(p.closers, unlock)
+	if p.store, err = store.Open(dir.Store()); err != nil {
+		return err
+	}
+	p.closers = append(p.closers, p.store.Close)
+	p.saved, err = p.store.Load(ctx)
+	return err
+}
+
+// openBatch connects the site's batch system, if it has one, so that the monitor counts the calls to it.
+func (p *parts) openBatch() error {
+	p.monitor = &monitor.Monitor{Credentials: p.credentials, StartedAt: time.Now(), Engine: p.engine, Counts: &metrics.Counts{}}
+	if started := p.live.Started; started.UsesBatch() {
+		driver, err := drivers.Open(started.Driver, started.Batch.Settings, p.live.Dir.Batch())
+		if err != nil {
+			return config.Locate(p.live.Dir.Config(), err)
+		}
+		p.monitor.Batch = &metrics.Driver{Batch: driver, Counts: p.monitor.Counts}
+		p.batch = p.monitor.Batch
+	}
+	p.accounts = workers.NewAccounts(p.live, p.batch)
+	return nil
+}
+
+// openEffects makes the parts that carry out the engine's decisions, and those that observe them.
+func (p *parts) openEffects(ctx context.Context, workerCommand []string) (err error) {
+	p.network, err = network.Open(network.Options{
+		Credentials: p.credentials, Listen: p.live.Started.Listen, Announce: p.live.Started.Announce,
+		Engine: p.engine, Store: p.store, Log: p.log,
+	})
+	if err != nil {
+		return err
+	}
+	p.closers = append(p.closers, p.network.Close)
+	if p.audit, err = audit.Open(p.live.Dir.Audit(), network.SiteID(p.credentials.ID), p.network, p.log); err != nil {
+		return err
+	}
+	p.closers = append(p.closers, p.audit.Close)
+	p.tasks = running.New(p.credentials.ID, p.store)
+	p.files, err = data.Open(ctx, data.Options{
+		Credentials: p.credentials, Settings: p.live, Accounts: p.accounts.Accounts, Program: workerCommand[0],
+		Engine: p.engine, Store: p.store, Network: p.network, Logs: p.tasks, Log: p.log,
+	})
+	if err != nil {
+		return err
+	}
+	p.workers, err = workers.Open(ctx, workers.Options{
+		Credentials: p.credentials, Settings: p.live, Accounts: p.accounts.Accounts, Command: workerCommand, Batch: p.batch,
+		Saved: p.saved, Engine: p.engine, Cache: p.files.Cache, Audit: p.audit, Names: p.network, Inputs: p.files, Homes: p.tasks,
+		Log: p.log,
+	})
+	if err != nil {
+		return err
+	}
+	p.closers = append(p.closers, p.workers.Pool.Close)
+	p.settings = &settings.Manager{Live: p.live, Engine: p.engine, Federation: p.network, Accounts: p.accounts.Accounts, Log: p.log}
+	p.notifier = notify.NewNotifier(p.credentials.Name, p.live, p.store, p.network, p.log)
+	p.monitor.Settings, p.monitor.Network, p.monitor.Files = p.settings, p.network, p.files
+	return nil
+}
+
+// restoreScheduler makes the engine's core from the config and the store.
+func (p *parts) restoreScheduler(ctx context.Context) error {
+	site, sensed, err := p.settings.Initial(ctx)
+	if err != nil {
+		return err
+	}
+	nodes := p.workers.Nodes
+	site.Site, site.Name, site.Kinds, site.Pilots = network.SiteID(p.credentials.ID), p.credentials.Name, nodes.Kinds, nodes.Pilots
+	if site.FirstSeq, err = p.store.FirstSummarySeq(time.Now()); err != nil {
+		return err
+	}
+	drain, err := p.store.Drain(ctx)
+	if err != nil {
+		return p.store.Explain(err)
+	}
+	view, err := p.network.RememberedView(ctx)
+	if err != nil {
+		return err
+	}
+	p.core = engine.NewCore(p.engine.Now(), engine.Options{
+		Config: site, View: view, Rand: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
+		Saved: p.saved, Conditions: sensed.Conditions(drain), JoinedAttributes: nodes.JoinedAttributes,
+		Effects: engine.Effects{
+			Store: p.store.ForEngine(), Network: p.network, Workers: p.workers, Files: p.files,
+			Observers: []engine.Observer{&p.watchers, p.audit, p.files, p.monitor, p.notifier},
+		},
+	})
+	// The scheduler has its own copy now, and this one may be large.
+	p.saved = nil
+	return nil
+}
+
+func (p *parts) openAPI(ctx context.Context) {
+	useCases := service.New(service.Options{
+		Credentials: p.credentials, Settings: p.live, Engine: p.engine, Store: p.store, Cache: p.files.Cache, Keeper: p.files.Keeper,
+		Watchers: &p.watchers, Log: p.log, Federation: p.network, Accounts: p.accounts, Deliveries: p.files.Deliveries,
+		Processes: p.workers.Pool, Running: p.tasks, Reloader: p.settings, Monitor: p.monitor,
+	})
+	p.api = httpapi.New(ctx, httpapi.Options{
+		Service: useCases, Settings: p.live, Metrics: http.HandlerFunc(p.monitor.ServeMetrics), Log: p.log,
+	})
+}
