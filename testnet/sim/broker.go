@@ -75,7 +75,8 @@ func chooseGreedy(c *Choice) int {
 		case ties == 0 || advert.room() > c.Sites[best].room():
 			best, ties = site, 1
 		case advert.room() == c.Sites[best].room():
-			if ties++; c.Rand.IntN(ties) == 0 {
+			ties++
+			if c.Rand.IntN(ties) == 0 {
 				best = site
 			}
 		}
@@ -101,7 +102,10 @@ func (s *plainSite) advert() Advert {
 }
 
 func newBroker(e *experiment, choose func(*Choice) int) *broker {
-	b := &broker{e: e, choose: choose, sites: newPlainSites(e, func(s *plainSite) { s.serve() }), heard: make([]Advert, len(e.Sites))}
+	b := &broker{
+		e: e, choose: choose, sites: newPlainSites(e, func(s *plainSite) { s.serve() }),
+		heard: make([]Advert, len(e.Sites)),
+	}
 	for i, s := range b.sites {
 		b.heard[i] = s.advert()
 	}
@@ -115,7 +119,9 @@ func newBroker(e *experiment, choose func(*Choice) int) *broker {
 func newLocal(e *experiment) (placer, error) {
 	for _, j := range e.Jobs {
 		if home := e.Sites[j.Home]; j.Cores > home.Cores {
-			return nil, fmt.Errorf("under policy local a job of %d cores could never run at %s, which has %d; leave that policy out", j.Cores, home.Name, home.Cores)
+			return nil, fmt.Errorf("under policy local a job of %d cores could never run at %s, which has %d; "+
+				"leave that policy out",
+				j.Cores, home.Name, home.Cores)
 		}
 	}
 	return newBroker(e, nil), nil

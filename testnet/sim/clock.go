@@ -70,7 +70,8 @@ func (c *clock) takeTurn() bool {
 		return false
 	}
 	c.now = r.round + t.phase
-	if r.next++; r.next == len(r.turns) {
+	r.next++
+	if r.next == len(r.turns) {
 		r.next, r.round = 0, r.round+r.period
 	}
 	r.run(t.site)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"forage/internal/peer/engine"
 	"forage/job"
 	"forage/scheduling"
 )
@@ -36,7 +37,7 @@ func (c *cluster) submit(pilot scheduling.Pilot) {
 		limit := pilot.Time + time.Minute
 		w := m.add(scheduling.Worker{ID: pilot.ID, Kind: pilot.Kind, Size: pilot.Shape.Resources}, f.now+pilot.Time)
 		f.after(limit, func() { m.end(w, job.CauseEvicted, "the worker's time ran out") })
-		m.peer.tell(w.connect)
+		m.peer.handle(w.connect)
 	}})
 }
 
@@ -54,14 +55,14 @@ func (c *cluster) dispatch() {
 			if i := slices.Index(c.starting, j); i >= 0 {
 				c.starting = slices.Delete(c.starting, i, i+1)
 				j.begin()
-				p.tell(c.report)
+				p.handle(c.report)
 			}
 		})
 	}
 }
 
 // report counts the nodes of pilots that have yet to connect as idle, as the scheduler expects.
-func (c *cluster) report(s *scheduling.Site) {
+func (c *cluster) report() {
 	if c == nil {
 		return
 	}
@@ -72,16 +73,17 @@ func (c *cluster) report(s *scheduling.Site) {
 		}
 	}
 	p := c.machines.peer
-	s.Capacity(p.now(), p.config.Kinds[0].Name, []job.Resources{idle})
+	p.apply(engine.BatchSurveyed{Idle: map[string][]job.Resources{p.config.Kinds[0].Name: {idle}}})
 }
 
-func (c *cluster) holds(id scheduling.WorkerID) bool {
+func (c *cluster) has(id scheduling.WorkerID) bool {
 	named := func(j *batchJob) bool { return j.id == id }
 	return c != nil && (slices.ContainsFunc(c.queue, named) || slices.ContainsFunc(c.starting, named))
 }
 
+// withdraw takes a pilot out of the queue. It reports false if the pilot is not waiting there.
 func (c *cluster) withdraw(id scheduling.WorkerID) bool {
-	if !c.holds(id) {
+	if !c.has(id) {
 		return false
 	}
 	named := func(j *batchJob) bool { return j.id == id }

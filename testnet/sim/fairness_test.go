@@ -44,7 +44,8 @@ func TestOneUsersFloodDoesNotBlockAnothersJob(t *testing.T) {
 		bag(w, time.Hour, 0, 2, 1)
 		records := simulate(t, w, "forage", "", time.Hour).Records
 		wait := records[len(records)-1].Start - time.Hour
-		if t.Logf("behind %d tasks it waited %v", flood, wait.Round(time.Second)); wait > 15*time.Minute {
+		t.Logf("behind %d tasks it waited %v", flood, wait.Round(time.Second))
+		if wait > 15*time.Minute {
 			t.Error("which is longer than one task")
 		}
 	}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -33,6 +34,9 @@ type faultRun struct {
 	cancelled                              map[job.ID]bool
 	lost                                   map[job.AttemptID]bool
 	submitted                              int64
+	// gathered counts the jobs that were given the outputs of another. ungathered has an error for each that ran without.
+	gathered   int
+	ungathered []error
 }
 
 // FaultTally shows that a run exercised something.
@@ -73,7 +77,7 @@ func newFaultRun(seed uint64, tally *FaultTally) *faultRun {
 		r.at(r.upTo(faultPeriod), r.submitJob)
 	}
 	for range r.rand.IntN(20) {
-		r.at(r.upTo(faultPeriod), r.strike)
+		r.at(r.upTo(faultPeriod), r.causeFault)
 	}
 	return r
 }
@@ -96,24 +100,26 @@ func (r *faultRun) addSite(i int) {
 	}
 	batch := cores > 0 && r.rand.IntN(4) == 0
 	if cores > 0 {
-		config.Kinds = []scheduling.Kind{{Name: "node", Nodes: 1, Node: job.Resources{Cores: cores, Memory: 8 << 30, GPUs: 2}, Batch: batch}}
+		size := job.Resources{Cores: cores, Memory: 8 << 30, GPUs: 2}
+		config.Kinds = []scheduling.Kind{{Name: "node", Nodes: 1, Node: size, Batch: batch}}
 	}
 	if r.rand.IntN(3) == 0 {
 		config.Policy = r.drawPolicy()
 	}
 	p := r.addPeer(config)
-	p.disk, p.view = newDisk(), &scheduling.View{}
+	p.store.disk, p.view = newDisk(), &scheduling.View{}
 	if batch {
 		p.addCluster(r.upTo(5 * time.Second))
 	}
 }
 
-// drawPolicy makes a site particular, though it still takes every job in the end.
+// drawPolicy gives a site caps and evictions. The site still takes every job in the end.
 func (r *faultRun) drawPolicy() scheduling.Policy {
 	return scheduling.Policy{
 		MaxCores: 4, EvictAfter: time.Duration(r.rand.IntN(2)) * 10 * time.Second,
 		Admit: func(home scheduling.SiteID, shape *job.Shape) scheduling.Grant {
-			return scheduling.Grant{Accounts: []string{"one", "two"}, Caps: []scheduling.Cap{{Group: shape.Owner + "@" + string(home), Cores: 4}}}
+			perUser := scheduling.Cap{Group: shape.Owner + "@" + string(home), Cores: 4}
+			return scheduling.Grant{Accounts: []string{"one", "two"}, Caps: []scheduling.Cap{perUser}}
 		},
 	}
 }
@@ -137,13 +143,14 @@ func (r *faultRun) submitJob() {
 		r.after(r.upTo(time.Duration(1+r.rand.IntN(2)*300)*200*time.Millisecond), func() { r.cancel(home, id) })
 	}
 	spec.Time, r.runTimes[id] = 2*runTime, runTime
-	if r.addWishes(spec, home); !home.paused {
-		home.submit(id, r.submitted, fmt.Sprintf("user%d", r.rand.IntN(2)), spec)
+	r.addOptions(spec, home)
+	if !home.paused {
+		home.submit(id, fmt.Sprintf("user%d", r.rand.IntN(2)), spec)
 	}
 }
 
-// addWishes gives some jobs data, a cap, retries, checkpoints, a folder or another job to await.
-func (r *faultRun) addWishes(spec *job.Spec, home *peer) {
+// addOptions gives some jobs data, a cap, retries, checkpoints, a folder, or another job to await and read.
+func (r *faultRun) addOptions(spec *job.Spec, home *peer) {
 	sometimes := func() bool { return r.rand.IntN(5) == 0 }
 	if sometimes() {
 		spec.Inputs = []job.Input{r.files.input(r.rand.IntN(len(r.files.list)), home)}
@@ -161,28 +168,31 @@ func (r *faultRun) addWishes(spec *job.Spec, home *peer) {
 		spec.Folder = "/results"
 	}
 	earlier := job.ID(fmt.Sprintf("job%d", r.submitted-1-r.rand.Int64N(3)))
-	if saved, there := home.disk.jobs[earlier]; there && !saved.Tally.State.Ended() {
+	if saved, there := home.store.disk.jobs[earlier]; there && !saved.Tally.State.Ended() {
 		spec.After = []job.ID{earlier}
+		if r.rand.IntN(2) == 0 {
+			spec.Inputs = append(spec.Inputs, job.Input{Path: "earlier", From: earlier})
+		}
 	}
 }
 
 // cancel tries until the home has stored the cancellation, as a user would.
 func (r *faultRun) cancel(home *peer, id job.ID) {
-	if saved, accepted := home.disk.jobs[id]; accepted && !saved.Tally.State.Ended() {
+	if saved, accepted := home.store.disk.jobs[id]; accepted && !saved.Tally.State.Ended() {
 		r.cancelled[id] = true
-		home.tell(func(s *scheduling.Site) { s.Cancel(home.now(), id) })
+		home.handle(func() { home.core.Cancel(home.now(), id) })
 		r.after(10*time.Second, func() { r.cancel(home, id) })
 	}
 }
 
-// strike causes one fault, and plans its end.
-func (r *faultRun) strike() {
+// causeFault causes one fault, and plans its end.
+func (r *faultRun) causeFault() {
 	p, lasts := r.anyPeer(), r.upTo([]time.Duration{time.Second, 20 * time.Second, 3 * faultLostAfter}[r.rand.IntN(3)])
 	switch r.rand.IntN(6) {
 	case 5:
 		drain := scheduling.Drain{On: true, Own: r.rand.IntN(2) == 0, Evict: r.rand.IntN(2) == 0}
-		p.tell(func(s *scheduling.Site) { s.Observe(p.now(), scheduling.Conditions{Drain: drain}) })
-		r.after(lasts, func() { p.tell(func(s *scheduling.Site) { s.Observe(p.now(), scheduling.Conditions{}) }) })
+		p.drain(drain)
+		r.after(lasts, func() { p.drain(scheduling.Drain{}) })
 	case 0:
 		r.kill(p, lasts)
 	case 1:
@@ -196,18 +206,18 @@ func (r *faultRun) strike() {
 			p.machines.end(workers[r.rand.IntN(len(workers))], job.CauseSite, "the worker was killed")
 		}
 	case 3:
-		if p.site != nil && !p.paused {
+		if p.isUp() && !p.paused {
 			p.paused = true
 			r.after(lasts, p.resume)
 		}
 	default:
 		p.skew += r.upTo([]time.Duration{10 * time.Second, 24 * time.Hour}[r.rand.IntN(2)])
-		p.tell(func(*scheduling.Site) {})
+		p.handle(func() {})
 	}
 }
 
 func (r *faultRun) kill(p *peer, downFor time.Duration) {
-	if p.site == nil {
+	if !p.isUp() {
 		return
 	}
 	r.tally.Crashes++
@@ -236,24 +246,26 @@ func (r *faultRun) finish() error {
 	r.start()
 	for quietAt := faultPeriod; r.now < faultPeriod+healingPeriod && r.step(); {
 		if r.now >= quietAt {
-			if quietAt = r.now + time.Minute; len(r.leftovers()) == 0 {
+			quietAt = r.now + time.Minute
+			if len(r.unfinished()) == 0 {
 				break
 			}
 		}
 	}
-	for _, what := range r.leftovers() {
+	for _, what := range r.unfinished() {
 		r.history.LeftBehind(what)
 	}
-	return r.history.Verdict()
+	return errors.Join(append(r.ungathered, r.history.Verdict())...)
 }
 
-func (r *faultRun) leftovers() []string {
+func (r *faultRun) unfinished() []string {
 	var found []string
 	for _, p := range r.peers {
-		if p.site == nil || !p.site.Idle() {
+		if !p.isUp() || !p.core.Idle() {
 			found = append(found, p.config.Name+" still holds a job, ticket, offer, loan or pilot")
 		}
-		if n := len(p.disk.attempts) + len(p.disk.loans) + len(p.disk.pilots); n > 0 {
+		disk := p.store.disk
+		if n := len(disk.attempts) + len(disk.loans) + len(disk.pilots); n > 0 {
 			found = append(found, fmt.Sprintf("%d open records in the store of %s", n, p.config.Name))
 		}
 		for _, w := range p.machines.workers {

@@ -7,13 +7,19 @@ import (
 
 func TestPromisesHoldUnderFaults(t *testing.T) {
 	var total FaultTally
-	for seed := range uint64(300) {
-		if err := RunFaults(seed, &total); err != nil {
+	seeds, gathered := uint64(300), 0
+	if testing.Short() {
+		seeds = 60
+	}
+	for seed := range seeds {
+		run := newFaultRun(seed, &total)
+		if err := run.finish(); err != nil {
 			t.Fatalf("%v\nreplay: go run ./cmd/forage testnet faults --seed %d --seeds 1", err, seed)
 		}
+		gathered += run.gathered
 	}
-	if min(total.Forwarded, total.Crashes, total.LostMessages, total.GivenUp, total.Pilots) == 0 {
-		t.Errorf("the runs left a kind of event out: %+v", total)
+	if min(total.Forwarded, total.Crashes, total.LostMessages, total.GivenUp, total.Pilots, gathered) == 0 {
+		t.Errorf("the runs left a kind of event out: %+v, and %d jobs gathered", total, gathered)
 	}
 }
 
@@ -28,7 +34,8 @@ func TestFaultRunsRepeat(t *testing.T) {
 
 func TestPlantedBugsAreCaught(t *testing.T) {
 	for planted, want := range map[bug]string{
-		sendsBeforeStoring: "started", losesLoans: "no-rerun", losesWaitingJobs: "has results for 0 of", ignoresStops: "is still running",
+		sendsBeforeStoring: "started", losesLoans: "no-rerun", losesWaitingJobs: "has results for 0 of",
+		ignoresStops:  "is still running",
 		neverReleases: "left behind: worker", overstatesCores: "had only", givesUpEarly: "of silence",
 	} {
 		caught := false

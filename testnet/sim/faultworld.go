@@ -1,8 +1,11 @@
 package sim
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
+	"forage/internal/peer/engine"
 	"forage/job"
 	"forage/scheduling"
 )
@@ -29,8 +32,8 @@ func (r *faultRun) carry(from, to *peer, m *scheduling.Message, deliver func()) 
 
 func (r *faultRun) gossip(from *peer, summary *scheduling.Summary) {
 	for _, to := range r.peers {
-		if to != from && r.cut[[2]int{from.index, to.index}] == 0 && !r.chance(r.loss) && to.view.Put(summary, to.now()) {
-			to.tell(func(s *scheduling.Site) { s.Reconsider(to.now()) })
+		if to != from && r.cut[[2]int{from.index, to.index}] == 0 && !r.chance(r.loss) {
+			to.post(engine.Heard{Summary: summary})
 		}
 	}
 }
@@ -54,7 +57,7 @@ func (r *faultRun) survives(p *peer) bool {
 	if r.chance(r.crash) {
 		r.kill(p, r.upTo(20*time.Second))
 	}
-	return p.site != nil
+	return p.isUp()
 }
 
 func (r *faultRun) stored(p *peer, changes *scheduling.Changes) {
@@ -72,7 +75,7 @@ func (r *faultRun) stored(p *peer, changes *scheduling.Changes) {
 		if a.Final {
 			r.history.Result(a.ID, a.Outcome)
 		} else if o := a.Outcome; o != nil && o.Cause == job.CauseJob && o.ExitCode != 0 {
-			r.history.Died(a.ID) // a failure that is held in doubt may be run again
+			r.history.Died(a.ID) // The home may blame the site for this failure, and run the task again.
 		}
 	}
 	for _, tally := range changes.Tallies {
@@ -82,6 +85,7 @@ func (r *faultRun) stored(p *peer, changes *scheduling.Changes) {
 		r.history.State(tally.Job, tally.State)
 	}
 	r.tally.Pilots += len(changes.Pilots)
+	r.gathered += len(changes.Gathered)
 }
 
 func (r *faultRun) workerStarted(w *worker) { r.history.Worker(string(w.ID), w.Size) }
@@ -90,6 +94,9 @@ func (r *faultRun) started(w *worker, loan *scheduling.Loan) {
 	r.tally.Starts++
 	if loan.Home != w.peer.id() {
 		r.tally.Forwarded++
+	}
+	if slices.ContainsFunc(loan.Task.Inputs, func(input job.Input) bool { return input.CID == "" }) {
+		r.ungathered = append(r.ungathered, fmt.Errorf("attempt %s started before its inputs were gathered", loan.Attempt))
 	}
 	r.history.Started(loan.Attempt, string(w.ID), loan.Task.Resources)
 }

@@ -4,11 +4,12 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"forage/internal/peer/engine"
 	"forage/job"
 	"forage/scheduling"
 )
 
-// federation is a set of simulated peers, each around a real scheduling.Site.
+// federation is a set of simulated peers, each of which runs the real engine.
 type federation struct {
 	*clock
 	rand  *rand.Rand
@@ -20,8 +21,8 @@ type federation struct {
 	files *files
 }
 
-// world is what surrounds a federation: it carries the messages, decides how tasks behave, and
-// watches. An experiment measures what it sees; a fault run checks it, and does harm.
+// world is what surrounds a federation. It carries the messages, decides how tasks behave, and is told of all that
+// happens. There are two worlds. The lab measures what it is told. A fault run checks that, and also causes faults.
 type world interface {
 	// carry calls deliver, at a later time, as often as the message arrives.
 	carry(from, to *peer, m *scheduling.Message, deliver func())
@@ -29,7 +30,7 @@ type world interface {
 	gossip(from *peer, summary *scheduling.Summary)
 	// behaviour says how long an attempt runs, and how it ends if left alone.
 	behaviour(p *peer, loan *scheduling.Loan) (time.Duration, job.Outcome)
-	// survives is asked before each step of carrying out an Output; false crashes the peer there.
+	// survives is asked before each commit and each effect of a peer's engine. It may crash the peer, and then says false.
 	survives(p *peer) bool
 	stored(p *peer, changes *scheduling.Changes)
 	workerStarted(w *worker)
@@ -39,7 +40,9 @@ type world interface {
 }
 
 func newFederation(c *clock, random *rand.Rand, w world, gossip time.Duration) *federation {
-	return &federation{clock: c, rand: random, world: w, files: &files{}, byID: map[scheduling.SiteID]*peer{}, view: scheduling.View{Period: gossip}}
+	return &federation{
+		clock: c, rand: random, world: w, files: &files{}, byID: map[scheduling.SiteID]*peer{}, view: scheduling.View{Period: gossip},
+	}
 }
 
 // start boots every peer. All know each other from the beginning.
@@ -54,9 +57,9 @@ func (f *federation) start() {
 }
 
 func (f *federation) publish(site int) {
-	if p := f.peers[site]; p.site != nil && !p.paused {
+	if p := f.peers[site]; p.isUp() && !p.paused {
 		if p.summary == nil {
-			p.summary = p.site.Summary()
+			p.summary = p.core.Summary()
 		}
 		f.world.gossip(p, p.summary)
 	}
@@ -67,30 +70,15 @@ func (f *federation) upTo(limit time.Duration) time.Duration {
 	return time.Duration(f.rand.Int64N(int64(limit)))
 }
 
-func (f *federation) send(from *peer, envelope scheduling.Envelope) {
-	to := f.byID[envelope.To]
-	f.world.carry(from, to, &envelope.Message, func() {
-		if to.site == nil {
-			from.tell(func(s *scheduling.Site) { s.Disconnected(from.now(), to.id()) })
-			return
-		}
-		to.tell(func(s *scheduling.Site) {
-			if err := s.Receive(to.now(), from.id(), envelope.Message); err != nil {
-				panic(err) // one site's own code wrote it
-			}
-		})
-	})
-}
-
-// announce tells every other peer that p's connections have opened or closed.
+// announce tells every other peer that the connections of one peer have opened or closed.
 func (f *federation) announce(p *peer, connected bool) {
+	var event engine.Event = engine.Disconnected{Site: p.id()}
+	if connected {
+		event = engine.Connected{Site: p.id()}
+	}
 	for _, other := range f.peers {
-		switch {
-		case other == p:
-		case connected:
-			other.tell(func(s *scheduling.Site) { s.Connected(other.now(), p.id()) })
-		default:
-			other.tell(func(s *scheduling.Site) { s.Disconnected(other.now(), p.id()) })
+		if other != p {
+			other.post(event)
 		}
 	}
 }

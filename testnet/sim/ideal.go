@@ -47,12 +47,14 @@ func (p *ideal) submit(job int) {
 
 // share starts a home's jobs there, or else wherever there is room.
 func (p *ideal) share(home *plainSite) {
-	if home.serve(); len(home.queue) == 0 || home.off {
+	home.serve()
+	if len(home.queue) == 0 || home.off {
 		return
 	}
 	p.backlogged.add(home)
 	for range len(p.roomy.sites) {
-		if p.fill(p.roomy.next()); len(home.queue) == 0 {
+		p.fill(p.roomy.next())
+		if len(home.queue) == 0 {
 			return
 		}
 	}

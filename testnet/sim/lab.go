@@ -9,7 +9,7 @@ import (
 	"forage/scheduling"
 )
 
-// lab is the forage policy: a federation of real schedulers, in a world without faults but outages.
+// lab is the policy "forage". It is a federation of real engines, in a world whose only faults are the outages of the workload.
 type lab struct {
 	e *experiment
 	*federation
@@ -37,7 +37,7 @@ func newLab(e *experiment, weight func(*scheduling.Candidate) float64, hidesData
 			p.addCluster(site.BatchDelay)
 		}
 		if len(site.Outages) > 0 {
-			p.disk = newDisk()
+			p.store.disk = newDisk()
 		}
 	}
 	l.start()
@@ -51,18 +51,19 @@ func (l *lab) submit(index int) {
 	if j.Local {
 		if c := home.machines.cluster; c != nil {
 			c.enqueue(&batchJob{size: needs.Resources, begin: func() { l.after(j.Run, func() { c.giveBack(needs.Resources) }) }})
-			home.tell(c.report)
+			home.handle(c.report)
 			return
 		}
 		spec.Sites, owner = []string{home.config.Name}, "local"
 	}
 	if j.File > 0 {
-		if spec.Inputs = []job.Input{l.files.input(j.File-1, home)}; l.hidesData {
+		spec.Inputs = []job.Input{l.files.input(j.File-1, home)}
+		if l.hidesData {
 			spec.Inputs[0].Size, spec.Inputs[0].Away = 0, false
 		}
 	}
 	l.e.queued[j.Home]++
-	home.submit(job.ID(strconv.Itoa(index)), int64(index), owner, spec)
+	home.submit(job.ID(strconv.Itoa(index)), owner, spec)
 }
 
 func jobIndex(loan *scheduling.Loan) int {
@@ -101,7 +102,8 @@ func (l *lab) behaviour(_ *peer, loan *scheduling.Loan) (time.Duration, job.Outc
 
 func (l *lab) started(_ *worker, loan *scheduling.Loan) {
 	index := jobIndex(loan)
-	if l.e.records[index].Starts++; l.e.records[index].Starts == 1 {
+	l.e.records[index].Starts++
+	if l.e.records[index].Starts == 1 {
 		l.e.queued[l.e.Jobs[index].Home]--
 	}
 }

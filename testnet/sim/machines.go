@@ -6,11 +6,13 @@ import (
 	"slices"
 	"time"
 
+	"forage/internal/peer/engine"
+	"forage/internal/peer/runas"
 	"forage/job"
 	"forage/scheduling"
 )
 
-// machines are a site's workers, which outlive its peer.
+// machines are the engine.Workers of one simulated peer. Like real workers, they outlive a crash of the peer.
 type machines struct {
 	peer    *peer
 	workers []*worker
@@ -39,11 +41,11 @@ func (m *machines) find(id scheduling.WorkerID) *worker {
 	return nil
 }
 
-// reconnect tells a peer that has just started which of its workers live and what they hold.
-func (m *machines) reconnect(s *scheduling.Site, saved *scheduling.Saved) {
+// reconnect tells a peer that has just started which of its workers live, and which attempts they have.
+func (m *machines) reconnect(saved *scheduling.Saved) {
 	gone := func(id scheduling.WorkerID) {
-		if m.find(id) == nil && !m.cluster.holds(id) {
-			s.WorkerGone(m.peer.now(), id, job.CauseSite, "the worker ended while the peer was down")
+		if m.find(id) == nil && !m.cluster.has(id) {
+			m.peer.apply(engine.WorkerGone{Worker: id, Cause: job.CauseSite, Reason: "the worker ended while the peer was down"})
 		}
 	}
 	for _, loan := range saved.Loans {
@@ -54,11 +56,12 @@ func (m *machines) reconnect(s *scheduling.Site, saved *scheduling.Saved) {
 	}
 	m.keepStandingWorker()
 	for _, w := range m.workers {
-		w.connect(s)
+		w.connect()
 	}
-	m.cluster.report(s)
+	m.cluster.report()
 }
 
+// keepStandingWorker starts a standing worker if the site needs one and has none. Otherwise it returns nil.
 func (m *machines) keepStandingWorker() *worker {
 	kinds := m.peer.config.Kinds
 	if m.cluster != nil || len(kinds) == 0 || len(m.workers) > 0 {
@@ -76,33 +79,31 @@ func (m *machines) add(description scheduling.Worker, deadline time.Duration) *w
 	return w
 }
 
-func (w *worker) connect(s *scheduling.Site) {
-	now := w.peer.now()
+// connect tells the engine of the worker and of all its attempts.
+func (w *worker) connect() {
+	p := w.peer
+	up := engine.WorkerUp{Worker: w.ID, Kind: w.Kind, Attempts: slices.SortedFunc(maps.Keys(w.runs), compareAttempts)}
 	if w.deadline > 0 {
-		w.Left = w.deadline - w.peer.federation.now
+		up.Remaining = w.deadline - p.federation.now
 	}
-	description := w.Worker
-	if w.peer.bug == overstatesCores {
-		description.Size.Cores++
-	}
-	s.WorkerUp(now, description, slices.SortedFunc(maps.Keys(w.runs), compareAttempts))
+	p.apply(up)
 	for _, r := range sortedValues(w.runs, compareAttempts) {
 		if r.outcome == nil {
-			s.Progressed(now, w.ID, r.loan.Attempt, job.PhaseRunning)
+			p.apply(engine.Progressed{Worker: w.ID, Attempt: r.loan.Attempt, Phase: job.PhaseRunning})
 		} else {
-			s.Finished(now, w.ID, r.loan.Attempt, *r.outcome)
+			p.apply(engine.Finished{Worker: w.ID, Attempt: r.loan.Attempt, Outcome: *r.outcome})
 		}
 	}
 }
 
-func (m *machines) start(loan scheduling.Loan) {
+func (m *machines) Start(loan *scheduling.Loan, _ runas.Runner) {
 	w, p := m.find(loan.Worker), m.peer
-	if w == nil || w.runs[loan.Attempt] != nil {
+	if !p.acts() || w == nil || w.runs[loan.Attempt] != nil {
 		return
 	}
-	r := &run{loan: loan}
+	r := &run{loan: *loan}
 	w.runs[r.loan.Attempt] = r
-	p.shelf.stage(&r.loan.Task, func() { w.run(r) })
+	p.cache.stage(&r.loan.Task, func() { w.run(r) })
 }
 
 func (w *worker) run(r *run) {
@@ -113,10 +114,11 @@ func (w *worker) run(r *run) {
 	runTime, outcome := p.federation.world.behaviour(p, &r.loan)
 	if outcome.Started {
 		p.federation.world.started(w, &r.loan)
-		p.later(0, func(s *scheduling.Site) { s.Progressed(p.now(), w.ID, r.loan.Attempt, job.PhaseRunning) })
+		p.later(0, func() { p.apply(engine.Progressed{Worker: w.ID, Attempt: r.loan.Attempt, Phase: job.PhaseRunning}) })
 	}
 	if task := &r.loan.Task; task.Checkpoint != nil && outcome.Cause == job.CauseJob {
-		if runTime = max(runTime-task.Resume.Ran, 1); task.Divided && runTime > task.Time {
+		runTime = max(runTime-task.Resume.Ran, 1)
+		if task.Divided && runTime > task.Time {
 			runTime, outcome = task.Time, job.Outcome{Cause: job.CauseEvicted, Started: true, Checkpoint: stateAfter(task, task.Time)}
 		}
 		w.keepSaving(r, task.Checkpoint.Every)
@@ -132,7 +134,7 @@ func (w *worker) keepSaving(r *run, ran time.Duration) {
 	p, task := w.peer, &r.loan.Task
 	p.federation.after(task.Checkpoint.Every, func() {
 		if r.outcome == nil {
-			p.tell(func(s *scheduling.Site) { s.Checkpointed(p.now(), w.ID, r.loan.Attempt, stateAfter(task, ran)) })
+			p.post(engine.Checkpointed{Worker: w.ID, Attempt: r.loan.Attempt, Checkpoint: stateAfter(task, ran)})
 			w.keepSaving(r, ran+task.Checkpoint.Every)
 		}
 	})
@@ -143,14 +145,14 @@ func (w *worker) finish(r *run, outcome job.Outcome) {
 		return
 	}
 	r.outcome = &outcome
-	w.peer.shelf.unstage(&r.loan.Task)
+	w.peer.cache.unstage(&r.loan.Task)
 	w.peer.federation.world.ended(w, &r.loan, &outcome)
-	w.peer.tell(func(s *scheduling.Site) { s.Finished(w.peer.now(), w.ID, r.loan.Attempt, outcome) })
+	w.peer.post(engine.Finished{Worker: w.ID, Attempt: r.loan.Attempt, Outcome: outcome})
 }
 
-func (m *machines) stop(a scheduling.Halt) {
+func (m *machines) Stop(a scheduling.Halt) {
 	w := m.find(a.Worker)
-	if w == nil || m.peer.bug == ignoresStops {
+	if !m.peer.acts() || w == nil || m.peer.bug == ignoresStops {
 		return
 	}
 	r := w.runs[a.Attempt]
@@ -162,23 +164,33 @@ func (m *machines) stop(a scheduling.Halt) {
 	m.peer.federation.after(0, func() { w.finish(r, outcome) })
 }
 
-func (m *machines) release(a scheduling.WorkerAttempt) {
-	if w := m.find(a.Worker); w != nil && m.peer.bug != neverReleases && w.runs[a.Attempt] != nil && w.runs[a.Attempt].outcome != nil {
+func (m *machines) Release(a scheduling.WorkerAttempt) {
+	w := m.find(a.Worker)
+	if !m.peer.acts() || w == nil || m.peer.bug == neverReleases {
+		return
+	}
+	if r := w.runs[a.Attempt]; r != nil && r.outcome != nil {
 		delete(w.runs, a.Attempt)
 	}
 }
 
-func (m *machines) launch(pilot scheduling.Pilot) { m.cluster.submit(pilot) }
-
-func (m *machines) retire(id scheduling.WorkerID) {
-	if w := m.find(id); w != nil {
-		m.end(w, job.CauseEvicted, "retired")
-	} else if m.cluster.withdraw(id) {
-		m.peer.later(0, func(s *scheduling.Site) { s.WorkerGone(m.peer.now(), id, job.CauseEvicted, "withdrawn") })
+func (m *machines) Launch(pilot scheduling.Pilot, _ scheduling.Kind) {
+	if m.peer.acts() {
+		m.cluster.submit(pilot)
 	}
 }
 
-// end destroys a worker with all that it holds.
+func (m *machines) Retire(id scheduling.WorkerID) {
+	switch w := m.find(id); {
+	case !m.peer.acts():
+	case w != nil:
+		m.end(w, job.CauseEvicted, "retired")
+	case m.cluster.withdraw(id):
+		m.peer.later(0, func() { m.peer.apply(engine.WorkerGone{Worker: id, Cause: job.CauseEvicted, Reason: "withdrawn"}) })
+	}
+}
+
+// end destroys a worker with all of its attempts.
 func (m *machines) end(w *worker, cause job.Cause, reason string) {
 	if w.leaving {
 		return
@@ -188,19 +200,15 @@ func (m *machines) end(w *worker, cause job.Cause, reason string) {
 	for _, r := range sortedValues(w.runs, compareAttempts) {
 		m.peer.federation.world.ended(w, &r.loan, nil)
 		if r.outcome == nil {
-			m.peer.shelf.unstage(&r.loan.Task)
+			m.peer.cache.unstage(&r.loan.Task)
 		}
 		r.outcome = &job.Outcome{}
 	}
 	m.cluster.vacate(w)
-	m.peer.later(0, func(s *scheduling.Site) {
-		s.WorkerGone(m.peer.now(), w.ID, cause, reason)
-		m.replaceStandingWorker(s)
+	m.peer.later(0, func() {
+		m.peer.apply(engine.WorkerGone{Worker: w.ID, Cause: cause, Reason: reason})
+		if replacement := m.keepStandingWorker(); replacement != nil {
+			replacement.connect()
+		}
 	})
-}
-
-func (m *machines) replaceStandingWorker(s *scheduling.Site) {
-	if w := m.keepStandingWorker(); w != nil {
-		w.connect(s)
-	}
 }

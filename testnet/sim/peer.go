@@ -5,26 +5,34 @@ import (
 	"slices"
 	"time"
 
+	"forage/internal/peer/engine"
 	"forage/job"
 	"forage/scheduling"
 )
 
-// peer does for a simulated site what package node does for a real one.
+// peer is a simulated site. It runs the real engine, and takes the place of that engine's goroutine and clock.
 type peer struct {
 	federation *federation
 	index      int
 	config     scheduling.Config
-	site       *scheduling.Site // nil while it is down
 	view       *scheduling.View
-	disk       *disk // nil if it never crashes
-	machines   machines
-	shelf      shelf
+	// core is nil while the peer is down.
+	core *engine.Core
 
-	summary  *scheduling.Summary // the last, for as long as nothing has happened since
-	wakeAt   time.Duration       // of the planned flush, or 0
-	skew     time.Duration       // how far its clock has jumped
+	// These three are the engine's Store, Workers and Files. They outlive a crash.
+	store    store
+	machines machines
+	cache    cache
+
+	// summary is the last one, for as long as nothing has happened since.
+	summary *scheduling.Summary
+	// wakeAt is the time of the planned step, or 0.
+	wakeAt time.Duration
+	// skew is how far the peer's clock has jumped.
+	skew time.Duration
+	// A paused peer handles nothing. What happens meanwhile is deferred, and then shares one step.
 	paused   bool
-	deferred []func(*scheduling.Site)
+	deferred []func()
 	bug      bug
 }
 
@@ -44,61 +52,79 @@ const (
 func (f *federation) addPeer(config scheduling.Config) *peer {
 	config.Site = scheduling.SiteID(config.Name)
 	p := &peer{federation: f, index: len(f.peers), config: config, view: &f.view}
-	p.machines.peer, p.shelf.peer = p, p
+	p.store.peer, p.machines.peer, p.cache.peer = p, p, p
 	f.peers, f.byID[config.Site] = append(f.peers, p), p
 	return p
 }
 
 func (p *peer) id() scheduling.SiteID { return p.config.Site }
 func (p *peer) now() scheduling.Time  { return p.federation.now + p.skew }
+func (p *peer) isUp() bool            { return p.core != nil }
 
+// boot starts the peer from what its store has.
 func (p *peer) boot() {
 	f := p.federation
 	p.config.FirstSeq = uint64(f.now)
-	config := p.config
-	if p.bug == givesUpEarly {
-		config.LostAfter /= 4
-	}
-	p.site = scheduling.New(config, p.view, rand.New(rand.NewPCG(f.rand.Uint64(), 0)))
-	saved := &scheduling.Saved{}
-	if p.disk != nil {
-		saved = p.disk.load()
-	}
+	config, saved := p.config, p.store.load()
 	switch p.bug {
+	case givesUpEarly:
+		config.LostAfter /= 4
+	case overstatesCores:
+		config.Kinds = slices.Clone(config.Kinds)
+		for i := range config.Kinds {
+			config.Kinds[i].Node.Cores++
+		}
 	case losesLoans:
 		saved.Loans = nil
 	case losesWaitingJobs:
 		saved.Jobs = slices.DeleteFunc(saved.Jobs, func(j scheduling.SavedJob) bool { return j.Tally.Bound == 0 })
 	default:
 	}
-	p.tell(func(s *scheduling.Site) {
-		p.shelf.announce(s)
-		s.Restore(p.now(), saved)
-		p.machines.reconnect(s, saved)
+	p.core = engine.NewCore(p.now(), engine.Options{
+		Config: config, View: p.view, Rand: rand.New(rand.NewPCG(f.rand.Uint64(), 0)), Saved: saved,
+		Effects: engine.Effects{Store: &p.store, Network: network{p}, Workers: &p.machines, Files: &p.cache},
+	})
+	p.handle(func() {
+		p.cache.report()
+		p.machines.reconnect(saved)
 	})
 }
 
-// crash loses all that is not on disk. The workers carry on.
-func (p *peer) crash() { p.site, p.paused, p.deferred = nil, false, nil }
+// crash loses all that is not in the store. The workers carry on.
+func (p *peer) crash() { p.core, p.paused, p.deferred, p.store.unwritten = nil, false, nil, nil }
 
-// tell gives the site an event, if it is up, and carries out what it decides.
-func (p *peer) tell(event func(*scheduling.Site)) {
+// handle runs a function that tells the engine of something, and then has the engine take a step.
+// A peer that is down misses it.
+func (p *peer) handle(tell func()) {
 	switch {
-	case p.site == nil:
+	case !p.isUp():
 	case p.paused:
-		p.deferred = append(p.deferred, event)
+		p.deferred = append(p.deferred, tell)
 	default:
-		event(p.site)
-		p.flush()
+		tell()
+		p.step()
 	}
 }
 
-// later is tell for use while an Output is being carried out.
-func (p *peer) later(delay time.Duration, event func(*scheduling.Site)) {
-	site := p.site
+// apply gives the engine an event. It is for use inside handle.
+func (p *peer) apply(event engine.Event) { p.core.Apply(p.now(), event) }
+
+// post is handle for a single event.
+func (p *peer) post(event engine.Event) {
+	if p.isUp() && !p.paused {
+		p.apply(event)
+		p.step()
+	} else {
+		p.handle(func() { p.apply(event) })
+	}
+}
+
+// later is handle after a delay, for an answer to one of the engine's effects. A crash in between loses the answer.
+func (p *peer) later(delay time.Duration, tell func()) {
+	core := p.core
 	p.federation.after(delay, func() {
-		if p.site == site {
-			p.tell(event)
+		if p.core == core {
+			p.handle(tell)
 		}
 	})
 }
@@ -106,27 +132,30 @@ func (p *peer) later(delay time.Duration, event func(*scheduling.Site)) {
 func (p *peer) resume() {
 	deferred := p.deferred
 	p.paused, p.deferred = false, nil
-	p.tell(func(s *scheduling.Site) {
-		for _, event := range deferred {
-			event(s)
+	p.handle(func() {
+		for _, tell := range deferred {
+			tell()
 		}
 	})
 }
 
-func (p *peer) flush() {
-	out := p.site.Flush(p.now())
+// step has the engine take a step, in the middle of which the peer may crash.
+func (p *peer) step() {
 	p.summary = nil
-	first, second := p.store, p.send
-	if p.bug == sendsBeforeStoring {
-		first, second = second, first
-	}
-	if first(out) && second(out) && p.act(out) {
+	if p.core.Step(p.now()) == nil && p.store.catchUp() {
 		p.planWake()
 	}
 }
 
+// survives comes before each of the engine's effects. It reports false if the peer has crashed by then, so that
+// neither this effect nor any later one of the step takes place.
+func (p *peer) survives() bool { return p.isUp() && p.federation.world.survives(p) }
+
+// acts is survives for every effect but the sending of a message.
+func (p *peer) acts() bool { return p.store.catchUp() && p.survives() }
+
 func (p *peer) planWake() {
-	next, ok := p.site.NextFlush()
+	next, ok := p.core.NextStep()
 	if at := max(next-p.skew, 1); ok && (p.wakeAt == 0 || at < p.wakeAt) {
 		p.wakeAt = at
 		p.federation.at(at, p.wake)
@@ -135,78 +164,26 @@ func (p *peer) planWake() {
 
 func (p *peer) wake() {
 	if p.wakeAt == 0 || p.wakeAt > p.federation.now {
-		return // an earlier one took its place
+		return // An earlier wake-up has taken the place of this one.
 	}
-	if p.wakeAt = 0; p.site == nil {
+	p.wakeAt = 0
+	if !p.isUp() {
 		return
 	}
-	if next, ok := p.site.NextFlush(); ok && next <= p.now() {
-		p.tell(func(*scheduling.Site) {})
+	if next, ok := p.core.NextStep(); ok && next <= p.now() {
+		p.handle(func() {})
 	} else {
 		p.planWake()
 	}
 }
 
-// store, send and act report whether the peer lived through them.
-func (p *peer) store(out *scheduling.Output) bool {
-	if out.Changes.Empty() {
-		return true
-	}
-	if !p.federation.world.survives(p) {
-		return false
-	}
-	if p.disk != nil {
-		p.disk.commit(&out.Changes)
-	}
-	p.federation.world.stored(p, &out.Changes)
-	return true
-}
-
-func (p *peer) send(out *scheduling.Output) bool {
-	return each(p, out.Send, func(e scheduling.Envelope) { p.federation.send(p, e) })
-}
-
-func (p *peer) act(out *scheduling.Output) bool {
-	m := &p.machines
-	return each(p, out.Start, m.start) && each(p, out.Stop, m.stop) && each(p, out.Release, m.release) &&
-		each(p, out.Collect, p.collect) && each(p, out.Launch, m.launch) && each(p, out.Retire, m.retire) &&
-		each(p, out.Locate, p.shelf.locate) && each(p, out.Abandon, p.shelf.abandon) && each(p, out.Prefetch, p.shelf.prefetch) &&
-		each(p, out.Save, p.save) && each(p, out.Deliver, p.deliver)
-}
-
-func each[T any](p *peer, steps []T, do func(T)) bool {
-	for _, step := range steps {
-		if !p.federation.world.survives(p) {
-			return false
-		}
-		do(step)
-	}
-	return true
-}
-
-// collect takes a moment, and works if the lender is up by then.
-func (p *peer) collect(c scheduling.Collection) {
-	p.later(p.federation.upTo(time.Second), func(s *scheduling.Site) {
-		if p.federation.byID[c.Lender].site == nil {
-			s.NotCollected(p.now(), c.Attempt, false, "the lender is down")
-		} else {
-			s.Collected(p.now(), c.Attempt)
-		}
+// submit skips the engine's check that some site fits the job, which the workloads make sure of.
+func (p *peer) submit(id job.ID, owner string, spec *job.Spec) {
+	p.handle(func() {
+		p.core.Accept(p.now(), &engine.Submission{Owner: owner, Jobs: []engine.NewJob{{ID: id, Spec: spec}}})
 	})
 }
 
-func (p *peer) save(saving scheduling.Saving) {
-	p.later(p.federation.upTo(time.Second), func(s *scheduling.Site) {
-		s.CheckpointArrived(p.now(), saving, p.federation.byID[saving.Lender].site != nil)
-	})
-}
-
-func (p *peer) deliver(delivery scheduling.Delivery) {
-	p.later(p.federation.upTo(time.Second), func(s *scheduling.Site) { s.Delivered(p.now(), delivery.Attempt, true, nil) })
-}
-
-func (p *peer) submit(id job.ID, seq int64, owner string, spec *job.Spec) {
-	p.tell(func(s *scheduling.Site) {
-		s.Submit(p.now(), &scheduling.Job{ID: id, Seq: seq, Shape: s.ShapeOf(owner, spec), Spec: *spec})
-	})
+func (p *peer) drain(order scheduling.Drain) {
+	p.handle(func() { _ = p.core.Drain(p.now(), order) }) // The simulated store never refuses a drain.
 }

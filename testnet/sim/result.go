@@ -70,7 +70,10 @@ func (r *Result) Waits() []float64 {
 // Measure works out the figures that follow from a record of each job, in the workload's order. Run
 // calls it; it is also for runs that were made elsewhere, as on real peers.
 func Measure(w *workload.Workload, records []Record) *Result {
-	r := &Result{Sites: len(w.Sites), Cores: w.Cores(), Load: w.Load(), Notes: append([]string{}, w.Notes...), Workload: w, Records: records}
+	r := &Result{
+		Sites: len(w.Sites), Cores: w.Cores(), Load: w.Load(),
+		Notes: append([]string{}, w.Notes...), Workload: w, Records: records,
+	}
 	for i, j := range w.Jobs {
 		if j.Local {
 			continue

@@ -1,5 +1,14 @@
-// Package sim answers "what would this federation do?" It runs the product's own scheduling code,
-// or a baseline, on a simulated clock, network and machines. One seed gives one run, event for event.
+// Package sim answers the question "what would this federation do?" It runs a workload on a simulated clock, network
+// and machines, under Forage itself or under a baseline. One seed gives one run, event for event.
+//
+// Under Forage, each site is a peer (peer.go) that runs the real engine and scheduler. Only the engine's four ways out
+// are simulated: its store (store.go), network (network.go), workers (machines.go, cluster.go) and files (cache.go,
+// results.go). Such a federation lives in one of two worlds. The lab (lab.go) measures it for Run. A fault run
+// (faults.go) crashes and cuts it for RunFaults, and checks that it keeps Forage's promises.
+//
+// The baselines, in broker.go, ideal.go and plain.go, share only the clock and the measurements with it.
+//
+// Everything runs on the caller's goroutine.
 package sim
 
 import (
@@ -118,7 +127,8 @@ func (e *experiment) plan(p placer) {
 // whenOn does something now, or else as soon as a site is back.
 func (e *experiment) whenOn(site int, do func()) {
 	outages := e.Sites[site].Outages
-	i, _ := slices.BinarySearchFunc(outages, e.now, func(o workload.Outage, now time.Duration) int { return cmp.Compare(o.Until, now+1) })
+	i, _ := slices.BinarySearchFunc(outages, e.now,
+		func(o workload.Outage, now time.Duration) int { return cmp.Compare(o.Until, now+1) })
 	if i < len(outages) && outages[i].From <= e.now {
 		e.at(outages[i].Until, do)
 	} else {

@@ -140,7 +140,11 @@ func TestLinksAndBatchQueuesTakeTheirTime(t *testing.T) {
 func TestAWeightExpressionSteersTheDraw(t *testing.T) {
 	s := workload.Hotspot()
 	s.Workload.Load, s.Workload.BagSize = 0.01, 1
-	s.Sites = []workload.SitePlan{{Name: "home"}, {Name: "big", Cores: 64, Demand: new(0.0)}, {Name: "small", Cores: 16, Demand: new(0.0)}}
+	s.Sites = []workload.SitePlan{
+		{Name: "home"},
+		{Name: "big", Cores: 64, Demand: new(0.0)},
+		{Name: "small", Cores: 16, Demand: new(0.0)},
+	}
 	for _, record := range simulate(t, build(t, s, 100), "forage", `site == "small" ? default_weight : 0`, time.Minute).Records {
 		if record.Site != 2 {
 			t.Fatalf("a job ran at site %d", record.Site)
@@ -157,8 +161,10 @@ func TestPlacingByDataHalvesBytesMovedAndTurnaround(t *testing.T) {
 	w := build(t, s, 6000)
 	blind := simulate(t, w, NoData, "", 10*time.Second)
 	for _, gossip := range []time.Duration{10 * time.Second, 900 * time.Second} {
-		if r := simulate(t, w, "forage", "", gossip); r.BytesMoved == 0 || r.BytesMoved > blind.BytesMoved/2 || r.MeanTurnaround > blind.MeanTurnaround/2 {
-			t.Errorf("at %v: %d bytes and %.0f s, against %d and %.0f", gossip, r.BytesMoved, r.MeanTurnaround, blind.BytesMoved, blind.MeanTurnaround)
+		if r := simulate(t, w, "forage", "", gossip); r.BytesMoved == 0 ||
+			r.BytesMoved > blind.BytesMoved/2 || r.MeanTurnaround > blind.MeanTurnaround/2 {
+			t.Errorf("at %v: %d bytes and %.0f s, against %d and %.0f", gossip, r.BytesMoved,
+				r.MeanTurnaround, blind.BytesMoved, blind.MeanTurnaround)
 		}
 	}
 }
@@ -178,7 +184,8 @@ func TestWhatCannotBeSimulatedIsAnError(t *testing.T) {
 		"Forage, Broker or":   func(_ *workload.Workload, p *Policy) { *p = Policy{Name: "mine"} },
 	} {
 		j := workload.Job{Cores: 1, Run: time.Minute, Limit: time.Hour}
-		w, policy := &workload.Workload{Sites: []workload.Site{{Name: "only", Cores: 2}}, Jobs: []workload.Job{j, j}}, Forage("forage", nil)
+		w := &workload.Workload{Sites: []workload.Site{{Name: "only", Cores: 2}}, Jobs: []workload.Job{j, j}}
+		policy := Forage("forage", nil)
 		spoil(w, &policy)
 		if _, err := Run(t.Context(), w, policy, Options{Gossip: time.Hour}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
