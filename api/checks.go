@@ -8,7 +8,7 @@ import (
 // CheckResult is how a Check came out.
 type CheckResult string
 
-// Only CheckFailed keeps the site from working.
+// These are the results of a check. Only CheckFailed keeps the site from working.
 const (
 	CheckPassed  CheckResult = "ok"
 	CheckSkipped CheckResult = "skipped"

@@ -1,5 +1,9 @@
 // Package api is the local API of a Forage peer: its JSON types, and a client. The peer serves it
 // over HTTP on the Unix socket in the site's directory, and takes the caller's identity from the socket.
+//
+// A [Client] has one method for each thing that can be asked. When the peer refuses, the method returns an [*Error],
+// whose code a program can act on. When the peer is not running, the error wraps [ErrUnreachable]. The methods that
+// wait, such as Wait and a followed Log, carry on by themselves once the peer is back. Start with [Client.Submit].
 package api
 
 import (

@@ -27,14 +27,14 @@ const (
 type Data struct {
 	CID  string `json:"cid"`
 	Name string `json:"name"`
-	// Size is that of its stream, which is a little more than that of its files.
+	// Size is the length of the data's CAR stream, which is a little more than the size of its files.
 	Size  int64    `json:"size_bytes"`
 	Kind  DataKind `json:"kind,omitempty"`
 	Owner string   `json:"owner,omitempty"`
-	// Here says that this site has a copy. Arrived is how much it has of one that is on its way.
+	// Here says that this site has a copy. While a copy is on its way, Arrived counts the bytes that have come.
 	Here    bool  `json:"here"`
 	Arrived int64 `json:"arrived_bytes,omitempty"`
-	// SharedWith holds SITE, USER@SITE and *.
+	// SharedWith lists who else may read the data, each as SITE, USER@SITE or *.
 	SharedWith []string `json:"shared_with,omitempty"`
 	// Job and Site say whose outputs were left, and where.
 	Job      job.ID    `json:"job,omitempty"`
@@ -107,7 +107,7 @@ func (c *Client) content(ctx context.Context, path string, query url.Values, fro
 	if from.Offset == 0 {
 		err = open()
 	} else {
-		err = c.persist(ctx, open) // what has begun rides out a restart of the peer
+		err = c.persist(ctx, open) // A download that has begun waits for a peer that restarts.
 	}
 	return content, err
 }

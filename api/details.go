@@ -15,7 +15,7 @@ type Details struct {
 	Spec     job.Spec  `json:"spec"`
 	Attempts []Attempt `json:"attempts"`
 	Events   []Event   `json:"events"`
-	// NextTask is set if tasks from that index on may have attempts too.
+	// NextTask is set if there may be another page. It is the index of the task with which that page begins.
 	NextTask *int `json:"next_task,omitempty"`
 	// Steps are those of a workflow, each after those that it awaits.
 	Steps []Step `json:"steps,omitempty"`
@@ -41,7 +41,7 @@ type Attempt struct {
 	Reason   string    `json:"reason"`
 	Warnings []string  `json:"warnings,omitempty"`
 	Outputs  string    `json:"outputs,omitempty"` // a CID
-	// OutputBytes is their size, and Left says that they stayed at Site.
+	// OutputBytes is the size of the outputs. Left says that they have stayed at the site that made them.
 	OutputBytes int64 `json:"output_bytes,omitempty"`
 	Left        bool  `json:"left,omitempty"`
 	// Checkpoint, on the last attempt of a task that has not succeeded, is the CID of the state that it would resume from.

@@ -22,8 +22,8 @@ const (
 	keptBytes = 32 << 20
 )
 
-// Feed makes r the standard input of a job that has Fed set, and one task. It reads only a little ahead
-// of the task, and returns when that has ended. A read that is under way then is abandoned.
+// Feed makes r the standard input of a job. The job must have Fed set, and only one task. Feed reads only a little
+// ahead of the task, and returns when the task has ended. A read of r that is under way by then is abandoned.
 func (c *Client) Feed(ctx context.Context, id job.ID, r io.Reader) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
@@ -57,7 +57,7 @@ func (c *Client) awaitRunning(ctx context.Context, id job.ID, after int) (runnin
 	return running, err
 }
 
-// feed rides out a peer or a lender that is away, since the attempt may outlive that.
+// feed sends the input to one attempt. It waits for a peer or a lender that is away, since the attempt may still be running.
 func (c *Client) feed(ctx context.Context, id job.ID, attempt int, in *input) error {
 	for offset := int64(0); ; {
 		data, end, err := in.from(ctx, offset)

@@ -10,8 +10,8 @@ import (
 	"forage/job"
 )
 
-// Job is where a job stands. For an array, Site, ExitCode and Reason are those of the first task to
-// fail, or else of the latest.
+// Job is the present state of a job. For an array, Site, ExitCode and Reason are those of the first task
+// that failed, or else of the latest task.
 type Job struct {
 	ID          job.ID     `json:"id"`
 	Name        string     `json:"name"`
@@ -29,7 +29,7 @@ type Job struct {
 	Unfetched bool `json:"unfetched"`
 	// Held says that a restore has held the job, until Client.Release.
 	Held bool `json:"held"`
-	// Warning is the first that any of its results had; Details has them all.
+	// Warning is the first warning that any of the job's results had. Details has them all.
 	Warning string `json:"warning,omitempty"`
 	// IsWorkflow says that Tasks counts steps. Each step is a job, and names its Workflow.
 	IsWorkflow bool   `json:"is_workflow,omitempty"`
@@ -92,12 +92,12 @@ func (c *Client) Release(ctx context.Context, id job.ID) (Job, error) {
 	return call[Job](ctx, c, http.MethodPost, jobPath(id, "/release"), nil, nil)
 }
 
-// Retry runs again the tasks of an ended job that did not succeed, or such steps of a workflow.
+// Retry runs those tasks of an ended job again that did not succeed. For a workflow, it does so with the steps.
 func (c *Client) Retry(ctx context.Context, id job.ID) (Job, error) {
 	return call[Job](ctx, c, http.MethodPost, jobPath(id, "/retry"), nil, nil)
 }
 
-// Progress is a job with each site's part in it, by name.
+// Progress is a job, with a count of its tasks at each site. The sites are in order of name.
 type Progress struct {
 	Job
 	Sites []SitePart `json:"sites"`
@@ -116,7 +116,7 @@ func (c *Client) Progress(ctx context.Context, id job.ID) (Progress, error) {
 	return get[Progress](ctx, c, jobPath(id, "/progress"), nil)
 }
 
-// Explanation says why a job waits. If none of its tasks does, Sites has only those that hold a task up.
+// Explanation says why a job waits. If no task waits for a slot, Sites lists only the sites at which a task is delayed.
 type Explanation struct {
 	Job
 	Sites []Verdict `json:"sites"`

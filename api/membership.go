@@ -23,12 +23,13 @@ type Member struct {
 // Departure is what came of Revoke or Leave.
 type Departure struct {
 	Member
-	// Undecided, if not empty, lists invitees that Keep had to decide about. Nothing has changed then.
+	// Undecided lists the sites that the departing site has invited, if Keep did not say what becomes of them.
+	// In that case nothing has changed.
 	Undecided []Member `json:"undecided"`
 	Kept      []Member `json:"kept"`
 	// Removed are the other sites that are no longer members.
 	Removed []Member `json:"removed"`
-	// Told counts the members that have confirmed it so far.
+	// Told counts the members that have confirmed the departure so far.
 	Told int `json:"told"`
 }
 

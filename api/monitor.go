@@ -25,10 +25,10 @@ type Status struct {
 type Flow struct {
 	Site string `json:"site"`
 	ID   string `json:"id"`
-	// Lent are its tasks that run here, and Borrowed this site's that run there.
+	// Lent counts the other site's tasks that run here. Borrowed counts this site's tasks that run there.
 	Lent     int `json:"lent_tasks"`
 	Borrowed int `json:"borrowed_tasks"`
-	// TicketsHere are its requests for slots here, and TicketsThere this site's there.
+	// TicketsHere counts the other site's requests for slots here. TicketsThere counts this site's requests there.
 	TicketsHere  int `json:"tickets_here"`
 	TicketsThere int `json:"tickets_there"`
 	// LentEnded and BorrowedEnded count the attempts that have ended since the peer started.
@@ -41,7 +41,7 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	return get[Status](ctx, c, "/status", nil)
 }
 
-// Link signs its first opener in to the dashboard.
+// Link leads to the dashboard. It works once, and signs in whoever opens it first.
 type Link struct {
 	URL       string    `json:"url"`
 	ExpiresAt time.Time `json:"expires_at"`

@@ -473,7 +473,7 @@ components:
         number:
           type: integer
         output_bytes:
-          description: OutputBytes is their size, and Left says that they stayed at Site.
+          description: OutputBytes is the size of the outputs. Left says that they have stayed at the site that made them.
           type: integer
           format: int64
         outputs:
@@ -538,7 +538,7 @@ components:
         cid:
           type: string
         here:
-          description: Here says that this site has a copy. Arrived is how much it has of one that is on its way.
+          description: Here says that this site has a copy. While a copy is on its way, Arrived counts the bytes that have come.
           type: boolean
         job:
           description: Job and Site say whose outputs were left, and where.
@@ -554,13 +554,13 @@ components:
           type: array
           items: {$ref: '#/components/schemas/Replica'}
         shared_with:
-          description: SharedWith holds SITE, USER@SITE and *.
+          description: SharedWith lists who else may read the data, each as SITE, USER@SITE or *.
           type: array
           items: {type: string}
         site:
           type: string
         size_bytes:
-          description: Size is that of its stream, which is a little more than that of its files.
+          description: Size is the length of the data's CAR stream, which is a little more than the size of its files.
           type: integer
           format: int64
         warnings:
@@ -585,10 +585,10 @@ components:
           nullable: true
           items: {$ref: '#/components/schemas/Member'}
         told:
-          description: Told counts the members that have confirmed it so far.
+          description: Told counts the members that have confirmed the departure so far.
           type: integer
         undecided:
-          description: Undecided, if not empty, lists invitees that Keep had to decide about. Nothing has changed then.
+          description: Undecided lists the sites that the departing site has invited, if Keep did not say what becomes of them. In that case nothing has changed.
           type: array
           nullable: true
           items: {$ref: '#/components/schemas/Member'}
@@ -628,7 +628,7 @@ components:
         name:
           type: string
         next_task:
-          description: NextTask is set if tasks from that index on may have attempts too.
+          description: NextTask is set if there may be another page. It is the index of the task with which that page begins.
           type: integer
         owner:
           type: string
@@ -654,12 +654,12 @@ components:
           description: Unfetched says that some task has outputs that the owner has not fetched.
           type: boolean
         warning:
-          description: Warning is the first that any of its results had; Details has them all.
+          description: Warning is the first warning that any of the job's results had. Details has them all.
           type: string
         workflow:
           type: string
     Entry:
-      description: Entry is one of a Listing.
+      description: Entry is one file, folder or link in a Listing.
       type: object
       required: [name, kind, size_bytes, modified_at]
       properties:
@@ -723,7 +723,7 @@ components:
           description: KeyFile is the path of the site's key, which a confined task must fail to read.
           type: string
     Explanation:
-      description: Explanation says why a job waits. If none of its tasks does, Sites has only those that hold a task up.
+      description: Explanation says why a job waits. If no task waits for a slot, Sites lists only the sites at which a task is delayed.
       type: object
       required: [id, name, owner, state, site, exit_code, reason, tasks, submitted_at, ended_at, kept_until, unfetched, held, sites]
       properties:
@@ -771,7 +771,7 @@ components:
           description: Unfetched says that some task has outputs that the owner has not fetched.
           type: boolean
         warning:
-          description: Warning is the first that any of its results had; Details has them all.
+          description: Warning is the first warning that any of the job's results had. Details has them all.
           type: string
         workflow:
           type: string
@@ -800,12 +800,12 @@ components:
           description: LentEnded and BorrowedEnded count the attempts that have ended since the peer started.
           type: integer
         lent_tasks:
-          description: Lent are its tasks that run here, and Borrowed this site's that run there.
+          description: Lent counts the other site's tasks that run here. Borrowed counts this site's tasks that run there.
           type: integer
         site:
           type: string
         tickets_here:
-          description: TicketsHere are its requests for slots here, and TicketsThere this site's there.
+          description: TicketsHere counts the other site's requests for slots here. TicketsThere counts this site's requests there.
           type: integer
         tickets_there:
           type: integer
@@ -842,7 +842,7 @@ components:
           type: integer
           format: int64
     Job:
-      description: Job is where a job stands. For an array, Site, ExitCode and Reason are those of the first task to fail, or else of the latest.
+      description: Job is the present state of a job. For an array, Site, ExitCode and Reason are those of the first task that failed, or else of the latest task.
       type: object
       required: [id, name, owner, state, site, exit_code, reason, tasks, submitted_at, ended_at, kept_until, unfetched, held]
       properties:
@@ -886,7 +886,7 @@ components:
           description: Unfetched says that some task has outputs that the owner has not fetched.
           type: boolean
         warning:
-          description: Warning is the first that any of its results had; Details has them all.
+          description: Warning is the first warning that any of the job's results had. Details has them all.
           type: string
         workflow:
           type: string
@@ -917,7 +917,7 @@ components:
         nodes:
           type: integer
     Link:
-      description: Link signs its first opener in to the dashboard.
+      description: Link leads to the dashboard. It works once, and signs in whoever opens it first.
       type: object
       required: [url, expires_at]
       properties:
@@ -932,7 +932,7 @@ components:
       required: [entries, total]
       properties:
         entries:
-          description: Entries are the first by name, of Total.
+          description: Entries are in order of name. A large folder has more entries than are listed, and Total counts them all.
           type: array
           nullable: true
           items: {$ref: '#/components/schemas/Entry'}
@@ -972,7 +972,7 @@ components:
         name:
           type: string
         not_lending:
-          description: NotLending, if set, says why the site starts no task of another's just now.
+          description: NotLending, if set, says why the site starts no other site's task just now.
           type: string
         not_member:
           description: NotMember, if set, says why the site is no longer a member.
@@ -1029,7 +1029,7 @@ components:
         path:
           type: string
     Progress:
-      description: Progress is a job with each site's part in it, by name.
+      description: Progress is a job, with a count of its tasks at each site. The sites are in order of name.
       type: object
       required: [id, name, owner, state, site, exit_code, reason, tasks, submitted_at, ended_at, kept_until, unfetched, held, sites]
       properties:
@@ -1077,7 +1077,7 @@ components:
           description: Unfetched says that some task has outputs that the owner has not fetched.
           type: boolean
         warning:
-          description: Warning is the first that any of its results had; Details has them all.
+          description: Warning is the first warning that any of the job's results had. Details has them all.
           type: string
         workflow:
           type: string
@@ -1156,7 +1156,7 @@ components:
         id:
           type: string
         idle:
-          description: Idle is set for this site alone, when it holds no job, ticket, offer, attempt or loan.
+          description: Idle is known only of this site. It says that the site has no job, ticket, offer, attempt or loan.
           type: boolean
         kinds:
           type: array
@@ -1397,7 +1397,7 @@ components:
           description: Unfetched says that some task has outputs that the owner has not fetched.
           type: boolean
         warning:
-          description: Warning is the first that any of its results had; Details has them all.
+          description: Warning is the first warning that any of the job's results had. Details has them all.
           type: string
         workflow:
           type: string
@@ -1532,7 +1532,7 @@ components:
         stdout:
           type: string
         steps:
-          description: Steps make it a workflow, of whose own spec only Name, After and Notify count.
+          description: Steps make the submission a workflow. Of a workflow's own spec, only Name, After and Notify are used.
           type: array
           items: {$ref: '#/components/schemas/Submission'}
         table:
@@ -1579,13 +1579,13 @@ components:
       required: [name, tasks, lent_core_hours, borrowed_core_hours, own_core_hours, balance_core_hours]
       properties:
         balance_core_hours:
-          description: Balance, for another site, is what it has given less what it has taken, decayed. Higher is served sooner.
+          description: Balance is set for another site. It is what that site has given to this one, less what it has taken, with older work counting for less. A site with a higher balance is served sooner.
           type: number
           nullable: true
         borrowed_core_hours:
           type: number
         lent_core_hours:
-          description: Lent ran here for other sites, Borrowed ran elsewhere for this one, and Own ran here for this one.
+          description: Lent is what other sites' tasks used here. Borrowed is what this site's tasks used elsewhere, and Own what they used here.
           type: number
         name:
           type: string

@@ -15,7 +15,7 @@ type Peer struct {
 	Federation string `json:"federation"`
 	User       string `json:"user"`
 	Admin      bool   `json:"admin"`
-	// NotLending, if set, says why the site starts no task of another's just now.
+	// NotLending, if set, says why the site starts no other site's task just now.
 	NotLending string `json:"not_lending,omitempty"`
 	// NotMember, if set, says why the site is no longer a member.
 	NotMember string `json:"not_member,omitempty"`
@@ -44,7 +44,7 @@ type Site struct {
 	Kinds      []Kind   `json:"kinds"`
 	// NotMember is set for this site alone, and says why it is no longer a member.
 	NotMember string `json:"not_member,omitempty"`
-	// Idle is set for this site alone, when it holds no job, ticket, offer, attempt or loan.
+	// Idle is known only of this site. It says that the site has no job, ticket, offer, attempt or loan.
 	Idle bool `json:"idle,omitempty"`
 }
 

@@ -20,7 +20,7 @@ type Submission struct {
 	HoldForSite bool `json:"hold_for_site,omitempty"`
 	// ID, if set, must come from job.NewID. It lets a job's text, and other steps, refer to the job.
 	ID job.ID `json:"id,omitempty"`
-	// Steps make it a workflow, of whose own spec only Name, After and Notify count.
+	// Steps make the submission a workflow. Of a workflow's own spec, only Name, After and Notify are used.
 	Steps []Submission `json:"steps,omitempty"`
 }
 

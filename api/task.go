@@ -18,12 +18,12 @@ const OnlyTask = -1
 
 // Listing is a folder of a running task.
 type Listing struct {
-	// Entries are the first by name, of Total.
+	// Entries are in order of name. A large folder has more entries than are listed, and Total counts them all.
 	Entries []Entry `json:"entries"`
 	Total   int64   `json:"total"`
 }
 
-// Entry is one of a Listing.
+// Entry is one file, folder or link in a Listing.
 type Entry struct {
 	Name string `json:"name"`
 	// Kind is file, folder, link or other.
@@ -47,7 +47,7 @@ func taskQuery(task int, name, value string) url.Values {
 	return query
 }
 
-// ListFiles lists a folder below a running task's directory, or that itself if path is empty.
+// ListFiles lists a folder below a running task's directory. An empty path means that directory itself.
 func (c *Client) ListFiles(ctx context.Context, id job.ID, task int, path string) (Listing, error) {
 	return get[Listing](ctx, c, jobPath(id, "/files"), taskQuery(task, "path", path))
 }

@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// Grouping is what each Usage stands for.
+// Grouping says whether usage is summed by site, by organisation or by user.
 type Grouping string
 
-// The groupings.
+// These are the groupings.
 const (
 	BySite         Grouping = "site"
 	ByOrganisation Grouping = "organisation"
@@ -21,11 +21,12 @@ const (
 type Usage struct {
 	Name  string `json:"name"`
 	Tasks int    `json:"tasks"`
-	// Lent ran here for other sites, Borrowed ran elsewhere for this one, and Own ran here for this one.
+	// Lent is what other sites' tasks used here. Borrowed is what this site's tasks used elsewhere, and Own what they used here.
 	Lent     float64 `json:"lent_core_hours"`
 	Borrowed float64 `json:"borrowed_core_hours"`
 	Own      float64 `json:"own_core_hours"`
-	// Balance, for another site, is what it has given less what it has taken, decayed. Higher is served sooner.
+	// Balance is set for another site. It is what that site has given to this one, less what it has taken, with
+	// older work counting for less. A site with a higher balance is served sooner.
 	Balance *float64 `json:"balance_core_hours"`
 }
 

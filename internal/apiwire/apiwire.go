@@ -1,4 +1,5 @@
-// Package apiwire is what the local API's server and its Go client agree on, and no user of that client sees.
+// Package apiwire is what the local API's server and its Go client agree on, and no user of that client sees:
+// the names of headers, two small answers, and the way in which JSON is written and checked.
 package apiwire
 
 import (

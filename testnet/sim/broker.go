@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// broker commits a job to a site when it sends it.
+// broker is a baseline that chooses a site from gossip, and sends the job there for good without asking first.
 type broker struct {
 	e      *experiment
 	sites  []*plainSite
@@ -25,7 +25,7 @@ type Choice struct {
 	// Sites holds each site's last summary. Only one with enough Cores may be chosen; a site that
 	// is switched off has none.
 	Sites []Advert
-	// Rand is the only source of chance with which a run repeats.
+	// Rand must be the only source of chance, or the same seed would not give the same run.
 	Rand *rand.Rand
 
 	broker *broker
@@ -115,7 +115,7 @@ func newBroker(e *experiment, choose func(*Choice) int) *broker {
 	return b
 }
 
-// newLocal is the broker that never sends.
+// newLocal returns the broker that runs every job at its home.
 func newLocal(e *experiment) (placer, error) {
 	for _, j := range e.Jobs {
 		if home := e.Sites[j.Home]; j.Cores > home.Cores {

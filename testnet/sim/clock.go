@@ -11,7 +11,7 @@ import (
 type clock struct {
 	now     time.Duration
 	planned uint64
-	// A heap of values: container/heap would allocate for each of tens of millions of events.
+	// events is a heap, kept by hand because container/heap would allocate for each of tens of millions of events.
 	events []event
 	rota   rota
 }

@@ -2,12 +2,12 @@ package sim
 
 import "slices"
 
-// ideal has instant, perfect knowledge: a free core takes its own site's oldest job, or else one
-// from the homes with a backlog, in turn. It is a reference, and not an optimum.
+// ideal is a baseline that knows everything at once. A free core takes the oldest job of its own site, or else
+// a job of the next home in turn that has a backlog. It is a reference, and not an optimum.
 type ideal struct {
 	e     *experiment
 	sites []*plainSite
-	// Each list may hold sites that no longer belong in it; they leave when they are met.
+	// Each list may have sites that no longer belong in it. Such a site is removed when its turn comes.
 	roomy, backlogged turns
 }
 

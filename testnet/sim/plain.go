@@ -25,7 +25,7 @@ type plainRun struct {
 	lost  bool
 }
 
-// reservation is when the first blocked job will fit, and the cores that it leaves over then.
+// reservation is when the first blocked job will fit, and how many cores will be spare then.
 type reservation struct {
 	at    time.Duration
 	spare int
@@ -58,7 +58,7 @@ func (s *plainSite) dequeue(at int) int {
 	return job
 }
 
-// serve starts what it can of the site's own queue, and returns the reservation that is left standing.
+// serve starts what it can of the site's own queue, and returns the reservation for the first job that is blocked.
 func (s *plainSite) serve() reservation {
 	held := noReservation
 	for at := 0; at < len(s.queue) && s.free > 0; {
@@ -75,7 +75,7 @@ func (s *plainSite) serve() reservation {
 	return held
 }
 
-// admits reports whether a job fits without delaying the reservation, and if so charges it to that.
+// admits reports whether a job fits without delaying the reservation, and if so takes its cores from the spare ones.
 func (s *plainSite) admits(job int, held *reservation) bool {
 	j := &s.e.Jobs[job]
 	switch {

@@ -7,7 +7,7 @@ import (
 	"forage/scheduling"
 )
 
-// NoData names the product's rule without its knowledge of files, from which it differs only where jobs read any.
+// NoData names Forage's rule without its knowledge of files. It differs from Forage only if the jobs read files.
 const NoData = "no-data"
 
 // Policy is a rule for placing jobs. Forage and Broker make new ones.
@@ -23,7 +23,7 @@ func Forage(name string, weight func(*scheduling.Candidate) float64) Policy {
 	return Policy{name, true, func(e *experiment) (placer, error) { return newLab(e, weight, false), nil }}
 }
 
-// Broker is a rule that sends a job which cannot start at home, for good, to the site that choose returns.
+// Broker is a rule for a job that cannot start at home. It sends the job to the site that choose returns, for good.
 func Broker(name string, choose func(*Choice) int) Policy {
 	return Policy{name, true, func(e *experiment) (placer, error) { return newBroker(e, choose), nil }}
 }

@@ -7,7 +7,7 @@ import (
 	"forage/testnet/workload"
 )
 
-// wideCores is where a job counts as wide.
+// wideCores is the fewest cores with which a job counts as wide.
 const wideCores = 16
 
 // Result is what a run measured, with times in seconds. Turnaround is from submission to end, and wait

@@ -8,7 +8,7 @@ import (
 	"forage/testnet/workload"
 )
 
-// validate is for what a program has filled in itself. A scenario's workload always passes.
+// validate checks a workload that a program has filled in itself. One that is built from a scenario is always valid.
 func validate(w *workload.Workload, policy Policy, options Options) error {
 	switch {
 	case options.Gossip <= 0:
