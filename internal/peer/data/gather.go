@@ -16,7 +16,7 @@ import (
 	"forage/scheduling"
 )
 
-// maxGathering bounds the jobs that are gathered at one time. The end of one step can set thousands of others free.
+// maxGathering bounds the outputs that are read and joined at one time. The end of one step can set thousands of jobs free.
 const maxGathering = 4
 
 // poster is the engine, and joiner is the cache. They are interfaces so that a test can fill the disk and hear the answer.
@@ -34,7 +34,7 @@ type gatherer struct {
 	store  *store.Store
 	cache  joiner
 	log    *slog.Logger
-	// turns has a value for each job that is being gathered.
+	// turns has a value for each input that is being put together.
 	turns   chan struct{}
 	backoff clock.Backoff
 }
@@ -86,8 +86,6 @@ func (g *gatherer) hasEnded(id job.ID) bool {
 
 // try returns all of a job's inputs.
 func (g *gatherer) try(j *scheduling.Job) ([]job.Input, error) {
-	g.turns <- struct{}{}
-	defer func() { <-g.turns }()
 	spec := j.Spec
 	spec.Inputs = nil
 	for _, input := range j.Spec.Inputs {
@@ -113,6 +111,8 @@ func (g *gatherer) try(j *scheduling.Job) ([]job.Input, error) {
 
 // resolve returns the inputs that stand for the outputs of one awaited job.
 func (g *gatherer) resolve(input job.Input, array job.Array) ([]job.Input, error) {
+	g.turns <- struct{}{}
+	defer func() { <-g.turns }()
 	outputs, fromArray, err := g.readOutputs(input.From)
 	if errors.Is(err, store.ErrNoJob) {
 		return nil, err

@@ -7,50 +7,57 @@ import (
 	"forage/scheduling"
 )
 
-// This file has the requests that change a site. Each returns nil only once its change is stored.
+// This file has the requests that change a site. Each returns nil only once its change can no longer be lost.
 
 // Submit checks a submission and accepts it. It refuses with one of the errors in submit.go.
 func (e *Engine) Submit(ctx context.Context, s *Submission) (warnings []string, err error) {
-	return call(ctx, e, true, func(c *Core, now scheduling.Time) ([]string, error) {
-		warnings, err := c.admit(s)
-		if err == nil {
+	err = e.change(ctx, func(c *Core, now scheduling.Time) (_ effect, err error) {
+		if warnings, err = c.admit(s); err == nil {
 			c.Accept(now, s)
 		}
-		return warnings, err
+		return inCommit, err
 	})
+	return warnings, err
 }
 
 // Cancel ends a job and stops its attempts. It does nothing to a job that has ended.
 func (e *Engine) Cancel(ctx context.Context, id job.ID) error {
-	return change(ctx, e, func(c *Core, now scheduling.Time) error {
-		c.Cancel(now, id)
-		return nil
-	})
+	return e.change(ctx, func(c *Core, now scheduling.Time) (effect, error) { return inCommitIf(c.Cancel(now, id)), nil })
 }
 
 // Release lets the tasks of a held job run. It does nothing to any other job.
 func (e *Engine) Release(ctx context.Context, id job.ID) error {
-	return change(ctx, e, func(c *Core, now scheduling.Time) error {
-		c.site.Release(now, id)
-		return nil
-	})
+	return e.change(ctx, func(c *Core, now scheduling.Time) (effect, error) { return inCommitIf(c.site.Release(now, id)), nil })
+}
+
+func inCommitIf(changed bool) effect {
+	if changed {
+		return inCommit
+	}
+	return unchanged
 }
 
 // Retry runs the unsuccessful tasks of an ended job again. The rerun has the stored records of that job, and of those
 // that were cancelled because of it. Retry refuses with a *StillOpenError or a *HopelessWaitError.
 func (e *Engine) Retry(ctx context.Context, id job.ID, rerun *scheduling.Rerun) error {
-	return change(ctx, e, func(c *Core, now scheduling.Time) error { return c.retry(now, id, rerun) })
+	return e.change(ctx, func(c *Core, now scheduling.Time) (effect, error) { return inCommit, c.retry(now, id, rerun) })
 }
 
 // Drain stops the site from starting tasks, as far as the order says. An empty order resumes.
-func (e *Engine) Drain(ctx context.Context, order scheduling.Drain) error {
-	return change(ctx, e, func(c *Core, now scheduling.Time) error { return c.Drain(now, order) })
+// It returns what NotLending would say afterwards.
+func (e *Engine) Drain(ctx context.Context, order scheduling.Drain) (notLending string, err error) {
+	err = e.change(ctx, func(c *Core, now scheduling.Time) (effect, error) {
+		err := c.Drain(now, order)
+		notLending = c.site.NotLending()
+		return complete, err
+	})
+	return notLending, err
 }
 
 // Reconfigure switches the whole site to a new config.
 func (e *Engine) Reconfigure(ctx context.Context, r Reconfiguration) error {
-	return change(ctx, e, func(c *Core, now scheduling.Time) error {
+	return e.change(ctx, func(c *Core, now scheduling.Time) (effect, error) {
 		c.Reconfigure(now, r)
-		return nil
+		return complete, nil
 	})
 }

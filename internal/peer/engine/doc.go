@@ -18,11 +18,11 @@
 //
 //   - An [Event] is a fact, such as a finished task. It is never refused. In a stall it waits its turn, and at
 //     shutdown it is dropped, because workers and other sites repeat themselves after a restart.
-//   - A request is a method of Engine that returns an error, such as Submit or Explain. If it succeeds, then all that
-//     it changed or saw has been stored. If it fails, then it has changed nothing.
+//   - A request is a method of Engine that returns an error, such as Submit or Explain. If it succeeds, then its
+//     change has taken effect, and is stored unless it is a new config. If it fails, then no job, drain or config has changed.
 //
 // So in a stall a request fails at once with a [StallError], and at shutdown with [ErrStopped]. Only a request whose
 // own change is in the stalled commit has to wait, because that change cannot be taken back.
 //
-// Start reading at core.go, and then engine.go.
+// Start reading at core.go, and then engine.go and request.go.
 package engine

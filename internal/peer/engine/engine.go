@@ -39,6 +39,9 @@ func (e *Engine) Post(event Event) { e.inbox.addEvent(event, maxWaiting) }
 // thing that can end a stall.
 func (e *Engine) PostFileChanged(cid string) { e.inbox.addChangedFile(cid) }
 
+// PostSensed posts a Sensed, and never waits. A newer reading replaces one that is still queued.
+func (e *Engine) PostSensed(sensed Sensed) { e.inbox.setSensed(sensed) }
+
 // Announce has the site publish its summary from now on. It returns when the first one is out, or else when the
 // engine stalls or ctx ends. The summary then follows as soon as it can, so there is no error to handle.
 func (e *Engine) Announce(ctx context.Context) {
@@ -82,7 +85,7 @@ func (e *Engine) process(ctx context.Context, core *Core, batch []entry) error {
 	now := e.Now()
 	for _, entry := range batch {
 		if entry.request != nil {
-			entry.request.run(core, now)
+			entry.request.effect = entry.request.run(core, now)
 		} else {
 			core.Apply(now, entry.event)
 		}
@@ -91,7 +94,7 @@ func (e *Engine) process(ctx context.Context, core *Core, batch []entry) error {
 	if stall, stalled := errors.AsType[*StallError](err); stalled {
 		e.inbox.refuseRequests(stall)
 		for _, entry := range batch {
-			if entry.request != nil && !entry.request.changes {
+			if entry.request != nil && entry.request.effect != inCommit {
 				entry.request.answer(stall)
 			}
 		}
@@ -123,60 +126,4 @@ func (e *Engine) outlast(ctx context.Context, core *Core, stall *StallError) err
 		}
 	}
 	return ErrStopped
-}
-
-// request is a call whose caller waits for the loop.
-type request struct {
-	run func(*Core, scheduling.Time)
-	// changes is false for a query, which only looks, and so can be given up at any moment.
-	changes bool
-	// done gets nil once the request's step is stored, or else the reason why it failed.
-	done chan error
-}
-
-// answer keeps only the first answer that a request is given.
-func (r *request) answer(err error) {
-	if r.run != nil {
-		r.run = nil
-		r.done <- err
-	}
-}
-
-// call runs a function on the loop, and returns its result once the step is stored. The caller sees the result only
-// after a successful answer, so it never shares memory with a function that is still running.
-func call[T any](ctx context.Context, e *Engine, changes bool, run func(*Core, scheduling.Time) (T, error)) (T, error) {
-	var none, result T
-	var refusal error
-	if ctx.Err() != nil {
-		return none, context.Cause(ctx)
-	}
-	r := &request{changes: changes, done: make(chan error, 1)}
-	r.run = func(c *Core, now scheduling.Time) { result, refusal = run(c, now) }
-	err := e.inbox.addRequest(r)
-	if err != nil {
-		return none, err
-	}
-	select {
-	case err = <-r.done:
-	case <-ctx.Done():
-		if e.inbox.withdraw(r) || !changes {
-			return none, context.Cause(ctx)
-		}
-		err = <-r.done // The change cannot be taken back, so its caller must learn what became of it.
-	}
-	if err != nil {
-		return none, err
-	}
-	return result, refusal
-}
-
-// change is call for a request that changes the site, and has no result.
-func change(ctx context.Context, e *Engine, run func(*Core, scheduling.Time) error) error {
-	_, err := call(ctx, e, true, func(c *Core, now scheduling.Time) (struct{}, error) { return struct{}{}, run(c, now) })
-	return err
-}
-
-// query is call for a request that only looks, and cannot be refused.
-func query[T any](ctx context.Context, e *Engine, run func(*Core, scheduling.Time) T) (T, error) {
-	return call(ctx, e, false, func(c *Core, now scheduling.Time) (T, error) { return run(c, now), nil })
 }

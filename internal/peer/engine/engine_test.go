@@ -125,6 +125,26 @@ func TestAQueryInTheStalledStepDoesNotWait(t *testing.T) {
 	})
 }
 
+func TestOnlyAChangeThatIsInTheStalledCommitWaitsForIt(t *testing.T) {
+	withPeer(t, func(t *testing.T, p *peer) {
+		ctx, release, adopted := t.Context(), p.hangDisk(), false
+		p.submit(ctx, "first")
+		p.effects.With(func(s *enginetest.State) { s.BeforeCommit = func() { p.failWrites(errFull) } })
+		caught, duplicate := p.submit(ctx, "caught"), p.submit(ctx, "first")
+		idleCancel := inBackground(func() error { return p.Cancel(ctx, "unknown") })
+		drain := inBackground(func() error { _, err := p.Drain(ctx, scheduling.Drain{On: true}); return err })
+		reload := inBackground(func() error { return p.Reconfigure(ctx, engine.Reconfiguration{Adopt: func() { adopted = true }}) })
+		release()
+		expectAnswer(t, "a refused submission", duplicate, errFull)
+		expectAnswer(t, "a cancellation of nothing", idleCancel, errFull)
+		expectAnswer(t, "a drain that has been stored", drain, nil)
+		expectAnswer(t, "a config that has been adopted", reload, nil)
+		if len(caught) > 0 || !adopted {
+			t.Errorf("the caught change has %d answers, and adopted is %v", len(caught), adopted)
+		}
+	})
+}
+
 func TestAStallHoldsUpNeitherTheStartNorEviction(t *testing.T) {
 	withPeer(t, func(t *testing.T, p *peer) {
 		p.failWrites(errFull)
@@ -141,6 +161,7 @@ func TestAStallHoldsUpNeitherTheStartNorEviction(t *testing.T) {
 		// None of these may block, although the queue is full.
 		p.Announce(t.Context())
 		p.PostFileChanged("evicted")
+		p.PostSensed(engine.Sensed{DiskFull: true})
 		if err := p.SetRoom(t.Context(), 1); !errors.Is(err, errFull) {
 			t.Errorf("SetRoom returned %v", err)
 		}
@@ -152,6 +173,9 @@ func TestAStallHoldsUpNeitherTheStartNorEviction(t *testing.T) {
 		if p.effects.State().Summary == nil {
 			t.Error("the site was not announced after the stall")
 		}
+		if reason, err := p.NotLending(t.Context()); reason == "" || err != nil {
+			t.Errorf("what was sensed in the stall has been lost: %v", err)
+		}
 	})
 }
 
@@ -160,7 +184,7 @@ func TestAFailedReconfigurationOrDrainChangesNothing(t *testing.T) {
 		ctx, adopted := t.Context(), false
 		closing := engine.Reconfiguration{Config: scheduling.Config{Closed: "it is closed"}, Adopt: func() { adopted = true }}
 		p.failWrites(errFull)
-		drainErr := p.Drain(ctx, scheduling.Drain{On: true})
+		_, drainErr := p.Drain(ctx, scheduling.Drain{On: true})
 		caught := p.submit(ctx, "caught")
 		if err := p.Reconfigure(ctx, closing); !errors.Is(err, errFull) || !errors.Is(drainErr, errFull) {
 			t.Fatalf("the reconfiguration got %v, and the drain %v", err, drainErr)

@@ -31,6 +31,8 @@ type inbox struct {
 	entries []entry
 	// changedFiles stand for FileChanged events. A file is listed once however often it changes, so they need no bound.
 	changedFiles map[string]bool
+	// sensed is the latest reading of the machine, until the loop takes it.
+	sensed *Sensed
 	// refusal is the answer to every request: a *StallError, ErrStopped, or nil while requests are taken.
 	refusal error
 	stopped bool
@@ -59,6 +61,13 @@ func (b *inbox) addChangedFile(cid string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.changedFiles[cid] = true
+	b.filled.Wake()
+}
+
+func (b *inbox) setSensed(sensed Sensed) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.sensed = &sensed
 	b.filled.Wake()
 }
 
@@ -92,6 +101,10 @@ func (b *inbox) take(batch []entry) []entry {
 		batch = append(batch, entry{event: FileChanged{cid}})
 	}
 	clear(b.changedFiles)
+	if b.sensed != nil {
+		batch = append(batch, entry{event: *b.sensed})
+		b.sensed = nil
+	}
 	count := min(len(b.entries), maxBatch)
 	batch = append(batch, b.entries[:count]...)
 	b.entries = slices.Delete(b.entries, 0, count)

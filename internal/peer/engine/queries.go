@@ -19,7 +19,7 @@ type Preview struct {
 
 // Preview checks a submission as Submit does, and gives the verdicts for some of its specs.
 func (e *Engine) Preview(ctx context.Context, s *Submission, specs []*job.Spec) (Preview, error) {
-	return call(ctx, e, false, func(c *Core, now scheduling.Time) (Preview, error) {
+	return tryQuery(ctx, e, func(c *Core, now scheduling.Time) (Preview, error) {
 		warnings, err := c.admit(s)
 		if err != nil {
 			return Preview{}, err
@@ -84,7 +84,7 @@ func (e *ConditionError) Error() string { return e.Cause.Error() }
 
 // Members lists the sites that meet a condition, as they look to a user. An empty condition lists all, this one first.
 func (e *Engine) Members(ctx context.Context, condition, user string) ([]Member, error) {
-	return call(ctx, e, false, func(c *Core, now scheduling.Time) (_ []Member, err error) {
+	return tryQuery(ctx, e, func(c *Core, now scheduling.Time) (_ []Member, err error) {
 		entries := c.site.Sites(now)
 		self := entries[0].Site
 		if condition != "" {

@@ -151,8 +151,8 @@ func (c *Core) Accept(now scheduling.Time, s *Submission) {
 	c.site.Submit(now, records...)
 }
 
-// Cancel ends a job and stops its attempts. It does nothing to a job that has ended.
-func (c *Core) Cancel(now scheduling.Time, id job.ID) { c.site.Cancel(now, id) }
+// Cancel ends a job and stops its attempts. It reports false if the job had ended already.
+func (c *Core) Cancel(now scheduling.Time, id job.ID) bool { return c.site.Cancel(now, id) }
 
 // StillOpenError refuses a retry while a job that it concerns has attempts that are being stopped.
 // The caller should read the job's records again, and try once more.

@@ -10,8 +10,8 @@ import (
 // route is one line of the API. Tests hold api/openapi.yaml to the table of them.
 type route struct {
 	pattern string
-	// access is the lowest level of caller that may use the route. Which jobs and files such a caller then gets at is
-	// for the service to decide.
+	// access is the lowest level of caller that may use the route. It is checked before the request is even read.
+	// The service checks it again, for the sake of other front ends, and decides which jobs and files the caller gets at.
 	access     service.Access
 	handle     handler
 	parameters parameters

@@ -24,13 +24,15 @@ func (h *handlers) usage(r *request) ([]api.Usage, error) {
 }
 
 func (h *handlers) history(r *request) ([]api.Period, error) {
-	return h.Site.History(r.Context(), r.since())
+	return h.Site.History(r.Context(), r.caller, r.since())
 }
 
-func (h *handlers) status(r *request) (api.Status, error) { return h.Site.Status(r.Context()) }
+func (h *handlers) status(r *request) (api.Status, error) {
+	return h.Site.Status(r.Context(), r.caller)
+}
 
 func (h *handlers) health(r *request) (apiwire.Health, error) {
-	return apiwire.Health{Healthy: true}, h.Site.CheckHealth(r.Context())
+	return apiwire.Health{Healthy: true}, h.Site.CheckHealth(r.Context(), r.caller)
 }
 
 func (h *handlers) scrape(w http.ResponseWriter, r *request) error {

@@ -39,10 +39,8 @@ func (s *Site) setDrain(ctx context.Context, c Caller, order scheduling.Drain) (
 	if err := c.Require(Admin); err != nil {
 		return api.Peer{}, err
 	}
-	if err := s.engine.Drain(ctx, order); err != nil {
-		return api.Peer{}, err
-	}
-	return s.Peer(ctx, c)
+	notLending, err := s.engine.Drain(ctx, order)
+	return s.describePeer(ctx, c, notLending), err
 }
 
 // Examine runs the doctor's checks.

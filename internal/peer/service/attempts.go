@@ -12,7 +12,7 @@ import (
 // Tasks gets at single tasks: their logs (log.go), their outputs (this file), and while they run their files, signals
 // and standard input (running.go).
 type Tasks struct {
-	*home
+	*thisSite
 	find     *finder
 	data     *Data
 	store    *store.Store

@@ -14,7 +14,7 @@ import (
 )
 
 // Caller is whoever asks. Only Callers makes one, from what the kernel or a lender's key says, so nothing in a
-// request can change it. The zero value is nobody, and may do nothing.
+// request can change it. The zero value is nobody, who has no level of access.
 type Caller struct {
 	user string
 	// admin is set for root, and for the account that runs the peer.

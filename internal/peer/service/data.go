@@ -19,7 +19,7 @@ import (
 // Data stores, finds, sends and shares users' files. Its methods take a file by a "ref", which is a CID or a name.
 // Package replicas decides who may read a file, and Data words the answer.
 type Data struct {
-	*home
+	*thisSite
 	store  *store.Store
 	cache  *files.Cache
 	keeper *replicas.Keeper
@@ -93,6 +93,9 @@ func (d *Data) describePin(ctx context.Context, c Caller, pin store.Pin) (api.Da
 // List gives the caller's pins, those that are shared with the caller, the site's data sets, and the caller's outputs
 // that were left at lenders. With everyones, the admin gets those of all users.
 func (d *Data) List(ctx context.Context, c Caller, everyones bool) ([]api.Data, error) {
+	if err := c.Require(HomeTask); err != nil {
+		return nil, err
+	}
 	owner, all := c.user, []api.Data{}
 	var shared []store.Pin
 	var err error

@@ -15,7 +15,7 @@ import (
 // finder finds the job that a caller names. Every use case of a job starts here, so this is where it is decided who
 // may see and steer which job: its owner and the admin, and a foreign task only what its own job has submitted.
 type finder struct {
-	*home
+	*thisSite
 	store *store.Store
 }
 

@@ -21,7 +21,7 @@ const (
 
 // Jobs shows and steers the jobs that have been submitted. Its methods take a job by any name that finder.job knows.
 type Jobs struct {
-	*home
+	*thisSite
 	find     *finder
 	store    *store.Store
 	engine   *engine.Engine
@@ -58,6 +58,9 @@ func (js *Jobs) describeAgain(ctx context.Context, id job.ID) (api.Job, error) {
 
 // List returns a page of jobs, the newest first. Only the admin sees other users' jobs.
 func (js *Jobs) List(ctx context.Context, c Caller, wanted api.Filter) ([]api.Job, error) {
+	if err := c.Require(HomeTask); err != nil {
+		return nil, err
+	}
 	filter := store.Filter{Owner: wanted.Owner, Search: wanted.Search, Limit: min(cmp.Or(wanted.Limit, defaultPage), maxPage)}
 	if !c.admin {
 		if wanted.Owner != "" && wanted.Owner != c.user {
@@ -129,6 +132,9 @@ func (js *Jobs) Cancel(ctx context.Context, c Caller, name string) (api.Job, err
 
 // Release lets a held job run. It returns the job as it is afterwards.
 func (js *Jobs) Release(ctx context.Context, c Caller, name string) (api.Job, error) {
+	if err := c.Require(HomeTask); err != nil {
+		return api.Job{}, err
+	}
 	return js.steer(ctx, c, name, js.engine.Release)
 }
 

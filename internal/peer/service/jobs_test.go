@@ -71,6 +71,31 @@ func TestOnlyItsOwnerAndTheAdminGetAtAJob(t *testing.T) {
 	expect(t, "the last job of a user who has none", failure(s.Jobs.Get(ctx, s.Bob, "last")), api.CodeNoSuchJob)
 }
 
+func TestAForeignTaskMayOnlyFollowEvenItsOwnJob(t *testing.T) {
+	s, ctx := peertest.New(t), t.Context()
+	c := s.Task("north", job.Spec{})
+	id, cid := submit(t, s, c, simple()), put(t, s, c, "", "its own")
+	task := service.TaskName{Job: id}
+	for what, err := range map[string]error{
+		"list jobs": failure(s.Jobs.List(ctx, c, api.Filter{})),
+		"release":   failure(s.Jobs.Release(ctx, c, id)),
+		"files":     failure(s.Tasks.ListFiles(ctx, c, task, "")),
+		"file":      s.Tasks.ReadFile(ctx, c, task, "f", nil),
+		"signal":    failure(s.Tasks.Signal(ctx, c, task, "TERM")),
+		"list data": failure(s.Data.List(ctx, c, false)),
+		"pin":       failure(s.Data.Pin(ctx, c, cid, "")),
+		"remove":    failure(s.Data.Remove(ctx, c, cid, "")),
+		"share":     failure(s.Data.Share(ctx, c, cid, "*")),
+		"unshare":   failure(s.Data.Unshare(ctx, c, cid, "*")),
+		"usage":     failure(s.Site.Usage(ctx, c, "", time.Time{})),
+		"history":   failure(s.Site.History(ctx, c, time.Time{})),
+		"status":    failure(s.Site.Status(ctx, c)),
+		"health":    s.Site.CheckHealth(ctx, c),
+	} {
+		expect(t, what, err, api.CodeNotForTasks)
+	}
+}
+
 func TestAUserListsOnlyTheirOwnJobs(t *testing.T) {
 	s, ctx := peertest.New(t), t.Context()
 	submit(t, s, s.Ada, simple())

@@ -21,6 +21,9 @@ func (d *Data) Put(ctx context.Context, c Caller, file job.File, name string, co
 
 // Pin brings a file that the caller may read to this site, and keeps it, under a name if one is given.
 func (d *Data) Pin(ctx context.Context, c Caller, ref, name string) (api.Data, error) {
+	if err := c.Require(HomeTask); err != nil {
+		return api.Data{}, err
+	}
 	data, err := d.lookUp(ctx, c, ref)
 	if err != nil {
 		return data, err
@@ -87,6 +90,9 @@ func (d *Data) checkName(ctx context.Context, c Caller, name, cid string) (warni
 
 // Remove gives up a pin, or outputs that were left at a lender. The admin may name another owner than the caller.
 func (d *Data) Remove(ctx context.Context, c Caller, ref, owner string) (data api.Data, err error) {
+	if err := c.Require(HomeTask); err != nil {
+		return data, err
+	}
 	owner = cmp.Or(owner, c.user)
 	if owner != c.user {
 		if err := c.requireAdmin("remove another user's data"); err != nil {

@@ -110,6 +110,9 @@ var entryKinds = map[fs.FileMode]string{0: "file", fs.ModeDir: "folder", fs.Mode
 
 // ListFiles lists a folder in a running task's directory.
 func (ts *Tasks) ListFiles(ctx context.Context, c Caller, name TaskName, folder string) (api.Listing, error) {
+	if err := c.Require(HomeTask); err != nil {
+		return api.Listing{}, err
+	}
 	folder, err := cleanPath(folder)
 	if err != nil {
 		return api.Listing{}, err
@@ -138,6 +141,9 @@ type FileSink interface {
 
 // ReadFile sends a file from a running task's directory. It sends as much as the file had when it was first asked for.
 func (ts *Tasks) ReadFile(ctx context.Context, c Caller, name TaskName, file string, to FileSink) error {
+	if err := c.Require(HomeTask); err != nil {
+		return err
+	}
 	file, err := cleanPath(file)
 	if err != nil {
 		return err
@@ -170,6 +176,9 @@ func (ts *Tasks) ReadFile(ctx context.Context, c Caller, name TaskName, file str
 
 // Signal sends a signal, given by name or number, to a running task.
 func (ts *Tasks) Signal(ctx context.Context, c Caller, name TaskName, signal string) (api.RunningAttempt, error) {
+	if err := c.Require(HomeTask); err != nil {
+		return api.RunningAttempt{}, err
+	}
 	if _, known := questions.ParseSignal(signal); !known {
 		return api.RunningAttempt{}, Refuse(api.CodeBadRequest, "%.20q is not a signal; give a name like USR1, TERM or STOP", signal)
 	}

@@ -1,7 +1,8 @@
 // Package service has everything that a user, an admin or a running task can ask of a peer, and decides who may ask it.
 //
 // It knows nothing of HTTP. A front end, such as package httpapi, finds out who is calling with [Callers], decodes the
-// request, and calls one method with that [Caller]. The method checks the caller's rights, reads the store, and asks
+// request, and calls one method with that [Caller]. The method checks the caller's rights: its level of [Access],
+// unless every caller may use it, and then the job or file in question. It reads the store, and asks
 // the engine for any change to jobs or to lending. Pins, shares and the marks of fetched outputs are of no concern to
 // the scheduler, so those it writes to the store itself.
 //
@@ -112,21 +113,21 @@ type Service struct {
 	name string
 }
 
-// home is what every use case knows of its site.
-type home struct {
+// thisSite is what every use case knows of its site.
+type thisSite struct {
 	id         scheduling.SiteID
 	name       string
 	settings   *settings.Live
 	federation Federation
 }
 
-func (h *home) describeJob(j *store.Job) api.Job {
-	return describe.Job(j, h.federation, h.settings.Current().Jobs.KeepFor.Duration)
+func (t *thisSite) describeJob(j *store.Job) api.Job {
+	return describe.Job(j, t.federation, t.settings.Current().Jobs.KeepFor.Duration)
 }
 
 // notMember says why this site is no longer a member. It returns "" while the site is one.
-func (h *home) notMember() string {
-	if err := h.federation.NotMember(); err != nil {
+func (t *thisSite) notMember() string {
+	if err := t.federation.NotMember(); err != nil {
 		return err.Error()
 	}
 	return ""
@@ -134,23 +135,23 @@ func (h *home) notMember() string {
 
 // New connects the use cases to a peer.
 func New(o Options) *Service {
-	h := &home{
+	h := &thisSite{
 		id: scheduling.SiteID(o.Credentials.ID.String()), name: o.Credentials.Name,
 		settings: o.Settings, federation: o.Federation,
 	}
-	find := &finder{home: h, store: o.Store}
-	data := &Data{home: h, store: o.Store, cache: o.Cache, keeper: o.Keeper, log: o.Log}
+	find := &finder{thisSite: h, store: o.Store}
+	data := &Data{thisSite: h, store: o.Store, cache: o.Cache, keeper: o.Keeper, log: o.Log}
 	return &Service{
 		name:    h.name,
 		Callers: &Callers{self: h.id, store: o.Store, accounts: o.Accounts, processes: o.Processes},
 		Submissions: &Submissions{
-			home: h, find: find, data: data, engine: o.Engine, accounts: o.Accounts, deliveries: o.Deliveries,
+			thisSite: h, find: find, data: data, engine: o.Engine, accounts: o.Accounts, deliveries: o.Deliveries,
 		},
-		Jobs:  &Jobs{home: h, find: find, store: o.Store, engine: o.Engine, watchers: o.Watchers},
-		Tasks: &Tasks{home: h, find: find, data: data, store: o.Store, cache: o.Cache, watchers: o.Watchers, running: o.Running},
+		Jobs:  &Jobs{thisSite: h, find: find, store: o.Store, engine: o.Engine, watchers: o.Watchers},
+		Tasks: &Tasks{thisSite: h, find: find, data: data, store: o.Store, cache: o.Cache, watchers: o.Watchers, running: o.Running},
 		Data:  data,
 		Site: &Site{
-			home: h, find: find, federationID: o.Credentials.Federation.String(), store: o.Store, engine: o.Engine,
+			thisSite: h, find: find, federationID: o.Credentials.Federation.String(), store: o.Store, engine: o.Engine,
 			reloader: o.Reloader, monitor: o.Monitor,
 		},
 	}

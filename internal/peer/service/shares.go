@@ -57,6 +57,9 @@ func (d *Data) Unshare(ctx context.Context, c Caller, ref, with string) (api.Dat
 
 // ownPin refuses a file that the caller has not pinned, since only such a file can be shared.
 func (d *Data) ownPin(ctx context.Context, c Caller, ref string) (api.Data, error) {
+	if err := c.Require(HomeTask); err != nil {
+		return api.Data{}, err
+	}
 	data, err := d.lookUp(ctx, c, ref)
 	switch {
 	case err != nil || data.Kind == api.DataPinned:

@@ -15,7 +15,7 @@ import (
 
 // Site shows the site and its federation (this file and usage.go), and lets the admin steer it (admin.go).
 type Site struct {
-	*home
+	*thisSite
 	find         *finder
 	federationID string
 	store        *store.Store
@@ -27,10 +27,14 @@ type Site struct {
 // Peer describes this site, and says who the caller is taken for.
 func (s *Site) Peer(ctx context.Context, c Caller) (api.Peer, error) {
 	notLending, err := s.engine.NotLending(ctx)
+	return s.describePeer(ctx, c, notLending), err
+}
+
+func (s *Site) describePeer(ctx context.Context, c Caller, notLending string) api.Peer {
 	return api.Peer{
 		Name: s.name, ID: string(s.id), Federation: s.federationID, User: c.user, Admin: c.admin,
 		Warning: s.find.expiryWarning(ctx, c.user), NotMember: s.notMember(), NotLending: notLending,
-	}, err
+	}
 }
 
 // Members lists the sites of the federation by name. A condition in CEL, if given, chooses among them.
@@ -51,10 +55,18 @@ func (s *Site) Members(ctx context.Context, c Caller, condition string) ([]api.S
 }
 
 // Status gives the site's problems, and the work that it has in hand.
-func (s *Site) Status(ctx context.Context) (api.Status, error) { return s.monitor.Status(ctx) }
+func (s *Site) Status(ctx context.Context, c Caller) (api.Status, error) {
+	if err := c.Require(User); err != nil {
+		return api.Status{}, err
+	}
+	return s.monitor.Status(ctx)
+}
 
 // CheckHealth refuses, with all of the site's problems, unless the site is healthy.
-func (s *Site) CheckHealth(ctx context.Context) error {
+func (s *Site) CheckHealth(ctx context.Context, c Caller) error {
+	if err := c.Require(User); err != nil {
+		return err
+	}
 	if problems := s.monitor.Problems(ctx); len(problems) > 0 {
 		return Refuse(api.CodeUnhealthy, "%s", strings.Join(problems, "; "))
 	}

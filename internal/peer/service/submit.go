@@ -23,7 +23,7 @@ import (
 // and the earlier jobs that it names are looked up, as far as the caller may see them (resolve). Then the engine
 // checks it against the federation and stores it (admit). A preview does all that but the storing.
 type Submissions struct {
-	*home
+	*thisSite
 	find       *finder
 	data       *Data
 	engine     *engine.Engine

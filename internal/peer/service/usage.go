@@ -16,6 +16,9 @@ import (
 // Usage sums up the core-hours since some time. The admin sees everything. A user sees the sums by site, and
 // otherwise only their own use.
 func (s *Site) Usage(ctx context.Context, c Caller, by api.Grouping, since time.Time) ([]api.Usage, error) {
+	if err := c.Require(User); err != nil {
+		return nil, err
+	}
 	by = cmp.Or(by, api.BySite)
 	if !slices.Contains([]api.Grouping{api.BySite, api.ByOrganisation, api.ByUser}, by) {
 		return nil, Refuse(api.CodeBadRequest, "usage is by site, organisation or user, and not by %q", by)
@@ -80,7 +83,10 @@ func (s *Site) addUse(sum *api.Usage, use *store.Usage) {
 }
 
 // History gives the site's use by the hour. Every user may see it, as they may see the sums by site.
-func (s *Site) History(ctx context.Context, since time.Time) ([]api.Period, error) {
+func (s *Site) History(ctx context.Context, c Caller, since time.Time) ([]api.Period, error) {
+	if err := c.Require(User); err != nil {
+		return nil, err
+	}
 	hours, err := s.store.History(ctx, s.id, since)
 	periods := make([]api.Period, len(hours))
 	for i, hour := range hours {

@@ -127,7 +127,7 @@ func (m *Manager) Watch(ctx context.Context) {
 		m.mu.Lock()
 		if sensed := m.sense(ctx, m.Live.Current()); sensed != m.sensed {
 			m.record(sensed)
-			m.Engine.Post(sensed)
+			m.Engine.PostSensed(sensed)
 		}
 		m.mu.Unlock()
 	}

@@ -24,10 +24,10 @@ func (e engineStore) SetDrain(order scheduling.Drain) error {
 	return e.explainWrite(e.store.SetDrain(order))
 }
 
-// explainWrite marks the errors after which the same write may succeed, and names the store in all others.
+// explainWrite marks the errors after which the same write may succeed, and names the store in every error.
 func (e engineStore) explainWrite(err error) error {
 	if IsTemporary(err) {
-		return &engine.StallError{Cause: fmt.Errorf("%w, or failing (%w)", files.ErrFull, err)}
+		return &engine.StallError{Cause: fmt.Errorf("%w, or failing (%w)", files.ErrFull, e.store.Explain(err))}
 	}
 	return e.store.Explain(err)
 }
