@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"forage/internal/clock"
 	"forage/internal/lab/batchrig/rigtest"
 	"forage/job"
 	"forage/lrms"
@@ -255,12 +256,11 @@ func wantError(t *testing.T, err error, text string) {
 
 func eventually(t *testing.T, condition func() error) {
 	t.Helper()
-	pause, deadline := 100*time.Millisecond, time.Now().Add(2*time.Minute)
+	backoff, deadline := clock.Backoff{First: 100 * time.Millisecond, Max: 800 * time.Millisecond}, time.Now().Add(2*time.Minute)
 	for err := condition(); err != nil; err = condition() {
-		if (<-time.After(pause)).After(deadline) {
+		if (<-time.After(backoff.Next())).After(deadline) {
 			t.Fatal(err)
 		}
-		pause = min(2*pause, 800*time.Millisecond)
 	}
 }
 

@@ -61,7 +61,8 @@ func (in *intake) onBind(from SiteID, bind *Bind) {
 	in.requests.setWant(r, bind.Left)
 }
 
-// check returns the outcome of a task that the lender will not take. The offer has so many places still unused.
+// check returns the outcome of a task that the lender will not take. The parameter places counts the offer's
+// slots that are still unused.
 func (in *intake) check(binding *Binding, d *demand, places int) (outcome job.Outcome, rejected bool) {
 	// An invalid task would be invalid anywhere. It fails as a command that cannot run does, and not as a fault of this site.
 	if err := binding.Task.Validate(); err != nil {

@@ -127,7 +127,7 @@ func claim(dir string) error {
 
 // Add makes a site and starts its peer. The first founds the federation, and invites the rest.
 func (n *Net) Add(ctx context.Context, plan Plan) (site *Site, err error) {
-	// The sites share this machine, so each is given the default memory for its cores, whatever there is.
+	// The sites share this machine, so each gets the default memory for its cores, however much the machine really has.
 	memory := int64(max(plan.Cores, 1)) * config.Default().Jobs.DefaultMemoryPerCore.Bytes
 	options := setup.Options{
 		Dir: filepath.Join(n.dir, plan.Name), Name: plan.Name, Announce: plan.Announce,

@@ -61,11 +61,11 @@ func (p *ideal) share(home *plainSite) {
 }
 
 func (p *ideal) fill(s *plainSite) {
-	held := s.serve()
+	reserved := s.serve()
 	for misses := 0; s.free > 0 && misses < len(p.backlogged.sites); {
 		home := p.backlogged.next()
 		at := slices.IndexFunc(home.queue, func(job int) bool {
-			return home != s && !home.off && !p.e.Jobs[job].Local && s.admits(job, &held)
+			return home != s && !home.off && !p.e.Jobs[job].Local && s.admits(job, &reserved)
 		})
 		if at >= 0 {
 			s.start(home.dequeue(at))

@@ -39,7 +39,7 @@ type Options struct {
 	Mesh *mesh.Mesh
 	// Answer answers a site's question about an attempt that runs here.
 	Answer func(ctx context.Context, home peer.ID, question *questions.Question) (questions.Answer, error)
-	// Accept takes a call that a site makes for an attempt of this one, and later closes it.
+	// Accept takes a connection that a lender has opened for one of this site's tasks, and must close it in the end.
 	Accept func(lender peer.ID, attempt job.AttemptID, conn net.Conn)
 }
 

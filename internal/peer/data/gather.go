@@ -105,6 +105,8 @@ func (g *gatherer) try(j *scheduling.Job) ([]job.Input, error) {
 		}
 		spec.Inputs = append(spec.Inputs, found...)
 	}
+	// The first release accepted any dialect, and a job that it has stored must still run.
+	spec.Dialect = ""
 	// The full check builds every task of a table, which can take minutes. So it runs here, and not on the engine's loop.
 	return spec.Inputs, spec.Validate()
 }

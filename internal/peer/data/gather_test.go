@@ -108,6 +108,7 @@ func (g *gathering) awaitWarning() {
 func TestAFullDiskDelaysAJobAndDoesNotFailIt(t *testing.T) {
 	g := newGathering(t)
 	j := g.after(job.ByIndex, "one", "two")
+	j.Spec.Dialect = "lsf" // Only the first release accepted this, and it is no reason to fail the job.
 	g.diskFull.Store(true)
 	g.Gather(j)
 	g.awaitWarning()

@@ -22,7 +22,7 @@ type finding struct {
 	detail, fix string
 }
 
-func passed(format string, args ...any) finding {
+func fine(format string, args ...any) finding {
 	return finding{result: api.CheckPassed, detail: fmt.Sprintf(format, args...)}
 }
 

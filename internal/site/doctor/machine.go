@@ -34,7 +34,7 @@ func checkConfig(dir sitedir.Dir, err error, warnings []string) finding {
 	case len(warnings) > 0:
 		return warned(strings.Join(warnings, "; "), "edit "+dir.Config()+", or have the peer take it up")
 	}
-	return passed("%s is valid", dir.Config())
+	return fine("%s is valid", dir.Config())
 }
 
 func keyFile(dir sitedir.Dir) string { return filepath.Join(string(dir), identity.KeyFile) }
@@ -75,7 +75,7 @@ func checkDirectory(dir sitedir.Dir) finding {
 		return warned(string(dir)+" is on NFS, where the store is slow and a lost lock can damage it",
 			"move it to a local disk with `forage backup` and `forage restore`")
 	}
-	return passed("%s has its key and store, closed to other accounts", dir)
+	return fine("%s has its key and store, closed to other accounts", dir)
 }
 
 func checkDisk(dir sitedir.Dir, settings *config.Config) finding {
@@ -102,7 +102,7 @@ func checkDisk(dir sitedir.Dir, settings *config.Config) finding {
 		}
 		detail += ", and " + roundBytes(free) + " for tasks"
 	}
-	return passed("%s", detail)
+	return fine("%s", detail)
 }
 
 func roundBytes(bytes int64) string {
@@ -132,7 +132,7 @@ func checkConfinement(ctx context.Context, settings *config.Config) finding {
 	}
 	switch {
 	case sandbox.Available():
-		return passed("Landlock %d here; other sites' tasks run as %s", sandbox.ABI(), runsAs)
+		return fine("Landlock %d here; other sites' tasks run as %s", sandbox.ABI(), runsAs)
 	case apart:
 		return warned("there is no Landlock here, so only the account "+runsAs+" holds other sites' tasks", enable)
 	case settings.Confinement.LendWithoutLandlock:
@@ -161,7 +161,7 @@ func checkPorts(settings *config.Config) finding {
 		_ = listener.Close()
 		free = append(free, port[1])
 	}
-	return passed("free: %s", cmp.Or(strings.Join(free, ", "), "none is needed"))
+	return fine("free: %s", cmp.Or(strings.Join(free, ", "), "none is needed"))
 }
 
 const (
@@ -193,7 +193,7 @@ func checkBatch(ctx context.Context, settings *config.Config, driver lrms.Batch)
 		return warned(settings.Driver+" answers, but has no usable node with anything idle",
 			"if its nodes are up and not all busy, compare them with [[batch.kind]] in config.toml")
 	}
-	return passed("%s answers; idle cores: %d, usable nodes: %d, batch jobs of this site: %d",
+	return fine("%s answers; idle cores: %d, usable nodes: %d, batch jobs of this site: %d",
 		settings.Driver, free, nodes, len(workers))
 }
 

@@ -66,7 +66,7 @@ func (p *Peer) checkHealth() finding {
 	if len(p.Problems) > 0 {
 		return failed(strings.Join(p.Problems, "; "), "see the other checks, and the peer's log")
 	}
-	return passed("version %s is running and healthy", version.String())
+	return fine("version %s is running and healthy", version.String())
 }
 
 func (p *Peer) checkMembers() finding {
@@ -86,7 +86,7 @@ func (p *Peer) checkMembers() finding {
 		return failed(detail, "see that their peers run, and that this machine may connect out to their ports; "+
 			"the peer's log names a site of another version")
 	case others:
-		return passed("%s", detail)
+		return fine("%s", detail)
 	default:
 		return warned(detail, "`forage sites` says which are not; tell their admins, or `forage revoke` one that is gone for good")
 	}
@@ -122,7 +122,7 @@ func (p *Peer) checkReachable(ctx context.Context) finding {
 	case failures != "":
 		return warned("some sites cannot dial "+address+" ("+failures+")", fix)
 	default:
-		return passed("dialled at %s by %s", address, succeeded)
+		return fine("dialled at %s by %s", address, succeeded)
 	}
 }
 
@@ -135,5 +135,5 @@ func (p *Peer) checkRelay(ctx context.Context) finding {
 	if succeeded == "" {
 		return failed("no member relays for this site: "+cmp.Or(failures, "none that listens is connected"), fix)
 	}
-	return passed("others reach this site through %s", succeeded)
+	return fine("others reach this site through %s", succeeded)
 }

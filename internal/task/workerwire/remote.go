@@ -18,7 +18,7 @@ import (
 // dialPatience bounds a dial with its TLS handshake. Without it, a firewall that drops packets would make a dial hang.
 const dialPatience = 5 * time.Second
 
-// ErrWrongPeer says that something answered which does not have the site's key.
+// ErrWrongPeer says that the program which answered at the peer's address does not have the site's key.
 var ErrWrongPeer = errors.New("what answers there is not this site's peer")
 
 // Endpoint is where a worker on another machine finds its peer.

@@ -37,7 +37,8 @@ echo "done at $FORAGE_SITE, attempt $FORAGE_ATTEMPT"
 //	capture VAR               set a variable to the last command's output
 //	release ID [FLAG...]      wait for a ./hold task to run, and let it finish
 //
-// A site's directory is $SITES/NAME. Where the condition [root] holds, `exec as-user CMD` runs a command as "daemon".
+// A site's directory is $SITES/NAME, and $BINARY is the path of the forage binary.
+// Where the condition [root] holds, `exec as-user CMD` runs a command as "daemon".
 // A line that begins with [installed:PROGRAM] runs only with that program, and fails where nothing may be skipped.
 // Three variables change how forage is run from then on: $RUN_AS names an account, $RUN_BINARY another forage
 // binary, and $PEER_ENV lists further variables that peers and awaited commands inherit.
@@ -63,10 +64,10 @@ type federationKey struct{}
 
 // Run runs the scripts in parallel.
 func (s Scripts) Run(t *testing.T) {
-	tools := s.tools(t)
+	tools, binary := s.tools(t), Binary(t)
 	testscript.Run(t, testscript.Params{
 		Files: s.Files, WorkdirRoot: Dir(t), RequireExplicitExec: true,
-		Setup: func(env *testscript.Env) error { return s.setUp(env, tools) },
+		Setup: func(env *testscript.Env) error { return s.setUp(env, tools, binary) },
 		Condition: func(name string) (bool, error) {
 			if program, ok := strings.CutPrefix(name, "installed:"); ok {
 				return installed(program)
@@ -108,11 +109,12 @@ func (s Scripts) tools(t *testing.T) string {
 	return dir
 }
 
-func (s Scripts) setUp(env *testscript.Env, tools string) error {
+func (s Scripts) setUp(env *testscript.Env, tools, binary string) error {
 	sites := filepath.Join(env.WorkDir, "sites")
 	env.Setenv("PATH", tools+":"+env.Getenv("PATH"))
 	env.Setenv("HOME", filepath.Join(env.WorkDir, "home"))
 	env.Setenv("SITES", sites)
+	env.Setenv("BINARY", binary)
 	env.Setenv("RUN_AS", s.Account)
 	env.Setenv("GORACE", os.Getenv("GORACE"))
 	f := &federation{test: env.T(), asRoot: s.asRoot(), peers: map[string]*exec.Cmd{}}
