@@ -160,9 +160,12 @@ func (p *parts) openEffects(ctx context.Context, workerCommand []string) (err er
 		return err
 	}
 	p.closers = append(p.closers, p.workers.Pool.Close)
-	p.settings = &settings.Manager{Live: p.live, Engine: p.engine, Federation: p.network, Accounts: p.accounts.Accounts, Log: p.log}
+	p.settings = &settings.Manager{
+		Live: p.live, Engine: p.engine, Federation: p.network, Accounts: p.accounts.Accounts, Log: p.log,
+		Reloaded: p.workers.Reconfigured,
+	}
 	p.notifier = notify.NewNotifier(p.credentials.Name, p.live, p.store, p.network, p.log)
-	p.monitor.Settings, p.monitor.Network, p.monitor.Files = p.settings, p.network, p.files
+	p.monitor.Settings, p.monitor.Network, p.monitor.Files, p.monitor.Nodes = p.settings, p.network, p.files, p.workers.Examined
 	return nil
 }
 

@@ -1,6 +1,9 @@
 package scheduling
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 const (
 	// maxRequests bounds one other home's tickets here. It is above maxSeats to allow for withdrawals that are on their way.
@@ -51,10 +54,10 @@ func (ad *admission) judgeShape(d *demand) (kinds []bool, refused refusal) {
 	if refused.refuses() {
 		return nil, refused
 	}
-	kinds = ad.fittingKinds(&d.shape)
+	kinds = ad.fittingKinds(d)
 	if !slices.Contains(kinds, true) {
 		nearest, _ := ad.matcher.nearestMiss(&d.shape, ad.self)
-		return nil, nearest.refusal
+		return nil, cmp.Or(ad.confinementRefusal(d), nearest.refusal)
 	}
 	return kinds, ad.Pilots.check(&d.shape, b.own || len(d.grant.Accounts) > 0)
 }

@@ -73,6 +73,7 @@ func (cw *closureWatch) update() (changed bool) {
 	closeIf(now.DiskFull, closure{refusal: refusal{CodeDiskFull, "its disk is full"}, own: true})
 	closeIf(drain.On, closure{refusal: refusal{CodeDraining, "its admin is draining it"}, own: drain.Own, vacate: drain.Evict})
 	closeIf(cw.Closed != "", closure{refusal: refusal{CodeNotLending, cw.Closed}})
+	closeIf(cw.confinesNowhere() != "", closure{refusal: refusal{CodeCannotConfine, cw.confinesNowhere()}})
 	closeIf(now.OwnerIdle < cw.Policy.IdleAfter, closure{refusal: refusal{CodeOwnerPresent, "its owner is using it"}, vacate: true})
 	closeIf(!inHours, closure{refusal: refusal{CodeOutsideHours, "it does not lend at this hour"}})
 	changed = next != cw.current

@@ -10,6 +10,9 @@ type core struct {
 	now  Time
 	rand *rand.Rand
 
+	// shortcomings are those of the site's kinds, by name.
+	shortcomings map[string]Shortcoming
+
 	timers  timers
 	matcher matcher
 	ledger  ledger

@@ -1,9 +1,10 @@
 package scheduling
 
 import (
+	"maps"
 	"slices"
 
-	"forage/job"
+	"forage/internal/expr"
 )
 
 // SetKinds replaces the site's kinds of node, as when a machine joins or leaves. The slice must be a new one, since
@@ -15,6 +16,7 @@ func (s *Site) SetKinds(now Time, kinds []Kind) {
 	s.core.describeSelf()
 	s.advertisedKinds = nil
 	s.lender.kindsChanged(old)
+	s.lender.applyClosure()
 	s.home.kindsChanged()
 	s.announceSoon()
 }
@@ -24,27 +26,36 @@ func kindIndex(kinds []Kind, name string) int {
 	return slices.IndexFunc(kinds, func(k Kind) bool { return k.Name == name })
 }
 
-// fittingKinds says for each of the site's own kinds whether it could run a shape.
-func (c *core) fittingKinds(shape *job.Shape) []bool {
+// fittingKinds says for each of the site's own kinds whether it could run a demand's tasks.
+func (c *core) fittingKinds(d *demand) []bool {
 	kinds := make([]bool, len(c.Kinds))
 	for i := range c.Kinds {
-		kinds[i] = c.matcher.fit(shape, c.self, &c.Kinds[i]) == fits
+		kinds[i] = c.matcher.fit(&d.shape, c.self, &c.Kinds[i]) == fits && (c.cannotConfine(i) == "" || !d.confined())
 	}
 	return kinds
 }
 
-// kindsForOthers returns the kinds as other sites should see them, with the time limit that the policy sets for guests.
+// kindsForOthers returns the kinds as other sites should see them: with the time limit that the policy sets for guests,
+// and without what guests cannot use.
 func (s *Site) kindsForOthers() []Kind {
 	limit := s.core.Policy.MaxTime
-	if limit == 0 {
+	if limit == 0 && len(s.core.shortcomings) == 0 {
 		return s.core.Kinds
 	}
-	if s.advertisedKinds == nil {
-		s.advertisedKinds = slices.Clone(s.core.Kinds)
-		for i := range s.advertisedKinds {
-			if kind := &s.advertisedKinds[i]; kind.MaxTime == 0 || limit <= kind.MaxTime {
-				kind.MaxTime, kind.Margin = limit, 0
-			}
+	if s.advertisedKinds != nil {
+		return s.advertisedKinds
+	}
+	s.advertisedKinds = slices.Clone(s.core.Kinds)
+	for i := range s.advertisedKinds {
+		kind := &s.advertisedKinds[i]
+		if limit > 0 && (kind.MaxTime == 0 || limit <= kind.MaxTime) {
+			kind.MaxTime, kind.Margin = limit, 0
+		}
+		if replaced := s.core.shortcomings[kind.Name].ForGuests; len(replaced) > 0 {
+			attributes := expr.Attributes{}
+			maps.Copy(attributes, kind.Attributes)
+			maps.Copy(attributes, replaced)
+			kind.Attributes = attributes
 		}
 	}
 	return s.advertisedKinds

@@ -191,6 +191,9 @@ func (l *lender) lendable() []job.Resources {
 	free, cores := l.free(), l.gate.coresForGuests()
 	for i := range free {
 		free[i].Cores = min(free[i].Cores, cores)
+		if l.core.cannotConfine(i) != "" {
+			free[i] = job.Resources{}
+		}
 		cores -= free[i].Cores
 	}
 	return free

@@ -90,6 +90,6 @@ func (p *pipeline) returnAll(reason string) {
 
 func (p *pipeline) kindsChanged() {
 	for _, loan := range p.waiting {
-		loan.kinds = p.fittingKinds(&loan.Shape)
+		loan.kinds = p.fittingKinds(loan.demand)
 	}
 }

@@ -29,8 +29,9 @@ const (
 	CodeDraining       Code = "draining"
 	CodeOwnerPresent   Code = "owner_present" // the machine's owner is using it
 	CodeOutsideHours   Code = "outside_hours"
-	CodeDenied         Code = "denied"   // by the admin's rules
-	CodeCoreCap        Code = "core_cap" // one task needs more cores than the admin lends
+	CodeDenied         Code = "denied"         // by the admin's rules
+	CodeCoreCap        Code = "core_cap"       // one task needs more cores than the admin lends
+	CodeCannotConfine  Code = "cannot_confine" // its nodes cannot hold a task to the admin's policy
 	CodeNoFreeAccount  Code = "no_free_account"
 	CodeTooManyTickets Code = "too_many_tickets"
 	CodeTooManyResults Code = "too_many_results" // the home has not collected them

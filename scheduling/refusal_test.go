@@ -96,6 +96,9 @@ func scenesByCode() map[Code]scene {
 		},
 		CodeRequirementUnmet: asking(func(s *job.Spec) { s.Require = "cores > 2" }),
 
+		CodeCannotConfine: asking().given(func(g *grid) {
+			g.sites["b"].SetShortcomings(0, map[string]Shortcoming{g.sites["b"].core.Kinds[0].Name: {CannotConfine: "noexec"}})
+		}),
 		CodeNotLending: asking().given(func(g *grid) {
 			g.sites["b"].Reconfigure(0, Config{LostAfter: testLostAfter, Closed: "it has no account for guests"})
 		}),

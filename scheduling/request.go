@@ -169,7 +169,7 @@ func (rt *requestTable) fetchFailed(cid, reason string) {
 // kindsChanged ends the requests that no kind fits any more.
 func (rt *requestTable) kindsChanged() {
 	for _, r := range slices.Clone(rt.all) {
-		r.kinds = rt.fittingKinds(&r.demand.shape)
+		r.kinds = rt.fittingKinds(r.demand)
 		if !slices.Contains(r.kinds, true) {
 			rt.dropWith(r, &Answer{Ticket: r.id, Standing: Dropped})
 		}

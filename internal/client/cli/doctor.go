@@ -14,6 +14,7 @@ import (
 	"forage/internal/client/console"
 	"forage/internal/site/doctor"
 	"forage/internal/site/probe"
+	"forage/internal/task/worker"
 )
 
 func (a *app) doctor() *cobra.Command {
@@ -42,7 +43,7 @@ func (a *app) doctor() *cobra.Command {
 		found, err := client.Examine(ctx)
 		switch {
 		case errors.Is(err, api.ErrUnreachable) && !errors.Is(err, fs.ErrPermission) && a.tunnel == nil:
-			offline, err := doctor.Examine(ctx, a.Dir)
+			offline, err := doctor.Examine(ctx, a.Dir, worker.Examine)
 			if err != nil {
 				return err
 			}

@@ -98,6 +98,23 @@ func (e SoftwareChanged) apply(c *Core, now scheduling.Time) {
 	c.site.SetKinds(now, m.kinds)
 }
 
+// NodesExamined brings what follows from the workers' findings on their nodes, by kind.
+type NodesExamined struct {
+	// Attributes are added to the kinds' own. Shortcomings replace all earlier ones.
+	Attributes   map[string]expr.Attributes
+	Shortcomings map[string]scheduling.Shortcoming
+}
+
+func (e NodesExamined) apply(c *Core, now scheduling.Time) {
+	m := &c.machines
+	m.kinds = slices.Clone(m.kinds)
+	for i, kind := range m.kinds {
+		m.kinds[i].Attributes = merged(kind.Attributes, e.Attributes[kind.Name])
+	}
+	c.site.SetKinds(now, m.kinds)
+	c.site.SetShortcomings(now, e.Shortcomings)
+}
+
 // BatchSurveyed gives what the batch system has idle on each usable node, by kind. A kind that is missing has nothing idle.
 type BatchSurveyed struct{ Idle map[string][]job.Resources }
 

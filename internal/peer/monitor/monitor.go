@@ -22,6 +22,7 @@ import (
 	"forage/internal/peer/network"
 	"forage/internal/peer/settings"
 	"forage/internal/site/doctor"
+	"forage/internal/task/sandbox"
 	"forage/internal/version"
 	"forage/scheduling"
 )
@@ -38,6 +39,8 @@ type Monitor struct {
 	Network     *network.Network
 	Files       *data.Files
 	Counts      *metrics.Counts
+	// Nodes returns what the workers have found out about their machines.
+	Nodes func() []sandbox.Examined
 	// Batch is nil at a site without a batch system.
 	Batch *metrics.Driver
 }
@@ -121,7 +124,7 @@ func (m *Monitor) Examine(ctx context.Context) api.Examination {
 	r, live := m.read(ctx), m.Settings.Live
 	peer := doctor.Peer{
 		Dir: live.Dir, Started: live.Started, Current: live.Current(), Review: m.Settings.Review, Mesh: m.Network.Mesh,
-		Problems: r.problems, Unknown: r.engineErr,
+		Problems: r.problems, Unknown: r.engineErr, Nodes: m.Nodes(),
 	}
 	if m.Batch != nil {
 		peer.Driver = m.Batch

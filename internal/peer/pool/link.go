@@ -259,7 +259,10 @@ func (p *Pool) receive(w *worker, l *link, report *workerwire.Report) {
 		p.dismiss(w)
 		return
 	}
-	if report.Log != nil {
+	if report.Node != nil {
+		p.opts.Events.NodeExamined(w.id, report.Node)
+		return
+	} else if report.Log != nil {
 		p.answer(l, report.Log.Number, report)
 		return
 	} else if report.Answer != nil {

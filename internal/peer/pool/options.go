@@ -25,6 +25,8 @@ type Events interface {
 	// WorkerUp lists all attempts that the worker has or is about to be sent, finished or not. Their
 	// phases and outcomes follow again. An attempt that it lacks has never started there.
 	WorkerUp(worker string, self *workerwire.Self, attempts []job.AttemptID)
+	// NodeExamined replaces what the worker said of its node when it came up.
+	NodeExamined(worker string, node *workerwire.Node)
 	// WorkerDown says that the link is lost, or that the worker is leaving. Its tasks may go on.
 	WorkerDown(worker string)
 	// WorkerGone says that the worker and its tasks have ended, or have long been out of reach. It

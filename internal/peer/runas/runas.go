@@ -1,5 +1,4 @@
-// Package runas decides as which local account a task runs, whether it is confined, and whether the site can take
-// other sites' tasks safely at all.
+// Package runas decides as which local account a task runs, and whether it is confined.
 //
 // The answers depend on three accounts: the one that runs the peer, the one that a worker runs as, and the guest
 // account that the admin keeps for other sites. The package only decides. It looks nothing up, and has no state.
@@ -72,15 +71,6 @@ func (a Accounts) Place(on Runner, owner string, atHome bool, nodes int) Placeme
 		return Placement{Account: a.Guest, Confined: true}
 	}
 	return Placement{Confined: !apart || nodes == 1, Apart: apart}
-}
-
-// Closed gives the reason why the site must lend nothing, or "" if it can keep other sites' tasks from the peer's own
-// files. It can if it has another account to run them as, or if mayConfine says that the sandbox will do.
-func (a Accounts) Closed(mayConfine bool) string {
-	if a.Root || a.GuestApart() || mayConfine {
-		return ""
-	}
-	return "it can neither confine other sites' tasks with Landlock nor run them under another account"
 }
 
 // CheckGuest says why the peer could not run other sites' tasks as an account, if it could not.

@@ -22,20 +22,3 @@ func TestPlacement(t *testing.T) {
 		}
 	}
 }
-
-func TestASiteLendsOnlyIfItCanKeepGuestsFromItsOwnFiles(t *testing.T) {
-	for name, c := range map[string]struct {
-		accounts          Accounts
-		mayConfine, lends bool
-	}{
-		"a personal site with a sandbox":  {Accounts{Peer: "ann", Guest: "nobody"}, true, true},
-		"a personal site without one":     {Accounts{Peer: "ann", Guest: "nobody"}, false, false},
-		"root":                            {Accounts{Peer: "root", Root: true, Guest: "nobody"}, false, true},
-		"a shared site":                   {Accounts{Peer: "peer", Guest: "guest", Shared: true}, false, true},
-		"a shared site that is its guest": {Accounts{Peer: "peer", Guest: "peer", Shared: true}, false, false},
-	} {
-		if reason := c.accounts.Closed(c.mayConfine); (reason == "") != c.lends {
-			t.Errorf("%s: the reason is %q", name, reason)
-		}
-	}
-}

@@ -11,9 +11,9 @@ import (
 	"forage/internal/clock"
 	"forage/internal/peer/engine"
 	"forage/internal/peer/runas"
-	"forage/internal/peer/sitepolicy"
 	"forage/internal/site/config"
 	"forage/internal/site/machine"
+	"forage/internal/site/sitepolicy"
 	"forage/internal/site/tomlfile"
 	"forage/internal/task/sandbox"
 	"forage/scheduling"
@@ -32,6 +32,8 @@ type Manager struct {
 	Federation Federation
 	Accounts   runas.Accounts
 	Log        *slog.Logger
+	// Reloaded is called when a new config has been adopted.
+	Reloaded func()
 
 	// mu is held from a reading of the file or the machine until the engine has it, so that readings stay in order.
 	mu     sync.Mutex
@@ -67,6 +69,7 @@ func (m *Manager) Reload(ctx context.Context) (warnings []string, err error) {
 		return nil, err
 	}
 	m.record(change.Sensed)
+	m.Reloaded()
 	warnings = m.Review(fresh)
 	m.Log.Info("read the config again", "warnings", warnings)
 	return warnings, nil
@@ -91,17 +94,12 @@ func (m *Manager) translate(c *config.Config) (scheduling.Config, error) {
 	if err := m.checkGuestAccounts(c); err != nil {
 		return scheduling.Config{}, err
 	}
-	closed := m.Accounts.Closed(sandbox.Available() || c.Confinement.LendWithoutLandlock)
-	if closed != "" {
-		m.Log.Warn("this site lends nothing: " + closed +
-			"; enable Landlock, run the peer as root, or set confinement.lend_without_landlock")
-	}
 	policy := sitepolicy.Sharing(c, func(id scheduling.SiteID) identity.Site {
 		return identity.Site{ID: string(id), Name: m.Federation.Name(id)}
 	})
 	weight, err := sitepolicy.Weight(c)
 	return scheduling.Config{
-		LostAfter: c.Jobs.LostAfter.Duration, MaxAttempts: c.Jobs.MaxAttempts, Closed: closed, Policy: policy, Weight: weight,
+		LostAfter: c.Jobs.LostAfter.Duration, MaxAttempts: c.Jobs.MaxAttempts, Policy: policy, Weight: weight,
 	}, err
 }
 

@@ -53,6 +53,7 @@ func describeNodes(o *Options, attributes engine.SoftwareChanged) Nodes {
 		}
 	}
 	for _, kind := range nodes.Kinds {
+		kind.Attributes[levelAttribute] = expr.Text("")
 		maps.Copy(kind.Attributes, attributes.Site)
 	}
 	return nodes

@@ -5,7 +5,7 @@ import (
 
 	"forage/internal/peer/pool"
 	"forage/internal/peer/runas"
-	"forage/internal/peer/sitepolicy"
+	"forage/internal/site/sitepolicy"
 	"forage/lrms"
 	"forage/scheduling"
 )
@@ -20,6 +20,10 @@ func (w *Workers) Start(loan *scheduling.Loan, runner runas.Runner) {
 		Attempt: loan.Attempt, Task: loan.Task, Home: string(loan.Home), Owner: owner, GPUs: loan.GPUs,
 		Account: placement.Account, Confined: placement.Confined, Apart: placement.Apart,
 		Policy: sitepolicy.Confinement(w.settings.Current()),
+	}
+	if !placement.Confined && assignment.Policy.Reach != nil {
+		// The admin has allowed a guest of several nodes, knowing that nothing limits its reach.
+		assignment.Policy.NoNetwork, assignment.Policy.Reach = false, nil
 	}
 	w.software.equip(&assignment)
 	w.audit.Starting(loan, cmp.Or(placement.Account, runner.User))
@@ -47,6 +51,7 @@ func (w *Workers) Launch(record scheduling.Pilot, kind scheduling.Kind) {
 	}
 	pilot.Needs.Time = record.Time
 	pilot.Limit, pilot.Margin = record.BatchTime(&kind, lrms.Margin)
+	w.findings.expect(record)
 	w.Pool.Launch(pilot)
 }
 

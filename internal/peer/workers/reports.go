@@ -14,15 +14,16 @@ import (
 
 // reports implements pool.Events. It turns what the workers and the batch system say into events for the engine.
 type reports struct {
-	engine *engine.Engine
+	engine   *engine.Engine
+	findings *findings
 	// first is closed by noteFirst, once the engine has been told of any free cores.
 	first     chan struct{}
 	noteFirst func()
 }
 
-func newReports(e *engine.Engine) *reports {
+func newReports(e *engine.Engine, f *findings) *reports {
 	first := make(chan struct{})
-	return &reports{engine: e, first: first, noteFirst: sync.OnceFunc(func() { close(first) })}
+	return &reports{engine: e, findings: f, first: first, noteFirst: sync.OnceFunc(func() { close(first) })}
 }
 
 func (r *reports) WorkerUp(id string, self *workerwire.Self, attempts []job.AttemptID) {
@@ -38,9 +39,12 @@ func (r *reports) WorkerUp(id string, self *workerwire.Self, attempts []job.Atte
 		r.engine.Post(changed)
 		up.Kind = name
 	}
+	r.findings.note(id, self.Node, &up.Runner) // first, so that the worker gets no task that it cannot confine
 	r.engine.Post(up)
 	r.noteFirst()
 }
+
+func (r *reports) NodeExamined(id string, node *workerwire.Node) { r.findings.note(id, node, nil) }
 
 func (r *reports) WorkerDown(id string) {
 	r.engine.Post(engine.WorkerDown{Worker: scheduling.WorkerID(id)})
@@ -51,6 +55,7 @@ func (r *reports) WorkerGone(id string, cause job.Cause, reason string) {
 	if name, joined := workerwire.MachineOf(id); joined {
 		r.engine.Post(engine.MachineChanged{Name: name})
 	}
+	r.findings.forget(id)
 }
 
 func (r *reports) Progress(id string, attempt job.AttemptID, phase job.Phase) {

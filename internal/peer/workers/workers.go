@@ -3,7 +3,7 @@
 // Package pool keeps the links to the workers, and knows nothing of scheduling. This package stands between the two.
 // It describes the site's nodes to the scheduler (nodes.go, software.go), turns the scheduler's decisions into orders
 // for the pool (orders.go), and turns the pool's reports into events (reports.go). It also finds out whether the
-// site can act as a given user (accounts.go).
+// site can act as a given user (accounts.go), and keeps what the workers have found out about their nodes (findings.go).
 package workers
 
 import (
@@ -23,6 +23,7 @@ import (
 	"forage/internal/peer/runas"
 	"forage/internal/peer/settings"
 	"forage/internal/site/setup"
+	"forage/internal/task/sandbox"
 	"forage/internal/task/workerwire"
 	"forage/lrms"
 	"forage/lrms/local"
@@ -74,14 +75,16 @@ type Workers struct {
 	names    audit.Names
 	software *softwareWatch
 	reports  *reports
+	findings *findings
 }
 
 // Open finds the workers that have outlived the last peer, and starts a standing worker if the site needs one.
 func Open(ctx context.Context, o Options) (*Workers, error) {
 	w := &Workers{
 		self: scheduling.SiteID(o.Credentials.ID.String()), settings: o.Settings, accounts: o.Accounts, audit: o.Audit, names: o.Names,
-		software: newSoftwareWatch(ctx, o.Settings, o.Engine, o.Log), reports: newReports(o.Engine),
+		software: newSoftwareWatch(ctx, o.Settings, o.Engine, o.Log), findings: newFindings(&o),
 	}
+	w.reports = newReports(o.Engine, w.findings)
 	w.Nodes = describeNodes(&o, w.software.attributes())
 	if len(w.Nodes.Kinds) == 0 {
 		w.reports.noteFirst()
@@ -155,3 +158,9 @@ func (w *Workers) AwaitFirst(ctx context.Context) bool {
 
 // WatchSoftware advertises the modules that are installed while the peer runs, until ctx ends.
 func (w *Workers) WatchSoftware(ctx context.Context) { w.software.watch(ctx) }
+
+// Examined returns what the latest worker of each kind has found out about its node.
+func (w *Workers) Examined() []sandbox.Examined { return w.findings.all() }
+
+// Reconfigured judges the nodes by the config that has just been read. It may wait for the engine.
+func (w *Workers) Reconfigured() { w.findings.review() }

@@ -10,6 +10,7 @@ import (
 	"forage/api"
 	"forage/internal/site/setup"
 	"forage/internal/site/sitedir"
+	"forage/internal/task/workerwire"
 )
 
 func must(t *testing.T, err error) {
@@ -33,6 +34,7 @@ func TestEachFaultIsFoundByItsCheckWithAFix(t *testing.T) {
 		{"config", "config.toml:2: jobs.weight", configure("[jobs]\nweight = 'no_such_name'")},
 		{"config", "config.toml:2: attributes.cores", configure("[attributes]\ncores = 1")},
 		{"config", "config.toml:2: data.set.1.name", configure("[[data.set]]\nname = 'a/b'\npath = '/data'")},
+		{"config", "config.toml:2: confinement.reach is wrong: \"none\"", configure("[confinement]\nreach = ['none']")},
 		{"directory", "chmod go=", func(dir sitedir.Dir) error { return os.Chmod(keyFile(dir), 0o644) }},
 		{"directory", "forage restore", func(dir sitedir.Dir) error { return os.Remove(dir.Store()) }},
 		{"ports", "change listen", configure("listen = '" + taken.Addr().String() + "'")},
@@ -53,8 +55,13 @@ func TestEachFaultIsFoundByItsCheckWithAFix(t *testing.T) {
 	}
 }
 
+// examineNode stands in for a worker, which takes a process of its own. Package guests has the real one.
+func examineNode(string) (*workerwire.Node, error) {
+	return &workerwire.Node{Host: "here", Landlock: 6, Filter: true, Guard: true}, nil
+}
+
 func examine(t *testing.T, dir sitedir.Dir) map[string]api.Check {
-	checks, err := Examine(t.Context(), dir)
+	checks, err := Examine(t.Context(), dir, examineNode)
 	must(t, err)
 	byName := map[string]api.Check{}
 	for _, check := range checks {
@@ -64,7 +71,7 @@ func examine(t *testing.T, dir sitedir.Dir) map[string]api.Check {
 }
 
 func TestADirectoryWithoutASiteIsAnError(t *testing.T) {
-	if _, err := Examine(t.Context(), sitedir.Dir(t.TempDir())); err == nil || !strings.Contains(err.Error(), "forage init") {
+	if _, err := Examine(t.Context(), sitedir.Dir(t.TempDir()), examineNode); err == nil || !strings.Contains(err.Error(), "forage init") {
 		t.Error(err)
 	}
 }

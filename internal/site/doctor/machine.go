@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -22,7 +20,6 @@ import (
 	"forage/internal/site/machine"
 	"forage/internal/site/sitedir"
 	"forage/internal/task/account"
-	"forage/internal/task/sandbox"
 	"forage/job"
 	"forage/lrms"
 )
@@ -110,36 +107,6 @@ func roundBytes(bytes int64) string {
 		return job.FormatBytes(bytes >> 30 << 30)
 	}
 	return job.FormatBytes(bytes >> 20 << 20)
-}
-
-// switchesAccounts reports whether the peer can run tasks under accounts other than its own.
-func switchesAccounts(settings *config.Config) bool {
-	return os.Getuid() == 0 || settings.UsesBatch() && settings.Batch.Shared
-}
-
-// checkConfinement looks at the peer's own machine. Only the probe finds out what confines a task on a compute
-// node.
-func checkConfinement(ctx context.Context, settings *config.Config) finding {
-	const enable = "enable Landlock (Linux 5.13 or later, with landlock in the boot option lsm=)"
-	guest, runsAs := settings.Lending.Account, "the peer's account"
-	apart := switchesAccounts(settings) && guest != account.UserName(os.Getuid())
-	if apart {
-		runsAs = guest
-		// The command id also finds accounts in LDAP and the like, which this program cannot read.
-		if err := exec.CommandContext(ctx, "id", "-u", "--", guest).Run(); err != nil {
-			return failed(fmt.Sprintf("this machine has no account %q", guest), "make that account, or change lending.account")
-		}
-	}
-	switch {
-	case sandbox.Available():
-		return fine("Landlock %d here; other sites' tasks run as %s", sandbox.ABI(), runsAs)
-	case apart:
-		return warned("there is no Landlock here, so only the account "+runsAs+" holds other sites' tasks", enable)
-	case settings.Confinement.LendWithoutLandlock:
-		return warned("other sites' tasks are not confined, and can read the site's key",
-			enable+", and unset confinement.lend_without_landlock")
-	}
-	return failed("there is no Landlock here and no separate account, so the site lends nothing", enable+", or run the peer as root")
 }
 
 // checkPorts checks that the ports on which the peer will listen are free.

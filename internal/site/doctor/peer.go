@@ -12,6 +12,7 @@ import (
 	"forage/internal/net/mesh"
 	"forage/internal/site/config"
 	"forage/internal/site/sitedir"
+	"forage/internal/task/sandbox"
 	"forage/internal/version"
 	"forage/lrms"
 )
@@ -25,6 +26,8 @@ type Peer struct {
 	Review func(*config.Config) []string
 	Mesh   *mesh.Mesh
 	Driver lrms.Batch // nil without a batch system
+	// Nodes are what the workers have found out about their machines.
+	Nodes []sandbox.Examined
 	// Problems are what keeps the site from its work, as /health reports them.
 	Problems []string
 	// Online counts the other members that are online. If the scheduler could not be asked, Unknown is its error.
@@ -42,11 +45,12 @@ func (p *Peer) Examine(ctx context.Context) api.Examination {
 			found.BatchKinds = append(found.BatchKinds, kind.Name)
 		}
 	}
-	found.Checks = []api.Check{
+	found.Checks = slices.Concat([]api.Check{
 		p.checkConfig().named("config"), checkDirectory(p.Dir).named("directory"), checkDisk(p.Dir, p.Started).named("disk"),
-		checkConfinement(ctx, p.Current).named("confinement"), p.checkHealth().named("peer"), p.checkMembers().named("members"),
+	}, checkGuests(ctx, p.Current, p.Nodes), []api.Check{
+		p.checkHealth().named("peer"), p.checkMembers().named("members"),
 		p.checkReachable(ctx).named("reachable"), p.checkRelay(ctx).named("relay"), batch.named("batch"),
-	}
+	})
 	return found
 }
 

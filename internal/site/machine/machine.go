@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"forage/internal/expr"
+	"forage/internal/task/gpu"
 	"forage/job"
 )
 
@@ -34,18 +35,14 @@ type Machine struct {
 // Detect describes this machine, as far as this process may use it. It does not set Disk, which FreeDisk measures.
 // Every attribute is present, and is empty if it is unknown.
 func Detect() Machine {
-	root := os.DirFS("/")
-	m := describe(root, runtime.NumCPU())
-	gpus := driverGPUs(root)
-	if len(gpus) == 0 {
-		gpus = queryGPUs()
+	m, found := describe(os.DirFS("/"), runtime.NumCPU()), gpu.Find()
+	if len(found.GPUs) == 0 || found.GPUs[0].Model == "" {
+		if queried := queryGPUs(); len(queried) > 0 {
+			found.GPUs = queried
+		}
 	}
-	if visible, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set {
-		gpus = visibleGPUs(gpus, visible)
-	}
-	m.GPUs = len(gpus)
-	if m.GPUs > 0 {
-		m.Attributes["gpu_model"] = expr.Text(gpus[0].model)
+	if gpus := found.Chosen(os.LookupEnv); len(gpus) > 0 {
+		m.GPUs, m.Attributes["gpu_model"] = len(gpus), expr.Text(gpus[0].Model)
 	}
 	return m
 }
@@ -111,54 +108,19 @@ func withinCgroup(root fs.FS, r job.Resources) job.Resources {
 	}
 }
 
-type gpu struct{ model, uuid string }
-
-// driverGPUs lists the GPUs that NVIDIA's driver shows in /proc.
-func driverGPUs(root fs.FS) []gpu {
-	names, _ := fs.Glob(root, "proc/driver/nvidia/gpus/*/information")
-	var gpus []gpu
-	for _, name := range names {
-		text := read(root, name)
-		// A container is told of all the host's GPUs, but has devices only for its own.
-		if _, err := fs.Stat(root, "dev/nvidia"+value(text, "Device Minor")); err == nil {
-			gpus = append(gpus, gpu{value(text, "Model"), value(text, "GPU UUID")})
-		}
-	}
-	return gpus
-}
-
 // queryGPUs asks nvidia-smi, for machines on which /proc shows no GPU.
-func queryGPUs() []gpu {
+func queryGPUs() []gpu.GPU {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
 	output, err := exec.CommandContext(ctx, "nvidia-smi", "--query-gpu=uuid,name", "--format=csv,noheader").Output()
 	if err != nil {
 		return nil
 	}
-	var gpus []gpu
+	var gpus []gpu.GPU
 	for line := range strings.Lines(string(output)) {
 		if uuid, model, ok := strings.Cut(line, ","); ok {
-			gpus = append(gpus, gpu{strings.TrimSpace(model), uuid})
+			gpus = append(gpus, gpu.GPU{Model: strings.TrimSpace(model), UUID: uuid})
 		}
 	}
 	return gpus
-}
-
-// visibleGPUs reads CUDA_VISIBLE_DEVICES as CUDA does: up to the first entry that names no GPU.
-func visibleGPUs(gpus []gpu, list string) []gpu {
-	var visible []gpu
-	for entry := range strings.SplitSeq(list, ",") {
-		entry = strings.TrimSpace(entry)
-		index, err := strconv.Atoi(entry)
-		if strings.HasPrefix(entry, "MIG-") {
-			index = 0 // a MIG device is a slice of a GPU, and is taken to be of the first
-		} else if err != nil {
-			index = slices.IndexFunc(gpus, func(g gpu) bool { return entry != "" && strings.HasPrefix(g.uuid, entry) })
-		}
-		if index < 0 || index >= len(gpus) {
-			break
-		}
-		visible = append(visible, gpus[index])
-	}
-	return visible
 }

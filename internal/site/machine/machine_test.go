@@ -23,12 +23,6 @@ func TestDescribeAContainer(t *testing.T) {
 		"sys/fs/cgroup/a/memory.max":   "4096\n",
 		"sys/fs/cgroup/a/b/memory.max": "max\n",
 		"sys/fs/cgroup/a/b/cpu.max":    "250000 100000\n",
-
-		"proc/driver/nvidia/gpus/0000:01:00.0/information": "Model: \t T4\nGPU UUID: \t GPU-aa\nDevice Minor: \t 0\n",
-		"proc/driver/nvidia/gpus/0000:02:00.0/information": "Model: \t A10\nGPU UUID: \t GPU-bb\nDevice Minor: \t 1\n",
-		"proc/driver/nvidia/gpus/0000:03:00.0/information": "Model: \t L4\nGPU UUID: \t GPU-cc\nDevice Minor: \t 2\n",
-
-		"dev/nvidia0": "", "dev/nvidia1": "",
 	} {
 		root[name] = &fstest.MapFile{Data: []byte(text)}
 	}
@@ -37,12 +31,5 @@ func TestDescribeAContainer(t *testing.T) {
 		m.Attributes["cpu_vendor"].Text, m.Attributes["cpu_model"].Text, m.Attributes["cpu_flags"].List)
 	if got != "2 4096 Acme Acme 9 [avx2 sse]\n" {
 		t.Error(got)
-	}
-	for list, want := range map[string]string{
-		"": "[]", "-1,0": "[]", "0,2,1": "[{T4 GPU-aa}]", "GPU-b, 0": "[{A10 GPU-bb} {T4 GPU-aa}]",
-	} {
-		if got := fmt.Sprint(visibleGPUs(driverGPUs(root), list)); got != want {
-			t.Errorf("%q gives %s, want %s", list, got, want)
-		}
 	}
 }

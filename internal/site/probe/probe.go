@@ -6,6 +6,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,17 +16,20 @@ import (
 	"time"
 
 	"forage/api"
+	"forage/internal/clock"
 	"forage/job"
 )
 
-// script tries what confinement forbids. Any account may list /, so only Landlock can stop that.
+// script tries what confinement forbids, and what it must allow. Any account may list /run, so only confinement stops that.
 const script = `can() { if ("$@") >/dev/null 2>&1; then echo yes; else echo no; fi; }
 echo "host=$(uname -n)"
 echo "kernel=$(uname -r)"
 echo "user=$(id -un)"
 echo "uid=$(id -u)"
-echo "writes=$(can touch written)"
-echo "sees_outside=$(can ls /)"
+echo "level=$FORAGE_CONFINEMENT"
+echo "writes=$(can cp /bin/sh written)"
+echo "runs=$(can sh -c 'mv written sh && ./sh -c :')"
+echo "sees_outside=$(can ls /run)"
 echo "reads_key=$(can dd if="$1" count=0)"
 echo "no_new_privs=$(can grep '^NoNewPrivs:.1' /proc/self/status)"
 echo "filter=$(can grep '^Seccomp:.2' /proc/self/status)"
@@ -58,8 +62,14 @@ func Run(ctx context.Context, client *api.Client, site *api.Examination, options
 	defer func() { _, _ = client.Cancel(context.WithoutCancel(ctx), receipt.ID) }()
 	waitCtx, cancel := context.WithTimeout(ctx, options.Patience)
 	defer cancel()
+	waitCtx, giveUp := context.WithCancelCause(waitCtx)
+	defer giveUp(nil)
+	go watchForRefusal(waitCtx, client, receipt.ID, giveUp)
 	ended, err := client.Wait(waitCtx, receipt.ID)
-	switch {
+	switch refused, wasRefused := errors.AsType[refusal](context.Cause(waitCtx)); {
+	case wasRefused:
+		detail, fix, _ := strings.Cut(string(refused), "; ")
+		return check(api.CheckFailed, "the node cannot take it: "+detail, fix), nil
 	case errors.Is(err, context.DeadlineExceeded):
 		return overdue(ctx, client, receipt, options.Patience)
 	case err != nil:
@@ -74,6 +84,22 @@ func Run(ctx context.Context, client *api.Client, site *api.Examination, options
 		return api.Check{}, err
 	}
 	return judge(output.String()), nil
+}
+
+// refusal is why the site's nodes take no confined task.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+// watchForRefusal ends the wait for a probe that the site will not start. A batch node's faults show only once the
+// probe's own worker has examined it.
+func watchForRefusal(ctx context.Context, client *api.Client, id job.ID, giveUp context.CancelCauseFunc) {
+	const cannotConfine = "cannot_confine"
+	for clock.Sleep(ctx, 500*time.Millisecond) {
+		if why, err := client.Why(ctx, id); err == nil && len(why.Sites) > 0 && why.Sites[0].Code == cannotConfine {
+			giveUp(refusal(why.Sites[0].Detail))
+		}
+	}
 }
 
 func check(result api.CheckResult, detail, fix string) api.Check {
@@ -120,20 +146,22 @@ func judge(output string) api.Check {
 		found[name] = value
 	}
 	ran := fmt.Sprintf("it ran on %s (Linux %s) as %s", found["host"], found["kernel"], found["user"])
-	const landlock = "enable Landlock on that machine (Linux 5.13 or later, with landlock in the boot option lsm=)"
+	const enable = "enable user namespaces or Landlock on that machine"
+	// A worker that is older than the levels has only Landlock.
+	held := cmp.Or(strings.ReplaceAll(strings.ReplaceAll(found["level"], "landlock", "Landlock"), "+", ", "), "Landlock")
 	switch {
-	case found["writes"] != "yes":
-		return check(api.CheckFailed, ran+", and could not write in its directory",
-			"set machine.scratch or batch.scratch to a folder with room")
+	case found["writes"] != "yes" || found["runs"] != "yes":
+		return check(api.CheckFailed, ran+", and could not write and run a program in its directory",
+			"set machine.scratch or batch.scratch to a folder that has room and is not mounted noexec")
 	case found["uid"] == "0" || found["reads_key"] != "no":
 		return check(api.CheckFailed, ran+", and could read the site's key or act as root",
-			landlock+", or give lending.account an account of its own")
+			enable+", or give lending.account an account of its own")
 	case found["sees_outside"] != "no":
 		return check(api.CheckWarned, ran+", and could look outside its directory",
-			landlock+", and leave / out of confinement.readable")
+			enable+", and leave / out of confinement.readable")
 	case found["no_new_privs"] != "yes" || found["filter"] != "yes":
-		return check(api.CheckWarned, ran+", under Landlock but with no filter of system calls",
+		return check(api.CheckWarned, ran+", held by "+held+" but with no filter of system calls",
 			"use a kernel with seccomp, on amd64, arm64 or riscv64")
 	}
-	return check(api.CheckPassed, ran+", held by Landlock and seccomp; it could not read the site's key", "")
+	return check(api.CheckPassed, ran+", held by "+held+" and seccomp; it could not read the site's key", "")
 }

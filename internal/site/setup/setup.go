@@ -42,6 +42,7 @@ type Options struct {
 // config works out a new site's config from the options, and from what it finds on the machine or the cluster.
 func (s *Options) config(ctx context.Context) (settings *config.Config, err error) {
 	settings = config.Default()
+	settings.Confinement.Tighten()
 	settings.Driver, settings.Lending.Account = cmp.Or(s.Driver, settings.Driver), cmp.Or(s.Guest, settings.Lending.Account)
 	if s.Cores != nil && *s.Cores == 0 {
 		settings.Driver = drivers.Local // a site that only submits has no use for a batch system

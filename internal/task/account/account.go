@@ -21,6 +21,8 @@ type Account struct {
 	Name, Home string
 	UID, GID   int
 	Groups     []int
+	// GroupNames names the Groups of an account that is not in /etc/passwd. It is empty if they cannot be looked up.
+	GroupNames map[int]string
 }
 
 // Named finds a user by name.
@@ -100,7 +102,17 @@ func lookupService(key string) (*Account, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newAccount(fields[0], fields[5], append([]string{fields[2], fields[3]}, strings.Fields(string(groups))...))
+	a, err := newAccount(fields[0], fields[5], append([]string{fields[2], fields[3]}, strings.Fields(string(groups))...))
+	if err != nil {
+		return nil, err
+	}
+	a.GroupNames = map[int]string{}
+	if names := GroupNames(a.Name); len(names) > len(a.Groups) { // the list ends with an empty name
+		for i, id := range a.Groups {
+			a.GroupNames[id] = names[i]
+		}
+	}
+	return a, nil
 }
 
 // newAccount takes the user's number, its group's, and then those of all its groups.

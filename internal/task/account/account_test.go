@@ -13,6 +13,10 @@ func TestNameServiceAgreesWithFiles(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	if fromService.GroupNames[fromService.GID] == "" {
+		t.Errorf("its group has no name among %v", fromService.GroupNames)
+	}
+	fromService.GroupNames = nil
 	fromFiles, err := lookupFiles("nobody", false)
 	if err != nil || !reflect.DeepEqual(fromService, fromFiles) {
 		t.Errorf("getent says %v; the files say %v (%v)", fromService, fromFiles, err)

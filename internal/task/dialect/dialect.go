@@ -29,8 +29,8 @@ type View struct {
 	InBatchJob bool
 	// Hosts names the task's nodes, this one first.
 	Hosts func() ([]string, error)
-	// WriteFile writes with the task's rights.
-	WriteFile func(path string, text []byte) error
+	// WriteInTmp writes a file in Tmp, with the task's rights.
+	WriteInTmp func(name string, text []byte) error
 }
 
 // JobID returns the job's ID without any NUL, which no variable can hold.
@@ -132,7 +132,7 @@ func (v *View) within(variable string) bool {
 }
 
 func (v *View) listHosts(env *variables, name, lines string) error {
-	path := filepath.Join(v.Tmp, ".hosts")
-	env.text(path, name)
-	return v.WriteFile(path, []byte(lines))
+	const file = ".hosts"
+	env.text(filepath.Join(v.Tmp, file), name)
+	return v.WriteInTmp(file, []byte(lines))
 }

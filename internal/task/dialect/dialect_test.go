@@ -17,7 +17,7 @@ func view(dialect job.Dialect, hostFile *string) *View {
 		},
 		Attempt: job.AttemptID{Job: "job", Task: 20, Number: 1}, Site: "alpha", Dir: "/work", Tmp: "/tmp",
 		Hosts: func() ([]string, error) { return []string{"a", "b"}, nil },
-		WriteFile: func(_ string, text []byte) error {
+		WriteInTmp: func(_ string, text []byte) error {
 			*hostFile = string(text)
 			return nil
 		},

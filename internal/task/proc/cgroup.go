@@ -110,9 +110,8 @@ func (c Cgroups) remove() {
 // Cgroup holds one task at a time.
 type Cgroup struct {
 	Cgroups
-	limits Limits
-	// entries are v1's lists of threads, or v2's folder.
-	entries                  []*os.File
+	limits                   Limits
+	entrance                 Entrance
 	memoryEvents, pidsEvents *os.File
 }
 
@@ -130,9 +129,9 @@ func openCgroup(at Cgroups, limits Limits) (*Cgroup, error) {
 		memory, swap, swapValue, events = "memory.max", "memory.swap.max", "0", "memory.events"
 		// CLONE_INTO_CGROUP is a little older than this file.
 		_, tooOld := os.Stat(filepath.Join(at.Memory, "cgroup.kill"))
-		c.entries, err = []*os.File{open(at.Memory, ".", os.O_RDONLY)}, errors.Join(err, tooOld)
+		c.entrance, err = Entrance{open(at.Memory, ".", os.O_RDONLY)}, errors.Join(err, tooOld)
 	} else {
-		c.entries = []*os.File{open(at.Memory, "tasks", os.O_WRONLY), open(at.Pids, "tasks", os.O_WRONLY)}
+		c.entrance = Entrance{open(at.Memory, "tasks", os.O_WRONLY), open(at.Pids, "tasks", os.O_WRONLY)}
 	}
 	c.memoryEvents, c.pidsEvents = open(at.Memory, events, os.O_RDONLY), open(at.Pids, "pids.events", os.O_RDONLY)
 	if limits.Memory > 0 {
@@ -150,37 +149,54 @@ func openCgroup(at Cgroups, limits Limits) (*Cgroup, error) {
 }
 
 func (c *Cgroup) close() {
-	for _, f := range append(c.entries, c.memoryEvents, c.pidsEvents) {
+	for _, f := range append(c.entrance, c.memoryEvents, c.pidsEvents) {
 		_ = f.Close()
 	}
 	c.remove()
 }
 
-// forkExec starts a process inside the cgroup, if there is one. The calling thread must be disposable.
-func (c *Cgroup) forkExec(program string, args []string, attr *syscall.ProcAttr) (int, error) {
-	switch {
-	case c == nil:
-	case c.unified():
-		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(c.entries[0].Fd())
+// Entrance is the open files through which a process is started in a cgroup: the folder under v2, or two lists of threads
+// under v1. They can be handed to another process. An empty entrance leads to no cgroup.
+type Entrance []*os.File
+
+// Entrance returns that of the cgroup, which may be nil.
+func (c *Cgroup) Entrance() Entrance {
+	if c == nil {
+		return nil
+	}
+	return c.entrance
+}
+
+// ForkExec starts a process inside the cgroup. The calling thread must be disposable, since it may stay there.
+func (e Entrance) ForkExec(program string, args []string, attr *syscall.ProcAttr) (int, error) {
+	if len(e) == 1 {
+		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(e[0].Fd())
 		// The kernel judges by the thread's rights to files, which are the task's by now.
 		previous, _ := unix.SetfsuidRetUid(os.Geteuid())
 		defer func() { _ = unix.Setfsuid(previous) }()
-	default:
-		for _, threads := range c.entries {
-			if _, err := threads.WriteString("0"); err != nil {
-				return 0, fmt.Errorf("enter the task's cgroup: %s", err.Error()) // unwrapped, or its errno would look like exec's
-			}
+		return syscall.ForkExec(program, args, attr)
+	}
+	for _, threads := range e {
+		if _, err := threads.WriteString("0"); err != nil {
+			return 0, fmt.Errorf("enter the task's cgroup: %s", err.Error()) // unwrapped, or its errno would look like exec's
 		}
 	}
-	pid, err := syscall.ForkExec(program, args, attr)
-	if err != nil && c != nil && c.removed() {
-		return 0, errors.New("the task's cgroup has been removed")
-	}
-	return pid, err
+	return syscall.ForkExec(program, args, attr)
 }
 
-// removed is true of an empty cgroup after systemd has restarted the service above it.
-func (c *Cgroup) removed() bool {
+// Explain replaces the error of a start that failed because the cgroup is gone, which would look like the task's fault.
+func (c *Cgroup) Explain(err error) error {
+	if err != nil && c.Removed() {
+		return errors.New("the task's cgroup has been removed")
+	}
+	return err
+}
+
+// Removed is true of an empty cgroup after systemd has restarted the service above it.
+func (c *Cgroup) Removed() bool {
+	if c == nil {
+		return false
+	}
 	var first [1]byte
 	_, memory := c.memoryEvents.ReadAt(first[:], 0)
 	_, pids := c.pidsEvents.ReadAt(first[:], 0)
@@ -219,7 +235,7 @@ func (f *Family) Cgroup(limits Limits) *Cgroup {
 	if i := slices.IndexFunc(p.idle, func(c *Cgroup) bool { return c.limits == limits }); i >= 0 {
 		c := p.idle[i]
 		p.idle = slices.Delete(p.idle, i, i+1)
-		if !c.removed() {
+		if !c.Removed() {
 			return c
 		}
 		c.close()

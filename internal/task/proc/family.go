@@ -57,6 +57,7 @@ func NewFamily(stateDir, scratch string) (*Family, error) {
 	if err := os.Mkdir(scratch, 0o700); err != nil {
 		return nil, fmt.Errorf("%w; give the site a scratch folder that it can write to", err)
 	}
+	f.footprint.Shortcut = newShortcutName()
 	if err := f.footprint.save(stateDir); err != nil {
 		return nil, errors.Join(err, os.Remove(scratch))
 	}
@@ -84,6 +85,7 @@ func (f *Family) Close() error {
 		c.close()
 	}
 	Cgroups(f.footprint.Cgroups).remove()
+	f.footprint.removeShortcut()
 	if err := RemoveAll(f.footprint.Scratch); err != nil {
 		return err
 	}
@@ -102,8 +104,8 @@ func (f *Family) Start(program string, args []string, attr *syscall.ProcAttr, tm
 		_ = t.mark.apply() // without the mark, the session and TMPDIR still identify the task
 	}
 	var err error
-	if t.pid, err = cgroup.forkExec(program, args, attr); err != nil {
-		return nil, err
+	if t.pid, err = cgroup.Entrance().ForkExec(program, args, attr); err != nil {
+		return nil, cgroup.Explain(err)
 	}
 	f.live[t.mark.task], f.commands[t.pid] = t, t
 	return t, nil
@@ -185,7 +187,7 @@ func (f *Family) owner(orphan Process) *Tree {
 	if t := f.live[m.task]; t != nil && t.mark == m {
 		return t
 	}
-	tmpdir := orphan.tmpdirBelow(f.footprint.Scratch)
+	tmpdir := orphan.tmpdirBelow(&f.footprint)
 	for _, t := range f.live {
 		if t.tmpdir == tmpdir {
 			return t

@@ -79,7 +79,7 @@ func (f Footprint) owns(p Process, m mark) bool {
 	if f.Mark != 0 && m.worker >= f.Mark {
 		return m.worker == f.Mark
 	}
-	return p.Start >= f.Start && p.tmpdirBelow(f.Scratch) != ""
+	return p.Start >= f.Start && p.tmpdirBelow(&f) != ""
 }
 
 // Erase ends the processes of a dead worker's tasks, and removes their directories.
@@ -92,6 +92,7 @@ func (f Footprint) Erase(ctx context.Context) error {
 			// Files that cannot be removed must not keep the worker's tasks from running again.
 			_ = RemoveAll(f.Scratch)
 			Cgroups(f.Cgroups).remove()
+			f.removeShortcut()
 			return nil
 		}
 		for _, p := range withDescendants(roots) {

@@ -2,6 +2,7 @@ package proc
 
 import (
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -56,10 +57,31 @@ func (p Process) Active() bool {
 	return len(state) > 0 && !strings.ContainsAny(state[0], "TtZX")
 }
 
-// Contained reports whether the process is in a container below this one, and is not its init.
-func (p Process) Contained() bool {
-	numbers, depth := status(p.PID, "NSpid"), len(status(os.Getpid(), "NSpid"))
-	return len(numbers) > depth && numbers[depth] != "1"
+// Numbers returns the process's number in each PID namespace below this process's own, from the outside in.
+func (p Process) Numbers() []int {
+	all, depth := status(p.PID, "NSpid"), len(status(os.Getpid(), "NSpid"))
+	return numbers(all[min(depth, len(all)):])
+}
+
+// Leader returns the process to which a thread belongs, or 0 if the thread has ended.
+func Leader(thread int) int {
+	pid, _ := strconv.Atoi(strings.Join(status(thread, "Tgid"), ""))
+	return pid
+}
+
+// HoldSockets reports whether the processes, between them, have every one of some sockets open.
+func HoldSockets(processes []Process, inodes []string) bool {
+	missing := slices.Clone(inodes)
+	for _, p := range processes {
+		for _, fd := range numberedEntries(file(p.PID, "fd")) {
+			target, _ := os.Readlink(file(p.PID, "fd/"+strconv.Itoa(fd)))
+			missing = slices.DeleteFunc(missing, func(inode string) bool { return target == "socket:["+inode+"]" })
+			if len(missing) == 0 {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Running reports whether the command itself has yet to exit. Unlike Exited, it never lags.

@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -55,17 +56,35 @@ func Read(pid int) (Process, error) {
 	}, nil
 }
 
-// Proportional returns the resident bytes, with each shared page divided among those who share it.
-// It is exact but slow, since the kernel walks the process's pages.
-func (p Process) Proportional() int64 {
+// Memory is what a process keeps in memory that the kernel cannot drop. Pages of files on a disk are not part of it.
+type Memory struct {
+	// Private is its heap and stacks. Shared is what it has mapped of shared memory, and of files that are kept in memory.
+	Private, Shared int64
+}
+
+// Memory divides each page among the processes that share it. It is exact but slow, since the kernel walks the pages.
+func (p Process) Memory() Memory {
 	rollup, _ := os.ReadFile(file(p.PID, "smaps_rollup"))
-	if fields := fieldsAfter(rollup, "\nPss:"); len(fields) > 0 {
-		if kib, err := strconv.ParseInt(fields[0], 10, 64); err == nil {
-			return kib << 10
-		}
+	status, _ := os.ReadFile(file(p.PID, "status"))
+	return memoryOf(rollup, status)
+}
+
+func memoryOf(rollup, status []byte) Memory {
+	size := func(text []byte, label string) (bytes int64, found bool) {
+		_, err := fmt.Sscan(strings.Join(fieldsAfter(text, "\n"+label+":"), " "), &bytes)
+		return bytes << 10, err == nil
 	}
-	now, _ := Read(p.PID) // it has ended, or hides its pages
-	return now.Resident
+	// The status counts a shared page in full. Before Linux 5.3 the rollup has only a total, and it may be hidden.
+	share := func(exact, rough string) int64 {
+		bytes, _ := size(status, rough)
+		for _, label := range [...]string{exact, "Pss"} {
+			if divided, found := size(rollup, label); found {
+				return min(bytes, divided)
+			}
+		}
+		return bytes
+	}
+	return Memory{share("Pss_Anon", "RssAnon"), share("Pss_Shmem", "RssShmem")}
 }
 
 // SameProcess reports whether two threads belong to one process.
@@ -125,12 +144,13 @@ func (p Process) Signal(signal unix.Signal) {
 	}
 }
 
-// tmpdirBelow returns the TMPDIR that the process was started with, if it lies in folder.
-func (p Process) tmpdirBelow(folder string) string {
+// tmpdirBelow returns the TMPDIR that the process was started with, if it lies among a worker's folders.
+func (p Process) tmpdirBelow(f *Footprint) string {
 	environ, _ := os.ReadFile(file(p.PID, "environ"))
-	for entry := range bytes.SplitSeq(environ, []byte{0}) {
-		if value, ok := bytes.CutPrefix(entry, []byte("TMPDIR=")); ok && bytes.HasPrefix(value, []byte(folder+"/")) {
-			return string(value)
+	for entry := range strings.SplitSeq(string(environ), "\x00") {
+		value, ok := strings.CutPrefix(entry, "TMPDIR=")
+		if ok && (strings.HasPrefix(value, f.Scratch+"/") || f.Shortcut != "" && strings.HasPrefix(value, f.Shortcut+"/")) {
+			return value
 		}
 	}
 	return ""
@@ -198,6 +218,11 @@ func scannedChildren() func(parent int) []Process {
 
 // withDescendants returns the roots and all below them. It may miss a process that is just being started or orphaned.
 func withDescendants(roots []Process) []Process { return descend(roots, func(Process) {}) }
+
+// Descendants returns the living processes below one.
+func Descendants(pid int) []Process {
+	return slices.DeleteFunc(withDescendants([]Process{{PID: pid}}), func(p Process) bool { return p.PID == pid || p.Ended })
+}
 
 // KillWithDescendants kills a process and all below it. It stops each before listing its children, so that none escapes.
 func KillWithDescendants(pid int) error {

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// killPatience is how long a killed process may take to end, as when it frees much memory.
-const killPatience = time.Minute
+// KillPatience is how long a killed process may take to end, as when it frees much memory.
+const KillPatience = time.Minute
 
 // Tree is the processes of one task.
 type Tree struct {
@@ -22,6 +22,9 @@ type Tree struct {
 	exited chan struct{}
 	status unix.WaitStatus
 }
+
+// PID returns the number that the command has, or had.
+func (t *Tree) PID() int { return t.pid }
 
 // Exited is closed when the command itself has ended.
 func (t *Tree) Exited() <-chan struct{} { return t.exited }
@@ -66,6 +69,9 @@ func (t *Tree) whileUnreaped(run func()) {
 	}
 }
 
+// Kill kills the command alone.
+func (t *Tree) Kill() { t.whileUnreaped(func() { _ = unix.Kill(t.pid, unix.SIGKILL) }) }
+
 // Signal signals each of the task's processes once.
 func (t *Tree) Signal(signal unix.Signal) {
 	others := t.Processes()
@@ -83,7 +89,7 @@ func (t *Tree) Signal(signal unix.Signal) {
 // to no live task. It returns once they are gone.
 func (t *Tree) End() error {
 	<-t.exited
-	deadline := time.Now().Add(killPatience)
+	deadline := time.Now().Add(KillPatience)
 	backoff := clock.Backoff{First: time.Millisecond, Max: 50 * time.Millisecond}
 	for {
 		done, err := t.killOrphans(time.Now().After(deadline))

@@ -31,10 +31,8 @@ func LookupAccount(name string) (*Account, error) {
 	return a, nil
 }
 
-var ownUID = os.Geteuid()
-
 // other reports whether a is not this process's own account.
-func (a *Account) other() bool { return a.UID != ownUID }
+func (a *Account) other() bool { return a.UID != os.Getuid() }
 
 // Credential is what a child needs to run as a; nil if that is this process's own account.
 func (a *Account) Credential() *syscall.Credential {
@@ -57,6 +55,21 @@ func (a *Account) Do(run func() error) error {
 	return onDisposableThread(func() error {
 		if err := a.assume(); err != nil {
 			return err
+		}
+		return run()
+	})
+}
+
+// become is like Do, but run also has the account's identity towards other processes, and none of root's privileges.
+func (a *Account) become(run func() error) error {
+	return a.Do(func() error {
+		if a.other() { // the functions of package unix would change every thread
+			const unchanged = ^uintptr(0)
+			_, _, groupErr := unix.RawSyscall(unix.SYS_SETRESGID, unchanged, uintptr(a.GID), unchanged)
+			_, _, userErr := unix.RawSyscall(unix.SYS_SETRESUID, unchanged, uintptr(a.UID), unchanged)
+			if groupErr != 0 || userErr != 0 {
+				return unix.EPERM
+			}
 		}
 		return run()
 	})

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"maps"
 	"os"
+	"strconv"
 	"unsafe"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 )
 
@@ -18,15 +20,53 @@ type guard struct {
 	account  *Account
 	hidden   []string
 	listener int
+	calls    map[uint32]call
+	// waiting has the calls that are answered on goroutines of their own.
+	waiting errgroup.Group
 }
 
-// guarded holds the calls on files that a guard judges, by number.
-var guarded = func() map[uint32]call {
-	calls := legacyCalls()
-	maps.Copy(calls, metadataCalls())
-	maps.Copy(calls, segmentCalls())
+// call is a system call that a guard judges.
+type call struct {
+	filter program // picks the cases to ask about
+	judge  func(*request) answer
+	// waits says that the call may take long, and so must not hold up the task's other calls.
+	waits bool
+}
+
+// guardedCalls returns the calls on files and sockets that a task's guard judges, by number.
+func guardedCalls(w *Walls, hasGPUs bool) map[uint32]call {
+	calls := map[uint32]call{}
+	if w.guardsFiles() {
+		maps.Copy(calls, legacyCalls(hasGPUs))
+		maps.Copy(calls, metadataCalls())
+		maps.Copy(calls, segmentCalls(hasGPUs))
+	}
+	if w.guardsFiles() && w.Landlock < reparentABI {
+		for number, c := range moveCalls() {
+			calls[number] = c.after(calls[number])
+		}
+	}
+	if w.guardsConnect() {
+		calls[unix.SYS_CONNECT] = call{filter: ask, judge: (*request).connect, waits: true}
+	}
+	if w.Network == GuardedNetwork {
+		calls[unix.SYS_SOCKET] = call{filter: socketFilter(w), judge: (*request).makeMuteSocket}
+	}
 	return calls
-}()
+}
+
+// after returns a call that is judged by c only if an earlier judge, which may be absent, has let it proceed.
+func (c call) after(earlier call) call {
+	if earlier.judge == nil {
+		return c
+	}
+	return call{filter: c.filter, judge: func(r *request) answer {
+		if a := earlier.judge(r); a != proceed {
+			return a
+		}
+		return c.judge(r)
+	}}
+}
 
 // notification is the kernel's seccomp_notif.
 type notification struct {
@@ -68,6 +108,8 @@ func (g *guard) serve() {
 	_, _ = unix.FcntlInt(uintptr(g.listener), unix.F_SETFL, unix.O_NONBLOCK)
 	file := os.NewFile(uintptr(g.listener), "guard")
 	defer file.Close() // after which the calls fail
+	g.waiting.SetLimit(maxConnects)
+	defer func() { _ = g.waiting.Wait() }()
 	conn, err := file.SyscallConn()
 	if err != nil {
 		return
@@ -91,13 +133,40 @@ func (g *guard) answerOne() {
 	if _, err := g.control(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&r.notification)); err != nil {
 		return // the caller was interrupted
 	}
-	judge := (*request).aimAtProcess
-	if c, found := guarded[r.number]; found {
-		judge = c.judge
+	c, found := g.calls[r.number]
+	switch {
+	case !found:
+		r.reply(r.aimAtProcess())
+	case !c.waits:
+		r.reply(c.judge(&r))
+	case !g.waiting.TryGo(func() error { r.reply(c.judge(&r)); return nil }):
+		r.reply(outcome(unix.EAGAIN))
 	}
-	a := judge(&r)
+}
+
+func (r *request) reply(a answer) {
 	a.id = r.id
-	_, _ = g.control(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&a))
+	_, _ = r.control(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&a)) // the caller may have been killed
+}
+
+// addition is the kernel's seccomp_notif_addfd.
+type addition struct {
+	id                      uint64
+	_, source, _, openFlags uint32
+}
+
+// handOver closes a descriptor, and returns the answer that gives the caller its own for the same file.
+func (r *request) handOver(fd int, closeOnExec bool) answer {
+	defer func() { _ = unix.Close(fd) }()
+	added := addition{id: r.id, source: uint32(fd)}
+	if closeOnExec {
+		added.openFlags = unix.O_CLOEXEC
+	}
+	theirs, err := r.control(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&added))
+	if err != nil {
+		return outcome(err)
+	}
+	return answer{value: theirs}
 }
 
 func (g *guard) control(operation uintptr, data unsafe.Pointer) (int64, error) {
@@ -130,3 +199,11 @@ func (r *request) path(argument int) (string, error) {
 	}
 	return string(path), nil
 }
+
+// callerFile names one of the calling thread's files in /proc.
+func (r *request) callerFile(name string) string {
+	return "/proc/" + strconv.Itoa(int(r.thread)) + "/" + name
+}
+
+// descriptorPath names the file of one of this process's descriptors. Reading it as a link gives the file's real path.
+func descriptorPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }

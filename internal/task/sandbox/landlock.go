@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"slices"
-	"sync"
 	"time"
 	"unsafe"
 
@@ -22,17 +21,9 @@ const (
 	fileRights = useDevice | unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
 )
 
-// ABI returns the kernel's version of Landlock, or 0 if it has none. From 6 on, a confined task can
-// reach no outside process by signal or abstract socket; from 9 on, by no Unix socket at all.
-func ABI() int { return kernelABI() }
-
-var kernelABI = sync.OnceValue(func() int {
-	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
-	if errno != 0 {
-		return 0
-	}
-	return int(version)
-})
+// These are the first versions of Landlock that can allow renames between folders, and that keep a task from
+// truncating, from signals and abstract sockets, and from all Unix sockets.
+const reparentABI, truncateABI, signalsABI, socketsABI = 2, 3, 6, 9
 
 // handled returns all that a version of Landlock can deny, the network aside.
 func handled(abi int) unix.LandlockRulesetAttr {
@@ -41,7 +32,7 @@ func handled(abi int) unix.LandlockRulesetAttr {
 		abi          int
 		right, scope uint64
 	}{
-		{abi: 2, right: unix.LANDLOCK_ACCESS_FS_REFER},
+		{abi: reparentABI, right: unix.LANDLOCK_ACCESS_FS_REFER},
 		{abi: truncateABI, right: unix.LANDLOCK_ACCESS_FS_TRUNCATE},
 		{abi: 5, right: unix.LANDLOCK_ACCESS_FS_IOCTL_DEV},
 		{abi: signalsABI, scope: unix.LANDLOCK_SCOPE_SIGNAL | unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET},
@@ -64,27 +55,18 @@ func createRuleset(attr unix.LandlockRulesetAttr) (int, error) {
 }
 
 // ruleset returns a descriptor for the rules of one task, or -1 if the kernel has none for it.
-func (s *Sandbox) ruleset(c Confinement) (int, error) {
-	if c.Contained && s.abi >= signalsABI { // any rule for files would keep a container's runtime from mounting
-		return createRuleset(unix.LandlockRulesetAttr{Scoped: handled(s.abi).Scoped})
-	} else if c.Contained || s.abi == 0 {
+func (s *Sandbox) ruleset(c *Confinement) (int, error) {
+	attr := handled(c.Landlock)
+	if c.Contained && c.Landlock >= signalsABI { // any rule for files would keep a container's runtime from mounting
+		return createRuleset(unix.LandlockRulesetAttr{Scoped: attr.Scoped})
+	} else if c.Contained || c.Landlock == 0 {
 		return -1, nil
 	}
-	var own []rule
-	defer func() { closeRules(own) }()
-	for _, folder := range [...]string{c.Work, c.Tmp} {
-		fd, err := unix.Open(folder, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-		if err != nil {
-			return -1, err
-		}
-		own = append(own, rule{fd, ownFolder})
+	own, err := s.ownRules(c)
+	defer closeRules(own)
+	if err != nil {
+		return -1, err
 	}
-	own = slices.Concat(own, addedRules(c.Readable, readAndRun, s.hidden), addedRules(c.Writable, ownFolder, s.hidden))
-	if c.GPUs {
-		own = append(own, gpuRules()...)
-	}
-
-	attr := handled(s.abi)
 	ruleset, err := createRuleset(attr)
 	if err != nil {
 		return -1, err
@@ -93,20 +75,15 @@ func (s *Sandbox) ruleset(c Confinement) (int, error) {
 	defer s.mu.Unlock()
 	if time.Since(s.opened) > rulesLifetime {
 		closeRules(s.system)
-		s.system, s.opened = systemRules(s.hidden), time.Now()
-		for _, path := range s.tools {
-			s.system = append(s.system, give(resolve(path), readAndRun, nil)...)
-		}
+		s.system, s.opened = s.systemRules(c.Room), time.Now()
 	}
-	for _, rules := range [...][]rule{s.system, own} {
-		for _, r := range rules {
-			beneath := unix.LandlockPathBeneathAttr{Allowed_access: r.rights & attr.Handled_access_fs, Parent_fd: int32(r.fd)}
-			_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, uintptr(ruleset), unix.LANDLOCK_RULE_PATH_BENEATH,
-				uintptr(unsafe.Pointer(&beneath)), 0, 0, 0)
-			if errno != 0 {
-				_ = unix.Close(ruleset)
-				return -1, errno
-			}
+	for _, r := range slices.Concat(s.system, own) {
+		beneath := unix.LandlockPathBeneathAttr{Allowed_access: r.rights & attr.Handled_access_fs, Parent_fd: int32(r.fd)}
+		_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, uintptr(ruleset), unix.LANDLOCK_RULE_PATH_BENEATH,
+			uintptr(unsafe.Pointer(&beneath)), 0, 0, 0)
+		if errno != 0 {
+			_ = unix.Close(ruleset)
+			return -1, errno
 		}
 	}
 	return ruleset, nil

@@ -6,4 +6,10 @@ package sandbox
 const sysSemop, sysSemtimedop = 193, 192
 
 // legacyCalls is empty: the other machines that are filtered have only the newer forms.
-func legacyCalls() map[uint32]call { return map[uint32]call{} }
+func legacyCalls(bool) map[uint32]call { return map[uint32]call{} }
+
+// legacyMoves has the one older form of moveCalls that arm64 keeps. On riscv64 its number is not in use.
+func legacyMoves() map[uint32]call {
+	const sysRenameat = 38
+	return map[uint32]call{sysRenameat: moving(rename, naming{folder: 0, path: 1}, naming{folder: 2, path: 3}, absent)}
+}

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"encoding/binary"
-	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -77,14 +76,14 @@ func setTimes(argument int, nanoseconds int64) change {
 func widen[T int32 | int64](field *T, value int64) { *field = T(value) }
 
 func (n naming) call(apply change) call {
-	return call{ask, func(r *request) answer {
+	return call{filter: ask, judge: func(r *request) answer {
 		return outcome(r.account.Do(func() error {
 			fd, err := n.open(r)
 			if err != nil {
 				return err
 			}
 			defer func() { _ = unix.Close(fd) }()
-			path := "/proc/self/fd/" + strconv.Itoa(fd)
+			path := descriptorPath(fd)
 			if place, err := os.Readlink(path); err != nil || !r.mayChange(place) {
 				return unix.EPERM
 			}
@@ -93,13 +92,17 @@ func (n naming) call(apply change) call {
 	}}
 }
 
+// start names the folder, or the file, from which the call's path leads.
+func (n naming) start(r *request) string {
+	if n.folder != absent && r.integer(n.folder) != unix.AT_FDCWD {
+		return r.callerFile("fd/" + strconv.Itoa(r.integer(n.folder)))
+	}
+	return r.callerFile("cwd")
+}
+
 // open finds the file as the caller would.
 func (n naming) open(r *request) (fd int, err error) {
-	caller := fmt.Sprintf("/proc/%d/", r.thread)
-	folder, path, flags := caller+"cwd", "", 0
-	if n.folder != absent && r.integer(n.folder) != unix.AT_FDCWD {
-		folder = caller + "fd/" + strconv.Itoa(r.integer(n.folder))
-	}
+	path, flags := "", 0
 	if n.flags != absent {
 		flags = r.integer(n.flags)
 	}
@@ -110,25 +113,33 @@ func (n naming) open(r *request) (fd int, err error) {
 			return -1, unix.ENOENT
 		}
 	}
-	how := unix.O_PATH | unix.O_CLOEXEC
-	if path == "" {
-		return unix.Open(folder, how, 0)
+	if path != "" && (n.noFollow || flags&unix.AT_SYMLINK_NOFOLLOW != 0) {
+		return r.openPath(n.start(r), path, unix.O_NOFOLLOW)
 	}
-	if n.noFollow || flags&unix.AT_SYMLINK_NOFOLLOW != 0 {
-		how |= unix.O_NOFOLLOW
-	}
+	return r.openPath(n.start(r), path, 0)
+}
+
+// openPath follows one of the caller's paths from its start. The descriptor only names the file.
+func (r *request) openPath(start, path string, flags int) (int, error) {
 	if rest, found := strings.CutPrefix(path, "/proc/self/"); found { // as the C library's lchmod does
-		path = caller + rest
+		path = r.callerFile(rest)
+	} else if path == "" {
+		path = start
 	} else if path[0] != '/' {
-		path = folder + "/" + path
+		path = start + "/" + path
 	}
-	return unix.Open(path, how, 0)
+	return unix.Open(path, flags|unix.O_PATH|unix.O_CLOEXEC, 0)
+}
+
+// owns reports whether a real path lies in one of the task's own folders.
+func (g *guard) owns(path string) bool {
+	return slices.ContainsFunc(g.Folders, func(folder string) bool { return within(path, resolve(folder)) })
 }
 
 // mayChange reports whether the task may change the metadata of the file at a real path.
 func (g *guard) mayChange(path string) bool {
 	below := func(folder string) bool { return within(path, resolve(folder)) }
-	if below(g.Work) || below(g.Tmp) {
+	if g.owns(path) {
 		return true
 	}
 	return slices.ContainsFunc(g.Writable, func(folder string) bool {

@@ -2,12 +2,25 @@ package sandbox
 
 import (
 	"errors"
+	"maps"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"forage/internal/task/proc"
 )
+
+// processFilters keeps a task that can see other processes from acting on them.
+func processFilters(w *Walls) map[uint32]program {
+	if !w.Guard {
+		return settingFilters(fail(unix.EPERM))
+	}
+	calls := settingFilters(ask)
+	if w.Landlock < signalsABI {
+		maps.Copy(calls, signalFilters())
+	}
+	return calls
+}
 
 // settingFilters covers the calls that change a process's priority, processors or limits.
 func settingFilters(others program) map[uint32]program {

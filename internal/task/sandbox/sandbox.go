@@ -1,16 +1,18 @@
 // Package sandbox decides as whom a task runs and what it can reach. It restricts one disposable thread and forks the
-// task from that thread, so no helper program runs and the rest of the worker stays unrestricted.
+// task from that thread, so the rest of the process stays unrestricted.
 //
-// A confined task meets four walls:
+// A confined task meets up to five walls. Examine finds out which a kernel has (kernel.go), and Choose picks among them,
+// so that each makes up for what the others lack (walls.go).
 //
 //   - Its Account limits it to the rights of one user (account.go).
-//   - Landlock limits the files that it can open (landlock.go, with the lists of paths in rules.go).
-//   - A seccomp filter denies the system calls that Landlock does not cover (filter.go, compiled in bpf.go).
-//   - A guard answers the calls that a filter cannot judge by their numbers alone, such as chmod or a signal to
-//     another process (guard.go). It is one goroutine of the worker for each task, and ends with the task's last process.
+//   - A room gives it namespaces and a root of its own. Package room builds that, and then calls this package inside it.
+//   - Landlock limits the files that it can open (landlock.go and rules.go, with the lists of paths in visible.go).
+//   - A seccomp filter denies the system calls that those do not cover (filter.go, compiled in bpf.go).
+//   - A guard answers the calls that a filter cannot judge by their numbers alone, such as chmod, connect or a signal to
+//     another process (guard.go). It is one goroutine for each task, and ends with the task's last process.
 //
-// On an older kernel, the later walls make up for what its Landlock lacks, and Check refuses a task that they cannot
-// confine. Sandbox.mu guards only the cached rules for the system's folders. Start reading at Sandbox.Confine.
+// Sandbox.mu guards only what is cached: the rules for the system's folders, and the filters. Start reading at Choose,
+// and then at Sandbox.Confine.
 package sandbox
 
 import (
@@ -22,29 +24,38 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"forage/internal/task/cores"
+	"forage/internal/task/gate"
 	"forage/internal/task/proc"
-	"forage/internal/task/workerwire"
 )
 
 // rulesLifetime is how long the opened system folders are reused. They are opened anew after that, since one may have
 // been replaced or mounted over.
 const rulesLifetime = time.Minute
 
-// Available reports whether the kernel has Landlock.
-func Available() bool { return ABI() > 0 }
+// ErrRoot refuses to confine a task under root's account.
+var ErrRoot = errors.New("another site's task never runs as root; give the site an ordinary account for them")
 
 // Sandbox confines tasks. It is safe for concurrent use.
 type Sandbox struct {
-	hidden  []string
-	tools   []string
-	abi     int
-	seccomp seccomp
-	// online is the filter for a task that may use the network, and offline for one that may not.
-	online, offline program
+	hidden []string
+	tools  []string
 
-	mu     sync.Mutex
-	system []rule
-	opened time.Time
+	mu      sync.Mutex
+	system  []rule
+	opened  time.Time
+	filters map[filterKey]compiledFilter
+}
+
+// filterKey is all that a task's filter depends on.
+type filterKey struct {
+	Walls
+	hasGPUs bool
+}
+
+type compiledFilter struct {
+	program program
+	guarded map[uint32]call
 }
 
 // New returns a sandbox whose tasks cannot reach the hidden paths, but can run the tools wherever those
@@ -54,17 +65,7 @@ func New(hidden []string, tools ...string) (*Sandbox, error) {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("shield the worker from its tasks: %w", err)
 	}
-	s := forKernel(hidden, ABI(), kernelSeccomp())
-	s.tools = tools
-	return s, nil
-}
-
-func forKernel(hidden []string, abi int, seccomp seccomp) *Sandbox {
-	s := &Sandbox{hidden: hidden, abi: abi, seccomp: seccomp}
-	if seccomp.filters {
-		s.online, s.offline = s.filter(false), s.filter(true)
-	}
-	return s
+	return &Sandbox{hidden: hidden, tools: tools, filters: map[filterKey]compiledFilter{}}, nil
 }
 
 // Close releases what the sandbox has opened.
@@ -77,46 +78,26 @@ func (s *Sandbox) Close() {
 
 // Confinement is what a confined task may use besides the system's folders and plain devices.
 type Confinement struct {
-	workerwire.Policy
-	Work, Tmp string // its own folders, even if they lie below a hidden path
-	// Processes lists those that it may signal or change.
+	Walls
+	// Folders are its own, even if they lie below a hidden path. Tmp is the one that stands in for /dev/shm.
+	Folders []string
+	Tmp     string
+	// Readable and Writable are the admin's paths, and Devices those of its GPUs.
+	Readable, Writable, Devices []string
+	// Processors are those that it starts on. With none, it starts on any.
+	Processors []int
+	// Gate judges its connections in a GuardedNetwork.
+	Gate *gate.Gate
+	// Processes lists its own, which it may signal or change.
 	Processes func() []proc.Process
-	GPUs      bool
-	// Apart says that this process's account serves only other sites' tasks.
-	Apart bool
-	// InBatchJob says that the task must be kept from Unix sockets: Slurm knows its users through one.
-	InBatchJob bool
-	// Contained says that the command is a container's runtime, which sets what the task can reach.
-	Contained bool
-}
-
-// AllowsSockets reports whether a confined task can make Unix sockets.
-func (s *Sandbox) AllowsSockets() bool { return s.abi >= socketsABI || !s.seccomp.filters }
-
-// Check refuses a task that cannot be confined under an account on this machine.
-func (s *Sandbox) Check(a *Account, c Confinement) error {
-	switch {
-	case a.UID == 0:
-		return errors.New("another site's task never runs as root; give the site an ordinary account for them")
-	case c.Contained:
-	case s.abi == 0 && !a.other() && !c.Apart && !c.WithoutLandlock:
-		return errors.New("this kernel has no Landlock and the site no separate account, so the task cannot be confined; " +
-			"enable Landlock (Linux 5.13 or later), or set confinement.lend_without_landlock")
-	case !s.seccomp.filters && c.NoNetwork:
-		return errors.New("the site forbids network use, which takes seccomp on amd64, arm64 or riscv64, " +
-			"and this machine lacks that; set confinement.network, or lend other machines")
-	case !s.seccomp.filters && c.InBatchJob && s.abi < socketsABI:
-		return fmt.Errorf("keeping a task from the batch system without seccomp needs Landlock %d; upgrade the kernel", socketsABI)
-	}
-	return nil
 }
 
 // Confine is like a.Do, but also confines any process that run forks. Run must fork on the goroutine that calls it.
 func (s *Sandbox) Confine(a *Account, c Confinement, run func() error) error {
-	if err := s.Check(a, c); err != nil {
-		return err
+	if a.UID == 0 {
+		return ErrRoot
 	}
-	ruleset, err := s.ruleset(c)
+	ruleset, err := s.ruleset(&c)
 	if err != nil {
 		return fmt.Errorf("prepare Landlock's rules: %w", err)
 	}
@@ -127,8 +108,9 @@ func (s *Sandbox) Confine(a *Account, c Confinement, run func() error) error {
 		if err := a.assume(); err != nil {
 			return err
 		}
+		cores.Bind(c.Processors)
 		err := restrictThread(ruleset)
-		if err == nil && s.seccomp.filters && !c.Contained {
+		if err == nil && c.Filter {
 			err = s.filterThread(a, c)
 		}
 		if err != nil {
@@ -139,18 +121,30 @@ func (s *Sandbox) Confine(a *Account, c Confinement, run func() error) error {
 }
 
 func (s *Sandbox) filterThread(a *Account, c Confinement) error {
-	filter := s.online
-	if c.NoNetwork {
-		filter = s.offline
+	f, flags := s.filterFor(filterKey{c.Walls, len(c.Devices) > 0}), kernelSeccomp().plain
+	if c.needsGuard() {
+		flags = kernelSeccomp().listening
 	}
-	listener, err := filter.install(s.seccomp.flags)
+	listener, err := f.program.install(flags)
 	if err != nil {
 		return fmt.Errorf("filter its system calls: %w", err)
 	}
-	if s.seccomp.asks() {
-		go (&guard{Confinement: c, account: a, hidden: s.hidden, listener: listener}).serve()
+	if c.needsGuard() {
+		go (&guard{Confinement: c, account: a, hidden: s.hidden, listener: listener, calls: f.guarded}).serve()
 	}
 	return nil
+}
+
+func (s *Sandbox) filterFor(key filterKey) compiledFilter {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f, found := s.filters[key]
+	if !found {
+		f.guarded = guardedCalls(&key.Walls, key.hasGPUs)
+		f.program = filter(&key.Walls, f.guarded)
+		s.filters[key] = f
+	}
+	return f
 }
 
 // onDisposableThread calls run on a thread that ends with it.

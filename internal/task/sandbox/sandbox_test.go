@@ -3,7 +3,6 @@ package sandbox
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"forage/internal/task/proc"
+	"forage/internal/task/workerwire"
 )
 
 func must[T any](value T, err error) T {
@@ -47,11 +47,11 @@ func openFolder(t *testing.T, folders ...string) string {
 
 func TestConfinement(t *testing.T) { onEachKernel(t, testConfinement) }
 
-func testConfinement(t *testing.T, s *Sandbox) {
+func testConfinement(t *testing.T, s *kernel) {
 	dir := openFolder(t, "other", "system/lib", "system/var/site/task", "system/var/site")
 	site, own, shm := dir+"/system/var/site", dir+"/system/var/site/task", "/dev/shm/"+filepath.Base(dir)
-	defer func(paths []string) { systemPaths = paths }(systemPaths)
-	systemPaths = append(slices.Clone(systemPaths), dir+"/system")
+	defer func(paths []string) { SystemPaths = paths }(SystemPaths)
+	SystemPaths = append(slices.Clone(SystemPaths), dir+"/system")
 	if err := os.Symlink(site, dir+"/system/alias"); err != nil {
 		t.Fatal(err)
 	}
@@ -81,18 +81,6 @@ func testConfinement(t *testing.T, s *Sandbox) {
 		{list, "/tmp", false},
 		{list, "/dev/shm", false},
 	}
-	connect := func(address string) error {
-		conn, err := net.Dial("unix", address)
-		if err == nil {
-			_ = conn.Close()
-		}
-		return err
-	}
-	for _, address := range []string{"@" + dir, site + "/socket"} {
-		defer must(net.Listen("unix", address)).Close()
-		_ = os.Chmod(address, 0o777)
-		probes = append(probes, probe{connect, address, false})
-	}
 	neighbour := exec.Command("sleep", "600")
 	if err := neighbour.Start(); err != nil {
 		t.Fatal(err)
@@ -102,7 +90,9 @@ func testConfinement(t *testing.T, s *Sandbox) {
 		probe{func(string) error { return unix.Kill(neighbour.Process.Pid, 0) }, "a signal", false},
 		probe{read, fmt.Sprintf("/proc/%d/environ", neighbour.Process.Pid), false})
 
-	err := s.Confine(guest(), Confinement{Work: own, Tmp: own, Processes: func() []proc.Process { return nil }}, func() error {
+	c := s.confinement(t, workerwire.Policy{}, own)
+	c.Processes = func() []proc.Process { return nil }
+	err := s.Confine(guest(), c, func() error {
 		for _, p := range probes {
 			if err := p.do(p.path); (err == nil) != p.allowed || err != nil && !errors.Is(err, os.ErrPermission) {
 				t.Errorf("%s: allowed is %v, and the error %v", p.path, p.allowed, err)

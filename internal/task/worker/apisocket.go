@@ -11,6 +11,7 @@ import (
 
 	"forage/internal/clock"
 	"forage/internal/net/unixsock"
+	"forage/internal/task/sandbox"
 	"forage/internal/task/workerwire"
 	"forage/internal/wire"
 )
@@ -18,13 +19,16 @@ import (
 // maxCalls bounds the connections that one task holds to its home. More wait their turn.
 const maxCalls = 32
 
-func (a *attempt) apiSocketPath() string { return a.tmp + "/.forage" }
+// apiSocketName is the socket's name in the task's TMPDIR.
+const apiSocketName = "/.forage"
+
+func (a *attempt) apiSocketPath() string { return a.tmp + apiSocketName }
 
 // openAPISocket makes the socket through which the task reaches the API at its home. The socket lies in the task's
 // TMPDIR, which no other task can reach. A task that may make no Unix socket gets a named pipe in its place.
 func (a *attempt) openAPISocket() (err error) {
 	var apiSocket net.Listener
-	if a.Confined && a.Task.Image == "" && !a.worker.sandbox.AllowsSockets() {
+	if a.walls.Sockets == sandbox.DeniedSockets {
 		apiSocket, err = unixsock.ListenPipes(a.apiSocketPath())
 	} else {
 		apiSocket, err = unixsock.Listen(a.apiSocketPath())

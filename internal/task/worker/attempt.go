@@ -7,12 +7,10 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"forage/internal/files"
 	"forage/internal/task/dialect"
 	"forage/internal/task/proc"
 	"forage/internal/task/sandbox"
@@ -76,8 +74,12 @@ type attempt struct {
 	// work gets the inputs, and tmp is the task's TMPDIR. private holds what the worker keeps for the task, such as
 	// a copy of its checkpoint. It is empty for a task that needs no such folder.
 	work, tmp, private string
-	stdin              *os.File
-	apiSocket          io.Closer
+	// lodging is nil unless the task has a room. seen has the folders' names as the task knows them.
+	lodging *lodging
+	seen    places
+	share
+	stdin     *os.File
+	apiSocket io.Closer
 	// stampsAtStart describes the directory as the command found it, for ReturnChanged.
 	stampsAtStart stamps
 	outcome       job.Outcome
@@ -98,7 +100,7 @@ type attempt struct {
 	// startReport is the timer that reports the task as running, after startReportDelay.
 	startReport *time.Timer
 	// tree is nil until the command has started.
-	tree *proc.Tree
+	tree processTree
 	// saved is the last checkpoint that the peer has stored.
 	saved job.Checkpoint
 }
@@ -145,10 +147,7 @@ func (a *attempt) run() {
 	if err == nil {
 		err = a.execute()
 	}
-	if err == nil && a.outcome.ExitCode != 0 {
-		err = a.worker.checkRoom() // a full disk is the likely cause, and the task might succeed at another site
-	}
-	a.recordError(err)
+	a.recordError(a.blame(err))
 	a.closeStreams()
 	if a.apiSocket != nil {
 		_ = a.apiSocket.Close()
@@ -168,6 +167,7 @@ func (a *attempt) run() {
 	a.outcome.Stdout = a.returnLog(a.stdout)
 	a.outcome.Stderr = a.returnLog(a.stderr)
 	a.removeFolders()
+	a.giveBack()
 	a.advance(job.PhaseEnded)
 }
 
@@ -183,34 +183,14 @@ func (a *attempt) stage() (err error) {
 	if a.account, err = a.worker.account(a.Account); err != nil {
 		return err
 	}
-	if err := cmp.Or(a.checkRights(), a.worker.checkRoom()); err != nil {
+	if err := cmp.Or(a.chooseWalls(), a.worker.checkRoom()); err != nil {
 		return err
 	}
-	for _, step := range [...]func() error{a.makeFolders, a.bringInputsAndState, a.prepareFiles, a.noteInputs, a.openAPISocket} {
+	steps := [...]func() error{a.takeShare, a.makeFolders, a.bringInputsAndState, a.prepareFiles, a.noteInputs, a.openAPISocket}
+	for _, step := range steps {
 		if err := step(); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// checkRights refuses a task whose restrictions this worker cannot enforce.
-func (a *attempt) checkRights() error {
-	switch {
-	case a.Task.Dir != "" && (a.Confined || a.Apart || !filepath.IsAbs(a.Task.Dir)):
-		return &failure{exitCannotRun, "it is to run in its submit folder, which takes a worker at its home that runs as its owner; " +
-			"send what it needs as inputs, or ask the site's admin to run the peer as root or with batch.shared"}
-	case a.Confined:
-		return a.worker.sandbox.Check(a.account, a.confinement())
-	case a.Apart && a.Policy.NoNetwork:
-		return errors.New("the site forbids network use, and a task of several nodes cannot be held to that; run it at another site")
-	}
-	return nil
-}
-
-func (w *worker) checkRoom() error {
-	if err := files.CheckRoom(w.scratch, 0); errors.Is(err, files.ErrFull) {
-		return fmt.Errorf("the worker has no scratch space: %w", err)
 	}
 	return nil
 }

@@ -45,7 +45,7 @@ func isEviction(err error) bool {
 // saver sends a task's checkpoints. It is nil for a task that keeps none.
 type saver struct {
 	*attempt
-	running *proc.Tree
+	running processTree
 	began   time.Time
 	ran     time.Duration // set once the task has ended
 	halt    func()        // ends the goroutine that begin starts, and waits for it
@@ -93,7 +93,7 @@ func (s *saver) look() (found stamps) {
 }
 
 // begin starts the goroutine that saves at intervals, until end is called.
-func (s *saver) begin(tree *proc.Tree) {
+func (s *saver) begin(tree processTree) {
 	if s == nil {
 		return
 	}

@@ -5,16 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"forage/internal/clock"
 	"forage/internal/task/proc"
-	"forage/internal/task/sandbox"
+	"forage/internal/task/room"
 	"forage/job"
 )
 
@@ -26,12 +24,19 @@ const (
 	exitSignal    = 128
 )
 
+// processTree is the processes of one task: a *proc.Tree, or a *room.Task.
+type processTree interface {
+	Exited() <-chan struct{}
+	Status() unix.WaitStatus
+	Running() bool
+	Processes() []proc.Process
+	Signal(unix.Signal)
+	End() error
+}
+
 // execute runs the command until all its processes are gone.
 func (a *attempt) execute() error {
-	// A batch system has its own cgroups, and must be able to remove them.
-	if a.Confined && !a.worker.inBatchJob() {
-		a.cgroup = a.worker.family.Cgroup(proc.Limits{Memory: a.Task.Memory, Processes: a.processLimit()})
-	}
+	a.enterCgroup()
 	saver := a.newSaver()
 	tree, err := a.start()
 	if err != nil {
@@ -58,6 +63,11 @@ func (a *attempt) execute() error {
 		a.outcome.ExitCode = exitSignal + int(status.Signal())
 		a.outcome.Reason = fmt.Sprintf("ended by %s (%s)", unix.SignalName(status.Signal()), status.Signal())
 	}
+	denied := a.gate.TakeDenied()
+	if task, inRoom := tree.(*room.Task); inRoom {
+		err, denied = cmp.Or(err, task.Lost()), task.Denied()
+	}
+	a.explainDenial(denied)
 	if err == nil {
 		err = a.worker.awaitSharedSignal(a.outcome.ExitCode, a.outcome.Ran)
 	}
@@ -71,107 +81,63 @@ func (a *attempt) execute() error {
 	return err
 }
 
-// start forks the command under the task's account, and in the sandbox if the task is confined.
-func (a *attempt) start() (tree *proc.Tree, err error) {
+// start forks the command under the task's account, and within its walls if the task is confined.
+func (a *attempt) start() (processTree, error) {
 	var streams descriptors
 	defer streams.close()
 	if err := a.openStreams(&streams); err != nil {
 		return nil, err
 	}
-	l, err := a.launch()
-	if err != nil {
+	command, err := a.launch()
+	if err = cmp.Or(err, context.Cause(a.runCtx)); err != nil {
 		return nil, err
 	}
-	attr := &syscall.ProcAttr{Dir: l.dir, Env: l.env, Files: streams.all}
+	var tree processTree
+	fork := func() (*proc.Tree, error) { return a.fork(command, streams.all) }
+	switch {
+	case a.lodging != nil:
+		tree, err = a.lodging.Start(command, streams.all, a.accountProcessLimit())
+		err = a.cgroup.Explain(err)
+	case a.Confined:
+		tree, err = a.startConfined(fork)
+	default:
+		err = a.account.Do(func() (err error) {
+			tree, err = fork()
+			return err
+		})
+	}
+	if notRunnable, isOwnFault := errors.AsType[*proc.NotRunnable](err); isOwnFault {
+		err = a.explainNotRunnable(command, notRunnable)
+	}
+	return tree, err
+}
+
+// fork starts the command as a child of the worker, from the calling thread.
+func (a *attempt) fork(command proc.Command, streams []uintptr) (tree *proc.Tree, err error) {
+	attr := &syscall.ProcAttr{Dir: command.Dir, Env: command.Env, Files: streams}
 	attr.Sys = &syscall.SysProcAttr{Credential: a.account.Credential()}
-	fork := func() (err error) {
-		if err = context.Cause(a.runCtx); err == nil {
-			tree, err = a.search(l.command, attr)
-		}
+	err = command.Search(func(program string, args []string) (err error) {
+		tree, err = a.worker.family.Start(program, args, attr, proc.Variable(command.Env, "TMPDIR"), a.cgroup)
 		return err
-	}
-	if !a.Confined {
-		err = a.account.Do(fork)
-		return tree, err
-	}
-	started := make(chan struct{})
-	defer close(started)
-	c := a.confinement()
-	c.Processes = func() []proc.Process {
-		<-started
-		if tree == nil {
-			return nil
-		}
-		return tree.Processes()
-	}
-	if err = a.worker.sandbox.Confine(a.account, c, fork); err == nil {
-		a.backstop(tree)
-	}
+	})
 	return tree, err
 }
 
-func (a *attempt) confinement() sandbox.Confinement {
-	return sandbox.Confinement{
-		Contained: a.Task.Image != "", Policy: a.Policy, Work: a.work, Tmp: a.tmp,
-		GPUs: len(a.GPUs) > 0, Apart: a.Apart, InBatchJob: a.worker.inBatchJob(),
+func (a *attempt) explainNotRunnable(command proc.Command, why *proc.NotRunnable) error {
+	switch name := command.Args[0]; {
+	case why.Errno == unix.EACCES:
+		return &failure{exitCannotRun, fmt.Sprintf("%.200q is not executable, or the task may not read it; "+
+			"use chmod +x and send it as an input", why.Program)}
+	case why.Errno == unix.ENOENT || why.Errno == unix.ENOTDIR:
+		return &failure{exitNotFound, fmt.Sprintf("the interpreter or loader of %.200q does not exist here; "+
+			"check its #! line, also for a carriage return", why.Program)}
+	case why.Errno != 0:
+		return &failure{exitCannotRun, why.Error()}
+	case strings.Contains(name, "/"):
+		return &failure{exitNotFound, fmt.Sprintf("%.200q does not exist here; send it as an input", name)}
+	default:
+		path := strings.TrimPrefix(proc.Variable(command.Env, "PATH"), a.seen.tools.path(a.Task.Nodes)+":")
+		return &failure{exitNotFound, fmt.Sprintf("command %.200q was not found in PATH=%s; "+
+			"send it as an input and run it as ./%.200[1]s, or require a site that has it", name, path)}
 	}
-}
-
-// search starts the first program of the command's name in the task's PATH that can run.
-func (a *attempt) search(command []string, attr *syscall.ProcAttr) (*proc.Tree, error) {
-	name := command[0]
-	candidates := []string{name}
-	verdict := &failure{exitNotFound, fmt.Sprintf("%.200q does not exist here; send it as an input", name)}
-	if !strings.Contains(name, "/") {
-		path := variable(attr.Env, "PATH")
-		candidates = nil
-		for dir := range strings.SplitSeq(path, ":") {
-			candidates = append(candidates, cmp.Or(dir, ".")+"/"+name)
-		}
-		verdict.reason = fmt.Sprintf("command %.200q was not found in PATH=%s; "+
-			"send it as an input and run it as ./%.200[1]s, or require a site that has it", name,
-			strings.TrimPrefix(path, a.worker.tools.path(a.Task.Nodes)+":"))
-	}
-	for _, program := range candidates {
-		located := program
-		if !filepath.IsAbs(program) {
-			located = attr.Dir + "/" + program
-		}
-		// A stat is far cheaper than a fork that fails.
-		var stat unix.Stat_t
-		if err := unix.Stat(located, &stat); err != nil && (len(candidates) > 1 || !errors.Is(err, unix.EACCES)) {
-			continue
-		}
-		tree, err := a.fork(program, command, attr)
-		errno, _ := errors.AsType[unix.Errno](err)
-		switch errno {
-		case unix.EACCES:
-			verdict = &failure{exitCannotRun, fmt.Sprintf("%.200q is not executable, or the task may not read it; "+
-				"use chmod +x and send it as an input", program)}
-		case unix.ENOENT, unix.ENOTDIR:
-			verdict = &failure{exitNotFound, fmt.Sprintf("the interpreter or loader of %.200q does not exist here; "+
-				"check its #! line, also for a carriage return", program)}
-		case unix.E2BIG, unix.ELOOP, unix.ENAMETOOLONG, unix.ENOEXEC, unix.EISDIR, unix.ELIBBAD:
-			return nil, &failure{exitCannotRun, fmt.Sprintf("cannot run %.200q: %v", program, errno)}
-		case 0:
-			return tree, err
-		default:
-			return nil, fmt.Errorf("start %.200q: %w", program, err)
-		}
-	}
-	return nil, verdict
-}
-
-// fork starts one candidate program. Like a shell, it runs a file that has no #! line with /bin/sh.
-func (a *attempt) fork(program string, command []string, attr *syscall.ProcAttr) (*proc.Tree, error) {
-	family := a.worker.family
-	tree, err := family.Start(program, command, attr, a.tmp, a.cgroup)
-	// Another task's fork may briefly share the descriptor through which this input was written.
-	for try := 0; errors.Is(err, unix.ETXTBSY) && try < 100 && clock.Sleep(a.runCtx, 5*time.Millisecond); try++ {
-		tree, err = family.Start(program, command, attr, a.tmp, a.cgroup)
-	}
-	if errors.Is(err, unix.ENOEXEC) {
-		return family.Start("/bin/sh", append([]string{"sh", "--", program}, command[1:]...), attr, a.tmp, a.cgroup)
-	}
-	return tree, err
 }

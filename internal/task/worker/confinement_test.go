@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"forage/internal/peer/pool"
 	"forage/internal/task/workerwire"
 	"forage/internal/tests/e2e"
 	"forage/job"
@@ -42,14 +44,13 @@ func TestWithoutACgroupTheAccountsProcessesAreLimited(t *testing.T) {
 	if s.footprint().Cgroups.Pids != "" {
 		e2e.Lacking(t, "this needs an account that can make no cgroups")
 	}
-	a := foreign(t, script("echo $$; sleep 600"))
-	a.Policy.ProcessesPerCore = 5
-	pid := processes(t, s.begin(a))[0].PID
-	var own, its unix.Rlimit
+	var own unix.Rlimit
 	check(t, unix.Getrlimit(unix.RLIMIT_NPROC, &own))
-	eventually(t, "the limit is lowered", func() bool {
-		return unix.Prlimit(pid, unix.RLIMIT_NPROC, nil, &its) == nil && its.Max < own.Max
-	})
+	for _, outOfRoom := range []bool{false, true} {
+		a := foreign(t, script(fmt.Sprintf(`while grep -q '^Max processes.* %d ' /proc/$$/limits; do sleep 0.01; done`, own.Max)))
+		a.Policy.ProcessesPerCore, a.Policy.NoNamespaces = 5, outOfRoom
+		expectSuccess(t, s.run(a), "")
+	}
 }
 
 // needCgroups returns the worker's cgroups. Root is expected to have them, but most ordinary accounts have none.
@@ -147,10 +148,10 @@ func TestOnlyAnUntouchedFolderIsReusedAndOnlyByItsUser(t *testing.T) {
 
 func TestEachTaskStartsInEmptyFoldersAndNoneIsLeft(t *testing.T) {
 	e2e.NotShort(t, "waits for spare folders to expire")
-	t.Parallel()
-	s := newSite(t)
-	for _, then := range []string{"true", "touch f $TMPDIR/f", "chmod 777 . $TMPDIR", "true", "true"} {
-		expectSuccess(t, s.run(foreign(t, script(`ls . $TMPDIR | grep -cx f; stat -c %a . $TMPDIR; `+then))), "0\n700\n700\n")
-	}
-	eventually(t, "only the tools are left", func() bool { return len(must(os.ReadDir(s.footprint().Scratch))) == 1 })
+	inAndOutOfRooms(t, func(t *testing.T, s *site, foreign func(pool.Assignment) pool.Assignment) {
+		for _, then := range []string{"true", "touch f $TMPDIR/f", "chmod 777 . $TMPDIR", "true", "true"} {
+			expectSuccess(t, s.run(foreign(script(`ls . $TMPDIR | grep -cx f; stat -Lc %a . $TMPDIR; `+then))), "0\n700\n700\n")
+		}
+		eventually(t, "only the tools are left", func() bool { return len(must(os.ReadDir(s.footprint().Scratch))) == 1 })
+	})
 }

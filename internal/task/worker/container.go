@@ -4,13 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 
+	"forage/internal/task/apptainer"
+	"forage/internal/task/gpu"
 	"forage/internal/task/proc"
+	"forage/internal/task/sandbox"
 )
 
 // containerFolder lies in the attempt's private folder. It holds what the container writes outside the task's folders.
@@ -18,35 +20,32 @@ const containerFolder = "container"
 
 // contain runs a launch under Apptainer. The task's variables must not reach Apptainer itself, which
 // takes mounts from its environment.
-func (a *attempt) contain(inner launch) (launch, error) {
-	program, err := exec.LookPath(a.Software.Apptainer)
-	if err != nil { // nodes may have it elsewhere than the peer's machine
-		if program, err = exec.LookPath(filepath.Base(a.Software.Apptainer)); err != nil {
-			return launch{}, errors.New("the job has an image, and this machine has no Apptainer; " +
-				"install it, or set software.apptainer in the site's config.toml")
-		}
+func (a *attempt) contain(inner proc.Command) (proc.Command, error) {
+	program, err := apptainer.Find(a.Software.Apptainer)
+	if err != nil {
+		return proc.Command{}, fmt.Errorf("the job has an image, and %w", err)
 	}
 	own := filepath.Join(a.private, containerFolder)
 	err = a.account.Do(func() error { return errors.Join(os.MkdirAll(own+"/shm", 0o700), os.Mkdir(own+"/empty", 0o700)) })
 	if err != nil {
-		return launch{}, fmt.Errorf("make the container's folder: %w", err)
+		return proc.Command{}, fmt.Errorf("make the container's folder: %w", err)
 	}
 	env := []string{
 		"PATH=" + filepath.Dir(program) + ":" + standardPath, "HOME=" + own, "TMPDIR=" + a.tmp,
 		"APPTAINER_CONFIGDIR=" + own, "APPTAINER_CACHEDIR=" + own, "APPTAINER_TMPDIR=" + own,
 		"APPTAINERENV_PREPEND_PATH=" + a.worker.tools.path(a.Task.Nodes),
 	}
-	ownPath := variable(a.Task.Env, "PATH") != "" // without one, the image's PATH applies
-	for _, entry := range inner.env {
+	ownPath := proc.Variable(a.Task.Env, "PATH") != "" // without one, the image's PATH applies
+	for _, entry := range inner.Env {
 		if key, _, _ := strings.Cut(entry, "="); isIdentifier(key) && key != "HOME" && (key != "PATH" || ownPath) {
 			env = append(env, "APPTAINERENV_"+entry)
 		}
 	}
 	command := slices.Concat([]string{
 		program, "--silent", "exec", "--containall", "--no-eval", "--no-mount", "bind-paths,hostfs,cwd",
-		"--workdir", own, "--home", a.tmp + ":/home/task", "--pwd", inner.dir,
-	}, a.containerOptions(), a.mounts(own), []string{filepath.Join(a.work, a.Task.Image)}, inner.command)
-	return launch{command: command, env: env, dir: own}, nil
+		"--workdir", own, "--home", a.tmp + ":" + containerHome, "--pwd", inner.Dir,
+	}, a.containerOptions(), a.mounts(own), []string{filepath.Join(a.work, a.Task.Image)}, inner.Args)
+	return proc.Command{Args: command, Env: env, Dir: own}, nil
 }
 
 // isIdentifier reports whether a name is safe in the shell code through which Apptainer sets variables.
@@ -54,23 +53,40 @@ func isIdentifier(name string) bool {
 	return strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789") == "" && name[0] > '9'
 }
 
-func (a *attempt) containerOptions() (options []string) {
+// rightsOptions say with which rights Apptainer builds the container.
+func (a *attempt) rightsOptions() (options []string) {
 	if a.Confined { // it gains nothing from setuid programs, Apptainer's included
 		options = append(options, "--userns")
 	}
 	if a.account.UID == 0 { // Apptainer would ask for every capability, and fail where root lacks one
 		options = append(options, "--no-privs")
 	}
-	if a.Confined && a.Policy.NoNetwork {
+	return options
+}
+
+func (a *attempt) containerOptions() []string {
+	options := a.rightsOptions()
+	if a.walls.Network == sandbox.DeniedNetwork {
 		options = append(options, "--net", "--network", "none")
 	}
 	if fuse, err := os.Stat("/dev/fuse"); err != nil || a.account.UID != 0 && fuse.Mode()&0o006 != 0o006 {
 		options = append(options, "--unsquash")
 	}
 	if len(a.GPUs) > 0 {
-		options = append(options, "--nv")
+		options = append(options, gpuOptions(a.gpus)...)
 	}
 	return options
+}
+
+func gpuOptions(grant gpu.Grant) []string {
+	switch grant.Vendor {
+	case gpu.AMD:
+		return []string{"--rocm"}
+	case gpu.Intel: // its libraries come with the image
+		return []string{"--bind", strings.Join(grant.Devices, ",")}
+	default:
+		return []string{"--nv"}
+	}
 }
 
 func (a *attempt) mounts(own string) (options []string) {
@@ -104,12 +120,23 @@ func (a *attempt) mounts(own string) (options []string) {
 }
 
 // processes returns the task's own processes, without those of a container's runtime.
-func (a *attempt) processes(tree *proc.Tree) []proc.Process {
-	return slices.DeleteFunc(tree.Processes(), func(p proc.Process) bool { return a.Task.Image != "" && !p.Contained() })
+func (a *attempt) processes(tree processTree) []proc.Process {
+	if a.Task.Image == "" {
+		return tree.Processes()
+	}
+	// The container's PID namespace lies below the room's, if there is one. Its first process is the runtime's.
+	depth := 0
+	if a.walls.Room {
+		depth = 1
+	}
+	return slices.DeleteFunc(tree.Processes(), func(p proc.Process) bool {
+		numbers := p.Numbers()
+		return len(numbers) <= depth || numbers[depth] == 1
+	})
 }
 
 // signal signals the task but spares a container's runtime, which would forward the signal or unmount the image.
-func (a *attempt) signal(tree *proc.Tree, signal syscall.Signal) {
+func (a *attempt) signal(tree processTree, signal syscall.Signal) {
 	var contained []proc.Process
 	if a.Task.Image != "" {
 		contained = a.processes(tree)

@@ -45,7 +45,7 @@ func (a *attempt) checkDisk(use diskUse) error {
 }
 
 // watchDisk is one poll of the task's use of the disk.
-func (a *attempt) watchDisk(ctx context.Context, tree *proc.Tree) error {
+func (a *attempt) watchDisk(ctx context.Context, tree processTree) error {
 	use := a.measureDisk(ctx)
 	if !a.Confined {
 		return a.checkDisk(use)
@@ -86,14 +86,19 @@ func (a *attempt) checkFilling(used int64) error {
 		job.FormatBytes(used), job.FormatBytes(free))}
 }
 
-// unnamed measures the files that were removed while open, or never had a name.
+// unnamed measures the files that no walk of the task's folders finds: those that were removed while open or never had
+// a name, and a room's shared memory.
 func (a *attempt) unnamed(processes []proc.Process) (onDisk, inMemory int64) {
 	var scratch unix.Stat_t
 	_ = unix.Stat(a.work, &scratch)
+	var counted uint64 // a device that is measured as a whole
+	if a.lodging != nil {
+		inMemory, counted = a.lodging.InMemory()
+	}
 	for file, bytes := range proc.Unnamed(processes) {
 		if file.Device == scratch.Dev {
 			onDisk += bytes
-		} else {
+		} else if file.Device != counted {
 			inMemory += bytes
 		}
 	}
@@ -112,8 +117,13 @@ func (a *attempt) measureDisk(ctx context.Context) diskUse {
 	}
 	defer scratch.Close()
 	m := measure{linked: map[uint64]bool{}, unlock: a.Confined}
-	m.folder(ctx, scratch, filepath.Base(a.work), 0)
-	m.folder(ctx, scratch, filepath.Base(a.tmp), 0)
+	folders := []string{a.work, a.tmp}
+	if a.lodging != nil {
+		folders = a.lodging.paths()
+	}
+	for _, dir := range folders {
+		m.folder(ctx, scratch, filepath.Base(dir), 0)
+	}
 	if a.Task.Image != "" {
 		m.folder(ctx, scratch, filepath.Join(filepath.Base(a.private), containerFolder), 0)
 	}

@@ -2,13 +2,14 @@ package worker
 
 import (
 	"cmp"
-	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"forage/internal/task/dialect"
+	"forage/internal/task/proc"
 	"forage/internal/task/workerwire"
 )
 
@@ -16,31 +17,27 @@ const standardPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/b
 
 // environment returns the command's variables. Where two sources set one name, the later source wins.
 func (a *attempt) environment() ([]string, error) {
-	gpus, err := gpuNames(a.GPUs)
-	if err != nil {
-		return nil, err
-	}
 	view := a.view()
 	ofDialect, err := view.Variables()
 	if err != nil {
 		return nil, err
 	}
-	home, cores := cmp.Or(a.account.Home, a.tmp), strconv.Itoa(a.Task.Cores)
+	home, cores := cmp.Or(a.account.Home, a.seen.tmp), strconv.Itoa(a.Task.Cores)
 	if a.Confined || a.Task.Image != "" {
-		home = a.tmp
+		home = a.seen.tmp
 	}
 	env := slices.Concat([]string{
-		"PATH=" + standardPath, "LANG=C.UTF-8", "HOME=" + home, "USER=" + a.account.Name, "TMPDIR=" + a.tmp,
-		"OMP_NUM_THREADS=" + cores, "CUDA_VISIBLE_DEVICES=" + gpus,
-	}, a.allocation(), ofDialect, a.Task.Env, []string{
+		"PATH=" + standardPath, "LANG=C.UTF-8", "HOME=" + home, "USER=" + a.account.Name, "TMPDIR=" + a.seen.tmp,
+	}, a.sizing(), a.gpus.Env, a.allocation(), ofDialect, a.Task.Env, []string{
 		// These come last, so that a job that was submitted from a task cannot inherit that task's values.
 		"FORAGE_JOB=" + view.JobID(), "FORAGE_TASK=" + strconv.Itoa(a.Attempt.Task),
 		"FORAGE_ATTEMPT=" + strconv.Itoa(a.Attempt.Number),
 		"FORAGE_SITE=" + a.worker.setup.Site, "FORAGE_CORES=" + cores,
 		"FORAGE_NODES=" + strconv.Itoa(a.Task.Nodes), "FORAGE_NTASKS=" + strconv.Itoa(view.Ranks()),
+		"FORAGE_CONFINEMENT=" + string(a.walls.Level), workerwire.SocketVariable + "=" + a.seen.tmp + apiSocketName,
 	})
-	env = append(env, "PATH="+a.worker.tools.path(a.Task.Nodes)+":"+variable(env, "PATH"),
-		workerwire.SocketVariable+"="+a.apiSocketPath())
+	env = append(env, "PATH="+a.seen.tools.path(a.Task.Nodes)+":"+proc.Variable(env, "PATH"))
+	env = append(env, a.additions(env)...)
 	// Programs disagree on which of two entries counts, so only the last is kept.
 	slices.Reverse(env)
 	seen := make(map[string]bool, len(env))
@@ -57,41 +54,12 @@ func (a *attempt) environment() ([]string, error) {
 // view is the attempt as a batch system would describe it.
 func (a *attempt) view() *dialect.View {
 	v := &dialect.View{
-		Task: &a.Task, Attempt: a.Attempt, Site: a.worker.setup.Site, Dir: a.dir(), StartDir: a.startDir(), Tmp: a.tmp,
-		Forage: a.worker.tools.forage(), Srun: a.worker.tools.srun(), InBatchJob: a.usesAllocation(),
+		Task: &a.Task, Attempt: a.Attempt, Site: a.worker.setup.Site, Dir: a.seen.dir, StartDir: a.startDir(), Tmp: a.seen.tmp,
+		Forage: a.seen.tools.forage(), Srun: a.seen.tools.srun(), InBatchJob: a.usesAllocation(),
 		User: a.account.Name, Hosts: a.hosts,
 	}
-	v.WriteFile = func(path string, text []byte) error {
-		return a.account.Do(func() error { return os.WriteFile(path, text, 0o644) })
+	v.WriteInTmp = func(name string, text []byte) error {
+		return a.account.Do(func() error { return os.WriteFile(filepath.Join(a.tmp, name), text, 0o644) })
 	}
 	return v
-}
-
-// variable returns the last value that env gives a name.
-func variable(env []string, name string) string {
-	for _, entry := range slices.Backward(env) {
-		if key, value, _ := strings.Cut(entry, "="); key == name {
-			return value
-		}
-	}
-	return ""
-}
-
-// gpuNames turns indexes among the worker's GPUs into the machine's names for them.
-func gpuNames(indexes []int) (string, error) {
-	visible, limited := os.LookupEnv("CUDA_VISIBLE_DEVICES")
-	own := strings.FieldsFunc(visible, func(r rune) bool { return r == ',' || r == ' ' })
-	names := make([]string, len(indexes))
-	for i, index := range indexes {
-		switch {
-		case index < 0 || limited && index >= len(own):
-			return "", fmt.Errorf("the worker has no GPU %d, since its CUDA_VISIBLE_DEVICES is %q; "+
-				"lower the site's count of GPUs", index, visible)
-		case limited:
-			names[i] = own[index]
-		default:
-			names[i] = strconv.Itoa(index)
-		}
-	}
-	return strings.Join(names, ","), nil
 }

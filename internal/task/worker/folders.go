@@ -3,7 +3,6 @@ package worker
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,39 +21,66 @@ const spareLifetime = time.Second
 // makeFolders makes the task's folders. Their names are numbers, so the task's home has no say in them. The task owns
 // no folder above them, so it cannot put a link in their place.
 func (a *attempt) makeFolders() error {
-	a.work = filepath.Join(a.worker.scratch, strconv.FormatUint(a.worker.directories.Add(1), 10))
-	a.tmp = a.work + ".tmp"
+	if a.walls.Room {
+		if err := a.lodge(); err != nil {
+			return err
+		}
+	} else {
+		a.work = a.worker.newFolderName()
+		a.tmp = a.work + ".tmp"
+	}
 	if a.Task.Image != "" || a.Task.Checkpoint != nil {
 		a.private = a.work + ".own"
 	}
-	for _, dir := range a.folders() {
+	a.seen = a.places()
+	for _, dir := range a.looseFolders() {
 		if a.reusesFolders() && a.worker.spares.take(a.tenant(), dir) {
 			continue
 		}
-		err := os.Mkdir(dir, 0o700)
-		if err == nil && a.account.Credential() != nil {
-			err = os.Lchown(dir, a.account.UID, a.account.GID)
-		}
-		if err != nil {
-			return fmt.Errorf("make the task's directory: %w", err)
+		if err := a.makeFolder(dir); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (a *attempt) folders() []string {
-	return slices.DeleteFunc([]string{a.work, a.tmp, a.private}, func(dir string) bool { return dir == "" })
+func (w *worker) newFolderName() string {
+	return filepath.Join(w.scratch, strconv.FormatUint(w.directories.Add(1), 10))
+}
+
+func (a *attempt) makeFolder(dir string) error {
+	err := os.Mkdir(dir, 0o700)
+	if err == nil && a.account.Credential() != nil {
+		err = os.Lchown(dir, a.account.UID, a.account.GID)
+	}
+	if err != nil {
+		return fmt.Errorf("make the task's directory: %w", err)
+	}
+	return nil
+}
+
+// looseFolders are the task's folders that are not part of a lodging.
+func (a *attempt) looseFolders() []string {
+	folders := []string{a.private}
+	if a.lodging == nil {
+		folders = append(folders, a.work, a.tmp)
+	}
+	return slices.DeleteFunc(folders, func(dir string) bool { return dir == "" })
 }
 
 func (a *attempt) removeFolders() {
-	for _, dir := range a.folders() {
-		if a.reusesFolders() && a.outcome.Succeeded() && len(a.outcome.Warnings) == 0 &&
-			a.worker.spares.keep(a.tenant(), dir) {
-			continue
+	var err error
+	for _, dir := range a.looseFolders() {
+		kept := a.reusesFolders() && a.outcome.Succeeded() && len(a.outcome.Warnings) == 0 && a.worker.spares.keep(a.tenant(), dir)
+		if !kept {
+			err = errors.Join(err, proc.RemoveAll(dir))
 		}
-		if err := proc.RemoveAll(dir); err != nil {
-			a.warn("the task's directory could not be removed: " + err.Error())
-		}
+	}
+	if a.lodging != nil {
+		err = errors.Join(err, a.worker.rooms.leave(a.lodging))
+	}
+	if err != nil {
+		a.warn("the task's directory could not be removed: " + err.Error())
 	}
 }
 
@@ -85,7 +111,7 @@ type spare struct {
 
 // keep reports whether it has taken a folder for reuse. The caller must remove a folder that is not taken.
 func (s *spares) keep(t tenant, dir string) bool {
-	if !likeNew(dir, t) {
+	if names, untouched := entriesIfUntouched(dir, t); !untouched || len(names) > 0 {
 		return false
 	}
 	s.mu.Lock()
@@ -94,21 +120,21 @@ func (s *spares) keep(t tenant, dir string) bool {
 	return true
 }
 
-// likeNew reports whether a folder is empty, and still has the mode and the owner that it was made with.
-func likeNew(dir string, t tenant) bool {
+// entriesIfUntouched lists a folder, if that still has the mode and the owner that it was made with.
+func entriesIfUntouched(dir string, t tenant) (names []string, untouched bool) {
 	// os.Open would spend five more calls on learning that a folder cannot be polled.
 	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return false
+		return nil, false
 	}
 	f := os.NewFile(uintptr(fd), dir)
 	defer f.Close()
 	var stat unix.Stat_t
 	if unix.Fstat(fd, &stat) != nil || stat.Mode != unix.S_IFDIR|0o700 || int(stat.Uid) != t.uid || int(stat.Gid) != t.gid {
-		return false
+		return nil, false
 	}
-	_, err = f.Readdirnames(1)
-	return errors.Is(err, io.EOF)
+	names, err = f.Readdirnames(0)
+	return names, err == nil
 }
 
 // take reports whether it has moved one of a tenant's folders to dir.

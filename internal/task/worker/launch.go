@@ -3,29 +3,25 @@ package worker
 import (
 	"errors"
 	"os"
-	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 
+	"forage/internal/task/proc"
 	"forage/job"
 )
 
-// launch is what is forked for a task: its command, or a container or a shell that then runs the command.
-type launch struct {
-	command, env []string
-	dir          string
-}
+// startDir is the folder in which the command starts, as the task knows it.
+func (a *attempt) startDir() string { return below(a.seen.dir, a.Task.WorkDir) }
 
-func (a *attempt) startDir() string { return below(a.dir(), a.Task.WorkDir) }
-
-func (a *attempt) launch() (launch, error) {
+// launch returns what is forked for a task: its command, or a container or a shell that then runs the command.
+func (a *attempt) launch() (proc.Command, error) {
 	env, err := a.environment()
 	if err != nil {
-		return launch{}, err
+		return proc.Command{}, err
 	}
-	l := launch{command: slices.Concat([]string{a.program()}, a.Task.Command[1:]), env: env, dir: a.startDir()}
+	l := proc.Command{Args: slices.Concat([]string{a.program()}, a.Task.Command[1:]), Env: env, Dir: a.startDir()}
 	switch {
 	case a.Task.Image != "":
 		return a.contain(l)
@@ -42,11 +38,12 @@ func (a *attempt) program() string {
 	i := slices.IndexFunc(t.Programs, func(p job.Program) bool { return p.OS == runtime.GOOS && p.Arch == runtime.GOARCH })
 	if i >= 0 {
 		name = t.Programs[i].Path
-	} else if a.startDir() == a.work || !strings.Contains(name, "/") || t.Dir == "" && pathExists(below(a.startDir(), name)) {
+	} else if a.startDir() == a.seen.work || !strings.Contains(name, "/") ||
+		t.Dir == "" && pathExists(below(below(a.work, t.WorkDir), name)) {
 		return name
 	}
-	if sent := filepath.Join(a.work, name); filepath.IsLocal(name) && pathExists(sent) {
-		return sent
+	if filepath.IsLocal(name) && pathExists(filepath.Join(a.work, name)) {
+		return filepath.Join(a.seen.work, name)
 	}
 	return name
 }
@@ -81,15 +78,19 @@ esac
 exec -- "$@"
 `
 
-func (a *attempt) prologueMark() string { return path.Join(a.tmp, ".prologue") }
+// prologueMarkName is the file in the task's TMPDIR that the wrapper removes.
+const prologueMarkName = "/.prologue"
 
-func (a *attempt) afterPrologue(l launch) (launch, error) {
+func (a *attempt) prologueMark() string { return a.tmp + prologueMarkName }
+
+func (a *attempt) afterPrologue(l proc.Command) (proc.Command, error) {
 	bash := slices.IndexFunc(bashPaths, pathExists)
 	if bash < 0 {
 		return l, errors.New("the site's prologue needs bash, which this machine lacks")
 	}
 	wrapper := "forage_start=$PWD\n" + prologueWrapper
-	l.command = slices.Concat([]string{bashPaths[bash], "-c", wrapper, "forage", a.Software.Prologue, a.prologueMark()}, l.command)
+	mark := a.seen.tmp + prologueMarkName
+	l.Args = slices.Concat([]string{bashPaths[bash], "-c", wrapper, "forage", a.Software.Prologue, mark}, l.Args)
 	return l, a.account.Do(func() error { return os.WriteFile(a.prologueMark(), nil, 0o600) })
 }
 

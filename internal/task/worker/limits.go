@@ -3,11 +3,8 @@ package worker
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"forage/internal/clock"
 	"forage/internal/task/proc"
@@ -22,7 +19,7 @@ const (
 )
 
 // supervise returns when the command has exited, or has been ended for the reason returned.
-func (a *attempt) supervise(tree *proc.Tree, saver *saver) error {
+func (a *attempt) supervise(tree processTree, saver *saver) error {
 	// The context within ends when the task goes over a limit. The limits are watched during a warning's grace too.
 	within, end := context.WithCancelCause(context.Background())
 	defer end(nil)
@@ -103,14 +100,14 @@ func watch(ctx context.Context, period time.Duration, check func() error, fail c
 
 // terminate sends SIGTERM, and SIGKILL after stopGrace. It waits for all of the task's processes and not only for the
 // command, since a shell dies at once while its child tidies up.
-func (a *attempt) terminate(tree *proc.Tree) {
+func (a *attempt) terminate(tree processTree) {
 	a.signal(tree, syscall.SIGTERM)
 	awaitEnd(context.Background(), tree, stopGrace)
 	tree.Signal(syscall.SIGKILL)
 }
 
 // awaitEnd reports whether all of a task's processes have ended within the grace.
-func awaitEnd(ctx context.Context, tree *proc.Tree, grace time.Duration) bool {
+func awaitEnd(ctx context.Context, tree processTree, grace time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
 	backoff := clock.Backoff{First: time.Millisecond, Max: 50 * time.Millisecond}
@@ -130,17 +127,23 @@ func (a *attempt) processLimit() int {
 	return a.Policy.ProcessesPerCore * a.Task.Cores
 }
 
-// backstop sets resource limits that bound what a confined task can take between two polls.
-func (a *attempt) backstop(tree *proc.Tree) {
-	if limit := a.diskLimit(); limit > 0 {
-		tree.Limit(unix.RLIMIT_FSIZE, uint64(limit+noticeableBytes)) // a little over, so that the next poll names the limit
+func (a *attempt) limits() proc.Limits {
+	return proc.Limits{Memory: a.Task.Memory, Processes: a.processLimit()}
+}
+
+// newCgroup returns nil if the task gets none. A batch system has its own cgroups, and must be able to remove them.
+func (a *attempt) newCgroup() *proc.Cgroup {
+	if !a.Confined || a.worker.inBatchJob() {
+		return nil
 	}
-	if a.processLimit() == 0 || a.cgroup != nil {
-		return
-	}
-	if existing, err := proc.MachineThreads(); err == nil {
-		// This limit counts all threads of the account, so it must leave room for those that exist and for other tasks.
-		tree.Limit(unix.RLIMIT_NPROC, uint64(existing+a.processLimit()+a.Policy.ProcessesPerCore*runtime.NumCPU()))
+	return a.worker.family.Cgroup(a.limits())
+}
+
+func (a *attempt) enterCgroup() {
+	if a.lodging != nil {
+		a.cgroup = a.lodging.cgroup
+	} else {
+		a.cgroup = a.newCgroup()
 	}
 }
 
@@ -163,7 +166,7 @@ func (a *attempt) checkCgroup() error {
 	return nil
 }
 
-func (a *attempt) checkProcesses(tree *proc.Tree) error {
+func (a *attempt) checkProcesses(tree processTree) error {
 	a.cgroupMu.Lock()
 	err := a.checkCgroup()
 	a.cgroupMu.Unlock()
@@ -185,32 +188,35 @@ func (a *attempt) leaveCgroup(stuck bool) error {
 	a.cgroupMu.Lock()
 	defer a.cgroupMu.Unlock()
 	err := a.checkCgroup()
-	a.worker.family.Recycle(a.cgroup, stuck || err != nil)
+	if a.lodging == nil { // a lodging keeps its own
+		a.worker.family.Recycle(a.cgroup, stuck || err != nil)
+	}
 	a.cgroup = nil
 	return err
 }
 
+// checkMemory counts what the kernel could not take back from the task. It leaves out the pages of files on a disk.
 func (a *attempt) checkMemory(processes []proc.Process) error {
 	if a.Task.Memory == 0 {
 		return nil
 	}
-	sum := func(measure func(proc.Process) int64) (bytes int64) {
+	var inFiles int64
+	if a.Confined {
+		_, inFiles = a.unnamed(processes)
+	}
+	// The cheap measure counts a page once for each forked child that shares it, and counts the pages of files too.
+	used := inFiles
+	for _, p := range processes {
+		used += p.Resident
+	}
+	// The exact one can count twice while a child is between vfork and exec, so it must agree with itself.
+	for try := 0; try < 2 && used > a.Task.Memory; try++ {
+		var private, shared int64
 		for _, p := range processes {
-			bytes += measure(p)
+			memory := p.Memory()
+			private, shared = private+memory.Private, shared+memory.Shared
 		}
-		return bytes
-	}
-	// The cheap measure counts a page once for each forked child that shares it. The exact one can
-	// count twice while a child is between vfork and exec, so it must agree with itself.
-	used := sum(func(p proc.Process) int64 { return p.Resident })
-	for range 2 {
-		if used > a.Task.Memory {
-			used = sum(proc.Process.Proportional)
-		}
-	}
-	if a.Confined { // files in memory may be mapped as well, so the two cannot be added
-		_, inMemory := a.unnamed(processes)
-		used = max(used, inMemory)
+		used = private + max(shared, inFiles) // files in memory may be mapped as well, so those two cannot be added
 	}
 	if used <= a.Task.Memory {
 		return nil

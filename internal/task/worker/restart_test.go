@@ -44,7 +44,7 @@ func exists(path string) bool {
 func TestTaskOutlivesAKilledPeer(t *testing.T) {
 	t.Parallel()
 	s := unopenedSite(t)
-	wait, open := gate(t)
+	wait, open := barrier(t)
 	text := "echo $$; " + wait + "; seq 10000; echo result >out"
 	peer := exec.Command(must(os.Executable()), "peer", s.opts.Hidden[0], text)
 	stdout := must(peer.StdoutPipe())
@@ -172,7 +172,7 @@ func TestAWorkerFromBeforeAnUpgradeIsReplacedWhenIdle(t *testing.T) {
 	install()
 	s.opts.Command[0] = program
 	s.open()
-	wait, open := gate(t)
+	wait, open := barrier(t)
 	a, old := script("echo ready; "+wait), s.worker
 	s.begin(a)
 	install()

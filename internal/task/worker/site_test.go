@@ -11,14 +11,15 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	"forage/internal/files"
 	"forage/internal/peer/pool"
-	"forage/internal/peer/sitepolicy"
 	"forage/internal/site/config"
+	"forage/internal/site/sitepolicy"
 	"forage/internal/task/proc"
 	"forage/internal/task/sandbox"
 	"forage/internal/task/workerwire"
@@ -91,6 +92,7 @@ type events struct {
 	up    chan upEvent
 	gone  chan goneEvent
 	saved chan job.Checkpoint
+	node  atomic.Pointer[workerwire.Node]
 
 	mu       sync.Mutex
 	phases   map[job.AttemptID]job.Phase
@@ -104,10 +106,12 @@ func newEvents() *events {
 	}
 }
 
-func (e *events) WorkerUp(worker string, _ *workerwire.Self, attempts []job.AttemptID) {
+func (e *events) WorkerUp(worker string, self *workerwire.Self, attempts []job.AttemptID) {
+	e.node.Store(self.Node)
 	e.up <- upEvent{worker, attempts}
 }
-func (e *events) WorkerDown(string) {}
+func (e *events) WorkerDown(string)                     {}
+func (e *events) NodeExamined(string, *workerwire.Node) {}
 func (e *events) WorkerGone(worker string, _ job.Cause, reason string) {
 	e.gone <- goneEvent{worker, reason}
 }
@@ -211,17 +215,49 @@ func command(args ...string) pool.Assignment {
 
 func script(text string) pool.Assignment { return command("sh", "-c", text) }
 
+var kernel = sync.OnceValue(func() (node workerwire.Node) {
+	sandbox.Examine(&node)
+	return node
+})
+
 // foreign makes an assignment that of another site.
 func foreign(t testing.TB, a pool.Assignment) pool.Assignment {
-	if !sandbox.Available() {
+	if kernel().Landlock == 0 {
 		e2e.Lacking(t, "this kernel has no Landlock")
 	}
-	a.Policy = sitepolicy.Confinement(config.Default())
+	settings := config.Default()
+	settings.Confinement.Tighten()
+	a.Policy = sitepolicy.Confinement(settings)
 	a.Confined = true
 	if os.Getuid() == 0 {
 		a.Account = "nobody"
 	}
 	return a
+}
+
+// inAndOutOfRooms runs a test twice, each time with a new site and with a way to make its assignments another site's.
+func inAndOutOfRooms(t *testing.T, test func(t *testing.T, s *site, foreign func(pool.Assignment) pool.Assignment)) {
+	t.Parallel()
+	for name, inRoom := range map[string]bool{"room": true, "landlock": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t)
+			if inRoom {
+				s.needRooms()
+			}
+			test(t, s, func(a pool.Assignment) pool.Assignment {
+				a = foreign(t, a)
+				a.Policy.NoNamespaces = !inRoom
+				return a
+			})
+		})
+	}
+}
+
+func (s *site) needRooms() {
+	if why := s.node.Load().NoRooms; why != "" {
+		e2e.Lacking(s.t, "this machine has no namespaces: "+why)
+	}
 }
 
 // input puts a file or folder at the home.
@@ -280,8 +316,8 @@ func (s *site) output(o job.Outcome, name string) string {
 	return string(must(root.ReadFile(name)))
 }
 
-// gate returns a command that waits, and the function that lets it go on.
-func gate(t *testing.T) (wait string, open func()) {
+// barrier returns a command that waits, and the function that lets it go on.
+func barrier(t *testing.T) (wait string, open func()) {
 	path := filepath.Join(t.TempDir(), "gate")
 	check(t, syscall.Mkfifo(path, 0o600))
 	return "cat " + path, func() { check(t, os.WriteFile(path, nil, 0)) }

@@ -91,8 +91,8 @@ func (a *attempt) openFiles(in folder) (err error) {
 		if name == "" {
 			return nil
 		}
-		if limit := a.diskLimit(); limit > 0 && a.Confined { // no poll finds the file once the task has removed it
-			l.fileLimit = limit + noticeableBytes
+		if a.Confined { // no poll finds the file once the task has removed it
+			l.fileLimit = a.fileLimit()
 		}
 		err := in.MkdirAll(path.Dir(name), 0o755)
 		if err == nil {

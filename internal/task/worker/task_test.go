@@ -31,14 +31,18 @@ func TestEnvironment(t *testing.T) {
 	s, a := newSite(t), command("env")
 	a.Attempt = job.AttemptID{Job: "../../j", Task: 7, Number: 2}
 	a.Task.Cores, a.GPUs, a.Task.Env = 3, []int{1, 2}, []string{"X=1", "LANG=C", "X=a=b", "FORAGE_TASK=9"}
+	a.Task.Env = append(a.Task.Env, "JAVA_TOOL_OPTIONS=-Dmine")
 	me := must(user.Current())
-	scratch := s.footprint().Scratch
+	scratch, tmp := s.footprint().Scratch, s.footprint().Shortcut+"/1.tmp"
 	expectSuccess(t, s.run(a), strings.Join([]string{
-		"HOME=" + me.HomeDir, "USER=" + me.Username, "TMPDIR=" + scratch + "/1.tmp",
-		"OMP_NUM_THREADS=3", "CUDA_VISIBLE_DEVICES=GPU-ab,6", "LANG=C", "X=a=b",
+		"HOME=" + me.HomeDir, "USER=" + me.Username, "TMPDIR=" + tmp,
+		"OMP_NUM_THREADS=3", "GOMAXPROCS=3", "PYTHON_CPU_COUNT=3", "LOKY_MAX_CPU_COUNT=3", "MC_CORES=3", "GOMEMLIMIT=966367638",
+		"CUDA_VISIBLE_DEVICES=GPU-ab,6", "LANG=C", "X=a=b",
 		"FORAGE_JOB=../../j", "FORAGE_TASK=7", "FORAGE_ATTEMPT=2", "FORAGE_SITE=alpha",
-		"FORAGE_CORES=3", "FORAGE_NODES=1", "FORAGE_NTASKS=3",
-		"PATH=" + scratch + "/tools/one-node:" + scratch + "/tools:" + standardPath, "FORAGE_SOCKET=" + scratch + "/1.tmp/.forage", "",
+		"FORAGE_CORES=3", "FORAGE_NODES=1", "FORAGE_NTASKS=3", "FORAGE_CONFINEMENT=", "FORAGE_SOCKET=" + tmp + "/.forage",
+		"PATH=" + scratch + "/tools/one-node:" + scratch + "/tools:" + standardPath,
+		"JAVA_TOOL_OPTIONS=-XX:+IgnoreUnrecognizedVMOptions -XX:ActiveProcessorCount=3 -XX:MaxRAM=1073741824 " +
+			"-XX:MaxRAMPercentage=75.0 -Dmine", "",
 	}, "\n"))
 	expectSuccess(t, s.run(script(`ls -A; cat; echo "${CUDA_VISIBLE_DEVICES-unset}"; ls /proc/$$/fd; true`)), "\n0\n1\n2\n")
 
@@ -49,7 +53,12 @@ func TestEnvironment(t *testing.T) {
 
 func TestCommands(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	testCommands(t, newSite(t), func(a pool.Assignment) pool.Assignment { return a })
+}
+
+func TestCommandsOfGuests(t *testing.T) { inAndOutOfRooms(t, testCommands) }
+
+func testCommands(t *testing.T, s *site, place func(pool.Assignment) pool.Assignment) {
 	inputs := []job.Input{
 		s.file("bin/bare", "exit $1", 0o755), s.file("data", "", 0o644), s.file("alien", "#!/no/such/shell\n", 0o755),
 	}
@@ -71,7 +80,7 @@ func TestCommands(t *testing.T) {
 		{[]string{"true", strings.Repeat("x", 200_000)}, false, 126, "too long"},
 		{nil, false, 126, "no command"},
 	} {
-		a := command(c.args...)
+		a := place(command(c.args...))
 		a.Task.Inputs, a.Task.Env = inputs, []string{"PATH=bin:" + standardPath}
 		expect(t, s.run(a), job.CauseJob, c.started, c.code, c.reason)
 	}
@@ -146,7 +155,7 @@ func TestAbsentHome(t *testing.T) {
 func TestLiveLogs(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	wait, open := gate(t)
+	wait, open := barrier(t)
 	a := script("echo one; " + wait + "; echo two")
 	s.begin(a)
 	s.pool.Start(s.worker, a) // changes nothing
@@ -245,7 +254,7 @@ func TestStraysLiveAsLongAsTheirTask(t *testing.T) {
 	e2e.Need(t, "setsid")
 	t.Parallel()
 	s := newSite(t)
-	wait, open := gate(t)
+	wait, open := barrier(t)
 	a := script(strays + wait)
 	remaining := processes(t, s.begin(a))
 	expect(t, s.run(script(strays)), job.CauseJob, true, 0, "")
@@ -268,14 +277,17 @@ func TestStraysLiveAsLongAsTheirTask(t *testing.T) {
 }
 
 func TestForeignTaskIsConfined(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
-	key := filepath.Join(s.opts.Hidden[0], "key")
-	check(t, os.WriteFile(key, []byte("secret"), 0o644))
-	other := foreign(t, script("echo secret >f; pwd; sleep 600"))
-	theirs := s.begin(other)
-	expectSuccess(t, s.run(foreign(t, script(fmt.Sprintf(`cat %s %s/f; ls /tmp; ls ..; [ $(id -u) = 0 ] && echo root
-		echo mine >f && mv f $HOME/ && cat $TMPDIR/f >/dev/stdout`, key, theirs)))), "mine\n")
+	inAndOutOfRooms(t, func(t *testing.T, s *site, foreign func(pool.Assignment) pool.Assignment) {
+		key := filepath.Join(s.opts.Hidden[0], "key")
+		check(t, os.WriteFile(key, []byte("secret"), 0o644))
+		s.begin(foreign(script("echo secret >f; echo; sleep 600")))
+		theirs := s.footprint().Scratch + "/1/f"
+		expectSuccess(t, s.run(foreign(script(fmt.Sprintf(`cat %s %s; ls /tmp; [ $(id -u) = 0 ] && echo root
+			echo mine >f && mv f $HOME/ && cat $TMPDIR/f >/dev/stdout`, key, theirs)))), "mine\n")
+		if !exists(theirs) {
+			t.Error("the other task's file is not where it was looked for")
+		}
+	})
 }
 
 func TestAccounts(t *testing.T) {
@@ -345,11 +357,12 @@ func TestManyTasksShareOneFetchAndLeakNothing(t *testing.T) {
 }
 
 func BenchmarkNoOpTasks(b *testing.B) {
-	for _, kind := range []string{"home", "foreign"} {
+	for _, kind := range []string{"home", "room", "landlock"} {
 		b.Run(kind, func(b *testing.B) {
 			s, a := newSite(b), command("true")
-			if kind == "foreign" {
+			if kind != "home" {
 				a = foreign(b, a)
+				a.Policy.NoNamespaces = kind == "landlock"
 			}
 			b.ResetTimer()
 			s.inSlots(b.N, a)

@@ -11,6 +11,9 @@
 // checkpoints. The lock worker.mu guards the table of attempts, their phases and the link. The comments on the
 // types worker and attempt say who owns the other fields.
 //
+// A confined task runs within the walls that package sandbox chooses for this node (confinement.go). Where the node
+// has namespaces, those include a room, which the worker keeps for a moment for the same user's next task (rooms.go).
+//
 // Start reading at attempt.run in attempt.go, and then at execute in command.go.
 package worker
 
@@ -34,7 +37,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"forage/internal/task/account"
+	"forage/internal/task/cores"
+	"forage/internal/task/gpu"
 	"forage/internal/task/proc"
+	"forage/internal/task/room"
 	"forage/internal/task/sandbox"
 	"forage/internal/task/workerwire"
 	"forage/internal/wire"
@@ -71,7 +77,12 @@ type worker struct {
 	tools   tools
 	inputs  inputCache
 	spares  spares
-	null    *os.File // the standard input of a task that has no other
+	rooms   rooms
+	// node is what the worker has found out about its machine. It is replaced under mu, and never changed.
+	node       atomic.Pointer[workerwire.Node]
+	gpus       gpu.Machine
+	processors *cores.Table
+	null       *os.File // the standard input of a task that has no other
 
 	// working ends when the worker must exit, which stops every task. exit ends it, with the reason.
 	working context.Context
@@ -84,6 +95,9 @@ type worker struct {
 	running sync.WaitGroup
 	// directories numbers the tasks' directories.
 	directories atomic.Uint64
+
+	// imageTrials is used only within family.Aside, which takes turns.
+	imageTrials imageTrials
 
 	// everLinked says that a peer has accepted this process. It belongs to the goroutine that calls stayLinked.
 	everLinked bool
@@ -140,10 +154,11 @@ func (w *worker) open() (err error) {
 	}
 	syscall.Umask(0o022)
 	w.began, w.user = time.Now(), account.UserName(os.Geteuid())
-	w.attempts, w.accounts = map[job.AttemptID]*attempt{}, map[string]knownAccount{}
-	if w.scratch, err = filepath.Abs(filepath.Join(w.scratchParent(), scratchPrefix+w.setup.Worker)); err != nil {
-		return err
+	w.attempts, w.accounts, w.imageTrials = map[job.AttemptID]*attempt{}, map[string]knownAccount{}, imageTrials{}
+	if w.scratch, err = realPath(w.scratchParent()); err != nil {
+		return fmt.Errorf("%w; give the site a scratch folder that it can write to", err)
 	}
+	w.scratch = filepath.Join(w.scratch, scratchPrefix+w.setup.Worker)
 	w.setup.StateDir = cmp.Or(w.setup.StateDir, w.scratch)
 	w.tools = tools(filepath.Join(w.scratch, "tools"))
 	if w.sandbox, err = sandbox.New(append(w.setup.Hidden, w.scratch), string(w.tools), w.tools.forage()); err != nil {
@@ -161,6 +176,12 @@ func (w *worker) open() (err error) {
 	if os.Geteuid() == 0 {
 		err = os.Chmod(w.scratch, 0o711) // other accounts must reach their own folders inside
 	}
+	w.gpus, w.processors = gpu.Find(), cores.NewTable()
+	w.rooms.builder = &room.Builder{
+		Family: w.family, Sandbox: w.sandbox, Tools: []string{w.tools.forage(), w.tools.oneNode()},
+		Dir: filepath.Join(string(w.tools), "rooms"),
+	}
+	w.examine()
 	return err
 }
 
@@ -172,6 +193,15 @@ func (w *worker) scratchParent() string {
 		}
 	}
 	return cmp.Or(w.setup.Scratch, os.TempDir())
+}
+
+// realPath returns an absolute path without links. A room is built only from such paths.
+func realPath(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
 }
 
 // sealDescriptors keeps the tasks from inheriting the worker's open files, such as its driver's lock.
@@ -189,6 +219,8 @@ func sealDescriptors() error {
 }
 
 func (w *worker) close() error {
+	w.rooms.expire(0)
+	w.rooms.builder.Close()
 	w.sandbox.Close()
 	return errors.Join(w.family.Close(), w.null.Close())
 }
@@ -243,6 +275,7 @@ func (w *worker) watchSite() {
 		case <-ticker.C:
 		}
 		w.spares.expire()
+		w.rooms.expire(roomPatience)
 		for _, dir := range [...]string{w.setup.StateDir, w.scratch} {
 			if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 				w.exit(&ending{job.CauseSite, "a folder of the worker's was removed: " + dir})

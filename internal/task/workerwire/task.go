@@ -23,15 +23,42 @@ type Ask struct {
 // Policy is what a site's admin has set for confined tasks. It travels with each of them.
 type Policy struct {
 	// Readable and Writable are paths that a task may use, besides the system's files and its own folders.
-	Readable  []string `cbor:"1,keyasint,omitempty"`
-	Writable  []string `cbor:"2,keyasint,omitempty"`
-	NoNetwork bool     `cbor:"3,keyasint,omitempty"`
+	Readable []string `cbor:"1,keyasint,omitempty"`
+	Writable []string `cbor:"2,keyasint,omitempty"`
+	// NoNetwork denies the network, except for what Reach allows. A worker that does not know Reach so errs on the safe side.
+	NoNetwork bool   `cbor:"3,keyasint,omitempty"`
+	Reach     *Reach `cbor:"8,keyasint,omitempty"`
 	// WithoutLandlock lets a task run under the worker's own account with its files unprotected.
 	WithoutLandlock bool `cbor:"4,keyasint,omitempty"`
+	// NoNamespaces keeps a task out of a room even where the node could make one.
+	NoNamespaces bool `cbor:"9,keyasint,omitempty"`
 	// The sandbox enforces the fields above, and the worker enforces those below. A value of 0 sets no limit.
 	ProcessesPerCore int   `cbor:"5,keyasint,omitempty"`
 	DefaultDisk      int64 `cbor:"6,keyasint,omitempty"`
 	KeepFree         int64 `cbor:"7,keyasint,omitempty"`
+}
+
+// Reach is what a task may connect to, besides its own ports. Package reach reads the entries.
+type Reach struct {
+	Entries []string `cbor:"1,keyasint,omitempty"`
+}
+
+// Node is what a worker has found out about its machine, by trying each thing.
+type Node struct {
+	Host string `cbor:"1,keyasint,omitempty"`
+	// Landlock is the highest version whose features all work, or 0.
+	Landlock int `cbor:"2,keyasint,omitempty"`
+	// Filter says that system calls can be filtered, and Guard that the worker can make such calls in a task's place.
+	Filter bool `cbor:"3,keyasint,omitempty"`
+	Guard  bool `cbor:"4,keyasint,omitempty"`
+	// NoRooms, NoOwnNetwork and NoTunnel say why a task cannot have namespaces, a network of its own among them, or a
+	// way out of that network. Each is empty if it can, and each needs the one before.
+	NoRooms      string `cbor:"5,keyasint,omitempty"`
+	NoOwnNetwork string `cbor:"6,keyasint,omitempty"`
+	NoTunnel     string `cbor:"7,keyasint,omitempty"`
+	// ScratchFault says why no program can run from the scratch folder, and ImageFault why no container can start.
+	ScratchFault string `cbor:"8,keyasint,omitempty"`
+	ImageFault   string `cbor:"9,keyasint,omitempty"`
 }
 
 // Footprint is what it takes to recognise a worker's processes and to clean up after it. Package proc does both.
@@ -46,6 +73,8 @@ type Footprint struct {
 	// Boot says where the numbers above are valid, since a footprint may be read on another machine.
 	Boot    string  `cbor:"5,keyasint,omitempty"`
 	Cgroups Cgroups `cbor:"6,keyasint,omitzero"`
+	// Shortcut is a short name, at which the worker may have made a link to Scratch.
+	Shortcut string `cbor:"7,keyasint,omitempty"`
 }
 
 // Cgroups names the folders below which a worker keeps its tasks' cgroups. Under cgroup v2 they are

@@ -72,6 +72,8 @@ type Self struct {
 	Footprint Footprint `cbor:"6,keyasint"`
 	// Outdated says that the worker's program file has been replaced since it started.
 	Outdated bool `cbor:"7,keyasint,omitempty"`
+	// Node is nil if the worker is too old to tell.
+	Node *Node `cbor:"8,keyasint,omitempty"`
 }
 
 // Machine is what a worker that was started by hand lends.
@@ -186,6 +188,8 @@ type Report struct {
 	// Checkpoint too is sent once the peer has stored it.
 	Checkpoint job.Checkpoint    `cbor:"6,keyasint,omitzero"`
 	Answer     *questions.Answer `cbor:"7,keyasint,omitempty"`
+	// Node replaces the one in Self, when the worker has found out more.
+	Node *Node `cbor:"8,keyasint,omitempty"`
 }
 
 // LogPart answers a Read.

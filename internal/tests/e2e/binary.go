@@ -69,7 +69,13 @@ func Build(sourceDir, path string, flags ...string) error {
 	return os.Chmod(path, 0o755)
 }
 
+// binaryVariable names a forage binary to test in place of one that is built, for a machine that has no Go.
+const binaryVariable = "FORAGE_TEST_BINARY"
+
 var buildOnce = sync.OnceValues(func() (string, error) {
+	if path := os.Getenv(binaryVariable); path != "" {
+		return path, nil
+	}
 	path := filepath.Join(scratch, "bin", "forage")
 	return path, Build("", path, "-race="+strconv.FormatBool(RaceDetector()))
 })

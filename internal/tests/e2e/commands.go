@@ -3,6 +3,7 @@ package e2e
 // This file has the commands that Scripts adds to the script language. The comment on Scripts says what each does.
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -124,9 +125,29 @@ func capture(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
 }
 
+func locate(ts *testscript.TestScript, _ bool, args []string) {
+	dir := heldDir(ts, args)
+	ts.Check(ts.Exec("echo", dir))
+}
+
 func release(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(os.WriteFile(filepath.Join(heldDir(ts, args), "released"), nil, 0o644))
+}
+
+// heldDir returns the directory of a ./hold task, as the working directory of the task's shell.
+func heldDir(ts *testscript.TestScript, args []string) string {
 	await(ts, false, append([]string{"^/", "forage", "logs"}, args...))
 	ts.Check(ts.Exec("forage", append([]string{"logs"}, args...)...))
-	dir, _, _ := strings.Cut(ts.ReadFile("stdout"), "\n")
-	ts.Check(os.WriteFile(filepath.Join(dir, "released"), nil, 0o644))
+	wanted := strings.Fields(ts.ReadFile("stderr"))
+	processes, _ := filepath.Glob("/proc/[0-9]*")
+	for _, process := range processes {
+		var stat syscall.Stat_t
+		name, _ := os.ReadFile(process + "/comm")
+		if string(name) == "hold\n" && syscall.Stat(process+"/cwd", &stat) == nil &&
+			slices.Contains(wanted, fmt.Sprintf("%d:%d", stat.Dev, stat.Ino)) {
+			return process + "/cwd"
+		}
+	}
+	ts.Fatalf("no task is in the directory %s", wanted)
+	return ""
 }

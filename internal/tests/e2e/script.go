@@ -17,8 +17,10 @@ import (
 // patience bounds every wait for a condition. Only a failing test reaches it.
 const patience = 2 * time.Minute
 
-// holdScript is a task that prints its directory, and then waits for the release command.
+// holdScript is a task that prints its directory, and then waits for the release command. A task in a room knows its
+// directory by another name than the test does, so it also prints the directory's device and inode, as an error.
 const holdScript = `#!/bin/sh
+stat -c %d:%i . >&2
 pwd
 until [ -e released ]; do sleep 0.05; done
 echo "done at $FORAGE_SITE, attempt $FORAGE_ATTEMPT"
@@ -35,6 +37,7 @@ echo "done at $FORAGE_SITE, attempt $FORAGE_ATTEMPT"
 //	online N [NAME]           wait until a site sees N sites online
 //	await REGEXP CMD...       repeat a command until its output matches
 //	capture VAR               set a variable to the last command's output
+//	locate ID [FLAG...]       wait for a ./hold task to run, and print a path that leads to its directory
 //	release ID [FLAG...]      wait for a ./hold task to run, and let it finish
 //
 // A site's directory is $SITES/NAME, and $BINARY is the path of the forage binary.
@@ -48,6 +51,8 @@ type Scripts struct {
 	Account string
 	// Prefix goes before every forage command, to enter a network namespace.
 	Prefix []string
+	// Conditions are further ones that the scripts can use, by name.
+	Conditions map[string]bool
 	// Setup may add to a script's environment.
 	Setup func(*testscript.Env) error
 }
@@ -72,14 +77,16 @@ func (s Scripts) Run(t *testing.T) {
 			if program, ok := strings.CutPrefix(name, "installed:"); ok {
 				return installed(program)
 			}
-			if name != "root" {
+			if holds, known := s.Conditions[name]; known {
+				return holds, nil
+			} else if name != "root" {
 				return false, fmt.Errorf("unknown condition %q", name)
 			}
 			return s.asRoot(), nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"need": need, "make": makeSite, "configure": configure, "serve": serve, "signal": signal,
-			"online": online, "await": await, "capture": capture, "release": release,
+			"online": online, "await": await, "capture": capture, "locate": locate, "release": release,
 			"site": func(ts *testscript.TestScript, _ bool, args []string) {
 				makeSite(ts, false, args)
 				serve(ts, false, args[:1])
@@ -98,15 +105,19 @@ func (s Scripts) tools(t *testing.T) string {
 	forage := strings.Join(s.Prefix, " ") + " ${RUN_AS:+" + become("$RUN_AS") + "} ${RUN_BINARY:-" + Binary(t) + "}"
 	dir := Dir(t)
 	for name, command := range map[string]string{"forage": forage, "as-user": become("daemon")} {
-		// A child that another test forks meanwhile would keep the file open for writing, and then it cannot be run.
-		syscall.ForkLock.RLock()
-		err := os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\nexec "+command+` "$@"`+"\n"), 0o755)
-		syscall.ForkLock.RUnlock()
-		if err != nil {
+		if err := WriteScript(filepath.Join(dir, name), "#!/bin/sh\nexec "+command+` "$@"`+"\n"); err != nil {
 			t.Fatal(err)
 		}
 	}
 	return dir
+}
+
+// WriteScript writes a file that can be run at once.
+func WriteScript(path, text string) error {
+	// A child that another test forks meanwhile would keep the file open for writing, and then it cannot be run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	return os.WriteFile(path, []byte(text), 0o755)
 }
 
 func (s Scripts) setUp(env *testscript.Env, tools, binary string) error {

@@ -1,14 +1,16 @@
 // Package sitepolicy translates a site's config into the terms of the scheduler and of the sandbox.
 //
-// Package config reads and checks the file, and many commands need that. Only the peer needs this translation, which
-// it repeats on each reload. Every function here expects a config that has passed its checks, and changes nothing.
+// Package config reads and checks the file, and many commands need that. Only the peer and the doctor need this
+// translation. Every function here expects a config that has passed its checks, and changes nothing.
 package sitepolicy
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"forage/identity"
+	"forage/internal/reach"
 	"forage/internal/site/config"
 	"forage/internal/task/workerwire"
 	"forage/job"
@@ -29,7 +31,7 @@ func Sharing(settings *config.Config, lookUp func(scheduling.SiteID) identity.Si
 			home := lookUp(id)
 			decision := gatekeeper.Decide(home, shape)
 			return scheduling.Grant{
-				Refusal:       decision.Refusal,
+				Refusal:       cmp.Or(decision.Refusal, spanRefusal(&settings.Confinement, shape)),
 				Organisations: strings.Join(decision.Organisations, ","),
 				Accounts:      decision.Accounts,
 				Caps:          coreCaps(settings, home, shape.Owner, decision.Organisations),
@@ -48,6 +50,19 @@ func Sharing(settings *config.Config, lookUp func(scheduling.SiteID) identity.Si
 		policy.Hours = append(policy.Hours, scheduling.Window{From: window.From, Until: window.Until})
 	}
 	return policy
+}
+
+// spanRefusal says why a guest of several nodes is not allowed, or returns "". Such a task cannot be confined.
+func spanRefusal(c *config.Confinement, shape *job.Shape) string {
+	switch {
+	case shape.Nodes <= 1:
+	case !c.Network:
+		return "it forbids network use, and a task of several nodes cannot be held to that"
+	case !c.MultiNodeGuests:
+		return "it takes no other site's task of several nodes, since such a task cannot be confined; " +
+			"its admin can set confinement.multi_node_guests"
+	}
+	return ""
 }
 
 // coreCaps lists the caps that a task counts against: those of its site, its owner and its organisations.
@@ -81,7 +96,7 @@ func Weight(settings *config.Config) (func(*scheduling.Candidate) float64, error
 // Confinement returns what a confined task may use. It travels to the worker with each assignment.
 func Confinement(settings *config.Config) workerwire.Policy {
 	c := &settings.Confinement
-	return workerwire.Policy{
+	policy := workerwire.Policy{
 		Readable:         c.Readable,
 		Writable:         c.Writable,
 		NoNetwork:        !c.Network,
@@ -89,5 +104,10 @@ func Confinement(settings *config.Config) workerwire.Policy {
 		ProcessesPerCore: c.ProcessesPerCore,
 		DefaultDisk:      c.DefaultDisk.Bytes,
 		KeepFree:         c.KeepFree.Bytes,
+		NoNamespaces:     !c.Namespaces,
 	}
+	if c.Network && !reach.Unlimited(c.Reach) {
+		policy.NoNetwork, policy.Reach = true, &workerwire.Reach{Entries: c.Reach}
+	}
+	return policy
 }

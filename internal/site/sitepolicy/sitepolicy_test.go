@@ -1,6 +1,7 @@
 package sitepolicy
 
 import (
+	"fmt"
 	"reflect"
 	"regexp"
 	"slices"
@@ -64,9 +65,9 @@ func TestTheSitesOwnWeightIsUsed(t *testing.T) {
 }
 
 func TestEverySettingOfConfinementReachesTheWorker(t *testing.T) {
-	const text = "[confinement]\nreadable = ['/r']\nwritable = ['/w']\nnetwork = false\nlend_without_landlock = true"
+	const text = "[confinement]\nreadable = ['/r']\nwritable = ['/w']\nreach = []\nnamespaces = false\nlend_without_landlock = true"
 	policy := reflect.ValueOf(Confinement(parse(t, text)))
-	set := 0
+	set := 1 // multi_node_guests is for the scheduler
 	for i := range policy.NumField() {
 		if !policy.Field(i).IsZero() {
 			set++
@@ -74,6 +75,29 @@ func TestEverySettingOfConfinementReachesTheWorker(t *testing.T) {
 	}
 	if want := reflect.TypeFor[config.Confinement]().NumField(); set != want {
 		t.Errorf("%d of %d settings arrived: %+v", set, want, policy)
+	}
+}
+
+func TestWhatAGuestMayReach(t *testing.T) {
+	for text, want := range map[string]string{
+		"": "false <nil>", "network = false": "true <nil>", "network = false\nreach = ['public']": "true <nil>",
+		"reach = []": "true &{[]}", "reach = ['public', 'a.org']": "true &{[public a.org]}",
+	} {
+		if policy := Confinement(parse(t, "[confinement]\n"+text)); fmt.Sprint(policy.NoNetwork, policy.Reach) != want {
+			t.Errorf("%q gives %v and %v", text, policy.NoNetwork, policy.Reach)
+		}
+	}
+}
+
+func TestAGuestOfSeveralNodesIsRefusedAtItsTicket(t *testing.T) {
+	for text, want := range map[string]string{
+		"": "", "reach = ['public']": "", "multi_node_guests = false": "multi_node_guests", "network = false": "forbids network use",
+	} {
+		policy := Sharing(parse(t, "[confinement]\n"+text), north)
+		refusal := func(nodes int) string { return policy.Admit("key", &job.Shape{Needs: job.Needs{Nodes: nodes}}).Refusal }
+		if got := refusal(2); refusal(1) != "" || !strings.Contains(got, want) || (got == "") != (want == "") {
+			t.Errorf("%q: got %q", text, got)
+		}
 	}
 }
 

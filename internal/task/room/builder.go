@@ -1,0 +1,211 @@
+package room
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"forage/internal/reach"
+	"forage/internal/task/gate"
+	"forage/internal/task/proc"
+	"forage/internal/task/sandbox"
+	"forage/internal/task/tunnel"
+	"forage/internal/task/workerwire"
+)
+
+// Spec describes a room. Tasks of one user whose specs are deeply equal can use one room in turn.
+type Spec struct {
+	Account sandbox.Account
+	// With Walls.Contained, the room keeps the machine's files, since a container's runtime builds a root of its own.
+	Walls  sandbox.Walls
+	Policy workerwire.Policy
+	// Devices are those of the task's GPUs, and OtherGPUs those that it must not open.
+	Devices, OtherGPUs []string
+	Processors         []int
+	// MemoryBytes is the machine's memory as the task sees it, and FileBytes the largest file that it can write.
+	// A value of 0 sets no limit.
+	MemoryBytes, FileBytes int64
+}
+
+// Folders are the task's own, on the machine's disk. They appear at WorkPath, TmpPath, /tmp and /var/tmp.
+type Folders struct{ Work, Tmp, SystemTmp, VarTmp string }
+
+// Builder makes a worker's rooms. Once Examine has returned, it is safe for concurrent use.
+type Builder struct {
+	Family  *proc.Family
+	Sandbox *sandbox.Sandbox
+	// Tools are the files and folders that appear in ToolsPath, under their own names.
+	Tools []string
+	// Dir is a folder that the builder may make and use.
+	Dir string
+
+	// program is the worker's own program. Unless the worker is root, it is opened through a read-only mount: a task can
+	// name its keeper's program as /proc/self/exe, and could otherwise change the mode of the site's copy of Forage.
+	program *os.File
+}
+
+// Examine fills in what kind of room the node can make, by making one. It needs the node's other fields to be filled in.
+func (b *Builder) Examine(node *workerwire.Node) {
+	const nobody = 65534
+	spec := Spec{Account: sandbox.Account{Name: "trial", UID: os.Getuid(), GID: os.Getegid()}}
+	if spec.Account.UID == 0 {
+		spec.Account.UID, spec.Account.GID = nobody, nobody
+	}
+	// Each failure rules out the most demanding part, until a room works.
+	for _, reason := range [...]*string{&node.NoTunnel, &node.NoOwnNetwork, &node.NoRooms} {
+		spec.Policy = workerwire.Policy{}
+		if node.NoOwnNetwork == "" {
+			spec.Policy = workerwire.Policy{NoNetwork: true, Reach: &workerwire.Reach{}}
+		}
+		if node.NoTunnel == "" {
+			spec.Policy.Reach.Entries = []string{reach.Public}
+		}
+		spec.Walls, _ = sandbox.Choose(node, &spec.Policy, sandbox.Situation{}) // the policy asks only for what may still work
+		err := b.try(spec)
+		if err == nil {
+			return
+		}
+		*reason = err.Error()
+	}
+}
+
+// stage is an empty folder. A keeper builds the root on top of it, where no other process sees that.
+func (b *Builder) stage() string { return filepath.Join(b.Dir, "stage") }
+
+// try builds one room, and sets the program for all later ones.
+func (b *Builder) try(spec Spec) error {
+	empty := filepath.Join(b.Dir, "empty")
+	if err := errors.Join(os.MkdirAll(empty, 0o755), os.MkdirAll(b.stage(), 0o755)); err != nil {
+		return err
+	}
+	p, r, err := b.plan(spec, Folders{empty, empty, empty, empty})
+	if err != nil {
+		return err
+	}
+	own, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return err
+	}
+	p.WantsProgram = os.Geteuid() != 0
+	if err := r.start(b.Family, own, p, nil); err != nil {
+		return errors.Join(err, own.Close())
+	}
+	b.program = own
+	if p.WantsProgram {
+		defer own.Close()
+		b.program = r.program
+		running, _ := own.Stat()
+		if installed, _ := r.program.Stat(); !os.SameFile(running, installed) {
+			err = errors.New("the worker's program has been replaced, so it must be started again")
+		}
+	}
+	return errors.Join(err, r.Close())
+}
+
+// Close releases what the builder has opened.
+func (b *Builder) Close() { _ = b.program.Close() }
+
+// Open builds a room. Its tasks start in the cgroup, which may be nil.
+func (b *Builder) Open(spec Spec, folders Folders, cgroup *proc.Cgroup) (*Room, error) {
+	p, r, err := b.plan(spec, folders)
+	if err == nil {
+		err = r.start(b.Family, b.program, p, cgroup.Entrance())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("make the task's namespaces: %w", err)
+	}
+	return r, nil
+}
+
+// plan returns what a keeper must build, and a room that has no keeper yet.
+func (b *Builder) plan(spec Spec, folders Folders) (*plan, *Room, error) {
+	p, r := &plan{Spec: spec, Stage: b.stage()}, &Room{shared: sharedMemory{files: map[role]*os.File{}}}
+	if spec.Walls.Network == sandbox.TunnelledNetwork {
+		var err error
+		if r.gate, err = gate.New(spec.Policy.Reach.Entries); err != nil {
+			return nil, nil, err
+		}
+		r.tunnel = tunnel.Open(r.gate)
+		p.Network = networkPlan{Node: r.gate.Node(), Services: r.gate.Services(), Link: !r.gate.Shut()}
+	}
+	if spec.Walls.Contained {
+		p.Covered = spec.OtherGPUs
+	} else {
+		b.furnish(p, folders)
+	}
+	return p, r, nil
+}
+
+// start gives the room a keeper, and waits until that has carried out the plan.
+func (r *Room) start(family *proc.Family, program *os.File, p *plan, entrance proc.Entrance) error {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	_ = unix.SetNonblock(ends[0], true) // so that waiting for a task holds no thread
+	r.channel = newChannel(ends[0])
+	attr := &syscall.ProcAttr{
+		// A keeper has little to do, and each of Go's threads counts against the account's limit.
+		Dir: "/", Env: []string{"GOMAXPROCS=1", "GORACE=" + os.Getenv("GORACE")}, Sys: namespaces(p.Walls.OwnNetwork),
+		Files: []uintptr{closed, closed, uintptr(unix.Stderr), channelFD: uintptr(ends[1]), programFD: program.Fd()},
+	}
+	r.keeper, err = family.Start(fmt.Sprint("/proc/self/fd/", programFD), []string{keeperName}, attr, "none", nil)
+	_ = unix.Close(ends[1])
+	if err != nil {
+		r.channel.close()
+		return explainRefusal(err)
+	}
+	p.UID, p.GID = os.Geteuid(), os.Getegid()
+	if err := r.awaitReady(p, entrance); err != nil {
+		return errors.Join(err, r.Close())
+	}
+	return nil
+}
+
+// closed stands for a standard stream that a keeper does without. Go opens /dev/null in its place.
+const closed = ^uintptr(0)
+
+func (r *Room) awaitReady(p *plan, entrance proc.Entrance) error {
+	const patience = time.Minute // a file system that does not answer can hold up a mount
+	if err := send(r.channel, p, descriptors(entrance)); err != nil {
+		return err
+	}
+	_ = r.channel.socket.SetReadDeadline(time.Now().Add(patience))
+	defer func() { _ = r.channel.socket.SetReadDeadline(time.Time{}) }()
+	answer, fds, err := receive[ready](r.channel)
+	if err != nil {
+		return fmt.Errorf("their keeper did not answer: %w", err)
+	} else if answer.Problem != "" {
+		return errors.New(answer.Problem)
+	}
+	return r.adopt(answer.Roles, asFiles(fds))
+}
+
+// namespaces describes the start of a keeper. Root needs no user namespace, and its tasks then see every file's true owner.
+func namespaces(ownNetwork bool) *syscall.SysProcAttr {
+	attr := &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC}
+	if ownNetwork {
+		attr.Cloneflags |= unix.CLONE_NEWNET
+	}
+	if os.Geteuid() != 0 {
+		attr.Cloneflags |= unix.CLONE_NEWUSER
+		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_RAW, unix.CAP_NET_BIND_SERVICE}
+	}
+	return attr
+}
+
+// explainRefusal names the settings by which a machine usually forbids namespaces.
+func explainRefusal(err error) error {
+	switch {
+	case errors.Is(err, unix.ENOSPC):
+		return errors.New("a sysctl user.max_*_namespaces is 0, or used up")
+	case errors.Is(err, unix.EPERM), errors.Is(err, unix.EACCES):
+		return errors.New("a container, AppArmor or the sysctl kernel.unprivileged_userns_clone forbids them")
+	}
+	return err
+}

@@ -1,0 +1,213 @@
+package room
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"forage/internal/task/gate"
+	"forage/internal/task/proc"
+	"forage/internal/task/sandbox"
+)
+
+// A keeper is started under keeperName, with its channel and its own program as these descriptors.
+const (
+	keeperName           = "forage-keeper"
+	channelFD, programFD = 3, 4
+)
+
+// Whatever program has a worker in it can so be a keeper too, and does not first set up all its other parts.
+func init() {
+	if len(os.Args) == 1 && os.Args[0] == keeperName && os.Getpid() == 1 {
+		keep()
+		os.Exit(0)
+	}
+}
+
+// keeper is the state of a keeper's process.
+type keeper struct {
+	*plan
+	channel  *channel
+	entrance proc.Entrance
+	// gate is nil unless the room's guard makes the task's connections.
+	gate *gate.Gate
+	// handed are the descriptors for the worker, and roles say what they are.
+	handed []int
+	roles  []role
+}
+
+// keep builds the room and serves the worker, until that hangs up.
+func keep() {
+	// A task may signal its keeper, and so may a batch system. Ignoring the signals would have the tasks ignore them too.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGILL, unix.SIGTRAP, unix.SIGABRT,
+		unix.SIGBUS, unix.SIGFPE, unix.SIGSEGV, unix.SIGTERM, unix.SIGSTKFLT, unix.SIGSYS)
+	_ = os.WriteFile("/proc/self/comm", []byte(keeperName), 0) // for ps
+	_ = unix.Close(programFD)
+	unix.CloseOnExec(channelFD)
+	go exitWithWorker()
+	k := &keeper{channel: newChannel(channelFD)}
+	p, entrance, err := receive[plan](k.channel)
+	if err != nil {
+		return
+	}
+	k.plan, k.entrance = &p, asFiles(entrance)
+	if err = k.build(); err == nil {
+		err = k.confine(k.serve)
+	}
+	if err != nil {
+		_ = send(k.channel, ready{Problem: err.Error()}, nil)
+	}
+}
+
+// exitWithWorker ends the room if the worker dies while a task runs.
+func exitWithWorker() {
+	for hungUp := []unix.PollFd{{Fd: channelFD, Events: unix.POLLRDHUP}}; hungUp[0].Revents == 0; {
+		_, _ = unix.Poll(hungUp, -1)
+	}
+	os.Exit(0)
+}
+
+func (k *keeper) hand(r role, fd int) { k.roles, k.handed = append(k.roles, r), append(k.handed, fd) }
+
+func (k *keeper) build() error {
+	if err := k.mapAccount(); err != nil {
+		return fmt.Errorf("the machine allows a user namespace but nothing in it, as Ubuntu's AppArmor does: %w", err)
+	}
+	if k.Walls.OwnNetwork {
+		if err := k.buildNetwork(); err != nil {
+			return err
+		}
+	}
+	if err := k.buildRoot(); err != nil {
+		return err
+	}
+	watched := map[role]string{
+		roleSegments: "/proc/sysvipc/shm", roleSemaphores: "/proc/sysvipc/sem", roleQueues: "/proc/sysvipc/msg",
+	}
+	if holder(k.Mounts, "/dev/shm").Own {
+		watched[roleShm] = "/dev/shm"
+	}
+	if k.WantsProgram {
+		watched[roleProgram] = ToolsPath + "/forage"
+	}
+	for r, path := range watched {
+		fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return fmt.Errorf("open %s: %w", path, err)
+		}
+		k.hand(r, fd)
+	}
+	if limit := uint64(k.FileBytes); limit > 0 {
+		_ = unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: limit, Max: limit}) // this fails if it is lower already
+	}
+	return nil
+}
+
+// mapAccount gives the worker's account its own numbers in a new user namespace. The worker cannot write them for its
+// child, because the worker is not dumpable.
+func (k *keeper) mapAccount() error {
+	if k.UID == 0 {
+		return nil
+	}
+	write := func(name, text string) error { return os.WriteFile("/proc/self/"+name, []byte(text), 0) }
+	return cmp.Or(write("uid_map", fmt.Sprint(k.UID, k.UID, 1)), write("setgroups", "deny"),
+		write("gid_map", fmt.Sprint(k.GID, k.GID, 1)))
+}
+
+// confine calls run on a thread that is within all of the task's walls.
+func (k *keeper) confine(run func() error) error {
+	inner, err := sandbox.New(nil)
+	if err != nil {
+		return err
+	}
+	if k.Walls.Network == sandbox.GuardedNetwork {
+		if k.gate, err = gate.New(k.Policy.Reach.Entries); err != nil {
+			return err
+		}
+	}
+	c := sandbox.Confinement{
+		Walls: k.Walls, Devices: k.Devices, Processors: k.Processors, Gate: k.gate,
+		Processes: func() []proc.Process { return proc.Descendants(os.Getpid()) },
+	}
+	for _, m := range k.Mounts {
+		if m.Own && holder(k.Mounts, m.To).Own {
+			c.Folders = append(c.Folders, m.To)
+		} else if m.Writable && m.From == m.To {
+			c.Writable = append(c.Writable, m.To)
+		}
+	}
+	return inner.Confine(&k.Account, c, func() error {
+		if k.UID != 0 { // root's tasks lose their privileges when they change accounts
+			var none [2]unix.CapUserData
+			if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]); err != nil {
+				return fmt.Errorf("give up the keeper's privileges: %w", err)
+			}
+		}
+		return run()
+	})
+}
+
+// serve runs one task after another. It returns when the worker has hung up.
+func (k *keeper) serve() error {
+	err := send(k.channel, ready{Roles: k.roles}, k.handed)
+	closeDescriptors(k.handed)
+	for err == nil {
+		err = k.serveOne()
+	}
+	return err
+}
+
+func (k *keeper) serveOne() error {
+	o, streams, err := receive[order](k.channel)
+	if err != nil {
+		return err
+	}
+	answer := k.start(o, streams)
+	closeDescriptors(streams)
+	if err := send(k.channel, answer, nil); err != nil || answer.Number == 0 {
+		return err
+	}
+	report := await(answer.Number)
+	report.Denied = k.gate.TakeDenied()
+	return send(k.channel, report, nil)
+}
+
+func (k *keeper) start(o order, streams []int) (answer started) {
+	attr := &syscall.ProcAttr{Dir: o.Command.Dir, Env: o.Command.Env}
+	attr.Sys = &syscall.SysProcAttr{Credential: k.Account.Credential(), Setsid: true}
+	for _, fd := range streams {
+		attr.Files = append(attr.Files, uintptr(fd))
+	}
+	err := o.Command.Search(func(program string, args []string) (err error) {
+		answer.Number, err = k.entrance.ForkExec(program, args, attr)
+		return err
+	})
+	if notRunnable, isOwnFault := errors.AsType[*proc.NotRunnable](err); isOwnFault {
+		return started{Program: notRunnable.Program, Errno: int(notRunnable.Errno)}
+	} else if err != nil {
+		return started{Problem: err.Error()}
+	}
+	if o.MaxProcesses > 0 { // this fails as Tree.Limit does
+		_ = unix.Prlimit(answer.Number, unix.RLIMIT_NPROC, &unix.Rlimit{Cur: o.MaxProcesses, Max: o.MaxProcesses}, nil)
+	}
+	return answer
+}
+
+// await reaps the room's processes until the command is among them. Every orphan in a room is its keeper's child.
+func await(command int) (report exited) {
+	for flags := unix.WALL; ; {
+		var status unix.WaitStatus
+		switch pid, err := unix.Wait4(-1, &status, flags, nil); {
+		case pid == command:
+			report.Status, flags = status, flags|unix.WNOHANG
+		case pid == 0 || errors.Is(err, unix.ECHILD):
+			report.Alone = err != nil
+			return report
+		}
+	}
+}

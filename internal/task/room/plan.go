@@ -1,0 +1,200 @@
+package room
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"forage/internal/task/gate"
+	"forage/internal/task/sandbox"
+)
+
+// plan is all that a keeper is told. The worker decides everything, and the keeper only carries it out.
+type plan struct {
+	Spec
+	// UID and GID are the worker's own.
+	UID, GID int
+	// WantsProgram asks for Forage's program as the room shows it.
+	WantsProgram bool
+	Stage        string
+	// Mounts are in the order in which they must be made.
+	Mounts []mount
+	Links  []link
+	// Files replace those of the machine.
+	Files []file
+	// Covered are devices and sockets that would be in sight, and must not be.
+	Covered []string
+	Network networkPlan
+}
+
+// mount puts the machine's real path From at To, or else a new file system of some Type.
+type mount struct {
+	To, From      string
+	Type, Options string
+	Writable      bool
+	// Own marks a folder that belongs to the task.
+	Own bool
+}
+
+type link struct{ Path, Target string }
+
+type file struct{ Path, Text string }
+
+type networkPlan struct {
+	Node gate.Node
+	// Services are the node's ports that the tunnel leads to. Link says that it also leads to other machines.
+	Services []netip.AddrPort
+	Link     bool
+}
+
+func within(path, folder string) bool {
+	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
+}
+
+// skeleton is a small file system that holds only the places of other mounts.
+func skeleton(at string) mount { return mount{To: at, Type: "tmpfs", Options: "mode=755,size=16m"} }
+
+// furnish adds all that the room's root holds.
+func (b *Builder) furnish(p *plan, folders Folders) {
+	p.addOwn(folders)
+	for _, tool := range b.Tools {
+		if source, err := filepath.EvalSymlinks(tool); err == nil {
+			p.Mounts = append(p.Mounts, mount{To: filepath.Join(ToolsPath, filepath.Base(tool)), From: source})
+		}
+	}
+	for _, device := range slices.Concat(sandbox.PlainDevices, p.Devices) {
+		p.show(b.Sandbox, device, false)
+	}
+	for _, path := range p.Policy.Writable {
+		p.show(b.Sandbox, path, true)
+	}
+	for _, path := range slices.Concat(sandbox.SystemPaths, p.Policy.Readable) {
+		p.show(b.Sandbox, path, false)
+	}
+	p.arrange()
+	p.Files = p.machineFiles()
+	p.Covered = namedSockets() // a read-only mount does not keep a task from connecting to one
+}
+
+// addOwn adds what is the task's alone.
+func (p *plan) addOwn(folders Folders) {
+	own := func(from, to string) mount { return mount{To: to, From: from, Writable: true, Own: true} }
+	shm := mount{To: "/dev/shm", Type: "tmpfs", Options: "mode=1777,nr_inodes=65536", Writable: true, Own: true}
+	if p.MemoryBytes > 0 {
+		shm.Options += fmt.Sprint(",size=", p.MemoryBytes)
+	}
+	sys := mount{To: "/sys", From: "/sys"}
+	if p.Walls.OwnNetwork { // the machine's would list the wrong interfaces
+		sys = mount{To: "/sys", Type: "sysfs"}
+	}
+	p.Mounts = []mount{
+		skeleton("/"), sys, shm,
+		{To: "/proc", Type: "proc", Writable: true},
+		{To: "/dev/pts", Type: "devpts", Options: "newinstance,ptmxmode=666,mode=600,max=256", Writable: true},
+		own(folders.Work, WorkPath), own(folders.Tmp, TmpPath), own(folders.SystemTmp, "/tmp"), own(folders.VarTmp, "/var/tmp"),
+	}
+	p.Links = []link{
+		{"/dev/ptmx", "pts/ptmx"}, {"/dev/fd", "/proc/self/fd"},
+		{"/dev/stdin", "fd/0"}, {"/dev/stdout", "fd/1"}, {"/dev/stderr", "fd/2"},
+	}
+}
+
+// show adds the parts of one of the machine's paths that are not hidden, at their real places, and the links that lead there.
+func (p *plan) show(s *sandbox.Sandbox, path string, writable bool) {
+	parts := s.RealParts(path)
+	if len(parts) == 0 {
+		return
+	}
+	top := p.addLinksTo(path)
+	split := map[string]bool{} // the folders that are shown entry by entry, because they hold a hidden path
+	for _, part := range parts {
+		taken := slices.ContainsFunc(p.Mounts, func(m mount) bool { return m.To == part }) || part == "/dev"
+		reserved := within(part, "/proc") || within(part, "/sys") || within(part, filepath.Dir(WorkPath))
+		if !reserved && (writable || !taken) {
+			p.Mounts = append(p.Mounts, mount{To: part, From: part, Writable: writable})
+		}
+		for folder := part; folder != top && !split[filepath.Dir(folder)] && folder != "/"; folder = filepath.Dir(folder) {
+			split[filepath.Dir(folder)] = true
+			p.addLinksIn(filepath.Dir(folder))
+		}
+	}
+}
+
+// addLinksTo adds each link that is met on the way along a path, and returns the real path at its end.
+func (p *plan) addLinksTo(path string) string {
+	const maxLinks = 40 // as in the kernel
+	reached, rest := "/", strings.Split(path, "/")
+	for followed := 0; len(rest) > 0 && followed < maxLinks; {
+		next := filepath.Join(reached, rest[0])
+		rest = rest[1:]
+		target, err := os.Readlink(next)
+		if err != nil {
+			reached = next
+			continue
+		}
+		p.Links, rest = append(p.Links, link{next, target}), append(strings.Split(target, "/"), rest...)
+		followed++
+		if filepath.IsAbs(target) {
+			reached = "/"
+		}
+	}
+	return reached
+}
+
+func (p *plan) addLinksIn(folder string) {
+	entries, _ := os.ReadDir(folder) // it has just been read for its parts
+	for _, entry := range entries {
+		if entry.Type() == fs.ModeSymlink {
+			p.addLinksTo(filepath.Join(folder, entry.Name()))
+		}
+	}
+}
+
+// arrange puts each mount after those that it lies in, and drops those that would add nothing.
+func (p *plan) arrange() {
+	slices.SortStableFunc(p.Mounts, func(a, b mount) int { return cmp.Compare(len(a.To), len(b.To)) })
+	var arranged []mount
+	for _, m := range p.Mounts {
+		outer := holder(arranged, m.To)
+		if outer.From == outer.To && m.From == m.To && outer.From != "" && (outer.Writable || !m.Writable) {
+			continue
+		}
+		// The folders on the way must not be the task's, or it could move the mount, or leave files there for the next task.
+		if first, _, deeper := strings.Cut(strings.TrimPrefix(m.To, outer.To+"/"), "/"); outer.Own && m.To != outer.To && deeper {
+			arranged = append(arranged, skeleton(filepath.Join(outer.To, first)))
+		}
+		arranged = append(arranged, m)
+	}
+	p.Mounts = arranged
+}
+
+// holder returns the mount in which a path lies, among some that are arranged.
+func holder(mounts []mount, path string) mount {
+	for _, m := range slices.Backward(mounts) {
+		if within(path, m.To) {
+			return m
+		}
+	}
+	return mount{}
+}
+
+// namedSockets lists the real paths of the Unix sockets that exist in the machine's network.
+func namedSockets() (paths []string) {
+	table, _ := os.ReadFile("/proc/net/unix") // a kernel without it has no such sockets
+	for line := range strings.Lines(string(table)) {
+		if _, path, named := strings.Cut(strings.TrimSuffix(line, "\n"), " /"); named {
+			paths = append(paths, "/"+path)
+		}
+	}
+	slices.Sort(paths)
+	paths = slices.Compact(paths)
+	for i, path := range paths {
+		paths[i], _ = filepath.EvalSymlinks(path)
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+}

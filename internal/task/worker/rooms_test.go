@@ -1,0 +1,157 @@
+package worker
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"forage/internal/peer/pool"
+	"forage/internal/task/proc"
+	"forage/internal/tests/e2e"
+	"forage/job"
+)
+
+func siteWithRooms(t *testing.T) *site {
+	t.Parallel()
+	s := newSite(t)
+	s.needRooms()
+	return s
+}
+
+// onAllCores makes a guest whose room does not depend on which processors other tests are using.
+func onAllCores(t *testing.T, text string) pool.Assignment {
+	a := foreign(t, script(text))
+	a.Task.Cores = 1 << 10
+	return a
+}
+
+func TestARoomServesOnlyItsUserAndShowsNothingOfTheLastTask(t *testing.T) {
+	e2e.Need(t, "perl")
+	s := siteWithRooms(t)
+	const look = `ls -A . /tmp /var/tmp /dev/shm | grep -c left; cat /proc/sysvipc/* | wc -l;`
+	pidOf := func(a pool.Assignment) string {
+		a.Task.Command[2] = look + "echo $$;" + a.Task.Command[2]
+		o := s.run(a)
+		printed := strings.Fields(string(o.Stdout.Text))
+		if len(printed) != 3 || printed[0] != "0" || printed[1] != "3" {
+			t.Fatalf("a task found %q and said %q", printed, o.Stderr.Text)
+		}
+		return printed[2]
+	}
+	// A task's number goes on rising only while its room is reused.
+	isNew := func(a pool.Assignment) bool {
+		a.Task.Command[2] += "; for i in $(seq 60); do (:); done"
+		return must(strconv.Atoi(pidOf(a))) < 60
+	}
+	stranger := onAllCores(t, "true")
+	stranger.Owner = "bob@home"
+	for i, c := range []struct {
+		task pool.Assignment
+		want bool
+	}{
+		{onAllCores(t, "touch left /tmp/left /var/tmp/left"), true},
+		{onAllCores(t, "touch /dev/shm/left"), false},
+		{onAllCores(t, "perl -e 'shmget 0, 1, 0600'"), true},
+		{onAllCores(t, "perl -e 'semget 0, 1, 0600'"), true},
+		{onAllCores(t, "(sleep 600 &)"), true},
+		{onAllCores(t, "true"), true},
+		{stranger, true},
+		{onAllCores(t, "true"), false},
+	} {
+		if got := isNew(c.task); got != c.want {
+			t.Errorf("task %d has a new room: %v", i, got)
+		}
+	}
+}
+
+func TestATaskCannotHarmItsKeeper(t *testing.T) {
+	s := siteWithRooms(t)
+	before := must(os.Stat(must(os.Executable()))).Mode()
+	expectSuccess(t, s.run(foreign(t, script(`for s in TERM KILL STOP SEGV QUIT; do kill -$s 1; done
+		cat /proc/1/environ /proc/1/exe; ls /proc/1/fd/ /proc/1/root/; chmod 777 /proc/1/exe /forage/tools/forage; echo alive`))), "alive\n")
+	if after := must(os.Stat(must(os.Executable()))).Mode(); after != before {
+		t.Errorf("the program's mode went from %v to %v", before, after)
+	}
+}
+
+func (s *site) keepersAndTasks() []proc.Process { return proc.Descendants(s.footprint().PID) }
+
+func TestAKilledKeeperIsTheSitesFailure(t *testing.T) {
+	s, a := siteWithRooms(t), foreign(t, script("echo; sleep 600"))
+	s.begin(a)
+	inRoom := s.keepersAndTasks()
+	inRoom[0].Signal(syscall.SIGKILL)
+	expect(t, s.finish(a), job.CauseSite, true, 137, "keeper")
+	if living(inRoom) > 0 {
+		t.Error("the task has outlived its keeper")
+	}
+	expectSuccess(t, s.run(foreign(t, command("true"))), "")
+}
+
+func TestRoomsEndWithAKilledWorker(t *testing.T) {
+	s := siteWithRooms(t)
+	s.begin(foreign(t, script("echo; sleep 600")))
+	inRoom, footprint := s.keepersAndTasks(), s.footprint()
+	if !s.pool.InTask(inRoom[len(inRoom)-1].PID) {
+		t.Error("a process in a room is not known to be a task's")
+	}
+	check(t, s.pool.Close()) // so that nothing else tidies up
+	s.pool = nil
+	check(t, syscall.Kill(footprint.PID, syscall.SIGKILL))
+	eventually(t, "the room's processes end", func() bool { return living(inRoom) == 0 })
+}
+
+func TestATaskInARoomGetsItsGrace(t *testing.T) {
+	s := siteWithRooms(t)
+	for range 10 {
+		a := foreign(t, script(`sh -c 'sleep 600 & trap "sleep 0.02; echo tidied; exit" TERM; echo ready; wait' & wait`))
+		s.begin(a)
+		s.pool.Stop(s.worker, a.Attempt)
+		o := s.finish(a)
+		expect(t, o, job.CauseRecalled, true, 143, "stopped")
+		if string(o.Stdout.Text) != "ready\ntidied\n" {
+			t.Fatalf("printed %q", o.Stdout.Text)
+		}
+	}
+}
+
+func TestWhatARoomHoldsCountsAgainstItsTask(t *testing.T) {
+	e2e.Need(t, "perl")
+	s := siteWithRooms(t)
+	for _, folder := range []string{"/tmp", "/var/tmp"} {
+		a := foreign(t, script("head -c 1500000 /dev/zero >"+folder+"/f"))
+		a.Task.Disk = 1 << 20
+		expect(t, s.run(a), job.CauseJob, true, 137, "disk limit of 1M")
+	}
+	// Each half is within the limit, and no process has either mapped.
+	a := foreign(t, script(`head -c 15000000 /dev/zero >/dev/shm/f
+		perl -e '$id = shmget 0, 15e6, 0600; shmwrite $id, "x" x 1e5, $_ * 1e5, 1e5 for 0..149'; sleep 600`))
+	a.Task.Memory = 20 << 20
+	expect(t, s.run(a), job.CauseJob, true, 137, "memory limit of 20M")
+}
+
+func TestTheAdminsPathsAppearAsTheyAreWithoutWhatIsHidden(t *testing.T) {
+	t.Parallel()
+	top, s := must(os.MkdirTemp("/tmp", "rooms")), unopenedSite(t)
+	t.Cleanup(func() { _ = os.RemoveAll(top) })
+	for _, name := range []string{"real/apps/v1/f", "real/apps/site/key", "real/apps/drop/f", "other/f"} {
+		path := filepath.Join(top, name)
+		check(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(name+"\n"), 0o644)))
+	}
+	check(t, errors.Join(os.Chmod(top, 0o755), os.Chmod(top+"/real/apps/drop", 0o777), os.Chmod(top+"/real/apps/v1", 0o777),
+		os.Symlink("real", top+"/link"), os.Symlink("v1", top+"/real/apps/latest"), os.Symlink("site", top+"/real/apps/alias")))
+	s.opts.Hidden = append(s.opts.Hidden, top+"/real/apps/site")
+	s.open()
+	s.needRooms()
+	for range 2 { // the second task finds the same in the room that the first has left
+		a := onAllCores(t, `cd `+top+`; cat link/apps/latest/f link/apps/site/key link/apps/alias/key other/f
+			touch link/apps/v1/new || touch new || mv ../rooms* ../moved || touch link/apps/drop/new && echo dropped`)
+		a.Policy.Readable, a.Policy.Writable = []string{top + "/link/apps"}, []string{top + "/link/apps/drop"}
+		expectSuccess(t, s.run(a), "real/apps/v1/f\ndropped\n")
+		check(t, os.Remove(top+"/real/apps/drop/new"))
+	}
+}

@@ -1,0 +1,50 @@
+package scheduling
+
+import (
+	"maps"
+	"slices"
+
+	"forage/internal/expr"
+)
+
+// Shortcoming is what a kind of node cannot do for confined tasks, although it runs the site's own.
+type Shortcoming struct {
+	// CannotConfine, if set, is why the nodes must take no confined task.
+	CannotConfine string
+	// ForGuests replace the kind's attributes in what other sites are told.
+	ForGuests expr.Attributes
+}
+
+// SetShortcomings replaces what is known of the site's kinds, by their names. A ticket that only such kinds could serve is
+// refused, so its tasks go elsewhere and no attempt fails.
+func (s *Site) SetShortcomings(now Time, byKind map[string]Shortcoming) {
+	s.core.shortcomings = maps.Clone(byKind)
+	s.SetKinds(now, s.core.Kinds)
+	s.home.seats.reconsider()
+}
+
+// cannotConfine says why one of the site's kinds takes no confined task, or returns "".
+func (c *core) cannotConfine(kind int) string {
+	return c.shortcomings[c.Kinds[kind].Name].CannotConfine
+}
+
+// confined reports whether a demand's tasks will be confined. Those of several nodes never are.
+func (d *demand) confined() bool { return d.shape.Nodes == 1 && (!d.borrower.own || d.shape.Confined) }
+
+// confinementRefusal refuses a confined demand that fits some kind which cannot confine. Call it if no other kind fits.
+func (c *core) confinementRefusal(d *demand) refusal {
+	for i := range c.Kinds {
+		if why := c.cannotConfine(i); why != "" && d.confined() && c.matcher.fit(&d.shape, c.self, &c.Kinds[i]) == fits {
+			return refusal{CodeCannotConfine, why}
+		}
+	}
+	return refusal{}
+}
+
+// confinesNowhere says why the site can take no confined task on any kind, or returns "".
+func (c *core) confinesNowhere() string {
+	if len(c.Kinds) == 0 || slices.ContainsFunc(c.Kinds, func(k Kind) bool { return c.shortcomings[k.Name].CannotConfine == "" }) {
+		return ""
+	}
+	return c.cannotConfine(0)
+}
