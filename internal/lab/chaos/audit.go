@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -106,7 +107,7 @@ func (r *run) leftovers(ctx context.Context) (remains []string) {
 		}
 	}
 	for _, pid := range processesWith("LEDGER=" + r.ledger.path()) {
-		remains = append(remains, "process "+pid+" of a task")
+		remains = append(remains, fmt.Sprintf("process %d of a task", pid))
 	}
 	return remains
 }
@@ -133,12 +134,14 @@ func leftoversAt(ctx context.Context, site *testnet.Site) (remains []string) {
 	return remains
 }
 
-// processesWith finds processes by an entry of their environment, which children inherit.
-func processesWith(variable string) (pids []string) {
+// processesWith finds processes by entries of their environment, which children inherit.
+func processesWith(variables ...string) (pids []int) {
 	paths, _ := filepath.Glob("/proc/[0-9]*/environ")
 	for _, path := range paths {
-		if environ, _ := os.ReadFile(path); bytes.Contains(environ, []byte(variable+"\x00")) {
-			pids = append(pids, filepath.Base(filepath.Dir(path)))
+		environ, _ := os.ReadFile(path)
+		lacks := func(variable string) bool { return !bytes.Contains(environ, []byte(variable+"\x00")) }
+		if pid, err := strconv.Atoi(filepath.Base(filepath.Dir(path))); err == nil && !slices.ContainsFunc(variables, lacks) {
+			pids = append(pids, pid)
 		}
 	}
 	return pids

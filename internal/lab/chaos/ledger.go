@@ -18,9 +18,15 @@ import (
 )
 
 // taskScript takes how long to sleep and the exit code. It writes its start before all else, and
-// its end before it gives its slot back, so the ledger's order is the true one.
-const taskScript = `attempt="$FORAGE_JOB $FORAGE_TASK $FORAGE_ATTEMPT" scratch=${PWD%/*}
-echo "start $attempt $FORAGE_SITE ${scratch##*/} $$ $FORAGE_CORES" >>"$LEDGER" || exit 99
+// its end before it gives its slot back, so the ledger's order is the true one. In a room it knows neither its true PID, for which
+// it writes 0, nor the true name of its directory, which it finds among its mounts.
+const taskScript = `attempt="$FORAGE_JOB $FORAGE_TASK $FORAGE_ATTEMPT" dir=$PWD pid=$$
+case $FORAGE_CONFINEMENT in namespaces*)
+	pid=0
+	while read -r _ _ _ source place _; do [ "$place" != "$PWD" ] || dir=$source; done </proc/$$/mountinfo
+esac
+scratch=${dir%/*}
+echo "start $attempt $FORAGE_SITE ${scratch##*/} $pid $FORAGE_CORES" >>"$LEDGER" || exit 99
 [ "$1" = 0 ] || sleep "$1" || exit 98
 [ ! -e in ] || cp in out || exit 97
 echo "end $attempt $2" >>"$LEDGER"
@@ -148,6 +154,9 @@ func (l *ledger) catchUp() error {
 		if err != nil {
 			return err
 		}
+		if e.kind == entryStart && e.pid == 0 {
+			e.pid = l.findShell(e.attempt)
+		}
 		if e.kind == entryStart {
 			e.aliveAt, l.living = len(l.entries), append(l.living, len(l.entries))
 		}
@@ -162,6 +171,17 @@ func (l *ledger) catchUp() error {
 		return false
 	})
 	return nil
+}
+
+// findShell returns the PID of an attempt's command, which leads the attempt's session. It returns 0 if that has ended.
+func (l *ledger) findShell(attempt job.AttemptID) int {
+	for _, pid := range processesWith("LEDGER="+l.path(), "FORAGE_JOB="+string(attempt.Job),
+		fmt.Sprint("FORAGE_TASK=", attempt.Task), fmt.Sprint("FORAGE_ATTEMPT=", attempt.Number)) {
+		if process, err := proc.Read(pid); err == nil {
+			return process.Session
+		}
+	}
+	return 0
 }
 
 // running returns the starts of the tasks that live now.

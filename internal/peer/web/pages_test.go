@@ -2,9 +2,7 @@ package web_test
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -71,7 +69,7 @@ func (s *stage) flows() {
 }
 
 func (s *stage) output() {
-	line := `echo "$0"; echo aside >&2; pwd; until [ -e go ]; do sleep 0.05; done; ` +
+	line := `trap 'go=1' USR1; echo "$0"; echo aside >&2; pwd; until [ $go ]; do sleep 0.05; done; ` +
 		`printf '\033[31mgr\303\274n\033[0m\n'; exec sleep 600`
 	submission := script(markup, line, 1)
 	submission.Command = append(submission.Command, markup)
@@ -80,12 +78,11 @@ func (s *stage) output() {
 	s.visit(pageOf(id))
 	s.sees("h1", markup)
 	s.sees(".output", markup+"\n/")
-	taskDir := strings.Split(s.eval(`document.querySelector('.output').textContent`), "\n")[1]
-	if err := os.WriteFile(filepath.Join(taskDir, "go"), nil, 0o644); err != nil {
+	s.sees(".events", "running at lender")
+	if _, err := s.home.Client.Signal(s.ctx, id, 0, "USR1"); err != nil {
 		s.Fatal(err)
 	}
 	s.sees(".output", "\ngrün\n")
-	s.sees(".events", "running at lender")
 	s.click("[name=stderr]")
 	s.sees(".output", "aside")
 	for _, page := range []string{pageOf(id), "#/", "#/jobs"} {

@@ -138,7 +138,7 @@ func checkImages(ctx context.Context, settings *config.Config, policy *workerwir
 		if _, noGuests := node.Walls(policy); noGuests != nil {
 			continue
 		} else if err := node.CheckImages(policy); err != nil {
-			return explained(failed, describeNode(&node)+"it takes no guests with images, because ", err)
+			return explained(warned, describeNode(&node)+"it takes no guests with images, because ", err)
 		}
 	}
 	if settings.Machine.Cores == 0 {

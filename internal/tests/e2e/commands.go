@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"forage/internal/clock"
+	"forage/internal/task/proc"
 )
 
 func state(ts *testscript.TestScript) *federation { return ts.Value(federationKey{}).(*federation) }
@@ -123,6 +125,18 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 
 func capture(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
+}
+
+func worker(ts *testscript.TestScript, _ bool, args []string) {
+	dirs, _ := filepath.Glob(filepath.Join(siteDir(ts, args[0]), "state", "workers", "*"))
+	for _, dir := range dirs {
+		footprint, found, _ := proc.LoadFootprint(dir)
+		if process, err := proc.Read(footprint.PID); found && err == nil && process.Start == footprint.Start && !process.Ended {
+			ts.Check(ts.Exec("echo", strconv.Itoa(footprint.PID)))
+			return
+		}
+	}
+	ts.Fatalf("%s has no worker", args[0])
 }
 
 func locate(ts *testscript.TestScript, _ bool, args []string) {

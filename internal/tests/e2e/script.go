@@ -36,6 +36,7 @@ echo "done at $FORAGE_SITE, attempt $FORAGE_ATTEMPT"
 //	signal KILL|TERM NAME     end a site's peer, and wait until it has exited
 //	online N [NAME]           wait until a site sees N sites online
 //	await REGEXP CMD...       repeat a command until its output matches
+//	worker NAME               print the PID of the worker on a site's own machine
 //	capture VAR               set a variable to the last command's output
 //	locate ID [FLAG...]       wait for a ./hold task to run, and print a path that leads to its directory
 //	release ID [FLAG...]      wait for a ./hold task to run, and let it finish
@@ -86,7 +87,7 @@ func (s Scripts) Run(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"need": need, "make": makeSite, "configure": configure, "serve": serve, "signal": signal,
-			"online": online, "await": await, "capture": capture, "locate": locate, "release": release,
+			"online": online, "await": await, "capture": capture, "worker": worker, "locate": locate, "release": release,
 			"site": func(ts *testscript.TestScript, _ bool, args []string) {
 				makeSite(ts, false, args)
 				serve(ts, false, args[:1])

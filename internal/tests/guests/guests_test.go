@@ -126,7 +126,7 @@ func TestMachines(t *testing.T) {
 	}{
 		"noexec":     {lender{ordinary, best.lacking, best.level}, "", "mkdir noexec; mount -t tmpfs -o noexec,mode=777 noexec noexec"},
 		"directory":  {best, "/var/lib/extrausers", directoryScript},
-		"program": {lender: lender{ordinary, "landlock", sandbox.Namespaces}},
+		"program":    {lender: lender{ordinary, "landlock", sandbox.Namespaces}},
 		"bare":       {lender: lender{ordinary, "landlock,namespaces", sandbox.Unprotected}},
 		"unenforced": {lender: lender{"", "landlock,namespaces,guard", sandbox.SeparateAccount}},
 		"apptainer":  {lender: lender{"", "landlock,namespaces", sandbox.SeparateAccount}},
