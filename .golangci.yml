@@ -69,7 +69,7 @@ linters:
             forage/job, forage/internal/clock, forage/internal/expr, forage/internal/words]
         leaves:
           list-mode: lax
-          files: ["**/job/*.go", "**/internal/apiwire/*.go", "**/internal/clock/*.go", "**/internal/expr/*.go", "**/internal/files/*.go", "**/internal/signed/*.go", "**/internal/version/*.go", "**/internal/wire/*.go", "**/internal/words/*.go", "**/internal/site/sitedir/*.go", "**/internal/site/tomlfile/*.go", "**/internal/site/jobdefaults/*.go", "**/internal/task/account/*.go", "**/internal/task/questions/*.go", "**/internal/net/unixsock/*.go", "**/internal/peer/runas/*.go", "!$test"]
+          files: ["**/job/*.go", "**/internal/apiwire/*.go", "**/internal/clock/*.go", "**/internal/expr/*.go", "**/internal/files/*.go", "**/internal/signed/*.go", "**/internal/reach/*.go", "**/internal/task/gpu/*.go", "**/internal/task/cores/*.go", "**/internal/task/apptainer/*.go", "**/internal/version/*.go", "**/internal/wire/*.go", "**/internal/words/*.go", "**/internal/site/sitedir/*.go", "**/internal/site/tomlfile/*.go", "**/internal/site/jobdefaults/*.go", "**/internal/task/account/*.go", "**/internal/task/questions/*.go", "**/internal/net/unixsock/*.go", "**/internal/peer/runas/*.go", "!$test"]
           allow:
             [forage/job, forage/internal/clock, forage/internal/wire]
           deny: &forage [{pkg: forage/, desc: see the layout in docs/architecture.md}]
@@ -122,7 +122,8 @@ linters:
           files: ["**/internal/task/**", "!$test"]
           allow:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
-            forage/internal/version, forage/internal/files, forage/internal/net/unixsock, forage/internal/task/]
+            forage/internal/version, forage/internal/files, forage/internal/net/unixsock, forage/internal/task/,
+            forage/internal/reach]
           deny: *forage
         site:
           list-mode: lax
@@ -131,7 +132,8 @@ linters:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
             forage/internal/version, forage/api, forage/identity, forage/lrms, forage/scheduling, forage/internal/files,
             forage/internal/site/, forage/internal/net/mesh, forage/internal/task/account, forage/internal/task/sandbox,
-            forage/internal/task/workerwire, forage/internal/peer/pool, forage/internal/peer/store]
+            forage/internal/task/workerwire, forage/internal/task/gpu, forage/internal/task/apptainer, forage/internal/reach,
+            forage/internal/peer/pool, forage/internal/peer/store]
           deny: *forage
         peer:
           list-mode: lax
@@ -193,7 +195,7 @@ linters:
           deny: *forage
         below-the-service:
           list-mode: lax
-          files: ["**/internal/peer/{audit,data,delivery,describe,metrics,monitor,network,notify,pool,replicas,running,settings,sitepolicy,store,workers}/*.go", "!$test"]
+          files: ["**/internal/peer/{audit,data,delivery,describe,metrics,monitor,network,notify,pool,replicas,running,settings,store,workers}/*.go", "!$test"]
           deny:
             - {pkg: forage/internal/peer/service, desc: "only front ends call the service"}
             - {pkg: forage/internal/peer/httpapi, desc: "only node knows the front ends"}
@@ -230,7 +232,7 @@ linters:
           deny: *forage
         site-without-peer:
           list-mode: lax
-          files: ["**/internal/site/{config,doctor,drivers,machine,software}/*.go", "!$test"]
+          files: ["**/internal/site/{config,doctor,drivers,machine,sitepolicy,software}/*.go", "!$test"]
           deny:
             - {pkg: forage/internal/peer/, desc: "of the site group, only setup may open the store or stop workers"}
             - {pkg: forage/internal/site/setup, desc: "only commands and the peer make or restore a site"}

@@ -15,8 +15,10 @@ import (
 )
 
 const (
-	// All is the entry that sets no limit. Public is the entry for the public internet.
-	All, Public = "all", "public"
+	// All is the entry that sets no limit.
+	All = "all"
+	// Public is the entry for the public internet.
+	Public = "public"
 
 	maxEntries = 100
 )

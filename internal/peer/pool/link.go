@@ -262,7 +262,8 @@ func (p *Pool) receive(w *worker, l *link, report *workerwire.Report) {
 	if report.Node != nil {
 		p.opts.Events.NodeExamined(w.id, report.Node)
 		return
-	} else if report.Log != nil {
+	}
+	if report.Log != nil {
 		p.answer(l, report.Log.Number, report)
 		return
 	} else if report.Answer != nil {

@@ -39,9 +39,11 @@ func (f finding) named(name string) api.Check {
 	return api.Check{Name: name, Result: f.result, Detail: f.detail, Fix: f.fix}
 }
 
-// Examine checks what can be checked of the site in dir while its peer is not running. It calls examineNode to
-// learn what a worker would find on this machine.
-func Examine(ctx context.Context, dir sitedir.Dir, examineNode func(scratch string) (*workerwire.Node, error)) ([]api.Check, error) {
+// NodeExaminer finds out what a worker would on this machine, with its tasks' folders below scratch.
+type NodeExaminer func(scratch string) (*workerwire.Node, error)
+
+// Examine checks what can be checked of the site in dir while its peer is not running.
+func Examine(ctx context.Context, dir sitedir.Dir, examineNode NodeExaminer) ([]api.Check, error) {
 	if !dir.HoldsSite() {
 		return nil, sitedir.NoSiteError(dir)
 	}

@@ -71,7 +71,8 @@ func examine(t *testing.T, dir sitedir.Dir) map[string]api.Check {
 }
 
 func TestADirectoryWithoutASiteIsAnError(t *testing.T) {
-	if _, err := Examine(t.Context(), sitedir.Dir(t.TempDir()), examineNode); err == nil || !strings.Contains(err.Error(), "forage init") {
+	_, err := Examine(t.Context(), sitedir.Dir(t.TempDir()), examineNode)
+	if err == nil || !strings.Contains(err.Error(), "forage init") {
 		t.Error(err)
 	}
 }

@@ -45,7 +45,8 @@ func (t Trial) Run(ctx context.Context) error {
 	}
 	defer os.RemoveAll(home)
 	image := filepath.Join(home, "image")
-	args := append([]string{"--silent", "exec", "--containall", "--no-mount", "bind-paths,hostfs,cwd,home", "--pwd", "/"}, t.Options...)
+	args := []string{"--silent", "exec", "--containall", "--no-mount", "bind-paths,hostfs,cwd,home", "--pwd", "/"}
+	args = append(args, t.Options...)
 	for _, folder := range [...]string{"/usr", "/bin", "/lib", "/lib64", "/etc", "/dev", "/proc", "/sys", "/tmp", "/var/tmp"} {
 		err = errors.Join(err, os.MkdirAll(image+folder, 0o755))
 	}
@@ -62,7 +63,9 @@ func (t Trial) Run(ctx context.Context) error {
 	}
 	cmd := exec.CommandContext(ctx, t.Program, append(args, image, "/bin/sh", "-c", ":")...)
 	cmd.Dir, cmd.SysProcAttr, cmd.WaitDelay = home, &syscall.SysProcAttr{Credential: t.Credential}, time.Second
-	cmd.Env = []string{"PATH=" + filepath.Dir(t.Program) + ":/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + home, "APPTAINER_CONFIGDIR=" + home}
+	cmd.Env = []string{
+		"PATH=" + filepath.Dir(t.Program) + ":/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + home, "APPTAINER_CONFIGDIR=" + home,
+	}
 	if said, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("Apptainer cannot start a container (%.300s: %w); "+ //nolint:staticcheck // it is a name
 			"allow it user namespaces, or set software.apptainer = \"\"", strings.Join(strings.Fields(string(said)), " "), err)

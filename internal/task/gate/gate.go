@@ -62,7 +62,7 @@ func (g *Gate) Close() {
 
 // Node is the node's place in the network.
 type Node struct {
-	// Addresses are its own, without those of loopback and of single links.
+	// Addresses are its own, without those of loopback, and those of IPv6 that hold for one link only.
 	Addresses   []netip.Addr
 	NameServers []netip.AddrPort
 	// unknown says that the addresses could not be read, so that any address may be the node's.
@@ -74,8 +74,9 @@ func ReadNode() Node {
 	found, err := net.InterfaceAddrs()
 	node := Node{unknown: err != nil}
 	for _, address := range found {
-		if prefix, err := netip.ParsePrefix(address.String()); err == nil && prefix.Addr().IsGlobalUnicast() {
-			node.Addresses = append(node.Addresses, prefix.Addr())
+		prefix, _ := netip.ParsePrefix(address.String())
+		if addr := prefix.Addr(); addr.IsGlobalUnicast() || addr.Is4() && addr.IsLinkLocalUnicast() {
+			node.Addresses = append(node.Addresses, addr)
 		}
 	}
 	const maxServers, port = 3, 53 // as in the C library

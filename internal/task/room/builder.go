@@ -125,6 +125,11 @@ func (b *Builder) Open(spec Spec, folders Folders, cgroup *proc.Cgroup) (*Room, 
 // plan returns what a keeper must build, and a room that has no keeper yet.
 func (b *Builder) plan(spec Spec, folders Folders) (*plan, *Room, error) {
 	p, r := &plan{Spec: spec, Stage: b.stage()}, &Room{shared: sharedMemory{files: map[role]*os.File{}}}
+	if spec.Walls.Contained {
+		p.Covered = spec.OtherGPUs
+	} else if err := b.furnish(p, folders); err != nil {
+		return nil, nil, err
+	}
 	if spec.Walls.Network == sandbox.TunnelledNetwork {
 		var err error
 		if r.gate, err = gate.New(spec.Policy.Reach.Entries); err != nil {
@@ -132,11 +137,6 @@ func (b *Builder) plan(spec Spec, folders Folders) (*plan, *Room, error) {
 		}
 		r.tunnel = tunnel.Open(r.gate)
 		p.Network = networkPlan{Node: r.gate.Node(), Services: r.gate.Services(), Link: !r.gate.Shut()}
-	}
-	if spec.Walls.Contained {
-		p.Covered = spec.OtherGPUs
-	} else {
-		b.furnish(p, folders)
 	}
 	return p, r, nil
 }

@@ -50,6 +50,7 @@ func (p *plan) machineFiles() (files []file) {
 
 // withEntry puts an entry first in a table like /etc/passwd, in place of any other with its name.
 func withEntry(table, name, rest string) string {
-	others := slices.DeleteFunc(slices.Collect(strings.Lines(table)), func(line string) bool { return strings.HasPrefix(line, name+":") })
+	lines := slices.Collect(strings.Lines(table))
+	others := slices.DeleteFunc(lines, func(line string) bool { return strings.HasPrefix(line, name+":") })
 	return name + ":" + rest + "\n" + strings.Join(others, "")
 }

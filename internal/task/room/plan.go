@@ -2,6 +2,7 @@ package room
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/netip"
@@ -60,7 +61,7 @@ func within(path, folder string) bool {
 func skeleton(at string) mount { return mount{To: at, Type: "tmpfs", Options: "mode=755,size=16m"} }
 
 // furnish adds all that the room's root holds.
-func (b *Builder) furnish(p *plan, folders Folders) {
+func (b *Builder) furnish(p *plan, folders Folders) error {
 	p.addOwn(folders)
 	for _, tool := range b.Tools {
 		if source, err := filepath.EvalSymlinks(tool); err == nil {
@@ -76,9 +77,13 @@ func (b *Builder) furnish(p *plan, folders Folders) {
 	for _, path := range slices.Concat(sandbox.SystemPaths, p.Policy.Readable) {
 		p.show(b.Sandbox, path, false)
 	}
+	if err := p.dropClosed(); err != nil {
+		return err
+	}
 	p.arrange()
 	p.Files = p.machineFiles()
 	p.Covered = namedSockets() // a read-only mount does not keep a task from connecting to one
+	return nil
 }
 
 // addOwn adds what is the task's alone.
@@ -99,8 +104,11 @@ func (p *plan) addOwn(folders Folders) {
 		own(folders.Work, WorkPath), own(folders.Tmp, TmpPath), own(folders.SystemTmp, "/tmp"), own(folders.VarTmp, "/var/tmp"),
 	}
 	p.Links = []link{
-		{"/dev/ptmx", "pts/ptmx"}, {"/dev/fd", "/proc/self/fd"},
-		{"/dev/stdin", "fd/0"}, {"/dev/stdout", "fd/1"}, {"/dev/stderr", "fd/2"},
+		{"/dev/ptmx", "pts/ptmx"},
+		{"/dev/fd", "/proc/self/fd"},
+		{"/dev/stdin", "fd/0"},
+		{"/dev/stdout", "fd/1"},
+		{"/dev/stderr", "fd/2"},
 	}
 }
 
@@ -153,6 +161,20 @@ func (p *plan) addLinksIn(folder string) {
 			p.addLinksTo(filepath.Join(folder, entry.Name()))
 		}
 	}
+}
+
+// dropClosed leaves out what lies behind a folder that is closed to the task's account. The folders that a keeper makes
+// on the way to a mount are open to all.
+func (p *plan) dropClosed() error {
+	closed := func(path string) bool {
+		_, err := os.Lstat(path)
+		return errors.Is(err, fs.ErrPermission)
+	}
+	return p.Account.Do(func() error {
+		p.Mounts = slices.DeleteFunc(p.Mounts, func(m mount) bool { return m.From == m.To && closed(m.From) })
+		p.Links = slices.DeleteFunc(p.Links, func(l link) bool { return closed(l.Path) })
+		return nil
+	})
 }
 
 // arrange puts each mount after those that it lies in, and drops those that would add nothing.

@@ -78,7 +78,8 @@ func tryFilter(flags uintptr) error {
 	}
 	defer func() { _ = unix.Close(listener) }()
 	// The newest thing that a guard needs is to hand over a descriptor. A kernel that can will look for the call, and find none.
-	_, err = (&guard{listener: listener}).control(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&addition{source: uint32(listener)}))
+	forNoCall := addition{source: uint32(listener)}
+	_, err = (&guard{listener: listener}).control(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&forNoCall))
 	if errors.Is(err, unix.ENOENT) {
 		return nil
 	}

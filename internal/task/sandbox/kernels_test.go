@@ -162,7 +162,8 @@ const trySockets = `perl -MSocket -le '($dir, $tcp, $udp) = @ARGV;
 	reach(AF_INET, $server) and print "tcp";
 	socket(F, AF_INET, SOCK_STREAM, 0) and !send(F, "x", 0x20000000, $server) and $!{EOPNOTSUPP} and print "nofastopen";
 	$server = pack_sockaddr_in $udp, INADDR_LOOPBACK;
-	socket(U, AF_INET, SOCK_DGRAM, 0) and connect(U, $server) and connect(U, "\0" x 16) and send(U, "x", 0, $server) and print "udp"' `
+	socket(U, AF_INET, SOCK_DGRAM, 0) and connect(U, $server) and connect(U, "\0" x 16) and
+		send(U, "x", 0, $server) and print "udp"' `
 
 func TestSockets(t *testing.T) {
 	e2e.Need(t, "perl")

@@ -32,7 +32,8 @@ func TestWallsStepDownToWhatANodeHas(t *testing.T) {
 		"no link, and no need":  {node{Filter: true, NoTunnel: no}, nothing, personal, "namespaces tunnelled free"},
 		"no link":               {node{Filter: true, NoTunnel: no}, public, personal, "cannot enforce confinement.reach"},
 		"no own network":        {node{Filter: true, Guard: true, NoOwnNetwork: no}, public, personal, "namespaces guarded guarded"},
-		"Ubuntu 24.04":          {node{Landlock: 4, Filter: true, Guard: true, NoRooms: no}, public, personal, "landlock guarded guarded"},
+
+		"Ubuntu 24.04": {node{Landlock: 4, Filter: true, Guard: true, NoRooms: no}, public, personal, "landlock guarded guarded"},
 		"turned off": {
 			node{Landlock: 9, Filter: true, Guard: true}, workerwire.Policy{NoNamespaces: true}, personal, "landlock open free",
 		},
@@ -77,7 +78,8 @@ func TestAKernelThatClaimsTooMuchIsTakenAtWhatWorks(t *testing.T) {
 		return nil
 	}
 	version := workingLandlock(6, rhel97)
-	w := must(Choose(&workerwire.Node{Landlock: version, Filter: true, Guard: true, NoRooms: "no"}, &workerwire.Policy{}, Situation{}))
+	node := workerwire.Node{Landlock: version, Filter: true, Guard: true, NoRooms: "no"}
+	w := must(Choose(&node, &workerwire.Policy{}, Situation{}))
 	if _, guarded := processFilters(&w)[unix.SYS_KILL]; version != 5 || !guarded {
 		t.Errorf("the version is %d, and signals are guarded: %v", version, guarded)
 	}
@@ -89,7 +91,8 @@ func TestAKernelThatClaimsTooMuchIsTakenAtWhatWorks(t *testing.T) {
 func TestAnOlderWorkerGetsNoGuestWhoseReachItWouldMisjudge(t *testing.T) {
 	old := Examined{}
 	_, limited := old.Walls(&workerwire.Policy{NoNetwork: true, Reach: &workerwire.Reach{}})
-	if _, err := old.Walls(&workerwire.Policy{NoNetwork: true}); err != nil || !strings.Contains(fmt.Sprint(limited), "too old") {
+	_, err := old.Walls(&workerwire.Policy{NoNetwork: true})
+	if err != nil || !strings.Contains(fmt.Sprint(limited), "too old") {
 		t.Errorf("got %v and %v", err, limited)
 	}
 }

@@ -36,10 +36,12 @@ func (t *Tunnel) dial(network string, to netip.AddrPort) net.Conn {
 	return conn
 }
 
-// relayStream serves one TCP connection that the task has asked for. It calls either accept or refuse.
-func (t *Tunnel) relayStream(to netip.AddrPort, accept func() (stream, error), refuse func()) {
+// relayStream serves one TCP connection that the task has asked for. It calls either refuse or accept, which returns
+// nil if the task has given up.
+func (t *Tunnel) relayStream(to netip.AddrPort, accept func() stream, refuse func()) {
 	if t.gate.IsNameServer(to) {
-		if task, err := accept(); err == nil {
+		task := accept()
+		if task != nil {
 			t.gate.AnswerStream(task, to)
 		}
 		return
@@ -50,8 +52,8 @@ func (t *Tunnel) relayStream(to netip.AddrPort, accept func() (stream, error), r
 		return
 	}
 	defer outside.Close()
-	task, err := accept()
-	if err != nil {
+	task := accept()
+	if task == nil {
 		return
 	}
 	defer task.Close()

@@ -38,7 +38,7 @@ func (t *Tunnel) receiveFrames(link *os.File) {
 			endpoint = channel.New(queuedPackets, MTU, "")
 			// The kernel leaves the checksums to a network card, and there is none.
 			endpoint.LinkEPCapabilities = stack.CapabilityRXChecksumOffload
-			defer t.newStack(endpoint).Destroy() //nolint:gocritic // this runs once, and the stack lasts as long as the loop
+			defer t.newStack(endpoint).Destroy()
 			go t.sendFrames(endpoint, link)
 		}
 		payload := buffer.MakeWithData(frame[header.EthernetMinimumSize:size])
@@ -96,7 +96,9 @@ func (t *Tunnel) newStack(endpoint *channel.Endpoint) *stack.Stack {
 	_ = s.CreateNIC(card, endpoint)
 	_ = s.SetPromiscuousMode(card, true)
 	_ = s.SetSpoofing(card, true)
-	s.SetRouteTable([]tcpip.Route{{Destination: header.IPv4EmptySubnet, NIC: card}, {Destination: header.IPv6EmptySubnet, NIC: card}})
+	s.SetRouteTable([]tcpip.Route{
+		{Destination: header.IPv4EmptySubnet, NIC: card}, {Destination: header.IPv6EmptySubnet, NIC: card},
+	})
 	return s
 }
 
@@ -107,14 +109,14 @@ func destination(id stack.TransportEndpointID) netip.AddrPort {
 
 // onConnect completes the task's handshake only when the real connection stands, so the task sees a failure as one.
 func (t *Tunnel) onConnect(request *tcp.ForwarderRequest) {
-	accept := func() (stream, error) {
+	accept := func() stream {
 		var queue waiter.Queue
 		endpoint, err := request.CreateEndpoint(&queue)
 		request.Complete(err != nil)
 		if err != nil {
-			return nil, os.ErrClosed
+			return nil
 		}
-		return stackStream{gonet.NewTCPConn(&queue, endpoint), endpoint}, nil
+		return stackStream{gonet.NewTCPConn(&queue, endpoint), endpoint}
 	}
 	to, refuse := destination(request.ID()), func() { request.Complete(true) }
 	if !t.begin(func() { t.relayStream(to, accept, refuse) }) {

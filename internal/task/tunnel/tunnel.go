@@ -63,7 +63,7 @@ func (t *Tunnel) ServePort(socket *os.File) error {
 	to := unmapped(listener.Addr().(*net.TCPAddr).AddrPort())
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			accept, refuse := func() (stream, error) { return conn.(*net.TCPConn), nil }, func() { _ = conn.Close() }
+			accept, refuse := func() stream { return conn.(*net.TCPConn) }, func() { _ = conn.Close() }
 			if !t.begin(func() { t.relayStream(to, accept, refuse) }) {
 				refuse()
 			}

@@ -49,6 +49,7 @@ func TestWithoutACgroupTheAccountsProcessesAreLimited(t *testing.T) {
 	for _, outOfRoom := range []bool{false, true} {
 		a := foreign(t, script(fmt.Sprintf(`while grep -q '^Max processes.* %d ' /proc/$$/limits; do sleep 0.01; done`, own.Max)))
 		a.Policy.ProcessesPerCore, a.Policy.NoNamespaces = 5, outOfRoom
+		a.Policy.WithoutLandlock = true
 		expectSuccess(t, s.run(a), "")
 	}
 }

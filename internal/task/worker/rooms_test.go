@@ -72,7 +72,8 @@ func TestATaskCannotHarmItsKeeper(t *testing.T) {
 	s := siteWithRooms(t)
 	before := must(os.Stat(must(os.Executable()))).Mode()
 	expectSuccess(t, s.run(foreign(t, script(`for s in TERM KILL STOP SEGV QUIT; do kill -$s 1; done
-		cat /proc/1/environ /proc/1/exe; ls /proc/1/fd/ /proc/1/root/; chmod 777 /proc/1/exe /forage/tools/forage; echo alive`))), "alive\n")
+		cat /proc/1/environ /proc/1/exe; ls /proc/1/fd/ /proc/1/root/; chmod 777 /proc/1/exe /forage/tools/forage
+		echo alive`))), "alive\n")
 	if after := must(os.Stat(must(os.Executable()))).Mode(); after != before {
 		t.Errorf("the program's mode went from %v to %v", before, after)
 	}
@@ -154,4 +155,19 @@ func TestTheAdminsPathsAppearAsTheyAreWithoutWhatIsHidden(t *testing.T) {
 		expectSuccess(t, s.run(a), "real/apps/v1/f\ndropped\n")
 		check(t, os.Remove(top+"/real/apps/drop/new"))
 	}
+}
+
+func TestAFolderThatIsClosedToTheGuestsAccountStaysClosed(t *testing.T) {
+	e2e.NeedRoot(t, "a guest under another account")
+	t.Parallel()
+	top, s := must(os.MkdirTemp("/tmp", "rooms")), unopenedSite(t)
+	t.Cleanup(func() { _ = os.RemoveAll(top) })
+	check(t, errors.Join(os.Chmod(top, 0o755), os.MkdirAll(top+"/closed/site", 0o700),
+		os.WriteFile(top+"/closed/f", []byte("closed"), 0o644), os.WriteFile(top+"/f", []byte("open"), 0o644)))
+	s.opts.Hidden = append(s.opts.Hidden, top+"/closed/site") // so its neighbours are shown one by one
+	s.open()
+	s.needRooms()
+	a := foreign(t, script("cat "+top+"/closed/f; cat "+top+"/f"))
+	a.Policy.Readable = []string{top}
+	expectSuccess(t, s.run(a), "open")
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -220,10 +221,16 @@ var kernel = sync.OnceValue(func() (node workerwire.Node) {
 	return node
 })
 
+var hasUserNamespaces = sync.OnceValue(func() bool {
+	trial := exec.Command("/bin/sh", "-c", ":")
+	trial.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER}
+	return trial.Run() == nil
+})
+
 // foreign makes an assignment that of another site.
 func foreign(t testing.TB, a pool.Assignment) pool.Assignment {
-	if kernel().Landlock == 0 {
-		e2e.Lacking(t, "this kernel has no Landlock")
+	if kernel().Landlock == 0 && !hasUserNamespaces() {
+		e2e.Lacking(t, "this kernel has neither Landlock nor user namespaces")
 	}
 	settings := config.Default()
 	settings.Confinement.Tighten()
@@ -244,6 +251,8 @@ func inAndOutOfRooms(t *testing.T, test func(t *testing.T, s *site, foreign func
 			s := newSite(t)
 			if inRoom {
 				s.needRooms()
+			} else if kernel().Landlock == 0 {
+				e2e.Lacking(t, "this kernel has no Landlock")
 			}
 			test(t, s, func(a pool.Assignment) pool.Assignment {
 				a = foreign(t, a)

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -106,6 +105,11 @@ func online(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 func await(ts *testscript.TestScript, _ bool, args []string) {
+	_, _ = ts.Stdout().Write(awaitOutput(ts, args))
+}
+
+// awaitOutput takes a pattern and a command, and returns the command's output once that matches.
+func awaitOutput(ts *testscript.TestScript, args []string) []byte {
 	pattern, err := regexp.Compile("(?m)" + args[0])
 	ts.Check(err)
 	// The command runs outside the script's log until it succeeds, or the log would hold every try.
@@ -114,13 +118,13 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 		try := exec.Command("/usr/bin/env", args[1:]...)
 		try.Dir, try.Env = ts.MkAbs("."), inherited(ts, "FORAGE_DIR", "SITES")
 		if output, _ := try.Output(); pattern.Match(output) {
-			_, _ = ts.Stdout().Write(output)
-			return
+			return output
 		}
 		time.Sleep(backoff.Next())
 	}
 	_ = ts.Exec(args[1], args[2:]...)
 	ts.Fatalf("the output never matched %s", args[0])
+	return nil
 }
 
 func capture(ts *testscript.TestScript, _ bool, args []string) {
@@ -132,7 +136,7 @@ func worker(ts *testscript.TestScript, _ bool, args []string) {
 	for _, dir := range dirs {
 		footprint, found, _ := proc.LoadFootprint(dir)
 		if process, err := proc.Read(footprint.PID); found && err == nil && process.Start == footprint.Start && !process.Ended {
-			ts.Check(ts.Exec("echo", strconv.Itoa(footprint.PID)))
+			fmt.Fprintln(ts.Stdout(), footprint.PID)
 			return
 		}
 	}
@@ -140,8 +144,7 @@ func worker(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 func locate(ts *testscript.TestScript, _ bool, args []string) {
-	dir := heldDir(ts, args)
-	ts.Check(ts.Exec("echo", dir))
+	fmt.Fprintln(ts.Stdout(), heldDir(ts, args))
 }
 
 func release(ts *testscript.TestScript, _ bool, args []string) {
@@ -150,7 +153,7 @@ func release(ts *testscript.TestScript, _ bool, args []string) {
 
 // heldDir returns the directory of a ./hold task, as the working directory of the task's shell.
 func heldDir(ts *testscript.TestScript, args []string) string {
-	await(ts, false, append([]string{"^/", "forage", "logs"}, args...))
+	awaitOutput(ts, append([]string{"^/", "forage", "logs"}, args...))
 	ts.Check(ts.Exec("forage", append([]string{"logs"}, args...)...))
 	wanted := strings.Fields(ts.ReadFile("stderr"))
 	processes, _ := filepath.Glob("/proc/[0-9]*")

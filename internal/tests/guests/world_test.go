@@ -26,7 +26,9 @@ printf '127.0.0.1 localhost %s\n10.9.9.7 listed.example.org\n' $(uname -n) >host
 
 mkfifo ready; ip link set lo up
 unshare --net sh -ec 'ip link set lo up; ip link add out type veth peer name in netns $1
-	for address in 203.0.113.7/24 203.0.113.8/24 10.9.9.7/24 10.9.9.8/24 10.9.9.9/24 169.254.9.9/24; do ip addr add $address dev out; done
+	for address in 203.0.113.7/24 203.0.113.8/24 10.9.9.7/24 10.9.9.8/24 10.9.9.9/24 169.254.9.9/24; do
+		ip addr add $address dev out
+	done
 	for address in 2001:db8::7/64 fd00:9::9/64; do ip addr add $address dev out nodad; done
 	ip link set out up; exec "$0" mock "" 203.0.113.7 10.9.9.9' "$TEST" $$ <&3 >ready &
 read word <ready
