@@ -45,7 +45,8 @@ func TestATicketThatOnlySuchAKindFitsIsRefusedUntilThatIsMended(t *testing.T) {
 
 func TestOnlyOtherSitesAreToldWhatGuestsCannotUse(t *testing.T) {
 	g := newGrid(t, 0, 0)
-	g.addWorker("b", Kind{Name: "node", Nodes: 1, Node: oneCore.Resources, Attributes: expr.Attributes{"apptainer": expr.Bool(true)}})
+	hasIt := expr.Attributes{"apptainer": expr.Bool(true)}
+	g.addWorker("b", Kind{Name: "node", Nodes: 1, Node: oneCore.Resources, Attributes: hasIt})
 	g.sites["b"].SetShortcomings(g.now, map[string]Shortcoming{"node": {ForGuests: expr.Attributes{"apptainer": expr.Bool(false)}}})
 	g.view.Put(g.sites["b"].Summary(), g.now)
 	withImage := func(s *job.Spec) { s.Require = "apptainer" }

@@ -58,7 +58,7 @@ func checkConfinement(ctx context.Context, settings *config.Config, policy *work
 		}
 	}
 	if len(nodes) == 0 {
-		return skipped("no worker has examined its node yet")
+		return fine("no worker has examined a node yet; other sites' tasks run as %s", runsAs)
 	}
 	var details []string
 	worst := fine("")

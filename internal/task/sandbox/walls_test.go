@@ -37,6 +37,7 @@ func TestWallsStepDownToWhatANodeHas(t *testing.T) {
 		"turned off": {
 			node{Landlock: 9, Filter: true, Guard: true}, workerwire.Policy{NoNamespaces: true}, personal, "landlock open free",
 		},
+
 		"only an account":     {node{Filter: true, Guard: true, NoRooms: no}, denied, separate, "account denied guarded"},
 		"nothing at all":      {node{Filter: true, NoRooms: no}, open, personal, "no namespaces (the reason)"},
 		"allowed even so":     {node{Filter: true, NoRooms: no}, workerwire.Policy{WithoutLandlock: true}, personal, "none open denied"},

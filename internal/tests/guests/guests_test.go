@@ -78,7 +78,8 @@ func (l lender) run(t *testing.T, script, more string) {
 		Files: []string{filepath.Join("testdata", script+".txtar")}, Account: l.account,
 		Prefix: slices.Concat(w.enter, []string{testProgram(t), "without", l.lacking}),
 		Conditions: map[string]bool{
-			"room": inRoom, "own-network": inRoom && !strings.Contains(l.lacking, "network"), "account": l.level == sandbox.SeparateAccount,
+			"room": inRoom, "own-network": inRoom && !strings.Contains(l.lacking, "network"),
+			"account": l.level == sandbox.SeparateAccount,
 		},
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("LEVEL", string(l.level))
