@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -87,6 +88,19 @@ func TestOnSlurm(t *testing.T) {
 			onClusters(t, script, cluster.Account, nil, cluster)
 		})
 	}
+}
+
+func TestAClusterWhoseScratchIsNoexec(t *testing.T) {
+	t.Parallel()
+	e2e.Slow(t)
+	e2e.NeedRoot(t, "mounting a file system")
+	scratch := e2e.Dir(t)
+	if err := syscall.Mount("tmpfs", scratch, "tmpfs", syscall.MS_NOEXEC, "mode=1777"); err != nil {
+		e2e.Lacking(t, "cannot mount a file system: "+err.Error())
+	}
+	t.Cleanup(func() { _ = syscall.Unmount(scratch, syscall.MNT_DETACH) })
+	cluster := rigtest.Slurm(t, rigtest.Options{Tuned: true})
+	onClusters(t, "hardened", cluster.Account, []string{"NOEXEC=" + scratch}, cluster)
 }
 
 func TestWorkstationSlurmAndHTCondorTogether(t *testing.T) {

@@ -33,7 +33,7 @@ const (
 type findings struct {
 	settings *settings.Live
 	accounts runas.Accounts
-	engine   *engine.Engine
+	post     func(engine.Event)
 	log      *slog.Logger
 
 	// pilotsMu guards the kind of each pilot that has not gone. The engine's loop takes it, and so must not need mu.
@@ -50,7 +50,7 @@ type findings struct {
 
 func newFindings(o *Options) *findings {
 	f := &findings{
-		settings: o.Settings, accounts: o.Accounts, engine: o.Engine, log: o.Log,
+		settings: o.Settings, accounts: o.Accounts, post: o.Engine.Post, log: o.Log,
 		pilotKinds: map[string]string{}, byKind: map[string]finding{}, expiries: map[string]*time.Timer{},
 	}
 	for _, pilot := range o.Saved.Pilots {
@@ -144,7 +144,7 @@ func (f *findings) tell() {
 	}
 	if !reflect.DeepEqual(verdicts, f.told) {
 		f.told = verdicts
-		f.engine.Post(verdicts)
+		f.post(verdicts)
 	}
 }
 

@@ -126,7 +126,7 @@ func (b *Builder) Open(spec Spec, folders Folders, cgroup *proc.Cgroup) (*Room, 
 func (b *Builder) plan(spec Spec, folders Folders) (*plan, *Room, error) {
 	p, r := &plan{Spec: spec, Stage: b.stage()}, &Room{shared: sharedMemory{files: map[role]*os.File{}}}
 	if spec.Walls.Contained {
-		p.Covered = spec.OtherGPUs
+		p.hideOtherGPUs(b.Sandbox)
 	} else if err := b.furnish(p, folders); err != nil {
 		return nil, nil, err
 	}

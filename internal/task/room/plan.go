@@ -28,7 +28,7 @@ type plan struct {
 	Links  []link
 	// Files replace those of the machine.
 	Files []file
-	// Covered are devices and sockets that would be in sight, and must not be.
+	// Covered are sockets that would be in sight, and must not be.
 	Covered []string
 	Network networkPlan
 }
@@ -84,6 +84,18 @@ func (b *Builder) furnish(p *plan, folders Folders) error {
 	p.Files = p.machineFiles()
 	p.Covered = namedSockets() // a read-only mount does not keep a task from connecting to one
 	return nil
+}
+
+// hideOtherGPUs gives a container's runtime a /dev without the GPUs of others, since the runtime passes on all that it finds.
+func (p *plan) hideOtherGPUs(s *sandbox.Sandbox) {
+	if len(p.Devices) == 0 || len(p.OtherGPUs) == 0 {
+		return
+	}
+	p.Mounts = []mount{skeleton("/dev")}
+	for _, part := range s.RealParts("/dev", p.OtherGPUs...) {
+		p.Mounts = append(p.Mounts, mount{To: part, From: part})
+	}
+	p.addLinksIn("/dev")
 }
 
 // addOwn adds what is the task's alone.

@@ -22,20 +22,30 @@ func (k *keeper) buildRoot() error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return fmt.Errorf("detach from the machine's mounts: %w", err)
 	}
-	if k.Walls.Contained {
-		return cmp.Or(mount{To: "/proc", Type: "proc"}.make("/"), k.cover())
-	}
 	for _, m := range k.Mounts {
 		if err := m.make(k.Stage); err != nil {
 			return err
 		}
 	}
-	for _, step := range [...]func() error{k.pivot, k.makeLinks, k.replaceFiles, k.cover, k.seal} {
+	steps := []func() error{k.makeLinks, k.pivot, k.replaceFiles, k.cover, k.seal}
+	if k.Walls.Contained {
+		steps = []func() error{k.makeLinks, k.replaceProcAndDev}
+	}
+	for _, step := range steps {
 		if err := step(); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// replaceProcAndDev is all that changes in the root of a room for a container's runtime.
+func (k *keeper) replaceProcAndDev() error {
+	err := mount{To: "/proc", Type: "proc"}.make("/")
+	if err == nil && len(k.Mounts) > 0 {
+		err = mount{To: "/dev", From: filepath.Join(k.Stage, "dev")}.make("/")
+	}
+	return err
 }
 
 func (m mount) make(root string) (err error) {
@@ -102,7 +112,8 @@ func (k *keeper) makeLinks() error {
 		if outer := holder(k.Mounts, l.Path); outer != skeleton(outer.To) {
 			continue
 		}
-		err := cmp.Or(os.MkdirAll(filepath.Dir(l.Path), 0o755), os.Symlink(l.Target, l.Path))
+		place := filepath.Join(k.Stage, l.Path)
+		err := cmp.Or(os.MkdirAll(filepath.Dir(place), 0o755), os.Symlink(l.Target, place))
 		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
@@ -128,10 +139,10 @@ func (k *keeper) replaceFiles() error {
 	return nil
 }
 
-// cover puts /dev/null in the place of each covered device or socket that is in sight.
+// cover puts /dev/null in the place of each covered socket that is in sight.
 func (k *keeper) cover() error {
 	for _, path := range k.Covered {
-		if info, err := os.Lstat(path); err != nil || info.Mode()&(fs.ModeSocket|fs.ModeDevice) == 0 {
+		if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
 			continue
 		}
 		if err := unix.Mount(os.DevNull, path, "", unix.MS_BIND, ""); err != nil && !errors.Is(err, unix.ENOENT) {

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -21,6 +22,10 @@ func opening(argument int, hasGPUs bool) call {
 	filter := low(argument+1).hasAny(unix.O_DIRECTORY|unix.O_PATH, allow, branch(unix.BPF_JSET, asked, ask, allow))
 	return call{filter: filter, judge: func(r *request) answer {
 		given, _ := r.path(argument)
+		if slices.Contains(r.OtherGPUs, given) {
+			// Landlock would deny this too, but with EACCES. CUDA is known to pass over a GPU that a cgroup denies, with EPERM.
+			return outcome(unix.EPERM)
+		}
 		path, found := r.segmentAt(given)
 		if !found {
 			path, found = r.threadName(given)

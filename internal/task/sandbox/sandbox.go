@@ -84,6 +84,8 @@ type Confinement struct {
 	Tmp     string
 	// Readable and Writable are the admin's paths, and Devices those of its GPUs.
 	Readable, Writable, Devices []string
+	// OtherGPUs are the devices of the GPUs that it was not given.
+	OtherGPUs []string
 	// Processors are those that it starts on. With none, it starts on any.
 	Processors []int
 	// Gate judges its connections in a GuardedNetwork.

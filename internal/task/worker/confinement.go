@@ -79,7 +79,7 @@ func (a *attempt) startConfined(fork func() (*proc.Tree, error)) (tree *proc.Tre
 	defer close(started)
 	c := sandbox.Confinement{
 		Walls: a.walls, Folders: []string{a.work, a.tmp}, Tmp: a.tmp, Readable: a.Policy.Readable, Writable: a.Policy.Writable,
-		Devices: a.gpus.Devices, Processors: a.processors, Gate: a.gate,
+		Devices: a.gpus.Devices, OtherGPUs: a.gpus.Others, Processors: a.processors, Gate: a.gate,
 	}
 	c.Processes = func() []proc.Process {
 		<-started
