@@ -69,7 +69,7 @@ linters:
             forage/job, forage/internal/clock, forage/internal/expr, forage/internal/words]
         leaves:
           list-mode: lax
-          files: ["**/job/*.go", "**/internal/apiwire/*.go", "**/internal/clock/*.go", "**/internal/expr/*.go", "**/internal/files/*.go", "**/internal/signed/*.go", "**/internal/reach/*.go", "**/internal/task/gpu/*.go", "**/internal/task/cores/*.go", "**/internal/task/apptainer/*.go", "**/internal/version/*.go", "**/internal/wire/*.go", "**/internal/words/*.go", "**/internal/site/sitedir/*.go", "**/internal/site/tomlfile/*.go", "**/internal/site/jobdefaults/*.go", "**/internal/task/account/*.go", "**/internal/task/questions/*.go", "**/internal/net/unixsock/*.go", "**/internal/peer/runas/*.go", "!$test"]
+          files: ["**/job/*.go", "**/internal/apiwire/*.go", "**/internal/clock/*.go", "**/internal/expr/*.go", "**/internal/files/*.go", "**/internal/signed/*.go", "**/internal/reach/*.go", "**/internal/task/gpu/*.go", "**/internal/task/cores/*.go", "**/internal/version/*.go", "**/internal/wire/*.go", "**/internal/words/*.go", "**/internal/site/sitedir/*.go", "**/internal/site/tomlfile/*.go", "**/internal/site/jobdefaults/*.go", "**/internal/task/account/*.go", "**/internal/task/questions/*.go", "**/internal/net/unixsock/*.go", "**/internal/peer/runas/*.go", "!$test"]
           allow:
             [forage/job, forage/internal/clock, forage/internal/wire]
           deny: &forage [{pkg: forage/, desc: see the layout in docs/architecture.md}]

@@ -122,9 +122,6 @@ func parseHost(entry string) (host, bool) {
 // plain removes the two ways of writing an address that would keep it from matching its network.
 func plain(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
 
-// Empty reports whether the list allows nothing.
-func (l *List) Empty() bool { return !l.public && len(l.networks)+len(l.hosts) == 0 }
-
 // Allows judges a connection to another machine. The names are those that are known to resolve to its address.
 func (l *List) Allows(to netip.AddrPort, names []string) bool {
 	addr := plain(to.Addr())

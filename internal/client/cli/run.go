@@ -117,6 +117,11 @@ func (a *app) follow(ctx context.Context, client *api.Client, id job.ID, spec *j
 	if ended.State == job.Succeeded {
 		return nil
 	}
+	if !spec.HasOutputs() && len(spec.Array) == 0 { // fetching has shown them otherwise
+		if details, err := client.Details(ctx, id, 0); err == nil && len(details.Attempts) > 0 {
+			a.Warn(details.Attempts[len(details.Attempts)-1].Warnings)
+		}
+	}
 	if ended.Reason != "" || len(spec.Array) > 0 {
 		a.Say("job %s %s", id, describeState(&ended))
 	}

@@ -23,7 +23,7 @@ import (
 const taskScript = `attempt="$FORAGE_JOB $FORAGE_TASK $FORAGE_ATTEMPT" dir=$PWD pid=$$
 case $FORAGE_CONFINEMENT in namespaces*)
 	pid=0
-	while read -r _ _ _ source place _; do [ "$place" != "$PWD" ] || dir=$source; done </proc/$$/mountinfo
+	while read -r _ _ _ source place _; do case $place in /forage | "$PWD") dir=${source%/work}; esac; done </proc/$$/mountinfo
 esac
 scratch=${dir%/*}
 echo "start $attempt $FORAGE_SITE ${scratch##*/} $pid $FORAGE_CORES" >>"$LEDGER" || exit 99

@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
+	"time"
 
 	"forage/api"
 	"forage/internal/reach"
@@ -80,6 +82,13 @@ func checkNode(node *sandbox.Examined, policy *workerwire.Policy) finding {
 	if err != nil {
 		return explained(failed, where+"it takes no guests, because ", err)
 	}
+	if walls.Sockets == sandbox.DeniedSockets && walls.Room {
+		return warned(where+"guests can make no Unix socket, which Python's pools and CUDA need",
+			`give them a network of their own: allow network namespaces, and set confinement.reach to other than ["all"]`)
+	} else if walls.Level == sandbox.Landlock && walls.Guard && !node.Node.Connects {
+		return warned(where+"the worker may not trace its tasks, so their chmod and their Unix sockets can fail",
+			"allow user namespaces there, or give the worker CAP_SYS_PTRACE, or set kernel.yama.ptrace_scope to 1")
+	}
 	switch walls.Level {
 	case sandbox.NamespacesAndLandlock:
 		return fine("%snamespaces and Landlock %d", where, walls.Landlock)
@@ -144,12 +153,31 @@ func checkImages(ctx context.Context, settings *config.Config, policy *workerwir
 	if settings.Machine.Cores == 0 {
 		return skipped("a worker tries Apptainer when a task with an image fails")
 	}
-	trial := apptainer.Trial{Program: program, Options: []string{"--userns"}}
-	if guest, err := sandbox.LookupAccount(settings.Lending.Account); err == nil {
-		trial.Credential = guest.Credential()
-	}
-	if err := cmp.Or(missing, trial.Run(ctx)); err != nil {
+	if err := cmp.Or(missing, tryContainer(ctx, program, settings.Lending.Account)); err != nil {
 		return explained(failed, "", err)
 	}
 	return fine("%s can start a guest's container here", program)
+}
+
+func tryContainer(ctx context.Context, program, guestAccount string) error {
+	home, err := os.MkdirTemp("", "forage-trial-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(home)
+	trial, err := apptainer.Trial(program, home, []string{"--userns"})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, apptainer.Patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, trial.Args[0], trial.Args[1:]...)
+	cmd.Dir, cmd.Env, cmd.WaitDelay = trial.Dir, trial.Env, time.Second
+	if guest, err := sandbox.LookupAccount(guestAccount); err == nil && os.Chown(home, guest.UID, guest.GID) == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: guest.Credential()}
+	}
+	if printed, err := cmd.CombinedOutput(); err != nil {
+		return apptainer.Fault(append(printed, err.Error()...))
+	}
+	return nil
 }

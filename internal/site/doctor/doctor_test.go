@@ -57,7 +57,7 @@ func TestEachFaultIsFoundByItsCheckWithAFix(t *testing.T) {
 
 // examineNode stands in for a worker, which takes a process of its own. Package guests has the real one.
 func examineNode(string) (*workerwire.Node, error) {
-	return &workerwire.Node{Host: "here", Landlock: 6, Filter: true, Guard: true}, nil
+	return &workerwire.Node{Host: "here", Landlock: 6, Filter: true, Guard: true, Connects: true}, nil
 }
 
 func examine(t *testing.T, dir sitedir.Dir) map[string]api.Check {

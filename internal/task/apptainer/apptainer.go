@@ -5,15 +5,16 @@
 package apptainer
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
-	"syscall"
 	"time"
+
+	"forage/internal/task/proc"
 )
 
 // Find returns the path of the program. Nodes may have it elsewhere than the peer's machine, so its name is tried too.
@@ -26,27 +27,14 @@ func Find(program string) (string, error) {
 	return "", errors.New("this machine has no Apptainer; install it, or set software.apptainer in the site's config.toml")
 }
 
-// Trial is one start of a container.
-type Trial struct {
-	Program string
-	// Credential is the account to run as, or nil for this process's own.
-	Credential *syscall.Credential
-	// Options are those that a task would be given, such as --userns.
-	Options []string
-}
+// Patience is how long a trial may take. One that takes longer has shown no fault.
+const Patience = 30 * time.Second
 
-// Run returns an error if the container does not start. The image is an empty folder that is shown the machine's programs.
-func (t Trial) Run(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	home, err := os.MkdirTemp("", "forage-trial-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(home)
+// Trial makes an image in an empty folder, and returns the command that starts a container of it. The image has nothing
+// of its own, and is shown the machine's programs. The options are those that a task would be given, such as --userns.
+func Trial(program, home string, options []string) (_ proc.Command, err error) {
 	image := filepath.Join(home, "image")
-	args := []string{"--silent", "exec", "--containall", "--no-mount", "bind-paths,hostfs,cwd,home", "--pwd", "/"}
-	args = append(args, t.Options...)
+	args := []string{program, "--silent", "exec", "--containall", "--no-mount", "bind-paths,hostfs,cwd,home", "--pwd", "/"}
 	for _, folder := range [...]string{"/usr", "/bin", "/lib", "/lib64", "/etc", "/dev", "/proc", "/sys", "/tmp", "/var/tmp"} {
 		err = errors.Join(err, os.MkdirAll(image+folder, 0o755))
 	}
@@ -55,20 +43,17 @@ func (t Trial) Run(ctx context.Context) error {
 			args = append(args, "--bind", folder)
 		}
 	}
-	if t.Credential != nil {
-		err = errors.Join(err, os.Chown(home, int(t.Credential.Uid), int(t.Credential.Gid)))
-	}
-	if err != nil {
-		return err
-	}
-	cmd := exec.CommandContext(ctx, t.Program, append(args, image, "/bin/sh", "-c", ":")...)
-	cmd.Dir, cmd.SysProcAttr, cmd.WaitDelay = home, &syscall.SysProcAttr{Credential: t.Credential}, time.Second
-	cmd.Env = []string{
-		"PATH=" + filepath.Dir(t.Program) + ":/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + home, "APPTAINER_CONFIGDIR=" + home,
-	}
-	if said, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("Apptainer cannot start a container (%.300s: %w); "+ //nolint:staticcheck // it is a name
-			"allow it user namespaces, or set software.apptainer = \"\"", strings.Join(strings.Fields(string(said)), " "), err)
-	}
-	return nil
+	return proc.Command{
+		Args: slices.Concat(args, options, []string{image, "/bin/sh", "-c", ":"}), Dir: home,
+		Env: []string{
+			"PATH=" + filepath.Dir(program) + ":/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + home, "TMPDIR=" + home,
+			"APPTAINER_CONFIGDIR=" + home,
+		},
+	}, err
+}
+
+// Fault describes a trial that has failed, by what it printed.
+func Fault(printed []byte) error {
+	return fmt.Errorf(`no container can start (Apptainer says: %.300s); allow it user namespaces, or set software.apptainer = ""`,
+		strings.Join(strings.Fields(string(printed)), " "))
 }

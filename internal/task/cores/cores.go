@@ -7,6 +7,7 @@ package cores
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 
@@ -39,6 +40,9 @@ func NewTable() *Table {
 			t.allowed = append(t.allowed, processor)
 		}
 	}
+	// Workers in different containers do not see each other's claims, so each begins at a place of its own.
+	first := rand.IntN(max(len(t.allowed), 1))
+	t.allowed = slices.Concat(t.allowed[first:], t.allowed[:first])
 	return t
 }
 

@@ -107,19 +107,13 @@ func (g *Gate) Node() Node {
 	return g.node
 }
 
-// Shut reports whether the gate lets nothing through.
-func (g *Gate) Shut() bool { return g.list.Empty() }
-
 // IsNameServer reports whether the gate should answer in place of an address.
 func (g *Gate) IsNameServer(to netip.AddrPort) bool {
-	return !g.Shut() && slices.Contains(g.Node().NameServers, to)
+	return slices.Contains(g.Node().NameServers, to)
 }
 
 // Services returns the ports of the node itself that the task may reach, its name servers included.
 func (g *Gate) Services() []netip.AddrPort {
-	if g.Shut() {
-		return nil
-	}
 	node := g.Node()
 	services := slices.Concat(g.list.Services(), node.NameServers)
 	slices.SortFunc(services, netip.AddrPort.Compare)

@@ -73,7 +73,9 @@ func (g *Gate) answer(query *dns.Msg, network string, server netip.AddrPort) *dn
 	}
 	question := query.Question[0]
 	if !g.list.MayLookUp(question.Name) {
-		g.NoteDenied(strings.TrimSuffix(question.Name, "."))
+		if !g.extendsListedName(question.Name) {
+			g.NoteDenied(strings.TrimSuffix(question.Name, "."))
+		}
 		return new(dns.Msg).SetRcode(query, dns.RcodeNameError)
 	}
 	client := dns.Client{Net: network, Timeout: lookUpPatience}
@@ -93,6 +95,11 @@ func (g *Gate) answer(query *dns.Msg, network string, server netip.AddrPort) *dn
 	}
 	reply.Id, reply.Compress = query.Id, true
 	return reply
+}
+
+// extendsListedName reports whether a name is a listed one with a domain after it. Resolvers try such names by themselves.
+func (g *Gate) extendsListedName(name string) bool {
+	return slices.ContainsFunc(dns.Split(name), func(labelStart int) bool { return g.list.Lists(name[:labelStart]) })
 }
 
 // AnswerStream stands in for a name server on one TCP connection, and closes that when it falls silent.

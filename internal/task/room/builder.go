@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"forage/internal/reach"
 	"forage/internal/task/gate"
 	"forage/internal/task/proc"
 	"forage/internal/task/sandbox"
@@ -31,9 +30,6 @@ type Spec struct {
 	// A value of 0 sets no limit.
 	MemoryBytes, FileBytes int64
 }
-
-// Folders are the task's own, on the machine's disk. They appear at WorkPath, TmpPath, /tmp and /var/tmp.
-type Folders struct{ Work, Tmp, SystemTmp, VarTmp string }
 
 // Builder makes a worker's rooms. Once Examine has returned, it is safe for concurrent use.
 type Builder struct {
@@ -62,9 +58,6 @@ func (b *Builder) Examine(node *workerwire.Node) {
 		if node.NoOwnNetwork == "" {
 			spec.Policy = workerwire.Policy{NoNetwork: true, Reach: &workerwire.Reach{}}
 		}
-		if node.NoTunnel == "" {
-			spec.Policy.Reach.Entries = []string{reach.Public}
-		}
 		spec.Walls, _ = sandbox.Choose(node, &spec.Policy, sandbox.Situation{}) // the policy asks only for what may still work
 		err := b.try(spec)
 		if err == nil {
@@ -79,11 +72,15 @@ func (b *Builder) stage() string { return filepath.Join(b.Dir, "stage") }
 
 // try builds one room, and sets the program for all later ones.
 func (b *Builder) try(spec Spec) error {
-	empty := filepath.Join(b.Dir, "empty")
-	if err := errors.Join(os.MkdirAll(empty, 0o755), os.MkdirAll(b.stage(), 0o755)); err != nil {
+	folder := Folder(filepath.Join(b.Dir, "trial"))
+	err := os.MkdirAll(b.stage(), 0o755)
+	for _, own := range folder.Own() {
+		err = errors.Join(err, os.MkdirAll(own, 0o755))
+	}
+	if err != nil {
 		return err
 	}
-	p, r, err := b.plan(spec, Folders{empty, empty, empty, empty})
+	p, r, err := b.plan(spec, folder)
 	if err != nil {
 		return err
 	}
@@ -111,8 +108,8 @@ func (b *Builder) try(spec Spec) error {
 func (b *Builder) Close() { _ = b.program.Close() }
 
 // Open builds a room. Its tasks start in the cgroup, which may be nil.
-func (b *Builder) Open(spec Spec, folders Folders, cgroup *proc.Cgroup) (*Room, error) {
-	p, r, err := b.plan(spec, folders)
+func (b *Builder) Open(spec Spec, folder Folder, cgroup *proc.Cgroup) (*Room, error) {
+	p, r, err := b.plan(spec, folder)
 	if err == nil {
 		err = r.start(b.Family, b.program, p, cgroup.Entrance())
 	}
@@ -123,11 +120,11 @@ func (b *Builder) Open(spec Spec, folders Folders, cgroup *proc.Cgroup) (*Room, 
 }
 
 // plan returns what a keeper must build, and a room that has no keeper yet.
-func (b *Builder) plan(spec Spec, folders Folders) (*plan, *Room, error) {
+func (b *Builder) plan(spec Spec, folder Folder) (*plan, *Room, error) {
 	p, r := &plan{Spec: spec, Stage: b.stage()}, &Room{shared: sharedMemory{files: map[role]*os.File{}}}
 	if spec.Walls.Contained {
 		p.hideOtherGPUs(b.Sandbox)
-	} else if err := b.furnish(p, folders); err != nil {
+	} else if err := b.furnish(p, folder); err != nil {
 		return nil, nil, err
 	}
 	if spec.Walls.Network == sandbox.TunnelledNetwork {
@@ -136,7 +133,7 @@ func (b *Builder) plan(spec Spec, folders Folders) (*plan, *Room, error) {
 			return nil, nil, err
 		}
 		r.tunnel = tunnel.Open(r.gate)
-		p.Network = networkPlan{Node: r.gate.Node(), Services: r.gate.Services(), Link: !r.gate.Shut()}
+		p.Network = networkPlan{Node: r.gate.Node(), Services: r.gate.Services()}
 	}
 	return p, r, nil
 }

@@ -52,8 +52,8 @@ type started struct {
 
 type exited struct {
 	Status unix.WaitStatus
-	// Alone says that no other process of the task remains.
-	Alone bool
+	// Alone says that no other process of the task remains. Changed says that the task has changed its keeper.
+	Alone, Changed bool
 	// Denied is from the gate of the room's guard, if it has one.
 	Denied string
 }

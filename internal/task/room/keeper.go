@@ -39,6 +39,8 @@ type keeper struct {
 	// handed are the descriptors for the worker, and roles say what they are.
 	handed []int
 	roles  []role
+	// inheritance is what the first task inherited.
+	inheritance inheritance
 }
 
 // keep builds the room and serves the worker, until that hangs up.
@@ -134,6 +136,9 @@ func (k *keeper) confine(run func() error) error {
 		Walls: k.Walls, Devices: k.Devices, Processors: k.Processors, Gate: k.gate,
 		Processes: func() []proc.Process { return proc.Descendants(os.Getpid()) },
 	}
+	if holder(k.Mounts, topPath).Writable {
+		c.Folders = []string{WorkPath, TmpPath}
+	}
 	for _, m := range k.Mounts {
 		if m.Own && holder(k.Mounts, m.To).Own {
 			c.Folders = append(c.Folders, m.To)
@@ -156,6 +161,7 @@ func (k *keeper) confine(run func() error) error {
 func (k *keeper) serve() error {
 	err := send(k.channel, ready{Roles: k.roles}, k.handed)
 	closeDescriptors(k.handed)
+	k.inheritance = readInheritance()
 	for err == nil {
 		err = k.serveOne()
 	}
@@ -173,7 +179,7 @@ func (k *keeper) serveOne() error {
 		return err
 	}
 	report := await(answer.Number)
-	report.Denied = k.gate.TakeDenied()
+	report.Denied, report.Changed = k.gate.TakeDenied(), readInheritance() != k.inheritance
 	return send(k.channel, report, nil)
 }
 

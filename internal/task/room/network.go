@@ -40,7 +40,7 @@ func (k *keeper) buildNetwork() error {
 			return fmt.Errorf("listen at %s: %w", service, err)
 		}
 	}
-	if !k.Network.Link {
+	if !k.Walls.Link {
 		return nil
 	}
 	if err := k.buildLink(); err != nil {

@@ -38,7 +38,7 @@ type mount struct {
 	To, From      string
 	Type, Options string
 	Writable      bool
-	// Own marks a folder that belongs to the task.
+	// Own marks a mount whose top belongs to the task.
 	Own bool
 }
 
@@ -48,9 +48,8 @@ type file struct{ Path, Text string }
 
 type networkPlan struct {
 	Node gate.Node
-	// Services are the node's ports that the tunnel leads to. Link says that it also leads to other machines.
+	// Services are the node's ports that the tunnel leads to.
 	Services []netip.AddrPort
-	Link     bool
 }
 
 func within(path, folder string) bool {
@@ -61,8 +60,8 @@ func within(path, folder string) bool {
 func skeleton(at string) mount { return mount{To: at, Type: "tmpfs", Options: "mode=755,size=16m"} }
 
 // furnish adds all that the room's root holds.
-func (b *Builder) furnish(p *plan, folders Folders) error {
-	p.addOwn(folders)
+func (b *Builder) furnish(p *plan, folder Folder) error {
+	p.addOwn(folder)
 	for _, tool := range b.Tools {
 		if source, err := filepath.EvalSymlinks(tool); err == nil {
 			p.Mounts = append(p.Mounts, mount{To: filepath.Join(ToolsPath, filepath.Base(tool)), From: source})
@@ -99,21 +98,31 @@ func (p *plan) hideOtherGPUs(s *sandbox.Sandbox) {
 }
 
 // addOwn adds what is the task's alone.
-func (p *plan) addOwn(folders Folders) {
+func (p *plan) addOwn(folder Folder) {
 	own := func(from, to string) mount { return mount{To: to, From: from, Writable: true, Own: true} }
 	shm := mount{To: "/dev/shm", Type: "tmpfs", Options: "mode=1777,nr_inodes=65536", Writable: true, Own: true}
 	if p.MemoryBytes > 0 {
 		shm.Options += fmt.Sprint(",size=", p.MemoryBytes)
 	}
-	sys := mount{To: "/sys", From: "/sys"}
-	if p.Walls.OwnNetwork { // the machine's would list the wrong interfaces
-		sys = mount{To: "/sys", Type: "sysfs"}
-	}
+	folders := folder.Own()
 	p.Mounts = []mount{
-		skeleton("/"), sys, shm,
+		skeleton("/"), skeleton(ToolsPath), shm, own(folders[2], "/tmp"), own(folders[3], "/var/tmp"),
 		{To: "/proc", Type: "proc", Writable: true},
 		{To: "/dev/pts", Type: "devpts", Options: "newinstance,ptmxmode=666,mode=600,max=256", Writable: true},
-		own(folders.Work, WorkPath), own(folders.Tmp, TmpPath), own(folders.SystemTmp, "/tmp"), own(folders.VarTmp, "/var/tmp"),
+	}
+	// Programs rename files from TMPDIR to their directory, which works only within one mount. But the task must not be
+	// able to put a link in place of either, so the folder above them can be writable only if something else protects it.
+	if p.Account.Credential() != nil || p.Walls.Landlock > 0 {
+		p.Mounts = append(p.Mounts, mount{To: topPath, From: string(folder), Writable: true})
+	} else {
+		p.Mounts = append(p.Mounts, own(folder.Work(), WorkPath), own(folder.Tmp(), TmpPath))
+	}
+	// The machine's /sys would list the wrong interfaces. Runtimes read their limits from the cgroups.
+	const cgroups = "/sys/fs/cgroup"
+	if _, err := os.Stat(cgroups); p.Walls.OwnNetwork && err == nil {
+		p.Mounts = append(p.Mounts, mount{To: "/sys", Type: "sysfs"}, mount{To: cgroups, From: cgroups})
+	} else {
+		p.Mounts = append(p.Mounts, mount{To: "/sys", From: "/sys"})
 	}
 	p.Links = []link{
 		{"/dev/ptmx", "pts/ptmx"},
@@ -134,7 +143,7 @@ func (p *plan) show(s *sandbox.Sandbox, path string, writable bool) {
 	split := map[string]bool{} // the folders that are shown entry by entry, because they hold a hidden path
 	for _, part := range parts {
 		taken := slices.ContainsFunc(p.Mounts, func(m mount) bool { return m.To == part }) || part == "/dev"
-		reserved := within(part, "/proc") || within(part, "/sys") || within(part, filepath.Dir(WorkPath))
+		reserved := within(part, "/proc") || within(part, "/sys") || within(part, topPath)
 		if !reserved && (writable || !taken) {
 			p.Mounts = append(p.Mounts, mount{To: part, From: part, Writable: writable})
 		}
@@ -217,7 +226,8 @@ func holder(mounts []mount, path string) mount {
 	return mount{}
 }
 
-// namedSockets lists the real paths of the Unix sockets that exist in the machine's network.
+// namedSockets lists the absolute paths under which the Unix sockets of the machine's network were made. It looks at
+// none of them, since one may lie on a file system that does not answer.
 func namedSockets() (paths []string) {
 	table, _ := os.ReadFile("/proc/net/unix") // a kernel without it has no such sockets
 	for line := range strings.Lines(string(table)) {
@@ -226,9 +236,5 @@ func namedSockets() (paths []string) {
 		}
 	}
 	slices.Sort(paths)
-	paths = slices.Compact(paths)
-	for i, path := range paths {
-		paths[i], _ = filepath.EvalSymlinks(path)
-	}
-	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+	return slices.Compact(paths)
 }

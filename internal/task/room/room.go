@@ -29,10 +29,25 @@ import (
 
 // These are the places in a room at which a task finds its folders and Forage's commands.
 const (
-	WorkPath  = "/forage/work"
-	TmpPath   = "/forage/tmp"
-	ToolsPath = "/forage/tools"
+	topPath   = "/forage"
+	WorkPath  = topPath + "/work"
+	TmpPath   = topPath + "/tmp"
+	ToolsPath = topPath + "/tools"
 )
+
+// Folder is a room's folder on the machine's disk. It must belong to the worker, and hold the task's Own folders.
+type Folder string
+
+// Work appears at WorkPath.
+func (f Folder) Work() string { return string(f) + "/work" }
+
+// Tmp appears at TmpPath.
+func (f Folder) Tmp() string { return string(f) + "/tmp" }
+
+// Own returns Work and Tmp, and then the folders that appear at /tmp and /var/tmp.
+func (f Folder) Own() [4]string {
+	return [...]string{f.Work(), f.Tmp(), string(f) + "/.tmp", string(f) + "/.var-tmp"}
+}
 
 // Room is the worker's handle on one room.
 type Room struct {

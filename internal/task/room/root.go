@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -122,7 +123,7 @@ func (k *keeper) makeLinks() error {
 }
 
 func (k *keeper) replaceFiles() error {
-	folder := filepath.Join(filepath.Dir(WorkPath), ".files")
+	folder := filepath.Join(ToolsPath, ".files")
 	if err := os.Mkdir(folder, 0o755); err != nil {
 		return err
 	}
@@ -157,6 +158,10 @@ var keptFlags = map[string]uintptr{
 	"ro": unix.MS_RDONLY, "nodev": unix.MS_NODEV, "noexec": unix.MS_NOEXEC, "nosymfollow": unix.MS_NOSYMFOLLOW,
 }
 
+// outOfReach are the errors for a mount that lies under another, is in a closed folder, or has died. The task cannot
+// reach such a mount either.
+var outOfReach = []unix.Errno{unix.ENOENT, unix.EINVAL, unix.EACCES, unix.ESTALE, unix.ENOTCONN}
+
 // seal makes each mount read-only unless the plan says otherwise. A folder's mounts came along with it, each with its own flags.
 func (k *keeper) seal() error {
 	mounts, err := mountinfo.GetMounts(nil)
@@ -182,8 +187,7 @@ func (k *keeper) seal() error {
 		if err == nil && m.FSType != "autofs" && m.Optional != "" { // what the machine mounts later would not be read-only
 			err = unix.Mount("", path, "", unix.MS_PRIVATE, "")
 		}
-		// A mount may lie under another, or in a closed folder. The task cannot reach it either.
-		if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.EACCES) && !errors.Is(err, unix.EINVAL) {
+		if errno, _ := errors.AsType[unix.Errno](err); err != nil && !slices.Contains(outOfReach, errno) {
 			return fmt.Errorf("make %s read-only: %w", path, err)
 		}
 	}

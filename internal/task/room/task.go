@@ -103,10 +103,11 @@ func (t *Task) Signal(signal unix.Signal) {
 	}
 }
 
-// End waits for the command. If that has left any process behind, End closes the room, and returns once they are gone.
+// End waits for the command. If that has left a process behind or changed the keeper, End closes the room, and returns
+// once the processes are gone.
 func (t *Task) End() error {
 	<-t.exited
-	if t.report.Alone {
+	if t.report.Alone && !t.report.Changed {
 		return nil
 	}
 	return t.room.Close()

@@ -3,7 +3,9 @@ package sandbox
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"sync"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -13,7 +15,7 @@ import (
 
 // A kernel's version says little, since distributions add and remove features. So each one is tried.
 
-// Examine fills in what the kernel offers for confining a thread.
+// Examine fills in what the kernel offers for confining a thread. It starts and waits for a child process.
 func Examine(node *workerwire.Node) {
 	node.Landlock = workingLandlock(claimedLandlock(), func(attr unix.LandlockRulesetAttr) error {
 		ruleset, err := createRuleset(attr)
@@ -23,7 +25,8 @@ func Examine(node *workerwire.Node) {
 		return err
 	})
 	node.Filter = kernelSeccomp().filters
-	node.Guard = kernelSeccomp().listening != 0 && canTakeSockets()
+	node.Guard = kernelSeccomp().listening != 0
+	node.Connects = node.Guard && canReachIntoTasks() && muteSocketsAreMute()
 }
 
 func claimedLandlock() int {
@@ -86,21 +89,39 @@ func tryFilter(flags uintptr) error {
 	return unix.EINVAL
 }
 
-// canTakeSockets reports whether a guard can get at a task's socket, and whether a mute socket really sends nothing.
-func canTakeSockets() bool {
+// canReachIntoTasks reports whether this process may take a descriptor of a child that has a task's account. Reading the
+// child's memory needs the same right. Containers often deny it to root, and Yama can deny it to all.
+func canReachIntoTasks() bool {
+	const nobody = 65534
+	child := exec.Command("/bin/sh", "-c", "read line")
+	if os.Geteuid() == 0 {
+		child.SysProcAttr = &unix.SysProcAttr{Credential: (&Account{UID: nobody, GID: nobody}).Credential()}
+	}
+	stdin, err := child.StdinPipe()
+	if err != nil || child.Start() != nil {
+		return false
+	}
+	defer func() { _, _ = stdin.Close(), child.Wait() }()
+	// The child's start is reported a moment before the kernel has opened it to its new account.
+	for try := 0; try < 20; try++ {
+		if taken, err := takeDescriptor(child.Process.Pid, unix.Stdin); err == nil {
+			return unix.Close(taken) == nil
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+	return false
+}
+
+// muteSocketsAreMute tries one, since their silence is a habit of the kernel and no promise.
+func muteSocketsAreMute() bool {
 	mute, err := muteSocket(unix.AF_INET, 0)
 	if err != nil {
 		return false
 	}
 	defer func() { _ = unix.Close(mute) }()
-	taken, err := takeDescriptor(os.Getpid(), mute)
-	if err != nil {
+	if unix.Bind(mute, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}) != nil {
 		return false
 	}
-	defer func() { _ = unix.Close(taken) }()
-	if unix.Bind(taken, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}) != nil {
-		return false
-	}
-	itself, err := unix.Getsockname(taken)
-	return err == nil && unix.Sendto(taken, []byte{0}, unix.MSG_NOSIGNAL, itself) != nil
+	itself, err := unix.Getsockname(mute)
+	return err == nil && unix.Sendto(mute, []byte{0}, unix.MSG_NOSIGNAL, itself) != nil
 }

@@ -29,7 +29,7 @@ func imitate(t *testing.T, landlock int) *kernel {
 	k := &kernel{Sandbox: must(New(nil)), node: workerwire.Node{NoRooms: "none here"}}
 	t.Cleanup(k.Close)
 	Examine(&k.node)
-	if !k.node.Guard || k.node.Landlock == 0 && landlock > 0 {
+	if !k.node.Connects || k.node.Landlock == 0 && landlock > 0 {
 		e2e.Lacking(t, "this kernel lacks Landlock, or seccomp's listeners")
 	}
 	k.node.Landlock = min(landlock, k.node.Landlock)

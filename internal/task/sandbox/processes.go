@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"maps"
+	"os"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -38,8 +39,11 @@ func settingFilters(others program) map[uint32]program {
 func signalFilters() map[uint32]program {
 	const setOwner = 0x8901 // FIOSETOWN
 	denied := fail(unix.EPERM)
+	// The thread that forks a task is under the filter too. If it begins a garbage collection, it sends this signal to
+	// the worker's other threads while the guard is stopped, and so must not wait for that. The signal does no harm.
+	preempts := low(0).is(uint32(os.Getpid()), low(2).is(uint32(unix.SIGURG), allow, ask), ask)
 	return map[uint32]program{
-		unix.SYS_KILL: low(0).is(0, allow, ask), unix.SYS_TKILL: ask, unix.SYS_TGKILL: ask,
+		unix.SYS_KILL: low(0).is(0, allow, ask), unix.SYS_TKILL: ask, unix.SYS_TGKILL: preempts,
 		unix.SYS_RT_SIGQUEUEINFO: ask, unix.SYS_RT_TGSIGQUEUEINFO: ask, unix.SYS_PIDFD_SEND_SIGNAL: fail(unix.ENOSYS),
 		unix.SYS_FCNTL: low(1).is(unix.F_SETOWN, ask, low(1).is(unix.F_SETOWN_EX, denied, allow)),
 		unix.SYS_IOCTL: low(1).is(setOwner, denied, low(1).is(unix.SIOCSPGRP, denied, allow)),

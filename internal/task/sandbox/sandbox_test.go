@@ -6,7 +6,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -86,8 +88,14 @@ func testConfinement(t *testing.T, s *kernel) {
 		t.Fatal(err)
 	}
 	defer func() { _, _ = neighbour.Process.Kill(), neighbour.Wait() }()
+	signal := func(string) error { // unix.Kill would keep Go's scheduler from running the guard
+		if _, _, errno := unix.Syscall(unix.SYS_KILL, uintptr(neighbour.Process.Pid), 0, 0); errno != 0 {
+			return errno
+		}
+		return nil
+	}
 	probes = append(probes,
-		probe{func(string) error { return unix.Kill(neighbour.Process.Pid, 0) }, "a signal", false},
+		probe{signal, "a signal", false},
 		probe{read, fmt.Sprintf("/proc/%d/environ", neighbour.Process.Pid), false})
 
 	c := s.confinement(t, workerwire.Policy{}, own)
@@ -118,5 +126,26 @@ func TestDoHasOnlyTheAccountsRights(t *testing.T) {
 		if inside, outside := guest().Do(read), read(); !errors.Is(inside, os.ErrPermission) || outside != nil {
 			t.Fatalf("as the account: %v; as root: %v", inside, outside)
 		}
+	}
+}
+
+// To collect garbage, a thread stops all goroutines, the guard too, and signals the threads that are busy.
+func TestTheConfinedThreadCanCollectGarbage(t *testing.T) {
+	k := imitate(t, signalsABI-1)
+	var done atomic.Bool
+	defer done.Store(true)
+	go func() {
+		for !done.Load() {
+			runtime.KeepAlive(k)
+		}
+	}()
+	err := k.Confine(guest(), k.confinement(t, workerwire.Policy{}, openFolder(t)), func() error {
+		for range 20 {
+			runtime.GC()
+		}
+		return nil
+	})
+	if err != nil {
+		t.Error(err)
 	}
 }

@@ -50,7 +50,8 @@ const (
 type Walls struct {
 	Level Level
 	// Room says that the task has namespaces and a root of its own, and OwnNetwork that a network is among them.
-	Room, OwnNetwork bool
+	// Link says that this network has a link to the tunnel. With nothing to reach, it can do without.
+	Room, OwnNetwork, Link bool
 	// Landlock is the version to use, or 0 for none.
 	Landlock      int
 	Filter, Guard bool
@@ -90,7 +91,7 @@ func Choose(node *workerwire.Node, policy *workerwire.Policy, s Situation) (Wall
 	if err := w.chooseNetwork(node, policy); err != nil {
 		return w, err
 	}
-	w.Sockets = w.sockets()
+	w.Sockets = w.sockets(node)
 	if s.InBatchJob && !s.Contained && !w.Filter && !w.Room && w.Landlock < socketsABI {
 		return w, fmt.Errorf("keeping a task from the batch system without seccomp needs namespaces or Landlock %d; "+
 			"enable user namespaces, or upgrade the kernel", socketsABI)
@@ -126,8 +127,8 @@ func (w *Walls) chooseNetwork(node *workerwire.Node, policy *workerwire.Policy) 
 		return errors.New("the site forbids network use, which takes namespaces, or seccomp on amd64, arm64 or riscv64, " +
 			"and this machine lacks both; set confinement.network, or lend other machines")
 	case canOwn && (node.NoTunnel == "" || len(reach.Entries) == 0):
-		w.Network, w.OwnNetwork = TunnelledNetwork, true
-	case w.Guard:
+		w.Network, w.OwnNetwork, w.Link = TunnelledNetwork, true, node.NoTunnel == ""
+	case w.Guard && node.Connects:
 		w.Network = GuardedNetwork
 	default:
 		why := whyNoRooms(node)
@@ -135,18 +136,18 @@ func (w *Walls) chooseNetwork(node *workerwire.Node, policy *workerwire.Policy) 
 			why = cmp.Or(node.NoOwnNetwork, node.NoTunnel)
 		}
 		return fmt.Errorf("it cannot enforce confinement.reach, since a task can have neither a network of its own (%s) "+
-			`nor a guard; enable user and network namespaces, or set reach = ["all"] or network = false`, why)
+			`nor a guard that may trace it; enable user and network namespaces, or set reach = ["all"] or network = false`, why)
 	}
 	return nil
 }
 
-func (w *Walls) sockets() Sockets {
+func (w *Walls) sockets(node *workerwire.Node) Sockets {
 	// A room hides the sockets that have a path. The abstract ones belong to the network.
 	hidden := w.Room && (w.OwnNetwork || w.Landlock >= signalsABI)
 	switch {
 	case hidden || w.Landlock >= socketsABI || !w.Filter:
 		return FreeSockets
-	case w.Guard:
+	case w.Guard && node.Connects:
 		return GuardedSockets
 	}
 	return DeniedSockets

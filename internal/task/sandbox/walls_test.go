@@ -12,6 +12,10 @@ import (
 
 func TestWallsStepDownToWhatANodeHas(t *testing.T) {
 	type node = workerwire.Node
+	guarded := func(n node) node {
+		n.Filter, n.Guard, n.Connects = true, true, true
+		return n
+	}
 	const no = "the reason"
 	open, denied := workerwire.Policy{}, workerwire.Policy{NoNetwork: true}
 	public := workerwire.Policy{NoNetwork: true, Reach: &workerwire.Reach{Entries: []string{"public"}}}
@@ -23,29 +27,30 @@ func TestWallsStepDownToWhatANodeHas(t *testing.T) {
 		Situation
 		want string // the level, the network and the sockets, or a part of the refusal
 	}{
-		"a new kernel":          {node{Landlock: 9, Filter: true, Guard: true}, public, personal, "namespaces+landlock tunnelled free"},
-		"an old config":         {node{Landlock: 4, Filter: true, Guard: true}, open, personal, "namespaces+landlock open guarded"},
-		"with Landlock's scope": {node{Landlock: 6, Filter: true, Guard: true}, open, personal, "namespaces+landlock open free"},
-		"Landlock 1":            {node{Landlock: 1, Filter: true, Guard: true}, public, personal, "namespaces tunnelled free"},
+		"a new kernel":          {guarded(node{Landlock: 9}), public, personal, "namespaces+landlock tunnelled free"},
+		"an old config":         {guarded(node{Landlock: 4}), open, personal, "namespaces+landlock open guarded"},
+		"with Landlock's scope": {guarded(node{Landlock: 6}), open, personal, "namespaces+landlock open free"},
+		"Landlock 1":            {guarded(node{Landlock: 1}), public, personal, "namespaces tunnelled free"},
 		"RHEL 8":                {node{Filter: true}, public, personal, "namespaces tunnelled free"},
 		"RHEL 8, open":          {node{Filter: true}, open, personal, "namespaces open denied"},
 		"no link, and no need":  {node{Filter: true, NoTunnel: no}, nothing, personal, "namespaces tunnelled free"},
 		"no link":               {node{Filter: true, NoTunnel: no}, public, personal, "cannot enforce confinement.reach"},
-		"no own network":        {node{Filter: true, Guard: true, NoOwnNetwork: no}, public, personal, "namespaces guarded guarded"},
+		"no own network":        {guarded(node{NoOwnNetwork: no}), public, personal, "namespaces guarded guarded"},
 
-		"Ubuntu 24.04": {node{Landlock: 4, Filter: true, Guard: true, NoRooms: no}, public, personal, "landlock guarded guarded"},
+		"Ubuntu 24.04": {guarded(node{Landlock: 4, NoRooms: no}), public, personal, "landlock guarded guarded"},
 		"turned off": {
-			node{Landlock: 9, Filter: true, Guard: true}, workerwire.Policy{NoNamespaces: true}, personal, "landlock open free",
+			guarded(node{Landlock: 9}), workerwire.Policy{NoNamespaces: true}, personal, "landlock open free",
 		},
 
-		"only an account":     {node{Filter: true, Guard: true, NoRooms: no}, denied, separate, "account denied guarded"},
+		"only an account":     {guarded(node{NoRooms: no}), denied, separate, "account denied guarded"},
+		"root in a container": {node{Landlock: 4, Filter: true, Guard: true, NoRooms: no}, open, separate, "landlock open denied"},
 		"nothing at all":      {node{Filter: true, NoRooms: no}, open, personal, "no namespaces (the reason)"},
 		"allowed even so":     {node{Filter: true, NoRooms: no}, workerwire.Policy{WithoutLandlock: true}, personal, "none open denied"},
 		"no filter":           {node{NoRooms: no}, denied, separate, "forbids network use"},
 		"no filter, in Slurm": {node{NoRooms: no}, open, Situation{Separate: true, InBatchJob: true}, "from the batch system"},
 		"noexec":              {node{Landlock: 9, ScratchFault: "noexec"}, open, personal, "noexec"},
-		"an image":            {node{Landlock: 9, Filter: true, Guard: true}, public, image, "namespaces+landlock tunnelled free"},
-		"an image, no room":   {node{Landlock: 9, Filter: true, Guard: true, NoRooms: no}, public, image, "cannot enforce"},
+		"an image":            {guarded(node{Landlock: 9}), public, image, "namespaces+landlock tunnelled free"},
+		"an image, no room":   {guarded(node{Landlock: 9, NoRooms: no}), public, image, "cannot enforce"},
 	} {
 		w, err := Choose(&c.node, &c.Policy, c.Situation)
 		got := fmt.Sprintf("%s %s %s", w.Level,
@@ -61,7 +66,7 @@ func TestEveryChoiceOfWallsHasAFilterThatCompiles(t *testing.T) {
 	for landlock := range socketsABI + 1 {
 		for _, node := range []workerwire.Node{{}, {NoRooms: "no"}, {NoOwnNetwork: "no"}} {
 			for _, policy := range policies {
-				node.Landlock, node.Filter, node.Guard = landlock, true, true
+				node.Landlock, node.Filter, node.Guard, node.Connects = landlock, true, true, true
 				w := must(Choose(&node, &policy, Situation{Separate: true}))
 				if size := len(filter(&w, guardedCalls(&w, true))); size == 0 || size > unix.BPF_MAXINSNS {
 					t.Errorf("%+v has %d instructions", w, size)
@@ -79,7 +84,7 @@ func TestAKernelThatClaimsTooMuchIsTakenAtWhatWorks(t *testing.T) {
 		return nil
 	}
 	version := workingLandlock(6, rhel97)
-	node := workerwire.Node{Landlock: version, Filter: true, Guard: true, NoRooms: "no"}
+	node := workerwire.Node{Landlock: version, Filter: true, Guard: true, Connects: true, NoRooms: "no"}
 	w := must(Choose(&node, &workerwire.Policy{}, Situation{}))
 	if _, guarded := processFilters(&w)[unix.SYS_KILL]; version != 5 || !guarded {
 		t.Errorf("the version is %d, and signals are guarded: %v", version, guarded)

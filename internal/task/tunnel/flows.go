@@ -67,13 +67,14 @@ func (t *Tunnel) relayStream(to netip.AddrPort, accept func() stream, refuse fun
 	})
 }
 
+func (t *Tunnel) answerQuestions(server netip.AddrPort, task *gonet.UDPConn) {
+	defer task.Close()
+	_ = task.SetReadDeadline(time.Now().Add(questionLifetime))
+	t.gate.AnswerDatagrams(task, server)
+}
+
 func (t *Tunnel) relayDatagrams(to netip.AddrPort, task *gonet.UDPConn) {
 	defer task.Close()
-	if t.gate.IsNameServer(to) {
-		_ = task.SetReadDeadline(time.Now().Add(questionLifetime))
-		t.gate.AnswerDatagrams(task, to)
-		return
-	}
 	outside := t.dial("udp", to)
 	if outside == nil {
 		return

@@ -119,7 +119,7 @@ func (t *Tunnel) onConnect(request *tcp.ForwarderRequest) {
 		return stackStream{gonet.NewTCPConn(&queue, endpoint), endpoint}
 	}
 	to, refuse := destination(request.ID()), func() { request.Complete(true) }
-	if !t.begin(func() { t.relayStream(to, accept, refuse) }) {
+	if !begin(t.flows, func() { t.relayStream(to, accept, refuse) }) {
 		refuse()
 	}
 }
@@ -143,7 +143,11 @@ func (t *Tunnel) onFirstDatagram(request *udp.ForwarderRequest) (handled bool) {
 		return false
 	}
 	to, task := destination(request.ID()), gonet.NewUDPConn(&queue, endpoint)
-	handled = t.begin(func() { t.relayDatagrams(to, task) })
+	if t.gate.IsNameServer(to) {
+		handled = begin(t.questions, func() { t.answerQuestions(to, task) })
+	} else {
+		handled = begin(t.flows, func() { t.relayDatagrams(to, task) })
+	}
 	if !handled {
 		_ = task.Close()
 	}

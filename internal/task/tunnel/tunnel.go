@@ -21,8 +21,9 @@ import (
 const (
 	// MTU is that of the task's link. Large frames save the worker's time.
 	MTU = 16 << 10
-	// maxFlows bounds the connections that one task has through its tunnel. More are refused.
-	maxFlows = 512
+	// maxFlows bounds the connections that one task has through its tunnel. More are refused. Questions to a name
+	// server are counted apart, since each is a flow for a second, and programs ask many.
+	maxFlows, maxQuestions = 512, 8192
 	// linger is how long the bytes that a task sent just before its end may take to get out.
 	linger = 5 * time.Second
 )
@@ -34,14 +35,14 @@ var TaskMAC = net.HardwareAddr{0x02, 0, 0, 0, 0, 0x02}
 type Tunnel struct {
 	gate *gate.Gate
 	// ctx ends every flow, and closes every socket.
-	ctx    context.Context
-	cancel context.CancelFunc
-	flows  *semaphore.Weighted
+	ctx              context.Context
+	cancel           context.CancelFunc
+	flows, questions *semaphore.Weighted
 }
 
 // Open returns a tunnel that has nothing to serve yet.
 func Open(g *gate.Gate) *Tunnel {
-	t := &Tunnel{gate: g, flows: semaphore.NewWeighted(maxFlows)}
+	t := &Tunnel{gate: g, flows: semaphore.NewWeighted(maxFlows), questions: semaphore.NewWeighted(maxQuestions)}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	return t
 }
@@ -64,7 +65,7 @@ func (t *Tunnel) ServePort(socket *os.File) error {
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			accept, refuse := func() stream { return conn.(*net.TCPConn) }, func() { _ = conn.Close() }
-			if !t.begin(func() { t.relayStream(to, accept, refuse) }) {
+			if !begin(t.flows, func() { t.relayStream(to, accept, refuse) }) {
 				refuse()
 			}
 		}
@@ -89,12 +90,12 @@ func unmapped(to netip.AddrPort) netip.AddrPort {
 }
 
 // begin runs a flow in the background. It reports false if there are too many.
-func (t *Tunnel) begin(flow func()) bool {
-	if !t.flows.TryAcquire(1) {
+func begin(limit *semaphore.Weighted, flow func()) bool {
+	if !limit.TryAcquire(1) {
 		return false
 	}
 	go func() {
-		defer t.flows.Release(1)
+		defer limit.Release(1)
 		flow()
 	}()
 	return true

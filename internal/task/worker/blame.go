@@ -3,10 +3,16 @@ package worker
 import (
 	"errors"
 	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
 	"time"
 
 	"forage/internal/files"
 	"forage/internal/task/apptainer"
+	"forage/internal/task/proc"
+	"forage/internal/task/sandbox"
 )
 
 // trialLifetime is how long a container that has started counts as proof that others can.
@@ -40,27 +46,58 @@ func (w *worker) checkRoom() error {
 	return nil
 }
 
-// imageTrials remembers when a container last started, for confined tasks and for others.
-type imageTrials map[bool]time.Time
+// imageTrials remembers when a container last started within some walls. It is under the worker's mu.
+type imageTrials map[sandbox.Walls]time.Time
 
 // checkApptainer fails if no container at all can start in the way in which the task's was to.
 func (a *attempt) checkApptainer() error {
-	program, err := apptainer.Find(a.Software.Apptainer)
+	w := a.worker
+	w.mu.Lock()
+	proven := time.Since(w.imageTrials[a.walls]) < trialLifetime
+	w.mu.Unlock()
+	if proven || a.lodging != nil && !a.lodging.Open() { // only a container that has started can have spoiled its room
+		return nil
+	}
+	printed, failed, err := a.tryContainer()
 	if err != nil {
+		return fmt.Errorf("try whether containers can start: %w", err)
+	} else if failed {
+		err = apptainer.Fault(printed)
+		w.noteImageFault(err)
 		return err
 	}
-	w := a.worker
-	w.family.Aside(func() {
-		if time.Since(w.imageTrials[a.Confined]) < trialLifetime {
-			return
-		}
-		err = apptainer.Trial{Program: program, Credential: a.account.Credential(), Options: a.rightsOptions()}.Run(a.logCtx)
-		if err == nil {
-			w.imageTrials[a.Confined] = time.Now()
-		}
-	})
-	if err != nil && a.logCtx.Err() == nil {
-		w.noteImageFault(err)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.imageTrials[a.walls] = time.Now()
+	return nil
+}
+
+// tryContainer runs a trial as the task itself was run.
+func (a *attempt) tryContainer() (printed []byte, failed bool, err error) {
+	program, err := apptainer.Find(a.Software.Apptainer)
+	if err != nil {
+		return nil, false, err
 	}
-	return err
+	home, trial := filepath.Join(a.private, "trial"), proc.Command{}
+	var output *os.File
+	err = a.account.Do(func() (err error) {
+		trial, err = apptainer.Trial(program, home, a.rightsOptions())
+		if err == nil {
+			output, err = os.Create(filepath.Join(home, "output"))
+		}
+		return err
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	defer output.Close()
+	tree, err := a.startCommand(trial, []uintptr{a.worker.null.Fd(), output.Fd(), output.Fd()})
+	if err != nil {
+		return nil, false, err
+	}
+	tooSlow := time.AfterFunc(apptainer.Patience, func() { tree.Signal(syscall.SIGKILL) })
+	failed = tree.Status() != 0 && tooSlow.Stop()
+	tooSlow.Stop()
+	printed, _ = io.ReadAll(io.NewSectionReader(output, 0, maxReasonChars))
+	return printed, failed, tree.End()
 }

@@ -81,7 +81,7 @@ func (a *attempt) execute() error {
 	return err
 }
 
-// start forks the command under the task's account, and within its walls if the task is confined.
+// start opens the task's streams, and starts its command.
 func (a *attempt) start() (processTree, error) {
 	var streams descriptors
 	defer streams.close()
@@ -92,11 +92,19 @@ func (a *attempt) start() (processTree, error) {
 	if err = cmp.Or(err, context.Cause(a.runCtx)); err != nil {
 		return nil, err
 	}
-	var tree processTree
-	fork := func() (*proc.Tree, error) { return a.fork(command, streams.all) }
+	tree, err := a.startCommand(command, streams.all)
+	if notRunnable, isOwnFault := errors.AsType[*proc.NotRunnable](err); isOwnFault {
+		err = a.explainNotRunnable(command, notRunnable)
+	}
+	return tree, err
+}
+
+// startCommand forks any command under the task's account, and within its walls if the task is confined.
+func (a *attempt) startCommand(command proc.Command, streams []uintptr) (tree processTree, err error) {
+	fork := func() (*proc.Tree, error) { return a.fork(command, streams) }
 	switch {
 	case a.lodging != nil:
-		tree, err = a.lodging.Start(command, streams.all, a.accountProcessLimit())
+		tree, err = a.lodging.Start(command, streams, a.accountProcessLimit())
 		err = a.cgroup.Explain(err)
 	case a.Confined:
 		tree, err = a.startConfined(fork)
@@ -105,9 +113,6 @@ func (a *attempt) start() (processTree, error) {
 			tree, err = fork()
 			return err
 		})
-	}
-	if notRunnable, isOwnFault := errors.AsType[*proc.NotRunnable](err); isOwnFault {
-		err = a.explainNotRunnable(command, notRunnable)
 	}
 	return tree, err
 }

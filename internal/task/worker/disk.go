@@ -119,7 +119,7 @@ func (a *attempt) measureDisk(ctx context.Context) diskUse {
 	m := measure{linked: map[uint64]bool{}, unlock: a.Confined}
 	folders := []string{a.work, a.tmp}
 	if a.lodging != nil {
-		folders = a.lodging.paths()
+		folders = []string{string(a.lodging.folder)}
 	}
 	for _, dir := range folders {
 		m.folder(ctx, scratch, filepath.Base(dir), 0)

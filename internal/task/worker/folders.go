@@ -30,7 +30,7 @@ func (a *attempt) makeFolders() error {
 		a.tmp = a.work + ".tmp"
 	}
 	if a.Task.Image != "" || a.Task.Checkpoint != nil {
-		a.private = a.work + ".own"
+		a.private = a.worker.newFolderName() + ".own"
 	}
 	a.seen = a.places()
 	for _, dir := range a.looseFolders() {

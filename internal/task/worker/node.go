@@ -16,7 +16,7 @@ import (
 func (w *worker) examine() {
 	node := &workerwire.Node{}
 	node.Host, _ = os.Hostname()
-	sandbox.Examine(node)
+	w.family.Aside(func() { sandbox.Examine(node) })
 	w.rooms.builder.Examine(node)
 	if errors.Is(unix.Access(w.tools.srun(), unix.X_OK), unix.EACCES) {
 		node.ScratchFault = fmt.Sprintf("no program can run from its scratch folder %s, which is mounted noexec; "+

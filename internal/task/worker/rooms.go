@@ -22,12 +22,15 @@ const (
 	minIdleRooms = 16
 )
 
+// lodgingMode lets the task's account pass through a lodging's folder to its own.
+const lodgingMode = 0o755
+
 // lodging is a room with the folders and the cgroup that were built into it.
 type lodging struct {
 	*room.Room
-	key     lodgingKey
-	folders room.Folders
-	cgroup  *proc.Cgroup
+	key    lodgingKey
+	folder room.Folder
+	cgroup *proc.Cgroup
 	// fixtures are the paths in its folders on which the admin's paths are mounted.
 	fixtures     []string
 	built, freed time.Time
@@ -38,10 +41,6 @@ type lodgingKey struct {
 	tenant tenant
 	limits proc.Limits
 	spec   room.Spec
-}
-
-func (l *lodging) paths() []string {
-	return []string{l.folders.Work, l.folders.Tmp, l.folders.SystemTmp, l.folders.VarTmp}
 }
 
 // rooms has a worker's lodgings that are between tasks. Building one takes ten times as long as starting a task.
@@ -64,19 +63,18 @@ func (a *attempt) lodge() (err error) {
 			return err
 		}
 	}
-	a.lodging, a.work, a.tmp = l, l.folders.Work, l.folders.Tmp
+	a.lodging, a.work, a.tmp = l, l.folder.Work(), l.folder.Tmp()
 	return nil
 }
 
 func (a *attempt) buildLodging(key lodgingKey) (l *lodging, err error) {
-	work := a.worker.newFolderName()
-	l = &lodging{key: key, built: time.Now(), cgroup: a.newCgroup()}
-	l.folders = room.Folders{Work: work, Tmp: work + ".tmp", SystemTmp: work + ".system-tmp", VarTmp: work + ".var-tmp"}
-	for _, dir := range l.paths() {
+	l = &lodging{key: key, folder: room.Folder(a.worker.newFolderName()), built: time.Now(), cgroup: a.newCgroup()}
+	err = os.Mkdir(string(l.folder), lodgingMode)
+	for _, dir := range l.folder.Own() {
 		err = errors.Join(err, a.makeFolder(dir))
 	}
 	if err == nil {
-		l.Room, err = a.worker.rooms.builder.Open(key.spec, l.folders, l.cgroup)
+		l.Room, err = a.worker.rooms.builder.Open(key.spec, l.folder, l.cgroup)
 	}
 	if err != nil {
 		return nil, errors.Join(err, a.worker.rooms.demolish(l))
@@ -87,7 +85,7 @@ func (a *attempt) buildLodging(key lodgingKey) (l *lodging, err error) {
 
 // contents lists what lies directly in the lodging's folders.
 func (l *lodging) contents() (paths []string) {
-	for _, dir := range l.paths() {
+	for _, dir := range l.folder.Own() {
 		entries, _ := os.ReadDir(dir) // a folder that cannot be read is not kept
 		for _, entry := range entries {
 			paths = append(paths, filepath.Join(dir, entry.Name()))
@@ -130,7 +128,10 @@ func (r *rooms) leave(l *lodging) error {
 
 // empty removes a task's files, and reports whether the folders are as they were made.
 func (l *lodging) empty() bool {
-	for _, dir := range l.paths() {
+	if os.Chmod(string(l.folder), lodgingMode) != nil { // a task of the worker's own account can change that
+		return false
+	}
+	for _, dir := range l.folder.Own() {
 		names, untouched := entriesIfUntouched(dir, l.key.tenant)
 		for _, name := range names {
 			if path := filepath.Join(dir, name); !slices.Contains(l.fixtures, path) && proc.RemoveAll(path) != nil {
@@ -144,17 +145,14 @@ func (l *lodging) empty() bool {
 	return true
 }
 
-func (r *rooms) demolish(l *lodging) (err error) {
+func (r *rooms) demolish(l *lodging) error {
 	var stuck error
 	if l.Room != nil {
 		stuck = l.Close()
 	}
 	memory, processes := l.cgroup.Exceeded()
 	r.builder.Family.Recycle(l.cgroup, memory || processes || stuck != nil)
-	for _, dir := range l.paths() {
-		err = errors.Join(err, proc.RemoveAll(dir))
-	}
-	return err
+	return proc.RemoveAll(string(l.folder))
 }
 
 // expire demolishes the lodgings that have waited for longer than some time, and the oldest if there are too many.

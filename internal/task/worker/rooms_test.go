@@ -58,7 +58,8 @@ func TestARoomServesOnlyItsUserAndShowsNothingOfTheLastTask(t *testing.T) {
 		{onAllCores(t, "perl -e 'shmget 0, 1, 0600'"), true},
 		{onAllCores(t, "perl -e 'semget 0, 1, 0600'"), true},
 		{onAllCores(t, "(sleep 600 &)"), true},
-		{onAllCores(t, "true"), true},
+		{onAllCores(t, "perl -e 'setpriority 2, 0, 19'"), true},
+		{onAllCores(t, "true"), os.Getuid() != 0}, // root's keeper is not the task's account's to change
 		{stranger, true},
 		{onAllCores(t, "true"), false},
 	} {

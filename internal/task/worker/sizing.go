@@ -36,7 +36,8 @@ func (a *attempt) additions(env []string) (extended []string) {
 	extend := func(before, name, after string) {
 		extended = append(extended, name+"="+strings.TrimSpace(before+" "+proc.Variable(env, name)+" "+after))
 	}
-	if a.Task.Nodes == 1 {
+	// Java says that it has read the variable, which upsets some scripts. So it is left to find its cgroup where it can.
+	if findsCgroup := a.cgroup != nil && !a.walls.Contained; a.Task.Nodes == 1 && (!findsCgroup || a.javaFolders() != "") {
 		extend(a.javaSize(), "JAVA_TOOL_OPTIONS", a.javaFolders())
 	}
 	if a.walls.Network == sandbox.GuardedNetwork {

@@ -282,6 +282,9 @@ func TestForeignTaskIsConfined(t *testing.T) {
 		check(t, os.WriteFile(key, []byte("secret"), 0o644))
 		s.begin(foreign(script("echo secret >f; echo; sleep 600")))
 		theirs := s.footprint().Scratch + "/1/f"
+		if !exists(theirs) {
+			theirs = s.footprint().Scratch + "/1/work/f"
+		}
 		expectSuccess(t, s.run(foreign(script(fmt.Sprintf(`cat %s %s; ls /tmp; [ $(id -u) = 0 ] && echo root
 			echo mine >f && mv f $HOME/ && cat $TMPDIR/f >/dev/stdout`, key, theirs)))), "mine\n")
 		if !exists(theirs) {
@@ -386,8 +389,8 @@ func TestAChildKeepsItsGraceWhenTheShellExitsAtOnce(t *testing.T) {
 			s.pool.Stop(s.worker, a.Attempt)
 		}
 		for _, a := range tasks {
-			if printed := string(s.finish(a).Stdout.Text); printed != "ready\ntidied\n" {
-				t.Fatalf("printed %q", printed)
+			if o := s.finish(a); string(o.Stdout.Text) != "ready\ntidied\n" {
+				t.Fatalf("printed %q and %q in %v", o.Stdout.Text, o.Stderr.Text, o.Ran)
 			}
 		}
 	}

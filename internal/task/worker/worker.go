@@ -96,15 +96,13 @@ type worker struct {
 	// directories numbers the tasks' directories.
 	directories atomic.Uint64
 
-	// imageTrials is used only within family.Aside, which takes turns.
-	imageTrials imageTrials
-
 	// everLinked says that a peer has accepted this process. It belongs to the goroutine that calls stayLinked.
 	everLinked bool
 
-	mu       sync.Mutex
-	attempts map[job.AttemptID]*attempt
-	link     *link // nil while the peer is away
+	mu          sync.Mutex
+	attempts    map[job.AttemptID]*attempt
+	link        *link // nil while the peer is away
+	imageTrials imageTrials
 
 	// accountsMu guards the accounts that were recently looked up, by name.
 	accountsMu sync.Mutex

@@ -48,9 +48,11 @@ type Node struct {
 	Host string `cbor:"1,keyasint,omitempty"`
 	// Landlock is the highest version whose features all work, or 0.
 	Landlock int `cbor:"2,keyasint,omitempty"`
-	// Filter says that system calls can be filtered, and Guard that the worker can make such calls in a task's place.
-	Filter bool `cbor:"3,keyasint,omitempty"`
-	Guard  bool `cbor:"4,keyasint,omitempty"`
+	// Filter says that system calls can be filtered, and Guard that a filter can hand them to the worker. Connects says
+	// that the worker can also read a task's memory and take its sockets, and so make its connections.
+	Filter   bool `cbor:"3,keyasint,omitempty"`
+	Guard    bool `cbor:"4,keyasint,omitempty"`
+	Connects bool `cbor:"10,keyasint,omitempty"`
 	// NoRooms, NoOwnNetwork and NoTunnel say why a task cannot have namespaces, a network of its own among them, or a
 	// way out of that network. Each is empty if it can, and each needs the one before.
 	NoRooms      string `cbor:"5,keyasint,omitempty"`

@@ -79,7 +79,7 @@ func (l lender) run(t *testing.T, script, more string) {
 		Prefix: slices.Concat(w.enter, []string{testProgram(t), "without", l.lacking}),
 		Conditions: map[string]bool{
 			"room": inRoom, "own-network": inRoom && !strings.Contains(l.lacking, "network"),
-			"account": l.level == sandbox.SeparateAccount,
+			"account": l.level == sandbox.SeparateAccount, "one-mount": l.account == "" || l.level != sandbox.Namespaces,
 		},
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("LEVEL", string(l.level))
@@ -130,6 +130,7 @@ func TestMachines(t *testing.T) {
 		"program":    {lender: lender{ordinary, "landlock", sandbox.Namespaces}},
 		"bare":       {lender: lender{ordinary, "landlock,namespaces", sandbox.Unprotected}},
 		"unenforced": {lender: lender{"", "landlock,namespaces,guard", sandbox.SeparateAccount}},
+		"untraced":   {lender: lender{"", "landlock,namespaces,tracing", sandbox.SeparateAccount}},
 		"apptainer":  {lender: lender{"", "landlock,namespaces", sandbox.SeparateAccount}},
 		"images":     {lender: lender{ordinary, best.lacking, best.level}},
 	} {
@@ -138,7 +139,7 @@ func TestMachines(t *testing.T) {
 			if _, err := os.Stat(c.needs); c.needs != "" && err != nil {
 				e2e.Lacking(t, "libnss-extrausers is not installed")
 			}
-			c.run(t, "machines/"+script, c.more)
+			c.run(t, "machines/"+strings.Replace(script, "untraced", "unenforced", 1), c.more)
 		})
 	}
 }

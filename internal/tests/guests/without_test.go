@@ -32,6 +32,9 @@ var features = map[string][]denial{
 // without replaces this process by a command, for which the kernel seems to lack some features.
 func without(lacking string, command []string) error {
 	const callAt, firstArgumentAt = 0, 16
+	if strings.Contains(lacking, "tracing") { // as root in most containers
+		command = append([]string{"setpriv", "--bounding-set=-sys_ptrace"}, command...)
+	}
 	var program []bpf.Instruction
 	for feature := range strings.SplitSeq(lacking, ",") {
 		for _, d := range features[feature] {

@@ -21,7 +21,7 @@ for gpu in nvidia0 nvidia1 nvidiactl; do cp -a /dev/null dev/$gpu; done
 mkdir -m 1777 dev/shm dev/pts; mount -t devpts -o newinstance,ptmxmode=666 pts dev/pts
 ln -s pts/ptmx dev/ptmx; ln -s /proc/self/fd dev/fd; ln -s fd/0 dev/stdin; ln -s fd/1 dev/stdout; ln -s fd/2 dev/stderr
 mount --no-mtab --move dev /dev
-echo 'nameserver 127.0.0.53' >resolv.conf; mount --bind resolv.conf /etc/resolv.conf
+printf 'nameserver 127.0.0.53\nsearch cluster.example\n' >resolv.conf; mount --bind resolv.conf /etc/resolv.conf
 printf '127.0.0.1 localhost %s\n10.9.9.7 listed.example.org\n' $(uname -n) >hosts; mount --bind hosts /etc/hosts
 
 mkfifo ready; ip link set lo up
