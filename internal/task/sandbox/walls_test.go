@@ -42,9 +42,10 @@ func TestWallsStepDownToWhatANodeHas(t *testing.T) {
 			guarded(node{Landlock: 9}), workerwire.Policy{NoNamespaces: true}, personal, "landlock open free",
 		},
 
-		"only an account":     {guarded(node{NoRooms: no}), denied, separate, "account denied guarded"},
-		"root in a container": {node{Landlock: 4, Filter: true, Guard: true, NoRooms: no}, open, separate, "landlock open denied"},
-		"nothing at all":      {node{Filter: true, NoRooms: no}, open, personal, "no namespaces (the reason)"},
+		"only an account": {guarded(node{NoRooms: no}), denied, separate, "account denied guarded"},
+		"root in Docker":  {node{Landlock: 4, Filter: true, Guard: true, NoRooms: no}, open, separate, "landlock open denied"},
+		"nothing at all":  {node{Filter: true, NoRooms: no}, open, personal, "no namespaces (the reason)"},
+
 		"allowed even so":     {node{Filter: true, NoRooms: no}, workerwire.Policy{WithoutLandlock: true}, personal, "none open denied"},
 		"no filter":           {node{NoRooms: no}, denied, separate, "forbids network use"},
 		"no filter, in Slurm": {node{NoRooms: no}, open, Situation{Separate: true, InBatchJob: true}, "from the batch system"},
