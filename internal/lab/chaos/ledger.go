@@ -18,7 +18,7 @@ import (
 )
 
 // taskScript takes how long to sleep and the exit code. It writes its start before all else, and
-// its end before it gives its slot back, so the ledger's order is the true one. In a room it knows neither its true PID,
+// its end before it gives its slot back, so the ledger's order is the true one. In a jail it knows neither its true PID,
 // for which it writes 0, nor the true name of its directory, which it finds among its mounts.
 const taskScript = `attempt="$FORAGE_JOB $FORAGE_TASK $FORAGE_ATTEMPT" dir=$PWD pid=$$
 case $FORAGE_CONFINEMENT in namespaces*)

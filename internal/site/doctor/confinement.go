@@ -82,7 +82,7 @@ func checkNode(node *sandbox.Examined, policy *workerwire.Policy) finding {
 	if err != nil {
 		return explained(failed, where+"it takes no guests, because ", err)
 	}
-	if walls.Sockets == sandbox.DeniedSockets && walls.Room {
+	if walls.Sockets == sandbox.DeniedSockets && walls.Jail {
 		return warned(where+"guests can make no Unix socket, which Python's pools and CUDA need",
 			`give them a network of their own: allow network namespaces, and set confinement.reach to other than ["all"]`)
 	} else if walls.Level == sandbox.Landlock && walls.Guard && !node.Node.Connects {
@@ -99,7 +99,7 @@ func checkNode(node *sandbox.Examined, policy *workerwire.Policy) finding {
 			return fine("%sLandlock %d, without namespaces", where, walls.Landlock)
 		}
 		return warned(fmt.Sprintf("%sLandlock %d, without namespaces (%s), so guests lack /tmp, terminals and System V IPC",
-			where, walls.Landlock, node.Node.NoRooms), "allow user namespaces there; see docs/security.md")
+			where, walls.Landlock, node.Node.NoJails), "allow user namespaces there; see docs/security.md")
 	case sandbox.SeparateAccount:
 		return warned(where+"only a separate account holds other sites' tasks", enable)
 	case sandbox.Unprotected:

@@ -28,7 +28,7 @@ func filter(w *Walls, guarded map[uint32]call) program {
 	// none, and it falls back on chmod.
 	deny(unix.EOPNOTSUPP, unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_SETXATTRAT,
 		unix.SYS_REMOVEXATTR, unix.SYS_LREMOVEXATTR, unix.SYS_FREMOVEXATTR, unix.SYS_REMOVEXATTRAT)
-	if w.Room {
+	if w.Jail {
 		// In a user namespace of its own making, a task could mount its cgroup, or memory that nothing counts.
 		deny(unix.EPERM, unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_FSOPEN, unix.SYS_FSPICK,
 			unix.SYS_OPEN_TREE, unix.SYS_OPEN_TREE_ATTR, unix.SYS_MOVE_MOUNT, unix.SYS_MOUNT_SETATTR)
@@ -37,7 +37,7 @@ func filter(w *Walls, guarded map[uint32]call) program {
 			unix.SYS_SEMCTL, unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL)
 		maps.Copy(calls, processFilters(w))
 	}
-	if !w.Room && w.Landlock > 0 && w.Landlock < truncateABI {
+	if !w.Jail && w.Landlock > 0 && w.Landlock < truncateABI {
 		deny(unix.EACCES, unix.SYS_TRUNCATE)
 	}
 	maps.Copy(calls, socketFilters(w))

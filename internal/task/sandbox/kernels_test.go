@@ -26,7 +26,7 @@ type kernel struct {
 
 // imitate has this kernel stand in for an older one, by using only what its Landlock had.
 func imitate(t *testing.T, landlock int) *kernel {
-	k := &kernel{Sandbox: must(New(nil)), node: workerwire.Node{NoRooms: "none here"}}
+	k := &kernel{Sandbox: must(New(nil)), node: workerwire.Node{NoJails: "none here"}}
 	t.Cleanup(k.Close)
 	Examine(&k.node)
 	if !k.node.Connects || k.node.Landlock == 0 && landlock > 0 {

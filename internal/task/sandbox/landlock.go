@@ -75,7 +75,7 @@ func (s *Sandbox) ruleset(c *Confinement) (int, error) {
 	defer s.mu.Unlock()
 	if time.Since(s.opened) > rulesLifetime {
 		closeRules(s.system)
-		s.system, s.opened = s.systemRules(c.Room), time.Now()
+		s.system, s.opened = s.systemRules(c.Jail), time.Now()
 	}
 	for _, r := range slices.Concat(s.system, own) {
 		beneath := unix.LandlockPathBeneathAttr{Allowed_access: r.rights & attr.Handled_access_fs, Parent_fd: int32(r.fd)}

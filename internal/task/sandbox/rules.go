@@ -19,12 +19,12 @@ func closeRules(rules []rule) {
 }
 
 // systemRules are those that all tasks have in common.
-func (s *Sandbox) systemRules(inRoom bool) (rules []rule) {
+func (s *Sandbox) systemRules(inJail bool) (rules []rule) {
 	for _, path := range PlainDevices {
 		rules = append(rules, give(path, useDevice)...)
 	}
-	if inRoom {
-		// All that the room holds is there to be read. Its /proc and its terminals are the task's own.
+	if inJail {
+		// All that the jail holds is there to be read. Its /proc and its terminals are the task's own.
 		return slices.Concat(rules, give("/", readAndRun), give("/proc", writeFile), give("/dev/pts", useDevice))
 	}
 	var given []string

@@ -5,7 +5,7 @@
 // so that each makes up for what the others lack (walls.go).
 //
 //   - Its Account limits it to the rights of one user (account.go).
-//   - A room gives it namespaces and a root of its own. Package room builds that, and then calls this package inside it.
+//   - A jail gives it namespaces and a root of its own. Package jail builds that, and then calls this package inside it.
 //   - Landlock limits the files that it can open (landlock.go and rules.go, with the lists of paths in visible.go).
 //   - A seccomp filter denies the system calls that those do not cover (filter.go, compiled in bpf.go).
 //   - A guard answers the calls that a filter cannot judge by their numbers alone, such as chmod, connect or a signal to

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// This file says which of the machine's paths a task may see. Landlock's rules and a room's mounts are both made from it.
+// This file says which of the machine's paths a task may see. Landlock's rules and a jail's mounts are both made from it.
 
 // SystemPaths may be read and run. Those that a machine lacks are skipped.
 var SystemPaths = []string{

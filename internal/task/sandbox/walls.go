@@ -38,7 +38,7 @@ const (
 type Sockets uint8
 
 const (
-	// FreeSockets need no check, because Landlock or a room keeps the others out of reach.
+	// FreeSockets need no check, because Landlock or a jail keeps the others out of reach.
 	FreeSockets Sockets = iota
 	// GuardedSockets are connected by the task's guard.
 	GuardedSockets
@@ -49,9 +49,9 @@ const (
 // Walls are the means that confine one task on one node.
 type Walls struct {
 	Level Level
-	// Room says that the task has namespaces and a root of its own, and OwnNetwork that a network is among them.
+	// Jail says that the task has namespaces and a root of its own, and OwnNetwork that a network is among them.
 	// Link says that this network has a link to the tunnel. With nothing to reach, it can do without.
-	Room, OwnNetwork, Link bool
+	Jail, OwnNetwork, Link bool
 	// Landlock is the version to use, or 0 for none.
 	Landlock      int
 	Filter, Guard bool
@@ -74,11 +74,11 @@ type Situation struct {
 // and the worker both call it, and so agree.
 func Choose(node *workerwire.Node, policy *workerwire.Policy, s Situation) (Walls, error) {
 	w := Walls{
-		Room: node.NoRooms == "" && !policy.NoNamespaces, Landlock: node.Landlock, Contained: s.Contained,
+		Jail: node.NoJails == "" && !policy.NoNamespaces, Landlock: node.Landlock, Contained: s.Contained,
 		Filter: node.Filter && !s.Contained, Guard: node.Guard && !s.Contained,
 	}
-	if w.Room && w.Landlock < reparentABI {
-		w.Landlock = 0 // the first version forbids every rename between folders, and a room does without it
+	if w.Jail && w.Landlock < reparentABI {
+		w.Landlock = 0 // the first version forbids every rename between folders, and a jail does without it
 	}
 	w.Level = w.level(s)
 	if node.ScratchFault != "" {
@@ -86,28 +86,28 @@ func Choose(node *workerwire.Node, policy *workerwire.Policy, s Situation) (Wall
 	}
 	if w.Level == Unprotected && !s.Contained && !policy.WithoutLandlock {
 		return w, fmt.Errorf("it has no Landlock, no namespaces (%s) and no separate account, so it cannot confine a task; "+
-			"enable either of the first two, run the peer as root, or set confinement.lend_without_landlock", whyNoRooms(node))
+			"enable either of the first two, run the peer as root, or set confinement.lend_without_landlock", whyNoJails(node))
 	}
 	if err := w.chooseNetwork(node, policy); err != nil {
 		return w, err
 	}
 	w.Sockets = w.sockets(node)
-	if s.InBatchJob && !s.Contained && !w.Filter && !w.Room && w.Landlock < socketsABI {
+	if s.InBatchJob && !s.Contained && !w.Filter && !w.Jail && w.Landlock < socketsABI {
 		return w, fmt.Errorf("keeping a task from the batch system without seccomp needs namespaces or Landlock %d; "+
 			"enable user namespaces, or upgrade the kernel", socketsABI)
 	}
 	return w, nil
 }
 
-func whyNoRooms(node *workerwire.Node) string {
-	return cmp.Or(node.NoRooms, "confinement.namespaces is false")
+func whyNoJails(node *workerwire.Node) string {
+	return cmp.Or(node.NoJails, "confinement.namespaces is false")
 }
 
 func (w *Walls) level(s Situation) Level {
 	switch {
-	case w.Room && w.Landlock > 0:
+	case w.Jail && w.Landlock > 0:
 		return NamespacesAndLandlock
-	case w.Room:
+	case w.Jail:
 		return Namespaces
 	case w.Landlock > 0:
 		return Landlock
@@ -118,7 +118,7 @@ func (w *Walls) level(s Situation) Level {
 }
 
 func (w *Walls) chooseNetwork(node *workerwire.Node, policy *workerwire.Policy) error {
-	canOwn := w.Room && node.NoOwnNetwork == ""
+	canOwn := w.Jail && node.NoOwnNetwork == ""
 	switch reach := policy.Reach; {
 	case !policy.NoNetwork:
 	case reach == nil && (w.Filter || w.Contained || canOwn):
@@ -131,8 +131,8 @@ func (w *Walls) chooseNetwork(node *workerwire.Node, policy *workerwire.Policy) 
 	case w.Guard && node.Connects:
 		w.Network = GuardedNetwork
 	default:
-		why := whyNoRooms(node)
-		if w.Room {
+		why := whyNoJails(node)
+		if w.Jail {
 			why = cmp.Or(node.NoOwnNetwork, node.NoTunnel)
 		}
 		return fmt.Errorf("it cannot enforce confinement.reach, since a task can have neither a network of its own (%s) "+
@@ -142,8 +142,8 @@ func (w *Walls) chooseNetwork(node *workerwire.Node, policy *workerwire.Policy) 
 }
 
 func (w *Walls) sockets(node *workerwire.Node) Sockets {
-	// A room hides the sockets that have a path. The abstract ones belong to the network.
-	hidden := w.Room && (w.OwnNetwork || w.Landlock >= signalsABI)
+	// A jail hides the sockets that have a path. The abstract ones belong to the network.
+	hidden := w.Jail && (w.OwnNetwork || w.Landlock >= signalsABI)
 	switch {
 	case hidden || w.Landlock >= socketsABI || !w.Filter:
 		return FreeSockets
@@ -159,9 +159,9 @@ func (w *Walls) guardsConnect() bool {
 	return w.Network == GuardedNetwork || w.Sockets == GuardedSockets
 }
 
-// guardsFiles reports whether the guard stands in for what a room would give: a private /dev/shm, and read-only
+// guardsFiles reports whether the guard stands in for what a jail would give: a private /dev/shm, and read-only
 // mounts. It relies on Landlock for the calls that it lets proceed.
-func (w *Walls) guardsFiles() bool { return w.Guard && !w.Room && w.Landlock > 0 }
+func (w *Walls) guardsFiles() bool { return w.Guard && !w.Jail && w.Landlock > 0 }
 
-// needsGuard reports whether any call is handed to the guard. In a room, a task sees no processes but its own.
-func (w *Walls) needsGuard() bool { return w.Guard && !w.Room || w.guardsConnect() }
+// needsGuard reports whether any call is handed to the guard. In a jail, a task sees no processes but its own.
+func (w *Walls) needsGuard() bool { return w.Guard && !w.Jail || w.guardsConnect() }

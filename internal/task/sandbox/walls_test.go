@@ -37,21 +37,21 @@ func TestWallsStepDownToWhatANodeHas(t *testing.T) {
 		"no link":               {node{Filter: true, NoTunnel: no}, public, personal, "cannot enforce confinement.reach"},
 		"no own network":        {guarded(node{NoOwnNetwork: no}), public, personal, "namespaces guarded guarded"},
 
-		"Ubuntu 24.04": {guarded(node{Landlock: 4, NoRooms: no}), public, personal, "landlock guarded guarded"},
+		"Ubuntu 24.04": {guarded(node{Landlock: 4, NoJails: no}), public, personal, "landlock guarded guarded"},
 		"turned off": {
 			guarded(node{Landlock: 9}), workerwire.Policy{NoNamespaces: true}, personal, "landlock open free",
 		},
 
-		"only an account": {guarded(node{NoRooms: no}), denied, separate, "account denied guarded"},
-		"root in Docker":  {node{Landlock: 4, Filter: true, Guard: true, NoRooms: no}, open, separate, "landlock open denied"},
-		"nothing at all":  {node{Filter: true, NoRooms: no}, open, personal, "no namespaces (the reason)"},
+		"only an account": {guarded(node{NoJails: no}), denied, separate, "account denied guarded"},
+		"root in Docker":  {node{Landlock: 4, Filter: true, Guard: true, NoJails: no}, open, separate, "landlock open denied"},
+		"nothing at all":  {node{Filter: true, NoJails: no}, open, personal, "no namespaces (the reason)"},
 
-		"allowed even so":     {node{Filter: true, NoRooms: no}, workerwire.Policy{WithoutLandlock: true}, personal, "none open denied"},
-		"no filter":           {node{NoRooms: no}, denied, separate, "forbids network use"},
-		"no filter, in Slurm": {node{NoRooms: no}, open, Situation{Separate: true, InBatchJob: true}, "from the batch system"},
+		"allowed even so":     {node{Filter: true, NoJails: no}, workerwire.Policy{WithoutLandlock: true}, personal, "none open denied"},
+		"no filter":           {node{NoJails: no}, denied, separate, "forbids network use"},
+		"no filter, in Slurm": {node{NoJails: no}, open, Situation{Separate: true, InBatchJob: true}, "from the batch system"},
 		"noexec":              {node{Landlock: 9, ScratchFault: "noexec"}, open, personal, "noexec"},
 		"an image":            {guarded(node{Landlock: 9}), public, image, "namespaces+landlock tunnelled free"},
-		"an image, no room":   {guarded(node{Landlock: 9, NoRooms: no}), public, image, "cannot enforce"},
+		"an image, no jail":   {guarded(node{Landlock: 9, NoJails: no}), public, image, "cannot enforce"},
 	} {
 		w, err := Choose(&c.node, &c.Policy, c.Situation)
 		got := fmt.Sprintf("%s %s %s", w.Level,
@@ -65,7 +65,7 @@ func TestWallsStepDownToWhatANodeHas(t *testing.T) {
 func TestEveryChoiceOfWallsHasAFilterThatCompiles(t *testing.T) {
 	policies := []workerwire.Policy{{}, {NoNetwork: true}, {NoNetwork: true, Reach: &workerwire.Reach{Entries: []string{"public"}}}}
 	for landlock := range socketsABI + 1 {
-		for _, node := range []workerwire.Node{{}, {NoRooms: "no"}, {NoOwnNetwork: "no"}} {
+		for _, node := range []workerwire.Node{{}, {NoJails: "no"}, {NoOwnNetwork: "no"}} {
 			for _, policy := range policies {
 				node.Landlock, node.Filter, node.Guard, node.Connects = landlock, true, true, true
 				w := must(Choose(&node, &policy, Situation{Separate: true}))
@@ -85,7 +85,7 @@ func TestAKernelThatClaimsTooMuchIsTakenAtWhatWorks(t *testing.T) {
 		return nil
 	}
 	version := workingLandlock(6, rhel97)
-	node := workerwire.Node{Landlock: version, Filter: true, Guard: true, Connects: true, NoRooms: "no"}
+	node := workerwire.Node{Landlock: version, Filter: true, Guard: true, Connects: true, NoJails: "no"}
 	w := must(Choose(&node, &workerwire.Policy{}, Situation{}))
 	if _, guarded := processFilters(&w)[unix.SYS_KILL]; version != 5 || !guarded {
 		t.Errorf("the version is %d, and signals are guarded: %v", version, guarded)

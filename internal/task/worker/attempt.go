@@ -74,7 +74,7 @@ type attempt struct {
 	// work gets the inputs, and tmp is the task's TMPDIR. private holds what the worker keeps for the task, such as
 	// a copy of its checkpoint. It is empty for a task that needs no such folder.
 	work, tmp, private string
-	// lodging is nil unless the task has a room. seen has the folders' names as the task knows them.
+	// lodging is nil unless the task has a jail. seen has the folders' names as the task knows them.
 	lodging *lodging
 	seen    places
 	share

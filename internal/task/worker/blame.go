@@ -55,7 +55,7 @@ func (a *attempt) checkApptainer() error {
 	w.mu.Lock()
 	proven := time.Since(w.imageTrials[a.walls]) < trialLifetime
 	w.mu.Unlock()
-	if proven || a.lodging != nil && !a.lodging.Open() { // only a container that has started can have spoiled its room
+	if proven || a.lodging != nil && !a.lodging.Open() { // only a container that has started can have spoiled its jail
 		return nil
 	}
 	printed, failed, err := a.tryContainer()

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"forage/internal/task/jail"
 	"forage/internal/task/proc"
-	"forage/internal/task/room"
 	"forage/job"
 )
 
@@ -24,7 +24,7 @@ const (
 	exitSignal    = 128
 )
 
-// processTree is the processes of one task: a *proc.Tree, or a *room.Task.
+// processTree is the processes of one task: a *proc.Tree, or a *jail.Task.
 type processTree interface {
 	Exited() <-chan struct{}
 	Status() unix.WaitStatus
@@ -64,7 +64,7 @@ func (a *attempt) execute() error {
 		a.outcome.Reason = fmt.Sprintf("ended by %s (%s)", unix.SignalName(status.Signal()), status.Signal())
 	}
 	denied := a.gate.TakeDenied()
-	if task, inRoom := tree.(*room.Task); inRoom {
+	if task, inJail := tree.(*jail.Task); inJail {
 		err, denied = cmp.Or(err, task.Lost()), task.Denied()
 	}
 	a.explainDenial(denied)

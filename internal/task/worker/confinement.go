@@ -51,14 +51,14 @@ func (a *attempt) takeShare() (err error) {
 	if len(a.GPUs) > 0 {
 		gpus = gpu.Find() // a driver makes some of its devices only when they are first used
 	}
-	// A container that is not in a room is shown every GPU by its runtime.
+	// A container that is not in a jail is shown every GPU by its runtime.
 	request := gpu.Request{Indexes: a.GPUs, InBatchJob: a.worker.inBatchJob()}
-	request.Confined = a.walls.Room || a.walls.Landlock > 0 && !a.walls.Contained
+	request.Confined = a.walls.Jail || a.walls.Landlock > 0 && !a.walls.Contained
 	if a.gpus, err = gpus.Grant(request, os.LookupEnv); err != nil || !a.Confined {
 		return err
 	}
 	a.processors, a.freeProcessors = a.worker.processors.Claim(a.Task.Cores)
-	if a.walls.Network == sandbox.GuardedNetwork && !a.walls.Room {
+	if a.walls.Network == sandbox.GuardedNetwork && !a.walls.Jail {
 		a.gate, err = gate.New(a.Policy.Reach.Entries)
 	}
 	return err
@@ -73,7 +73,7 @@ func (s *share) giveBack() {
 	}
 }
 
-// startConfined calls fork within the task's walls, for a task that has no room.
+// startConfined calls fork within the task's walls, for a task that has no jail.
 func (a *attempt) startConfined(fork func() (*proc.Tree, error)) (tree *proc.Tree, err error) {
 	started := make(chan struct{})
 	defer close(started)

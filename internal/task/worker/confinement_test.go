@@ -46,9 +46,9 @@ func TestWithoutACgroupTheAccountsProcessesAreLimited(t *testing.T) {
 	}
 	var own unix.Rlimit
 	check(t, unix.Getrlimit(unix.RLIMIT_NPROC, &own))
-	for _, outOfRoom := range []bool{false, true} {
+	for _, outOfJail := range []bool{false, true} {
 		a := foreign(t, script(fmt.Sprintf(`while grep -q '^Max processes.* %d ' /proc/$$/limits; do sleep 0.01; done`, own.Max)))
-		a.Policy.ProcessesPerCore, a.Policy.NoNamespaces = 5, outOfRoom
+		a.Policy.ProcessesPerCore, a.Policy.NoNamespaces = 5, outOfJail
 		a.Policy.WithoutLandlock = true
 		expectSuccess(t, s.run(a), "")
 	}
@@ -149,7 +149,7 @@ func TestOnlyAnUntouchedFolderIsReusedAndOnlyByItsUser(t *testing.T) {
 
 func TestEachTaskStartsInEmptyFoldersAndNoneIsLeft(t *testing.T) {
 	e2e.NotShort(t, "waits for spare folders to expire")
-	inAndOutOfRooms(t, func(t *testing.T, s *site, foreign func(pool.Assignment) pool.Assignment) {
+	inAndOutOfJails(t, func(t *testing.T, s *site, foreign func(pool.Assignment) pool.Assignment) {
 		for _, then := range []string{"true", "touch f $TMPDIR/f", "chmod 777 . $TMPDIR", "true", "true"} {
 			expectSuccess(t, s.run(foreign(script(`ls . $TMPDIR | grep -cx f; stat -Lc %a . $TMPDIR; `+then))), "0\n700\n700\n")
 		}

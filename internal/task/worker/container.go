@@ -124,9 +124,9 @@ func (a *attempt) processes(tree processTree) []proc.Process {
 	if a.Task.Image == "" {
 		return tree.Processes()
 	}
-	// The container's PID namespace lies below the room's, if there is one. Its first process is the runtime's.
+	// The container's PID namespace lies below the jail's, if there is one. Its first process is the runtime's.
 	depth := 0
-	if a.walls.Room {
+	if a.walls.Jail {
 		depth = 1
 	}
 	return slices.DeleteFunc(tree.Processes(), func(p proc.Process) bool {

@@ -87,7 +87,7 @@ func (a *attempt) checkFilling(used int64) error {
 }
 
 // unnamed measures the files that no walk of the task's folders finds: those that were removed while open or never had
-// a name, and a room's shared memory.
+// a name, and a jail's shared memory.
 func (a *attempt) unnamed(processes []proc.Process) (onDisk, inMemory int64) {
 	var scratch unix.Stat_t
 	_ = unix.Stat(a.work, &scratch)

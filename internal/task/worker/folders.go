@@ -21,7 +21,7 @@ const spareLifetime = time.Second
 // makeFolders makes the task's folders. Their names are numbers, so the task's home has no say in them. The task owns
 // no folder above them, so it cannot put a link in their place.
 func (a *attempt) makeFolders() error {
-	if a.walls.Room {
+	if a.walls.Jail {
 		if err := a.lodge(); err != nil {
 			return err
 		}
@@ -77,7 +77,7 @@ func (a *attempt) removeFolders() {
 		}
 	}
 	if a.lodging != nil {
-		err = errors.Join(err, a.worker.rooms.leave(a.lodging))
+		err = errors.Join(err, a.worker.jails.leave(a.lodging))
 	}
 	if err != nil {
 		a.warn("the task's directory could not be removed: " + err.Error())

@@ -17,7 +17,7 @@ func (w *worker) examine() {
 	node := &workerwire.Node{}
 	node.Host, _ = os.Hostname()
 	w.family.Aside(func() { sandbox.Examine(node) })
-	w.rooms.builder.Examine(node)
+	w.jails.builder.Examine(node)
 	if errors.Is(unix.Access(w.tools.srun(), unix.X_OK), unix.EACCES) {
 		node.ScratchFault = fmt.Sprintf("no program can run from its scratch folder %s, which is mounted noexec; "+
 			"choose another with machine.scratch, batch.scratch or --scratch", w.scratchParent())

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"path/filepath"
 
-	"forage/internal/task/room"
+	"forage/internal/task/jail"
 )
 
 // containerHome is where a container finds the task's TMPDIR under a short name.
@@ -22,8 +22,8 @@ func (a *attempt) places() places {
 	switch {
 	case a.Task.Image != "":
 		p.tmp = containerHome
-	case a.walls.Room:
-		p = places{work: room.WorkPath, tmp: room.TmpPath, tools: room.ToolsPath}
+	case a.walls.Jail:
+		p = places{work: jail.WorkPath, tmp: jail.TmpPath, tools: jail.ToolsPath}
 	case a.Task.Nodes == 1: // the shortcut is only on this node
 		p.tmp = filepath.Join(a.worker.family.ShortScratch(), filepath.Base(a.tmp))
 	}

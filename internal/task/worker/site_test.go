@@ -242,29 +242,29 @@ func foreign(t testing.TB, a pool.Assignment) pool.Assignment {
 	return a
 }
 
-// inAndOutOfRooms runs a test twice, each time with a new site and with a way to make its assignments another site's.
-func inAndOutOfRooms(t *testing.T, test func(t *testing.T, s *site, foreign func(pool.Assignment) pool.Assignment)) {
+// inAndOutOfJails runs a test twice, each time with a new site and with a way to make its assignments another site's.
+func inAndOutOfJails(t *testing.T, test func(t *testing.T, s *site, foreign func(pool.Assignment) pool.Assignment)) {
 	t.Parallel()
-	for name, inRoom := range map[string]bool{"room": true, "landlock": false} {
+	for name, inJail := range map[string]bool{"jail": true, "landlock": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t)
-			if inRoom {
-				s.needRooms()
+			if inJail {
+				s.needJails()
 			} else if kernel().Landlock == 0 {
 				e2e.Lacking(t, "this kernel has no Landlock")
 			}
 			test(t, s, func(a pool.Assignment) pool.Assignment {
 				a = foreign(t, a)
-				a.Policy.NoNamespaces = !inRoom
+				a.Policy.NoNamespaces = !inJail
 				return a
 			})
 		})
 	}
 }
 
-func (s *site) needRooms() {
-	if why := s.node.Load().NoRooms; why != "" {
+func (s *site) needJails() {
+	if why := s.node.Load().NoJails; why != "" {
 		e2e.Lacking(s.t, "this machine has no namespaces: "+why)
 	}
 }

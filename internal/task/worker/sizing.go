@@ -58,7 +58,7 @@ func (a *attempt) javaSize() string {
 
 // javaFolders is for a task that can write neither in /tmp nor in its account's home. Java heeds neither TMPDIR nor HOME.
 func (a *attempt) javaFolders() string {
-	if !a.Confined || a.walls.Room || a.walls.Contained {
+	if !a.Confined || a.walls.Jail || a.walls.Contained {
 		return ""
 	}
 	return fmt.Sprintf(`-Djava.io.tmpdir="%s" -Duser.home="%[1]s"`, a.seen.tmp)

@@ -56,7 +56,7 @@ func TestCommands(t *testing.T) {
 	testCommands(t, newSite(t), func(a pool.Assignment) pool.Assignment { return a })
 }
 
-func TestCommandsOfGuests(t *testing.T) { inAndOutOfRooms(t, testCommands) }
+func TestCommandsOfGuests(t *testing.T) { inAndOutOfJails(t, testCommands) }
 
 func testCommands(t *testing.T, s *site, place func(pool.Assignment) pool.Assignment) {
 	inputs := []job.Input{
@@ -277,7 +277,7 @@ func TestStraysLiveAsLongAsTheirTask(t *testing.T) {
 }
 
 func TestForeignTaskIsConfined(t *testing.T) {
-	inAndOutOfRooms(t, func(t *testing.T, s *site, foreign func(pool.Assignment) pool.Assignment) {
+	inAndOutOfJails(t, func(t *testing.T, s *site, foreign func(pool.Assignment) pool.Assignment) {
 		key := filepath.Join(s.opts.Hidden[0], "key")
 		check(t, os.WriteFile(key, []byte("secret"), 0o644))
 		s.begin(foreign(script("echo secret >f; echo; sleep 600")))
@@ -360,7 +360,7 @@ func TestManyTasksShareOneFetchAndLeakNothing(t *testing.T) {
 }
 
 func BenchmarkNoOpTasks(b *testing.B) {
-	for _, kind := range []string{"home", "room", "landlock"} {
+	for _, kind := range []string{"home", "jail", "landlock"} {
 		b.Run(kind, func(b *testing.B) {
 			s, a := newSite(b), command("true")
 			if kind != "home" {

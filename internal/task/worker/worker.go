@@ -12,7 +12,7 @@
 // types worker and attempt say who owns the other fields.
 //
 // A confined task runs within the walls that package sandbox chooses for this node (confinement.go). Where the node
-// has namespaces, those include a room, which the worker keeps for a moment for the same user's next task (rooms.go).
+// has namespaces, those include a jail, which the worker keeps for a moment for the same user's next task (jails.go).
 //
 // Start reading at attempt.run in attempt.go, and then at execute in command.go.
 package worker
@@ -39,8 +39,8 @@ import (
 	"forage/internal/task/account"
 	"forage/internal/task/cores"
 	"forage/internal/task/gpu"
+	"forage/internal/task/jail"
 	"forage/internal/task/proc"
-	"forage/internal/task/room"
 	"forage/internal/task/sandbox"
 	"forage/internal/task/workerwire"
 	"forage/internal/wire"
@@ -77,7 +77,7 @@ type worker struct {
 	tools   tools
 	inputs  inputCache
 	spares  spares
-	rooms   rooms
+	jails   jails
 	// node is what the worker has found out about its machine. It is replaced under mu, and never changed.
 	node       atomic.Pointer[workerwire.Node]
 	gpus       gpu.Machine
@@ -175,9 +175,9 @@ func (w *worker) open() (err error) {
 		err = os.Chmod(w.scratch, 0o711) // other accounts must reach their own folders inside
 	}
 	w.gpus, w.processors = gpu.Find(), cores.NewTable()
-	w.rooms.builder = &room.Builder{
+	w.jails.builder = &jail.Builder{
 		Family: w.family, Sandbox: w.sandbox, Tools: []string{w.tools.forage(), w.tools.oneNode()},
-		Dir: filepath.Join(string(w.tools), "rooms"),
+		Dir: filepath.Join(string(w.tools), "jails"),
 	}
 	w.examine()
 	return err
@@ -193,7 +193,7 @@ func (w *worker) scratchParent() string {
 	return cmp.Or(w.setup.Scratch, os.TempDir())
 }
 
-// realPath returns an absolute path without links. A room is built only from such paths.
+// realPath returns an absolute path without links. A jail is built only from such paths.
 func realPath(path string) (string, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
@@ -217,8 +217,8 @@ func sealDescriptors() error {
 }
 
 func (w *worker) close() error {
-	w.rooms.expire(0)
-	w.rooms.builder.Close()
+	w.jails.expire(0)
+	w.jails.builder.Close()
 	w.sandbox.Close()
 	return errors.Join(w.family.Close(), w.null.Close())
 }
@@ -273,7 +273,7 @@ func (w *worker) watchSite() {
 		case <-ticker.C:
 		}
 		w.spares.expire()
-		w.rooms.expire(roomPatience)
+		w.jails.expire(jailPatience)
 		for _, dir := range [...]string{w.setup.StateDir, w.scratch} {
 			if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 				w.exit(&ending{job.CauseSite, "a folder of the worker's was removed: " + dir})

@@ -30,7 +30,7 @@ type Policy struct {
 	Reach     *Reach `cbor:"8,keyasint,omitempty"`
 	// WithoutLandlock lets a task run under the worker's own account with its files unprotected.
 	WithoutLandlock bool `cbor:"4,keyasint,omitempty"`
-	// NoNamespaces keeps a task out of a room even where the node could make one.
+	// NoNamespaces keeps a task out of a jail even where the node could make one.
 	NoNamespaces bool `cbor:"9,keyasint,omitempty"`
 	// The sandbox enforces the fields above, and the worker enforces those below. A value of 0 sets no limit.
 	ProcessesPerCore int   `cbor:"5,keyasint,omitempty"`
@@ -53,9 +53,9 @@ type Node struct {
 	Filter   bool `cbor:"3,keyasint,omitempty"`
 	Guard    bool `cbor:"4,keyasint,omitempty"`
 	Connects bool `cbor:"10,keyasint,omitempty"`
-	// NoRooms, NoOwnNetwork and NoTunnel say why a task cannot have namespaces, a network of its own among them, or a
+	// NoJails, NoOwnNetwork and NoTunnel say why a task cannot have namespaces, a network of its own among them, or a
 	// way out of that network. Each is empty if it can, and each needs the one before.
-	NoRooms      string `cbor:"5,keyasint,omitempty"`
+	NoJails      string `cbor:"5,keyasint,omitempty"`
 	NoOwnNetwork string `cbor:"6,keyasint,omitempty"`
 	NoTunnel     string `cbor:"7,keyasint,omitempty"`
 	// ScratchFault says why no program can run from the scratch folder, and ImageFault why no container can start.

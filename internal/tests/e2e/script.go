@@ -17,7 +17,7 @@ import (
 // patience bounds every wait for a condition. Only a failing test reaches it.
 const patience = 2 * time.Minute
 
-// holdScript is a task that prints its directory, and then waits for the release command. A task in a room knows its
+// holdScript is a task that prints its directory, and then waits for the release command. A task in a jail knows its
 // directory by another name than the test does, so it also prints the directory's device and inode, as an error.
 const holdScript = `#!/bin/sh
 stat -c %d:%i . >&2

@@ -73,12 +73,12 @@ func (l lender) run(t *testing.T, script, more string) {
 	}
 	wrapper := fmt.Sprintf("#!/bin/sh\nexec %s %s \"$@\"\n", strings.Join(w.enter, " "), become)
 	check(t, e2e.WriteScript(filepath.Join(w.dir, "as-lender"), wrapper))
-	inRoom := l.level == sandbox.NamespacesAndLandlock || l.level == sandbox.Namespaces
+	inJail := l.level == sandbox.NamespacesAndLandlock || l.level == sandbox.Namespaces
 	e2e.Scripts{
 		Files: []string{filepath.Join("testdata", script+".txtar")}, Account: l.account,
 		Prefix: slices.Concat(w.enter, []string{testProgram(t), "without", l.lacking}),
 		Conditions: map[string]bool{
-			"room": inRoom, "own-network": inRoom && !strings.Contains(l.lacking, "network"),
+			"jail": inJail, "own-network": inJail && !strings.Contains(l.lacking, "network"),
 			"account": l.level == sandbox.SeparateAccount, "one-mount": l.account == "" || l.level != sandbox.Namespaces,
 		},
 		Setup: func(env *testscript.Env) error {

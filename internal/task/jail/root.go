@@ -1,4 +1,4 @@
-package room
+package jail
 
 import (
 	"cmp"
@@ -15,11 +15,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Only the old call mount(2) is used, because the kernels that most need rooms have no other.
+// Only the old call mount(2) is used, because the kernels that most need jails have no other.
 
 // buildRoot carries out the plan's mounts, and moves the whole process into them.
 func (k *keeper) buildRoot() error {
-	// From here on no mount reaches the machine, while the machine's automounter can still reach the room.
+	// From here on no mount reaches the machine, while the machine's automounter can still reach the jail.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return fmt.Errorf("detach from the machine's mounts: %w", err)
 	}
@@ -40,7 +40,7 @@ func (k *keeper) buildRoot() error {
 	return nil
 }
 
-// replaceProcAndDev is all that changes in the root of a room for a container's runtime.
+// replaceProcAndDev is all that changes in the root of a jail for a container's runtime.
 func (k *keeper) replaceProcAndDev() error {
 	err := mount{To: "/proc", Type: "proc"}.make("/")
 	if err == nil && len(k.Mounts) > 0 {

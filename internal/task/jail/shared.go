@@ -1,4 +1,4 @@
-package room
+package jail
 
 import (
 	"bufio"
@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// sharedMemory measures what a room's tasks keep in memory outside any process. It reads files that the keeper has
-// opened inside the room: the folder /dev/shm, and the kernel's three tables of System V IPC.
+// sharedMemory measures what a jail's tasks keep in memory outside any process. It reads files that the keeper has
+// opened inside the jail: the folder /dev/shm, and the kernel's three tables of System V IPC.
 type sharedMemory struct {
 	files  map[role]*os.File
 	device uint64
@@ -44,7 +44,7 @@ func (s *sharedMemory) bytes() int64 {
 func (s *sharedMemory) folderBytes() int64 {
 	var usage unix.Statfs_t
 	if folder, err := s.files[roleShm].SyscallConn(); err == nil {
-		_ = folder.Control(func(fd uintptr) { _ = unix.Fstatfs(int(fd), &usage) }) // a closed room has nothing
+		_ = folder.Control(func(fd uintptr) { _ = unix.Fstatfs(int(fd), &usage) }) // a closed jail has nothing
 	}
 	return int64(usage.Blocks-usage.Bfree)*usage.Bsize + int64(usage.Files-usage.Ffree)*objectBytes
 }

@@ -1,4 +1,4 @@
-package room
+package jail
 
 import "golang.org/x/sys/unix"
 

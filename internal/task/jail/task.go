@@ -1,4 +1,4 @@
-package room
+package jail
 
 import (
 	"cmp"
@@ -10,13 +10,13 @@ import (
 	"forage/internal/task/proc"
 )
 
-// ErrKeeperEnded says that a task was killed with its room, through no fault of its own.
+// ErrKeeperEnded says that a task was killed with its jail, through no fault of its own.
 var ErrKeeperEnded = errors.New("the keeper of the task's namespaces was killed, and the task with it")
 
-// Task is the processes of a task in a room. Its methods mean the same as those of proc.Tree.
+// Task is the processes of a task in a jail. Its methods mean the same as those of proc.Tree.
 type Task struct {
-	room *Room
-	// number is the command's PID inside the room.
+	jail *Jail
+	// number is the command's PID inside the jail.
 	number int
 	// exited is closed once report and lost are set.
 	exited chan struct{}
@@ -27,7 +27,7 @@ type Task struct {
 func (t *Task) await() {
 	defer close(t.exited)
 	var err error
-	if t.report, _, err = receive[exited](t.room.channel); err != nil {
+	if t.report, _, err = receive[exited](t.jail.channel); err != nil {
 		t.report, t.lost = exited{Status: unix.WaitStatus(unix.SIGKILL)}, true
 	}
 }
@@ -53,20 +53,20 @@ func (t *Task) Lost() error {
 // Denied waits for the command, and returns the first address or name that the task was kept from, or "".
 func (t *Task) Denied() string {
 	<-t.exited
-	return cmp.Or(t.report.Denied, t.room.gate.TakeDenied())
+	return cmp.Or(t.report.Denied, t.jail.gate.TakeDenied())
 }
 
 // Processes returns the task's living processes.
 func (t *Task) Processes() []proc.Process {
 	select {
 	case <-t.exited:
-		if t.report.Alone { // the room may hold another task by now
+		if t.report.Alone { // the jail may hold another task by now
 			return nil
 		}
 	default:
 	}
 	list := func() []proc.Process {
-		return slices.DeleteFunc(t.room.keeper.Processes(), func(p proc.Process) bool { return p.PID == t.room.keeper.PID() })
+		return slices.DeleteFunc(t.jail.keeper.Processes(), func(p proc.Process) bool { return p.PID == t.jail.keeper.PID() })
 	}
 	if processes := list(); len(processes) > 0 {
 		return processes
@@ -77,7 +77,7 @@ func (t *Task) Processes() []proc.Process {
 // command returns the process that the task began with, if that is among the processes.
 func (t *Task) command(processes []proc.Process) (proc.Process, bool) {
 	for _, p := range processes {
-		if p.Parent == t.room.keeper.PID() && slices.Equal(p.Numbers(), []int{t.number}) {
+		if p.Parent == t.jail.keeper.PID() && slices.Equal(p.Numbers(), []int{t.number}) {
 			return p, true
 		}
 	}
@@ -103,12 +103,12 @@ func (t *Task) Signal(signal unix.Signal) {
 	}
 }
 
-// End waits for the command. If that has left a process behind or changed the keeper, End closes the room, and returns
+// End waits for the command. If that has left a process behind or changed the keeper, End closes the jail, and returns
 // once the processes are gone.
 func (t *Task) End() error {
 	<-t.exited
 	if t.report.Alone && !t.report.Changed {
 		return nil
 	}
-	return t.room.Close()
+	return t.jail.Close()
 }

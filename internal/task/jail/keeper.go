@@ -1,4 +1,4 @@
-package room
+package jail
 
 import (
 	"cmp"
@@ -34,7 +34,7 @@ type keeper struct {
 	*plan
 	channel  *channel
 	entrance proc.Entrance
-	// gate is nil unless the room's guard makes the task's connections.
+	// gate is nil unless the jail's guard makes the task's connections.
 	gate *gate.Gate
 	// handed are the descriptors for the worker, and roles say what they are.
 	handed []int
@@ -43,7 +43,7 @@ type keeper struct {
 	inheritance inheritance
 }
 
-// keep builds the room and serves the worker, until that hangs up.
+// keep builds the jail and serves the worker, until that hangs up.
 func keep() {
 	// A task may signal its keeper, and so may a batch system. Ignoring the signals would have the tasks ignore them too.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGILL, unix.SIGTRAP, unix.SIGABRT,
@@ -66,7 +66,7 @@ func keep() {
 	}
 }
 
-// exitWithWorker ends the room if the worker dies while a task runs.
+// exitWithWorker ends the jail if the worker dies while a task runs.
 func exitWithWorker() {
 	for hungUp := []unix.PollFd{{Fd: channelFD, Events: unix.POLLRDHUP}}; hungUp[0].Revents == 0; {
 		_, _ = unix.Poll(hungUp, -1)
@@ -204,7 +204,7 @@ func (k *keeper) start(o order, streams []int) (answer started) {
 	return answer
 }
 
-// await reaps the room's processes until the command is among them. Every orphan in a room is its keeper's child.
+// await reaps the jail's processes until the command is among them. Every orphan in a jail is its keeper's child.
 func await(command int) (report exited) {
 	for flags := unix.WALL; ; {
 		var status unix.WaitStatus

@@ -1,4 +1,4 @@
-package room
+package jail
 
 import (
 	"cmp"
@@ -20,7 +20,7 @@ type plan struct {
 	Spec
 	// UID and GID are the worker's own.
 	UID, GID int
-	// WantsProgram asks for Forage's program as the room shows it.
+	// WantsProgram asks for Forage's program as the jail shows it.
 	WantsProgram bool
 	Stage        string
 	// Mounts are in the order in which they must be made.
@@ -59,7 +59,7 @@ func within(path, folder string) bool {
 // skeleton is a small file system that holds only the places of other mounts.
 func skeleton(at string) mount { return mount{To: at, Type: "tmpfs", Options: "mode=755,size=16m"} }
 
-// furnish adds all that the room's root holds.
+// furnish adds all that the jail's root holds.
 func (b *Builder) furnish(p *plan, folder Folder) error {
 	p.addOwn(folder)
 	for _, tool := range b.Tools {

@@ -10,26 +10,26 @@ import (
 	"sync"
 	"time"
 
+	"forage/internal/task/jail"
 	"forage/internal/task/proc"
-	"forage/internal/task/room"
 )
 
 const (
-	// An empty room waits roomPatience for its user's next task. It takes none after roomLifetime, since it shows the
+	// An empty jail waits jailPatience for its user's next task. It takes none after jailLifetime, since it shows the
 	// machine's folders and addresses as they were when it was built.
-	roomPatience, roomLifetime = 5 * time.Second, time.Minute
-	// minIdleRooms is how many may wait on even the smallest machine. A larger one keeps one for each core.
-	minIdleRooms = 16
+	jailPatience, jailLifetime = 5 * time.Second, time.Minute
+	// minIdleJails is how many may wait on even the smallest machine. A larger one keeps one for each core.
+	minIdleJails = 16
 )
 
 // lodgingMode lets the task's account pass through a lodging's folder to its own.
 const lodgingMode = 0o755
 
-// lodging is a room with the folders and the cgroup that were built into it.
+// lodging is a jail with the folders and the cgroup that were built into it.
 type lodging struct {
-	*room.Room
+	*jail.Jail
 	key    lodgingKey
-	folder room.Folder
+	folder jail.Folder
 	cgroup *proc.Cgroup
 	// fixtures are the paths in its folders on which the admin's paths are mounted.
 	fixtures     []string
@@ -40,24 +40,24 @@ type lodging struct {
 type lodgingKey struct {
 	tenant tenant
 	limits proc.Limits
-	spec   room.Spec
+	spec   jail.Spec
 }
 
-// rooms has a worker's lodgings that are between tasks. Building one takes ten times as long as starting a task.
-type rooms struct {
-	builder *room.Builder
+// jails has a worker's lodgings that are between tasks. Building one takes ten times as long as starting a task.
+type jails struct {
+	builder *jail.Builder
 
 	mu   sync.Mutex
 	idle []*lodging // in the order in which they were freed
 }
 
-// lodge gives a task a room, and that room's folders.
+// lodge gives a task a jail, and that jail's folders.
 func (a *attempt) lodge() (err error) {
-	key := lodgingKey{a.tenant(), a.limits(), room.Spec{
+	key := lodgingKey{a.tenant(), a.limits(), jail.Spec{
 		Account: *a.account, Walls: a.walls, Policy: a.Policy, Devices: a.gpus.Devices, OtherGPUs: a.gpus.Others,
 		Processors: a.processors, MemoryBytes: a.Task.Memory, FileBytes: a.fileLimit(),
 	}}
-	l := a.worker.rooms.take(key)
+	l := a.worker.jails.take(key)
 	if l == nil {
 		if l, err = a.buildLodging(key); err != nil {
 			return err
@@ -68,16 +68,16 @@ func (a *attempt) lodge() (err error) {
 }
 
 func (a *attempt) buildLodging(key lodgingKey) (l *lodging, err error) {
-	l = &lodging{key: key, folder: room.Folder(a.worker.newFolderName()), built: time.Now(), cgroup: a.newCgroup()}
+	l = &lodging{key: key, folder: jail.Folder(a.worker.newFolderName()), built: time.Now(), cgroup: a.newCgroup()}
 	err = os.Mkdir(string(l.folder), lodgingMode)
 	for _, dir := range l.folder.Own() {
 		err = errors.Join(err, a.makeFolder(dir))
 	}
 	if err == nil {
-		l.Room, err = a.worker.rooms.builder.Open(key.spec, l.folder, l.cgroup)
+		l.Jail, err = a.worker.jails.builder.Open(key.spec, l.folder, l.cgroup)
 	}
 	if err != nil {
-		return nil, errors.Join(err, a.worker.rooms.demolish(l))
+		return nil, errors.Join(err, a.worker.jails.demolish(l))
 	}
 	l.fixtures = l.contents()
 	return l, nil
@@ -95,13 +95,13 @@ func (l *lodging) contents() (paths []string) {
 }
 
 // take returns a waiting lodging, or nil if none has the key.
-func (r *rooms) take(key lodgingKey) *lodging {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for i, l := range slices.Backward(r.idle) {
+func (j *jails) take(key lodgingKey) *lodging {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for i, l := range slices.Backward(j.idle) {
 		if l.key.tenant == key.tenant && slices.Equal(l.key.spec.Processors, key.spec.Processors) &&
 			reflect.DeepEqual(&l.key, &key) && l.usable() {
-			r.idle = slices.Delete(r.idle, i, i+1)
+			j.idle = slices.Delete(j.idle, i, i+1)
 			return l
 		}
 	}
@@ -109,20 +109,20 @@ func (r *rooms) take(key lodgingKey) *lodging {
 }
 
 func (l *lodging) usable() bool {
-	return time.Since(l.built) < roomLifetime && l.Open() && !l.cgroup.Removed()
+	return time.Since(l.built) < jailLifetime && l.Open() && !l.cgroup.Removed()
 }
 
 // leave takes a lodging back from a task whose processes have ended. It keeps one that it can make like new.
-func (r *rooms) leave(l *lodging) error {
+func (j *jails) leave(l *lodging) error {
 	memory, processes := l.cgroup.Exceeded()
 	inMemory, _ := l.InMemory()
 	if memory || processes || inMemory != 0 || l.key.spec.Walls.Contained || !l.usable() || !l.empty() {
-		return r.demolish(l)
+		return j.demolish(l)
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	j.mu.Lock()
+	defer j.mu.Unlock()
 	l.freed = time.Now()
-	r.idle = append(r.idle, l)
+	j.idle = append(j.idle, l)
 	return nil
 }
 
@@ -145,27 +145,27 @@ func (l *lodging) empty() bool {
 	return true
 }
 
-func (r *rooms) demolish(l *lodging) error {
+func (j *jails) demolish(l *lodging) error {
 	var stuck error
-	if l.Room != nil {
+	if l.Jail != nil {
 		stuck = l.Close()
 	}
 	memory, processes := l.cgroup.Exceeded()
-	r.builder.Family.Recycle(l.cgroup, memory || processes || stuck != nil)
+	j.builder.Family.Recycle(l.cgroup, memory || processes || stuck != nil)
 	return proc.RemoveAll(string(l.folder))
 }
 
 // expire demolishes the lodgings that have waited for longer than some time, and the oldest if there are too many.
-func (r *rooms) expire(patience time.Duration) {
-	r.mu.Lock()
-	count := max(len(r.idle)-max(minIdleRooms, runtime.NumCPU()), 0)
-	for count < len(r.idle) && time.Since(r.idle[count].freed) >= patience {
+func (j *jails) expire(patience time.Duration) {
+	j.mu.Lock()
+	count := max(len(j.idle)-max(minIdleJails, runtime.NumCPU()), 0)
+	for count < len(j.idle) && time.Since(j.idle[count].freed) >= patience {
 		count++
 	}
-	expired := slices.Clone(r.idle[:count])
-	r.idle = slices.Delete(r.idle, 0, count)
-	r.mu.Unlock()
+	expired := slices.Clone(j.idle[:count])
+	j.idle = slices.Delete(j.idle, 0, count)
+	j.mu.Unlock()
 	for _, l := range expired {
-		_ = r.demolish(l) // at worst its folders go with the worker
+		_ = j.demolish(l) // at worst its folders go with the worker
 	}
 }

@@ -1,4 +1,4 @@
-package room
+package jail
 
 import (
 	"cmp"
@@ -18,7 +18,7 @@ import (
 // These are the task's addresses on its link. No other machine ever sees them.
 var taskIPv4, taskIPv6 = netip.MustParseAddr("192.0.0.2"), netip.MustParseAddr("fd66:6f72:6167::2")
 
-// buildNetwork sets up the room's own network, and opens the sockets through which the worker's tunnel serves it.
+// buildNetwork sets up the jail's own network, and opens the sockets through which the worker's tunnel serves it.
 func (k *keeper) buildNetwork() error {
 	loopback, err := netlink.LinkByName("lo")
 	if err == nil {

@@ -1,4 +1,4 @@
-package room
+package jail
 
 import (
 	"errors"
@@ -17,10 +17,10 @@ import (
 	"forage/internal/task/workerwire"
 )
 
-// Spec describes a room. Tasks of one user whose specs are deeply equal can use one room in turn.
+// Spec describes a jail. Tasks of one user whose specs are deeply equal can use one jail in turn.
 type Spec struct {
 	Account sandbox.Account
-	// With Walls.Contained, the room keeps the machine's files, since a container's runtime builds a root of its own.
+	// With Walls.Contained, the jail keeps the machine's files, since a container's runtime builds a root of its own.
 	Walls  sandbox.Walls
 	Policy workerwire.Policy
 	// Devices are those of the task's GPUs, and OtherGPUs those that it must not open.
@@ -31,7 +31,7 @@ type Spec struct {
 	MemoryBytes, FileBytes int64
 }
 
-// Builder makes a worker's rooms. Once Examine has returned, it is safe for concurrent use.
+// Builder makes a worker's jails. Once Examine has returned, it is safe for concurrent use.
 type Builder struct {
 	Family  *proc.Family
 	Sandbox *sandbox.Sandbox
@@ -45,15 +45,15 @@ type Builder struct {
 	program *os.File
 }
 
-// Examine fills in what kind of room the node can make, by making one. It needs the node's other fields to be filled in.
+// Examine fills in what kind of jail the node can make, by making one. It needs the node's other fields to be filled in.
 func (b *Builder) Examine(node *workerwire.Node) {
 	const nobody = 65534
 	spec := Spec{Account: sandbox.Account{Name: "trial", UID: os.Getuid(), GID: os.Getegid()}}
 	if spec.Account.UID == 0 {
 		spec.Account.UID, spec.Account.GID = nobody, nobody
 	}
-	// Each failure rules out the most demanding part, until a room works.
-	for _, reason := range [...]*string{&node.NoTunnel, &node.NoOwnNetwork, &node.NoRooms} {
+	// Each failure rules out the most demanding part, until a jail works.
+	for _, reason := range [...]*string{&node.NoTunnel, &node.NoOwnNetwork, &node.NoJails} {
 		spec.Policy = workerwire.Policy{}
 		if node.NoOwnNetwork == "" {
 			spec.Policy = workerwire.Policy{NoNetwork: true, Reach: &workerwire.Reach{}}
@@ -70,7 +70,7 @@ func (b *Builder) Examine(node *workerwire.Node) {
 // stage is an empty folder. A keeper builds the root on top of it, where no other process sees that.
 func (b *Builder) stage() string { return filepath.Join(b.Dir, "stage") }
 
-// try builds one room, and sets the program for all later ones.
+// try builds one jail, and sets the program for all later ones.
 func (b *Builder) try(spec Spec) error {
 	folder := Folder(filepath.Join(b.Dir, "trial"))
 	err := os.MkdirAll(b.stage(), 0o755)
@@ -80,7 +80,7 @@ func (b *Builder) try(spec Spec) error {
 	if err != nil {
 		return err
 	}
-	p, r, err := b.plan(spec, folder)
+	p, j, err := b.plan(spec, folder)
 	if err != nil {
 		return err
 	}
@@ -89,39 +89,39 @@ func (b *Builder) try(spec Spec) error {
 		return err
 	}
 	p.WantsProgram = os.Geteuid() != 0
-	if err := r.start(b.Family, own, p, nil); err != nil {
+	if err := j.start(b.Family, own, p, nil); err != nil {
 		return errors.Join(err, own.Close())
 	}
 	b.program = own
 	if p.WantsProgram {
 		defer own.Close()
-		b.program = r.program
+		b.program = j.program
 		running, _ := own.Stat()
-		if installed, _ := r.program.Stat(); !os.SameFile(running, installed) {
+		if installed, _ := j.program.Stat(); !os.SameFile(running, installed) {
 			err = errors.New("the worker's program has been replaced, so it must be started again")
 		}
 	}
-	return errors.Join(err, r.Close())
+	return errors.Join(err, j.Close())
 }
 
 // Close releases what the builder has opened.
 func (b *Builder) Close() { _ = b.program.Close() }
 
-// Open builds a room. Its tasks start in the cgroup, which may be nil.
-func (b *Builder) Open(spec Spec, folder Folder, cgroup *proc.Cgroup) (*Room, error) {
-	p, r, err := b.plan(spec, folder)
+// Open builds a jail. Its tasks start in the cgroup, which may be nil.
+func (b *Builder) Open(spec Spec, folder Folder, cgroup *proc.Cgroup) (*Jail, error) {
+	p, j, err := b.plan(spec, folder)
 	if err == nil {
-		err = r.start(b.Family, b.program, p, cgroup.Entrance())
+		err = j.start(b.Family, b.program, p, cgroup.Entrance())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("make the task's namespaces: %w", err)
 	}
-	return r, nil
+	return j, nil
 }
 
-// plan returns what a keeper must build, and a room that has no keeper yet.
-func (b *Builder) plan(spec Spec, folder Folder) (*plan, *Room, error) {
-	p, r := &plan{Spec: spec, Stage: b.stage()}, &Room{shared: sharedMemory{files: map[role]*os.File{}}}
+// plan returns what a keeper must build, and a jail that has no keeper yet.
+func (b *Builder) plan(spec Spec, folder Folder) (*plan, *Jail, error) {
+	p, j := &plan{Spec: spec, Stage: b.stage()}, &Jail{shared: sharedMemory{files: map[role]*os.File{}}}
 	if spec.Walls.Contained {
 		p.hideOtherGPUs(b.Sandbox)
 	} else if err := b.furnish(p, folder); err != nil {
@@ -129,37 +129,37 @@ func (b *Builder) plan(spec Spec, folder Folder) (*plan, *Room, error) {
 	}
 	if spec.Walls.Network == sandbox.TunnelledNetwork {
 		var err error
-		if r.gate, err = gate.New(spec.Policy.Reach.Entries); err != nil {
+		if j.gate, err = gate.New(spec.Policy.Reach.Entries); err != nil {
 			return nil, nil, err
 		}
-		r.tunnel = tunnel.Open(r.gate)
-		p.Network = networkPlan{Node: r.gate.Node(), Services: r.gate.Services()}
+		j.tunnel = tunnel.Open(j.gate)
+		p.Network = networkPlan{Node: j.gate.Node(), Services: j.gate.Services()}
 	}
-	return p, r, nil
+	return p, j, nil
 }
 
-// start gives the room a keeper, and waits until that has carried out the plan.
-func (r *Room) start(family *proc.Family, program *os.File, p *plan, entrance proc.Entrance) error {
+// start gives the jail a keeper, and waits until that has carried out the plan.
+func (j *Jail) start(family *proc.Family, program *os.File, p *plan, entrance proc.Entrance) error {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
 	_ = unix.SetNonblock(ends[0], true) // so that waiting for a task holds no thread
-	r.channel = newChannel(ends[0])
+	j.channel = newChannel(ends[0])
 	attr := &syscall.ProcAttr{
 		// A keeper has little to do, and each of Go's threads counts against the account's limit.
 		Dir: "/", Env: []string{"GOMAXPROCS=1", "GORACE=" + os.Getenv("GORACE")}, Sys: namespaces(p.Walls.OwnNetwork),
 		Files: []uintptr{closed, closed, uintptr(unix.Stderr), channelFD: uintptr(ends[1]), programFD: program.Fd()},
 	}
-	r.keeper, err = family.Start(fmt.Sprint("/proc/self/fd/", programFD), []string{keeperName}, attr, "none", nil)
+	j.keeper, err = family.Start(fmt.Sprint("/proc/self/fd/", programFD), []string{keeperName}, attr, "none", nil)
 	_ = unix.Close(ends[1])
 	if err != nil {
-		r.channel.close()
+		j.channel.close()
 		return explainRefusal(err)
 	}
 	p.UID, p.GID = os.Geteuid(), os.Getegid()
-	if err := r.awaitReady(p, entrance); err != nil {
-		return errors.Join(err, r.Close())
+	if err := j.awaitReady(p, entrance); err != nil {
+		return errors.Join(err, j.Close())
 	}
 	return nil
 }
@@ -167,20 +167,20 @@ func (r *Room) start(family *proc.Family, program *os.File, p *plan, entrance pr
 // closed stands for a standard stream that a keeper does without. Go opens /dev/null in its place.
 const closed = ^uintptr(0)
 
-func (r *Room) awaitReady(p *plan, entrance proc.Entrance) error {
+func (j *Jail) awaitReady(p *plan, entrance proc.Entrance) error {
 	const patience = time.Minute // a file system that does not answer can hold up a mount
-	if err := send(r.channel, p, descriptors(entrance)); err != nil {
+	if err := send(j.channel, p, descriptors(entrance)); err != nil {
 		return err
 	}
-	_ = r.channel.socket.SetReadDeadline(time.Now().Add(patience))
-	defer func() { _ = r.channel.socket.SetReadDeadline(time.Time{}) }()
-	answer, fds, err := receive[ready](r.channel)
+	_ = j.channel.socket.SetReadDeadline(time.Now().Add(patience))
+	defer func() { _ = j.channel.socket.SetReadDeadline(time.Time{}) }()
+	answer, fds, err := receive[ready](j.channel)
 	if err != nil {
 		return fmt.Errorf("their keeper did not answer: %w", err)
 	} else if answer.Problem != "" {
 		return errors.New(answer.Problem)
 	}
-	return r.adopt(answer.Roles, asFiles(fds))
+	return j.adopt(answer.Roles, asFiles(fds))
 }
 
 // namespaces describes the start of a keeper. Root needs no user namespace, and its tasks then see every file's true owner.

@@ -1,4 +1,4 @@
-package room
+package jail
 
 import (
 	"bufio"
@@ -41,7 +41,7 @@ type order struct {
 	MaxProcesses uint64
 }
 
-// started has the command's PID in the room. If that is 0, it has a Problem of the machine's, or else the fields of
+// started has the command's PID in the jail. If that is 0, it has a Problem of the machine's, or else the fields of
 // a proc.NotRunnable.
 type started struct {
 	Number  int
@@ -54,7 +54,7 @@ type exited struct {
 	Status unix.WaitStatus
 	// Alone says that no other process of the task remains. Changed says that the task has changed its keeper.
 	Alone, Changed bool
-	// Denied is from the gate of the room's guard, if it has one.
+	// Denied is from the gate of the jail's guard, if it has one.
 	Denied string
 }
 

@@ -15,23 +15,23 @@ import (
 	"forage/job"
 )
 
-func siteWithRooms(t *testing.T) *site {
+func siteWithJails(t *testing.T) *site {
 	t.Parallel()
 	s := newSite(t)
-	s.needRooms()
+	s.needJails()
 	return s
 }
 
-// onAllCores makes a guest whose room does not depend on which processors other tests are using.
+// onAllCores makes a guest whose jail does not depend on which processors other tests are using.
 func onAllCores(t *testing.T, text string) pool.Assignment {
 	a := foreign(t, script(text))
 	a.Task.Cores = 1 << 10
 	return a
 }
 
-func TestARoomServesOnlyItsUserAndShowsNothingOfTheLastTask(t *testing.T) {
+func TestAJailServesOnlyItsUserAndShowsNothingOfTheLastTask(t *testing.T) {
 	e2e.Need(t, "perl")
-	s := siteWithRooms(t)
+	s := siteWithJails(t)
 	const look = `ls -A . /tmp /var/tmp /dev/shm | grep -c left; cat /proc/sysvipc/* | wc -l;`
 	pidOf := func(a pool.Assignment) string {
 		a.Task.Command[2] = look + "echo $$;" + a.Task.Command[2]
@@ -42,7 +42,7 @@ func TestARoomServesOnlyItsUserAndShowsNothingOfTheLastTask(t *testing.T) {
 		}
 		return printed[2]
 	}
-	// A task's number goes on rising only while its room is reused.
+	// A task's number goes on rising only while its jail is reused.
 	isNew := func(a pool.Assignment) bool {
 		a.Task.Command[2] += "; for i in $(seq 60); do (:); done"
 		return must(strconv.Atoi(pidOf(a))) < 60
@@ -64,13 +64,13 @@ func TestARoomServesOnlyItsUserAndShowsNothingOfTheLastTask(t *testing.T) {
 		{onAllCores(t, "true"), false},
 	} {
 		if got := isNew(c.task); got != c.want {
-			t.Errorf("task %d has a new room: %v", i, got)
+			t.Errorf("task %d has a new jail: %v", i, got)
 		}
 	}
 }
 
 func TestATaskCannotHarmItsKeeper(t *testing.T) {
-	s := siteWithRooms(t)
+	s := siteWithJails(t)
 	before := must(os.Stat(must(os.Executable()))).Mode()
 	expectSuccess(t, s.run(foreign(t, script(`for s in TERM KILL STOP SEGV QUIT; do kill -$s 1; done
 		cat /proc/1/environ /proc/1/exe; ls /proc/1/fd/ /proc/1/root/; chmod 777 /proc/1/exe /forage/tools/forage
@@ -83,32 +83,32 @@ func TestATaskCannotHarmItsKeeper(t *testing.T) {
 func (s *site) keepersAndTasks() []proc.Process { return proc.Descendants(s.footprint().PID) }
 
 func TestAKilledKeeperIsTheSitesFailure(t *testing.T) {
-	s, a := siteWithRooms(t), foreign(t, script("echo; sleep 600"))
+	s, a := siteWithJails(t), foreign(t, script("echo; sleep 600"))
 	s.begin(a)
-	inRoom := s.keepersAndTasks()
-	inRoom[0].Signal(syscall.SIGKILL)
+	inJail := s.keepersAndTasks()
+	inJail[0].Signal(syscall.SIGKILL)
 	expect(t, s.finish(a), job.CauseSite, true, 137, "keeper")
-	if living(inRoom) > 0 {
+	if living(inJail) > 0 {
 		t.Error("the task has outlived its keeper")
 	}
 	expectSuccess(t, s.run(foreign(t, command("true"))), "")
 }
 
-func TestRoomsEndWithAKilledWorker(t *testing.T) {
-	s := siteWithRooms(t)
+func TestJailsEndWithAKilledWorker(t *testing.T) {
+	s := siteWithJails(t)
 	s.begin(foreign(t, script("echo; sleep 600")))
-	inRoom, footprint := s.keepersAndTasks(), s.footprint()
-	if !s.pool.InTask(inRoom[len(inRoom)-1].PID) {
-		t.Error("a process in a room is not known to be a task's")
+	inJail, footprint := s.keepersAndTasks(), s.footprint()
+	if !s.pool.InTask(inJail[len(inJail)-1].PID) {
+		t.Error("a process in a jail is not known to be a task's")
 	}
 	check(t, s.pool.Close()) // so that nothing else tidies up
 	s.pool = nil
 	check(t, syscall.Kill(footprint.PID, syscall.SIGKILL))
-	eventually(t, "the room's processes end", func() bool { return living(inRoom) == 0 })
+	eventually(t, "the jail's processes end", func() bool { return living(inJail) == 0 })
 }
 
-func TestATaskInARoomGetsItsGrace(t *testing.T) {
-	s := siteWithRooms(t)
+func TestATaskInAJailGetsItsGrace(t *testing.T) {
+	s := siteWithJails(t)
 	for range 10 {
 		a := foreign(t, script(`sh -c 'sleep 600 & trap "sleep 0.02; echo tidied; exit" TERM; echo ready; wait' & wait`))
 		s.begin(a)
@@ -121,9 +121,9 @@ func TestATaskInARoomGetsItsGrace(t *testing.T) {
 	}
 }
 
-func TestWhatARoomHoldsCountsAgainstItsTask(t *testing.T) {
+func TestWhatAJailHoldsCountsAgainstItsTask(t *testing.T) {
 	e2e.Need(t, "perl")
-	s := siteWithRooms(t)
+	s := siteWithJails(t)
 	for _, folder := range []string{"/tmp", "/var/tmp"} {
 		a := foreign(t, script("head -c 1500000 /dev/zero >"+folder+"/f"))
 		a.Task.Disk = 1 << 20
@@ -138,7 +138,7 @@ func TestWhatARoomHoldsCountsAgainstItsTask(t *testing.T) {
 
 func TestTheAdminsPathsAppearAsTheyAreWithoutWhatIsHidden(t *testing.T) {
 	t.Parallel()
-	top, s := must(os.MkdirTemp("/tmp", "rooms")), unopenedSite(t)
+	top, s := must(os.MkdirTemp("/tmp", "jails")), unopenedSite(t)
 	t.Cleanup(func() { _ = os.RemoveAll(top) })
 	for _, name := range []string{"real/apps/v1/f", "real/apps/site/key", "real/apps/drop/f", "other/f"} {
 		path := filepath.Join(top, name)
@@ -148,10 +148,10 @@ func TestTheAdminsPathsAppearAsTheyAreWithoutWhatIsHidden(t *testing.T) {
 		os.Symlink("real", top+"/link"), os.Symlink("v1", top+"/real/apps/latest"), os.Symlink("site", top+"/real/apps/alias")))
 	s.opts.Hidden = append(s.opts.Hidden, top+"/real/apps/site")
 	s.open()
-	s.needRooms()
-	for range 2 { // the second task finds the same in the room that the first has left
+	s.needJails()
+	for range 2 { // the second task finds the same in the jail that the first has left
 		a := onAllCores(t, `cd `+top+`; cat link/apps/latest/f link/apps/site/key link/apps/alias/key other/f
-			touch link/apps/v1/new || touch new || mv ../rooms* ../moved || touch link/apps/drop/new && echo dropped`)
+			touch link/apps/v1/new || touch new || mv ../jails* ../moved || touch link/apps/drop/new && echo dropped`)
 		a.Policy.Readable, a.Policy.Writable = []string{top + "/link/apps"}, []string{top + "/link/apps/drop"}
 		expectSuccess(t, s.run(a), "real/apps/v1/f\ndropped\n")
 		check(t, os.Remove(top+"/real/apps/drop/new"))
@@ -161,13 +161,13 @@ func TestTheAdminsPathsAppearAsTheyAreWithoutWhatIsHidden(t *testing.T) {
 func TestAFolderThatIsClosedToTheGuestsAccountStaysClosed(t *testing.T) {
 	e2e.NeedRoot(t, "a guest under another account")
 	t.Parallel()
-	top, s := must(os.MkdirTemp("/tmp", "rooms")), unopenedSite(t)
+	top, s := must(os.MkdirTemp("/tmp", "jails")), unopenedSite(t)
 	t.Cleanup(func() { _ = os.RemoveAll(top) })
 	check(t, errors.Join(os.Chmod(top, 0o755), os.MkdirAll(top+"/closed/site", 0o700),
 		os.WriteFile(top+"/closed/f", []byte("closed"), 0o644), os.WriteFile(top+"/f", []byte("open"), 0o644)))
 	s.opts.Hidden = append(s.opts.Hidden, top+"/closed/site") // so its neighbours are shown one by one
 	s.open()
-	s.needRooms()
+	s.needJails()
 	a := foreign(t, script("cat "+top+"/closed/f; cat "+top+"/f"))
 	a.Policy.Readable = []string{top}
 	expectSuccess(t, s.run(a), "open")

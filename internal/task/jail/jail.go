@@ -1,0 +1,177 @@
+// Package jail gives a confined task namespaces and a root of its own. In a jail the machine's other files, processes,
+// sockets and ports are simply absent, and /tmp, /dev/shm, the terminals and System V IPC are private.
+//
+// A Go program cannot enter a user namespace, so each jail has a process of its own, its keeper. The keeper is this same
+// program, started in new namespaces. It builds the root, and is the first process of the jail, so its death ends all
+// the others. It starts one task at a time, from a thread that package sandbox has confined. Building a jail takes
+// far longer than starting a task, so a jail that a task has left as it found it can serve the next.
+//
+// The worker's side is Builder (builder.go), Jail (this file) and Task (task.go), with the plan that they send
+// (plan.go). The keeper's side is keeper.go, root.go and network.go. The two talk through one socket (channel.go), and
+// are always the same version. A Jail belongs to one goroutine at a time, except for InMemory and a Task's methods.
+//
+// Start reading at Builder.Open, and then at keep.
+package jail
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"forage/internal/task/gate"
+	"forage/internal/task/proc"
+	"forage/internal/task/tunnel"
+)
+
+// These are the places in a jail at which a task finds its folders and Forage's commands.
+const (
+	topPath   = "/forage"
+	WorkPath  = topPath + "/work"
+	TmpPath   = topPath + "/tmp"
+	ToolsPath = topPath + "/tools"
+)
+
+// Folder is a jail's folder on the machine's disk. It must belong to the worker, and hold the task's Own folders.
+type Folder string
+
+// Work appears at WorkPath.
+func (f Folder) Work() string { return string(f) + "/work" }
+
+// Tmp appears at TmpPath.
+func (f Folder) Tmp() string { return string(f) + "/tmp" }
+
+// Own returns Work and Tmp, and then the folders that appear at /tmp and /var/tmp.
+func (f Folder) Own() [4]string {
+	return [...]string{f.Work(), f.Tmp(), string(f) + "/.tmp", string(f) + "/.var-tmp"}
+}
+
+// Jail is the worker's handle on one jail.
+type Jail struct {
+	keeper  *proc.Tree
+	channel *channel
+	// gate and tunnel are nil unless the jail has a way out of its own network.
+	gate   *gate.Gate
+	tunnel *tunnel.Tunnel
+	shared sharedMemory
+	// program is set in a trial jail, for the Builder to keep.
+	program *os.File
+	// spoiled says that the jail is closed, or that its keeper has failed.
+	spoiled bool
+	closing sync.Once
+	stuck   error // set by Close
+}
+
+// adopt takes over the descriptors that a keeper has sent with its word that the jail is ready.
+func (j *Jail) adopt(roles []role, files []*os.File) (err error) {
+	if len(roles) != len(files) {
+		closeAll(files)
+		return errors.New("the worker has too many files open")
+	}
+	for i, file := range files {
+		switch roles[i] {
+		case roleLink:
+			j.tunnel.ServeLink(file)
+		case rolePort:
+			err = errors.Join(err, j.tunnel.ServePort(file))
+		case roleNames:
+			err = errors.Join(err, j.tunnel.ServeNames(file))
+		case roleProgram:
+			j.program = file
+		default:
+			j.shared.files[roles[i]] = file
+		}
+	}
+	j.shared.noteEmpty()
+	return err
+}
+
+// Start runs a command in the jail, with three descriptors as its standard streams. The task before it must have
+// ended. A maxProcesses of 0 sets no RLIMIT_NPROC.
+func (j *Jail) Start(command proc.Command, streams []uintptr, maxProcesses uint64) (*Task, error) {
+	j.gate.TakeDenied() // that was the last task's
+	fds := make([]int, len(streams))
+	for i, fd := range streams {
+		fds[i] = int(fd)
+	}
+	err := send(j.channel, order{command, maxProcesses}, fds)
+	var answer started
+	if err == nil {
+		answer, _, err = receive[started](j.channel)
+	}
+	switch {
+	case err != nil:
+		j.spoiled = true
+		return nil, fmt.Errorf("the keeper of the task's namespaces has ended: %w", err)
+	case answer.Problem != "":
+		j.spoiled = true
+		return nil, errors.New(answer.Problem)
+	case answer.Number == 0:
+		return nil, &proc.NotRunnable{Program: answer.Program, Errno: unix.Errno(answer.Errno)}
+	}
+	t := &Task{jail: j, number: answer.Number, exited: make(chan struct{})}
+	go t.await()
+	return t, nil
+}
+
+// InMemory returns the bytes in the jail's /dev/shm and System V IPC, and the device that has /dev/shm.
+func (j *Jail) InMemory() (bytes int64, device uint64) { return j.shared.bytes(), j.shared.device }
+
+// Open reports whether the jail can still start a task. It does not look for what an earlier one has left there.
+func (j *Jail) Open() bool {
+	select {
+	case <-j.keeper.Exited():
+		return false
+	default:
+		return !j.spoiled
+	}
+}
+
+// Close ends every process in the jail. It fails if one does not end. It may be called again.
+func (j *Jail) Close() error {
+	j.closing.Do(func() {
+		j.spoiled = true
+		j.keeper.Kill()
+		select {
+		case <-j.keeper.Exited(): // the kernel ends a jail's first process last
+			j.stuck = j.keeper.End()
+		case <-time.After(proc.KillPatience):
+			j.stuck = fmt.Errorf("a process below process %d did not end when killed; tell the site's admin", j.keeper.PID())
+		}
+		j.channel.close()
+		j.shared.close()
+		if j.tunnel != nil {
+			j.tunnel.Close()
+		}
+	})
+	return j.stuck
+}
+
+func closeAll(files []*os.File) {
+	for _, file := range files {
+		_ = file.Close()
+	}
+}
+
+func asFiles(fds []int) (files []*os.File) {
+	for _, fd := range fds {
+		files = append(files, os.NewFile(uintptr(fd), "from a keeper's channel"))
+	}
+	return files
+}
+
+func descriptors(files []*os.File) (fds []int) {
+	for _, file := range files {
+		fds = append(fds, int(file.Fd()))
+	}
+	return fds
+}
+
+func closeDescriptors(fds []int) {
+	for _, fd := range fds {
+		_ = unix.Close(fd)
+	}
+}
