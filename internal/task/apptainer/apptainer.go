@@ -54,6 +54,6 @@ func Trial(program, home string, options []string) (_ proc.Command, err error) {
 
 // Fault describes a trial that has failed, by what it printed.
 func Fault(printed []byte) error {
-	return fmt.Errorf(`no container can start (Apptainer says: %.300s); allow it user namespaces, or set software.apptainer = ""`,
-		strings.Join(strings.Fields(string(printed)), " "))
+	return fmt.Errorf("no container can start (Apptainer says: %.300s); "+
+		`allow it user namespaces and /dev/fuse, or set software.apptainer = ""`, strings.Join(strings.Fields(string(printed)), " "))
 }

@@ -18,6 +18,7 @@ const worldScript = `set -e
 mount -t tmpfs -o mode=755 dev dev
 for device in null zero full random urandom tty; do cp -a /dev/$device dev/; done
 for gpu in nvidia0 nvidia1 nvidiactl; do cp -a /dev/null dev/$gpu; done
+mknod -m 666 dev/fuse c 10 229
 mkdir -m 1777 dev/shm dev/pts; mount -t devpts -o newinstance,ptmxmode=666 pts dev/pts
 ln -s pts/ptmx dev/ptmx; ln -s /proc/self/fd dev/fd; ln -s fd/0 dev/stdin; ln -s fd/1 dev/stdout; ln -s fd/2 dev/stderr
 mount --no-mtab --move dev /dev
