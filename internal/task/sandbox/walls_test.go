@@ -46,7 +46,9 @@ func TestWallsStepDownToWhatANodeHas(t *testing.T) {
 		"root in Docker":  {node{Landlock: 4, Filter: true, Guard: true, NoJails: no}, open, separate, "landlock open denied"},
 		"nothing at all":  {node{Filter: true, NoJails: no}, open, personal, "no namespaces (the reason)"},
 
-		"allowed even so":     {node{Filter: true, NoJails: no}, workerwire.Policy{WithoutLandlock: true}, personal, "none open denied"},
+		"allowed even so": {
+			node{Filter: true, NoJails: no}, workerwire.Policy{WithoutLandlock: true}, personal, "none open denied",
+		},
 		"no filter":           {node{NoJails: no}, denied, separate, "forbids network use"},
 		"no filter, in Slurm": {node{NoJails: no}, open, Situation{Separate: true, InBatchJob: true}, "from the batch system"},
 		"noexec":              {node{Landlock: 9, ScratchFault: "noexec"}, open, personal, "noexec"},
