@@ -99,8 +99,8 @@ func (in *injector) next(ctx context.Context) func(context.Context) {
 	}
 	return func(ctx context.Context) {
 		site := r.net.Sites[b.site]
-		// A fault on an idle site shows little.
-		if await(ctx, time.Second, func() bool {
+		// A fault on an idle site shows little. On a busy machine, the site's next task may take seconds to start.
+		if await(ctx, 5*time.Second, func() bool {
 			return slices.ContainsFunc(r.ledger.running(), func(e entry) bool { return e.site == site.Name })
 		}) {
 			r.report.Busy++

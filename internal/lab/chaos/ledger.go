@@ -154,15 +154,15 @@ func (l *ledger) catchUp() error {
 		if err != nil {
 			return err
 		}
-		if e.kind == entryStart && e.pid == 0 {
-			e.pid = l.findShell(e.attempt)
-		}
 		if e.kind == entryStart {
 			e.aliveAt, l.living = len(l.entries), append(l.living, len(l.entries))
 		}
 		l.entries, l.partial = append(l.entries, e), ""
 	}
 	l.living = slices.DeleteFunc(l.living, func(start int) bool {
+		if l.entries[start].pid == 0 {
+			l.entries[start].pid = l.findShell(start)
+		}
 		process, err := proc.Read(l.entries[start].pid)
 		if err != nil || process.Ended {
 			return true
@@ -173,8 +173,13 @@ func (l *ledger) catchUp() error {
 	return nil
 }
 
-// findShell returns the PID of an attempt's command, which leads the attempt's session. It returns 0 if that has ended.
-func (l *ledger) findShell(attempt job.AttemptID) int {
+// findShell returns the PID of the command that wrote a start, and leads its attempt's session. It returns 0 if that has ended.
+func (l *ledger) findShell(start int) int {
+	attempt := l.entries[start].attempt
+	// The search reads every process, so on a busy machine the watch would fall behind if it were made in vain.
+	if slices.ContainsFunc(l.entries[start:], func(e entry) bool { return e.kind == entryEnd && e.attempt == attempt }) {
+		return 0
+	}
 	for _, pid := range processesWith("LEDGER="+l.path(), "FORAGE_JOB="+string(attempt.Job),
 		fmt.Sprint("FORAGE_TASK=", attempt.Task), fmt.Sprint("FORAGE_ATTEMPT=", attempt.Number)) {
 		if process, err := proc.Read(pid); err == nil {
