@@ -159,7 +159,9 @@ func TestTheAdminsPathsAppearAsTheyAreWithoutWhatIsHidden(t *testing.T) {
 }
 
 func TestAFolderThatIsClosedToTheGuestsAccountStaysClosed(t *testing.T) {
-	e2e.NeedRoot(t, "a guest under another account")
+	if os.Getuid() != 0 {
+		t.Skip("this test is only for root, whose guests have another account")
+	}
 	t.Parallel()
 	top, s := must(os.MkdirTemp("/tmp", "jails")), unopenedSite(t)
 	t.Cleanup(func() { _ = os.RemoveAll(top) })
