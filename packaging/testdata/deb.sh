@@ -25,7 +25,8 @@ start
 grep -q '"peer_version": "1.0.1"' <<<"$(forage version --json)"
 for job in $jobs; do
 	await as ann "forage logs $job | grep /"
-	touch "$(as ann "forage logs $job")/go"
+	# A task in a jail knows its directory by another name, so the way there is through its process.
+	for task in $(grep -lsz "^FORAGE_JOB=$job\$" /proc/[0-9]*/environ); do touch "${task%/*}/cwd/go" || true; done
 	as ann "forage wait --timeout 2m $job"
 	same "$(as ann "forage logs $job" | tail -n 1)" 'attempt 1'
 done
