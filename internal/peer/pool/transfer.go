@@ -64,7 +64,7 @@ func (p *Pool) serveGet(conn net.Conn, r *bufio.Reader, worker string, get *work
 		return
 	}
 	switch {
-	case ctx.Err() != nil:
+	case ctx.Err() != nil || p.ctx.Err() != nil: // the pool's end may reach the fetch before it reaches ctx
 	case errors.Is(err, files.ErrRefused):
 		refuse(conn, job.CauseJob, "the job's owner may not read "+get.CID+
 			"; whoever stored it can allow that with `forage data share`")
