@@ -39,8 +39,8 @@ func checkGuests(ctx context.Context, settings *config.Config, nodes []sandbox.E
 // explained makes a finding of an error that ends with its advice, after a semicolon.
 func explained(result func(detail, fix string) finding, where string, err error) finding {
 	text := err.Error()
-	end := max(strings.LastIndex(text, "; "), 0)
-	if end == 0 {
+	end := strings.LastIndex(text, "; ")
+	if end < 0 {
 		return result(where+text, "see the peer's log")
 	}
 	return result(where+text[:end], text[end+2:])

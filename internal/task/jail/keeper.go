@@ -21,7 +21,7 @@ const (
 	channelFD, programFD = 3, 4
 )
 
-// Whatever program has a worker in it can so be a keeper too, and does not first set up all its other parts.
+// A keeper begins here and not in main, so that any program with a worker in it, even a test, can be one.
 func init() {
 	if len(os.Args) == 1 && os.Args[0] == keeperName && os.Getpid() == 1 {
 		keep()

@@ -52,10 +52,6 @@ type networkPlan struct {
 	Services []netip.AddrPort
 }
 
-func within(path, folder string) bool {
-	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
-}
-
 // skeleton is a small file system that holds only the places of other mounts.
 func skeleton(at string) mount { return mount{To: at, Type: "tmpfs", Options: "mode=755,size=16m"} }
 
@@ -143,7 +139,7 @@ func (p *plan) show(s *sandbox.Sandbox, path string, writable bool) {
 	split := map[string]bool{} // the folders that are shown entry by entry, because they hold a hidden path
 	for _, part := range parts {
 		taken := slices.ContainsFunc(p.Mounts, func(m mount) bool { return m.To == part }) || part == "/dev"
-		reserved := within(part, "/proc") || within(part, "/sys") || within(part, topPath)
+		reserved := sandbox.Within(part, "/proc") || sandbox.Within(part, "/sys") || sandbox.Within(part, topPath)
 		if !reserved && (writable || !taken) {
 			p.Mounts = append(p.Mounts, mount{To: part, From: part, Writable: writable})
 		}
@@ -219,7 +215,7 @@ func (p *plan) arrange() {
 // holder returns the mount in which a path lies, among some that are arranged.
 func holder(mounts []mount, path string) mount {
 	for _, m := range slices.Backward(mounts) {
-		if within(path, m.To) {
+		if sandbox.Within(path, m.To) {
 			return m
 		}
 	}

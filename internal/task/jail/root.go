@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"forage/internal/task/sandbox"
+
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
@@ -180,7 +182,7 @@ func (k *keeper) seal() error {
 		if outer := holder(k.Mounts, path); !outer.Writable || outer.Type == "proc" && path != outer.To {
 			flags |= unix.MS_RDONLY
 		}
-		if !within(path, "/dev") {
+		if !sandbox.Within(path, "/dev") {
 			flags |= unix.MS_NODEV
 		}
 		err := unix.Mount("", path, "", flags, "")

@@ -30,7 +30,7 @@ func (s *Sandbox) systemRules(inJail bool) (rules []rule) {
 	var given []string
 	for _, path := range append([]string{"/proc", "/sys"}, SystemPaths...) {
 		for _, part := range s.RealParts(path) {
-			if !slices.ContainsFunc(given, func(folder string) bool { return within(part, folder) }) {
+			if !slices.ContainsFunc(given, func(folder string) bool { return Within(part, folder) }) {
 				given, rules = append(given, part), append(rules, give(part, readAndRun)...)
 			}
 		}

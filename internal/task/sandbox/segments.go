@@ -33,7 +33,7 @@ func (r *request) segment(argument int) (string, bool) {
 
 func (r *request) segmentAt(path string) (string, bool) {
 	name, found := strings.CutPrefix(path, "/dev/shm/")
-	given := func(folder string) bool { return within(path, folder) }
+	given := func(folder string) bool { return Within(path, folder) }
 	return r.Tmp + "/.shm." + name,
 		found && name != "" && !strings.Contains(name, "/") &&
 			!slices.ContainsFunc(r.Writable, given) && !slices.ContainsFunc(r.Readable, given)
