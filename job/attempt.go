@@ -69,6 +69,12 @@ type Outcome struct {
 	Checkpoint Checkpoint `cbor:"11,keyasint,omitzero"`
 	// Ran is the time from the command's start to its end, or 0 if that is not known.
 	Ran time.Duration `cbor:"12,keyasint,omitempty"`
+	// Changes is the CID of a file with all that Outputs cannot say: times, links, deletions, and what was written to mounts.
+	Changes string `cbor:"13,keyasint,omitempty"`
+	// InPlace says that the task wrote to its submit folder itself, so Outputs is only a copy.
+	InPlace bool `cbor:"14,keyasint,omitempty"`
+	// Partial says that Outputs may lack files that the task made in its submit folder.
+	Partial bool `cbor:"15,keyasint,omitempty"`
 }
 
 // Checkpoint is a task's complete state, as saved at one time.
@@ -85,7 +91,7 @@ func (o *Outcome) Succeeded() bool { return o.Cause == CauseJob && o.ExitCode ==
 // Files lists the CIDs that the outcome refers to.
 func (o *Outcome) Files() []string {
 	var cids []string
-	for _, cid := range [...]string{o.Stdout.CID, o.Stderr.CID, o.Outputs, o.Checkpoint.CID} {
+	for _, cid := range [...]string{o.Stdout.CID, o.Stderr.CID, o.Outputs, o.Changes, o.Checkpoint.CID} {
 		if cid != "" {
 			cids = append(cids, cid)
 		}

@@ -22,6 +22,10 @@ type Input struct {
 	// Away says that the home has no copy of the content.
 	Size int64 `cbor:"6,keyasint,omitempty" json:"size_bytes,omitempty"`
 	Away bool  `cbor:"7,keyasint,omitempty" json:"away,omitempty"`
+	// Part marks one of the inputs that together are the submit folder. They may share a Path.
+	Part bool `cbor:"8,keyasint,omitempty" json:"part,omitempty"`
+	// Shared marks stored data. ReturnChanged does not bring back what a task changes in it.
+	Shared bool `cbor:"9,keyasint,omitempty" json:"shared,omitempty"`
 }
 
 // Layout is where the outputs of an array go, when they are another job's input.

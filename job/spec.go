@@ -56,6 +56,8 @@ type Spec struct {
 	CopiedAt int64 `cbor:"26,keyasint,omitempty" json:"copied_at_ms,omitempty"`
 	// AllowData are names of the owner's data, or glob patterns, that a task at another site may read.
 	AllowData []string `cbor:"27,keyasint,omitempty" json:"allow_data,omitempty"`
+
+	World `cbor:"28,keyasint,omitzero"`
 }
 
 // Launch is how a command is started. The zero value just runs it.
@@ -124,6 +126,7 @@ type Notify struct {
 func (s *Spec) Shape(owner string) Shape {
 	shape := Shape{
 		Owner: owner, Needs: s.Needs, Require: s.Require, Divisible: s.Checkpoint != nil, Room: s.OutputBytes, Confined: s.Confined,
+		Capabilities: s.NeededCapabilities(),
 	}
 	for _, input := range s.Inputs {
 		if len(input.PerTask) > 0 && input.Size >= LargeBytes {

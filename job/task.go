@@ -24,6 +24,8 @@ type Task struct {
 	// Divided says that Time is the lender's limit and not the job's. When that time is up, the task is evicted
 	// and goes on later from its checkpoint.
 	Divided bool `cbor:"14,keyasint,omitempty"`
+
+	World `cbor:"15,keyasint,omitzero"`
 }
 
 // Ranks is the number of MPI ranks that the task is for.
@@ -35,6 +37,7 @@ func (s *Spec) Task(index int) Task {
 	task := Task{
 		Name: s.Name, Needs: s.Needs, NTasks: s.NTasks, Launch: s.Launch, LeaveOver: s.LeaveOver, Checkpoint: s.Checkpoint,
 		Command: f.fillAll(s.Command), Env: f.environment(s.Env), Inputs: f.inputs(s.Inputs), Outputs: f.fillAll(s.Outputs),
+		World: s.World,
 	}
 	for _, path := range [...]*string{&task.Stdin, &task.Stdout, &task.Stderr, &task.WorkDir} {
 		*path = f.fill(*path)
@@ -48,6 +51,9 @@ func (s *Spec) Task(index int) Task {
 	return task
 }
 
+// fromFolder is the From of a Part in a task. The first release lets two inputs share a path only if they have a From.
+const fromFolder ID = "folder"
+
 // inputs returns the job's inputs as one task gets them, each with a single CID.
 func (f *filler) inputs(ofJob []Input) []Input {
 	var inputs []Input
@@ -56,9 +62,15 @@ func (f *filler) inputs(ofJob []Input) []Input {
 		if len(input.PerTask) > 0 {
 			cid = input.PerTask[f.position]
 		}
+		from := input.From
+		if input.Part {
+			from = fromFolder
+		}
 		// Another job's outputs have no CID if that job has yet to run, or had no outputs. They are left out.
 		if cid != "" || input.From == "" {
-			inputs = append(inputs, Input{Path: f.fill(input.Path), CID: cid, Size: input.Size, From: input.From})
+			inputs = append(inputs, Input{
+				Path: f.fill(input.Path), CID: cid, Size: input.Size, From: from, Part: input.Part, Shared: input.Shared,
+			})
 		}
 	}
 	return inputs
@@ -72,7 +84,7 @@ func (t *Task) Size() int {
 		size += len(t.Checkpoint.Path) + len(t.Checkpoint.Signal)
 	}
 	singles := []string{t.Name, t.Stdin, t.Stdout, t.Stderr, t.Image, t.WorkDir, t.Dir}
-	for _, texts := range [...][]string{t.Command, t.Env, t.Outputs, singles} {
+	for _, texts := range [...][]string{t.Command, t.Env, t.Outputs, singles, t.texts()} {
 		for _, text := range texts {
 			size += len(text) + overhead
 		}

@@ -199,7 +199,7 @@ func (t *Task) Validate() error {
 			return fmt.Errorf("argument %q holds a NUL byte, which no program can receive", arg)
 		}
 	}
-	for _, entry := range t.Env {
+	for _, entry := range slices.Concat(t.Env, t.HomeEnv) {
 		if strings.IndexByte(entry, '=') < 1 || strings.ContainsRune(entry, 0) {
 			return fmt.Errorf("environment entry %q is not of the form KEY=VALUE", entry)
 		}
@@ -211,7 +211,7 @@ func (t *Task) Validate() error {
 		return fmt.Errorf("%d MPI ranks do not fit: each of the %d nodes needs a rank, and each rank one of the %d cores; "+
 			"change --ntasks, --nodes or --cores", t.NTasks, t.Nodes, t.TotalCores())
 	}
-	return cmp.Or(t.validatePaths(), t.validateLaunch())
+	return cmp.Or(t.validatePaths(), t.validateWorld(), t.validateLaunch())
 }
 
 func (t *Task) validateSize() error {
@@ -224,7 +224,8 @@ func (t *Task) validateSize() error {
 
 func (t *Task) validateLaunch() error {
 	for _, place := range [...]string{t.Stdin, t.Stdout, t.Stderr, t.WorkDir} {
-		if place != "" && !isLocal(place) && (t.Dir == "" || strings.ContainsRune(place, 0)) {
+		isMountedLog := place != t.Stdin && place != t.WorkDir && t.WritesTo(place)
+		if place != "" && !isLocal(place) && (t.Dir == "" && !isMountedLog || strings.ContainsRune(place, 0)) {
 			return fmt.Errorf("%q lies outside the task's directory; give a relative path with no .. in it", place)
 		}
 	}

@@ -218,19 +218,23 @@ func (p *partial) cut() error {
 }
 
 func (p *partial) finish() error {
-	c, now := p.cache, time.Now()
+	now := time.Now()
+	return p.finishAs(p.CID, &entry{size: p.written, used: now, fresh: now.Add(freshFor)})
+}
+
+func (p *partial) finishAs(name string, e *entry) error {
+	c := p.cache
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := os.Rename(c.path(p.name), c.path(p.CID)); err != nil {
+	if err := os.Rename(c.path(p.name), c.path(name)); err != nil {
 		return err
 	}
 	p.resize(0)
 	delete(c.entries, p.name)
-	e := &entry{size: p.written, used: now, fresh: now.Add(freshFor)}
-	if old := c.entries[p.CID]; old != nil {
+	if old := c.entries[name]; old != nil {
 		c.total -= old.size
 	}
-	c.entries[p.CID] = e
+	c.entries[name] = e
 	c.total += e.size
 	return nil
 }

@@ -60,7 +60,7 @@ func OpenCache(dir string) (*Cache, error) {
 	c := &Cache{dir: dir, entries: map[string]*entry{}, sets: map[string][]*Set{}}
 	for _, file := range found {
 		cid, partial := strings.CutPrefix(file.Name(), partialPrefix)
-		if info, err := file.Info(); err == nil && CheckCID(cid) == nil {
+		if info, err := file.Info(); err == nil && (CheckCID(cid) == nil || IsPiece(cid)) {
 			c.entries[file.Name()] = &entry{size: info.Size(), used: info.ModTime()}
 			c.total += info.Size()
 		} else if partial {
@@ -78,7 +78,7 @@ func (c *Cache) path(name string) string { return filepath.Join(c.dir, name) }
 func isPartial(name string) bool { return strings.HasPrefix(name, partialPrefix) }
 
 func (c *Cache) changed(cid string, size int64) {
-	if c.Changed != nil && !isPartial(cid) {
+	if c.Changed != nil && !isPartial(cid) && !IsPiece(cid) {
 		c.Changed(job.File{CID: cid, Size: size})
 	}
 }
@@ -100,7 +100,7 @@ func (c *Cache) Size(cid string) int64 {
 	if set := c.set(cid); set != nil {
 		return set.Size
 	}
-	if e := c.entries[cid]; e != nil && !isPartial(cid) {
+	if e := c.entries[cid]; e != nil && !isPartial(cid) && !IsPiece(cid) {
 		return e.size
 	}
 	return 0
@@ -111,7 +111,7 @@ func (c *Cache) Files() (cached []job.File) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for name, e := range c.entries {
-		if !isPartial(name) {
+		if !isPartial(name) && !IsPiece(name) {
 			cached = append(cached, job.File{CID: name, Size: e.size})
 		}
 	}

@@ -38,10 +38,10 @@ func (c *Cache) idle() (all []candidate) {
 func (c *Cache) unneeded(all []candidate, enough int64) (found []candidate, bytes int64) {
 	for batch := range slices.Chunk(all, 64) {
 		var kept map[string]bool
-		if c.Keep != nil {
-			names := make([]string, len(batch))
-			for i := range batch {
-				names[i] = batch[i].name
+		if _, streams := splitPieces(batch); c.Keep != nil && len(streams) > 0 {
+			names := make([]string, len(streams))
+			for i := range streams {
+				names[i] = streams[i].name
 			}
 			kept = c.Keep(names)
 		}
@@ -121,6 +121,7 @@ func (c *Cache) AwaitRoom(ctx context.Context, size int64) {
 
 // Trim evicts what it can while the cache is over its limit, or the disk is nearly full.
 func (c *Cache) Trim() {
+	c.trimPieces()
 	limit, free, err := c.space()
 	c.mu.Lock()
 	short := max(c.total-limit, slackBytes-free)
@@ -135,9 +136,9 @@ func (c *Cache) Trim() {
 // It looks only at the largest files, and so may say too little.
 func (c *Cache) Room() int64 {
 	const largest = 1000
-	all := c.idle()
+	pieces, all := splitPieces(c.idle())
 	slices.SortFunc(all, func(a, b candidate) int { return cmp.Compare(b.size, a.size) })
-	_, evictable := c.unneeded(all[:min(len(all), largest)], 1<<62)
+	_, evictable := c.unneeded(append(pieces, all[:min(len(all), largest)]...), 1<<62)
 	limit, free, _ := c.space()
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -67,7 +67,7 @@ func (n *node) check(depth int) error {
 	case pb.Data_File:
 		return nil
 	case pb.Data_Symlink:
-		if len(n.links) > 0 || !staysInside(string(n.data), depth) {
+		if len(n.links) > 0 || !StaysInside(string(n.data), depth) {
 			return corrupt(fmt.Sprintf("a link to %.80q could lead out of its folder", n.data))
 		}
 		return nil
@@ -89,9 +89,9 @@ func (n *node) check(depth int) error {
 	}
 }
 
-// staysInside reports whether a link that lies inside depth folders cannot lead out of them. It
+// StaysInside reports whether a link that lies inside depth folders cannot lead out of them. It
 // allows .. only at the start: after a name, which may be another link, .. could lead anywhere.
-func staysInside(target string, depth int) bool {
+func StaysInside(target string, depth int) bool {
 	if target == "" || target[0] == '/' || strings.ContainsRune(target, 0) {
 		return false
 	}

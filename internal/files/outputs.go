@@ -16,8 +16,8 @@ const maxWarnings = 20
 // ScanOutputs names one folder that holds what the patterns match below root, each at its path.
 // Patterns are those of path.Match. The warnings tell of patterns that matched nothing and of
 // entries that were left out, such as links that lead out of root. The tree is nil if nothing
-// matched; otherwise root must stay open while it is used.
-func ScanOutputs(ctx context.Context, root *os.Root, patterns []string) (tree *Tree, warnings []string, err error) {
+// matched; otherwise root must stay open while it is used. The folder also holds the items.
+func ScanOutputs(ctx context.Context, root *os.Root, patterns []string, items ...Item) (tree *Tree, warnings []string, err error) {
 	count := 0
 	warn := func(text string) {
 		count++
@@ -30,6 +30,9 @@ func ScanOutputs(ctx context.Context, root *os.Root, patterns []string) (tree *T
 		return nil
 	}}
 	chosen := &selection{}
+	for _, item := range items {
+		chosen.at(item.Path).target = item.Target
+	}
 	for _, pattern := range patterns {
 		found, err := s.glob(ctx, pattern)
 		if err != nil {
@@ -39,7 +42,7 @@ func ScanOutputs(ctx context.Context, root *os.Root, patterns []string) (tree *T
 			warn(fmt.Sprintf("output %.200q matched nothing; the task must write it below its working directory", pattern))
 		}
 		for _, match := range found {
-			chosen.add(match)
+			chosen.at(match).whole = true
 		}
 	}
 	if chosen.whole || len(chosen.below) > 0 {
@@ -90,16 +93,17 @@ func (s *scanner) matching(folder, part string) []string {
 	})
 }
 
-// selection is an entry that is wanted whole, or a folder of which some entries are.
+// selection is an entry that is wanted whole, a link with a target, a file, or a folder of which some entries are wanted.
 type selection struct {
-	whole bool
-	below map[string]*selection
+	whole  bool
+	target string
+	below  map[string]*selection
 }
 
-func (c *selection) add(path string) {
+// at returns the selection of a path below this one, and adds it if need be.
+func (c *selection) at(path string) *selection {
 	if path == "." || path == "" {
-		c.whole = true
-		return
+		return c
 	}
 	name, rest, _ := strings.Cut(path, "/")
 	if c.below == nil {
@@ -108,17 +112,21 @@ func (c *selection) add(path string) {
 	if c.below[name] == nil {
 		c.below[name] = &selection{}
 	}
-	c.below[name].add(rest)
+	return c.below[name].at(rest)
 }
 
 func (s *scanner) selected(ctx context.Context, path string, chosen *selection) (*block, error) {
-	if chosen.whole {
+	if chosen.target != "" && chosen.below == nil {
+		return linkBlock(chosen.target)
+	} else if chosen.whole {
 		// A link that leaves a match is followed, since its target may not be an output.
 		return s.entry(ctx, path, 0)
 	}
 	info, err := s.from.Stat(path)
 	if err != nil {
 		return nil, unreadable(path, err)
+	} else if !info.IsDir() {
+		return s.entry(ctx, path, 0)
 	}
 	return s.gather(ctx, path, info, slices.Sorted(maps.Keys(chosen.below)), func(name string) (*block, error) {
 		return s.selected(ctx, join(path, name), chosen.below[name])

@@ -57,3 +57,10 @@ func asFull(err error) error {
 	}
 	return err
 }
+
+// Crowded reports whether a node's cache of some bytes should shrink. It may take a quarter of the disk of dir, and must
+// leave room for some coming bytes beside a margin for the running tasks.
+func Crowded(dir string, cached, coming int64) bool {
+	free, total, err := Disk(dir)
+	return err == nil && (cached > total/4 || free-coming < min(2<<30, total/5))
+}

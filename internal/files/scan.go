@@ -34,17 +34,6 @@ func ScanWatched(ctx context.Context, path string, watcher io.Writer) (*Tree, er
 	return &Tree{top}, nil
 }
 
-// ScanExcept is like Scan for a folder, but leaves out each entry for which omit is true. It gives omit the entry's
-// path below the folder.
-func ScanExcept(ctx context.Context, path string, omit func(below string) bool) (*Tree, error) {
-	s := &scanner{from: anywhere{}, leaveOut: func(err error) error { return err }}
-	top, err := s.except(ctx, path, ".", 0, omit)
-	if err != nil {
-		return nil, err
-	}
-	return &Tree{top}, nil
-}
-
 // ScanAs names a file of the given mode that holds what open returns, which must not change.
 func ScanAs(ctx context.Context, name string, mode fs.FileMode, open func() (io.ReadCloser, error)) (*Tree, error) {
 	content, err := open()
@@ -103,7 +92,7 @@ func (s *scanner) entry(ctx context.Context, path string, depth int) (*block, er
 		target, linkErr := s.from.Readlink(path)
 		info, err = s.from.Stat(path)
 		dangles := errors.Is(err, fs.ErrNotExist)
-		if linkErr == nil && staysInside(target, depth) && (err == nil || dangles) {
+		if linkErr == nil && StaysInside(target, depth) && (err == nil || dangles) {
 			return linkBlock(target)
 		} else if dangles {
 			return nil, fmt.Errorf("%s is a link to %s, which does not exist; repair or remove the link", path, target)
@@ -149,25 +138,6 @@ func (s *scanner) folder(ctx context.Context, path string, info fs.FileInfo, dep
 		return nil, unreadable(path, err)
 	}
 	return s.gather(ctx, path, info, names, func(name string) (*block, error) {
-		return s.entry(ctx, join(path, name), depth+1)
-	})
-}
-
-// except is like folder, but leaves out the entries for which omit is true.
-func (s *scanner) except(ctx context.Context, path, below string, depth int, omit func(string) bool) (*block, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, unreadable(path, err)
-	}
-	names, err := s.list(path)
-	if err != nil {
-		return nil, unreadable(path, err)
-	}
-	names = slices.DeleteFunc(names, func(name string) bool { return omit(join(below, name)) })
-	return s.gather(ctx, path, info, names, func(name string) (*block, error) {
-		if info, err := os.Lstat(join(path, name)); err == nil && info.IsDir() {
-			return s.except(ctx, join(path, name), join(below, name), depth+1, omit)
-		}
 		return s.entry(ctx, join(path, name), depth+1)
 	})
 }

@@ -89,7 +89,7 @@ func stampOf(ctx context.Context, path string) (string, error) {
 			return unreadable(path, err)
 		}
 		fmt.Fprintf(sum, "%q %q\n", path, target)
-		if err != nil || staysInside(target, len(above)) || len(above) > maxDepth {
+		if err != nil || StaysInside(target, len(above)) || len(above) > maxDepth {
 			return ctx.Err() // the link is all there is to it
 		}
 		if !info.IsDir() {
