@@ -108,6 +108,13 @@ linters:
             [forage/internal/client/cli, forage/internal/lab/commands]
           deny: *forage
 
+        mount:
+          list-mode: lax
+          files: ["**/internal/mount/**", "!$test"]
+          allow:
+            [forage/job, forage/internal/clock, forage/internal/wire, forage/internal/files, forage/internal/mount, forage/identity]
+          deny: *forage
+
         # The groups under internal.
         net:
           list-mode: lax
@@ -123,7 +130,7 @@ linters:
           allow:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
             forage/internal/version, forage/internal/files, forage/internal/net/unixsock, forage/internal/task/,
-            forage/internal/reach]
+            forage/internal/reach, forage/internal/mount]
           deny: *forage
         site:
           list-mode: lax
@@ -143,7 +150,8 @@ linters:
             forage/internal/version, forage/api, forage/gossip, forage/identity, forage/lrms, forage/scheduling,
             forage/internal/apiwire, forage/internal/files, forage/internal/net/, forage/internal/peer/,
             forage/internal/site/, forage/internal/task/account, forage/internal/task/proc, forage/internal/task/questions,
-            forage/internal/task/sandbox, forage/internal/task/workerwire, forage/internal/client/userfiles]
+            forage/internal/task/sandbox, forage/internal/task/workerwire, forage/internal/client/userfiles,
+            forage/internal/mount, forage/internal/task/apptainer]
           deny: *forage
         client:
           list-mode: lax
@@ -152,7 +160,8 @@ linters:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
             forage/internal/version, forage/api, forage/identity, forage/lrms, forage/node, forage/internal/apiwire,
             forage/internal/files, forage/internal/client/, forage/internal/net/unixsock, forage/internal/net/via,
-            forage/internal/site/, forage/internal/peer/web, forage/internal/task/srun, forage/internal/task/worker]
+            forage/internal/site/, forage/internal/peer/web, forage/internal/task/srun, forage/internal/task/worker,
+            forage/internal/mount]
           deny: *forage
         lab:
           list-mode: lax

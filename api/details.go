@@ -44,6 +44,11 @@ type Attempt struct {
 	// OutputBytes is the size of the outputs. Left says that they have stayed at the site that made them.
 	OutputBytes int64 `json:"output_bytes,omitempty"`
 	Left        bool  `json:"left,omitempty"`
+	// Changes is the CID of a file with the times, links and deletions of the outputs, and with what was written to mounts.
+	Changes string `json:"changes,omitempty"`
+	// InPlace says that the task wrote to its submit folder itself, and Partial that Outputs may lack files that it made there.
+	InPlace bool `json:"in_place,omitempty"`
+	Partial bool `json:"partial,omitempty"`
 	// Checkpoint, on the last attempt of a task that has not succeeded, is the CID of the state that it would resume from.
 	Checkpoint string     `json:"checkpoint,omitempty"`
 	BoundAt    time.Time  `json:"bound_at"`

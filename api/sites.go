@@ -56,6 +56,8 @@ type Kind struct {
 	MaxTimeSeconds float64 `json:"max_time_seconds"` // 0 for no limit
 	// Attributes are texts, numbers, truth values or lists of texts.
 	Attributes map[string]json.RawMessage `json:"attributes"`
+	// Capabilities name what the nodes can do for another site's task, such as mounts and fuse.
+	Capabilities []string `json:"capabilities,omitempty"`
 }
 
 // Sites lists the federation by name. A condition, if not empty, is a CEL expression that they must meet.

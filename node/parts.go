@@ -1,12 +1,18 @@
 package node
 
 import (
+	"bufio"
 	"context"
+	"io"
 	"log/slog"
 	"math/rand/v2"
 	"net/http"
 	"slices"
 	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"forage/internal/peer/mounts"
 
 	"forage/identity"
 	"forage/internal/peer/audit"
@@ -47,6 +53,7 @@ type parts struct {
 	audit    *audit.Log
 	tasks    *running.Tasks
 	files    *data.Files
+	home     *mounts.Home
 	workers  *workers.Workers
 	notifier *notify.Notifier
 	watchers service.Watchers
@@ -152,6 +159,7 @@ func (p *parts) openEffects(ctx context.Context, workerCommand []string) (err er
 		return err
 	}
 	p.workers, err = workers.Open(ctx, workers.Options{
+		Mounts:      p.openMounts(ctx),
 		Credentials: p.credentials, Settings: p.live, Accounts: p.accounts.Accounts, Command: workerCommand, Batch: p.batch,
 		Saved: p.saved, Engine: p.engine, Cache: p.files.Cache, Audit: p.audit, Names: p.network, Inputs: p.files, Homes: p.tasks,
 		Log: p.log,
@@ -167,6 +175,19 @@ func (p *parts) openEffects(ctx context.Context, workerCommand []string) (err er
 	p.notifier = notify.NewNotifier(p.credentials.Name, p.live, p.store, p.network, p.log)
 	p.monitor.Settings, p.monitor.Network, p.monitor.Files, p.monitor.Nodes = p.settings, p.network, p.files, p.workers.Examined
 	return nil
+}
+
+// openMounts serves this site's files to its lenders, and returns what gets other sites' files for its own workers.
+func (p *parts) openMounts(ctx context.Context) *mounts.Lender {
+	owners := mounts.NewOwners(ctx, p.accounts.Peer, []string{string(p.live.Dir), p.files.Cache.Dir()}, p.files.Deliveries.Command)
+	p.home = mounts.NewHome(network.SiteID(p.credentials.ID), p.store, p.live, p.network.Name, owners)
+	transfers := p.files.Keeper.Transfer
+	transfers.HandleMounts(func(lender peer.ID, requests *bufio.Reader, replies io.WriteCloser) {
+		p.home.Serve(ctx, network.SiteID(lender), requests, replies)
+	})
+	return mounts.NewLender(ctx, p.home, p.files.Cache, func(ctx context.Context, home scheduling.SiteID) (io.ReadWriteCloser, error) {
+		return transfers.DialMounts(ctx, network.PeerID(home))
+	})
 }
 
 // restoreScheduler makes the engine's core from the config and the store.
@@ -206,6 +227,7 @@ func (p *parts) openAPI(ctx context.Context) {
 		Credentials: p.credentials, Settings: p.live, Engine: p.engine, Store: p.store, Cache: p.files.Cache, Keeper: p.files.Keeper,
 		Watchers: &p.watchers, Log: p.log, Federation: p.network, Accounts: p.accounts, Deliveries: p.files.Deliveries,
 		Processes: p.workers.Pool, Running: p.tasks, Reloader: p.settings, Monitor: p.monitor,
+		System: mounts.System{Home: p.home, Inventory: p.workers.Inventory},
 	})
 	p.api = httpapi.New(ctx, httpapi.Options{
 		Service: useCases, Settings: p.live, Metrics: http.HandlerFunc(p.monitor.ServeMetrics), Log: p.log,

@@ -75,6 +75,7 @@ func (f *candidateFinder) describe(q *queue, entry Entry, c *contact) Candidate 
 	load, heardAt := c.freshestLoad(entry)
 	cost := f.replicas.costAt(q.data, entry.Site, load)
 	candidate := Candidate{Summary: entry.Summary, Load: load, Age: f.now - heardAt, Fetch: cost.time, cost: cost}
+	candidate.Fetch += f.replicas.environmentTime(q, entry.Site, load)
 	if c.isDistrustedFor(q.shape.Owner) {
 		candidate.Failures = c.distrust.failures
 	}

@@ -1,8 +1,10 @@
 package scheduling
 
 import (
+	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strconv"
 
 	"forage/job"
@@ -14,6 +16,8 @@ type TaskOutputs struct {
 	job.File
 	// Left says that the outputs have stayed at the lender.
 	Left bool
+	// Partial says that they may lack some of the task's files.
+	Partial bool
 }
 
 // ArrangeOutputs decides how the outputs of an awaited job become one input of a later job, for the answer to
@@ -23,6 +27,10 @@ type TaskOutputs struct {
 // them into one folder at the input's path, each at its own Path within that. A task then fetches one file and not
 // thousands. An error means that the two jobs do not fit together, which no later try can mend.
 func ArrangeOutputs(input job.Input, array job.Array, fromArray bool, all []TaskOutputs) (ready, toJoin []job.Input, err error) {
+	if slices.ContainsFunc(all, func(outputs TaskOutputs) bool { return outputs.Partial }) {
+		return nil, nil, errors.New("it wrote them straight to its submit folder, and no whole copy was kept; " +
+			"submit this job from that folder with --after, or give that one an --output")
+	}
 	if fromArray && input.Layout == job.SameTask {
 		matched, err := matchByIndex(input, array, all)
 		return matched, nil, err

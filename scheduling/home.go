@@ -57,7 +57,7 @@ func newHome(c *core, view *View) *home {
 	h.jobs = &jobTable{core: c, contacts: h.contacts, asker: h.asker, byID: map[job.ID]*openJob{}}
 	h.workflows = &workflows{core: c, jobs: h.jobs}
 	h.checkpoints = &checkpointKeeper{core: c}
-	h.results = &resultKeeper{core: c, jobs: h.jobs, workflows: h.workflows, checkpoints: h.checkpoints}
+	h.results = &resultKeeper{core: c, replicas: h.replicas, jobs: h.jobs, workflows: h.workflows, checkpoints: h.checkpoints}
 	h.doubts = &doubtJudge{core: c, members: h.members, queues: h.queues, jobs: h.jobs, results: h.results}
 
 	h.distrust = &distrustJudge{core: c, queues: h.queues, tickets: h.tickets, seats: h.seats}

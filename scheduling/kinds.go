@@ -30,7 +30,8 @@ func kindIndex(kinds []Kind, name string) int {
 func (c *core) fittingKinds(d *demand) []bool {
 	kinds := make([]bool, len(c.Kinds))
 	for i := range c.Kinds {
-		kinds[i] = c.matcher.fit(&d.shape, c.self, &c.Kinds[i]) == fits && (c.cannotConfine(i) == "" || !d.confined())
+		kinds[i] = c.matcher.fit(&d.shape, c.self, &c.Kinds[i]) == fits && (c.cannotConfine(i) == "" || !d.confined()) &&
+			c.lackedFor(d, i) == ""
 	}
 	return kinds
 }
@@ -51,6 +52,7 @@ func (s *Site) kindsForOthers() []Kind {
 		if limit > 0 && (kind.MaxTime == 0 || limit <= kind.MaxTime) {
 			kind.MaxTime, kind.Margin = limit, 0
 		}
+		kind.Capabilities = kind.Capabilities.MissingFrom(s.core.shortcomings[kind.Name].Lacks)
 		if replaced := s.core.shortcomings[kind.Name].ForGuests; len(replaced) > 0 {
 			attributes := expr.Attributes{}
 			maps.Copy(attributes, kind.Attributes)

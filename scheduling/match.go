@@ -203,10 +203,8 @@ func (m *matcher) describe(why misfit, shape *job.Shape, site *Summary, kind *Ki
 			job.FormatDuration(shape.Time), job.FormatDuration(kind.TimeLimit()))
 		return miss{refused, 1 - float64(kind.TimeLimit())/float64(shape.Time)}
 	case missingCapability:
-		missing := site.lacks(shape.Capabilities, kind).Names()
-		refused := refusalf(CodeMissingCapability, "the job needs the capability %s, which it does not have",
-			strings.Join(missing, " and "))
-		return miss{refused, 0.001 * float64(len(missing))}
+		missing := site.lacks(shape.Capabilities, kind)
+		return miss{missingCapabilities(missing), 0.001 * float64(len(missing.Names()))}
 	default:
 		refused := refusalf(CodeRequirementUnmet, "it does not meet the requirement %s", shape.Require)
 		if _, err := m.evaluate(shape.Require, site.Name, kind); err != nil {
@@ -215,4 +213,23 @@ func (m *matcher) describe(why misfit, shape *job.Shape, site *Summary, kind *Ki
 		}
 		return miss{refused, 0}
 	}
+}
+
+// capabilityNeeds say what a site must have for each capability that users meet.
+var capabilityNeeds = map[job.Capabilities]string{
+	job.KeepsTimes: "a newer Forage", job.ShowsMounts: "a newer Forage and namespaces", job.ReadsOnDemand: "FUSE",
+}
+
+func missingCapabilities(missing job.Capabilities) refusal {
+	refused := refusalf(CodeMissingCapability, "the job needs the capability %s, which it does not have", strings.Join(missing.Names(), " and "))
+	var needs []string
+	for _, name := range missing.Names() {
+		if need := capabilityNeeds[job.Capabilities(name)]; need != "" {
+			needs = append(needs, name+" takes "+need)
+		}
+	}
+	if len(needs) > 0 {
+		refused.reason += " (" + strings.Join(needs, "; ") + ")"
+	}
+	return refused
 }

@@ -60,7 +60,10 @@ type Saving struct {
 type Delivery struct {
 	Attempt job.AttemptID
 	Job     *Job
-	Outputs string
+	// Outputs and Changes are the CIDs of what is to be written. Either may be empty.
+	Outputs, Changes string
+	// Lender is the site that they have come from.
+	Lender SiteID
 }
 
 // Collection asks for a result's files to be brought home. Answer with Collected or NotCollected.

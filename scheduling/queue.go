@@ -13,10 +13,11 @@ import (
 // queueKey is what jobs must have in common to share a queue: a shape, and the wishes that steer the
 // choice of lenders.
 type queueKey struct {
-	shape    job.Shape
-	rank     string
-	sitesKey string
-	dataKey  string
+	shape           job.Shape
+	rank            string
+	sitesKey        string
+	dataKey         string
+	environmentsKey string
 }
 
 // queue has the waiting tasks that can take each other's slots, and the tickets that are out for them.
@@ -24,13 +25,14 @@ type queueKey struct {
 type queue struct {
 	// The queueTable keeps these. During a review, the asker also sets timer, inReview and searchAt.
 	queueKey
-	id       TicketID // of all its tickets
-	sites    []string // the only ones that the jobs may go to, if they name any
-	jobs     jobHeap
-	waiting  int  // tasks
-	since    Time // when the queue was made
-	timer    timer
-	inReview bool
+	environments []job.Mount
+	id           TicketID // of all its tickets
+	sites        []string // the only ones that the jobs may go to, if they name any
+	jobs         jobHeap
+	waiting      int  // tasks
+	since        Time // when the queue was made
+	timer        timer
+	inReview     bool
 	// newsAt is when the queue was made, lost a ticket or last had other news.
 	newsAt Time
 	// searchAt is when to search the view again, even if there are enough tickets or all lenders have been asked.
@@ -122,6 +124,7 @@ func (qt *queueTable) recount(j *openJob) (q *queue, added int) {
 
 func (qt *queueTable) findOrAdd(j *Job) *queue {
 	key := queueKey{shape: j.Shape, rank: j.Spec.Rank, sitesKey: strings.Join(j.Spec.Sites, "\x00"), dataKey: dataKey(&j.Spec)}
+	key.environmentsKey = environmentsKey(&j.Spec)
 	for _, input := range j.Spec.Inputs {
 		if key.dataKey != "" && input.Size >= job.LargeBytes && input.CID != "" && !input.Away {
 			qt.cached[input.CID] = true // the file was uploaded with the job, which keeps it here

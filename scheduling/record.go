@@ -113,6 +113,8 @@ type Loan struct {
 	Account string `cbor:"8,keyasint,omitempty"`
 	// Checkpoint is the last state that the task has saved here.
 	Checkpoint job.Checkpoint `cbor:"9,keyasint,omitzero"`
+	// HomeSystem says that the task runs in the system that its home has offered.
+	HomeSystem bool `cbor:"10,keyasint,omitempty"`
 	// Ran is set by the store, as the time since the loan was made.
 	Ran time.Duration `cbor:"-"`
 }

@@ -42,6 +42,8 @@ type replicaTable struct {
 	view  *View
 	byCID map[string]*replica
 	rates map[SiteID]float64 // of this site's transfers with each other site, in bytes a second
+	// environments has the sites to which an environment has gone.
+	environments map[environmentAt]bool
 	// queueCount counts the attached queues. The more there are, the more replicas may be kept.
 	queueCount int
 }
@@ -126,7 +128,7 @@ func (rt *replicaTable) of(spec *job.Spec) (replicas []*replica) {
 
 // attach gives a new queue the replicas of its data, which are kept until detach.
 func (rt *replicaTable) attach(q *queue, spec *job.Spec) {
-	q.data = rt.of(spec)
+	q.data, q.environments = rt.of(spec), environmentsOf(spec)
 	for _, r := range q.data {
 		r.queues = append(r.queues, q)
 	}

@@ -10,6 +10,7 @@ import (
 type resultKeeper struct {
 	*core
 	jobs        *jobTable
+	replicas    *replicaTable
 	workflows   *workflows
 	checkpoints *checkpointKeeper
 }
@@ -51,8 +52,13 @@ func (rk *resultKeeper) record(a *attempt) {
 	if j.Spec.Folder != "" && a.Outcome.Left {
 		j.warn("outputs of leave_over or more have stayed where they were made; " +
 			"`forage fetch " + string(j.ID) + "` writes them to the folder")
-	} else if j.Spec.Folder != "" && a.Outcome.Outputs != "" {
+	}
+	if order := deliveryOf(a); order.Outputs != "" || order.Changes != "" {
 		rk.deliver(a)
+	}
+	a.Delivered = a.Outcome.InPlace
+	if a.Outcome.Started {
+		rk.replicas.environmentsSent(j.Job, a.Lender)
 	}
 	rk.jobs.endTask(a.task)
 	rk.endJobIfDone(j)
@@ -84,7 +90,22 @@ func (rk *resultKeeper) deliver(a *attempt) {
 	j := a.task.job
 	a.Undelivered = true
 	j.undelivered++
-	rk.out.Deliver = append(rk.out.Deliver, Delivery{Attempt: a.ID, Job: j.Job, Outputs: a.Outcome.Outputs})
+	rk.out.Deliver = append(rk.out.Deliver, deliveryOf(a))
+}
+
+// deliveryOf returns what there is to write of an attempt's result, to the job's folder and to its mounts.
+func deliveryOf(a *attempt) Delivery {
+	j, outcome := a.task.job, a.Outcome
+	order := Delivery{Attempt: a.ID, Job: j.Job, Lender: a.Lender}
+	toFolder := j.Spec.Folder != "" && !outcome.Left && !outcome.InPlace
+	toMounts := slices.ContainsFunc(j.Spec.Mounts, func(m job.Mount) bool { return m.Writable && m.Copy == "" })
+	if toFolder {
+		order.Outputs = outcome.Outputs
+	}
+	if toFolder || toMounts {
+		order.Changes = outcome.Changes
+	}
+	return order
 }
 
 // Delivered answers a Delivery. The warnings name files that were not written, or were written under another name.
@@ -100,7 +121,9 @@ func (rk *resultKeeper) delivered(id job.AttemptID, written bool, warnings []str
 	}
 	j, outcome := a.task.job, *a.Outcome
 	outcome.Warnings = slices.Concat(outcome.Warnings, warnings)
-	a.Undelivered, a.Delivered, a.Outcome = false, written, &outcome
+	// What was not part of the delivery still waits to be fetched.
+	toCopies := slices.ContainsFunc(j.Spec.Mounts, func(m job.Mount) bool { return m.Writable && m.Copy != "" })
+	a.Undelivered, a.Delivered, a.Outcome = false, written && deliveryOf(a).Outputs == outcome.Outputs && !toCopies, &outcome
 	j.undelivered--
 	j.warn(warnings...)
 	rk.jobs.attemptChanged(a)

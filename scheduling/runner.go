@@ -19,13 +19,14 @@ type runner struct {
 // start has a loan stored and then run in a slot.
 func (rn *runner) start(loan *loan, s *slot) {
 	loan.Worker, loan.GPUs = s.worker.ID, s.worker.freeGPUs(loan.Task.GPUs)
+	loan.HomeSystem = rn.usesHomeSystem(&loan.Task, &rn.Kinds[s.worker.kind])
 	if loan.Shape.Divisible {
 		rn.shorten(loan, s.worker)
 	}
 	rn.occupy(loan, s)
 	rn.loans.markChanged(loan)
 	rn.out.Start = append(rn.out.Start, loan.Loan)
-	if len(loan.Task.Inputs) > 0 { // so that the home does not recall a task that is busy fetching
+	if len(loan.Task.Inputs)+len(loan.Task.Mounts) > 0 || loan.HomeSystem { // so that the home does not recall a task that is busy fetching
 		rn.progressed(loan.Worker, loan.Attempt, job.PhaseStaging)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"forage/internal/expr"
+	"forage/job"
 )
 
 // Shortcoming is what a kind of node cannot do for confined tasks, although it runs the site's own.
@@ -13,6 +14,8 @@ type Shortcoming struct {
 	CannotConfine string
 	// ForGuests replace the kind's attributes in what other sites are told.
 	ForGuests expr.Attributes
+	// Lacks are those of the kind's capabilities that it has only for the site's own tasks, which find their files anyway.
+	Lacks job.Capabilities
 }
 
 // SetShortcomings replaces what is known of the site's kinds, by their names. A ticket that only such kinds could serve is
@@ -28,6 +31,15 @@ func (c *core) cannotConfine(kind int) string {
 	return c.shortcomings[c.Kinds[kind].Name].CannotConfine
 }
 
+// lackedFor returns the capabilities that a demand needs, and that one of the site's kinds lacks for it.
+func (c *core) lackedFor(d *demand, kind int) job.Capabilities {
+	if d.borrower.own && !d.shape.Confined {
+		return ""
+	}
+	needed := d.shape.Capabilities
+	return needed.MissingFrom(needed.MissingFrom(c.shortcomings[c.Kinds[kind].Name].Lacks))
+}
+
 // confined reports whether a demand's tasks will be confined. Those of several nodes never are.
 func (d *demand) confined() bool { return d.shape.Nodes == 1 && (!d.borrower.own || d.shape.Confined) }
 
@@ -36,6 +48,9 @@ func (c *core) confinementRefusal(d *demand) refusal {
 	for i := range c.Kinds {
 		if why := c.cannotConfine(i); why != "" && d.confined() && c.matcher.fit(&d.shape, c.self, &c.Kinds[i]) == fits {
 			return refusal{CodeCannotConfine, why}
+		}
+		if lacked := c.lackedFor(d, i); lacked != "" && c.matcher.fit(&d.shape, c.self, &c.Kinds[i]) == fits {
+			return missingCapabilities(lacked)
 		}
 	}
 	return refusal{}

@@ -63,6 +63,12 @@ func CheckText(s *job.Spec) error {
 	for _, input := range s.Inputs {
 		texts = append(texts, input.Path)
 	}
+	for _, m := range s.Mounts {
+		texts = append(texts, m.Path)
+	}
+	for _, link := range s.Symlinks {
+		texts = append(texts, link.Path, link.Target)
+	}
 	for _, text := range texts {
 		if !utf8.ValidString(text) {
 			return fmt.Errorf("%q is not UTF-8 text; convert it, or pass it inside an input file or folder", text)

@@ -95,7 +95,7 @@ func (a *app) sections() []console.Section {
 			a.cancel(), a.retry(), a.release(), a.sites(),
 		}},
 		{Title: "Running tasks", Commands: []*cobra.Command{a.listTaskFiles(), a.readTaskFile(), a.signalTask()}},
-		{Title: "Data", Commands: []*cobra.Command{a.data()}},
+		{Title: "Data", Commands: []*cobra.Command{a.mounts(), a.data()}},
 		{Title: "Watching", Commands: []*cobra.Command{a.web(), a.status(), a.usageReport()}},
 		{Title: "Running a site", Commands: []*cobra.Command{
 			a.initSite(), a.serve(), a.invite(), a.join(), a.doctor(), a.revoke(), a.leave(), a.reload(),

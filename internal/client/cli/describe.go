@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"forage/internal/client/jobfile/draft"
+
 	"forage/api"
 	"forage/internal/client/console"
 	"forage/internal/words"
@@ -83,9 +85,10 @@ func describeSpec(fields *console.Table, spec *job.Spec) {
 	fields.Field("Command", console.ShellWords(spec.Command))
 	fields.Field("Needs", text+", for up to "+job.FormatDuration(spec.Time))
 	fields.Field("Array", spec.Array.String())
-	fields.Field("Environment", console.ShellWords(spec.Env))
+	fields.Field("Environment", describeVariables(spec.Env))
 	fields.Field("Inputs", console.ShellWords(inputPaths(spec)))
 	fields.Field("Outputs", console.ShellWords(spec.Outputs))
+	describeWorld(fields, spec)
 	fields.Field("Requires", spec.Require)
 	fields.Field("Rank", spec.Rank)
 	fields.Field("Only at", strings.Join(spec.Sites, ", "))
@@ -130,10 +133,46 @@ func describeOptions(fields *console.Table, spec *job.Spec) {
 	}
 }
 
+// describeVariables shows the last ones, which are those that the user has named.
+func describeVariables(env []string) string {
+	const mostShown = 8
+	if len(env) <= mostShown {
+		return console.ShellWords(env)
+	}
+	return fmt.Sprintf("%s and %d more, which --json shows", console.ShellWords(env[len(env)-mostShown:]), len(env)-mostShown)
+}
+
+func describeWorld(fields *console.Table, spec *job.Spec) {
+	byKind := map[job.MountKind][]string{}
+	for _, m := range spec.AllMounts() {
+		byKind[m.Kind] = append(byKind[m.Kind], describeMount(&m))
+	}
+	fields.Field("Mounts", strings.Join(slices.Concat(byKind[job.FolderMount], byKind[job.DataMount]), ", "))
+	fields.Field("Environments", strings.Join(byKind[job.EnvironmentMount], ", "))
+	if paths := strings.Join(byKind[job.SystemMount], ", "); spec.System == job.HomeSystem {
+		fields.Field("System", "this site's: "+paths)
+	} else if paths != "" {
+		needs := slices.Concat(spec.SystemNeeds.Modules, spec.SystemNeeds.Programs)
+		fields.Field("System", "this site's, at a lender that does not advertise "+strings.Join(needs, ", ")+": "+paths)
+	}
+}
+
+func describeMount(m *job.Mount) string {
+	text := console.ShellWord(draft.FormatMount(m))
+	if len(m.Sites) > 0 {
+		text += " (only at " + strings.Join(m.Sites, ", ") + ")"
+	}
+	return text
+}
+
+// inputPaths shows a submit folder as ".", however many parts it has.
 func inputPaths(spec *job.Spec) []string {
-	paths := make([]string, len(spec.Inputs))
-	for i, input := range spec.Inputs {
-		paths[i] = input.Path
+	paths := []string{}
+	for _, input := range spec.Inputs {
+		isCopy := slices.ContainsFunc(spec.Mounts, func(m job.Mount) bool { return m.Copy != "" && m.Copy == input.CID })
+		if !isCopy && (!input.Part || len(paths) == 0) {
+			paths = append(paths, input.Path)
+		}
 	}
 	return paths
 }

@@ -21,6 +21,7 @@ type dryRunReport struct {
 	Format   string          `json:"format,omitempty"`
 	Jobs     []understoodJob `json:"jobs"`
 	Warnings []string        `json:"warnings"`
+	Notes    []string        `json:"notes,omitempty"`
 }
 
 // understoodJob is how `forage submit --dry-run --json` shows one job.
@@ -40,6 +41,12 @@ type understoodJob struct {
 	job.Launch
 	Folder  string `json:"folder,omitempty"`
 	InPlace bool   `json:"in_place"`
+	// Mounts are those that the user has given or allowed, and Environments the paths of those that go along unasked.
+	Mounts       []understoodMount `json:"mounts"`
+	Environments []string          `json:"environments"`
+	// System is "home" or "lender", or is left out if that depends on the lender. SystemPaths are what it may read of the home's.
+	System      job.System `json:"system,omitempty"`
+	SystemPaths []string   `json:"system_paths,omitempty"`
 	// After has the names of steps, and the IDs of other jobs.
 	After      []string           `json:"after,omitempty"`
 	Priority   int                `json:"priority,omitempty"`
@@ -54,6 +61,12 @@ type understoodJob struct {
 	Sites      []api.Verdict      `json:"sites"`
 }
 
+type understoodMount struct {
+	Path     string   `json:"path"`
+	Writable bool     `json:"writable"`
+	Sites    []string `json:"sites,omitempty"`
+}
+
 func (a *app) dryRun(ctx context.Context, client *api.Client, plan *draft.Plan, submission *api.Submission) error {
 	previews, warnings, err := a.preview(ctx, client, submission)
 	if err != nil {
@@ -63,7 +76,7 @@ func (a *app) dryRun(ctx context.Context, client *api.Client, plan *draft.Plan, 
 	for _, step := range submission.Steps {
 		names[step.ID] = step.Name
 	}
-	report := dryRunReport{Format: plan.Format, Warnings: orEmpty(slices.Concat(plan.Warnings, warnings))}
+	report := dryRunReport{Format: plan.Format, Notes: plan.Notes, Warnings: orEmpty(slices.Concat(plan.Warnings, warnings))}
 	for i := range previews {
 		report.Jobs = append(report.Jobs, understand(&previews[i], names))
 	}
@@ -78,6 +91,7 @@ func (a *app) dryRun(ctx context.Context, client *api.Client, plan *draft.Plan, 
 			fmt.Fprintf(a.Stdout, "\nand %s; --json shows all\n", words.Count(more, "more step"))
 		}
 		a.Warn(report.Warnings)
+		a.sayWhatLeaves(plan)
 	})
 }
 
@@ -114,6 +128,17 @@ func understand(preview *api.Preview, names map[job.ID]string) understoodJob {
 		Folder: spec.Folder, InPlace: spec.InPlace,
 		Priority: spec.Priority, Retries: spec.Retries, NoRerun: spec.NoRerun, Checkpoint: spec.Checkpoint, Notify: spec.Notify,
 		Require: spec.Require, Rank: spec.Rank, OnlyAt: spec.Sites, Sites: orEmpty(preview.Sites),
+	}
+	u.Mounts, u.Environments, u.System = []understoodMount{}, []string{}, spec.System
+	for _, m := range spec.AllMounts() {
+		switch m.Kind {
+		case job.EnvironmentMount:
+			u.Environments = append(u.Environments, m.Path)
+		case job.SystemMount:
+			u.SystemPaths = append(u.SystemPaths, m.Path)
+		default:
+			u.Mounts = append(u.Mounts, understoodMount{m.Path, m.Writable, m.Sites})
+		}
 	}
 	for _, id := range spec.Awaits() {
 		u.After = append(u.After, string(named(id, names)))

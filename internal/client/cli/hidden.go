@@ -21,11 +21,13 @@ func (a *app) hiddenCommands() []*cobra.Command {
 	return []*cobra.Command{a.deliver(), a.srun(), a.proxy()}
 }
 
-// deliver is what a peer runs as a job's owner, to write results into their folder.
+// deliver is what a peer runs as a job's owner, to write results into their folders and to read their mounts.
 func (a *app) deliver() *cobra.Command {
 	return &cobra.Command{
 		Use: "deliver", Short: "Write the results that a peer sends on standard input", Hidden: true, Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return userfiles.Serve(os.Stdin, a.Stdout) },
+		RunE: func(command *cobra.Command, _ []string) error {
+			return userfiles.Serve(command.Context(), os.Stdin, os.Stdout)
+		},
 	}
 }
 

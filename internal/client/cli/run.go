@@ -41,18 +41,20 @@ func (a *app) run() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		client := a.client()
+		a.connect(ctx, &flags.Builder, client)
 		submission, err := flags.Build(ctx, plan)
 		if err != nil {
 			return err
 		}
 		inputs := &flags.Builder.Inputs
-		inputs.Meter, inputs.Warnings = a.meter, plan.Warnings
+		inputs.Warnings = plan.Warnings
+		a.sayWhatLeaves(plan)
 		var input io.Reader
 		if !noStdin && submission.Stdin == "" && submission.Array.Count() == 1 {
 			input = a.inputToFeed()
 		}
 		submission.Fed = input != nil
-		client := a.client()
 		receipt, err := inputs.Submit(ctx, client, submission)
 		if err != nil {
 			return err
@@ -108,7 +110,8 @@ func (a *app) follow(ctx context.Context, client *api.Client, id job.ID, spec *j
 			"so go on with `forage logs -f %[1]s` or `forage cancel %[1]s`", id, err)
 	}
 	ended, err := client.Wait(ctx, id)
-	if err == nil && spec.HasOutputs() {
+	fetches := spec.HasOutputs() || spec.WritesToMounts()
+	if err == nil && fetches {
 		err = a.fetchEnded(ctx, client, id, to)
 	}
 	if err != nil {
@@ -117,7 +120,7 @@ func (a *app) follow(ctx context.Context, client *api.Client, id job.ID, spec *j
 	if ended.State == job.Succeeded {
 		return nil
 	}
-	if !spec.HasOutputs() && len(spec.Array) == 0 { // fetching has shown them otherwise
+	if !fetches && len(spec.Array) == 0 { // fetching has shown them otherwise
 		if details, err := client.Details(ctx, id, 0); err == nil && len(details.Attempts) > 0 {
 			a.Warn(details.Attempts[len(details.Attempts)-1].Warnings)
 		}

@@ -94,6 +94,9 @@ func (a *app) printTasks(details *api.Details) {
 			roughly(until.Sub(attempt.BoundAt)), exit, attempt.Reason)
 	}
 	rows.Print()
+	if details.Warning != "" {
+		a.Warn(warningsOf(details)[1:])
+	}
 	if details.NextTask != nil {
 		a.Say("tasks from %d on are left out; --task shows any one", *details.NextTask)
 	}

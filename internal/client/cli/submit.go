@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,8 @@ import (
 
 	"forage/api"
 	"forage/internal/client/console"
+	"forage/internal/client/jobfile"
+	"forage/internal/client/jobfile/draft"
 	"forage/internal/client/submit"
 	"forage/job"
 )
@@ -21,12 +24,15 @@ const submitHelp = `Submit a job and print its ID. Once the ID is printed, the j
 
 FILE is a script (plain, or with #SBATCH, #PBS or #$ lines), an HTCondor submit file or DAG, JDL, RSL,
 xRSL, JSDL or Forage's TOML. Flags override what the file says. A script is sent together with the current
-folder, except for what .forageignore names, and the files that it makes are written back to that folder.`
+folder, except for what .forageignore names, and the files that it makes are written back to that folder.
+It also takes its conda or Python environments along, and the folders that "forage mounts" lists. At your
+own site it runs in the folder itself.`
 
 const jobHelp = `A command starts in an empty directory that holds only its inputs. A command given as ./script is sent
 with the job. In arguments, inputs and outputs, {task} is replaced by the array index, {file} by the file
 from --each, and {HEADING} by that column's value from --table. The command sees FORAGE_JOB, FORAGE_TASK,
-FORAGE_ATTEMPT, FORAGE_SITE and FORAGE_CORES. It gets none of your environment unless you give --env.`
+FORAGE_ATTEMPT, FORAGE_SITE and FORAGE_CORES. It gets none of your variables unless you give --env, but
+for those of an active conda or Python environment that it uses, which is taken along.`
 
 func (a *app) submit() *cobra.Command {
 	var dryRun bool
@@ -50,10 +56,7 @@ func (a *app) submit() *cobra.Command {
 			return err
 		}
 		client := a.client()
-		flags.Builder.Inputs.Meter = a.meter
-		flags.Builder.Sites = sync.OnceValues(func() ([]api.Site, error) { return client.Sites(ctx, "") })
-		flags.Builder.HomeSees = func(folder string) bool { return a.taskSocket() == "" && a.homeSees(ctx, folder) }
-		flags.Builder.Earlier = func(id job.ID) (api.Details, error) { return client.Details(ctx, id, 0) }
+		a.connect(ctx, &flags.Builder, client)
 		submission, err := flags.Build(ctx, plan)
 		if err != nil {
 			a.Warn(plan.Warnings)
@@ -63,6 +66,7 @@ func (a *app) submit() *cobra.Command {
 			return a.dryRun(ctx, client, plan, submission)
 		}
 		a.Warn(plan.Warnings)
+		a.sayWhatLeaves(plan)
 		if err := submit.MakeFolders(plan); err != nil {
 			return err
 		}
@@ -77,6 +81,34 @@ func (a *app) submit() *cobra.Command {
 		}
 		return nil
 	})
+}
+
+// connect lets a builder ask the site what it needs to know.
+func (a *app) connect(ctx context.Context, builder *jobfile.Builder, client *api.Client) {
+	builder.Inputs.Meter, builder.InTask, builder.Remote = a.meter, a.taskSocket() != "", a.tunnel != nil
+	builder.Sites = sync.OnceValues(func() ([]api.Site, error) { return client.Sites(ctx, "") })
+	builder.Mounts = func() (api.Mounts, error) { return client.Mounts(ctx) }
+	builder.HomeSees = func(folder string) bool { return a.taskSocket() == "" && a.homeSees(ctx, folder) }
+	builder.Earlier = func(id job.ID) (api.Details, error) { return client.Details(ctx, id, 0) }
+}
+
+// sayWhatLeaves prints a plan's notes, and names all that its jobs take along beyond their folders and inputs.
+func (a *app) sayWhatLeaves(plan *draft.Plan) {
+	var all []string
+	for _, j := range plan.Jobs {
+		for _, m := range j.Mounts {
+			text := map[job.MountKind]string{job.EnvironmentMount: "the environment "}[m.Kind] + describeMount(&m)
+			if m.Kind != job.FolderMount && !slices.Contains(all, text) {
+				all = append(all, text)
+			}
+		}
+	}
+	if len(all) > 0 {
+		plan.Note("a site that runs the job can read %s", strings.Join(all, ", "))
+	}
+	for _, note := range plan.Notes {
+		a.Say("%s", note)
+	}
 }
 
 // explainStrayFlag says where -- goes, for an unknown flag that follows a script or a command.

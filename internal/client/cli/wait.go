@@ -48,9 +48,7 @@ func (a *app) wait() *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			if jobs[i].Warning != "" {
-				a.Say("warning: job %s: %s", jobs[i].ID, jobs[i].Warning)
-			}
+			a.sayWarnings(ctx, client, &jobs[i])
 			if jobs[i].State != job.Succeeded {
 				a.Say("job %s %s", jobs[i].ID, describeState(&jobs[i]))
 				failure = exitStatus(1)
@@ -58,6 +56,38 @@ func (a *app) wait() *cobra.Command {
 		}
 		return errors.Join(a.Result(jobs, func() {}), failure)
 	})
+}
+
+// sayWarnings prints those of a job that has ended. The job's own record has only the first.
+func (a *app) sayWarnings(ctx context.Context, client *api.Client, j *api.Job) {
+	if j.Warning == "" {
+		return
+	}
+	all := []string{j.Warning}
+	if details, err := client.Details(ctx, j.ID, 0); err == nil {
+		all = warningsOf(&details)
+	}
+	for _, warning := range all {
+		a.Say("warning: job %s: %s", j.ID, warning)
+	}
+}
+
+// warningsOf lists the different warnings of the results in a page of details, as far as they fit on a screen.
+func warningsOf(details *api.Details) []string {
+	const mostShown = 20
+	all, seen := []string{details.Warning}, map[string]bool{details.Warning: true}
+	for _, attempt := range details.Attempts {
+		for _, warning := range attempt.Warnings {
+			if attempt.Final && !seen[warning] {
+				all, seen[warning] = append(all, warning), true
+			}
+		}
+	}
+	if len(all) > mostShown {
+		more := fmt.Sprintf("and %d more; `forage show %s --json` has each task's", len(all)-mostShown, details.ID)
+		all = append(all[:mostShown], more)
+	}
+	return all
 }
 
 // findJobs resolves the arguments to IDs before any waiting begins. A wrong ID or directory is then reported at

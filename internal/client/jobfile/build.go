@@ -24,6 +24,10 @@ type Builder struct {
 	Sites func() ([]api.Site, error)
 	// Earlier looks up a job that a script waits for.
 	Earlier func(job.ID) (api.Details, error)
+	// Mounts asks the site what the user's jobs can take along. It may be nil.
+	Mounts func() (api.Mounts, error)
+	// InTask says that the submitter is a running task, and Remote that it reaches the site through --via.
+	InTask, Remote bool
 	// HomeSees reports whether the job's home has the same folder as this machine, which it may not under --via.
 	HomeSees func(folder string) bool
 	// FolderLimit is the most bytes that a script may take along. If it is 0, the default applies.
@@ -36,6 +40,11 @@ type Builder struct {
 	plan *draft.Plan
 	// homeFolders remembers the answers of HomeSees.
 	homeFolders map[string]bool
+	// offers remembers the answer of Mounts, and oldPeer says that the peer is from before mounts.
+	offers  *api.Mounts
+	oldPeer bool
+	// sizes has the mounts that have been measured.
+	sizes map[string]int64
 }
 
 // InvalidError is the error for a job that no peer would accept.
@@ -43,7 +52,7 @@ type InvalidError struct{ error }
 
 // Build scans the plan's files, each once, and checks its jobs as far as that is possible without a peer.
 func (b *Builder) Build(ctx context.Context, plan *draft.Plan) (*api.Submission, error) {
-	b.plan, b.homeFolders = plan, map[string]bool{}
+	b.plan, b.homeFolders, b.sizes = plan, map[string]bool{}, map[string]int64{}
 	if n := len(plan.Jobs); n > draft.MaxSteps {
 		return nil, fmt.Errorf("there are %d steps and the limit is %d; make arrays of those that are alike", n, draft.MaxSteps)
 	}
@@ -111,6 +120,12 @@ func (b *Builder) finish(ctx context.Context, j *draft.Job) error {
 			return InvalidError{err}
 		}
 	}
+	if err := b.chooseMounts(j); err != nil {
+		return err
+	}
+	if b.plan.Format == "" && j.Container.Text == "" && j.Nodes <= 1 && !j.InPlace {
+		findCommandsEnvironments(j)
+	}
 	if j.Finalize != nil {
 		if err := j.Finalize(); err != nil {
 			return err
@@ -128,7 +143,6 @@ func (b *Builder) finish(ctx context.Context, j *draft.Job) error {
 				name.Text)
 		}
 	}
-	b.followEarlier(j)
 	if err := b.decidePlace(j); err != nil {
 		return err
 	}
@@ -144,7 +158,10 @@ func (b *Builder) finish(ctx context.Context, j *draft.Job) error {
 	if err := wrapCommand(j); err != nil {
 		return err
 	}
-	return b.scan(ctx, j)
+	if err := b.scan(ctx, j); err != nil {
+		return err
+	}
+	return b.completeWorld(ctx, j)
 }
 
 // wrapCommand runs the command inside a shell script that makes the job's Aliases before it, and does its Renames

@@ -4,7 +4,8 @@
 // The reader fills a [draft.Plan], in which inputs are still paths on the user's machine. The caller may then change
 // the plan, as the flags of `forage submit` do.
 //
-// Second, [Builder.Build] finishes each job. It decides whether the job can leave its home (place.go), adds its
+// Second, [Builder.Build] finishes each job. It decides whether the job can leave its home (place.go, uses.go),
+// gives it its mounts (mounts.go) and its folder (folder.go), adds its
 // container image (image.go), and hashes its files into inputs (scan.go). The result is an [api.Submission].
 //
 // Everything runs in the user's own process, on one goroutine. Reading a file never runs a program.

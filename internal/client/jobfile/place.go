@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,9 +17,9 @@ import (
 // the screen.
 const maxReasons = 5
 
-// followEarlier handles a script that waits for an unfinished job with the same folder. The script's copy of the
-// folder is taken now, and lacks the files that the earlier job will write. So those become inputs too. If that is
-// not possible, the script stays at home.
+// followEarlier handles a script that waits for an unfinished job with the same folder. A copy of the folder that is taken
+// now lacks the files that the earlier job will write. So the folder is read when the script runs, if that is possible.
+// Otherwise the earlier job's outputs become inputs too, or the script stays at home.
 func (b *Builder) followEarlier(j *draft.Job) {
 	if j.SentFolder == "" || b.plan.Workflow != nil {
 		return
@@ -31,11 +30,17 @@ func (b *Builder) followEarlier(j *draft.Job) {
 			continue // an ended job has written its files, and the peer refuses an unknown one
 		}
 		path, inside := draft.Below(j.SentFolder, earlier.Spec.Folder)
-		if earlier.IsWorkflow || inside && earlier.Spec.InPlace {
+		_, around := draft.Below(earlier.Spec.Folder, j.SentFolder)
+		mayWrite := inside || around || earlier.IsWorkflow || earlier.Spec.WritesTo(j.Origin.Folder)
+		switch {
+		case !mayWrite:
+		case b.mayReadLive(j) && b.anySiteShowsMounts():
+			b.readLive(j)
+		case earlier.IsWorkflow || inside && earlier.Spec.InPlace:
 			j.HomeReasons = append(j.HomeReasons, draft.HomeReason{
 				Why: "job " + string(id) + " may yet write to its folder", Fix: "submit it once that has ended",
 			})
-		} else if inside {
+		case inside:
 			// The earlier job's outputs do not include those of the jobs before it, so those are added first.
 			for _, input := range earlier.Spec.Inputs {
 				if input.From != "" && input.Layout == job.Flat && input.Path == "." {
@@ -43,21 +48,55 @@ func (b *Builder) followEarlier(j *draft.Job) {
 				}
 			}
 			j.Inputs = append(j.Inputs, job.Input{Path: path, From: earlier.ID, Layout: job.Flat})
+			j.Origin.InPlaceAtHome = false
 		}
 	}
 }
 
+func (b *Builder) anySiteShowsMounts() bool {
+	sites, _ := b.Sites() // without a peer there is no earlier job either
+	return slices.ContainsFunc(sites, func(site api.Site) bool {
+		return slices.ContainsFunc(site.Kinds, func(kind api.Kind) bool { return slices.Contains(kind.Capabilities, string(job.ShowsMounts)) })
+	})
+}
+
+// reasonsToStay gives a job all that it needs in order to travel, and returns what still keeps it at home.
+func (b *Builder) reasonsToStay(j *draft.Job) []draft.HomeReason {
+	if j.InPlace {
+		return nil
+	}
+	b.takeFolder(j)
+	b.followEarlier(j)
+	lacks := b.coverUses(j)
+	if j.Container.Text != "" { // a container brings its own paths and software
+		j.Startup, j.SystemNeeds, j.NeedsPaths, j.StartsContainers = "", job.SystemNeeds{}, false, false
+		return nil
+	}
+	addEnvironments(j)
+	if b.Anywhere {
+		j.Conditions, j.NeedsPaths = nil, false
+		return nil
+	}
+	if j.StartsContainers { // the home may have it as a module, which it does not advertise as such
+		j.Need(fmt.Sprintf("apptainer || site == %q", b.homeName()))
+	}
+	reasons := slices.Concat(explainLacks(j, b.requirePaths(j, lacks)), j.HomeReasons, b.requireModules(j))
+	needsMore := len(j.Environments.Mounts) > 0 || j.NeedsPaths || j.StartsContainers || j.Startup != ""
+	switch {
+	case !needsMore || j.SentFolder == "":
+	case j.Nodes > 1:
+		reasons = append(reasons, draft.HomeReason{
+			At: j.At, Why: "it needs this site's paths or an environment on several nodes", Fix: "ask for one node",
+		})
+	case b.oldPeer:
+		reasons = append(reasons, draft.HomeReason{At: j.At, Why: "your site's peer is too old for mounts", Fix: "have it upgraded"})
+	}
+	return reasons
+}
+
 // decidePlace keeps a job at home if it needs what only its home has, and says why.
 func (b *Builder) decidePlace(j *draft.Job) error {
-	reasons := j.HomeReasons
-	switch {
-	case b.Anywhere:
-		j.Conditions, reasons = nil, nil
-	case j.Container.Text != "" || j.InPlace:
-		reasons = nil // a container brings its own paths and software, and a job in place stays at home anyway
-	default:
-		reasons = slices.Concat(reasons, b.requirePaths(j))
-	}
+	reasons := b.reasonsToStay(j)
 	for _, reason := range reasons[:min(len(reasons), maxReasons)] {
 		b.plan.Warn(reason.At, "the job stays at home and runs in place, because %s; to let it travel, %s", reason.Why, reason.Fix)
 	}
@@ -85,6 +124,8 @@ func (b *Builder) decidePlace(j *draft.Job) error {
 // keepInPlace changes a job so that it runs in its folder at the home, and not in a copy.
 func (b *Builder) keepInPlace(j *draft.Job) {
 	j.Folder, j.Env = cmp.Or(j.SentFolder, j.Folder, b.plan.Folder), slices.Concat(j.HomeEnv, j.Env)
+	// It finds what it needs where it is, or not at all.
+	j.World, j.Conditions = job.World{}, nil
 	program := filepath.Join(j.WorkDir, j.Command[0])
 	isProgram := func(send draft.Send) bool { return send.Path == program }
 	if j.HomeProgram != nil {
@@ -102,72 +143,51 @@ func (b *Builder) homeSees(folder string) bool {
 	return b.homeFolders[folder]
 }
 
-// requirePaths makes the job require sites that advertise its absolute paths. If no kind of node has all of them, it
-// returns the reasons why the job must stay at home.
-func (b *Builder) requirePaths(j *draft.Job) (reasons []draft.HomeReason) {
-	if len(j.Paths) == 0 {
+// requirePaths makes the job require sites that advertise the absolute paths which it lacks. It returns those that no kind of
+// node has along with the others.
+func (b *Builder) requirePaths(j *draft.Job, lacks []lack) (remaining []lack) {
+	if len(lacks) == 0 {
 		return nil
 	}
-	sites, err := b.Sites()
-	if err != nil {
-		b.plan.Warn(j.At, "no site could be asked which paths it has")
-	}
-	kinds := advertisedPaths(sites)
+	kinds := b.advertised("paths")
 	var conditions []string
-	for _, path := range j.Paths {
+	for _, l := range lacks {
 		var prefixes []string
 		// The kinds that have every path so far are narrowed to those that have this one too.
 		with := slices.DeleteFunc(slices.Clone(kinds), func(paths []string) bool {
-			i := slices.IndexFunc(paths, func(prefix string) bool { return strings.HasPrefix(path.Text+"/", prefix+"/") })
+			i := slices.IndexFunc(paths, func(prefix string) bool { return job.Within(l.Path, prefix) })
 			if i >= 0 {
 				prefixes = append(prefixes, fmt.Sprintf("%q in paths", paths[i]))
 			}
 			return i < 0
 		})
-		if len(with) == 0 {
-			reasons = append(reasons, pathReason(j, path, len(conditions) > 0))
+		isLog := l.Path == j.Stdout || l.Path == j.Stderr || l.Path == j.Stdin
+		if len(with) == 0 || l.FromFolder || isLog {
+			remaining = append(remaining, l)
 			continue
 		}
 		slices.Sort(prefixes)
 		kinds, conditions = with, append(conditions, strings.Join(slices.Compact(prefixes), " || "))
 	}
-	if len(reasons)+len(j.HomeReasons) == 0 {
-		for _, condition := range conditions {
-			j.Need(condition)
-		}
+	for _, condition := range conditions {
+		j.Need(condition)
 	}
-	return reasons
+	return remaining
 }
 
-// advertisedPaths returns one list of paths for each kind of node in the federation.
-func advertisedPaths(sites []api.Site) (kinds [][]string) {
+// advertised returns an attribute that is a list, for each kind of node in the federation.
+func (b *Builder) advertised(attribute string) (kinds [][]string) {
+	sites, err := b.Sites()
+	if err != nil {
+		b.plan.Warn(draft.Place{}, "no site could be asked which %s it has", attribute)
+	}
 	for _, site := range sites {
 		for _, kind := range site.Kinds {
-			var paths []string
-			if json.Unmarshal(kind.Attributes["paths"], &paths) == nil {
-				kinds = append(kinds, paths)
+			var list []string
+			if json.Unmarshal(kind.Attributes[attribute], &list) == nil {
+				kinds = append(kinds, list)
 			}
 		}
 	}
 	return kinds
-}
-
-// pathReason explains that no site has a path. withOthers says that the job's earlier paths have already ruled some
-// sites out.
-func pathReason(j *draft.Job, path draft.Mention, withOthers bool) draft.HomeReason {
-	reason := draft.HomeReason{
-		At: path.At, Why: "it uses " + path.Text + ", which no site advertises",
-		Fix: "copy that into the submit folder and use a relative path, " +
-			"or ask the admins of sites that have it to list it in software.paths",
-	}
-	if withOthers {
-		reason.Why += " along with its other paths"
-	}
-	_, err := os.Stat(path.Text)
-	if below, inside := draft.Below(j.SentFolder, path.Text); inside {
-		reason.Fix = "write it as the relative path " + below
-	} else if path.Text == "/tmp" || err != nil && strings.HasPrefix(path.Text, "/tmp/") {
-		reason.Fix = "write $TMPDIR for /tmp"
-	}
-	return reason
 }

@@ -1,9 +1,9 @@
 package jobfile
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"path/filepath"
 	"slices"
 
@@ -11,22 +11,15 @@ import (
 	"forage/job"
 )
 
-// defaultFolderLimit is the most bytes that a script takes along, unless its owner allows more.
-const defaultFolderLimit = 1 << 30
-
 // scan hashes the job's local files and makes them inputs. They go first in the list, because the outputs of other
 // jobs must overwrite them.
 func (b *Builder) scan(ctx context.Context, j *draft.Job) error {
-	var inputs []job.Input
-	if j.SentFolder != "" && !j.InPlace {
-		tree, warnings, err := b.Inputs.ScanFolder(ctx, j.SentFolder, separatelySent(j), cmp.Or(b.FolderLimit, defaultFolderLimit))
-		if err != nil {
-			return j.At.Wrap(err)
-		}
-		for _, warning := range warnings {
-			b.plan.Warn(draft.Place{}, "%s", warning)
-		}
-		inputs = append(inputs, job.Input{Path: ".", CID: tree.CID(), Size: tree.Size()})
+	for i := range j.Inputs {
+		j.Inputs[i].Shared = j.ReturnChanged && j.Inputs[i].From == "" && path.Clean(j.Inputs[i].Path) != "." && !b.oldPeer
+	}
+	inputs, err := b.scanFolder(ctx, j)
+	if err != nil {
+		return j.At.Wrap(err)
 	}
 	placed := map[string]job.Input{}
 	scripts := map[string]bool{}

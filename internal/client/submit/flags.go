@@ -82,6 +82,14 @@ func (f *Flags) registerNeeds(flags *pflag.FlagSet) {
 	flags.Var(console.TimeFlag(&f.given.Time), "time", "time limit, like 90m or 2d (default: the site's)")
 	flags.StringArrayVar(&f.given.Env, "env", nil, "set `K=V`, or pass K on from your environment (repeatable)")
 	flags.StringVar(&f.image, "image", "", "run in a container: an Apptainer image `file`, or its name as data")
+	flags.Func("system", "`whose` operating system and modules to run in: home or lender (default: home's, if the lender lacks something)",
+		func(text string) error {
+			f.given.System = job.System(text)
+			if f.given.System != job.HomeSystem && f.given.System != job.LenderSystem {
+				return errors.New("give home or lender")
+			}
+			return nil
+		})
 	flags.Func("program", "run another program on one platform: `OS/ARCH=PATH`, like linux/arm64=./fit-arm (repeatable)",
 		func(text string) error {
 			platform, path, _ := strings.Cut(text, "=")
@@ -130,6 +138,11 @@ func (f *Flags) registerFiles(flags *pflag.FlagSet) {
 		f.given.Inputs = append(f.given.Inputs, job.Input{Path: path, CID: cmp.Or(cid, path)})
 		return nil
 	})
+	flags.Func("mount", "let the task see a file or folder of this site at the same `path`; PATH:rw brings changes back (repeatable)",
+		func(text string) error {
+			f.given.Mounts = append(f.given.Mounts, draft.ParseMount(text))
+			return nil
+		})
 	flags.StringArrayVar(&f.given.AllowData, "allow-data", nil,
 		"let tasks at other sites get your data whose name matches a `pattern`, like 'genome-*' (repeatable)")
 	flags.Func("from", "wait for a job, and put its outputs at a path: `[PATH=]ID` (repeatable)", func(text string) error {

@@ -114,7 +114,8 @@ func (f *Flags) overrideOthers(j *draft.Job) {
 			Signal: cmp.Or(f.checkpoint.Signal, old.Signal), Grace: cmp.Or(f.checkpoint.Grace, old.Grace),
 		}
 	}
-	j.Env = slices.Concat(j.Env, f.given.Env)
+	ifGiven(f, "system", &j.System, f.given.System)
+	j.Env, j.Mounts = slices.Concat(j.Env, f.given.Env), slices.Concat(j.Mounts, f.given.Mounts)
 }
 
 // overrideTasks applies the flags that say which tasks the job has.

@@ -3,26 +3,39 @@ package userfiles
 import (
 	"bufio"
 	"cmp"
-	"crypto/rand"
+	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
+	"io/fs"
 	"net/http/httputil"
-	"os"
 	"path"
 	"slices"
 	"time"
 
-	"forage/internal/files"
+	"github.com/moby/patternmatcher"
+
+	"forage/identity"
+	"forage/internal/mount"
+	"forage/internal/mount/serve"
+
 	"forage/job"
 )
 
-// Delivery describes one task's outputs, which are to be written into the folder that its job was submitted from.
+// Delivery describes what one task has returned, which is to be written into its job's folder and mounts.
 type Delivery struct {
 	Folder string `json:"folder"`
-	// Outputs is the CID of the task's outputs.
+	// Outputs and Changes are CIDs, as in the task's outcome. Either may be empty.
 	Outputs string `json:"outputs"`
+	Changes string `json:"changes,omitempty"`
+	// World has the job's HomeFolder and its Mounts, of which only those that this delivery writes are Writable.
+	job.World
+	// SubmitFolder and Linked are those of the job's Origin.
+	SubmitFolder string   `json:"submit_folder,omitempty"`
+	Linked       []string `json:"linked,omitempty"`
+	OfArray      bool     `json:"of_array,omitempty"`
+	// Writer sets this delivery's temporary files apart from those of the peer, which may write the same task just now.
+	Writer string `json:"writer,omitempty"`
 	// Submitted is when the job took its copy of the folder. A file that has changed since then is not overwritten.
 	Submitted time.Time `json:"submitted"`
 	// Task names this task, as JOB_INDEX. It may replace the files that it delivered itself, and those of the tasks
@@ -35,10 +48,26 @@ type Delivery struct {
 	Changed  bool     `json:"changed,omitempty"`
 }
 
-// NewDelivery describes the outputs of a task of a job that has a Folder.
-func NewDelivery(id job.ID, spec *job.Spec, submitted time.Time, task int, outputs string) *Delivery {
-	name := func(id job.ID, task int) string { return fmt.Sprintf("%s_%d", id, task) }
-	d := &Delivery{Folder: spec.Folder, Outputs: outputs, Submitted: submitted, Task: name(id, task), Changed: spec.ReturnChanged}
+// Returned is what a task has returned, and from which site.
+type Returned struct {
+	Task             int
+	Site             identity.Site
+	Outputs, Changes string
+}
+
+// NewDelivery describes what a task of a job has returned. A site writes to no mount that it was not allowed to read.
+func NewDelivery(id job.ID, spec *job.Spec, submitted time.Time, returned Returned) *Delivery {
+	task := returned.Task
+	d := &Delivery{
+		Folder: spec.Folder, Outputs: returned.Outputs, Changes: returned.Changes, Submitted: submitted, Task: mount.TaskName(id, task),
+		Changed: spec.ReturnChanged, OfArray: spec.Array.Count() > 1,
+		World: job.World{Mounts: slices.Clone(spec.Mounts), HomeFolder: spec.HomeFolder},
+	}
+	if origin := spec.Origin; origin != nil {
+		d.SubmitFolder = origin.Folder
+		d.Linked = origin.Linked
+	}
+	d.Spare(func(m *job.Mount) bool { return len(m.Sites) > 0 && !returned.Site.In(m.Sites) })
 	if copied := time.UnixMilli(spec.CopiedAt); spec.CopiedAt > 0 && copied.Before(submitted) {
 		d.Submitted = copied
 	}
@@ -48,9 +77,21 @@ func NewDelivery(id job.ID, spec *job.Spec, submitted time.Time, task int, outpu
 		}
 	}
 	for _, awaited := range spec.Awaits() {
-		d.Follows = append(d.Follows, name(awaited, 0), name(awaited, task))
+		d.Follows = append(d.Follows, mount.TaskName(awaited, 0), mount.TaskName(awaited, task))
 	}
 	return d
+}
+
+// Spare keeps the delivery from writing to some mounts.
+func (d *Delivery) Spare(spared func(*job.Mount) bool) {
+	for i := range d.Mounts {
+		d.Mounts[i].Writable = d.Mounts[i].Writable && !spared(&d.Mounts[i])
+	}
+}
+
+// Files lists the CIDs of the streams that the delivery reads, in order.
+func (d *Delivery) Files() []string {
+	return slices.DeleteFunc([]string{d.Changes, d.Outputs}, func(cid string) bool { return cid == "" })
 }
 
 // Receipt says how a Delivery went.
@@ -59,20 +100,35 @@ type Receipt struct {
 	Error    string   `json:"error,omitempty"`
 }
 
-// Write unpacks the outputs from their stream into a temporary folder, and then moves them into place. It must run as
-// the job's owner. It is safe to repeat, as after a crash.
-func (d *Delivery) Write(stream io.Reader) (receipt Receipt) {
-	root, err := os.OpenRoot(d.Folder)
+// Write writes the files from the streams of Files, which follow each other. It must run as the job's owner. It is safe to
+// repeat, as after a crash.
+func (d *Delivery) Write(streams io.Reader) Receipt {
+	buffered := bufio.NewReader(streams)
+	return d.WriteFrom(func(_ string, use func(io.Reader) error) error { return use(buffered) })
+}
+
+// WriteFrom is like Write, but calls a function for each stream.
+func (d *Delivery) WriteFrom(withStream func(cid string, use func(io.Reader) error) error) (receipt Receipt) {
+	m := &merger{
+		Delivery: d, folders: &folders{open: map[string]*folder{}, made: map[string]bool{}, aside: map[string]string{}},
+		asFound: map[string]fs.FileInfo{}, held: map[string]string{}, arrived: map[string]bool{},
+		omitted: map[string]*patternmatcher.PatternMatcher{},
+	}
+	defer m.folders.closeAll()
+	defer m.dropHeld()
+	var err error
+	if d.Changes != "" {
+		err = withStream(d.Changes, m.takeChanges)
+	} else if d.SubmitFolder != "" {
+		m.warn("the site that ran the task has an older Forage, which keeps neither the times of files nor their deletion")
+	}
+	if err == nil && d.Outputs != "" {
+		err = withStream(d.Outputs, m.takeOutputs)
+	}
+	if err == nil {
+		err = m.finish()
+	}
 	if err != nil {
-		return Receipt{Error: err.Error()}
-	}
-	defer root.Close()
-	m := &merger{Delivery: d, root: root, from: ".forage-" + rand.Text()}
-	if err = files.Unpack(stream, d.Outputs, root, m.from); err == nil {
-		err = m.merge(".")
-	}
-	if err = cmp.Or(err, root.RemoveAll(m.from)); err != nil {
-		_ = root.RemoveAll(m.from)
 		receipt.Error = err.Error()
 	}
 	receipt.Warnings = m.warnings
@@ -90,18 +146,35 @@ func (d *Delivery) Send(w io.Writer, stream io.Reader) error {
 	return cmp.Or(err, chunks.Close())
 }
 
+// errand is one line of what a peer sends. Mounts are served by the same command as deliveries, because sites have a
+// sudoers rule that names it.
+type errand struct {
+	Delivery
+	// ServeExcept, if set, turns the connection into one for package mount. It has the paths that are never served.
+	ServeExcept []string `json:"serve_except,omitempty"`
+}
+
+// AskToServeMounts has Serve answer requests for mounts from now on.
+func AskToServeMounts(w io.Writer, hidden []string) error {
+	return json.NewEncoder(w).Encode(errand{ServeExcept: hidden})
+}
+
 // Serve reads deliveries from a peer that runs under another account. It writes each one, and answers with its
-// Receipt.
-func Serve(from io.Reader, to io.Writer) error {
+// Receipt. If it is asked to, it serves mounts instead.
+func Serve(ctx context.Context, from io.Reader, to io.WriteCloser) error {
 	in := bufio.NewReader(from)
 	for {
 		line, err := in.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		var d Delivery
+		var d errand
 		if err = cmp.Or(err, json.Unmarshal(line, &d)); err != nil {
 			return err
+		}
+		if len(d.ServeExcept) > 0 {
+			mount.Serve(ctx, in, to, serve.New(d.ServeExcept), nil)
+			return nil
 		}
 		stream := httputil.NewChunkedReader(in)
 		receipt := d.Write(stream)

@@ -27,7 +27,7 @@ func deliverLog(t *testing.T, id job.ID, spec *job.Spec, submitted time.Time, ta
 	if _, err := tree.WriteTo(&stream); err != nil {
 		t.Fatal(err)
 	}
-	receipt := NewDelivery(id, spec, submitted, task, tree.CID()).Write(&stream)
+	receipt := NewDelivery(id, spec, submitted, Returned{Task: task, Outputs: tree.CID()}).Write(&stream)
 	if receipt.Error != "" {
 		t.Fatal(receipt.Error)
 	}
@@ -88,7 +88,7 @@ func TestALenderWritesOnlyWhatTheJobAskedFor(t *testing.T) {
 
 func TestAFileWrittenDuringTheUploadIsKept(t *testing.T) {
 	spec := &job.Spec{CopiedAt: 1000}
-	if d := NewDelivery("job", spec, time.UnixMilli(5000), 0, ""); d.Submitted.UnixMilli() != 1000 {
+	if d := NewDelivery("job", spec, time.UnixMilli(5000), Returned{}); d.Submitted.UnixMilli() != 1000 {
 		t.Fatalf("files count as unchanged until %v", d.Submitted)
 	}
 }

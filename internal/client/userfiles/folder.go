@@ -1,16 +1,23 @@
 package userfiles
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
+	"math/bits"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
+
+	"forage/identity"
+	"forage/internal/mount"
 
 	"github.com/moby/patternmatcher"
 	"golang.org/x/sys/unix"
@@ -26,65 +33,113 @@ const (
 	maxFolderEntries = 100_000
 )
 
-// alwaysIgnored names version history and credentials. No job should carry those to other sites unless its owner
-// asks.
-var alwaysIgnored = []string{".git", ".hg", ".svn", ".ssh", ".gnupg", ".aws", ".netrc"}
+// alwaysIgnored names version history, which no job should carry to other sites unless its owner asks, and Forage's own
+// temporary files.
+var alwaysIgnored = []string{".git", ".hg", ".svn", ".forage-*"}
 
-// ScanFolder hashes a submit folder. It omits what the folder's .forageignore names, and the paths in apart, which
-// the caller sends separately. It refuses a folder whose files take more than limit bytes.
-func (in *Inputs) ScanFolder(
-	ctx context.Context, folder string, apart []string, limit int64,
-) (tree *files.Tree, warnings []string, err error) {
-	tree, err = in.once(scanKey{"without " + strings.Join(apart, "\x00"), folder}, func() (*files.Tree, error) {
-		s := survey{folder: folder, omitted: map[string]bool{}, sizes: map[string]int64{}}
-		for _, place := range apart {
-			s.omitted[place] = true
-		}
-		if err := s.run(ctx, limit); err != nil {
+// FolderRules say how much of a submit folder goes along.
+type FolderRules struct {
+	// Apart are the paths in it that the caller sends separately.
+	Apart []string
+	// World has the job's mounts. What they hold is not copied.
+	World *job.World
+	Limit int64
+	// Whole asks for one part and no outline, for a peer that is too old to know of more.
+	Whole bool
+}
+
+// Snapshot is a submit folder as it was at one time.
+type Snapshot struct {
+	// Parts together are its files. A small change to the folder changes few of them, so little has to be sent again.
+	Parts []*files.Tree
+	// Outline has what the parts cannot hold.
+	Outline *files.Tree
+	// Linked are the links that lead out of the folder, and were taken as what they lead to.
+	Linked []string
+	// Outward are the absolute paths of the links that lead to the job's mounts, and were taken as links.
+	Outward  []string
+	Warnings []string
+}
+
+// TooLargeError says that a submit folder is over a limit for copying it.
+type TooLargeError struct{ error }
+
+// ScanFolder hashes a submit folder, whose path has no link in it. It omits what the folder's .forageignore names.
+func (in *Inputs) ScanFolder(ctx context.Context, folder string, rules FolderRules) (*Snapshot, error) {
+	key := scanKey{fmt.Sprintf("%q %v", rules.Apart, rules.World.Mounts), folder}
+	if known := in.snapshots[key]; known != nil {
+		return known, nil
+	}
+	s := &survey{FolderRules: rules, folder: folder, apart: map[string]bool{}, sizes: map[string]int64{}}
+	for _, place := range rules.Apart {
+		s.apart[place] = true
+	}
+	if err := s.run(ctx); err != nil {
+		return nil, err
+	}
+	add := func(tree *files.Tree, err error) (*files.Tree, error) {
+		if err != nil {
 			return nil, err
 		}
-		warnings = s.warnings
-		return files.ScanExcept(ctx, folder, func(below string) bool { return s.omitted[below] })
-	})
-	return tree, warnings, err
+		return in.once(scanKey{"part", tree.CID()}, func() (*files.Tree, error) { return tree, nil })
+	}
+	for _, items := range s.parts() {
+		part, err := add(files.ScanItems(ctx, folder, items))
+		if err != nil {
+			return nil, err
+		}
+		s.Parts = append(s.Parts, part)
+	}
+	var err error
+	if outline := mount.EncodeOutline(s.outline); !rules.Whole {
+		s.Outline, err = add(files.ScanBytes(ctx, bytes.NewReader(outline), int64(len(outline))))
+	}
+	if in.snapshots == nil {
+		in.snapshots = map[scanKey]*Snapshot{}
+	}
+	in.snapshots[key] = &s.Snapshot
+	return &s.Snapshot, err
 }
 
 // survey decides which files of a folder are sent. It reads no content, so a folder that is too large is refused
 // quickly.
 type survey struct {
-	folder  string
-	ignored *patternmatcher.PatternMatcher
-	// omitted has the paths, relative to the folder, that are not sent.
-	omitted map[string]bool
+	FolderRules
+	Snapshot
+	folder string
+	// wanted matches what the .forageignore asks for by name, even if it is a credential.
+	ignored, wanted *patternmatcher.PatternMatcher
+	apart           map[string]bool
+	// items are what goes in parts, with the size of each. outline also has what is sent apart.
+	items     []files.Item
+	itemBytes []int64
+	outline   []mount.Entry
+	// above has the folders that the survey is in, to find a loop of links.
+	above []fs.FileInfo
 	// sizes has the size of each top-level entry, so that a refusal can name the largest.
-	sizes    map[string]int64
-	total    int64
-	entries  int
-	warnings []string
+	sizes map[string]int64
+	total int64
 }
 
-func (s *survey) run(ctx context.Context, limit int64) (err error) {
-	if s.ignored, err = s.patterns(); err != nil {
+const tooLargeFixes = "name what the job does not need in " + ignoreFile +
+	", add --mount .:rw to have it read on demand, or add --in-place to run it at home"
+
+func (s *survey) run(ctx context.Context) error {
+	patterns, warning, err := IgnorePatterns(s.folder)
+	if err != nil {
 		return err
+	} else if warning != "" {
+		s.warn("%s", warning)
 	}
-	const fixes = "name what the job does not need in " + ignoreFile + ", or add --in-place to run it at home"
-	err = fs.WalkDir(os.DirFS(s.folder), ".", func(below string, entry fs.DirEntry, err error) error {
-		s.entries++
-		switch {
-		case ctx.Err() != nil || err != nil && below == ".":
-			return cmp.Or(ctx.Err(), err)
-		case s.entries > maxFolderEntries:
-			return fmt.Errorf("the folder %s holds over %d files, which is the limit for taking it along; %s",
-				s.folder, maxFolderEntries, fixes)
-		case below != "." && !s.include(below, entry):
-			s.omitted[below] = true
-			if entry.IsDir() {
-				return fs.SkipDir
-			}
+	var wanted []string
+	for _, pattern := range patterns {
+		if name, negated := strings.CutPrefix(pattern, "!"); negated && !strings.ContainsAny(path.Base(name), "*?[") {
+			wanted = append(wanted, name)
 		}
-		return nil
-	})
-	if err != nil || s.total <= limit {
+	}
+	s.ignored, _ = patternmatcher.New(patterns) // IgnorePatterns has checked them
+	s.wanted, _ = patternmatcher.New(wanted)
+	if err = s.addFolder(ctx, ".", 1); err != nil || s.total <= s.Limit {
 		return err
 	}
 	largest := slices.SortedFunc(maps.Keys(s.sizes), func(a, b string) int {
@@ -94,101 +149,155 @@ func (s *survey) run(ctx context.Context, limit int64) (err error) {
 	for i, name := range largest {
 		largest[i] = name + " (" + job.FormatBytes(s.sizes[name]) + ")"
 	}
-	return fmt.Errorf("the folder %s takes %s and the limit for taking it along is %s; the largest are %s; raise --folder-limit, %s",
-		s.folder, job.FormatBytes(s.total), job.FormatBytes(limit), strings.Join(largest, ", "), fixes)
+	return TooLargeError{fmt.Errorf(
+		"the folder %s takes %s and the limit for taking it along is %s; the largest are %s; raise --folder-limit, %s",
+		s.folder, job.FormatBytes(s.total), job.FormatBytes(s.Limit), strings.Join(largest, ", "), tooLargeFixes)}
 }
 
-// include reports whether an entry is sent, and if so adds its size to the total.
-func (s *survey) include(below string, entry fs.DirEntry) bool {
-	if ignored, _ := s.ignored.MatchesOrParentMatches(below); ignored || s.omitted[below] {
+// addFolder adds what a folder holds. A link in it may climb so many folders, less one, and still be sent as a link.
+func (s *survey) addFolder(ctx context.Context, below string, depth int) error {
+	whole := filepath.Join(s.folder, below)
+	info, statErr := os.Stat(whole)
+	entries, err := os.ReadDir(whole)
+	if err = cmp.Or(ctx.Err(), statErr, err); err != nil {
+		return err
+	} else if slices.ContainsFunc(s.above, func(above fs.FileInfo) bool { return os.SameFile(above, info) }) {
+		return fmt.Errorf("%s leads back to a folder above it, in a loop; remove the link", whole)
+	}
+	s.above = append(s.above, info)
+	defer func() { s.above = s.above[:len(s.above)-1] }()
+	for _, entry := range entries {
+		if len(s.outline) >= maxFolderEntries {
+			return TooLargeError{fmt.Errorf("the folder %s holds over %d files, which is the limit for taking it along; %s",
+				s.folder, maxFolderEntries, tooLargeFixes)}
+		}
+		if err := s.add(ctx, path.Join(below, entry.Name()), depth); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *survey) add(ctx context.Context, below string, depth int) error {
+	whole := filepath.Join(s.folder, below)
+	info, err := os.Lstat(whole)
+	if ignored, _ := s.ignored.MatchesOrParentMatches(below); ignored || err != nil || s.isMounted(whole) {
+		return nil
+	}
+	target, _ := os.Readlink(whole) // most are no link
+	if target != "" && !s.apart[below] && s.addAsLink(below, target, info, depth) {
+		return nil
+	}
+	actual := whole
+	if target != "" {
+		actual, _ = mount.Resolve(whole)
+		info, err = os.Stat(whole)
+		depth = 0 // what lies above the target is not what lies above the link
+	}
+	switch {
+	case err == nil && s.apart[below]:
+		s.outline = append(s.outline, mount.Entry{Name: below, Modified: info.ModTime().UnixNano()})
+	case err != nil || unix.Access(whole, unix.R_OK) != nil:
+		s.warn("%s cannot be read, and is not taken along", below)
+	case s.isCredential(below, actual, info.IsDir()):
+		s.warn("%s may hold credentials, and is not taken along; to send it all the same, add --input %[1]s", below)
+	case info.IsDir() && holdsSite(whole):
+		s.warn("%s holds a site's key, and is not taken along", below)
+	case info.IsDir() || info.Mode().IsRegular(): // a device, pipe or socket cannot be sent
+		if target != "" && !job.Within(actual, s.folder) {
+			s.warn("%s leads to %s, which is taken along", below, actual)
+		}
+		if target != "" && utf8.ValidString(below) {
+			s.Linked = append(s.Linked, below)
+		}
+		s.take(files.Item{Path: below}, info)
+		if info.IsDir() {
+			return s.addFolder(ctx, below, depth+1)
+		}
+	}
+	return nil
+}
+
+// isMounted reports whether a mount is shown at a path, in the place of its copy.
+func (s *survey) isMounted(whole string) bool {
+	return slices.ContainsFunc(s.World.Mounts, func(m job.Mount) bool { return m.Path == whole })
+}
+
+func (s *survey) isCredential(below, actual string, isFolder bool) bool {
+	whole := filepath.Join(s.folder, below)
+	if !mount.IsCredential(whole, isFolder) && (actual == whole || mount.CredentialIn(actual, isFolder) == "") {
 		return false
 	}
-	path := filepath.Join(s.folder, below)
-	target, err := os.Readlink(path)
-	if err == nil && !filepath.IsAbs(target) && filepath.IsLocal(filepath.Join(filepath.Dir(below), target)) {
-		return true // a link within the folder is sent as a link, and takes no room
-	}
-	info, err := os.Stat(path)
-	switch {
-	case err != nil || unix.Access(path, unix.R_OK) != nil:
-		s.warn("%s cannot be read, and is not taken along", below)
-	case info.IsDir() && sitedir.Dir(path).HoldsSite():
-		s.warn("%s holds a site's key, and is not taken along", below)
-	case !info.IsDir() && !info.Mode().IsRegular(): // a device, pipe or socket cannot be sent
-	case entry.IsDir():
-		return true
-	default:
-		top, _, _ := strings.Cut(below, "/")
-		size := sizeOf(path, info)
-		s.sizes[top], s.total = s.sizes[top]+size, s.total+size
+	wanted, _ := s.wanted.MatchesOrParentMatches(below)
+	return !wanted
+}
+
+// addAsLink adds a link as it is, and reports whether it has. Otherwise what it leads to should be copied.
+func (s *survey) addAsLink(below, target string, info fs.FileInfo, depth int) bool {
+	if files.StaysInside(target, depth) {
+		s.take(files.Item{Path: below, Target: target}, info)
 		return true
 	}
-	return false
+	whole := filepath.Join(s.folder, below)
+	actual, _ := mount.Resolve(whole)
+	// A link that leads out of a linked folder would lead elsewhere from that folder's copy.
+	inCopy := depth <= strings.Count(below, "/") && !filepath.IsAbs(target)
+	switch mounted := s.World.MountOf(actual) != nil && !job.Within(actual, s.folder); {
+	case s.Whole && !mount.IsTasksLink(info, target):
+		return false
+	case mounted && inCopy:
+		target = actual
+		fallthrough
+	case mounted:
+		s.Outward = append(s.Outward, whole)
+	case !mount.IsTasksLink(info, target):
+		return false
+	case !job.Within(actual, s.folder) && !draft.IsSystem(actual):
+		s.warn("%s was made by a task, so it is taken along as a link; to send what it leads to, add --mount %s", below, actual)
+	}
+	s.outline = append(s.outline, mount.Entry{Name: below, Modified: info.ModTime().UnixNano(), Target: target})
+	return true
+}
+
+func (s *survey) take(item files.Item, info fs.FileInfo) {
+	var size int64
+	if info.Mode().IsRegular() {
+		size = info.Size()
+	}
+	top, _, _ := strings.Cut(item.Path, "/")
+	s.items, s.itemBytes, s.sizes[top], s.total = append(s.items, item), append(s.itemBytes, size), s.sizes[top]+size, s.total+size
+	s.outline = append(s.outline, mount.Entry{Name: item.Path, Modified: info.ModTime().UnixNano()})
+}
+
+// parts divides the items into about 64 parts at most. A large file is a part by itself.
+func (s *survey) parts() (parts [][]files.Item) {
+	const leastPartBytes = 1 << 20
+	if s.Whole || s.total <= leastPartBytes {
+		return [][]files.Item{s.items}
+	}
+	partBytes := max(int64(1)<<bits.Len64(uint64(s.total/64)), leastPartBytes)
+	var small []files.Item
+	for i, item := range s.items {
+		if s.itemBytes[i] >= partBytes {
+			parts = append(parts, []files.Item{item})
+			continue
+		}
+		small = append(small, item)
+		if mount.EndsGroup(item.Path, s.itemBytes[i], partBytes) {
+			parts, small = append(parts, small), nil
+		}
+	}
+	return append(parts, small)
 }
 
 func (s *survey) warn(format string, args ...any) {
-	if len(s.warnings) < 10 {
-		s.warnings = append(s.warnings, fmt.Sprintf(format, args...))
+	if len(s.Warnings) < 10 {
+		s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
 	}
 }
 
-// sizeOf returns the size of a file, or the total size of the folder that a link leads to.
-func sizeOf(path string, info fs.FileInfo) (size int64) {
-	if !info.IsDir() {
-		return info.Size()
-	}
-	_ = fs.WalkDir(os.DirFS(path), ".", func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			if info, err := entry.Info(); err == nil {
-				size += info.Size()
-			}
-		}
-		return nil // the scan reports what cannot be read
-	})
-	return size
-}
-
-// patterns returns a matcher for the files to ignore: those that always are, and those in the folder's .forageignore.
-// That file has the syntax of .gitignore.
-func (s *survey) patterns() (*patternmatcher.PatternMatcher, error) {
-	if sitedir.Dir(s.folder).HoldsSite() {
-		return nil, fmt.Errorf("the folder %s holds a site's key, so it cannot be taken along; submit from another", s.folder)
-	}
-	lines := slices.Clone(alwaysIgnored)
-	if home, _ := os.UserHomeDir(); filepath.Clean(home) == s.folder {
-		lines = append(lines, "/.*")
-		s.warn("this is your home folder, and all of it but its hidden files is taken along; " +
-			"better submit from a folder of the job's own")
-	}
-	path := filepath.Join(s.folder, ignoreFile)
-	data, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	if strings.Trim(string(data), " \r\n\t"+byteOrderMark) != "" {
-		file, err := draft.Decode(path, data)
-		if err != nil {
-			return nil, err
-		}
-		lines = append(lines, strings.Split(file.Text, "\n")...)
-	}
-	var patterns []string
-	for _, line := range lines {
-		pattern, negated := strings.CutPrefix(strings.TrimRight(strings.TrimSpace(line), "/"), "!")
-		if pattern == "" || pattern[0] == '#' {
-			continue
-		}
-		if !strings.Contains(pattern, "/") {
-			pattern = "**/" + pattern
-		}
-		pattern = strings.TrimPrefix(pattern, "/")
-		if negated {
-			pattern = "!" + pattern
-		}
-		if _, err := filepath.Match(pattern, ""); err != nil {
-			return nil, fmt.Errorf("%s: %q is not a valid pattern; put \\ before a literal [", path, line)
-		}
-		patterns = append(patterns, pattern)
-	}
-	return patternmatcher.New(patterns)
+// holdsSite asks for the key too, since many programs have a config.toml.
+func holdsSite(folder string) bool {
+	_, err := os.Lstat(filepath.Join(folder, identity.KeyFile))
+	return !errors.Is(err, fs.ErrNotExist) && sitedir.Dir(folder).HoldsSite()
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"forage/internal/files"
+"forage/job"
 )
 
 func folderWith(t *testing.T, ignore string, names ...string) string {
@@ -32,15 +33,15 @@ func TestAFolderTravelsWithoutWhatIsIgnored(t *testing.T) {
 	if err := os.Symlink("/absent", filepath.Join(whole, "broken")); err != nil {
 		t.Fatal(err)
 	}
-	got, warnings, err := new(Inputs).ScanFolder(t.Context(), whole, []string{"job.sh"}, 1000)
+	got, err := new(Inputs).ScanFolder(t.Context(), whole, FolderRules{Apart: []string{"job.sh"}, World: &job.World{}, Limit: 1000})
 	if err != nil {
 		t.Fatal(err)
 	}
-	if want, err := files.Scan(t.Context(), folderWith(t, ignore, kept...)); err != nil || got.CID() != want.CID() {
+	if want, err := files.Scan(t.Context(), folderWith(t, ignore, kept...)); err != nil || got.Parts[0].CID() != want.CID() {
 		t.Errorf("it is not the folder of %q: %v", kept, err)
 	}
-	if len(warnings) != 1 || !strings.HasPrefix(warnings[0], "broken cannot be read") {
-		t.Errorf("the warnings are %q", warnings)
+	if w := got.Warnings; len(w) != 2 || !strings.HasPrefix(w[0], ".ssh may hold") || !strings.HasPrefix(w[1], "broken cannot be read") {
+		t.Errorf("the warnings are %q", w)
 	}
 }
 
@@ -49,7 +50,7 @@ func TestTheLimitCountsWhatLinksLeadTo(t *testing.T) {
 	if err := os.Symlink(folderWith(t, strings.Repeat("#", 2048)), filepath.Join(folder, "big")); err != nil {
 		t.Fatal(err)
 	}
-	_, _, err := new(Inputs).ScanFolder(t.Context(), folder, nil, 1000)
+	_, err := new(Inputs).ScanFolder(t.Context(), folder, FolderRules{World: &job.World{}, Limit: 1000})
 	if err == nil || !strings.Contains(err.Error(), "the largest are big (2K)") {
 		t.Errorf("got %v", err)
 	}

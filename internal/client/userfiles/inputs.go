@@ -6,8 +6,9 @@
 // work of `forage data`.
 //
 // A [Delivery] writes one task's outputs among the user's own files, with nobody watching. So it has stricter rules,
-// which are in merge.go: it overwrites nothing that has changed since the submit, and accepts only the files that the
-// job asked for. A peer under another account sends its deliveries to [Serve], in a process that it starts as the
+// which are in rules.go: it overwrites nothing that has changed since the submit, and accepts only the files that the
+// job asked for. It writes files (merge.go), and moves and removes them (moves.go), one open folder at a time (places.go).
+// A peer under another account sends its deliveries to [Serve], in a process that it starts as the
 // user.
 //
 // Each function waits for any goroutine that it starts.
@@ -21,6 +22,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"forage/internal/mount/serve"
 
 	"golang.org/x/sync/errgroup"
 
@@ -50,6 +53,8 @@ type Inputs struct {
 	trees   []*files.Tree
 	known   map[string]bool // by CID
 	scanned map[scanKey]*files.Tree
+	// snapshots has the submit folders that have been scanned.
+	snapshots map[scanKey]*Snapshot
 }
 
 // scanKey identifies a scan: what is a path or a script's text, and how is the way in which it was scanned.
@@ -98,6 +103,17 @@ func (in *Inputs) ScanScript(ctx context.Context, text string) (*files.Tree, err
 		return files.ScanAs(ctx, "the script", programMode, func() (io.ReadCloser, error) {
 			return io.NopCloser(strings.NewReader(text)), nil
 		})
+	})
+}
+
+// ScanMount hashes a copy of a mount as it is now, for a site that cannot serve it. It refuses one of more than some bytes.
+func (in *Inputs) ScanMount(ctx context.Context, m *job.Mount, limit int64) (*files.Tree, error) {
+	return in.once(scanKey{"mount", m.Path}, func() (*files.Tree, error) {
+		archive, err := serve.NewArchive(ctx, *m, limit)
+		if err != nil {
+			return nil, err
+		}
+		return files.ScanWritten(ctx, m.Path, func(w io.Writer) error { return archive.Write(ctx, w) })
 	})
 }
 

@@ -1,193 +1,250 @@
 package userfiles
 
 import (
-	"bytes"
+	"bufio"
 	"cmp"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"io"
 	"io/fs"
 	"os"
-	"os/user"
 	"path"
 	"slices"
-	"strings"
-	"syscall"
 	"time"
 
+	"github.com/moby/patternmatcher"
+
+	"golang.org/x/sys/unix"
+
 	"forage/internal/files"
+	"forage/internal/mount"
+	"forage/internal/words"
 )
 
-// merger moves the outputs from the temporary folder, where they were unpacked, to their places among the user's
-// files.
+// merger puts what one task has returned among the user's files, one entry at a time. A name is absolute if it lies in a
+// mount, and is otherwise relative to the job's folder.
 type merger struct {
 	*Delivery
-	root *os.Root
-	// from is the name of the temporary folder, which is inside root.
-	from     string
+	folders *folders
+	// changes is in the order of the names, so each folder comes before what it holds.
+	changes []mount.Change
+	// asFound has the files of mounts that were what the task had found, when the delivery began.
+	asFound map[string]fs.FileInfo
+	// held has, for each name that is to get the content of another file, a second name of that file.
+	held map[string]string
+	// arrived has the files of the job's folder that have come with the outputs.
+	arrived map[string]bool
+	// omitted has the compiled patterns of mounts, by path.
+	omitted  map[string]*patternmatcher.PatternMatcher
 	warnings []string
+	unshown  int
 }
 
-func (m *merger) merge(folder string) error {
-	_ = m.root.Chmod(path.Join(m.from, folder), 0o700) // the task may have made the folder read-only
-	entries, err := fs.ReadDir(m.root.FS(), path.Join(m.from, folder))
-	for _, entry := range entries {
-		err = cmp.Or(err, m.place(path.Join(folder, entry.Name())))
+func (m *merger) warn(format string, args ...any) {
+	const mostWarnings = 20
+	if len(m.warnings) < mostWarnings {
+		m.warnings = append(m.warnings, fmt.Sprintf(format, args...))
+	} else {
+		m.unshown++
 	}
+}
+
+func (m *merger) change(name string) *mount.Change {
+	if i, found := m.search(name); found {
+		return &m.changes[i]
+	}
+	return nil
+}
+
+func (m *merger) search(name string) (int, bool) {
+	return slices.BinarySearchFunc(m.changes, name, func(c mount.Change, name string) int { return cmp.Compare(c.Name, name) })
+}
+
+// takeChanges reads the list of changes, and makes those that lie in mounts, except for removals.
+func (m *merger) takeChanges(stream io.Reader) (err error) {
+	content := bufio.NewReader(files.Cat(stream, m.Changes))
+	if m.changes, err = mount.ReadChanges(content); err != nil {
+		return err
+	}
+	m.lookBeforeChanging()
+	for i := range m.changes {
+		c, carried := &m.changes[i], &io.LimitedReader{R: content}
+		if c.Carried() {
+			carried.N = c.Size
+		}
+		if c.InMount() && !c.Removed && m.mayChange(c.Name) {
+			if err := m.put(c, carried); err != nil {
+				return err
+			}
+		}
+		if _, err := io.Copy(io.Discard, carried); err != nil {
+			return err
+		}
+	}
+	_, err = io.Copy(io.Discard, content)
 	return err
 }
 
-// place moves one returned file or folder to its name. If it may not replace what is there, it is set aside under
-// another name.
-func (m *merger) place(name string) error {
-	source := path.Join(m.from, name)
-	returned, err := m.root.Lstat(source)
+// takeOutputs writes the files of the job's folder.
+func (m *merger) takeOutputs(stream io.Reader) error {
+	return files.Visit(stream, m.Outputs, func(output files.Visited) error {
+		c := &mount.Change{Entry: mount.Entry{Name: output.Path, Mode: output.Mode, Target: output.Target, Modified: time.Now().UnixNano()}}
+		if known := m.change(output.Path); known != nil && known.Mode.Type() == output.Mode.Type() && !known.Removed {
+			c.Modified, c.Rewritten = known.Modified, known.Rewritten
+		}
+		m.arrived[output.Path] = true
+		return m.put(c, output.Content)
+	})
+}
+
+// finish makes the links that the outputs could not hold, and then the removals. Those come last, so that a delivery which
+// fails has not removed the only copy of anything.
+func (m *merger) finish() error {
+	complete := true
+	m.dropHeld()
+	for i := range m.changes {
+		switch c := &m.changes[i]; {
+		case c.InMount() || c.Removed || m.arrived[c.Name] || !m.mayChange(c.Name):
+		case c.Mode.Type() == fs.ModeSymlink:
+			if err := m.put(c, nil); err != nil {
+				return err
+			}
+		default:
+			complete = false // it could not be read, and may be the new name of a file that is to be removed
+		}
+	}
+	for _, c := range slices.Backward(m.changes) {
+		switch {
+		case !m.mayChange(c.Name):
+		case c.Removed && (complete || c.InMount()):
+			m.remove(&c)
+		case c.Mode.IsDir():
+			m.finishFolder(&c)
+		}
+	}
+	if m.unshown > 0 {
+		m.warnings = append(m.warnings, "and "+words.Count(m.unshown, "more file")+" in the same way")
+	}
+	return nil
+}
+
+// put makes one folder, link or file.
+func (m *merger) put(c *mount.Change, content io.Reader) error {
+	m.folders.trim()
+	if c.Mode.IsDir() {
+		_, err := m.folderAt(c.Name, c.Mode.Perm())
+		return err
+	}
+	at, err := m.placeOf(c)
 	if err != nil {
 		return err
 	}
-	if reason := m.whyRefused(name, returned.IsDir()); reason != "" {
-		return m.setAside(name, reason)
+	temporary := place{at.folder, m.temporaryName("part")}
+	_ = temporary.remove() // an earlier delivery may have been cut short
+	defer func() { _ = temporary.remove() }()
+	switch {
+	case c.Mode.Type() == fs.ModeSymlink && !m.mayLeadTo(at, c.Target):
+		m.warn("the link %s was not made, since %.200s is none of the job's own places", c.Name, c.Target)
+		return nil
+	case c.Mode.Type() == fs.ModeSymlink:
+		err = writeLink(temporary, c)
+	case !c.Mode.IsRegular():
+		return nil
+	case c.From == c.Name:
+		m.touch(at, c)
+		return nil
+	case c.From != "":
+		return m.putMoved(at, temporary, c)
+	default:
+		err = m.writeFile(temporary, c, content)
 	}
-	if returned.IsDir() {
-		_ = m.root.Mkdir(name, returned.Mode().Perm()|0o700)
-		if existing, err := m.root.Stat(name); err == nil && existing.IsDir() {
-			return m.merge(name)
-		}
-		return m.setAside(name, "something else has that name")
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.Name, err)
 	}
-	if returned.Mode().IsRegular() {
-		_ = m.root.Chtimes(source, time.Time{}, stamp(time.Now(), returned.Size(), m.Task))
+	return m.commit(temporary, at, c.Name)
+}
+
+// temporaryName is the same whenever the peer delivers a task, so that it clears up after itself if it was cut short.
+func (m *merger) temporaryName(purpose string) string {
+	return ".forage-" + m.Task + m.Writer + "." + purpose
+}
+
+func writeLink(at place, c *mount.Change) error {
+	if err := at.Symlink(c.Target, at.name); err != nil {
+		return err
+	}
+	marked := unix.NsecToTimespec(mount.LinkTime(time.Unix(0, c.Modified), c.Target).UnixNano())
+	return unix.UtimesNanoAt(at.fd(), at.name, []unix.Timespec{marked, marked}, unix.AT_SYMLINK_NOFOLLOW)
+}
+
+func (m *merger) writeFile(at place, c *mount.Change, content io.Reader) error {
+	file, err := at.OpenFile(at.name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	size, err := io.Copy(file, content)
+	if err == nil && c.Carried() && size != c.Size {
+		err = io.ErrUnexpectedEOF
+	}
+	if err == nil {
+		_ = mount.SetTime(file, time.Unix(0, c.Modified)) // some file systems have neither times nor modes
+		mount.Mark(file, m.Task)
+		_ = file.Chmod(c.Mode.Perm())
+	}
+	return errors.Join(err, file.Close())
+}
+
+// commit gives a finished temporary entry its name. If it may not replace what is there, it is set aside under another.
+func (m *merger) commit(temporary, at place, name string) error {
+	if reason := m.whyRefused(name, false); reason != "" && !at.isAside {
+		return m.setAside(temporary, at, name, reason)
 	}
 	// Linking is tried first because it fails if the name exists. A rename could replace a file that has just appeared.
-	if m.root.Link(source, name) == nil {
+	if at.Link(temporary.name, at.name) == nil {
 		return nil
 	}
-	switch existing, err := m.root.Lstat(name); {
+	switch existing, err := at.Lstat(at.name); {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return err
+	case existing.IsDir() && !m.removeReplacedFolder(at, name):
+		return m.setAside(temporary, at, name, "a folder has that name")
 	case existing.IsDir():
-		return m.setAside(name, "a folder has that name")
 	case files.Special(existing.Mode()):
-		return m.setAside(name, "a device, pipe or socket has that name")
-	case m.mayReplace(existing):
-	case m.same(source, name):
+		return m.setAside(temporary, at, name, "a device, pipe or socket has that name")
+	case m.mayReplace(at, name, existing):
+	case temporary.sameAs(at):
 		return nil
 	default:
-		return m.setAside(name, "you or another task have written it since the job was submitted")
+		return m.setAside(temporary, at, name, "you or another task have written it since the job was submitted")
 	}
-	return m.root.Rename(source, name)
+	return at.Rename(temporary.name, at.name)
 }
 
-// stamp returns the modification time to give a delivered file. Its nanoseconds are a hash of the seconds, the file's
-// size and the task. So a later delivery can tell which task wrote a file, and that nobody has changed it since,
-// without keeping any record.
-func stamp(at time.Time, size int64, task string) time.Time {
-	hash := fnv.New32a()
-	fmt.Fprint(hash, at.Unix(), size, task)
-	return time.Unix(at.Unix(), int64(hash.Sum32()%1e9))
+// asideName returns NAME.forage-TASK, with a number after the first. It shortens NAME if need be.
+func (m *merger) asideName(name string, number int) string {
+	ending := ".forage-" + m.Task
+	if number > 1 {
+		ending += fmt.Sprint(".", number)
+	}
+	return name[:min(len(name), unix.NAME_MAX-len(ending))] + ending
 }
 
-// mayReplace reports whether this task or one that it follows delivered the file, or the file is unchanged since the
-// submit.
-func (m *merger) mayReplace(existing fs.FileInfo) bool {
-	wrote := func(task string) bool {
-		return existing.ModTime().Equal(stamp(existing.ModTime(), existing.Size(), task))
-	}
-	return wrote(m.Task) || slices.ContainsFunc(m.Follows, wrote) || changedAt(existing).Before(m.Submitted)
-}
-
-// changedAt returns the inode's change time. Unlike the modification time, it cannot be set back by `cp -p` or by a
-// stamp.
-func changedAt(info fs.FileInfo) time.Time {
-	return time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix())
-}
-
-func (m *merger) same(a, b string) bool {
-	first, second := m.digest(a), m.digest(b)
-	return first != nil && bytes.Equal(first, second)
-}
-
-// digest returns the hash of a file or the target of a link. It returns nil for anything that cannot be read.
-func (m *merger) digest(name string) []byte {
-	if target, err := m.root.Readlink(name); err == nil {
-		return []byte(target)
-	}
-	if info, err := m.root.Lstat(name); err != nil || !info.Mode().IsRegular() {
-		return nil
-	}
-	file, err := m.root.Open(name)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	hash := sha256.New()
-	if _, err := io.Copy(hash, file); err != nil {
-		return nil
-	}
-	return hash.Sum(nil)
-}
-
-// setAside saves a returned file as NAME.forage-TASK, and adds a warning. It numbers the name if a different file has
-// it already.
-func (m *merger) setAside(name, because string) error {
-	const mostWarnings = 20
-	source, aside := path.Join(m.from, name), name+".forage-"+m.Task
-	for n := 2; ; n++ {
-		if _, err := m.root.Lstat(aside); err != nil || m.same(source, aside) {
-			break
-		}
-		aside = fmt.Sprintf("%s.forage-%s.%d", name, m.Task, n)
-	}
-	if len(m.warnings) < mostWarnings {
-		m.warnings = append(m.warnings, fmt.Sprintf("%s is left as it is, since %s; the task's version is %s", name, because, aside))
-	} else if len(m.warnings) == mostWarnings {
-		m.warnings = append(m.warnings, "more files were set aside in the same way")
-	}
-	return m.root.Rename(source, aside)
-}
-
-// sensitiveNames are the files and folders whose content other programs obey without asking.
-var sensitiveNames = []string{".git", ".hg", ".svn", ".ssh", ".envrc", ".forageignore", ".vscode"}
-
-// whyRefused returns the reason why a returned path may not be written under its own name, or "" if it may. Nobody
-// watches a delivery, so a lender may write only what the job asked for.
-func (d *Delivery) whyRefused(name string, isFolder bool) string {
-	literal := func(pattern string) bool { return pattern == name || strings.HasPrefix(pattern, name+"/") }
-	switch {
-	case slices.ContainsFunc(d.Declared, literal):
-		return ""
-	case slices.Contains(sensitiveNames, path.Base(name)) || (name[0] == '.' && !strings.Contains(name, "/") && d.isHome()):
-		return "other programs act on what it holds, and the job does not name it as an output"
-	case d.Changed || slices.ContainsFunc(d.Declared, func(pattern string) bool { return covers(pattern, name, isFolder) }):
-		return ""
-	}
-	return "it is none of the job's outputs"
-}
-
-// covers reports whether a path matches a pattern, lies below a match, or is a folder on the way to one.
-func covers(pattern, name string, isFolder bool) bool {
-	patterns, names := strings.Split(pattern, "/"), strings.Split(name, "/")
-	for i := range min(len(patterns), len(names)) {
-		if pattern == "." {
-			return true
-		}
-		if matches, _ := path.Match(patterns[i], names[i]); !matches && patterns[i] != names[i] {
-			return false
+// setAside saves a returned file under a name that no different file has, and adds a warning.
+func (m *merger) setAside(temporary, at place, name, because string) error {
+	for number := 1; ; number++ {
+		aside := place{at.folder, m.asideName(at.name, number)}
+		if _, err := aside.Lstat(aside.name); err != nil || temporary.sameAs(aside) {
+			m.warnOfAside(name, aside.name, because)
+			return at.Rename(temporary.name, aside.name)
 		}
 	}
-	return isFolder || len(names) >= len(patterns)
 }
 
-// isHome reports whether the delivery's folder is the user's home folder.
-func (d *Delivery) isHome() bool {
-	owner, err := user.Current()
-	if err != nil {
-		return true // it may be the home folder, so the stricter rule applies
+func (m *merger) warnOfAside(name, aside, because string) {
+	advice := ""
+	if m.OfArray {
+		advice = "; tasks cannot share a file, so give each its own, with the task's index in its name"
 	}
-	home, homeErr := os.Stat(owner.HomeDir)
-	folder, folderErr := os.Stat(d.Folder)
-	return homeErr == nil && folderErr == nil && os.SameFile(home, folder)
+	m.warn("%s is left as it is, since %s; the task's version is %s%s", name, because, path.Join(path.Dir(name), aside), advice)
 }

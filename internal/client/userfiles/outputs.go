@@ -1,6 +1,7 @@
 package userfiles
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -9,6 +10,10 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"time"
+
+	"forage/identity"
+	"forage/internal/mount"
 
 	"forage/api"
 	"forage/internal/files"
@@ -71,7 +76,7 @@ func (f Fetcher) Fetch(ctx context.Context, id job.ID) (*Fetched, error) {
 // job fetches the job that was asked for, or one of its steps.
 func (f fetching) job(ctx context.Context, id job.ID, step string) error {
 	return eachPage(ctx, f.Client, id, func(details *api.Details) error {
-		f.Declared = f.Declared || details.Spec.HasOutputs()
+		f.Declared = f.Declared || details.Spec.HasOutputs() || details.Spec.WritesToMounts()
 		if step == "" {
 			f.Job = details.Job
 		}
@@ -111,43 +116,93 @@ func (f fetching) task(ctx context.Context, details *api.Details, attempt *api.A
 		}
 	}
 	warn(attempt.Warnings...)
-	if attempt.Outputs == "" {
-		return nil
+	toOwnFolder := f.Dir == "" && details.Spec.Folder != ""
+	if attempt.Partial && !toOwnFolder {
+		warn("the task wrote its files straight to " + details.Spec.Folder + ", and no whole copy was kept; a job with --output keeps one")
 	}
+	returned := Returned{Task: attempt.Task, Site: identity.Site{Name: attempt.Site}, Outputs: attempt.Outputs, Changes: attempt.Changes}
 	if attempt.Left && f.Leave {
 		warn(fmt.Sprintf("the outputs (%s) stay at %s as %s; `forage fetch %s` brings them",
 			job.FormatBytes(attempt.OutputBytes), attempt.Site, attempt.Outputs, details.ID))
-		return nil
+		returned.Outputs = ""
 	}
+	d := NewDelivery(details.ID, &details.Spec, details.SubmittedAt, returned)
+	d.Writer = "." + strconv.Itoa(os.Getpid())
 	dir := cmp.Or(f.Dir, ".")
-	write := func(stream io.Reader) error {
-		return unpack(dir, func(root *os.Root) error { return files.Unpack(stream, attempt.Outputs, root, place) })
-	}
-	if f.Dir == "" && details.Spec.Folder != "" {
-		dir, place = details.Spec.Folder, "."
-		write = func(stream io.Reader) error {
-			receipt := NewDelivery(details.ID, &details.Spec, details.SubmittedAt, attempt.Task, attempt.Outputs).Write(stream)
-			warn(receipt.Warnings...)
-			if receipt.Error != "" {
-				return errors.New(receipt.Error)
+	withStream := func(cid string, use func(io.Reader) error) error {
+		open := opener(ctx, f.Client, cid)
+		if cid == attempt.Outputs {
+			open = func(from api.Position) (*api.Content, error) { return f.Client.Outputs(ctx, details.ID, attempt, from) }
+		}
+		_, err := receive(open, f.Meter, prefix+"fetching outputs", func(stream io.Reader) error {
+			err := use(stream)
+			if _, refused := errors.AsType[*api.Error](err); err != nil && !refused {
+				err = fmt.Errorf("cannot write the outputs to %s: %w; they are kept, so try `forage fetch %s --to DIR`", dir, err, details.ID)
 			}
-			return nil
-		}
-	}
-	open := func(from api.Position) (*api.Content, error) {
-		return f.Client.Outputs(ctx, details.ID, attempt, from)
-	}
-	_, err := receive(open, f.Meter, prefix+"fetching outputs", func(stream io.Reader) error {
-		err := write(stream)
-		if _, refused := errors.AsType[*api.Error](err); err != nil && !refused {
-			err = fmt.Errorf("cannot write the outputs to %s: %w; they are kept, so try `forage fetch %s --to DIR`", dir, err, details.ID)
-		}
+			return err
+		})
 		return err
-	})
-	if err == nil {
+	}
+	if toOwnFolder {
+		dir, place = details.Spec.Folder, "."
+	} else if err := copyOutputs(d, dir, place, withStream); err != nil {
+		return err
+	}
+	if f.Dir != "" { // the site has written all but the mounts that were copied at submit
+		d.Spare(func(m *job.Mount) bool { return m.Copy == "" })
+	}
+	if !attempt.InPlace && (toOwnFolder && len(d.Files()) > 0 || d.Changes != "" && d.WritesToMounts()) {
+		warnings, err := deliver(d, withStream)
+		warn(warnings...)
+		if err != nil {
+			return err
+		}
+	}
+	if returned.Outputs != "" || attempt.InPlace && toOwnFolder {
 		f.Folders = append(f.Folders, filepath.Join(dir, place))
 	}
-	return err
+	return nil
+}
+
+type streamUser = func(cid string, use func(io.Reader) error) error
+
+// deliver returns a failure to get a stream as the error that it was.
+func deliver(d *Delivery, withStream streamUser) (warnings []string, err error) {
+	receipt := d.WriteFrom(func(cid string, use func(io.Reader) error) error {
+		err = withStream(cid, use)
+		return err
+	})
+	if err == nil && receipt.Error != "" {
+		err = errors.New(receipt.Error)
+	}
+	return receipt.Warnings, err
+}
+
+// copyOutputs writes a delivery's outputs, with their times, to a place in a folder that the user has named. It leaves the
+// delivery with only its mounts to write.
+func copyOutputs(d *Delivery, dir, place string, withStream streamUser) error {
+	outputs, hasTimes := d.Outputs, d.Changes != "" && d.SubmitFolder != ""
+	d.Outputs, d.Folder = "", ""
+	if outputs == "" {
+		return nil
+	}
+	err := withStream(outputs, func(stream io.Reader) error {
+		return unpack(dir, func(root *os.Root) error { return files.Unpack(stream, outputs, root, place) })
+	})
+	if err != nil || !hasTimes {
+		return err
+	}
+	return withStream(d.Changes, func(stream io.Reader) error {
+		changes, err := mount.ReadChanges(bufio.NewReader(files.Cat(stream, d.Changes)))
+		return cmp.Or(err, unpack(dir, func(root *os.Root) error {
+			for _, c := range changes {
+				if !c.InMount() && !c.Removed && c.Mode.IsRegular() {
+					_ = root.Chtimes(filepath.Join(place, c.Name), time.Time{}, time.Unix(0, c.Modified)) // it may have been left out
+				}
+			}
+			return nil
+		}))
+	})
 }
 
 // unpack makes a folder and calls into with a root that cannot be escaped from.

@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"context"
+	"io"
 	"sync/atomic"
 	"time"
 
@@ -27,7 +28,7 @@ func newLimit(bytesPerSecond int64) *rate.Limiter {
 // link counts a file's bytes in one direction, and holds them to the site's limit.
 type link struct {
 	ctx    context.Context
-	stream steady
+	stream io.ReadWriter
 	limit  *rate.Limiter // may be nil
 	total  *atomic.Int64 // may be nil
 	bytes  int64

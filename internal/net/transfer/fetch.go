@@ -48,7 +48,7 @@ func (t *Transfer) Fetch(ctx context.Context, want Want) (Fetched, error) {
 	if err := files.CheckCID(want.CID); err != nil {
 		return Fetched{}, fmt.Errorf("%w: %w", files.ErrCorrupt, err)
 	}
-	unlock, err := t.lock(ctx, want.CID)
+	unlock, err := t.fetching.Take(ctx, want.CID)
 	if err != nil {
 		return Fetched{}, err
 	}
@@ -66,26 +66,6 @@ func (t *Transfer) Fetch(ctx context.Context, want Want) (Fetched, error) {
 	f := &fetch{search: t.newSearch(want), ctx: ctx}
 	err = f.run()
 	return Fetched{Moved: err == nil, Listed: f.listed}, err
-}
-
-// lock lets one fetch of a file run at a time, so that it crosses once.
-func (t *Transfer) lock(ctx context.Context, cid string) (unlock func(), err error) {
-	done := make(chan struct{})
-	for {
-		other, taken := t.fetching.LoadOrStore(cid, done)
-		if !taken {
-			return func() {
-				if t.fetching.CompareAndDelete(cid, done) {
-					close(done)
-				}
-			}, nil
-		}
-		select {
-		case <-other.(chan struct{}):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
 }
 
 // fetch is one file on its way here.

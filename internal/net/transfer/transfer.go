@@ -24,6 +24,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"forage/identity"
+	"forage/internal/clock"
 	"forage/internal/files"
 	"forage/internal/net/mesh"
 	"forage/internal/wire"
@@ -84,11 +85,12 @@ type Transfer struct {
 	ctx                context.Context
 	incoming, outgoing *rate.Limiter
 	totals             totals
-	sending            atomic.Int64
+	// fetching lets one fetch of a CID run at a time, so that it crosses once.
+	fetching clock.Turns[string]
+	sending  atomic.Int64
 
 	turns    sync.Map // of *semaphore.Weighted, by site
 	rates    sync.Map // of the last measured bytes a second, by site
-	fetching sync.Map // of a channel that is closed at the end, by CID
 	checking sync.Map // of the CIDs whose copies are being verified
 }
 

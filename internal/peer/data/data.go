@@ -89,7 +89,7 @@ func Open(ctx context.Context, o Options) (*Files, error) {
 		ReadLog: o.Logs.ServeLog, Log: o.Log,
 	})
 	deliveries := delivery.New(ctx, delivery.Options{
-		Program: o.Program, Accounts: o.Accounts, Store: o.Store, Cache: cache,
+		Program: o.Program, Accounts: o.Accounts, Store: o.Store, Cache: cache, SiteName: o.Network.Name,
 		Done: func(attempt job.AttemptID, written bool, warnings []string) {
 			o.Engine.Post(engine.Delivered{Attempt: attempt, Written: written, Warnings: warnings})
 		},

@@ -9,10 +9,14 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"sync"
+
+	"forage/identity"
 
 	"forage/internal/client/userfiles"
 	"forage/internal/files"
@@ -29,6 +33,7 @@ type Options struct {
 	Accounts runas.Accounts
 	Store    *store.Store
 	Cache    *files.Cache
+	SiteName func(scheduling.SiteID) string
 	// Done hears the result of each delivery, unless the context has ended. It is called from the owner's
 	// goroutine.
 	Done func(attempt job.AttemptID, written bool, warnings []string)
@@ -88,7 +93,7 @@ func (q *Queues) serve(owner string) {
 		if receipt.Error != "" {
 			receipt.Warnings = append(receipt.Warnings, fmt.Sprintf(
 				"the results could not be written to %s: %s; they are kept, and `forage fetch %s` writes them",
-				delivery.Job.Spec.Folder, receipt.Error, delivery.Job.ID))
+				cmp.Or(delivery.Job.Spec.Folder, "their mounts"), receipt.Error, delivery.Job.ID))
 		}
 		q.Done(delivery.Attempt, receipt.Error == "", receipt.Warnings)
 	}
@@ -100,30 +105,33 @@ func (q *Queues) write(writer *ownersProcess, delivery scheduling.Delivery) (use
 	if err != nil {
 		return userfiles.Receipt{}, err
 	}
-	stream, err := q.Cache.Open(delivery.Outputs)
-	if err != nil {
-		return userfiles.Receipt{}, err
+	site := identity.Site{ID: string(delivery.Lender), Name: q.SiteName(delivery.Lender)}
+	returned := userfiles.Returned{Task: delivery.Attempt.Task, Site: site, Outputs: delivery.Outputs, Changes: delivery.Changes}
+	parcel := userfiles.NewDelivery(j.ID, &j.Spec, record.SubmittedAt, returned)
+	parcel.Spare(func(m *job.Mount) bool { return m.Copy != "" }) // it may lie on another machine
+	var streams []io.Reader
+	for _, cid := range parcel.Files() {
+		stream, err := q.Cache.Open(cid)
+		if err != nil {
+			return userfiles.Receipt{}, err
+		}
+		defer stream.Close()
+		streams = append(streams, stream)
 	}
-	defer stream.Close()
-	parcel := userfiles.NewDelivery(j.ID, &j.Spec, record.SubmittedAt, delivery.Attempt.Task, delivery.Outputs)
 	if writer.owner == q.Accounts.Peer {
-		return parcel.Write(stream), nil
+		return parcel.Write(io.MultiReader(streams...)), nil
 	}
-	return writer.write(parcel, stream)
+	return writer.write(parcel, io.MultiReader(streams...))
 }
 
-// Warning returns a text for a user who submits a job, if the peer cannot write into their folders. Otherwise it
-// is empty.
-func (q *Queues) Warning(ctx context.Context, user string) string {
+// ActsAs says why the peer cannot write into a user's folders, if it cannot.
+func (q *Queues) ActsAs(ctx context.Context, user string) error {
 	if os.Getuid() == 0 || user == q.Accounts.Peer {
-		return ""
+		return nil
 	}
-	command, err := q.command(ctx, user)
+	command, err := q.Command(ctx, user)
 	if err == nil && command.Run() != nil {
 		err = fmt.Errorf("this site's sudoers rule lacks `%s deliver`", q.Program)
 	}
-	if err != nil {
-		return fmt.Sprintf("%v, so the job's files come back only when you run `forage fetch`", err)
-	}
-	return ""
+	return err
 }

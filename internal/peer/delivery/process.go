@@ -17,9 +17,9 @@ import (
 	"forage/internal/task/sandbox"
 )
 
-// command returns the command that runs `forage deliver` as a user: directly if the peer is root, and otherwise
+// Command returns the command that runs `forage deliver` as a user: directly if the peer is root, and otherwise
 // through sudo.
-func (q *Queues) command(ctx context.Context, user string) (*exec.Cmd, error) {
+func (q *Queues) Command(ctx context.Context, user string) (*exec.Cmd, error) {
 	command := exec.CommandContext(ctx, "sudo", "-n", "-u", user, "--", q.Program, "deliver")
 	if os.Getuid() == 0 {
 		account, err := sandbox.LookupAccount(user)
@@ -64,7 +64,7 @@ func (p *ownersProcess) write(parcel *userfiles.Delivery, stream io.Reader) (rec
 }
 
 func (p *ownersProcess) start() error {
-	command, err := p.command(p.ctx, p.owner)
+	command, err := p.Command(p.ctx, p.owner)
 	if err != nil {
 		return err
 	}

@@ -61,6 +61,7 @@ func Attempt(a *store.Attempt, names Names) api.Attempt {
 	}
 	if o := a.Outcome; o != nil {
 		described.Cause, described.Reason, described.Warnings, described.Outputs = o.Cause, o.Reason, o.Warnings, o.Outputs
+		described.Changes, described.InPlace, described.Partial = o.Changes, o.InPlace, o.Partial
 		described.OutputBytes, described.Left = o.OutputBytes, o.Left
 		if o.Cause == job.CauseJob {
 			described.ExitCode = &o.ExitCode

@@ -11,6 +11,9 @@ import (
 	"forage/scheduling"
 )
 
+// NodeCapabilities are those of every kind of node, until one of its workers finds that it lacks some.
+var NodeCapabilities = job.NewCapabilities(string(job.KeepsTimes), string(job.ShowsMounts), string(job.ReadsOnDemand))
+
 // machines is what a Core knows of the site's own nodes and workers.
 type machines struct {
 	// kinds is shared with the scheduler and with summaries, so it is replaced and never changed.
@@ -48,7 +51,7 @@ func (m *machines) setJoined(name string, machine *Machine) {
 	delete(m.joined, name)
 	if machine != nil {
 		attributes := merged(machine.Attributes, m.joinedAttributes)
-		m.kinds = append(m.kinds, scheduling.Kind{Name: name, Attributes: attributes, Node: machine.Size, Nodes: 1})
+		m.kinds = append(m.kinds, scheduling.Kind{Name: name, Attributes: attributes, Node: machine.Size, Nodes: 1, Capabilities: NodeCapabilities})
 		m.joined[name] = true
 	}
 }
@@ -111,8 +114,8 @@ func (e NodesExamined) apply(c *Core, now scheduling.Time) {
 	for i, kind := range m.kinds {
 		m.kinds[i].Attributes = merged(kind.Attributes, e.Attributes[kind.Name])
 	}
-	c.site.SetKinds(now, m.kinds)
 	c.site.SetShortcomings(now, e.Shortcomings)
+	c.site.SetKinds(now, m.kinds)
 }
 
 // BatchSurveyed gives what the batch system has idle on each usable node, by kind. A kind that is missing has nothing idle.

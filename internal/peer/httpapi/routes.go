@@ -78,6 +78,10 @@ func (h *handlers) routes() []route {
 		{"PUT /v1/data/{ref}/shares/{with}", homeTask, reply(h.share), nil},
 		{"DELETE /v1/data/{ref}/shares/{with}", homeTask, reply(h.unshare), nil},
 
+		{"GET /v1/mounts", anyTask, reply(h.listMounts), nil},
+		{"POST /v1/mounts", user, reply(h.addMount), parameters{"path": text, "writable": onOff, "site": text}},
+		{"DELETE /v1/mounts", user, reply(h.removeMount), parameters{"path": text}},
+
 		{"/", homeTask, unknownRoute, nil},
 	}
 }

@@ -84,7 +84,7 @@ func New(t *testing.T) *Site {
 	s.Service = service.New(service.Options{
 		Credentials: credentials, Settings: s.Settings, Engine: s.startEngine(watchers, log), Store: s.Store, Cache: s.Cache,
 		Keeper: keeper, Watchers: watchers, Log: log,
-		Federation: alone, Accounts: alone, Deliveries: alone, Processes: alone, Running: alone, Reloader: alone, Monitor: alone,
+		Federation: alone, Accounts: alone, Deliveries: alone, System: alone, Processes: alone, Running: alone, Reloader: alone, Monitor: alone,
 	})
 	s.Admin, s.Ada, s.Bob = s.local(os.Getuid()), s.local(61001), s.local(61002)
 	return s
@@ -150,6 +150,9 @@ func (surroundings) NotMember() error                             { return nil }
 func (surroundings) AwaitMembers(context.Context)                 {}
 func (surroundings) IsGuest(user string) bool                     { return user == "61003" }
 func (surroundings) Warning(context.Context, string) string       { return "" }
+func (surroundings) ActsAs(context.Context, string) error         { return nil }
+func (surroundings) Offer() *job.SystemOffer                      { return nil }
+func (surroundings) Describe() *api.System                        { return nil }
 func (surroundings) InTask(int) bool                              { return false }
 func (surroundings) Reload(context.Context) ([]string, error)     { return nil, nil }
 func (surroundings) Status(context.Context) (api.Status, error)   { return api.Status{}, nil }

@@ -91,6 +91,8 @@ func (p *Pool) serve(conn net.Conn, remote bool) {
 		p.servePut(conn, r, hello.Worker, hello.Put)
 	case hello.Call != nil:
 		p.serveCall(conn, r, hello.Worker, hello.Call)
+	case hello.Mounts != nil:
+		p.serveMounts(conn, r, hello.Worker, hello.Mounts)
 	case keepOpen(): // so that the last orders can be delivered
 		p.serveControl(conn, r, &hello, remote)
 	}

@@ -152,7 +152,9 @@ func (k *Keeper) Tidy(ctx context.Context) error {
 	}
 	keepFor := settings.Jobs.KeepFor.Duration
 	k.Cache.Sweep(func(cid string, unused time.Duration) bool {
-		if unused < min(time.Hour, keepFor) || (unused < keepFor && k.announcer.has(cid)) {
+		if files.IsPiece(cid) {
+			return unused >= keepFor
+		} else if unused < min(time.Hour, keepFor) || (unused < keepFor && k.announcer.has(cid)) {
 			return false
 		}
 		referred, err := k.Store.Refers(ctx, cid)

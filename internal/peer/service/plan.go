@@ -24,6 +24,8 @@ type plan struct {
 	awaited []job.ID
 	// chosen are the IDs that the caller has chosen, and so might send twice.
 	chosen []job.ID
+	// actsAsOwner says why the peer cannot act as the caller, if it cannot. It finds that out once.
+	actsAsOwner func() error
 }
 
 func newPlan(whole *api.Submission) (*plan, error) {

@@ -23,6 +23,9 @@ func (c Caller) restrict(spec *job.Spec) error {
 	}
 	// The task's directory may be on another machine, and ends with the task.
 	spec.Folder = ""
+	if spec.Origin != nil {
+		spec.Origin.InPlaceAtHome, spec.Origin.Linked = false, nil
+	}
 	if spec.InPlace {
 		return Refuse(api.CodeNotForTasks,
 			"the job would have to run in the folder that it is submitted from, and that is a task's; give it what it needs as inputs")
@@ -52,7 +55,7 @@ func (t *taskCaller) restrictForeign(spec *job.Spec) error {
 		}
 	}
 	spec.Confined = true
-	return nil
+	return t.restrictMounts(spec)
 }
 
 // mayName reports whether the task's job was allowed to read its owner's data of that name.

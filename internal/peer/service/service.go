@@ -9,8 +9,8 @@
 // A method that refuses returns an [*Error], which has a stable code and a sentence for people. [Service.Explain] turns
 // every other error into one.
 //
-// The use cases are in five groups, each a type with only the parts that it needs: [Submissions], [Jobs], [Tasks],
-// [Data] and [Site]. To follow a job into the peer, start at submit.go.
+// The use cases are in six groups, each a type with only the parts that it needs: [Submissions], [Jobs], [Tasks],
+// [Data], [Mounts] and [Site]. To follow a job into the peer, start at submit.go.
 package service
 
 import (
@@ -52,8 +52,8 @@ type Accounts interface {
 
 // Deliveries writes results into their owners' folders.
 type Deliveries interface {
-	// Warning says why that cannot be done for a user, if it cannot.
-	Warning(ctx context.Context, user string) string
+	// ActsAs says why the peer cannot start a process as a user, if it cannot. It then neither writes nor reads their files.
+	ActsAs(ctx context.Context, user string) error
 }
 
 // Processes knows the processes of the tasks on the peer's machine.
@@ -95,6 +95,7 @@ type Options struct {
 	Federation Federation
 	Accounts   Accounts
 	Deliveries Deliveries
+	System     System
 	Processes  Processes
 	Running    Running
 	Reloader   Reloader
@@ -108,6 +109,7 @@ type Service struct {
 	Jobs        *Jobs
 	Tasks       *Tasks
 	Data        *Data
+	Mounts      *Mounts
 	Site        *Site
 
 	name string
@@ -141,11 +143,13 @@ func New(o Options) *Service {
 	}
 	find := &finder{thisSite: h, store: o.Store}
 	data := &Data{thisSite: h, store: o.Store, cache: o.Cache, keeper: o.Keeper, log: o.Log}
+	mounts := &Mounts{thisSite: h, store: o.Store, deliveries: o.Deliveries, system: o.System}
 	return &Service{
+		Mounts:  mounts,
 		name:    h.name,
 		Callers: &Callers{self: h.id, store: o.Store, accounts: o.Accounts, processes: o.Processes},
 		Submissions: &Submissions{
-			thisSite: h, find: find, data: data, engine: o.Engine, accounts: o.Accounts, deliveries: o.Deliveries,
+			thisSite: h, find: find, data: data, engine: o.Engine, accounts: o.Accounts, deliveries: o.Deliveries, mounts: mounts,
 		},
 		Jobs:  &Jobs{thisSite: h, find: find, store: o.Store, engine: o.Engine, watchers: o.Watchers},
 		Tasks: &Tasks{thisSite: h, find: find, data: data, store: o.Store, cache: o.Cache, watchers: o.Watchers, running: o.Running},

@@ -29,11 +29,12 @@ type Submissions struct {
 	engine     *engine.Engine
 	accounts   Accounts
 	deliveries Deliveries
+	mounts     *Mounts
 }
 
 // Submit stores a job or a workflow, whose inputs must have been uploaded. It may change the submission.
 func (s *Submissions) Submit(ctx context.Context, c Caller, submission *api.Submission) (api.Receipt, error) {
-	p, err := s.prepare(c, submission)
+	p, err := s.prepare(ctx, c, submission)
 	if err == nil {
 		err = s.resolve(ctx, c, p, false)
 	}
@@ -50,7 +51,7 @@ func (s *Submissions) Submit(ctx context.Context, c Caller, submission *api.Subm
 // Preview says what would become of a submission, before its inputs are uploaded. It stores nothing.
 func (s *Submissions) Preview(ctx context.Context, c Caller, submission *api.Submission) (api.Preview, error) {
 	const mostWithVerdicts = 20
-	p, err := s.prepare(c, submission)
+	p, err := s.prepare(ctx, c, submission)
 	if err == nil {
 		err = s.resolve(ctx, c, p, true)
 	}
@@ -92,7 +93,7 @@ func (s *Submissions) awaitLocations(ctx context.Context, specs []*job.Spec) {
 }
 
 // prepare returns a plan whose specs are valid, have the site's defaults, and ask for nothing that the caller may not.
-func (s *Submissions) prepare(c Caller, submission *api.Submission) (*plan, error) {
+func (s *Submissions) prepare(ctx context.Context, c Caller, submission *api.Submission) (*plan, error) {
 	p, err := newPlan(submission)
 	if err != nil {
 		return nil, Refuse(api.CodeBadJob, "%v", err)
@@ -102,20 +103,24 @@ func (s *Submissions) prepare(c Caller, submission *api.Submission) (*plan, erro
 			return nil, err
 		}
 	}
+	p.actsAsOwner = sync.OnceValue(func() error { return s.deliveries.ActsAs(ctx, c.user) })
 	for _, j := range p.sorted {
-		if err := s.prepareSpec(c, &j.Spec); err != nil {
+		if err := s.prepareSpec(c, p, &j.Spec); err != nil {
 			return nil, p.about(j, err)
 		}
 	}
 	return p, nil
 }
 
-func (s *Submissions) prepareSpec(c Caller, spec *job.Spec) error {
+func (s *Submissions) prepareSpec(c Caller, p *plan, spec *job.Spec) error {
 	s.settings.Current().Jobs.Fill(spec)
 	if err := c.restrict(spec); err != nil {
 		return err
 	}
-	err := spec.Validate()
+	err := s.mounts.complete(spec, p.actsAsOwner)
+	if err == nil {
+		err = spec.Validate()
+	}
 	if err == nil && spec.InPlace {
 		err = scheduling.KeepAtHome(spec, s.federation.Name(s.id))
 	}
@@ -140,8 +145,9 @@ func (s *Submissions) admit(ctx context.Context, c Caller, p *plan, ask func() (
 		return nil, s.explainRefusal(p, err)
 	}
 	warnings = append(warnings, s.notMember(), s.accounts.Warning(ctx, c.user), s.find.expiryWarning(ctx, c.user))
-	if p.anySpec(func(spec *job.Spec) bool { return spec.Folder != "" && spec.HasOutputs() }) {
-		warnings = append(warnings, s.deliveries.Warning(ctx, c.user))
+	if p.anySpec(func(spec *job.Spec) bool { return spec.Folder != "" && spec.HasOutputs() || spec.WritesToMounts() }) &&
+		p.actsAsOwner() != nil {
+		warnings = append(warnings, p.actsAsOwner().Error()+", so the job's files come back only when you run `forage fetch`")
 	}
 	if p.anySpec(func(spec *job.Spec) bool { return spec.Notify != nil }) && !s.settings.Current().Notify.Enabled() {
 		warnings = append(warnings,

@@ -27,7 +27,9 @@ func needRestart(started, fresh *config.Config) (warnings []string) {
 	note("[machine]", started.Machine == fresh.Machine)
 	note("[workers]", started.Workers == fresh.Workers)
 	note("[data]", reflect.DeepEqual(started.Data, fresh.Data))
-	note("[software]", reflect.DeepEqual(started.Software, fresh.Software))
+	software := fresh.Software
+	software.OfferSystem = started.Software.OfferSystem // it is read anew for each job
+	note("[software]", reflect.DeepEqual(started.Software, software))
 	note("[web]", reflect.DeepEqual(started.Web, fresh.Web))
 	note("[attributes]", reflect.DeepEqual(started.SiteAttributes(), fresh.SiteAttributes()))
 	note("lending.account", started.Lending.Account == fresh.Lending.Account)

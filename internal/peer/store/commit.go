@@ -200,7 +200,7 @@ func (b *batch) addAttempt(a *scheduling.Attempt) {
 		runningAt = sql.NullInt64{Int64: b.now - a.Outcome.Ran.Milliseconds(), Valid: a.Outcome.Ran > 0}
 		outcome = sql.Null[[]byte]{V: wire.Marshal(a.Outcome), Valid: true}
 		b.addResults(a)
-		if a.Final && a.Outcome.Outputs != "" && !a.Undelivered && !a.Delivered {
+		if a.Final && a.Outcome.Outputs+a.Outcome.Changes != "" && !a.Undelivered && !a.Delivered {
 			b.add(`INSERT OR IGNORE INTO unfetched (job, task) SELECT seq, ? FROM jobs WHERE id = ?`, a.ID.Task, a.ID.Job)
 			b.add(`UPDATE jobs SET unfetched = 1 WHERE id = ? AND NOT unfetched`, a.ID.Job)
 		}

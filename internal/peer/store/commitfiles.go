@@ -35,6 +35,7 @@ func (b *batch) addInputs(j *scheduling.Job) {
 func (b *batch) addResults(a *scheduling.Attempt) {
 	b.addJobFile(a.ID.Job, RoleLog, job.File{CID: a.Outcome.Stdout.CID}, "")
 	b.addJobFile(a.ID.Job, RoleLog, job.File{CID: a.Outcome.Stderr.CID}, "")
+	b.addJobFile(a.ID.Job, RoleOutputs, job.File{CID: a.Outcome.Changes}, "")
 	outputs := job.File{CID: a.Outcome.Outputs, Size: a.Outcome.OutputBytes}
 	if a.Outcome.Left {
 		b.addJobFile(a.ID.Job, RoleLeft, outputs, a.Lender)

@@ -58,7 +58,7 @@ func (s *Store) States(ctx context.Context, ids []job.ID) (map[job.ID]job.State,
 type Outputs struct {
 	Task int
 	job.File
-	Left bool
+	Left, Partial bool
 }
 
 // Outputs lists the outputs of a job's tasks that succeeded, in the order of their indexes.
@@ -70,6 +70,7 @@ func (s *Store) Outputs(ctx context.Context, j *Job) ([]Outputs, error) {
 		}
 		outcome, err := wire.Unmarshal[job.Outcome](data)
 		outputs.CID, outputs.Size, outputs.Left = outcome.Outputs, outcome.OutputBytes, outcome.Left
+		outputs.Partial = outcome.Partial
 		return outputs, err
 	}, `SELECT task, outcome FROM attempts WHERE job = ? AND succeeded ORDER BY task`, j.Seq)
 }

@@ -17,6 +17,7 @@ import (
 	"forage/internal/site/sitepolicy"
 	"forage/internal/task/sandbox"
 	"forage/internal/task/workerwire"
+	"forage/job"
 	"forage/scheduling"
 )
 
@@ -128,13 +129,18 @@ func (f *findings) tell() {
 	verdicts := engine.NodesExamined{Attributes: map[string]expr.Attributes{}, Shortcomings: map[string]scheduling.Shortcoming{}}
 	for kind, found := range f.byKind {
 		level, shortcoming := judge(&found.Examined, &policy)
-		if _, setByAdmin := f.settings.Started.Attributes[levelAttribute]; !setByAdmin {
-			verdicts.Attributes[kind] = expr.Attributes{levelAttribute: expr.Text(string(level))}
+		// An expired finding no longer keeps tasks away, so that the next pilot can tell whether it still holds.
+		expired := found.InBatchJob && time.Since(found.at) >= faultLifetime
+		shortcoming.Lacks = engine.NodeCapabilities.MissingFrom(found.Capabilities(&policy))
+		hasFUSE := job.ReadsOnDemand.MissingFrom(shortcoming.Lacks) != ""
+		verdicts.Attributes[kind] = expr.Attributes{
+			levelAttribute: expr.Text(string(level)), job.HomeSystemsAttribute: expr.Bool(hasFUSE || expired),
 		}
-		if shortcoming.CannotConfine == "" && shortcoming.ForGuests == nil {
-			continue
-		}
-		if found.InBatchJob && time.Since(found.at) >= faultLifetime {
+		maps.DeleteFunc(verdicts.Attributes[kind], func(name string, _ expr.Value) bool {
+			_, setByAdmin := f.settings.Started.Attributes[name]
+			return setByAdmin
+		})
+		if expired || shortcoming.CannotConfine == "" && shortcoming.ForGuests == nil && shortcoming.Lacks == "" {
 			continue
 		}
 		verdicts.Shortcomings[kind] = shortcoming

@@ -52,8 +52,10 @@ func describeNodes(o *Options, attributes engine.SoftwareChanged) Nodes {
 			nodes.Kinds = append(nodes.Kinds, kind)
 		}
 	}
-	for _, kind := range nodes.Kinds {
-		kind.Attributes[levelAttribute] = expr.Text("")
+	for i := range nodes.Kinds {
+		kind := &nodes.Kinds[i]
+		kind.Capabilities = engine.NodeCapabilities
+		kind.Attributes[levelAttribute], kind.Attributes[job.HomeSystemsAttribute] = expr.Text(""), expr.Bool(true)
 		maps.Copy(kind.Attributes, attributes.Site)
 	}
 	return nodes

@@ -18,7 +18,7 @@ func (w *Workers) Start(loan *scheduling.Loan, runner runas.Runner) {
 	placement := w.accounts.WithGuest(loan.Account).Place(runner, owner, atHome, loan.Shape.Nodes)
 	assignment := pool.Assignment{
 		Attempt: loan.Attempt, Task: loan.Task, Home: string(loan.Home), Owner: owner, GPUs: loan.GPUs,
-		Account: placement.Account, Confined: placement.Confined, Apart: placement.Apart,
+		Account: placement.Account, Confined: placement.Confined, Apart: placement.Apart, HomeSystem: loan.HomeSystem,
 		Policy: sitepolicy.Confinement(w.settings.Current()),
 	}
 	if !placement.Confined && assignment.Policy.Reach != nil {

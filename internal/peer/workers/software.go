@@ -14,6 +14,7 @@ import (
 	"forage/internal/peer/pool"
 	"forage/internal/peer/settings"
 	"forage/internal/site/software"
+	"forage/internal/task/apptainer"
 	"forage/internal/task/workerwire"
 )
 
@@ -85,6 +86,10 @@ func (s *softwareWatch) equip(a *pool.Assignment) {
 	case a.Task.Prologue:
 		a.Software.Prologue = inventory.Prologue
 		readable = append(readable, inventory.ModuleFolders...)
+	}
+	if a.Task.StartsContainers && inventory.Apptainer != "" {
+		a.Software.Apptainer = inventory.Apptainer
+		readable = append(readable, apptainer.Folders(inventory.Apptainer)...)
 	}
 	a.Policy.Readable = readable
 }

@@ -17,12 +17,14 @@ import (
 
 	"forage/identity"
 	"forage/internal/files"
+	"forage/internal/mount"
 	"forage/internal/peer/audit"
 	"forage/internal/peer/engine"
 	"forage/internal/peer/pool"
 	"forage/internal/peer/runas"
 	"forage/internal/peer/settings"
 	"forage/internal/site/setup"
+	"forage/internal/site/software"
 	"forage/internal/task/sandbox"
 	"forage/internal/task/workerwire"
 	"forage/lrms"
@@ -39,6 +41,11 @@ type Inputs interface {
 // Homes connects a running task to the API of its home.
 type Homes interface {
 	CallHome(context.Context, *workerwire.Call) (io.ReadWriteCloser, error)
+}
+
+// Mounts connects a task that runs here to the files at its home.
+type Mounts interface {
+	OpenMounts(context.Context, *workerwire.Call) (mount.Source, error)
 }
 
 // Options connect Workers to the rest of the peer.
@@ -59,6 +66,7 @@ type Options struct {
 	Names  audit.Names
 	Inputs Inputs
 	Homes  Homes
+	Mounts Mounts
 	Log    *slog.Logger
 }
 
@@ -94,7 +102,7 @@ func Open(ctx context.Context, o Options) (*Workers, error) {
 		Dir: dir.Workers(), Site: o.Credentials.Name, Command: o.Command, LostAfter: started.Jobs.LostAfter.Duration,
 		Driver: local.New(dir.Workers()), KeepLocal: started.Machine.Cores > 0, Scratch: started.Machine.Scratch,
 		Hidden: []string{string(dir), o.Cache.Dir()}, Cache: o.Cache, Events: w.reports, Log: o.Log,
-		CallHome: o.Homes.CallHome, Fetch: o.Inputs.BringInput,
+		CallHome: o.Homes.CallHome, Fetch: o.Inputs.BringInput, OpenMounts: o.Mounts.OpenMounts,
 	}
 	if o.Batch != nil {
 		options.Batch = batchOptions(&o, w.reports)
@@ -158,6 +166,9 @@ func (w *Workers) AwaitFirst(ctx context.Context) bool {
 
 // WatchSoftware advertises the modules that are installed while the peer runs, until ctx ends.
 func (w *Workers) WatchSoftware(ctx context.Context) { w.software.watch(ctx) }
+
+// Inventory returns the site's software, as it was last surveyed.
+func (w *Workers) Inventory() *software.Inventory { return w.software.inventory.Load() }
 
 // Examined returns what the latest worker of each kind has found out about its node.
 func (w *Workers) Examined() []sandbox.Examined { return w.findings.all() }

@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"forage/internal/site/tomlfile"
+	"forage/job"
 )
 
 // Software is what the site offers jobs to run.
@@ -17,6 +18,7 @@ type Software struct {
 	Modules        []string `toml:"modules"`
 	Names          []string `toml:"names"`
 	Paths          []string `toml:"paths"`
+	OfferSystem    []string `toml:"offer_system"`
 	Apptainer      string   `toml:"apptainer"`
 	JoinedMachines bool     `toml:"joined_machines"`
 }
@@ -37,6 +39,10 @@ names = {{list .Software.Names}}
 # Folders that are the same on all nodes, like ["/software", "/data/genomes"]. Every task may read them,
 # and a script that names a file in one can run here.
 paths = {{list .Software.Paths}}
+# What this site's own users' tasks may take along to other sites, like ["/usr", "/software"]. With "/usr",
+# a script runs there in this operating system. Lenders can read all in it that every account here can, so
+# list nothing whose licence forbids that.
+offer_system = {{list .Software.OfferSystem}}
 # The program that runs images: a name to find on PATH, or a path. With "" the site runs none.
 apptainer = {{text .Software.Apptainer}}
 # Whether the machines that were added with "forage worker" have this software too.
@@ -49,7 +55,7 @@ func defaultSoftware() Software {
 }
 
 func (s *Software) validate(rules *tomlfile.Rules) {
-	const maxNames, maxPaths, maxText, maxPrologue = 500, 100, 200, 16 << 10
+	const maxNames, maxPaths, maxOffered, maxText, maxPrologue = 500, 100, 50, 200, 16 << 10
 	notPlain := func(text string) bool {
 		return text == "" || len(text) > maxText || strings.ContainsFunc(text, unicode.IsControl)
 	}
@@ -66,6 +72,9 @@ func (s *Software) validate(rules *tomlfile.Rules) {
 		"must hold at most %d names of 1 to %d bytes", maxNames, maxText)
 	rules.Need(!slices.ContainsFunc(s.Paths, notFolder), "software.paths", `must hold only absolute paths below /, like "/software"`)
 	rules.Need(len(s.Paths) <= maxPaths, "software.paths", "must hold at most %d paths; name a folder above them", maxPaths)
+	notMountable := func(text string) bool { return notPlain(text) || job.CheckMountPath(text) != nil }
+	rules.Need(len(s.OfferSystem) <= maxOffered && !slices.ContainsFunc(s.OfferSystem, notMountable), "software.offer_system",
+		`must hold at most %d absolute paths below / with no / at the end, like "/usr"`, maxOffered)
 	rules.Need(!strings.Contains(s.Apptainer, "/") || filepath.IsAbs(s.Apptainer), "software.apptainer",
 		"must be a bare name or an absolute path")
 }

@@ -57,3 +57,15 @@ func Fault(printed []byte) error {
 	return fmt.Errorf("no container can start (Apptainer says: %.300s); "+
 		`allow it user namespaces and /dev/fuse, or set software.apptainer = ""`, strings.Join(strings.Fields(string(printed)), " "))
 }
+
+// Folders returns what a task must see of its machine, beside the system, in order to run the program by itself.
+func Folders(program string) []string {
+	folders := []string{"/var/lib/apptainer", "/var/apptainer", "/var/lib/singularity", "/var/singularity"}
+	prefix := filepath.Dir(filepath.Dir(program))
+	for _, name := range [...]string{"bin", "lib", "libexec", "etc/apptainer", "etc/singularity", "var/apptainer", "var/singularity"} {
+		if prefix != "/" && prefix != "/usr" {
+			folders = append(folders, filepath.Join(prefix, name))
+		}
+	}
+	return folders
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -26,6 +27,7 @@ type Spec struct {
 	// Devices are those of the task's GPUs, and OtherGPUs those that it must not open.
 	Devices, OtherGPUs []string
 	Processors         []int
+	View               View
 	// MemoryBytes is the machine's memory as the task sees it, and FileBytes the largest file that it can write.
 	// A value of 0 sets no limit.
 	MemoryBytes, FileBytes int64
@@ -59,7 +61,7 @@ func (b *Builder) Examine(node *workerwire.Node) {
 			spec.Policy = workerwire.Policy{NoNetwork: true, Reach: &workerwire.Reach{}}
 		}
 		spec.Walls, _ = sandbox.Choose(node, &spec.Policy, sandbox.Situation{}) // the policy asks only for what may still work
-		err := b.try(spec)
+		err := b.try(spec, node)
 		if err == nil {
 			return
 		}
@@ -67,13 +69,19 @@ func (b *Builder) Examine(node *workerwire.Node) {
 	}
 }
 
-// stage is an empty folder. A keeper builds the root on top of it, where no other process sees that.
-func (b *Builder) stage() string { return filepath.Join(b.Dir, "stage") }
+// Stage is an empty folder. A keeper builds the root on top of it, where no other process sees that. A container's runtime
+// finds the task's mounts there.
+func (b *Builder) Stage() string { return filepath.Join(b.Dir, "stage") }
+
+// served is the same for the file system that the worker serves.
+func (b *Builder) served() string { return filepath.Join(b.Dir, "served") }
 
 // try builds one jail, and sets the program for all later ones.
-func (b *Builder) try(spec Spec) error {
+func (b *Builder) try(spec Spec, node *workerwire.Node) error {
 	folder := Folder(filepath.Join(b.Dir, "trial"))
-	err := os.MkdirAll(b.stage(), 0o755)
+	layer := filepath.Join(b.Dir, "layer")
+	defer func() { _ = proc.RemoveAll(layer) }() // at worst it goes with the worker
+	err := errors.Join(os.MkdirAll(b.Stage(), 0o755), os.MkdirAll(b.served(), 0o755), MakeLayer(layer, 0o700, os.Geteuid(), -1))
 	for _, own := range folder.Own() {
 		err = errors.Join(err, os.MkdirAll(own, 0o755))
 	}
@@ -88,11 +96,11 @@ func (b *Builder) try(spec Spec) error {
 	if err != nil {
 		return err
 	}
-	p.WantsProgram = os.Geteuid() != 0
+	p.WantsProgram, p.Probe = os.Geteuid() != 0, layer
 	if err := j.start(b.Family, own, p, nil); err != nil {
 		return errors.Join(err, own.Close())
 	}
-	b.program = own
+	b.program, node.NoFUSE, node.NoLayers = own, j.found.NoFUSE, j.found.NoLayers
 	if p.WantsProgram {
 		defer own.Close()
 		b.program = j.program
@@ -107,10 +115,12 @@ func (b *Builder) try(spec Spec) error {
 // Close releases what the builder has opened.
 func (b *Builder) Close() { _ = b.program.Close() }
 
-// Open builds a jail. Its tasks start in the cgroup, which may be nil.
-func (b *Builder) Open(spec Spec, folder Folder, cgroup *proc.Cgroup) (*Jail, error) {
+// Open builds a jail. Its tasks start in the cgroup, which may be nil. If the view has a graft that is served, serve is
+// given the descriptor of that file system.
+func (b *Builder) Open(spec Spec, folder Folder, cgroup *proc.Cgroup, serve func(fd int) error) (*Jail, error) {
 	p, j, err := b.plan(spec, folder)
 	if err == nil {
+		j.serve = serve
 		err = j.start(b.Family, b.program, p, cgroup.Entrance())
 	}
 	if err != nil {
@@ -121,9 +131,9 @@ func (b *Builder) Open(spec Spec, folder Folder, cgroup *proc.Cgroup) (*Jail, er
 
 // plan returns what a keeper must build, and a jail that has no keeper yet.
 func (b *Builder) plan(spec Spec, folder Folder) (*plan, *Jail, error) {
-	p, j := &plan{Spec: spec, Stage: b.stage()}, &Jail{shared: sharedMemory{files: map[role]*os.File{}}}
+	p, j := &plan{Spec: spec, Stage: b.Stage()}, &Jail{shared: sharedMemory{files: map[role]*os.File{}}}
 	if spec.Walls.Contained {
-		p.hideOtherGPUs(b.Sandbox)
+		b.prepareForRuntime(p, folder)
 	} else if err := b.furnish(p, folder); err != nil {
 		return nil, nil, err
 	}
@@ -175,11 +185,18 @@ func (j *Jail) awaitReady(p *plan, entrance proc.Entrance) error {
 	_ = j.channel.socket.SetReadDeadline(time.Now().Add(patience))
 	defer func() { _ = j.channel.socket.SetReadDeadline(time.Time{}) }()
 	answer, fds, err := receive[ready](j.channel)
+	if err == nil && slices.Equal(answer.Roles, []role{roleFUSE}) && len(fds) == 1 {
+		if err := j.serve(fds[0]); err != nil {
+			return fmt.Errorf("serve the task's mounts: %w", err)
+		}
+		answer, fds, err = receive[ready](j.channel)
+	}
 	if err != nil {
 		return fmt.Errorf("their keeper did not answer: %w", err)
 	} else if answer.Problem != "" {
 		return errors.New(answer.Problem)
 	}
+	j.found = answer.Found
 	return j.adopt(answer.Roles, asFiles(fds))
 }
 

@@ -20,7 +20,11 @@ type ready struct {
 	Problem string
 	// Roles say what each of the descriptors is that come with the message.
 	Roles []role
+	Found findings
 }
+
+// findings answer a plan's Probe. Each says why the node cannot make one kind of mount.
+type findings struct{ NoFUSE, NoLayers string }
 
 type role uint8
 
@@ -33,6 +37,8 @@ const (
 	rolePort
 	roleNames
 	roleProgram
+	// roleFUSE comes alone, in a ready of its own before the real one.
+	roleFUSE
 )
 
 // order comes with the descriptors of the three standard streams.

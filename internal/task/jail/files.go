@@ -1,6 +1,7 @@
 package jail
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -19,7 +20,7 @@ func (p *plan) machineFiles() (files []file) {
 	// The machine may have the account from LDAP or the like, whose daemons the task cannot reach.
 	a := &p.Account
 	rewrite("/etc/passwd", func(machine string) string {
-		return withEntry(machine, a.Name, fmt.Sprintf("x:%d:%d::%s:/bin/sh", a.UID, a.GID, TmpPath))
+		return withEntry(machine, a.Name, fmt.Sprintf("x:%d:%d::%s:/bin/sh", a.UID, a.GID, cmp.Or(p.View.Home, TmpPath)))
 	})
 	if len(a.GroupNames) > 0 {
 		rewrite("/etc/group", func(machine string) string {

@@ -7,7 +7,8 @@
 // far longer than starting a task, so a jail that a task has left as it found it can serve the next.
 //
 // The worker's side is Builder (builder.go), Jail (this file) and Task (task.go), with the plan that they send
-// (plan.go). The keeper's side is keeper.go, root.go and network.go. The two talk through one socket (channel.go), and
+// (plan.go, view.go). The keeper's side is keeper.go, root.go, mounts.go and network.go.
+// The two talk through one socket (channel.go), and
 // are always the same version. A Jail belongs to one goroutine at a time, except for InMemory and a Task's methods.
 //
 // Start reading at Builder.Open, and then at keep.
@@ -44,9 +45,12 @@ func (f Folder) Work() string { return string(f) + "/work" }
 // Tmp appears at TmpPath.
 func (f Folder) Tmp() string { return string(f) + "/tmp" }
 
-// Own returns Work and Tmp, and then the folders that appear at /tmp and /var/tmp.
-func (f Folder) Own() [4]string {
-	return [...]string{f.Work(), f.Tmp(), string(f) + "/.tmp", string(f) + "/.var-tmp"}
+// Home appears at the Home of a View.
+func (f Folder) Home() string { return string(f) + "/.home" }
+
+// Own returns Work and Tmp, the folders that appear at /tmp and /var/tmp, and Home.
+func (f Folder) Own() [5]string {
+	return [...]string{f.Work(), f.Tmp(), string(f) + "/.tmp", string(f) + "/.var-tmp", f.Home()}
 }
 
 // Jail is the worker's handle on one jail.
@@ -57,8 +61,10 @@ type Jail struct {
 	gate   *gate.Gate
 	tunnel *tunnel.Tunnel
 	shared sharedMemory
-	// program is set in a trial jail, for the Builder to keep.
+	// program and found are set in a trial jail, for the Builder to keep.
 	program *os.File
+	found   findings
+	serve   func(fd int) error
 	// spoiled says that the jail is closed, or that its keeper has failed.
 	spoiled bool
 	closing sync.Once

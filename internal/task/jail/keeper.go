@@ -41,6 +41,7 @@ type keeper struct {
 	roles  []role
 	// inheritance is what the first task inherited.
 	inheritance inheritance
+	found       findings
 }
 
 // keep builds the jail and serves the worker, until that hangs up.
@@ -142,7 +143,7 @@ func (k *keeper) confine(run func() error) error {
 	for _, m := range k.Mounts {
 		if m.Own && holder(k.Mounts, m.To).Own {
 			c.Folders = append(c.Folders, m.To)
-		} else if m.Writable && m.From == m.To {
+		} else if m.Writable && (m.From == m.To || m.OfView) {
 			c.Writable = append(c.Writable, m.To)
 		}
 	}
@@ -159,7 +160,7 @@ func (k *keeper) confine(run func() error) error {
 
 // serve runs one task after another. It returns when the worker has hung up.
 func (k *keeper) serve() error {
-	err := send(k.channel, ready{Roles: k.roles}, k.handed)
+	err := send(k.channel, ready{Roles: k.roles, Found: k.found}, k.handed)
 	closeDescriptors(k.handed)
 	k.inheritance = readInheritance()
 	for err == nil {

@@ -11,8 +11,11 @@ import (
 	"slices"
 	"strings"
 
+	mounts "forage/internal/mount"
+
 	"forage/internal/task/gate"
 	"forage/internal/task/sandbox"
+	"forage/job"
 )
 
 // plan is all that a keeper is told. The worker decides everything, and the keeper only carries it out.
@@ -23,6 +26,10 @@ type plan struct {
 	// WantsProgram asks for Forage's program as the jail shows it.
 	WantsProgram bool
 	Stage        string
+	// Served, if set, is the folder on which to mount the file system that the worker serves.
+	Served string
+	// Probe, if set, is a layer with which to try what kinds of mount the node has.
+	Probe string
 	// Mounts are in the order in which they must be made.
 	Mounts []mount
 	Links  []link
@@ -40,6 +47,9 @@ type mount struct {
 	Writable      bool
 	// Own marks a mount whose top belongs to the task.
 	Own bool
+	// OfView marks a mount of the View, and Layer is as in a Graft.
+	OfView bool
+	Layer  string
 }
 
 type link struct{ Path, Target string }
@@ -63,22 +73,38 @@ func (b *Builder) furnish(p *plan, folder Folder) error {
 			p.Mounts = append(p.Mounts, mount{To: filepath.Join(ToolsPath, filepath.Base(tool)), From: source})
 		}
 	}
-	for _, device := range slices.Concat(sandbox.PlainDevices, p.Devices) {
-		p.show(b.Sandbox, device, false)
+	readable, obstacles := slices.Concat(sandbox.PlainDevices, p.Devices), p.View.obstacles()
+	if p.Walls.Nested {
+		readable = append(readable, "/dev/fuse")
+	}
+	if !p.View.OwnSystem {
+		readable = append(readable, sandbox.SystemPaths...)
 	}
 	for _, path := range p.Policy.Writable {
-		p.show(b.Sandbox, path, true)
+		p.show(b.Sandbox, path, true, obstacles)
 	}
-	for _, path := range slices.Concat(sandbox.SystemPaths, p.Policy.Readable) {
-		p.show(b.Sandbox, path, false)
+	for _, path := range append(readable, p.Policy.Readable...) {
+		p.show(b.Sandbox, path, false, obstacles)
 	}
 	if err := p.dropClosed(); err != nil {
 		return err
 	}
+	p.addView(folder, b.served())
 	p.arrange()
 	p.Files = p.machineFiles()
+	if p.View.OwnSystem {
+		p.Files = append(p.Files, resolverFiles(p.Files)...)
+	}
 	p.Covered = namedSockets() // a read-only mount does not keep a task from connecting to one
 	return nil
+}
+
+// prepareForRuntime adds what a container's runtime needs beside the machine's own files: the task's mounts, below the stage.
+func (b *Builder) prepareForRuntime(p *plan, folder Folder) {
+	p.Mounts = []mount{skeleton("/")}
+	p.hideOtherGPUs(b.Sandbox)
+	p.addView(folder, b.served())
+	p.arrange()
 }
 
 // hideOtherGPUs gives a container's runtime a /dev without the GPUs of others, since the runtime passes on all that it finds.
@@ -86,7 +112,7 @@ func (p *plan) hideOtherGPUs(s *sandbox.Sandbox) {
 	if len(p.Devices) == 0 || len(p.OtherGPUs) == 0 {
 		return
 	}
-	p.Mounts = []mount{skeleton("/dev")}
+	p.Mounts = append(p.Mounts, skeleton("/dev"))
 	for _, part := range s.RealParts("/dev", p.OtherGPUs...) {
 		p.Mounts = append(p.Mounts, mount{To: part, From: part})
 	}
@@ -130,8 +156,11 @@ func (p *plan) addOwn(folder Folder) {
 }
 
 // show adds the parts of one of the machine's paths that are not hidden, at their real places, and the links that lead there.
-func (p *plan) show(s *sandbox.Sandbox, path string, writable bool) {
-	parts := s.RealParts(path)
+// It leaves the obstacles out.
+func (p *plan) show(s *sandbox.Sandbox, path string, writable bool, obstacles []string) {
+	actual, _ := filepath.EvalSymlinks(path)
+	inside := slices.DeleteFunc(slices.Clone(obstacles), func(o string) bool { return actual == "" || !job.Within(o, actual) })
+	parts := s.RealParts(path, inside...)
 	if len(parts) == 0 {
 		return
 	}
@@ -139,7 +168,7 @@ func (p *plan) show(s *sandbox.Sandbox, path string, writable bool) {
 	split := map[string]bool{} // the folders that are shown entry by entry, because they hold a hidden path
 	for _, part := range parts {
 		taken := slices.ContainsFunc(p.Mounts, func(m mount) bool { return m.To == part }) || part == "/dev"
-		reserved := sandbox.Within(part, "/proc") || sandbox.Within(part, "/sys") || sandbox.Within(part, topPath)
+		reserved := job.Within(part, "/proc") || job.Within(part, "/sys") || job.Within(part, topPath)
 		if !reserved && (writable || !taken) {
 			p.Mounts = append(p.Mounts, mount{To: part, From: part, Writable: writable})
 		}
@@ -152,23 +181,11 @@ func (p *plan) show(s *sandbox.Sandbox, path string, writable bool) {
 
 // addLinksTo adds each link that is met on the way along a path, and returns the real path at its end.
 func (p *plan) addLinksTo(path string) string {
-	const maxLinks = 40 // as in the kernel
-	reached, rest := "/", strings.Split(path, "/")
-	for followed := 0; len(rest) > 0 && followed < maxLinks; {
-		next := filepath.Join(reached, rest[0])
-		rest = rest[1:]
-		target, err := os.Readlink(next)
-		if err != nil {
-			reached = next
-			continue
-		}
-		p.Links, rest = append(p.Links, link{next, target}), append(strings.Split(target, "/"), rest...)
-		followed++
-		if filepath.IsAbs(target) {
-			reached = "/"
-		}
+	actual, links := mounts.Resolve(path)
+	for _, l := range links {
+		p.Links = append(p.Links, link(l))
 	}
-	return reached
+	return actual
 }
 
 func (p *plan) addLinksIn(folder string) {
@@ -204,7 +221,9 @@ func (p *plan) arrange() {
 			continue
 		}
 		// The folders on the way must not be the task's, or it could move the mount, or leave files there for the next task.
-		if first, _, deeper := strings.Cut(strings.TrimPrefix(m.To, outer.To+"/"), "/"); outer.Own && m.To != outer.To && deeper {
+		// The hidden folders of its HOME are an exception, since programs expect to write there.
+		first, _, deeper := strings.Cut(strings.TrimPrefix(m.To, outer.To+"/"), "/")
+		if outer.Own && m.To != outer.To && deeper && (!outer.OfView || first[0] != '.') {
 			arranged = append(arranged, skeleton(filepath.Join(outer.To, first)))
 		}
 		arranged = append(arranged, m)
@@ -215,7 +234,7 @@ func (p *plan) arrange() {
 // holder returns the mount in which a path lies, among some that are arranged.
 func holder(mounts []mount, path string) mount {
 	for _, m := range slices.Backward(mounts) {
-		if sandbox.Within(path, m.To) {
+		if job.Within(path, m.To) {
 			return m
 		}
 	}

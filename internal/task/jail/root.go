@@ -8,16 +8,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
-	"forage/internal/task/sandbox"
+	"forage/job"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
-
-// Only the old call mount(2) is used, because the kernels that most need jails have no other.
 
 // buildRoot carries out the plan's mounts, and moves the whole process into them.
 func (k *keeper) buildRoot() error {
@@ -25,8 +22,16 @@ func (k *keeper) buildRoot() error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return fmt.Errorf("detach from the machine's mounts: %w", err)
 	}
-	for _, m := range k.Mounts {
-		if err := m.make(k.Stage); err != nil {
+	if k.Probe != "" {
+		k.probe(k.Probe)
+	}
+	if k.Served != "" {
+		if err := k.mountServed(); err != nil {
+			return err
+		}
+	}
+	for i, m := range k.Mounts {
+		if err := k.make(m, k.Stage, k.Mounts[:i]); err != nil {
 			return err
 		}
 	}
@@ -44,54 +49,11 @@ func (k *keeper) buildRoot() error {
 
 // replaceProcAndDev is all that changes in the root of a jail for a container's runtime.
 func (k *keeper) replaceProcAndDev() error {
-	err := mount{To: "/proc", Type: "proc"}.make("/")
-	if err == nil && len(k.Mounts) > 0 {
-		err = mount{To: "/dev", From: filepath.Join(k.Stage, "dev")}.make("/")
+	err := k.make(mount{To: "/proc", Type: "proc"}, "/", nil)
+	if err == nil && slices.Contains(k.Mounts, skeleton("/dev")) {
+		err = k.make(mount{To: "/dev", From: filepath.Join(k.Stage, "dev")}, "/", nil)
 	}
 	return err
-}
-
-func (m mount) make(root string) (err error) {
-	place := filepath.Join(root, m.To)
-	if m.From != "" {
-		err = bind(m.From, place)
-	} else if err = os.MkdirAll(place, 0o755); err == nil {
-		flags := uintptr(unix.MS_NOSUID)
-		if m.Type == "sysfs" { // the kernel insists on this if the machine's is read-only
-			flags |= unix.MS_RDONLY
-		}
-		err = unix.Mount(m.Type, place, m.Type, flags, m.Options)
-	}
-	if err != nil {
-		return fmt.Errorf("mount %s: %w", m.To, err)
-	}
-	return nil
-}
-
-// bind shows a real path at another place, with all the mounts below it.
-func bind(source, place string) error {
-	// A look inside a folder has the automounter mount it. A plain look at its name would not.
-	var stat unix.Stat_t
-	_ = unix.Stat(source+"/.", &stat)
-	fd, err := unix.Open(source, unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = unix.Close(fd) }()
-	// Another task may have put a link on the way, if the admin lets tasks write there.
-	opened := "/proc/self/fd/" + strconv.Itoa(fd)
-	if actual, err := os.Readlink(opened); err != nil || actual != source || unix.Fstat(fd, &stat) != nil {
-		return errors.New("it has just been replaced")
-	}
-	if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
-		err = os.MkdirAll(place, 0o755)
-	} else if _, missing := os.Lstat(place); missing != nil {
-		err = cmp.Or(os.MkdirAll(filepath.Dir(place), 0o755), os.WriteFile(place, nil, 0o444))
-	}
-	if err != nil {
-		return err
-	}
-	return unix.Mount(opened, place, "", unix.MS_BIND|unix.MS_REC, "")
 }
 
 // pivot makes the stage the root, and lets go of the machine's.
@@ -109,16 +71,19 @@ func (k *keeper) pivot() error {
 	return unix.Chdir("/")
 }
 
-// makeLinks makes those that lie in a skeleton. The others have come with the machine's folders.
+// makeLinks makes those that lie in a skeleton or in the task's HOME. The others have come with the folders that hold them.
 func (k *keeper) makeLinks() error {
 	for _, l := range k.Links {
-		if outer := holder(k.Mounts, l.Path); outer != skeleton(outer.To) {
+		if outer := holder(k.Mounts, l.Path); outer != skeleton(outer.To) && !(outer.Own && slices.Contains(k.View.Symlinks, job.Symlink(l))) {
 			continue
 		}
-		place := filepath.Join(k.Stage, l.Path)
-		err := cmp.Or(os.MkdirAll(filepath.Dir(place), 0o755), os.Symlink(l.Target, place))
+		folder, err := k.openPlace(k.Stage, filepath.Dir(l.Path), true, k.Mounts)
+		if err != nil {
+			continue // an earlier link is on the way, and decides where the path leads
+		}
+		err = cmp.Or(unix.Symlinkat(l.Target, folder, filepath.Base(l.Path)), unix.Close(folder))
 		if err != nil && !errors.Is(err, fs.ErrExist) {
-			return err
+			return fmt.Errorf("make the link %s: %w", l.Path, err)
 		}
 	}
 	return nil
@@ -145,6 +110,9 @@ func (k *keeper) replaceFiles() error {
 // cover puts /dev/null in the place of each covered socket that is in sight.
 func (k *keeper) cover() error {
 	for _, path := range k.Covered {
+		if holder(k.Mounts, path).OfView {
+			continue
+		}
 		if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
 			continue
 		}
@@ -182,7 +150,7 @@ func (k *keeper) seal() error {
 		if outer := holder(k.Mounts, path); !outer.Writable || outer.Type == "proc" && path != outer.To {
 			flags |= unix.MS_RDONLY
 		}
-		if !sandbox.Within(path, "/dev") {
+		if !job.Within(path, "/dev") {
 			flags |= unix.MS_NODEV
 		}
 		err := unix.Mount("", path, "", flags, "")

@@ -110,10 +110,11 @@ func Unnamed(processes []Process) map[FileID]int64 {
 	sizes := map[FileID]int64{}
 	for _, p := range processes {
 		for _, fd := range numberedEntries(file(p.PID, "fd")) {
-			var stat unix.Stat_t
-			if unix.Stat(file(p.PID, "fd/"+strconv.Itoa(fd)), &stat) == nil && stat.Nlink == 0 &&
-				stat.Mode&unix.S_IFMT == unix.S_IFREG {
-				sizes[FileID{stat.Dev, stat.Ino}] = stat.Blocks * 512
+			// The file may be one that the caller itself serves, so its file system is not asked.
+			var stat unix.Statx_t
+			err := unix.Statx(unix.AT_FDCWD, file(p.PID, "fd/"+strconv.Itoa(fd)), unix.AT_STATX_DONT_SYNC, unix.STATX_BASIC_STATS, &stat)
+			if err == nil && stat.Nlink == 0 && stat.Mode&unix.S_IFMT == unix.S_IFREG {
+				sizes[FileID{unix.Mkdev(stat.Dev_major, stat.Dev_minor), stat.Ino}] = int64(stat.Blocks) * 512
 			}
 		}
 	}

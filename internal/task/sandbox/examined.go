@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"forage/internal/task/workerwire"
+	"forage/job"
 )
 
 // Examined is what the peer knows of a kind of node, from the latest worker there.
@@ -46,4 +47,19 @@ func (e *Examined) CheckImages(policy *workerwire.Policy) error {
 	situation.Contained = true
 	_, err := Choose(e.Node, policy, situation)
 	return err
+}
+
+// Capabilities returns what a guest can have there of what it takes along.
+func (e *Examined) Capabilities(policy *workerwire.Policy) job.Capabilities {
+	if e.Node == nil || !e.Node.KnowsMounts {
+		return ""
+	}
+	has := []string{string(job.KeepsTimes)}
+	if walls, _ := e.Walls(policy); walls.Jail {
+		has = append(has, string(job.ShowsMounts))
+		if e.Node.NoFUSE == "" {
+			has = append(has, string(job.ReadsOnDemand))
+		}
+	}
+	return job.NewCapabilities(has...)
 }

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"forage/job"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -133,12 +135,12 @@ func (r *request) openPath(start, path string, flags int) (int, error) {
 
 // owns reports whether a real path lies in one of the task's own folders.
 func (g *guard) owns(path string) bool {
-	return slices.ContainsFunc(g.Folders, func(folder string) bool { return Within(path, resolve(folder)) })
+	return slices.ContainsFunc(g.Folders, func(folder string) bool { return job.Within(path, resolve(folder)) })
 }
 
 // mayChange reports whether the task may change the metadata of the file at a real path.
 func (g *guard) mayChange(path string) bool {
-	below := func(folder string) bool { return Within(path, resolve(folder)) }
+	below := func(folder string) bool { return job.Within(path, resolve(folder)) }
 	if g.owns(path) {
 		return true
 	}

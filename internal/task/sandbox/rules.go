@@ -3,6 +3,8 @@ package sandbox
 import (
 	"slices"
 
+	"forage/job"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -30,7 +32,7 @@ func (s *Sandbox) systemRules(inJail bool) (rules []rule) {
 	var given []string
 	for _, path := range append([]string{"/proc", "/sys"}, SystemPaths...) {
 		for _, part := range s.RealParts(path) {
-			if !slices.ContainsFunc(given, func(folder string) bool { return Within(part, folder) }) {
+			if !slices.ContainsFunc(given, func(folder string) bool { return job.Within(part, folder) }) {
 				given, rules = append(given, part), append(rules, give(part, readAndRun)...)
 			}
 		}

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"forage/job"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -33,7 +35,7 @@ func (r *request) segment(argument int) (string, bool) {
 
 func (r *request) segmentAt(path string) (string, bool) {
 	name, found := strings.CutPrefix(path, "/dev/shm/")
-	given := func(folder string) bool { return Within(path, folder) }
+	given := func(folder string) bool { return job.Within(path, folder) }
 	return r.Tmp + "/.shm." + name,
 		found && name != "" && !strings.Contains(name, "/") &&
 			!slices.ContainsFunc(r.Writable, given) && !slices.ContainsFunc(r.Readable, given)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"forage/job"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -32,11 +34,6 @@ func resolve(path string) string {
 	return path
 }
 
-// Within reports whether a clean path is a folder, or lies below it.
-func Within(path, folder string) bool {
-	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
-}
-
 // hiddenBelow returns the real paths of all that must be hidden within a folder. It adds this account's home, which may
 // lie among the system's folders, unless the folder itself is inside that home. Root's home is never added.
 func hiddenBelow(folder string, hidden []string) []string {
@@ -46,20 +43,20 @@ func hiddenBelow(folder string, hidden []string) []string {
 	}
 	var home unix.Stat_t
 	path, ownUID := os.Getenv("HOME"), os.Getuid()
-	if ownUID != 0 && unix.Stat(path, &home) == nil && int(home.Uid) == ownUID && !Within(folder, resolve(path)) {
+	if ownUID != 0 && unix.Stat(path, &home) == nil && int(home.Uid) == ownUID && !job.Within(folder, resolve(path)) {
 		resolved = append(resolved, resolve(path))
 	}
 	return resolved
 }
 
 func holdsAny(folder string, paths []string) bool {
-	return slices.ContainsFunc(paths, func(path string) bool { return Within(path, folder) })
+	return slices.ContainsFunc(paths, func(path string) bool { return job.Within(path, folder) })
 }
 
 // visibleParts returns the parts of path that are not hidden. Landlock cannot take a right away further down,
 // so a folder above a hidden path is given entry by entry, and cannot itself be listed.
 func visibleParts(path string, hidden []string) (parts []string) {
-	if slices.ContainsFunc(hidden, func(folder string) bool { return Within(path, folder) }) {
+	if slices.ContainsFunc(hidden, func(folder string) bool { return job.Within(path, folder) }) {
 		return nil
 	}
 	if !holdsAny(path, hidden) {

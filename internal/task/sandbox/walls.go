@@ -59,6 +59,8 @@ type Walls struct {
 	Sockets       Sockets
 	// Contained says that the command is a container's runtime, which itself sets what files the task can reach.
 	Contained bool
+	// Nested says that the task starts containers in its jail, and so may mount in namespaces of its own.
+	Nested bool
 }
 
 // Situation is what, besides the node and the policy, decides a task's walls.
@@ -68,6 +70,7 @@ type Situation struct {
 	// InBatchJob says that the task must be kept from Unix sockets: Slurm knows its users through one.
 	InBatchJob bool
 	Contained  bool
+	Nested     bool
 }
 
 // Choose returns the strongest walls that a node has for a task. It fails if those cannot enforce the policy. The peer
@@ -77,7 +80,10 @@ func Choose(node *workerwire.Node, policy *workerwire.Policy, s Situation) (Wall
 		Jail: node.NoJails == "" && !policy.NoNamespaces, Landlock: node.Landlock, Contained: s.Contained,
 		Filter: node.Filter && !s.Contained, Guard: node.Guard && !s.Contained,
 	}
-	if w.Jail && w.Landlock < reparentABI {
+	w.Nested = s.Nested && w.Jail && !s.Contained
+	if w.Nested {
+		w.Landlock = 0 // it forbids every mount
+	} else if w.Jail && w.Landlock < reparentABI {
 		w.Landlock = 0 // the first version forbids every rename between folders, and a jail does without it
 	}
 	w.Level = w.level(s)

@@ -78,6 +78,9 @@ type attempt struct {
 	lodging *lodging
 	seen    places
 	share
+	mounted mounted
+	// visit is nil unless the worker has chosen to run the task in its submit folder.
+	visit     *visit
 	stdin     *os.File
 	apiSocket io.Closer
 	// stampsAtStart describes the directory as the command found it, for ReturnChanged.
@@ -153,16 +156,17 @@ func (a *attempt) run() {
 		_ = a.apiSocket.Close()
 	}
 
-	hasOutputs := a.outcome.Started && a.outcome.Cause == job.CauseJob
-	if hasOutputs {
-		a.Task.Outputs = a.outputPatterns()
-		hasOutputs = len(a.Task.Outputs) > 0
+	var made results
+	alone := a.worker.visits.end(a.visit)
+	if a.outcome.Started && a.outcome.Cause == job.CauseJob {
+		a.explainMissing()
+		made = a.findResults(alone)
 	}
-	if hasOutputs || a.stdout.isSpooled() || a.stderr.isSpooled() {
+	if !made.empty() || a.stdout.isSpooled() || a.stderr.isSpooled() {
 		a.advance(job.PhaseReturning)
 	}
-	if hasOutputs {
-		a.recordError(a.returnOutputs())
+	if !made.empty() {
+		a.recordError(a.returnResults(&made))
 	}
 	a.outcome.Stdout = a.returnLog(a.stdout)
 	a.outcome.Stderr = a.returnLog(a.stderr)
@@ -183,10 +187,10 @@ func (a *attempt) stage() (err error) {
 	if a.account, err = a.worker.account(a.Account); err != nil {
 		return err
 	}
-	if err := cmp.Or(a.chooseWalls(), a.worker.checkRoom()); err != nil {
-		return err
+	steps := [...]func() error{
+		a.settleAtHome, a.chooseWalls, a.worker.checkRoom, a.takeShare, a.bringMounts, a.makeFolders, a.writeStartup,
+		a.bringAllInputs, a.prepareFiles, a.noteInputs, a.openAPISocket,
 	}
-	steps := [...]func() error{a.takeShare, a.makeFolders, a.bringInputsAndState, a.prepareFiles, a.noteInputs, a.openAPISocket}
 	for _, step := range steps {
 		if err := step(); err != nil {
 			return err

@@ -1,148 +1,132 @@
 package worker
 
 import (
+	"errors"
+	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
-	"slices"
+	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
-	"golang.org/x/sys/unix"
-
-	"forage/internal/clock"
-	"forage/internal/task/proc"
+	"forage/internal/mount"
+	"forage/internal/task/mountcopy"
 )
 
-// maxStamps bounds the memory of a walk through a folder, together with PathMax. No transfer takes more entries.
-const maxStamps = 1 << 20
-
-// stamp is the part of a file's metadata that changes whenever the file does.
-type stamp struct {
-	file              proc.FileID
-	mode              fs.FileMode
-	size              int64
-	modified, changed int64
-}
-
-func stampOf(info fs.FileInfo) stamp {
-	stat := info.Sys().(*syscall.Stat_t)
-	s := stamp{file: proc.FileID{Device: stat.Dev, Inode: stat.Ino}, mode: info.Mode()}
-	if info.IsDir() { // a change in a folder shows in the stamps of its entries
-		return s
+// changesSince describes how the entries below a root differ from some earlier stamps.
+func (s stamps) changesSince(before stamps, root *os.Root) (all []mount.Change) {
+	base := func(at string) *mount.Base {
+		if then, existed := before[at]; existed {
+			return &mount.Base{Size: then.size, Modified: then.modified}
+		}
+		return nil
 	}
-	s.size, s.modified = info.Size(), stat.Mtim.Nano()
-	if stat.Nlink == 1 { // with several links, the time changes whenever one is added or removed
-		s.changed = stat.Ctim.Nano()
-	}
-	return s
-}
-
-// stamps describe an entry and all below it, by path. Links are not followed.
-type stamps map[string]stamp
-
-// takeStamps skips what it cannot read, since the task may be changing it.
-func takeStamps(root *os.Root, name string) stamps {
-	s := stamps{}
-	s.add(root, name, path.Clean(name))
-	return s
-}
-
-func (s stamps) add(parent *os.Root, name, at string) {
-	info, err := parent.Lstat(name)
-	if err != nil || len(s) >= maxStamps {
-		return
-	}
-	s[at] = stampOf(info)
-	if !info.IsDir() || len(at) > unix.PathMax {
-		return
-	}
-	folder, names, err := list(parent, name)
-	if err != nil {
-		return
-	}
-	defer folder.Close()
-	for _, name := range names {
-		s.add(folder, name, path.Join(at, name))
-	}
-}
-
-// since lists what is new or different. A new folder stands for all that it holds.
-func (s stamps) since(before stamps) (paths []string) {
 	for at, now := range s {
-		then, existed := before[at]
-		if before[path.Dir(at)].mode.IsDir() && (!existed || now != then && (!now.mode.IsDir() || !then.mode.IsDir())) {
-			paths = append(paths, at)
+		then := before[at]
+		if now == then || now.mode.IsDir() && now.mode == then.mode || now.mode&(fs.ModeNamedPipe|fs.ModeSocket|fs.ModeDevice) != 0 {
+			continue
+		}
+		c := mount.Change{Entry: mount.Entry{Name: at, Mode: now.mode & (fs.ModeType | fs.ModePerm), Size: now.size}, Base: base(at)}
+		c.Rewritten = now.file == then.file && now.mode.Type() == then.mode.Type()
+		if info, err := root.Lstat(at); err == nil {
+			c.Modified = info.ModTime().UnixNano()
+			c.Target, _ = root.Readlink(at) // most are no link
+			all = append(all, c)
 		}
 	}
-	slices.Sort(paths)
-	return paths
+	for at := range before {
+		if s.lacks(at, root) {
+			all = append(all, mount.Change{Entry: mount.Entry{Name: at}, Removed: true, Base: base(at)})
+		}
+	}
+	return all
 }
 
-// noteInputs remembers the directory as the task finds it.
-func (a *attempt) noteInputs() error {
-	if !a.Task.ReturnChanged || a.Task.Dir != "" {
-		return nil
+// lacks reports whether a path is certainly gone. One that could merely not be looked at must not be removed at the home.
+func (s stamps) lacks(at string, root *os.Root) bool {
+	if _, present := s[at]; present || at == "." {
+		return false
 	}
-	return a.inRoot(func(root *os.Root) error {
-		a.stampsAtStart = takeStamps(root, ".")
-		if a.Task.Resume.CID != "" && a.Task.Checkpoint != nil { // an earlier attempt made the state, so it counts as changed
-			state := path.Clean(a.Task.Checkpoint.Path)
-			maps.DeleteFunc(a.stampsAtStart, func(at string, _ stamp) bool { return at == state })
-		}
-		a.awaitFileClock(a.stampsAtStart)
-		return nil
-	})
+	above, present := s[path.Dir(at)]
+	if !present && path.Dir(at) != "." {
+		return s.lacks(path.Dir(at), root)
+	} else if present && !above.mode.IsDir() {
+		return true
+	}
+	_, err := root.Lstat(at)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
-// awaitFileClock returns once the file system's clock is later than all the stamps. That clock is coarse, so a file
-// that changed right after it was stamped could otherwise keep the same time.
-func (a *attempt) awaitFileClock(s stamps) {
-	var newest int64
-	for _, entry := range s {
-		newest = max(newest, entry.modified, entry.changed)
-	}
-	const coarsest = 2 * time.Second
-	backoff := clock.Backoff{First: time.Millisecond, Max: coarsest}
-	for began := time.Now(); time.Since(began) < coarsest; {
-		var stat unix.Stat_t
-		if unix.Utimes(a.tmp, nil) != nil || unix.Stat(a.tmp, &stat) != nil || stat.Ctim.Nano() > newest {
-			return
-		}
-		time.Sleep(backoff.Next())
-	}
-}
-
-// literally turns a file's name into a pattern that matches only that name.
-var literally = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
-
-// outputPatterns are the declared outputs, the logs' files, and what has changed if that is wanted.
-func (a *attempt) outputPatterns() []string {
-	t := &a.Task
-	if t.Dir != "" {
-		return nil
-	}
-	patterns := slices.Clone(t.Outputs)
-	if t.Stdout == "" && t.Stderr == "" && !t.ReturnChanged {
-		return patterns
-	}
-	err := a.inRoot(func(root *os.Root) error {
-		names := slices.DeleteFunc([]string{t.Stdout, t.Stderr}, func(name string) bool {
-			_, err := root.Lstat(name) // a script may move its own log
-			return err != nil
-		})
-		if t.ReturnChanged {
-			names = append(names, takeStamps(root, ".").since(a.stampsAtStart)...)
-		}
-		for _, name := range names {
-			patterns = append(patterns, literally.Replace(name))
-		}
-		return nil
-	})
+// inRoot calls use with the folder above the copy. The worker can read all that is there, and follows no link out of it.
+func (c *writableCopy) inRoot(use func(*os.Root)) error {
+	root, err := os.OpenRoot(filepath.Dir(c.place))
 	if err != nil {
-		a.warn("the task has removed or locked its directory: " + err.Error())
+		return err
 	}
-	return patterns
+	defer root.Close()
+	use(root)
+	return nil
+}
+
+// changes lists what the task has done to a mount that was copied.
+func (c *writableCopy) changes() (all []mount.Written, err error) {
+	found := make(map[string]*mount.Entry, len(c.tree.Entries))
+	for i := range c.tree.Entries {
+		found[path.Join(mountcopy.Top, c.tree.Entries[i].Name)] = &c.tree.Entries[i]
+	}
+	err = c.inRoot(func(root *os.Root) {
+		for _, change := range takeStamps(root, mountcopy.Top).changesSince(c.before, root) {
+			at := change.Name
+			change.Name, change.Base = c.Path+strings.TrimPrefix(at, mountcopy.Top), nil
+			if entry := found[at]; entry != nil {
+				change.Base = entry.AsBase()
+			}
+			all = append(all, mount.Written{Change: change, Open: func() (file io.ReadCloser, err error) {
+				rootErr := c.inRoot(func(root *os.Root) { file, err = root.OpenFile(at, os.O_RDONLY|syscall.O_NONBLOCK, 0) })
+				return file, errors.Join(rootErr, err)
+			}})
+		}
+	})
+	return all, err
+}
+
+// mountedLog is a log whose file lies in a mount. The worker writes it beside the mount, and it goes home as a change.
+type mountedLog struct{ name, place string }
+
+func (a *attempt) createMountedLog(l *log, name string) (err error) {
+	folder := filepath.Join(a.mounted.layers, logsFolder)
+	if err = os.MkdirAll(folder, 0o700); err == nil {
+		l.file, err = os.CreateTemp(folder, "")
+	}
+	if err == nil {
+		a.mounted.logs = append(a.mounted.logs, mountedLog{name, l.file.Name()})
+	}
+	return err
+}
+
+// changes lists all that the task has done to its mounts.
+func (m *mounted) changes() (all []mount.Written, err error) {
+	if m.served != nil {
+		all = m.served.Changes()
+	}
+	for _, copied := range m.copies {
+		changes, err := copied.changes()
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, changes...)
+	}
+	named := make(map[string]bool, len(all))
+	for i := range all {
+		named[all[i].Name] = true
+	}
+	for _, l := range m.logs {
+		if info, err := os.Stat(l.place); err == nil && !named[l.name] {
+			entry := mount.Entry{Name: l.name, Mode: 0o644, Size: info.Size(), Modified: info.ModTime().UnixNano()}
+			open := func() (io.ReadCloser, error) { return os.Open(l.place) }
+			all = append(all, mount.Written{Change: mount.Change{Entry: entry}, Open: open})
+		}
+	}
+	return all, nil
 }

@@ -38,9 +38,11 @@ type processTree interface {
 func (a *attempt) execute() error {
 	a.enterCgroup()
 	saver := a.newSaver()
+	starting := context.AfterFunc(a.runCtx, a.mounted.abort) // the command's own file may have to come from its home
 	tree, err := a.start()
+	starting()
 	if err != nil {
-		return cmp.Or(a.leaveCgroup(false), err)
+		return cmp.Or(a.leaveCgroup(false), a.mounted.err(), context.Cause(a.runCtx), err)
 	}
 	began := time.Now()
 	a.outcome.Started = true
@@ -50,13 +52,14 @@ func (a *attempt) execute() error {
 	a.advance(job.PhaseRunning)
 	saver.begin(tree)
 	err = a.supervise(tree, saver)
+	a.mounted.abort()
 	stuck := tree.End()
 	a.outcome.Ran = time.Since(began)
 	saver.end()
 	if stuck != nil {
 		a.warn(stuck.Error())
 	}
-	err = cmp.Or(err, a.leaveCgroup(stuck != nil))
+	err = cmp.Or(a.mounted.err(), err, a.leaveCgroup(stuck != nil))
 	status := tree.Status()
 	a.outcome.ExitCode = status.ExitStatus()
 	if status.Signaled() {

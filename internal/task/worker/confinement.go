@@ -41,6 +41,7 @@ func (a *attempt) chooseWalls() (err error) {
 	}
 	a.walls, err = sandbox.Choose(a.worker.node.Load(), &a.Policy, sandbox.Situation{
 		Separate: a.Apart || a.account.Credential() != nil, InBatchJob: a.worker.inBatchJob(), Contained: a.Task.Image != "",
+		Nested: a.Task.StartsContainers && a.Software.Apptainer != "",
 	})
 	return err
 }

@@ -113,6 +113,15 @@ func (a *attempt) mounts(own string) (options []string) {
 	if a.Task.Dir != "" {
 		mount(a.Task.Dir, a.Task.Dir, writable)
 	}
+	access := map[bool]string{false: readOnly, true: writable}
+	for _, graft := range a.mounted.view.Grafts {
+		mount(filepath.Join(a.worker.jails.builder.Stage(), graft.At), graft.At, access[graft.Writable || graft.Layer != ""])
+	}
+	if !a.Confined {
+		for _, m := range a.Task.Mounts {
+			mount(m.Path, m.Path, access[m.Writable])
+		}
+	}
 	tools := a.worker.tools
 	mount(tools.oneNode(), tools.oneNode(), readOnly)
 	mount(tools.forage(), tools.forage(), readOnly)

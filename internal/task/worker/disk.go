@@ -124,6 +124,10 @@ func (a *attempt) measureDisk(ctx context.Context) diskUse {
 	for _, dir := range folders {
 		m.folder(ctx, scratch, filepath.Base(dir), 0)
 	}
+	if layers := a.mounted.layers; layers != "" {
+		m.folder(ctx, scratch, filepath.Base(layers), 0)
+		m.bytes -= a.mounted.copiedBytes
+	}
 	if a.Task.Image != "" {
 		m.folder(ctx, scratch, filepath.Join(filepath.Base(a.private), containerFolder), 0)
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"forage/internal/task/dialect"
+	"forage/internal/task/jail"
 	"forage/internal/task/proc"
 	"forage/internal/task/workerwire"
 )
@@ -24,10 +25,12 @@ func (a *attempt) environment() ([]string, error) {
 	}
 	home, cores := cmp.Or(a.account.Home, a.seen.tmp), strconv.Itoa(a.Task.Cores)
 	if a.Confined || a.Task.Image != "" {
-		home = a.seen.tmp
+		home = cmp.Or(a.seen.home, a.seen.tmp)
+	} else if a.Task.HomeFolder != "" && (a.outcome.InPlace || a.worker.setup.Peer == nil) {
+		home = a.Task.HomeFolder
 	}
 	env := slices.Concat([]string{
-		"PATH=" + standardPath, "LANG=C.UTF-8", "HOME=" + home, "USER=" + a.account.Name, "TMPDIR=" + a.seen.tmp,
+		"PATH=" + standardPath, "LANG=C.UTF-8", "HOME=" + home, "USER=" + view.User, "TMPDIR=" + a.seen.tmp,
 	}, a.sizing(), a.gpus.Env, a.allocation(), ofDialect, a.Task.Env, []string{
 		// These come last, so that a job that was submitted from a task cannot inherit that task's values.
 		"FORAGE_JOB=" + view.JobID(), "FORAGE_TASK=" + strconv.Itoa(a.Attempt.Task),
@@ -36,7 +39,7 @@ func (a *attempt) environment() ([]string, error) {
 		"FORAGE_NODES=" + strconv.Itoa(a.Task.Nodes), "FORAGE_NTASKS=" + strconv.Itoa(view.Ranks()),
 		"FORAGE_CONFINEMENT=" + string(a.walls.Level), workerwire.SocketVariable + "=" + a.seen.tmp + apiSocketName,
 	})
-	env = append(env, "PATH="+a.seen.tools.path(a.Task.Nodes)+":"+proc.Variable(env, "PATH"))
+	env = append(env, a.searchPaths(env)...)
 	env = append(env, a.additions(env)...)
 	// Programs disagree on which of two entries counts, so only the last is kept.
 	slices.Reverse(env)
@@ -51,12 +54,29 @@ func (a *attempt) environment() ([]string, error) {
 	return env, nil
 }
 
+// searchPaths returns the variables that add this node's own programs and libraries to those that the job looks for.
+func (a *attempt) searchPaths(env []string) (added []string) {
+	path := a.seen.tools.path(a.Task.Nodes) + ":" + proc.Variable(env, "PATH")
+	if a.walls.Nested && !a.mounted.view.OwnSystem {
+		path += ":" + filepath.Dir(a.Software.Apptainer)
+	}
+	if len(a.mounted.view.Drivers) > 0 {
+		path += ":" + jail.DriversPath
+		libraries := strings.TrimSuffix(jail.DriversPath+":"+proc.Variable(env, "LD_LIBRARY_PATH"), ":")
+		added = append(added, "LD_LIBRARY_PATH="+libraries)
+	}
+	return append(added, "PATH="+path)
+}
+
 // view is the attempt as a batch system would describe it.
 func (a *attempt) view() *dialect.View {
 	v := &dialect.View{
 		Task: &a.Task, Attempt: a.Attempt, Site: a.worker.setup.Site, Dir: a.seen.dir, StartDir: a.startDir(), Tmp: a.seen.tmp,
 		Forage: a.seen.tools.forage(), Srun: a.seen.tools.srun(), InBatchJob: a.usesAllocation(),
 		User: a.account.Name, Hosts: a.hosts,
+	}
+	if a.seen.home != "" { // scripts build paths from the name, as in /scratch/$USER
+		v.User = a.Owner
 	}
 	v.WriteInTmp = func(name string, text []byte) error {
 		return a.account.Do(func() error { return os.WriteFile(filepath.Join(a.tmp, name), text, 0o644) })

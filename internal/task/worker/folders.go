@@ -79,7 +79,7 @@ func (a *attempt) removeFolders() {
 	if a.lodging != nil {
 		err = errors.Join(err, a.worker.jails.leave(a.lodging))
 	}
-	if err != nil {
+	if err = errors.Join(err, a.releaseMounts()); err != nil {
 		a.warn("the task's directory could not be removed: " + err.Error())
 	}
 }

@@ -94,6 +94,12 @@ func (c *inputCache) acquire(w *worker, cid string) *cachedInput {
 	return in
 }
 
+func (c *inputCache) has(cid string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.entries[cid] != nil
+}
+
 func (c *inputCache) release(in *cachedInput) {
 	c.mu.Lock()
 	in.users--
@@ -150,9 +156,11 @@ func (c *inputCache) makeRoom(size int64, copied bool) bool {
 // and the coming bytes fit beside a margin for the running tasks. It also evicts inputs older than inputLifetime.
 func (c *inputCache) trim(coming int64) {
 	for {
-		free, total, err := files.Disk(c.scratch)
 		c.mu.Lock()
-		crowded := err == nil && (c.onDisk > total/4 || free-coming < min(2<<30, total/5))
+		onDisk := c.onDisk
+		c.mu.Unlock()
+		crowded := files.Crowded(c.scratch, onDisk, coming)
+		c.mu.Lock()
 		oldest := c.oldest(true)
 		if oldest == nil || !crowded && time.Since(oldest.used) < inputLifetime {
 			c.mu.Unlock()

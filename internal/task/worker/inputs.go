@@ -15,6 +15,8 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sync/errgroup"
+
 	"golang.org/x/sys/unix"
 
 	"forage/internal/files"
@@ -22,8 +24,75 @@ import (
 	"forage/job"
 )
 
-func (a *attempt) bringInputs() error {
-	if len(a.Task.Inputs) == 0 {
+// bringAllInputs brings the parts of the submit folder, and then the other inputs, which are newer. The state that the task
+// resumes from comes last, and replaces whatever the others have put at the checkpoint's path.
+func (a *attempt) bringAllInputs() error {
+	var parts, others, state []job.Input
+	for i, input := range a.Task.Inputs {
+		switch isCopy := func(m job.Mount) bool { return m.Copy == input.CID }; {
+		case a.Task.Resume.CID != "" && i == len(a.Task.Inputs)-1:
+			state = append(state, input)
+		case input.Part:
+			parts = append(parts, input)
+		case !slices.ContainsFunc(a.Task.Mounts, isCopy):
+			others = append(others, input)
+		}
+	}
+	defer a.fetchAhead(slices.Concat(parts, others))()
+	err := a.bringInputs(parts)
+	if err == nil && len(parts) > 0 {
+		// The script and the like are inputs of their own, and have a time in the outline too.
+		own := 0
+		for own < len(others) && others[own].From == "" && !others[own].Shared {
+			own++
+		}
+		if err = a.bringInputs(others[:own]); err == nil {
+			others, err = others[own:], a.applyOutline()
+		}
+	}
+	if err == nil {
+		err = a.bringInputs(others)
+	}
+	if err == nil && len(state) > 0 {
+		_ = a.inRoot(func(root *os.Root) error { return root.RemoveAll(state[0].Path) }) // unpacking reports what is in its way
+		err = a.bringInputs(state)
+	}
+	return err
+}
+
+// fetchAhead has the peer fetch several inputs at a time, since each would otherwise wait a round trip for the one before.
+// It returns the function that stops it.
+func (a *attempt) fetchAhead(inputs []job.Input) (stop func()) {
+	const atOnce = 8
+	if len(inputs) < 2 {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(a.runCtx)
+	var fetching errgroup.Group
+	fetching.SetLimit(atOnce + 1)
+	fetching.Go(func() error {
+		for _, input := range inputs[1:] {
+			if ctx.Err() != nil || a.worker.inputs.has(input.CID) {
+				continue
+			}
+			get := &workerwire.Get{Attempt: a.Attempt, CID: input.CID, Home: a.Home, Owner: a.Owner, Have: true}
+			fetching.Go(func() error { // a failure shows again when the input's turn comes
+				return a.worker.withPeer(ctx, workerwire.Hello{Get: get}, func(t *transfer) error {
+					_, err := readReply(bufio.NewReader(t))
+					return err
+				})
+			})
+		}
+		return nil
+	})
+	return func() {
+		cancel()
+		_ = fetching.Wait()
+	}
+}
+
+func (a *attempt) bringInputs(inputs []job.Input) error {
+	if len(inputs) == 0 {
 		return nil
 	}
 	root, err := os.OpenRoot(a.work)
@@ -31,7 +100,7 @@ func (a *attempt) bringInputs() error {
 		return err
 	}
 	defer root.Close()
-	for _, input := range a.Task.Inputs {
+	for _, input := range inputs {
 		if err := files.CheckCID(input.CID); err != nil {
 			return &failure{exitCannotRun, fmt.Sprintf("input %.200q: %v", input.Path, err)}
 		}

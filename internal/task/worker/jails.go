@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -55,8 +56,9 @@ type jails struct {
 func (a *attempt) lodge() (err error) {
 	key := lodgingKey{a.tenant(), a.limits(), jail.Spec{
 		Account: *a.account, Walls: a.walls, Policy: a.Policy, Devices: a.gpus.Devices, OtherGPUs: a.gpus.Others,
-		Processors: a.processors, MemoryBytes: a.Task.Memory, FileBytes: a.fileLimit(),
+		Processors: a.processors, MemoryBytes: a.Task.Memory, FileBytes: a.fileLimit(), View: a.mounted.view,
 	}}
+	defer context.AfterFunc(a.runCtx, a.mounted.abort)()
 	l := a.worker.jails.take(key)
 	if l == nil {
 		if l, err = a.buildLodging(key); err != nil {
@@ -74,7 +76,7 @@ func (a *attempt) buildLodging(key lodgingKey) (l *lodging, err error) {
 		err = errors.Join(err, a.makeFolder(dir))
 	}
 	if err == nil {
-		l.Jail, err = a.worker.jails.builder.Open(key.spec, l.folder, l.cgroup)
+		l.Jail, err = a.worker.jails.builder.Open(key.spec, l.folder, l.cgroup, a.mounted.serve)
 	}
 	if err != nil {
 		return nil, errors.Join(err, a.worker.jails.demolish(l))
@@ -116,7 +118,9 @@ func (l *lodging) usable() bool {
 func (j *jails) leave(l *lodging) error {
 	memory, processes := l.cgroup.Exceeded()
 	inMemory, _ := l.InMemory()
-	if memory || processes || inMemory != 0 || l.key.spec.Walls.Contained || !l.usable() || !l.empty() {
+	spec := &l.key.spec
+	singleUse := spec.Walls.Contained || spec.Walls.Nested || !spec.View.Reusable()
+	if memory || processes || inMemory != 0 || singleUse || !l.usable() || !l.empty() {
 		return j.demolish(l)
 	}
 	j.mu.Lock()

@@ -22,6 +22,9 @@ func (a *attempt) launch() (proc.Command, error) {
 		return proc.Command{}, err
 	}
 	l := proc.Command{Args: slices.Concat([]string{a.program()}, a.Task.Command[1:]), Env: env, Dir: a.startDir()}
+	if a.outcome.InPlace || a.hasLiveFolder() {
+		l.Args = a.scriptCommand()
+	}
 	switch {
 	case a.Task.Image != "":
 		return a.contain(l)
@@ -85,7 +88,9 @@ func (a *attempt) prologueMark() string { return a.tmp + prologueMarkName }
 
 func (a *attempt) afterPrologue(l proc.Command) (proc.Command, error) {
 	bash := slices.IndexFunc(bashPaths, pathExists)
-	if bash < 0 {
+	if a.mounted.view.OwnSystem {
+		bash = 0
+	} else if bash < 0 {
 		return l, errors.New("the site's prologue needs bash, which this machine lacks")
 	}
 	wrapper := "forage_start=$PWD\n" + prologueWrapper

@@ -14,7 +14,9 @@ const containerHome = "/home/task"
 type places struct {
 	// work has the inputs. dir is the task's directory, which is the same unless the task runs in its submit folder.
 	work, dir, tmp string
-	tools          tools
+	// home is empty unless the task has a HOME at the path of its owner's.
+	home  string
+	tools tools
 }
 
 func (a *attempt) places() places {
@@ -23,10 +25,14 @@ func (a *attempt) places() places {
 	case a.Task.Image != "":
 		p.tmp = containerHome
 	case a.walls.Jail:
-		p = places{work: jail.WorkPath, tmp: jail.TmpPath, tools: jail.ToolsPath}
+		view := &a.mounted.view
+		p = places{work: cmp.Or(view.Work, jail.WorkPath), tmp: jail.TmpPath, home: view.Home, tools: jail.ToolsPath}
+		if a.hasLiveFolder() {
+			p.dir = a.Task.Origin.Folder
+		}
 	case a.Task.Nodes == 1: // the shortcut is only on this node
 		p.tmp = filepath.Join(a.worker.family.ShortScratch(), filepath.Base(a.tmp))
 	}
-	p.dir = cmp.Or(a.Task.Dir, p.work)
+	p.dir = cmp.Or(a.Task.Dir, p.dir, p.work)
 	return p
 }

@@ -23,24 +23,6 @@ var (
 	errNotStored    = errors.New("the site could not store a checkpoint")
 )
 
-// bringInputsAndState brings the task's inputs. The state that it resumes from comes last, and replaces whatever the
-// job's own inputs have put at the checkpoint's path.
-func (a *attempt) bringInputsAndState() error {
-	t := &a.Task
-	all, last := t.Inputs, len(t.Inputs)-1
-	if t.Resume.CID == "" || last < 1 {
-		return a.bringInputs()
-	}
-	defer func() { t.Inputs = all }()
-	t.Inputs = all[:last]
-	if err := a.bringInputs(); err != nil {
-		return err
-	}
-	_ = a.inRoot(func(root *os.Root) error { return root.RemoveAll(all[last].Path) }) // unpacking reports what is in its way
-	t.Inputs = all[last:]
-	return a.bringInputs()
-}
-
 // copyState copies what was found at the checkpoint's path to where the task cannot change it, so that
 // a slow transfer is not undone by the next save. The copy counts only if the state was whole throughout.
 func (s *saver) copyState(ctx context.Context, found stamps,

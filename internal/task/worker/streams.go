@@ -94,6 +94,12 @@ func (a *attempt) openFiles(in folder) (err error) {
 		if a.Confined { // no poll finds the file once the task has removed it
 			l.fileLimit = a.fileLimit()
 		}
+		in := in
+		if filepath.IsAbs(name) && t.Dir == "" && a.Confined {
+			return asWorker(func() error { return a.createMountedLog(l, name) })
+		} else if filepath.IsAbs(name) {
+			in = ownFolder("/")
+		}
 		err := in.MkdirAll(path.Dir(name), 0o755)
 		if err == nil {
 			l.file, err = openStream(in, name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND)

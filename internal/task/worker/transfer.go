@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 
 	"forage/internal/clock"
 	"forage/internal/files"
@@ -57,47 +56,6 @@ func (w *worker) withPeer(ctx context.Context, hello workerwire.Hello, use func(
 		if !clock.Sleep(ctx, w.redialPeriod()) {
 			return context.Cause(ctx)
 		}
-	}
-}
-
-func (a *attempt) returnOutputs() error {
-	root, err := os.OpenRoot(a.work)
-	if err != nil {
-		a.warn("no outputs were collected, since the task has removed or locked its directory: " + err.Error())
-		return nil
-	}
-	defer root.Close()
-	// A task that is stopped now keeps its result, if the outputs are returned within the grace.
-	ctx, cancel := context.WithCancelCause(a.logCtx)
-	defer cancel(nil)
-	defer context.AfterFunc(a.runCtx, func() {
-		if clock.Sleep(ctx, stopGrace) {
-			cancel(context.Cause(a.runCtx))
-		}
-	})()
-	var tree *files.Tree
-	var warnings []string
-	err = a.account.Do(func() (err error) {
-		tree, warnings, err = files.ScanOutputs(ctx, root, a.Task.Outputs)
-		return err
-	})
-	for _, warning := range warnings {
-		a.warn(warning)
-	}
-	if tree != nil {
-		if a.outcome.Outputs, err = a.send(ctx, tree, a.account.Do); err == nil {
-			a.outcome.OutputBytes = tree.Size()
-		}
-	}
-	switch {
-	case err == nil:
-		return nil
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case errors.Is(err, files.ErrTooMany):
-		return &failure{exitFailed, "outputs: " + err.Error()}
-	default:
-		return fmt.Errorf("return the outputs: %w", err)
 	}
 }
 

@@ -13,6 +13,7 @@
 //
 // A confined task runs within the walls that package sandbox chooses for this node (confinement.go). Where the node
 // has namespaces, those include a jail, which the worker keeps for a moment for the same user's next task (jails.go).
+// The jail also shows the task its home's paths (mounts.go). A task at its own home may need none of that (athome.go).
 //
 // Start reading at attempt.run in attempt.go, and then at execute in command.go.
 package worker
@@ -78,6 +79,8 @@ type worker struct {
 	inputs  inputCache
 	spares  spares
 	jails   jails
+	mounts  mountCaches
+	visits  visits
 	// node is what the worker has found out about its machine. It is replaced under mu, and never changed.
 	node       atomic.Pointer[workerwire.Node]
 	gpus       gpu.Machine
@@ -179,6 +182,7 @@ func (w *worker) open() (err error) {
 		Family: w.family, Sandbox: w.sandbox, Tools: []string{w.tools.forage(), w.tools.oneNode()},
 		Dir: filepath.Join(string(w.tools), "jails"),
 	}
+	w.mounts.open(w.scratch, w.setup.Peer == nil)
 	w.examine()
 	return err
 }
@@ -274,6 +278,7 @@ func (w *worker) watchSite() {
 		}
 		w.spares.expire()
 		w.jails.expire(jailPatience)
+		w.mounts.environments.Trim(0)
 		for _, dir := range [...]string{w.setup.StateDir, w.scratch} {
 			if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 				w.exit(&ending{job.CauseSite, "a folder of the worker's was removed: " + dir})

@@ -61,6 +61,11 @@ type Node struct {
 	// ScratchFault says why no program can run from the scratch folder, and ImageFault why no container can start.
 	ScratchFault string `cbor:"8,keyasint,omitempty"`
 	ImageFault   string `cbor:"9,keyasint,omitempty"`
+	// KnowsMounts is false for a worker from before mounts. NoFUSE and NoLayers say why a jail cannot have files that are
+	// read on demand, or a private layer over a folder.
+	KnowsMounts bool   `cbor:"11,keyasint,omitempty"`
+	NoFUSE      string `cbor:"12,keyasint,omitempty"`
+	NoLayers    string `cbor:"13,keyasint,omitempty"`
 }
 
 // Footprint is what it takes to recognise a worker's processes and to clean up after it. Package proc does both.

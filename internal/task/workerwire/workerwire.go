@@ -3,7 +3,7 @@
 //
 // The worker dials every connection and opens it with a Hello, which the peer answers with a Reply. On the one
 // control connection, Orders then go to the worker and Reports come back. Any other connection carries one file,
-// or a task's call home. Orders and reports are idempotent, and are repeated on reconnecting.
+// a task's call home, or its mounts. Orders and reports are idempotent, and are repeated on reconnecting.
 //
 // A worker may be older than its peer, since it outlives an upgrade. Never reuse a key in a field tag.
 package workerwire
@@ -40,7 +40,7 @@ type Setup struct {
 	Margin time.Duration `cbor:"11,keyasint,omitempty"`
 }
 
-// Hello opens a connection. With none of Get, Put and Call, that is the control connection.
+// Hello opens a connection. With none of Get, Put, Call and Mounts, that is the control connection.
 type Hello struct {
 	Version int    `cbor:"1,keyasint"`
 	Worker  string `cbor:"2,keyasint"`
@@ -55,6 +55,8 @@ type Hello struct {
 	Self Self `cbor:"7,keyasint,omitzero"`
 	// Call asks for a connection to the API at a task's home, whose bytes follow the reply.
 	Call *Call `cbor:"8,keyasint,omitempty"`
+	// Mounts opens a connection for the requests of package mount, which follow at once. It gets no reply.
+	Mounts *Call `cbor:"9,keyasint,omitempty"`
 }
 
 // Self is what a worker says of itself.
@@ -135,6 +137,8 @@ type Assignment struct {
 	// Policy binds the task if it is confined or apart.
 	Policy   Policy   `cbor:"9,keyasint,omitzero"`
 	Software Software `cbor:"10,keyasint,omitzero"`
+	// HomeSystem has the task run in the system that its home has offered.
+	HomeSystem bool `cbor:"11,keyasint,omitempty"`
 }
 
 // Software is the part of the site's settings that a task needs.

@@ -92,7 +92,7 @@ func (d *description) sendFolder() {
 	j.SentFolder, j.ReturnChanged = j.Folder, true
 	for _, word := range j.Command {
 		if path := word[strings.IndexByte(word, '=')+1:]; filepath.IsAbs(path) && !draft.IsSystem(path) {
-			j.Paths = append(j.Paths, draft.Mention{At: d.get("arguments", "args").At, Text: filepath.Clean(path)})
+			j.Uses = append(j.Uses, draft.Use{At: d.get("arguments", "args").At, Path: filepath.Clean(path)})
 		}
 	}
 }

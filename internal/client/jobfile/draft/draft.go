@@ -14,7 +14,10 @@ import (
 	"fmt"
 	"net/mail"
 	"os"
+	"slices"
 	"strings"
+
+	"forage/internal/client/jobfile/environs"
 
 	"forage/job"
 )
@@ -32,7 +35,9 @@ type Plan struct {
 	// Workflow is set if the Jobs are steps. Only its Name, After and Notify are used.
 	Workflow *job.Spec
 	Warnings []string
-	warned   map[string]bool
+	// Notes say what the user should know, though nothing is wrong.
+	Notes  []string
+	warned map[string]bool
 }
 
 // NewPlan returns an empty plan for the current folder.
@@ -48,6 +53,13 @@ func NewPlan() (*Plan, error) {
 func (p *Plan) Warn(at Place, format string, args ...any) {
 	if text := at.Errorf(format, args...).Error(); !p.warned[text] {
 		p.warned[text], p.Warnings = true, append(p.Warnings, text)
+	}
+}
+
+// Note adds a note, unless the plan has the same one already.
+func (p *Plan) Note(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(p.Notes, text) {
+		p.Notes = append(p.Notes, text)
 	}
 }
 
@@ -99,12 +111,19 @@ type Job struct {
 	// Conditions are CEL requirements that come from the job's modules, paths and image. They are separate from
 	// Require, because --require replaces that and must keep these.
 	Conditions []string
-	// Paths are absolute paths that the job uses, which a site must advertise.
-	Paths []Mention
+	// Uses are the absolute paths that the job names, and Modules the modules that it loads.
+	Uses    []Use
+	Modules []ModuleUse
+	// Environments become mounts if the job travels.
+	Environments environs.Set
+	// Needed has the paths of the mounts that the job is known to need.
+	Needed map[string]bool
+	// NeedsPaths and ComparesTimes are as in a job.Origin.
+	NeedsPaths, ComparesTimes bool
+	// StartupFiles are those of the user's shell, if the job reads them.
+	StartupFiles []string
 	// HomeReasons say why the job cannot leave its home.
 	HomeReasons []HomeReason
-	// HomeEnv is added to Env if the job stays at home.
-	HomeEnv []string
 	// HomeProgram, if set, replaces the command's first word and the first Send when the job stays at home.
 	HomeProgram []string
 	// Withheld are variables of the submitter's environment that the job reads, but that are sent only with --env.

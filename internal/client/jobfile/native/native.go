@@ -12,6 +12,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 
 	"forage/internal/client/jobfile/draft"
 	"forage/internal/client/jobfile/sweep"
@@ -63,6 +64,8 @@ type settings struct {
 	OutputSize    job.Size          `toml:"output_size"`
 	LeaveOver     job.Size          `toml:"leave_over"`
 	AllowData     []string          `toml:"allow_data"`
+	Mounts        []string          `toml:"mounts"`
+	System        string            `toml:"system"`
 	Folder        string            `toml:"folder"`
 	InPlace       *bool             `toml:"in_place"`
 
@@ -145,7 +148,7 @@ func Read(plan *draft.Plan, file *draft.File) error {
 	return nil
 }
 
-// inherit fills in the keys that a step does not set from the top of the file. Inputs, data and variables are added
+// inherit fills in the keys that a step does not set from the top of the file. Inputs, mounts, data and variables are added
 // to the step's own.
 func (s *settings) inherit(defaults *settings) {
 	from := *defaults
@@ -155,7 +158,7 @@ func (s *settings) inherit(defaults *settings) {
 	if s.Array+s.Each+s.Table != "" || s.Rows != nil {
 		from.Array, from.Each, from.Table, from.Columns, from.Rows = "", "", "", nil, nil
 	}
-	s.Inputs = slices.Concat(from.Inputs, s.Inputs)
+	s.Inputs, s.Mounts = slices.Concat(from.Inputs, s.Inputs), slices.Concat(from.Mounts, s.Mounts)
 	s.Env, s.Data = merge(from.Env, s.Env), merge(from.Data, s.Data)
 	own, given := reflect.ValueOf(s).Elem(), reflect.ValueOf(from)
 	for i := range own.NumField() {
@@ -217,6 +220,14 @@ func (r *reader) add(s *settings) error {
 	}
 	if s.Folder != "" || j.InPlace {
 		j.Folder = r.plan.Abs(draft.Join(r.folder, s.Folder))
+	}
+	j.System = job.System(s.System)
+	for _, text := range s.Mounts {
+		m := draft.ParseMount(text)
+		if m.Path != "" && !strings.HasPrefix(m.Path, "~") {
+			m.Path = draft.Join(r.folder, m.Path)
+		}
+		j.Mounts = append(j.Mounts, m)
 	}
 	if s.Image != "" {
 		j.Container = draft.Mention{At: r.at("image"), Text: draft.ImageFrom(r.folder, s.Image)}

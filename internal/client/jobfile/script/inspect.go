@@ -1,12 +1,15 @@
 package script
 
 import (
+	"cmp"
 	"errors"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+
+	"forage/internal/mount"
 
 	"mvdan.cc/sh/v3/syntax"
 
@@ -16,22 +19,14 @@ import (
 const (
 	// textCommands are commands whose arguments are patterns or prose, which may only look like paths.
 	textCommands = "echo printf sed awk gawk grep egrep zgrep perl tr cut expr paste"
-	// everywhere are the commands that a task has at every site, wherever the submitter's PATH finds them.
-	everywhere = "forage srun mpirun mpiexec module ml time"
 	// launchers are commands that run the program which follows their options.
 	launchers = "srun mpirun mpiexec exec nohup nice time timeout env stdbuf"
-	// otherModuleVerbs are the words after ml that are not the name of a module that the script needs.
-	otherModuleVerbs = "purge list avail av spider show reset unload rm del save help whatis unuse try-load"
 	// maxFollowed is the most other scripts that are inspected along with the job's own.
 	maxFollowed = 16
 )
 
 // launcherValue matches the arguments of a launcher that are counts, times or settings, and so are not its program.
 var launcherValue = draft.Pattern(`^([\d.]+[smhd]?|` + unknown + `|\w+=.*)$`)
-
-// homeVariables are given to a job that stays at home, if its batch system would export them.
-var homeVariables = strings.Fields("PATH LD_LIBRARY_PATH PYTHONPATH PERL5LIB R_LIBS R_LIBS_USER VIRTUAL_ENV " +
-	"CONDA_EXE CONDA_PREFIX CONDA_DEFAULT_ENV CONDA_SHLVL MAMBA_EXE MAMBA_ROOT_PREFIX")
 
 // inspector reads a shell script, without running any of it, to find what the script needs of a site.
 type inspector struct {
@@ -47,12 +42,20 @@ type inspector struct {
 	followed map[string]bool
 	// conditionDepth counts the conditions around the present command. Above 0, the command may not run.
 	conditionDepth int
-	// changedFolder says that the script has changed its folder, so relative paths cannot be followed.
-	changedFolder bool
+	// cwd is the script's current folder. It is absolute, or begins with submitFolder, or holds unknown.
+	cwd string
+	// addedToPath has the folders that the script has put on its PATH, and needsPath says that it needs the submitter's.
+	addedToPath []string
+	needsPath   bool
 	// ownModules says that the script has added modulefiles with `module use`, which sites do not advertise.
 	ownModules bool
-	// ownPython says that the script has made a virtual environment itself, which it can do at any site.
-	ownPython bool
+	// installs says that the script makes an environment or installs programs itself, which it can do at any site.
+	installs bool
+	// readsUnknown says that it has sourced a file that could not be inspected, which may provide any later command.
+	readsUnknown bool
+	// startup is what the user's own startup files do, and namesStartup says that the script fails without one.
+	startup      startup
+	namesStartup bool
 	// loadsModules says that the script has loaded a module, which may provide any later command.
 	loadsModules bool
 	// seen has the reasons to stay at home that the job already has, so that each is given once.
@@ -65,25 +68,45 @@ func inspect(b *batch, file *draft.File, interpreter []string) {
 	in := &inspector{
 		batch: b, values: map[string]string{}, defined: map[string]bool{}, followed: map[string]bool{}, seen: map[string]bool{},
 	}
-	for _, name := range homeVariables {
-		if value, set := os.LookupEnv(name); set && b.exportAll {
-			b.job.HomeEnv = append(b.job.HomeEnv, name+"="+value)
-		}
+	j := b.job
+	in.cwd, j.Environments.Variable = filepath.Join(submitFolder, j.WorkDir), in.known
+	defer func() { j.Environments.Variable = nil }()
+	if b.exportAll {
+		j.Environments.AddActive()
 	}
-	if len(interpreter) == 0 {
-		return
+	for i, arg := range j.Command[1:] {
+		in.values[strconv.Itoa(i+1)] = arg
+		in.paths(j.At, arg, reads)
 	}
-	name := interpreter[0]
-	in.path(file.At(1), name, false)
+	if len(interpreter) > 0 {
+		in.inspectAs(file, interpreter)
+	}
+	for _, source := range j.Environments.Sources {
+		in.path(j.At, source, use{Access: draft.Searches})
+	}
+	in.finishStartup()
+	in.exportVariables()
+}
+
+func (in *inspector) inspectAs(file *draft.File, interpreter []string) {
+	name, at := interpreter[0], file.At(1)
+	in.path(at, name, reads)
 	operand := slices.IndexFunc(interpreter[1:], func(word string) bool { return word[0] != '-' })
 	if filepath.Base(name) == "env" && operand >= 0 {
 		name = interpreter[operand+1]
-		in.program(file.At(1), name)
 	}
-	if draft.OneOf(filepath.Base(name), "sh bash dash ash ksh mksh zsh csh tcsh") {
-		in.read(file, strings.HasSuffix(name, "csh"))
+	if !draft.OneOf(filepath.Base(name), "sh bash dash ash ksh mksh zsh csh tcsh") {
+		in.program(at, name)
+		return
 	}
+	if slices.ContainsFunc(interpreter[1:], loginOption().MatchString) {
+		in.readStartup(at)
+	}
+	in.read(file, strings.HasSuffix(name, "csh"))
 }
+
+// loginOption matches the options with which a shell reads the user's startup files.
+var loginOption = draft.Pattern(`^(--login|-[a-z]*[li][a-z]*)$`)
 
 func (in *inspector) read(file *draft.File, isCShell bool) {
 	defer func(outer *draft.File, offset int) { in.file, in.offset = outer, offset }(in.file, in.offset)
@@ -143,17 +166,28 @@ func (in *inspector) visit(node syntax.Node) bool {
 	case *syntax.CallExpr:
 		in.call(node)
 	case *syntax.Redirect:
-		in.word(node.Word, node.Op == syntax.WordHdoc)
-		in.word(node.Hdoc, true)
+		in.word(node.Word, cmp.Or(redirections[node.Op], reads))
+		in.word(node.Hdoc, prose)
+	case *syntax.BinaryTest:
+		in.job.ComparesTimes = in.job.ComparesTimes || node.Op == syntax.TsNewer || node.Op == syntax.TsOlder
+		return true
+	case *syntax.Subshell, *syntax.CmdSubst:
+		defer func(cwd string) { in.cwd = cwd }(in.cwd)
+		syntax.Walk(node, func(inner syntax.Node) bool { return inner == node || in.visit(inner) })
 	case *syntax.ArithmExp, *syntax.ArithmCmd:
 		syntax.Walk(node, in.operand)
 		return true
 	case *syntax.Word:
-		in.word(node, false)
+		in.word(node, reads)
 	default:
 		return true
 	}
 	return false
+}
+
+// redirections says how those that do not read use their word.
+var redirections = map[syntax.RedirOperator]use{
+	syntax.WordHdoc: prose, syntax.RdrOut: writes, syntax.AppOut: writes, syntax.RdrAll: writes, syntax.AppAll: writes,
 }
 
 // operand notices a variable in arithmetic, where it needs no $.
@@ -166,9 +200,19 @@ func (in *inspector) operand(node syntax.Node) bool {
 }
 
 func (in *inspector) assign(node *syntax.Assign) {
-	value := unknown
-	if node.Value != nil {
-		value = in.word(node.Value, false)
+	value, how := unknown, use{Access: draft.Assigns}
+	if node.Name != nil && searchList().MatchString(node.Name.Value) {
+		how.Access = draft.Searches
+	}
+	if node.Name != nil && node.Name.Value == "PATH" && node.Value != nil {
+		value = in.expandWord(node.Value)
+		for _, folder := range slices.Backward(filepath.SplitList(value)) {
+			if path, _ := in.locate(folder); path != "" { // a program that is found there is noted when it is run
+				in.addedToPath = slices.Insert(in.addedToPath, 0, path)
+			}
+		}
+	} else if node.Value != nil {
+		value = in.word(node.Value, how)
 	} else if node.Array != nil {
 		in.walk(node.Array)
 	}
@@ -190,8 +234,19 @@ func (in *inspector) call(node *syntax.CallExpr) {
 	}
 	at, words := in.at(node), make([]string, len(node.Args))
 	for i, arg := range node.Args {
-		words[i] = in.word(arg, i > 0 && draft.OneOf(words[0], textCommands))
+		words[i] = in.expandWord(arg)
 	}
+	if draft.OneOf(words[0], "source .") && len(words) > 1 {
+		if path, _ := in.locate(words[1]); isStartupFile(path) {
+			in.namesStartup = true
+			in.readStartup(at)
+			return
+		}
+	}
+	for i, word := range words {
+		in.paths(in.at(node.Args[i]), word, useOfArgument(words[0], i, len(words)))
+	}
+	in.job.ComparesTimes = in.job.ComparesTimes || slices.ContainsFunc(words, func(word string) bool { return draft.OneOf(word, "-nt -ot -newer") })
 	in.command(at, withoutLaunchers(words))
 }
 
@@ -218,13 +273,13 @@ func (in *inspector) command(at draft.Place, words []string) {
 	switch {
 	case name == "module" || name == "ml":
 		in.module(at, name, args)
-	case draft.OneOf(name, "conda mamba micromamba") && draft.OneOf(first, "activate run"),
-		draft.OneOf(name, "source .") && first == "activate":
-		in.keepAtHome(at, "it uses a conda environment",
-			"put the environment in a container and add --image, or load a module that other sites have")
-	case draft.OneOf(name, "source .") && strings.HasSuffix(first, "bin/activate") && !in.ownPython, name == "workon":
-		in.keepAtHome(at, "it uses a Python environment that cannot be moved", "put the environment in a container and add --image")
-	case draft.OneOf(name, "source . sh bash"):
+	case draft.OneOf(name, "conda mamba micromamba"):
+		in.conda(at, words[0], args)
+	case name == "workon":
+		in.keepAtHome(at, "it uses workon", "source the environment's bin/activate instead")
+	case draft.OneOf(name, "source .") && first != "":
+		in.source(at, first, args[1:])
+	case draft.OneOf(name, "sh bash"):
 		in.follow(first)
 	case name == "cd" || name == "pushd":
 		in.changeFolder(at, first)
@@ -236,114 +291,38 @@ func (in *inspector) command(at draft.Place, words []string) {
 		in.plan.Warn(at, "%s does not reach Forage's jobs, and other sites do not have it; "+
 			"a job can submit others with `forage submit`", name)
 	case name == "apptainer" || name == "singularity":
-		in.keepAtHome(at, "it starts a container by itself", "run the program directly and add --image")
-	case strings.HasPrefix(words[0], "./") && strings.HasSuffix(name, ".sh"):
+		in.container(at, args)
+	case strings.Contains(words[0], "/") && strings.HasSuffix(name, ".sh"):
 		in.follow(words[0])
 	default:
-		in.ownPython = in.ownPython || slices.Contains(words, "venv") || name == "virtualenv"
 		in.program(at, words[0])
+		in.installs = in.installs || name == "virtualenv" || slices.Contains(words, "venv") || slices.Contains(words, "install")
+		in.installs = in.installs || draft.OneOf(name, "make tar unzip")
 	}
 }
 
-// changeFolder handles a cd. It warns if the script's first cd works only from the home folder, where PBS and Grid
-// Engine would start it.
-func (in *inspector) changeFolder(at draft.Place, to string) {
-	if in.startedAtHome && in.folder.Text == "" && filepath.IsLocal(to) {
-		_, notHere := os.Stat(filepath.Join(in.job.SentFolder, to))
-		if _, err := os.Stat(filepath.Join(os.Getenv("HOME"), to)); err == nil && notHere != nil {
-			in.plan.Warn(at, "the job starts in the submit folder, which has no %s, and not in your home folder; "+
-				"submit it from ~/%[1]s, without this cd", to)
-		}
+// follow inspects another script that this one runs or sources, and reports whether it could.
+func (in *inspector) follow(name string) bool {
+	path, _ := in.locate(name)
+	if in.followed[path] || len(in.followed) >= maxFollowed {
+		return in.followed[path]
 	}
-	in.startedAtHome = false
-	in.changedFolder = in.changedFolder || filepath.Clean(to) != "."
-	if to == "" { // a bare cd goes to the home folder
-		in.path(at, home, false)
-	}
-}
-
-// module makes a requirement of each module that the script is sure to load.
-func (in *inspector) module(at draft.Place, command string, args []string) {
-	names := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return strings.HasPrefix(arg, "-") || arg == "" })
-	switch {
-	case len(names) == 0:
-		return
-	case names[0] == "use":
-		in.ownModules = true
-		return
-	case draft.OneOf(names[0], "load add"):
-		names = names[1:]
-	case draft.OneOf(names[0], "swap switch"):
-		names = names[len(names)-1:]
-	case names[0] == "restore":
-		in.keepAtHome(at, "it restores your own collection of modules", "load each of them by name")
-		return
-	case command == "module" || draft.OneOf(names[0], otherModuleVerbs):
-		return
-	}
-	in.loadsModules = true
-	for _, name := range names {
-		known, _, partly := strings.Cut(name, unknown)
-		if partly {
-			known = known[:max(strings.LastIndexByte(known, '/'), 0)]
-		}
-		switch {
-		case in.ownModules || filepath.IsAbs(name):
-		case known == "":
-			in.plan.Warn(at, "the name of this module is only known once the script runs; "+
-				"to require it, add --require '\"NAME\" in modules'")
-		case in.conditionDepth > 0:
-			in.plan.Warn(at, "the module %s is not required, since this line may not run; to require it, add --require '%s'",
-				known, draft.Module(known))
-		default:
-			in.job.Need(draft.Module(strings.TrimSuffix(strings.TrimSuffix(known, "/default"), "/")))
-		}
-	}
-}
-
-// follow inspects another script that this one runs or sources, if that is in the submit folder.
-func (in *inspector) follow(path string) {
-	path = draft.Join(filepath.Join(in.job.SentFolder, in.job.WorkDir), path)
-	below, inside := draft.Below(in.job.SentFolder, path)
-	if !inside || in.followed[path] || len(in.followed) >= maxFollowed {
-		return
-	}
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || draft.IsSystem(path) || mount.CredentialIn(path, false) != "" {
+		return false
 	}
 	in.followed[path] = true
-	if file, err := draft.Open(path); err == nil {
+	file, err := draft.Open(path)
+	if err != nil {
+		return false
+	}
+	if below, inside := draft.Below(in.job.SentFolder, path); inside {
 		file.Name = below
-		if file.Converted {
-			in.plan.Warn(file.At(0), "it was saved on Windows, and a shell will stumble over its line ends; convert it with dos2unix")
-		}
-		in.read(file, false)
 	}
-}
-
-// program keeps the job at home if it runs a program that only the submitter's own PATH finds.
-func (in *inspector) program(at draft.Place, name string) {
-	if !in.exportAll || in.loadsModules || in.defined[name] ||
-		strings.ContainsAny(name, "/"+unknown) || draft.OneOf(name, everywhere) {
-		return
+	if file.Converted {
+		in.plan.Warn(file.At(0), "it was saved on Windows, and a shell will stumble over its line ends; convert it with dos2unix")
 	}
-	found, err := exec.LookPath(name)
-	if err != nil || draft.IsSystem(found) {
-		return
-	}
-	for _, variable := range [...]string{"CONDA_PREFIX", "VIRTUAL_ENV"} {
-		if prefix := os.Getenv(variable); prefix != "" && strings.HasPrefix(found, prefix+"/") {
-			in.keepAtHome(at, name+" comes from your active environment "+prefix,
-				"put the environment in a container and add --image, or deactivate it")
-			return
-		}
-	}
-	for _, folder := range [...]string{"/usr/local/bin/", "/usr/bin/", "/bin/"} {
-		if _, err := os.Stat(folder + name); err == nil {
-			return // the system has a program of that name too, so other sites are likely to
-		}
-	}
-	in.keepAtHome(at, "it runs "+found+", from your PATH", "copy that into the submit folder and run it as ./"+name)
+	in.read(file, false)
+	return true
 }
 
 func (in *inspector) keepAtHome(at draft.Place, why, fix string) {

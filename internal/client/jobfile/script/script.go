@@ -3,7 +3,8 @@
 // [Read] does three things. It finds the directives, such as #SBATCH lines (directives.go), and hands their options
 // to the reader for that batch system (slurm.go, pbs.go, gridengine.go). It makes a copy of the script the job's
 // command, and has the job take its submit folder along. And it inspects the script's commands, without running them,
-// for the modules, paths and variables that it needs (inspect.go, words.go). Those become the job's requirements, or
+// for the modules, paths and variables that it needs (inspect.go, with paths.go, programs.go and variables.go). Those
+// become the job's mounts and requirements, or
 // reasons to keep it at home.
 //
 // The "old site" in comments and messages is the site that the script was written for.
@@ -14,6 +15,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"forage/internal/mount"
 
 	"forage/internal/client/jobfile/draft"
 	"forage/job"
@@ -67,12 +70,15 @@ func Read(plan *draft.Plan, file *draft.File) error {
 		if err := b.applyDirectives(file, s); err != nil {
 			return err
 		}
-		j.Finalize = func() error { return b.finalize(s) }
 	}
 	if err := b.chooseFolders(); err != nil {
 		return err
 	}
-	b.sendScript(file)
+	interpreter := b.sendScript(file)
+	j.Finalize = func() error {
+		inspect(b, file, interpreter)
+		return b.finalize(s)
+	}
 	return nil
 }
 
@@ -114,8 +120,12 @@ func (b *batch) chooseFolders() error {
 // findsItself matches the ways in which a script asks for its own path.
 var findsItself = draft.Pattern(`\$\{?0|BASH_SOURCE|__file__`)
 
-// sendScript makes a copy of the script the command, so that later changes to the file do not reach the job.
-func (b *batch) sendScript(file *draft.File) {
+// findsItsFolder is stricter. It is for scripts with directives, which often have a $0 for awk, and seldom rely on their path.
+var findsItsFolder = draft.Pattern(`(dirname|realpath|readlink)[^\n]*(\$\{?0|BASH_SOURCE)|\$\{0%|__file__`)
+
+// sendScript makes a copy of the script the command, so that later changes to the file do not reach the job. It returns
+// the words of the script's #! line.
+func (b *batch) sendScript(file *draft.File) []string {
 	j, text := b.job, strings.TrimLeft(file.Text, " \t\n")
 	switch first, rest, _ := strings.Cut(text, "\n"); {
 	case b.shell.Text != "" && strings.HasPrefix(first, "#!") && j.Dialect != job.PBS:
@@ -130,18 +140,21 @@ func (b *batch) sendScript(file *draft.File) {
 	}
 	j.Sends, j.Command = append(j.Sends, draft.Send{Path: place, Text: text}), append([]string{j.Call(place)}, b.args...)
 	interpreter, _, _ := strings.Cut(text[len("#!"):], "\n")
-	// A plain script may look for other files beside itself. When the job runs in place, the copy is not beside
+	// A script may look for other files beside itself. When the job runs in place, the copy is not beside
 	// them, so the job runs the original file.
-	if j.Dialect == "" && !file.Converted && findsItself().MatchString(text) {
+	if !file.Converted && (j.Dialect == "" && findsItself().MatchString(text) || findsItsFolder().MatchString(text)) {
 		original, _ := filepath.Rel(j.SentFolder, b.plan.Abs(file.Name))
 		j.HomeProgram = append(strings.Fields(interpreter), j.Call(original))
 	}
-	inspect(b, file, strings.Fields(interpreter))
+	return strings.Fields(interpreter)
 }
 
 // finalize sets what depends on values that flags can change: the memory, and the names of the logs.
 func (b *batch) finalize(s system) error {
 	j := b.job
+	if s == nil {
+		return nil
+	}
 	if b.wholeMemory != nil && j.Memory == 0 {
 		return b.wholeMemory.Errorf("all of a node's memory is no one amount across sites; give a size here, or add --memory")
 	}
@@ -152,31 +165,31 @@ func (b *batch) finalize(s system) error {
 		j.Memory = b.memoryPerGPU * int64(j.GPUs)
 	}
 	stdout, stderr := s.logs()
-	j.Stdin = b.locate(b.stdin.At, b.stdin.Text)
-	j.Stdout = b.logPerTask(b.stdout.At, b.locate(b.stdout.At, stdout))
+	j.Stdin = b.placeStream(b.stdin.At, b.stdin.Text, draft.Reads)
+	j.Stdout = b.logPerTask(b.stdout.At, b.placeStream(b.stdout.At, stdout, draft.Writes))
 	j.Stderr = j.Stdout
 	if stderr != stdout {
-		j.Stderr = b.logPerTask(b.stderr.At, b.locate(b.stderr.At, stderr))
+		j.Stderr = b.logPerTask(b.stderr.At, b.placeStream(b.stderr.At, stderr, draft.Writes))
 	}
 	return nil
 }
 
-// locate returns the path of a log, or of the standard input, in the task's directory. A path outside the submit
-// folder stays absolute, and keeps the job at home.
-func (b *batch) locate(at draft.Place, path string) string {
+// placeStream returns the path of a log, or of the standard input, in the task's directory. A path outside the submit
+// folder stays absolute, and needs a mount.
+func (b *batch) placeStream(at draft.Place, path string, access draft.Access) string {
 	j := b.job
 	if path == "" || path == os.DevNull {
 		return ""
 	}
 	whole := draft.Join(filepath.Join(j.SentFolder, j.WorkDir), path)
 	below, inside := draft.Below(j.SentFolder, whole)
-	if !inside {
-		j.HomeReasons = append(j.HomeReasons, draft.HomeReason{
-			At: at, Why: path + " lies outside the submit folder", Fix: "give a relative path",
-		})
-		return whole
+	if inside {
+		return below
 	}
-	return below
+	folder, _ := mount.Resolve(filepath.Dir(whole))
+	whole = filepath.Join(folder, filepath.Base(whole))
+	j.Uses = append(j.Uses, draft.Use{At: at, Path: whole, Access: access})
+	return whole
 }
 
 // logPerTask adds the task's index to a log's name if all tasks would otherwise write the same file. Tasks at

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,7 +15,8 @@ import (
 const (
 	// unknown stands for a part of a word that is known only when the script runs.
 	unknown = "\x00"
-	home    = "$HOME"
+	// submitFolder stands for the task's directory, which need not have the path of the folder that it is a copy of.
+	submitFolder = "\x01"
 	// maxValueBytes keeps assignments that double a value from filling the memory.
 	maxValueBytes = 4096
 )
@@ -26,37 +28,46 @@ var (
 		`JOB_ID|JOB_NAME|NSLOTS|NHOSTS|PATH|LD_LIBRARY_PATH|PYTHONPATH|MANPATH|TMPDIR|TMP|` +
 		`USER|LOGNAME|LANG|SHELL|SHLVL|TERM|HOSTNAME|OLDPWD|OMP_NUM_THREADS|CUDA_VISIBLE_DEVICES|IFS|_)$`)
 	pathLike = draft.Pattern(`^/[\pL\pN_.][\pL\pN_.@+-]*(/[^\n|;<>^$]*)?$`)
-	// credential matches the names of variables that may hold a secret.
-	credential = draft.Pattern(`(?i)TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH`)
 	// flagLike matches a compiler flag with a path attached, like -I/opt/include.
 	flagLike = draft.Pattern(`^-[IL]/`)
 )
 
-// word checks the paths in a word, and returns the word expanded as far as it is known. If isText is set, the word is
-// a pattern or prose, so only a path that exists on this machine counts.
-func (in *inspector) word(word *syntax.Word, isText bool) string {
+// word notes the paths in a word, and returns the word expanded as far as it is known.
+func (in *inspector) word(word *syntax.Word, how use) string {
 	if word == nil {
 		return ""
 	}
+	text := in.expandWord(word)
+	in.paths(in.at(word), text, how)
+	return text
+}
+
+func (in *inspector) expandWord(word *syntax.Word) string {
 	text := in.expand(word.Parts, false)
 	if strings.HasPrefix(text, "~") && len(word.Parts) > 0 && isLiteral(word.Parts[0]) && (len(text) == 1 || text[1] == '/') {
-		text = home + text[1:]
+		text = cmp.Or(os.Getenv("HOME"), unknown) + text[1:]
 	}
 	if len(text) > maxValueBytes {
 		return unknown
 	}
+	return text
+}
+
+// paths notes the paths in an expanded word.
+func (in *inspector) paths(at draft.Place, text string, how use) {
 	for part := range strings.SplitSeq(text, "=") {
 		if flagLike().MatchString(part) {
 			part = part[2:]
 		}
 		// A list like $PATH:/opt/bin holds several paths, but host:/data and URLs hold none.
-		if !strings.Contains(part, "://") && (!strings.Contains(part, ":") || strings.ContainsAny(part[:1], "/.$"+unknown)) {
-			for path := range strings.SplitSeq(part, ":") {
-				in.path(in.at(word), path, isText)
-			}
+		if strings.Contains(part, "://") || strings.Contains(part, ":") && !strings.ContainsAny(part[:1], "/.$"+unknown+submitFolder) {
+			continue
+		}
+		for i, path := range strings.Split(part, ":") {
+			how.isText = how.isText || i > 0 && how.Access != draft.Searches // it may be a place in a container, as in /data:/mnt
+			in.path(at, path, how)
 		}
 	}
-	return text
 }
 
 func isLiteral(part syntax.WordPart) bool {
@@ -126,49 +137,42 @@ func (in *inspector) variable(at draft.Place, name string) string {
 	value, set := os.LookupEnv(name)
 	switch {
 	case name == "HOME":
-		return home
+		return cmp.Or(value, unknown)
 	case name == "PBS_O_HOME" || name == "SGE_O_HOME":
-		in.values[name], in.job.HomeEnv = home, append(in.job.HomeEnv, name+"="+os.Getenv("HOME"))
-		return home
-	case draft.OneOf(name, "SLURM_SUBMIT_DIR PBS_O_WORKDIR SGE_O_WORKDIR") || name == "PWD" && !in.changedFolder:
-		return "."
-	case name == "USER":
+		in.job.Env = append(in.job.Env, name+"="+os.Getenv("HOME"))
+		return os.Getenv("HOME")
+	case draft.OneOf(name, "SLURM_SUBMIT_DIR PBS_O_WORKDIR SGE_O_WORKDIR"):
+		return submitFolder
+	case name == "PWD":
+		return in.cwd
+	case name == "USER" || name == "LOGNAME":
 		return userName()
-	case !set || name == "PWD" || provided().MatchString(name):
+	case set && in.exportAll && draft.OneOf(name, "CONDA_PREFIX CONDA_EXE"):
+		return value
+	case provided().MatchString(name):
 		return unknown
-	case filepath.IsAbs(value): // the old site's login would set a variable like $SCRATCH, so it is sent
-	case !in.exportAll:
+	case set && in.isExported(name, value):
+		return value
+	case !set || !in.exportAll && !filepath.IsAbs(value):
+		if in.startup.defines[name] {
+			in.needStartup(at)
+		}
 		return unknown
-	case in.job.Dialect == "" || credential().MatchString(name):
+	case !filepath.IsAbs(value) || ofHost().MatchString(name):
 		in.values[name], in.job.Withheld = unknown, append(in.job.Withheld, draft.Mention{At: at, Text: name})
 		return unknown
 	}
+	// The old site's login would set a variable like $SCRATCH, so it is sent.
 	in.plan.Warn(at, "the script reads $%s, so your value of it goes with the job", name)
 	in.job.Env = append(in.job.Env, name+"="+value)
 	return value
 }
 
-// path checks whether a text names something outside the submit folder. Such a path becomes a requirement, or a
-// reason to stay at home.
-func (in *inspector) path(at draft.Place, text string, isText bool) {
-	if cut := strings.IndexAny(text, unknown+"*?[{"); cut >= 0 {
-		text = text[:strings.LastIndexByte(text[:cut], '/')+1]
+// known returns a variable's value as the script or the submitter has set it, or "" if that cannot be known.
+func (in *inspector) known(name string) string {
+	value, set := in.values[name]
+	if !set {
+		return os.Getenv(name)
 	}
-	clean := filepath.Clean(text)
-	whole := draft.Join(filepath.Join(in.job.SentFolder, in.job.WorkDir), strings.Replace(text, home, os.Getenv("HOME"), 1))
-	if _, err := os.Lstat(whole); text == "" || isText && (err != nil || text == home) {
-		return
-	}
-	_, inside := draft.Below(in.job.SentFolder, whole)
-	switch {
-	case text == home || strings.HasPrefix(text, home+"/"):
-		in.keepAtHome(at, "it uses "+clean+", in your home folder", "keep what it needs in the submit folder and use a relative path")
-	case strings.HasPrefix(clean+"/", "../") && !inside && !in.changedFolder:
-		in.keepAtHome(at, "it uses "+clean+", which lies outside the submit folder", "submit from a folder that holds it")
-	case pathLike().MatchString(text) && !draft.IsSystem(clean):
-		covers := func(path draft.Mention) bool { return strings.HasPrefix(clean+"/", path.Text+"/") }
-		if !slices.ContainsFunc(in.job.Paths, covers) {
-			in.job.Paths = append(in.job.Paths, draft.Mention{At: at, Text: clean})
-		}
-	}
+	return strings.ReplaceAll(strings.ReplaceAll(value, unknown, ""), submitFolder, in.job.SentFolder)
 }

@@ -1,0 +1,117 @@
+package worker
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"forage/internal/mount"
+	"forage/internal/task/sandbox"
+	"forage/job"
+)
+
+// Watching every call that names a path would slow each task down. Programs say what they could not find, so the worker
+// reads that from the end of a failed task's logs.
+
+var (
+	complaint = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)no such file|not found|not exist|n't exist|can(no|')t (open|access|find|read|stat|create)|` +
+			`could ?n(o|')t (open|find|read)|(unable|failed) to (open|read|find)|permission denied|read-only file system`)
+	})
+	// namedPath matches a path in quotes, or one without spaces.
+	namedPath = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`['"‘“]((?:\.\.|~)?/[^'"’”\n]+)['"’”]|(?:^|[\s(=` + "`" + `])((?:\.\.|~)?/[^\s'"’”:,;)]+)`)
+	})
+)
+
+// explainMissing tells the owner of a confined task which of its home's paths it lacked, and what it wrote in vain.
+func (a *attempt) explainMissing() {
+	const mostNamed, tailBytes = 3, 16 << 10
+	if !a.Confined {
+		return
+	}
+	a.explainThrownAway()
+	var advice []string
+	for _, l := range [...]*log{a.stderr, a.stdout} {
+		if a.outcome.ExitCode == 0 {
+			break
+		}
+		text, _, _ := l.read(a.logCtx, l.size-tailBytes, false) // the log has ended, so its size is fixed
+		for _, line := range slices.Backward(bytes.Split(text, []byte("\n"))) {
+			for _, path := range complainedOf(line) {
+				if one := a.adviceFor(path, line); one != "" && len(advice) < mostNamed && !slices.Contains(advice, one) {
+					advice = append(advice, one)
+					a.warn(one)
+				}
+			}
+		}
+	}
+}
+
+// complainedOf returns the paths in a line that says that something could not be opened.
+func complainedOf(line []byte) (paths []string) {
+	if !complaint().Match(line) {
+		return nil
+	}
+	for _, match := range namedPath().FindAllSubmatch(line, -1) {
+		paths = append(paths, string(match[1])+strings.TrimRight(string(match[2]), "."))
+	}
+	return paths
+}
+
+// adviceFor returns "" for a path that the task was given.
+func (a *attempt) adviceFor(path string, line []byte) string {
+	t, view := &a.Task, &a.mounted.view
+	if rest, found := strings.CutPrefix(path, "~"); found && t.HomeFolder != "" {
+		path = t.HomeFolder + rest
+	} else if t.Origin != nil {
+		path = below(filepath.Join(t.Origin.Folder, t.WorkDir), path)
+	}
+	path = filepath.Clean(path)
+	within := func(folder string) bool { return job.Within(path, folder) }
+	given := t.MountOf(path)
+	switch {
+	case job.CheckMountPath(path) != nil || within(a.seen.work) || within(a.seen.tmp):
+		return ""
+	case mount.CredentialIn(path, false) != "":
+		return fmt.Sprintf("the task asked for %.300s, and credentials never leave their site; add --in-place to run it at home", path)
+	case given != nil && !given.Writable && bytes.Contains(bytes.ToLower(line), []byte("read-only")):
+		return fmt.Sprintf("the task tried to write %.300s, which it may only read; add --mount %.300s:rw", path, given.Path)
+	case view.Covers(path):
+		return ""
+	case slices.ContainsFunc(slices.Concat(sandbox.SystemPaths, a.Policy.Readable, a.Policy.Writable), within):
+		if _, err := os.Lstat(path); err == nil {
+			return ""
+		}
+	}
+	wanted := filepath.Dir(path)
+	if wanted == t.HomeFolder || strings.Count(wanted, "/") < 2 {
+		wanted = path
+	}
+	if bytes.Contains(bytes.ToLower(line), []byte("read-only")) {
+		wanted += ":rw"
+	}
+	return fmt.Sprintf("the task asked for %.300s, which it was not given; if your site has that, add --mount %.300s", path, wanted)
+}
+
+// explainThrownAway warns of what the task has written to a HOME that is not its owner's real one.
+func (a *attempt) explainThrownAway() {
+	if a.lodging == nil || !a.mounted.view.HasHome() {
+		return
+	}
+	home := a.lodging.folder.Home()
+	entries, _ := os.ReadDir(home) // the task may have locked it
+	for _, entry := range entries {
+		if name := entry.Name(); name[0] != '.' && !slices.Contains(a.lodging.fixtures, filepath.Join(home, name)) {
+			path := filepath.Join(a.Task.HomeFolder, name)
+			a.warn(fmt.Sprintf("the task wrote %.300s, which is in no mount and was thrown away; to keep it, add --mount %.300s:rw",
+				path, map[bool]string{true: path, false: a.Task.HomeFolder}[entry.IsDir()]))
+			return
+		}
+	}
+}
