@@ -355,6 +355,31 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Data"}}}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/mounts:
+    get:
+      operationId: mounts
+      summary: List the caller's standing mounts, and what the site offers of its system
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Mounts"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: addMount
+      summary: Add a standing mount, or replace the one with its path
+      parameters:
+        - {name: path, in: query, required: true, schema: {type: string}, description: "Absolute, and with no link in it."}
+        - {name: writable, in: query, schema: {type: boolean}, description: "Bring tasks' changes back."}
+        - {name: site, in: query, schema: {type: array, items: {type: string}}, description: "The only sites that may read it."}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Mounts"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: removeMount
+      summary: Remove a standing mount
+      parameters:
+        - {name: path, in: query, required: true, schema: {type: string}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Mounts"}}}}
+        default: {$ref: "#/components/responses/Error"}
   /v1/checks:
     post:
       operationId: examine
@@ -455,6 +480,9 @@ components:
         cause:
           type: string
           enum: [evicted, job, recalled, site]
+        changes:
+          description: Changes is the CID of a file with the times, links and deletions of the outputs, and with what was written to mounts.
+          type: string
         checkpoint:
           description: Checkpoint, on the last attempt of a task that has not succeeded, is the CID of the state that it would resume from.
           type: string
@@ -468,6 +496,9 @@ components:
         final:
           description: Final marks the attempt that gave the task its result.
           type: boolean
+        in_place:
+          description: InPlace says that the task wrote to its submit folder itself, and Partial that Outputs may lack files that it made there.
+          type: boolean
         left:
           type: boolean
         number:
@@ -479,6 +510,8 @@ components:
         outputs:
           description: a CID
           type: string
+        partial:
+          type: boolean
         phase:
           description: Phase is bound, staging, running, returning or ended.
           type: string
@@ -543,6 +576,7 @@ components:
         job:
           description: Job and Site say whose outputs were left, and where.
           type: string
+          enum: [folder]
         kind:
           type: string
           enum: [left, pinned, set, shared]
@@ -617,6 +651,7 @@ components:
           type: boolean
         id:
           type: string
+          enum: [folder]
         is_workflow:
           description: IsWorkflow says that Tasks counts steps. Each step is a job, and names its Workflow.
           type: boolean
@@ -658,6 +693,7 @@ components:
           type: string
         workflow:
           type: string
+          enum: [folder]
     Entry:
       description: Entry is one file, folder or link in a Listing.
       type: object
@@ -739,6 +775,7 @@ components:
           type: boolean
         id:
           type: string
+          enum: [folder]
         is_workflow:
           description: IsWorkflow says that Tasks counts steps. Each step is a job, and names its Workflow.
           type: boolean
@@ -775,6 +812,7 @@ components:
           type: string
         workflow:
           type: string
+          enum: [folder]
     Fed:
       description: Fed says how much standard input an attempt has taken in all, and whether it takes no more.
       type: object
@@ -828,15 +866,22 @@ components:
         from:
           description: 'From takes the place of both CID and PerTask: the content is the outputs of that job.'
           type: string
+          enum: [folder]
         layout:
           type: string
           enum: ["", flat, same-task]
+        part:
+          description: Part marks one of the inputs that together are the submit folder. They may share a Path.
+          type: boolean
         path:
           type: string
         per_task:
           description: PerTask takes the place of CID when each task has its own content, in the array's order.
           type: array
           items: {type: string}
+        shared:
+          description: Shared marks stored data. ReturnChanged does not bring back what a task changes in it.
+          type: boolean
         size_bytes:
           description: The home sets Size and Away. Size is that of the content, or of the largest in PerTask, or 0 if it is unknown. Away says that the home has no copy of the content.
           type: integer
@@ -858,6 +903,7 @@ components:
           type: boolean
         id:
           type: string
+          enum: [folder]
         is_workflow:
           description: IsWorkflow says that Tasks counts steps. Each step is a job, and names its Workflow.
           type: boolean
@@ -890,6 +936,7 @@ components:
           type: string
         workflow:
           type: string
+          enum: [folder]
     Kind:
       description: Kind describes nodes that are alike. The resources are those of each node.
       type: object
@@ -899,6 +946,10 @@ components:
           description: Attributes are texts, numbers, truth values or lists of texts.
           type: object
           additionalProperties: {}
+        capabilities:
+          description: Capabilities name what the nodes can do for another site's task, such as mounts and fuse.
+          type: array
+          items: {type: string}
         cores:
           type: integer
         disk_bytes:
@@ -948,6 +999,53 @@ components:
           type: string
         name:
           type: string
+    Mount:
+      description: Mount is a file or folder of the home that a task sees at the same path, wherever it runs.
+      type: object
+      properties:
+        copy:
+          description: Copy, if set, is the CID of the input that holds it as it was at submit. The home does not serve it then.
+          type: string
+        inode:
+          description: Inode tells a node of the home whether what it has at Path is this, or only has the same name.
+          type: integer
+        kind:
+          type: string
+          enum: ["", environment, folder, system]
+        omit:
+          description: Omit has patterns, as in a .dockerignore, for what a task does not see of it.
+          type: array
+          items: {type: string}
+        path:
+          description: Path is absolute, and has no link in it.
+          type: string
+        sites:
+          description: Sites, if given, are the only lenders that may read it.
+          type: array
+          items: {type: string}
+        size_bytes:
+          description: Size is what it held at submit, if that is little enough to copy. With 0 it can only be read on demand.
+          type: integer
+          format: int64
+        writable:
+          description: Writable brings the task's changes back.
+          type: boolean
+    Mounts:
+      description: Mounts says what the caller's jobs can take along from this site.
+      type: object
+      required: [standing]
+      properties:
+        not_served:
+          description: NotServed, if set, says why the site cannot read the caller's files. Mounts must then be copied at submit.
+          type: string
+        standing:
+          description: Standing are the mounts that the caller has allowed for all of their scripts. A task gets those of its own job.
+          type: array
+          nullable: true
+          items: {$ref: '#/components/schemas/Mount'}
+        system:
+          description: System is set if the site's admin offers its system.
+          allOf: [{$ref: '#/components/schemas/System'}]
     Notify:
       description: Notify asks for one message when a job ends.
       type: object
@@ -958,6 +1056,31 @@ components:
         on_failure:
           description: send it only if the job does not succeed
           type: boolean
+    Origin:
+      description: Origin describes the folder that a script was submitted from.
+      type: object
+      properties:
+        folder:
+          description: Folder is where a task's directory appears, wherever that is possible. Inode is as in a Mount.
+          type: string
+        in_place_at_home:
+          description: InPlaceAtHome lets a task at home run in Folder itself, as it would under a batch system.
+          type: boolean
+        inode:
+          type: integer
+        linked:
+          description: Linked are the links in Folder that lead out of it, and were taken along as the files or folders that they name.
+          type: array
+          items: {type: string}
+        needs_paths:
+          description: NeedsPaths says that the script relies on the home's paths, and NeedsTimes that it compares the times of files.
+          type: boolean
+        needs_times:
+          type: boolean
+        program:
+          description: Program, if set, runs the script's own file in Folder, since the script looks for other files beside itself.
+          type: array
+          items: {type: string}
     Peer:
       description: Peer describes the peer, and the caller as the peer sees them.
       type: object
@@ -1045,6 +1168,7 @@ components:
           type: boolean
         id:
           type: string
+          enum: [folder]
         is_workflow:
           description: IsWorkflow says that Tasks counts steps. Each step is a job, and names its Workflow.
           type: boolean
@@ -1081,6 +1205,7 @@ components:
           type: string
         workflow:
           type: string
+          enum: [folder]
     Range:
       description: Range is the indexes First, First+Step, ... up to Last.
       type: object
@@ -1098,6 +1223,7 @@ components:
       properties:
         id:
           type: string
+          enum: [folder]
         warnings:
           type: array
           nullable: true
@@ -1194,7 +1320,7 @@ components:
         after:
           description: After are jobs that must succeed first. The jobs that an input is From must do so too.
           type: array
-          items: {type: string}
+          items: {type: string, enum: [folder]}
         allow_data:
           description: AllowData are names of the owner's data, or glob patterns, that a task at another site may read.
           type: array
@@ -1240,6 +1366,13 @@ components:
           type: string
         gpus:
           type: integer
+        home_env:
+          description: HomeEnv are variables that make sense only in the home's system, such as those that say which modules are loaded.
+          type: array
+          items: {type: string}
+        home_folder:
+          description: HomeFolder is the owner's HOME. At a lender it is empty but for the mounts in it, and for Startup.
+          type: string
         image:
           description: Image is the Path of the input that is the container to run in.
           type: string
@@ -1256,6 +1389,9 @@ components:
         memory_bytes:
           type: integer
           format: int64
+        mounts:
+          type: array
+          items: {$ref: '#/components/schemas/Mount'}
         name:
           type: string
         no_rerun:
@@ -1268,6 +1404,9 @@ components:
         ntasks:
           description: NTasks is the number of MPI ranks on all of a task's nodes; 0 means one for each core.
           type: integer
+        origin:
+          description: Origin is set for a script, which takes its submit folder along.
+          allOf: [{$ref: '#/components/schemas/Origin'}]
         output_bytes:
           description: OutputBytes is the room that a lender must have for one task's outputs.
           type: integer
@@ -1279,6 +1418,7 @@ components:
         parent:
           description: Parent is the job whose task submitted this one. The home sets it.
           type: string
+          enum: [folder]
         priority:
           description: Priority orders one owner's waiting jobs; higher goes first.
           type: integer
@@ -1304,6 +1444,12 @@ components:
           description: Sites, if given, are the only ones that may run the job.
           type: array
           items: {type: string}
+        starts_containers:
+          description: StartsContainers says that the command runs Apptainer by itself.
+          type: boolean
+        startup:
+          description: Startup, if set, stands in for the owner's ~/.bashrc at a lender.
+          type: string
         stderr:
           type: string
         stdin:
@@ -1311,6 +1457,19 @@ components:
           type: string
         stdout:
           type: string
+        symlinks:
+          description: Symlinks are the links of the home by which the job reaches its mounts and its folder.
+          type: array
+          items: {$ref: '#/components/schemas/Symlink'}
+        system:
+          description: System chooses whose operating system and modules a task runs in. If it is empty, SystemNeeds decide.
+          type: string
+          enum: [home, lender]
+        system_needs:
+          allOf: [{$ref: '#/components/schemas/SystemNeeds'}]
+        system_offer:
+          description: Offer is the home's system, if the job may use it. The home sets it.
+          allOf: [{$ref: '#/components/schemas/SystemOffer'}]
         table:
           description: Table gives each task of a sweep its own values.
           allOf: [{$ref: '#/components/schemas/Table'}]
@@ -1356,7 +1515,7 @@ components:
         after:
           type: array
           nullable: true
-          items: {type: string}
+          items: {type: string, enum: [folder]}
         ended_at:
           type: string
           format: date-time
@@ -1369,6 +1528,7 @@ components:
           type: boolean
         id:
           type: string
+          enum: [folder]
         is_workflow:
           description: IsWorkflow says that Tasks counts steps. Each step is a job, and names its Workflow.
           type: boolean
@@ -1401,6 +1561,7 @@ components:
           type: string
         workflow:
           type: string
+          enum: [folder]
     Submission:
       description: Submission is a request for a new job. Its inputs must have been uploaded.
       type: object
@@ -1408,7 +1569,7 @@ components:
         after:
           description: After are jobs that must succeed first. The jobs that an input is From must do so too.
           type: array
-          items: {type: string}
+          items: {type: string, enum: [folder]}
         allow_data:
           description: AllowData are names of the owner's data, or glob patterns, that a task at another site may read.
           type: array
@@ -1457,9 +1618,17 @@ components:
         hold_for_site:
           description: HoldForSite accepts a job that no present member could run.
           type: boolean
+        home_env:
+          description: HomeEnv are variables that make sense only in the home's system, such as those that say which modules are loaded.
+          type: array
+          items: {type: string}
+        home_folder:
+          description: HomeFolder is the owner's HOME. At a lender it is empty but for the mounts in it, and for Startup.
+          type: string
         id:
           description: ID, if set, must come from job.NewID. It lets a job's text, and other steps, refer to the job.
           type: string
+          enum: [folder]
         image:
           description: Image is the Path of the input that is the container to run in.
           type: string
@@ -1476,6 +1645,9 @@ components:
         memory_bytes:
           type: integer
           format: int64
+        mounts:
+          type: array
+          items: {$ref: '#/components/schemas/Mount'}
         name:
           type: string
         no_rerun:
@@ -1488,6 +1660,9 @@ components:
         ntasks:
           description: NTasks is the number of MPI ranks on all of a task's nodes; 0 means one for each core.
           type: integer
+        origin:
+          description: Origin is set for a script, which takes its submit folder along.
+          allOf: [{$ref: '#/components/schemas/Origin'}]
         output_bytes:
           description: OutputBytes is the room that a lender must have for one task's outputs.
           type: integer
@@ -1499,6 +1674,7 @@ components:
         parent:
           description: Parent is the job whose task submitted this one. The home sets it.
           type: string
+          enum: [folder]
         priority:
           description: Priority orders one owner's waiting jobs; higher goes first.
           type: integer
@@ -1524,6 +1700,12 @@ components:
           description: Sites, if given, are the only ones that may run the job.
           type: array
           items: {type: string}
+        starts_containers:
+          description: StartsContainers says that the command runs Apptainer by itself.
+          type: boolean
+        startup:
+          description: Startup, if set, stands in for the owner's ~/.bashrc at a lender.
+          type: string
         stderr:
           type: string
         stdin:
@@ -1535,6 +1717,19 @@ components:
           description: Steps make the submission a workflow. Of a workflow's own spec, only Name, After and Notify are used.
           type: array
           items: {$ref: '#/components/schemas/Submission'}
+        symlinks:
+          description: Symlinks are the links of the home by which the job reaches its mounts and its folder.
+          type: array
+          items: {$ref: '#/components/schemas/Symlink'}
+        system:
+          description: System chooses whose operating system and modules a task runs in. If it is empty, SystemNeeds decide.
+          type: string
+          enum: [home, lender]
+        system_needs:
+          allOf: [{$ref: '#/components/schemas/SystemNeeds'}]
+        system_offer:
+          description: Offer is the home's system, if the job may use it. The home sets it.
+          allOf: [{$ref: '#/components/schemas/SystemOffer'}]
         table:
           description: Table gives each task of a sweep its own values.
           allOf: [{$ref: '#/components/schemas/Table'}]
@@ -1544,6 +1739,57 @@ components:
         work_dir:
           description: WorkDir is the folder below the task's directory in which the command starts.
           type: string
+    Symlink:
+      description: Symlink is a symbolic link.
+      type: object
+      properties:
+        path:
+          type: string
+        target:
+          type: string
+    System:
+      description: System is what a site lets its users' tasks take along of its operating system and modules.
+      type: object
+      required: [paths, modules, condition]
+      properties:
+        condition:
+          description: Condition is a CEL expression, which holds for the nodes that can run all of it.
+          type: string
+        modules:
+          type: array
+          nullable: true
+          items: {type: string}
+        paths:
+          type: array
+          nullable: true
+          items: {type: string}
+    SystemNeeds:
+      description: SystemNeeds are what a script uses of a system. A lender that does not advertise them all runs it in the home's.
+      type: object
+      properties:
+        modules:
+          type: array
+          items: {type: string}
+        programs:
+          type: array
+          items: {type: string}
+    SystemOffer:
+      description: SystemOffer is the part of its system that a home lets a task take along.
+      type: object
+      properties:
+        condition:
+          description: Condition is a CEL expression, which holds for the nodes that can run this system.
+          type: string
+        mounts:
+          type: array
+          nullable: true
+          items: {$ref: '#/components/schemas/Mount'}
+        prologue:
+          description: Prologue takes the place of the lender's.
+          type: string
+        symlinks:
+          type: array
+          items: {$ref: '#/components/schemas/Symlink'}
     Table:
       description: Table has a row for each task of an array, in order. {COLUMN} stands for the task's value wherever TaskPlaceholder may, and in the environment.
       type: object

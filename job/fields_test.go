@@ -51,6 +51,10 @@ func fullSpec() Spec {
 		Table:  &Table{Columns: []string{"x"}, Rows: [][]string{{"1"}}}, Checkpoint: &Checkpointing{Path: "state", Signal: "USR1"},
 		Sites: []string{"beta"}, After: []ID{"job"}, AllowData: []string{"data"}, Folder: "/home/ada",
 		Notify: &Notify{Email: "ada@example.org"},
+		World: World{
+			Mounts: []Mount{{Path: "/data"}}, Symlinks: []Symlink{{"/link", "data"}}, Origin: &Origin{Folder: "/home/ada"},
+			Offer: &SystemOffer{Mounts: []Mount{{Path: "/usr", Kind: SystemMount}}, Symlinks: []Symlink{{"/bin", "usr/bin"}}},
+		},
 	}
 }
 
@@ -102,7 +106,7 @@ func fieldsBelow(t *testing.T, of reflect.Type, path string, in func(reflect.Val
 			}
 		}
 		return append(items, field{path, reflect.Slice, list})
-	case reflect.String, reflect.Bool, reflect.Int, reflect.Int64:
+	case reflect.String, reflect.Bool, reflect.Int, reflect.Int64, reflect.Uint64:
 		return []field{{path, of.Kind(), in}}
 	default:
 		t.Fatalf("%s is a %s, which these tests must learn to change", path, of.Kind())
@@ -195,6 +199,8 @@ func TestEveryFieldOfAJobIsPassedOnOrStaysAtHome(t *testing.T) {
 			value.SetString(value.String() + "a")
 		case reflect.Bool:
 			value.SetBool(!value.Bool())
+		case reflect.Uint64:
+			value.SetUint(value.Uint() + 1)
 		default:
 			value.SetInt(value.Int() + 1)
 		}

@@ -9,7 +9,7 @@ import (
 	"forage/job"
 )
 
-// No spec needs a capability yet, so these tests make the shapes themselves.
+// shapeNeeding can name any capabilities, whether or not a spec could need them.
 func shapeNeeding(names ...string) job.Shape {
 	shape := oneCore
 	shape.Capabilities = job.NewCapabilities(names...)

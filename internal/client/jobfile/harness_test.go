@@ -13,6 +13,7 @@ import (
 
 	"forage/api"
 	"forage/internal/client/jobfile/draft"
+	"forage/internal/mount"
 	"forage/job"
 )
 
@@ -20,6 +21,16 @@ import (
 var fixtures = map[string]string{
 	"run.sh": "#!/bin/sh\n", "a.txt": "a", "b c.txt": "b", "data/1.in": "1", "data/2.in": "2", "run0/in": "0", "run1/in": "1",
 	"box.sif": "image",
+}
+
+// keepOnly unsets all variables but some until the test ends, since a script takes its submitter's along.
+func keepOnly(t testing.TB, names ...string) {
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); !slices.Contains(names, name) {
+			t.Setenv(name, "")
+			_ = os.Unsetenv(name)
+		}
+	}
 }
 
 // enter changes to a new folder that has the fixtures and more, and gives the test a plain PATH.
@@ -72,9 +83,14 @@ func facts(plan *draft.Plan, submission *api.Submission) []string {
 	describe := func(prefix string, spec job.Spec) {
 		last := spec.Array.Index(spec.Array.Count() - 1)
 		task := spec.Task(last)
-		var inputs, after []string
+		var inputs, mounts, after []string
 		for _, input := range spec.Inputs {
-			inputs = append(inputs, strings.TrimSuffix(spec.Fill(input.Path, last)+"<"+names[input.From], "<"))
+			if input.Path != mount.OutlinePath {
+				inputs = append(inputs, strings.TrimSuffix(spec.Fill(input.Path, last)+"<"+names[input.From], "<"))
+			}
+		}
+		for _, m := range spec.Mounts {
+			mounts = append(mounts, strings.Replace(draft.FormatMount(&m), os.Getenv("HOME"), "~", 1))
 		}
 		for _, id := range spec.Awaits() {
 			after = append(after, map[bool]string{true: string(id), false: names[id]}[names[id] == ""])
@@ -91,7 +107,7 @@ func facts(plan *draft.Plan, submission *api.Submission) []string {
 			"folder": strings.Replace(spec.Folder, plan.Folder, ".", 1), "require": spec.Require, "rank": spec.Rank,
 			"image": spec.Image, "programs": spec.Programs, "after": strings.Join(after, "|"),
 			"notify": spec.Notify, "retries": spec.Retries, "priority": spec.Priority,
-			"no_rerun": spec.NoRerun, "checkpoint": spec.Checkpoint,
+			"mounts": strings.Join(mounts, "|"), "needs": spec.NeededCapabilities(), "no_rerun": spec.NoRerun, "checkpoint": spec.Checkpoint,
 		} {
 			all = append(all, fmt.Sprintf("%s%s=%v", prefix, key, value))
 		}

@@ -16,6 +16,7 @@ func qsub(lines string, want ...string) reading   { return is(directives("#PBS",
 func sge(lines string, want ...string) reading    { return is(directives("#$", lines), want...) }
 
 func TestSlurm(t *testing.T) {
+	keepOnly(t, "TMPDIR")
 	check(t, nil,
 		sbatch("-J fit", "format=slurm", "name=fit", "command=./job", "inputs=.|job", "folder=.", "changed=true", "cores=1", "ntasks=1",
 			"stdout=slurm-{task-number}.out", "stderr=slurm-{task-number}.out", "warn="),
@@ -51,7 +52,7 @@ func TestSlurm(t *testing.T) {
 		sbatch("-p long -A lab", "warn=^job:2: --partition is ignored", "warn=--account"),
 		sbatch("--mail-type=FAIL --mail-user=a@example.org", "notify=&{a@example.org true}"),
 		sbatch("--mail-type=all\n--mail-user=$USER", "notify=&{ false}", "warn=your account"),
-		sbatch("--export=ALL,A=1 --no-requeue --nice=5", "env=A=1", "no_rerun=true", "priority=-5"),
+		sbatch("--export=ALL,A=1 --no-requeue --nice=5", "env=PATH=/usr/bin:/bin:/usr/local/bin|A=1", "no_rerun=true", "priority=-5"),
 		sbatch("-d afterok:0123456789:abcdefghjk", "after=0123456789|abcdefghjk"),
 		sbatch("-d afterok:4711", "error=not the ID of a Forage job"),
 		sbatch("-d afternotok:0123456789", "error=cannot be honoured"),
@@ -145,6 +146,8 @@ func TestTheShellOfAScript(t *testing.T) {
 
 func TestWhatAScriptNeeds(t *testing.T) {
 	script := func(body string, want ...string) reading { return is("#!/bin/bash\n"+body+"\n", want...) }
+	keepOnly(t, "TMPDIR")
+	t.Setenv("HOME", t.TempDir())
 	t.Setenv("SAMPLE", "s1")
 	t.Setenv("SCRATCH", "/scratch/me")
 	t.Setenv("SECRET", "s")
@@ -159,13 +162,14 @@ func TestWhatAScriptNeeds(t *testing.T) {
 		script("sort /shared/ref/x.fa --in=/shared/y", `require="/shared" in paths`, "in_place=false"),
 		script("cat /sharedother/x", "in_place=true"),
 		script("D=/data/x\ncat $D/y", "in_place=true", "inputs=job",
-			"warn=^job:2: .*uses /data/x, which no site advertises; to let it travel"),
-		script("export PATH=$PATH:/opt/mine/bin", "warn=/opt/mine/bin"), script("date > /tmp/absent/x", `warn=\$TMPDIR`),
+			"warn=^job:3: .*uses /data/x/y, which is not here and which no site advertises; to let it travel"),
+		script("export PATH=$PATH:/opt/mine/bin", "warn="), script("date > /tmp/absent/x", "in_place=false", "needs=mounts"),
 		script("sed '/start/d' a | awk '/x/ {print}' | cut -d/ -f2 > /dev/null; /usr/bin/time curl http://a/b; "+
 			"ls ${TMPDIR:-/tmp} $X/y; expr 4 / 2", "in_place=false", "warn="),
-		script("conda activate bio", "in_place=true", "warn=conda environment.*--image"),
-		script("source ~/.bashrc", `warn=\$HOME/.bashrc`),
-		script("srun -n $SLURM_NTASKS --mpi=pmix singularity exec box.sif a", "in_place=true", "warn=starts a container"),
+		script("conda activate bio", "in_place=true", "warn=conda, which was not found"),
+		script("source ~/.bashrc", "in_place=false", "needs=mounts"),
+		script("srun -n $SLURM_NTASKS --mpi=pmix singularity exec box.sif a", "in_place=false", "needs=mounts"),
+		script("apptainer exec docker://alpine a", "in_place=true", "warn=apptainer pull"), script("make", "needs=times"),
 		script("/usr/bin/time -v env A=1 conda run -n bio a", "in_place=true"),
 		script("srun bash env.sh", `require="hmmer" in modules`),
 		script("exec > log; srun -l", "warn="),
@@ -174,7 +178,7 @@ func TestWhatAScriptNeeds(t *testing.T) {
 		script("cd $SLURM_SUBMIT_DIR; cat $PWD/a.txt", "in_place=false"),
 		script(". venv/bin/activate", "in_place=true"), script("python3 -m venv v; . v/bin/activate", "in_place=false"),
 		script("#SBATCH -c 1\necho $SAMPLE $SECRET; UNREAD=x; echo $UNREAD",
-			"env=SAMPLE=s1", "warn=your value", "warn=^job:3: .*--env SECRET"),
+			"env=PATH=/usr/bin:/bin:/usr/local/bin|SAMPLE=s1|SCRATCH=/scratch/me|UNREAD=u", "warn=^job:3: .*--env SECRET"),
 		script("echo $SAMPLE", "env=", "warn=--env SAMPLE"), script("cd $(dirname $0); conda activate a", "command=/bin/bash|./job"),
 		script("cd $SCRATCH/run", "in_place=true", "warn=/scratch/me/run"),
 		script("if then\nmodule load a", `require="a" in modules`, "warn=does not read as shell"),

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"forage/internal/files"
-"forage/job"
+	"forage/job"
 )
 
 func folderWith(t *testing.T, ignore string, names ...string) string {

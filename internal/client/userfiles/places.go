@@ -133,8 +133,8 @@ const onlyExisting = fs.ModeIrregular
 
 // folderAt opens a folder. If that is missing it is made with a mode, and so are those above it.
 func (m *merger) folderAt(name string, mode fs.FileMode) (f *folder, err error) {
-	if f = m.folders.open[name]; f != nil && (!f.isAside || mode != onlyExisting) {
-		return f, nil
+	if open := m.folders.open[name]; open != nil && (!open.isAside || mode != onlyExisting) {
+		return open, nil
 	}
 	switch in := m.MountOf(name); {
 	case name == ".":

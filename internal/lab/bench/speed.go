@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
 	"slices"
 	"time"
 
+	"forage/internal/lab/slowlink"
 	"forage/testnet"
 )
 
@@ -87,13 +87,13 @@ func (r *run) rates(jobs int, methods []method) error {
 // withDistant starts a home and a distant lender. It lets the lender reach the home only through a link that delays.
 func (r *run) withDistant(ctx context.Context, use func(federation) error) error {
 	const roundTrip = 50 * time.Millisecond
-	link, err := net.Listen("tcp", "127.0.0.1:0")
+	link, err := slowlink.Listen(roundTrip)
 	if err != nil {
 		return err
 	}
 	defer link.Close()
 	return r.with(ctx, []testnet.Plan{{Name: "home", Announce: link.Addr().String()}}, func(f federation) error {
-		go delayLink(link, f.home().Listen, roundTrip/2)
+		go link.Forward(f.home().Listen)
 		if _, err := f.Add(ctx, testnet.Plan{Name: "lender", Cores: slots, NoListen: true}); err != nil {
 			return err
 		}
@@ -104,7 +104,7 @@ func (r *run) withDistant(ctx context.Context, use func(federation) error) error
 		if took, err := repeat(3, f.command(ctx, "run", "--", "true")); err != nil {
 			return err
 		} else if took[0] < 2*roundTrip {
-			return fmt.Errorf("a job took only %v, so the sites have found a method around the link", took[0])
+			return fmt.Errorf("a job took only %v, so the sites have found a way around the link", took[0])
 		}
 		return use(f)
 	})

@@ -59,6 +59,8 @@ type run struct {
 	network *netns.Network // nil if the sites are on loopback
 	ledger  *ledger
 	report  *Report
+	// showsMounts says that jobs can have mounts on this machine.
+	showsMounts bool
 	// abort ends the run because of an error that makes a verdict impossible.
 	abort context.CancelCauseFunc
 
@@ -146,6 +148,7 @@ func (r *run) exercise(ctx context.Context) error {
 	if err := os.Mkdir(r.filesDir(), 0o755); err != nil {
 		return err
 	}
+	r.showsMounts = r.allShowMounts(ctx)
 
 	users, dismiss := context.WithCancel(ctx)
 	var jobs sync.WaitGroup

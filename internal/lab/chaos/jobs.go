@@ -24,6 +24,8 @@ type order struct {
 	spec job.Spec
 	// files sends an input that the task copies to its output.
 	files bool
+	// mount gives the task a writable mount, in which it copies one file and removes another.
+	mount bool
 	// cancelWithin, if set, is how long the user waits for a start before cancelling. Such a job
 	// would sleep far beyond the run.
 	cancelWithin time.Duration
@@ -39,6 +41,7 @@ type jobRecord struct {
 	// seen holds the job when it was first seen to have ended, and again after the last fault.
 	seen    []api.Details
 	fetched bool
+	mounted bool
 	damage  string
 }
 
@@ -67,7 +70,9 @@ func (r *run) drawOrder(random *rand.Rand, index int) *order {
 		array, _ = job.ParseArray("1-4")
 	case draw < 25:
 		o.files = true
-	case draw < 45:
+	case draw < 35:
+		o.mount = r.showsMounts
+	case draw < 50:
 		sleep = 0
 	}
 	o.spec = r.spec("job"+strconv.Itoa(index), sleep, exitCode)
@@ -124,6 +129,9 @@ func (r *run) follow(ctx context.Context, o *order) job.State {
 	if o.files && state == job.Succeeded {
 		r.compareOutput(ctx, a, o)
 	}
+	if o.mount && state == job.Succeeded {
+		r.compareMount(a, o)
+	}
 	return state
 }
 
@@ -138,6 +146,11 @@ func (r *run) submit(ctx context.Context, o *order) (job.ID, error) {
 		defer os.Remove(path)
 		o.spec.Outputs = []string{"out"}
 		if err := errors.Join(os.WriteFile(path, content(o), 0o644), inputs.AddAs(ctx, &o.spec, path, "in")); err != nil {
+			return "", err
+		}
+	}
+	if o.mount {
+		if err := r.fillMount(o); err != nil {
 			return "", err
 		}
 	}

@@ -29,6 +29,7 @@ scratch=${dir%/*}
 echo "start $attempt $FORAGE_SITE ${scratch##*/} $pid $FORAGE_CORES" >>"$LEDGER" || exit 99
 [ "$1" = 0 ] || sleep "$1" || exit 98
 [ ! -e in ] || cp in out || exit 97
+[ -z "$MOUNT" ] || { cp "$MOUNT/in" "$MOUNT/out" && rm -f "$MOUNT/junk"; } || exit 96
 echo "end $attempt $2" >>"$LEDGER"
 exit "$2"`
 

@@ -190,6 +190,9 @@ func (r *Report) count(a *jobRecord) {
 	if a.fetched {
 		r.Fetched++
 	}
+	if a.mounted {
+		r.Mounted++
+	}
 	switch last := a.last(); {
 	case last.State == job.Succeeded:
 		r.Succeeded++

@@ -28,6 +28,8 @@ type Report struct {
 	GivenUp int `json:"given_up"`
 	// Fetched counts jobs whose output was compared with their input.
 	Fetched int `json:"fetched"`
+	// Mounted counts jobs whose changes to a mount were checked.
+	Mounted int `json:"mounted"`
 
 	Faults map[Fault]int `json:"faults"`
 	// Victims counts faults by site.

@@ -105,7 +105,7 @@ func (l lab) printChaos(r *chaos.Report) {
 		r.Jobs, r.Succeeded, r.Cancelled, r.Exited, r.Abandoned, r.Lost))
 	rows.Field("starts", fmt.Sprintf("%d: %d away from home, %d reruns; %d attempts outlasted lost_after",
 		r.Starts, r.Forwarded, r.Reruns, r.GivenUp))
-	rows.Field("outputs", fmt.Sprintf("%d fetched and compared", r.Fetched))
+	rows.Field("outputs", fmt.Sprintf("%d fetched and compared; %d mounts compared", r.Fetched, r.Mounted))
 	const shown = 20
 	for _, broken := range r.Broken[:min(len(r.Broken), shown)] {
 		rows.Field("broken", broken)

@@ -87,11 +87,11 @@ func (r *reader) readSpan(span mount.Span, into []byte) error {
 		defer f.Close()
 		err = f.read(span, into)
 	case mount.KindOf(asFault(err)) == mount.Missing:
-		var isHeld bool
-		if f, isHeld = r.held.Get(key); !isHeld || !r.showsAll(name) {
+		held, isHeld := r.held.Get(key)
+		if !isHeld || !r.showsAll(name) {
 			return changed
 		}
-		err = f.read(span, into)
+		err = held.read(span, into)
 	}
 	if errors.Is(err, errOtherVersion) {
 		return changed

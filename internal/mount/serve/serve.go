@@ -110,7 +110,8 @@ func (s *Server) view(root *job.Mount) (*view, error) {
 		return v, nil
 	}
 	key := strings.Join(root.Omit, "\x00")
-	if v.omit, _ = s.matchers.Get(key); v.omit != nil {
+	v.omit, _ = s.matchers.Get(key)
+	if v.omit != nil {
 		return v, nil
 	}
 	patterns, err := patternmatcher.New(root.Omit)

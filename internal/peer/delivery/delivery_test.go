@@ -46,6 +46,7 @@ func newFixture(t *testing.T) *fixture {
 	f := &fixture{t: t, results: make(chan result)}
 	f.Queues = New(t.Context(), Options{
 		Accounts: runas.Accounts{Peer: peerUser}, Store: records, Cache: cache,
+		SiteName: func(site scheduling.SiteID) string { return string(site) },
 		Done: func(attempt job.AttemptID, written bool, warnings []string) {
 			f.results <- result{attempt.Job, written, strings.Join(warnings, "\n")}
 		},

@@ -3,6 +3,7 @@ package service
 import (
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"forage/api"
@@ -23,6 +24,7 @@ func TestEveryFieldOfAJobIsRestrictedOrKnownToBeHarmless(t *testing.T) {
 		"Parent":    {Parent: "another"},
 		"AllowData": {AllowData: []string{"*"}},
 		"Confined":  {Launch: job.Launch{Confined: false}},
+		"Mounts":    {World: job.World{Mounts: []job.Mount{{Path: "/home/ada"}}}},
 	}
 	// What these name is looked up with the caller's rights, in resolve.go.
 	resolved := []string{"Inputs", "After"}
@@ -31,6 +33,8 @@ func TestEveryFieldOfAJobIsRestrictedOrKnownToBeHarmless(t *testing.T) {
 		"Name", "Command", "Env", "Cores", "Memory", "Disk", "GPUs", "Nodes", "Time", "Array", "Outputs", "Require", "Rank", "NoRerun",
 		"NTasks", "Table", "AtOnce", "Retries", "Checkpoint", "OutputBytes", "LeaveOver", "CopiedAt",
 		"Stdin", "Stdout", "Stderr", "WorkDir", "Dialect", "Programs", "Prologue", "Image", "Fed", "ReturnChanged",
+		// These only lay out the job's own jail. The home replaces the Offer, and the Origin has a test of its own.
+		"Symlinks", "HomeFolder", "Startup", "HomeEnv", "System", "SystemNeeds", "StartsContainers", "Offer", "Origin",
 	}
 	caller := Caller{user: "ada", task: &taskCaller{job: "parent", spec: &parent, foreign: true}}
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[job.Spec]()) {
@@ -67,5 +71,27 @@ func TestAUserCannotClaimAParent(t *testing.T) {
 	spec := job.Spec{Parent: "another", Folder: "/home/ada"}
 	if err := (Caller{user: "ada"}).restrict(&spec); err != nil || spec.Parent != "" || spec.Folder == "" {
 		t.Errorf("got %+v, %v", spec, err)
+	}
+}
+
+func TestAForeignTaskPassesOnNoMoreOfItsMountsThanItHas(t *testing.T) {
+	var parent job.Spec
+	parent.Mounts = []job.Mount{
+		{Path: "/ro"}, {Path: "/rw", Writable: true}, {Path: "/rw/kept/inner"}, {Path: "/north", Sites: []string{"north"}},
+		{Path: "/conda", Omit: []string{"envs"}}, {Path: "/copied", Copy: "cid"},
+	}
+	caller := Caller{user: "ada", task: &taskCaller{job: "parent", spec: &parent, foreign: true}}
+	for asked, allowed := range map[string]bool{
+		"/ro": true, "/ro/part": true, "/rw/part:rw": true, "/conda": true,
+		"/ro:rw": false, "/rw/kept:rw": false, "/north": false, "/conda/envs": false, "/copied": false, "/road": false,
+	} {
+		var spec job.Spec
+		path, writable := strings.CutSuffix(asked, ":rw")
+		spec.Mounts = []job.Mount{{Path: path, Writable: writable}}
+		spec.Origin = &job.Origin{Folder: "/home/ada", InPlaceAtHome: true, Linked: []string{"link"}}
+		err := caller.restrict(&spec)
+		if (err == nil) != allowed || spec.Origin.InPlaceAtHome || spec.Origin.Linked != nil || path == "/conda" && spec.Mounts[0].Omit == nil {
+			t.Errorf("%s gives %+v, %v", asked, spec.World, err)
+		}
 	}
 }

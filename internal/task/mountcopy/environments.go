@@ -96,7 +96,8 @@ func (s *Environments) hold(key Key, id job.ID) (e *Environment, current bool) {
 	if s.all == nil {
 		s.all, s.latest = map[*Environment]bool{}, map[Key]*Environment{}
 	}
-	if e = s.latest[key]; e == nil {
+	e = s.latest[key]
+	if e == nil {
 		return nil, false
 	}
 	e.users++

@@ -162,7 +162,8 @@ func (a *attempt) withTree(source mount.Source, index int, have string, use func
 	for range tries {
 		var reply mount.Reply
 		reply, err = source.Ask(a.runCtx, mount.Request{Op: mount.Tree, Mount: index, Have: []byte(have)})
-		if version = string(reply.Sum); err != nil || have != "" && version == have {
+		version = string(reply.Sum)
+		if err != nil || have != "" && version == have {
 			break
 		}
 		var tree *mountcopy.Tree

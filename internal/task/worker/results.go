@@ -46,7 +46,8 @@ func (a *attempt) findResults(alone bool) (r results) {
 	r.changes, r.err = a.mounted.changes()
 	if a.outcome.InPlace {
 		a.markLogs()
-		if a.outcome.Partial = !alone || !a.watchesFolder() || len(a.stampsAtStart) >= maxWatchedEntries; a.outcome.Partial {
+		a.outcome.Partial = !alone || !a.watchesFolder() || len(a.stampsAtStart) >= maxWatchedEntries
+		if a.outcome.Partial {
 			return r
 		}
 	}
@@ -94,7 +95,8 @@ func (a *attempt) addChanged(r *results, root *os.Root) {
 	}
 	if a.outcome.InPlace {
 		r.changes = nil
-		if a.outcome.Partial = bytes > maxCopiedBytes || len(now) >= maxWatchedEntries; a.outcome.Partial {
+		a.outcome.Partial = bytes > maxCopiedBytes || len(now) >= maxWatchedEntries
+		if a.outcome.Partial {
 			*r = results{}
 		}
 	}

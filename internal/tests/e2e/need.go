@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 )
 
@@ -95,4 +96,15 @@ func find(program string) (path string, found bool) {
 		}
 	}
 	return "", false
+}
+
+// Worlds is where .ci/install-worlds puts conda and Debian 13.
+const Worlds = "/srv/forage-worlds"
+
+// NeedWorld ends a test as in Lacking, unless one of the Worlds is installed.
+func NeedWorld(tb testing.TB, name string) {
+	tb.Helper()
+	if _, err := os.Stat(filepath.Join(Worlds, name, "ready")); err != nil {
+		Lacking(tb, name+" is not installed; .ci/install-worlds does that")
+	}
 }

@@ -11,9 +11,6 @@ import (
 	"forage/internal/tests/e2e"
 )
 
-// worlds is where .ci/install-worlds puts conda and Debian 13.
-const worlds = "/srv/forage-worlds"
-
 // pair is a home and a lender under different accounts, whose files are closed to each other. An empty account is root.
 // The user is always "daemon".
 type pair struct {
@@ -57,7 +54,7 @@ func (p pair) run(t *testing.T, script string) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("HOME_PEER", p.home)
 			env.Setenv("LENDER_PEER", p.lender)
-			env.Setenv("WORLDS", worlds)
+			env.Setenv("WORLDS", e2e.Worlds)
 			return nil
 		},
 	}.Run(t)
@@ -74,12 +71,6 @@ func atPairs(t *testing.T, script string, pairs ...pair) {
 			}
 			p.run(t, script)
 		})
-	}
-}
-
-func needWorld(t *testing.T, name string) {
-	if _, err := os.Stat(filepath.Join(worlds, name, "ready")); err != nil {
-		e2e.Lacking(t, name+" is not installed; .ci/install-worlds does that")
 	}
 }
 
@@ -105,11 +96,11 @@ func TestALenderWithoutNamespaces(t *testing.T) {
 
 func TestConda(t *testing.T) {
 	e2e.Slow(t)
-	needWorld(t, "conda")
+	e2e.NeedWorld(t, "conda")
 	atPairs(t, "conda", personal)
 }
 
 func TestTheHomesSystem(t *testing.T) {
-	needWorld(t, "debian13")
+	e2e.NeedWorld(t, "debian13")
 	atPairs(t, "system", pair{name: "personal", lender: "bin", lacking: "nothing"}, system)
 }

@@ -111,7 +111,8 @@ func (s *Set) AddHolding(path string) bool {
 
 // Activate adds an environment by its folder, and puts its programs first. It reports whether that is one.
 func (s *Set) Activate(root string) bool {
-	if root = filepath.Clean(root); !filepath.IsAbs(root) || Holding(root) != root {
+	root = filepath.Clean(root)
+	if !filepath.IsAbs(root) || Holding(root) != root {
 		return false
 	}
 	s.addRoot(root)

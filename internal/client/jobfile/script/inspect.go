@@ -9,11 +9,10 @@ import (
 	"strconv"
 	"strings"
 
-	"forage/internal/mount"
-
 	"mvdan.cc/sh/v3/syntax"
 
 	"forage/internal/client/jobfile/draft"
+	"forage/internal/mount"
 )
 
 const (
@@ -53,6 +52,8 @@ type inspector struct {
 	installs bool
 	// readsUnknown says that it has sourced a file that could not be inspected, which may provide any later command.
 	readsUnknown bool
+	// readsByLine says that some file is not read as a whole, so what looks like a command may be a keyword or text.
+	readsByLine bool
 	// startup is what the user's own startup files do, and namesStartup says that the script fails without one.
 	startup      startup
 	namesStartup bool
@@ -62,8 +63,7 @@ type inspector struct {
 	seen map[string]bool
 }
 
-// inspect adds to the job what its script needs. For a script in another language than shell, it checks only the
-// interpreter.
+// inspect adds to the job what its script needs.
 func inspect(b *batch, file *draft.File, interpreter []string) {
 	in := &inspector{
 		batch: b, values: map[string]string{}, defined: map[string]bool{}, followed: map[string]bool{}, seen: map[string]bool{},
@@ -97,6 +97,7 @@ func (in *inspector) inspectAs(file *draft.File, interpreter []string) {
 	}
 	if !draft.OneOf(filepath.Base(name), "sh bash dash ash ksh mksh zsh csh tcsh") {
 		in.program(at, name)
+		in.readCode(file)
 		return
 	}
 	if slices.ContainsFunc(interpreter[1:], loginOption().MatchString) {
@@ -122,6 +123,7 @@ func (in *inspector) read(file *draft.File, isCShell bool) {
 			"this does not read as shell (%s), so some of what the script needs may be missed", bad.Text)
 	}
 	// The file does not parse as a whole, so each line that parses by itself is inspected.
+	in.readsByLine = true
 	for i, line := range strings.Split(file.Text, "\n") {
 		if parsed, err := parser.Parse(strings.NewReader(line), ""); err == nil {
 			in.offset = i
@@ -296,6 +298,7 @@ func (in *inspector) command(at draft.Place, words []string) {
 		in.follow(words[0])
 	default:
 		in.program(at, words[0])
+		in.followCode(words)
 		in.installs = in.installs || name == "virtualenv" || slices.Contains(words, "venv") || slices.Contains(words, "install")
 		in.installs = in.installs || draft.OneOf(name, "make tar unzip")
 	}
@@ -303,26 +306,35 @@ func (in *inspector) command(at draft.Place, words []string) {
 
 // follow inspects another script that this one runs or sources, and reports whether it could.
 func (in *inspector) follow(name string) bool {
-	path, _ := in.locate(name)
-	if in.followed[path] || len(in.followed) >= maxFollowed {
-		return in.followed[path]
-	}
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || draft.IsSystem(path) || mount.CredentialIn(path, false) != "" {
-		return false
-	}
-	in.followed[path] = true
-	file, err := draft.Open(path)
-	if err != nil {
-		return false
-	}
-	if below, inside := draft.Below(in.job.SentFolder, path); inside {
-		file.Name = below
+	file, openedBefore := in.openOnce(name)
+	if file == nil {
+		return openedBefore
 	}
 	if file.Converted {
 		in.plan.Warn(file.At(0), "it was saved on Windows, and a shell will stumble over its line ends; convert it with dos2unix")
 	}
 	in.read(file, false)
 	return true
+}
+
+// openOnce returns a file of the user's that the script names, or nil if it cannot or need not be inspected.
+func (in *inspector) openOnce(name string) (file *draft.File, openedBefore bool) {
+	path, _ := in.locate(name)
+	if in.followed[path] || len(in.followed) >= maxFollowed {
+		return nil, in.followed[path]
+	}
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || draft.IsSystem(path) || mount.CredentialIn(path, false) != "" {
+		return nil, false
+	}
+	in.followed[path] = true
+	if file, err = draft.Open(path); err != nil {
+		return nil, false
+	}
+	if below, inside := draft.Below(in.job.SentFolder, path); inside {
+		file.Name = below
+	}
+	return file, false
 }
 
 func (in *inspector) keepAtHome(at draft.Place, why, fix string) {

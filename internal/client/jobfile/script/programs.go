@@ -80,7 +80,7 @@ func (in *inspector) program(at draft.Place, name string) {
 		in.path(at, found, reads)
 	case in.startup.sourced && (in.startup.defines[name] || in.startup.changesPath):
 		in.needStartup(at)
-	case in.conditionDepth == 0 && !in.installs && !in.readsUnknown && in.job.Container.Text == "":
+	case in.conditionDepth == 0 && !in.installs && !in.readsUnknown && !in.readsByLine && in.job.Container.Text == "":
 		in.plan.Warn(at, "there is no program %s here, so the job will fail unless its site has one; "+
 			"check the name, or load the module or activate the environment that has it", name)
 	}
@@ -151,6 +151,7 @@ func (in *inspector) conda(at draft.Place, program string, args []string) {
 	name := filepath.Base(program)
 	if !in.job.Environments.AddTool(name, in.find(program)) && !in.loadsModules && !in.readsUnknown {
 		in.keepAtHome(at, "it runs "+name+", which was not found", "put "+name+" on your PATH before you submit")
+		return
 	}
 	in.needsPath = true
 	if len(args) == 0 {

@@ -44,11 +44,18 @@ func (in *inspector) word(word *syntax.Word, how use) string {
 
 func (in *inspector) expandWord(word *syntax.Word) string {
 	text := in.expand(word.Parts, false)
-	if strings.HasPrefix(text, "~") && len(word.Parts) > 0 && isLiteral(word.Parts[0]) && (len(text) == 1 || text[1] == '/') {
-		text = cmp.Or(os.Getenv("HOME"), unknown) + text[1:]
+	if len(word.Parts) > 0 && isLiteral(word.Parts[0]) {
+		text = expandTilde(text)
 	}
 	if len(text) > maxValueBytes {
 		return unknown
+	}
+	return text
+}
+
+func expandTilde(text string) string {
+	if strings.HasPrefix(text+"/", "~/") {
+		return cmp.Or(os.Getenv("HOME"), unknown) + text[1:]
 	}
 	return text
 }
