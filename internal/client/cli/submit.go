@@ -94,17 +94,23 @@ func (a *app) connect(ctx context.Context, builder *jobfile.Builder, client *api
 
 // sayWhatLeaves prints a plan's notes, and names all that its jobs take along beyond their folders and inputs.
 func (a *app) sayWhatLeaves(plan *draft.Plan) {
-	var all []string
+	var mounts, environments []string
 	for _, j := range plan.Jobs {
 		for _, m := range j.Mounts {
-			text := map[job.MountKind]string{job.EnvironmentMount: "the environment "}[m.Kind] + describeMount(&m)
-			if m.Kind != job.FolderMount && !slices.Contains(all, text) {
-				all = append(all, text)
+			list := &mounts
+			if m.Kind == job.EnvironmentMount {
+				list = &environments
+			}
+			if text := describeMount(&m); m.Kind != job.FolderMount && !slices.Contains(*list, text) {
+				*list = append(*list, text)
 			}
 		}
 	}
-	if len(all) > 0 {
-		plan.Note("a site that runs the job can read %s", strings.Join(all, ", "))
+	if len(mounts) > 0 {
+		plan.Note("a site that runs the job can read %s", strings.Join(mounts, ", "))
+	}
+	if len(environments) > 0 {
+		plan.Note("these environments go along: %s", strings.Join(environments, ", "))
 	}
 	for _, note := range plan.Notes {
 		a.Say("%s", note)

@@ -33,6 +33,7 @@ func checkGuests(ctx context.Context, settings *config.Config, nodes []sandbox.E
 		checkConfinement(ctx, settings, &policy, nodes).named("confinement"),
 		checkNetwork(settings, &policy, nodes).named("network"),
 		checkImages(ctx, settings, &policy, nodes).named("images"),
+		checkMounts(&policy, nodes).named("mounts"),
 	}
 }
 

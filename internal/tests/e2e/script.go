@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -153,9 +154,14 @@ func (s Scripts) setUp(env *testscript.Env, tools, binary string) error {
 
 // tearDown stops all peers and tasks. It fails the script if a peer has logged an error, a panic or a data race.
 func (f *federation) tearDown(env *testscript.Env, forage, sites string) {
-	down := exec.Command(forage, "testnet", "down", "--dir", sites)
-	down.Env = env.Vars
-	output, err := down.CombinedOutput()
+	var output []byte
+	var err error
+	for account, dir := range sitesByAccount(env, sites) {
+		down := exec.Command(forage, "testnet", "down", "--dir", dir)
+		down.Env = append(env.Vars, "RUN_AS="+account)
+		said, downErr := down.CombinedOutput()
+		output, err = append(output, said...), errors.Join(err, downErr)
+	}
 	for _, peer := range f.peers {
 		_ = peer.Process.Kill()
 		_ = peer.Wait()
@@ -171,4 +177,28 @@ func (f *federation) tearDown(env *testscript.Env, forage, sites string) {
 	if err != nil {
 		env.T().Fatal(err, "\n", string(output))
 	}
+}
+
+// sitesByAccount returns a testnet's folder for each account that has sites, since only that account may stop them. Unless
+// all are the script's own account's, those folders hold links to the sites.
+func sitesByAccount(env *testscript.Env, sites string) map[string]string {
+	own, byAccount := env.Getenv("RUN_AS"), map[string]string{}
+	states, _ := filepath.Glob(filepath.Join(sites, "*", "state")) // the pattern is valid
+	for _, state := range states {
+		var stat syscall.Stat_t
+		if own != "" || os.Getuid() != 0 || syscall.Stat(state, &stat) != nil {
+			continue
+		}
+		account, site := fmt.Sprint(stat.Uid), filepath.Dir(state)
+		dir := filepath.Join(sites, "of-"+account)
+		// If one of these fails, so does the command that is given the folder.
+		_, _ = os.Mkdir(dir, 0o755), os.Chown(dir, int(stat.Uid), -1)
+		_, _ = os.WriteFile(filepath.Join(dir, "forage-testnet"), nil, 0o644), os.Symlink(site, filepath.Join(dir, filepath.Base(site)))
+		byAccount[account] = dir
+	}
+	if _, hasRoot := byAccount["0"]; len(byAccount) == 0 || len(byAccount) == 1 && hasRoot {
+		_ = os.RemoveAll(filepath.Join(sites, "of-0"))
+		return map[string]string{own: sites}
+	}
+	return byAccount
 }

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -55,6 +56,9 @@ func (p pair) run(t *testing.T, script string) {
 			env.Setenv("HOME_PEER", p.home)
 			env.Setenv("LENDER_PEER", p.lender)
 			env.Setenv("WORLDS", e2e.Worlds)
+			// The tester's own PATH may begin with programs that other accounts cannot run.
+			tools, rest, _ := strings.Cut(env.Getenv("PATH"), ":")
+			env.Setenv("PATH", tools+":/usr/bin:"+rest)
 			return nil
 		},
 	}.Run(t)

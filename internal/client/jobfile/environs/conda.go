@@ -96,6 +96,9 @@ func (s *Set) AddTool(name, path string) bool {
 		s.conda.usesConda = base != ""
 		return base != "" && s.AddHolding(filepath.Join(base, "conda-meta"))
 	}
+	if s.conda.usesMamba && filepath.Base(s.conda.mamba) == name { // its hook has made the name a function
+		return true
+	}
 	candidates := []string{path, s.variable("MAMBA_EXE"), s.conda.mamba, base + "/bin/" + name, inHome(".local/bin/" + name), inHome("bin/" + name)}
 	i := slices.IndexFunc(candidates, func(one string) bool { return filepath.IsAbs(one) && filepath.Base(one) == name && exists(one) })
 	if i < 0 {

@@ -27,6 +27,8 @@ const (
 // launcherValue matches the arguments of a launcher that are counts, times or settings, and so are not its program.
 var launcherValue = draft.Pattern(`^([\d.]+[smhd]?|` + unknown + `|\w+=.*)$`)
 
+var containerRuntime = draft.Pattern(`apptainer|singularity`)
+
 // inspector reads a shell script, without running any of it, to find what the script needs of a site.
 type inspector struct {
 	*batch
@@ -54,6 +56,10 @@ type inspector struct {
 	readsUnknown bool
 	// readsByLine says that some file is not read as a whole, so what looks like a command may be a keyword or text.
 	readsByLine bool
+	// namesContainer says that the script has the name of a container runtime anywhere. Then the second path in a word like
+	// /data:/mnt is a place in the container, which need not be anything at the home. Those places are in boundAt.
+	namesContainer bool
+	boundAt        []string
 	// startup is what the user's own startup files do, and namesStartup says that the script fails without one.
 	startup      startup
 	namesStartup bool
@@ -112,6 +118,7 @@ var loginOption = draft.Pattern(`^(--login|-[a-z]*[li][a-z]*)$`)
 func (in *inspector) read(file *draft.File, isCShell bool) {
 	defer func(outer *draft.File, offset int) { in.file, in.offset = outer, offset }(in.file, in.offset)
 	in.file, in.offset = file, 0
+	in.namesContainer = in.namesContainer || containerRuntime().MatchString(file.Text)
 	parser := syntax.NewParser()
 	parsed, err := parser.Parse(strings.NewReader(strings.ToValidUTF8(file.Text, "?")), "")
 	if err == nil {

@@ -3,9 +3,11 @@ package script
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"forage/internal/client/jobfile/draft"
+	"forage/job"
 )
 
 // This file finds the paths that a script uses outside its submit folder.
@@ -75,6 +77,7 @@ func (in *inspector) path(at draft.Place, text string, how use) {
 	case filepath.IsAbs(text) && !pathLike().MatchString(text), isRelative && strings.HasPrefix(text, "-"):
 	case missing == nil && (!inside || strings.Contains(text, "/bin/")) && in.job.Environments.AddHolding(path):
 	case inside && fromFolder:
+	case slices.ContainsFunc(in.boundAt, func(place string) bool { return job.Within(path, place) }):
 	case draft.IsSystem(path):
 		if strings.HasPrefix(path, "/usr/local/") && missing == nil {
 			in.needProgram(path)

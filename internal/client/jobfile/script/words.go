@@ -70,9 +70,24 @@ func (in *inspector) paths(at draft.Place, text string, how use) {
 		if strings.Contains(part, "://") || strings.Contains(part, ":") && !strings.ContainsAny(part[:1], "/.$"+unknown+submitFolder) {
 			continue
 		}
+		if in.namesContainer && how.Access != draft.Searches && strings.ContainsAny(part, ":,") {
+			in.binds(at, part, how)
+			continue
+		}
 		for i, path := range strings.Split(part, ":") {
-			how.isText = how.isText || i > 0 && how.Access != draft.Searches // it may be a place in a container, as in /data:/mnt
+			how.isText = how.isText || i > 0 && how.Access != draft.Searches
 			in.path(at, path, how)
+		}
+	}
+}
+
+// binds notes the paths in a list like /data:/mnt:ro,/scratch.
+func (in *inspector) binds(at draft.Place, list string, how use) {
+	for bind := range strings.SplitSeq(list, ",") {
+		parts := strings.Split(bind, ":")
+		in.path(at, parts[0], how)
+		if len(parts) > 1 && filepath.IsAbs(parts[1]) && parts[1] != parts[0] {
+			in.boundAt = append(in.boundAt, filepath.Clean(parts[1]))
 		}
 	}
 }
