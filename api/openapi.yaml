@@ -576,7 +576,6 @@ components:
         job:
           description: Job and Site say whose outputs were left, and where.
           type: string
-          enum: [folder]
         kind:
           type: string
           enum: [left, pinned, set, shared]
@@ -651,7 +650,6 @@ components:
           type: boolean
         id:
           type: string
-          enum: [folder]
         is_workflow:
           description: IsWorkflow says that Tasks counts steps. Each step is a job, and names its Workflow.
           type: boolean
@@ -693,7 +691,6 @@ components:
           type: string
         workflow:
           type: string
-          enum: [folder]
     Entry:
       description: Entry is one file, folder or link in a Listing.
       type: object
@@ -775,7 +772,6 @@ components:
           type: boolean
         id:
           type: string
-          enum: [folder]
         is_workflow:
           description: IsWorkflow says that Tasks counts steps. Each step is a job, and names its Workflow.
           type: boolean
@@ -812,7 +808,6 @@ components:
           type: string
         workflow:
           type: string
-          enum: [folder]
     Fed:
       description: Fed says how much standard input an attempt has taken in all, and whether it takes no more.
       type: object
@@ -866,7 +861,6 @@ components:
         from:
           description: 'From takes the place of both CID and PerTask: the content is the outputs of that job.'
           type: string
-          enum: [folder]
         layout:
           type: string
           enum: ["", flat, same-task]
@@ -903,7 +897,6 @@ components:
           type: boolean
         id:
           type: string
-          enum: [folder]
         is_workflow:
           description: IsWorkflow says that Tasks counts steps. Each step is a job, and names its Workflow.
           type: boolean
@@ -936,7 +929,6 @@ components:
           type: string
         workflow:
           type: string
-          enum: [folder]
     Kind:
       description: Kind describes nodes that are alike. The resources are those of each node.
       type: object
@@ -1008,7 +1000,7 @@ components:
           type: string
         inode:
           description: Inode tells a node of the home whether what it has at Path is this, or only has the same name.
-          type: integer
+          type: string
         kind:
           type: string
           enum: ["", environment, folder, system]
@@ -1067,7 +1059,7 @@ components:
           description: InPlaceAtHome lets a task at home run in Folder itself, as it would under a batch system.
           type: boolean
         inode:
-          type: integer
+          type: string
         linked:
           description: Linked are the links in Folder that lead out of it, and were taken along as the files or folders that they name.
           type: array
@@ -1168,7 +1160,6 @@ components:
           type: boolean
         id:
           type: string
-          enum: [folder]
         is_workflow:
           description: IsWorkflow says that Tasks counts steps. Each step is a job, and names its Workflow.
           type: boolean
@@ -1205,7 +1196,6 @@ components:
           type: string
         workflow:
           type: string
-          enum: [folder]
     Range:
       description: Range is the indexes First, First+Step, ... up to Last.
       type: object
@@ -1223,7 +1213,6 @@ components:
       properties:
         id:
           type: string
-          enum: [folder]
         warnings:
           type: array
           nullable: true
@@ -1320,7 +1309,7 @@ components:
         after:
           description: After are jobs that must succeed first. The jobs that an input is From must do so too.
           type: array
-          items: {type: string, enum: [folder]}
+          items: {type: string}
         allow_data:
           description: AllowData are names of the owner's data, or glob patterns, that a task at another site may read.
           type: array
@@ -1418,7 +1407,6 @@ components:
         parent:
           description: Parent is the job whose task submitted this one. The home sets it.
           type: string
-          enum: [folder]
         priority:
           description: Priority orders one owner's waiting jobs; higher goes first.
           type: integer
@@ -1515,7 +1503,7 @@ components:
         after:
           type: array
           nullable: true
-          items: {type: string, enum: [folder]}
+          items: {type: string}
         ended_at:
           type: string
           format: date-time
@@ -1528,7 +1516,6 @@ components:
           type: boolean
         id:
           type: string
-          enum: [folder]
         is_workflow:
           description: IsWorkflow says that Tasks counts steps. Each step is a job, and names its Workflow.
           type: boolean
@@ -1561,7 +1548,6 @@ components:
           type: string
         workflow:
           type: string
-          enum: [folder]
     Submission:
       description: Submission is a request for a new job. Its inputs must have been uploaded.
       type: object
@@ -1569,7 +1555,7 @@ components:
         after:
           description: After are jobs that must succeed first. The jobs that an input is From must do so too.
           type: array
-          items: {type: string, enum: [folder]}
+          items: {type: string}
         allow_data:
           description: AllowData are names of the owner's data, or glob patterns, that a task at another site may read.
           type: array
@@ -1628,7 +1614,6 @@ components:
         id:
           description: ID, if set, must come from job.NewID. It lets a job's text, and other steps, refer to the job.
           type: string
-          enum: [folder]
         image:
           description: Image is the Path of the input that is the container to run in.
           type: string
@@ -1674,7 +1659,6 @@ components:
         parent:
           description: Parent is the job whose task submitted this one. The home sets it.
           type: string
-          enum: [folder]
         priority:
           description: Priority orders one owner's waiting jobs; higher goes first.
           type: integer

@@ -52,7 +52,7 @@ func (s *Spec) Task(index int) Task {
 }
 
 // fromFolder is the From of a Part in a task. The first release lets two inputs share a path only if they have a From.
-const fromFolder ID = "folder"
+const fromFolder = "folder"
 
 // inputs returns the job's inputs as one task gets them, each with a single CID.
 func (f *filler) inputs(ofJob []Input) []Input {

@@ -80,7 +80,8 @@ func nearestExisting(path string) string {
 func mountFor(use draft.Use, actual, home string, given *job.Mount) job.Mount {
 	path := nearestExisting(actual)
 	info, _ := os.Lstat(path)
-	m := job.Mount{Path: path, Writable: path != actual || use.Access == draft.Writes || use.Access == draft.Enters}
+	writes := use.Access == draft.Writes || use.Access == draft.Enters || use.LooksLikeOutput
+	m := job.Mount{Path: path, Writable: path != actual || writes}
 	// Nobody should be told to allow their whole home folder, or a folder that holds everyone's.
 	tooMuch := func(folder string) bool { return job.Within(home, folder) || strings.Count(folder, "/") < 2 }
 	switch above := filepath.Dir(path); {

@@ -160,6 +160,9 @@ func (a *attempt) run() {
 	alone := a.worker.visits.end(a.visit)
 	if a.outcome.Started && a.outcome.Cause == job.CauseJob {
 		a.explainMissing()
+		if a.HomeSystem && a.outcome.ExitCode != 0 { // its owner may now install what it lacked, and try again at once
+			a.worker.mounts.systems.Remove(a.Home)
+		}
 		made = a.findResults(alone)
 	}
 	if !made.empty() || a.stdout.isSpooled() || a.stderr.isSpooled() {

@@ -36,20 +36,25 @@ func (a *attempt) explainMissing() {
 		return
 	}
 	a.explainThrownAway()
-	var advice []string
+	if a.outcome.ExitCode == 0 {
+		return
+	}
+	var paths []string
+	advice := map[string]string{}
 	for _, l := range [...]*log{a.stderr, a.stdout} {
-		if a.outcome.ExitCode == 0 {
-			break
-		}
 		text, _, _ := l.read(a.logCtx, l.size-tailBytes, false) // the log has ended, so its size is fixed
 		for _, line := range slices.Backward(bytes.Split(text, []byte("\n"))) {
 			for _, path := range complainedOf(line) {
-				if one := a.adviceFor(path, line); one != "" && len(advice) < mostNamed && !slices.Contains(advice, one) {
-					advice = append(advice, one)
-					a.warn(one)
+				if one := a.adviceFor(path, line); one != "" && advice[path] == "" {
+					paths, advice[path] = append(paths, path), one
 				}
 			}
 		}
+	}
+	// What fails below a missing folder only follows from that.
+	paths = slices.DeleteFunc(paths, func(path string) bool { return path != filepath.Dir(path) && advice[filepath.Dir(path)] != "" })
+	for _, path := range paths[:min(len(paths), mostNamed)] {
+		a.warn(advice[path])
 	}
 }
 

@@ -163,6 +163,9 @@ func (s *schemas) addFields(object *schema, fields *types.Struct) {
 			s.t.Errorf("%s has no name in JSON", field)
 		}
 		property, always := s.of(field.Type()), !strings.Contains(options, "omit")
+		if strings.HasSuffix(options, ",string") {
+			property = &schema{Type: "string"}
+		}
 		_, pointer := field.Type().(*types.Pointer)
 		if property.Ref != "" {
 			property = &schema{AllOf: []*schema{property}} // nothing may stand beside a reference

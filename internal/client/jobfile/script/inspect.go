@@ -210,6 +210,9 @@ func (in *inspector) operand(node syntax.Node) bool {
 
 func (in *inspector) assign(node *syntax.Assign) {
 	value, how := unknown, use{Access: draft.Assigns}
+	if node.Name != nil {
+		how.label = node.Name.Value
+	}
 	if node.Name != nil && searchList().MatchString(node.Name.Value) {
 		how.Access = draft.Searches
 	}
@@ -253,7 +256,13 @@ func (in *inspector) call(node *syntax.CallExpr) {
 		}
 	}
 	for i, word := range words {
-		in.paths(in.at(node.Args[i]), word, useOfArgument(words[0], i, len(words)))
+		how := useOfArgument(words[0], i, len(words))
+		if i > 0 && strings.HasPrefix(words[i-1], "-") && !strings.Contains(words[i-1], "=") {
+			how.label = words[i-1]
+		}
+		if !in.namesContainer || !draft.OneOf(how.label, "--pwd --cwd") { // those are places in the container
+			in.paths(in.at(node.Args[i]), word, how)
+		}
 	}
 	in.job.ComparesTimes = in.job.ComparesTimes || slices.ContainsFunc(words, func(word string) bool { return draft.OneOf(word, "-nt -ot -newer") })
 	in.command(at, withoutLaunchers(words))

@@ -17,12 +17,15 @@ type use struct {
 	draft.Access
 	// isText says that the word is a pattern or prose, so only a path that exists on this machine counts.
 	isText bool
+	// label is the option or variable whose value the word is.
+	label string
 }
 
 var (
 	reads  = use{}
 	writes = use{Access: draft.Writes}
 	prose  = use{isText: true}
+	outputLabel = draft.Pattern(`(?i)^-o$|(^|[-_.])out|output|save|dest|result|log_?dir|cache|te?mp_?dir|scratch|work_?dir`)
 	// searchList matches the variables whose entries need not exist.
 	searchList = draft.Pattern(`^(PATH|(LD_|DYLD_)?(LIBRARY|RUN)_PATH|C(PLUS)?_INCLUDE_PATH|CPATH|MANPATH|INFOPATH|PKG_CONFIG_PATH|` +
 		`CMAKE_\w+_PATH|PYTHONPATH|PERL5LIB|R_LIBS\w*|CLASSPATH|JULIA_LOAD_PATH|MATLABPATH)$`)
@@ -83,7 +86,9 @@ func (in *inspector) path(at draft.Place, text string, how use) {
 			in.needProgram(path)
 		}
 	default:
-		in.job.Uses = append(in.job.Uses, draft.Use{At: at, Path: path, Access: how.Access, FromFolder: fromFolder})
+		in.job.Uses = append(in.job.Uses, draft.Use{
+			At: at, Path: path, Access: how.Access, FromFolder: fromFolder, LooksLikeOutput: outputLabel().MatchString(how.label),
+		})
 	}
 }
 

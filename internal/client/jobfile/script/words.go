@@ -62,6 +62,9 @@ func expandTilde(text string) string {
 
 // paths notes the paths in an expanded word.
 func (in *inspector) paths(at draft.Place, text string, how use) {
+	if option, _, joined := strings.Cut(text, "="); joined {
+		how.label = option
+	}
 	for part := range strings.SplitSeq(text, "=") {
 		if flagLike().MatchString(part) {
 			part = part[2:]
@@ -71,7 +74,7 @@ func (in *inspector) paths(at draft.Place, text string, how use) {
 			continue
 		}
 		if in.namesContainer && how.Access != draft.Searches && strings.ContainsAny(part, ":,") {
-			in.binds(at, part, how)
+			in.binds(at, part)
 			continue
 		}
 		for i, path := range strings.Split(part, ":") {
@@ -81,11 +84,11 @@ func (in *inspector) paths(at draft.Place, text string, how use) {
 	}
 }
 
-// binds notes the paths in a list like /data:/mnt:ro,/scratch.
-func (in *inspector) binds(at draft.Place, list string, how use) {
+// binds notes the paths in a list like /data:/mnt:ro,/scratch. The container often needs only a part of each.
+func (in *inspector) binds(at draft.Place, list string) {
 	for bind := range strings.SplitSeq(list, ",") {
 		parts := strings.Split(bind, ":")
-		in.path(at, parts[0], how)
+		in.path(at, parts[0], use{Access: draft.Assigns})
 		if len(parts) > 1 && filepath.IsAbs(parts[1]) && parts[1] != parts[0] {
 			in.boundAt = append(in.boundAt, filepath.Clean(parts[1]))
 		}
