@@ -204,7 +204,7 @@ linters:
           deny: *forage
         below-the-service:
           list-mode: lax
-          files: ["**/internal/peer/{audit,data,delivery,describe,metrics,monitor,network,notify,pool,replicas,running,settings,store,workers}/*.go", "!$test"]
+          files: ["**/internal/peer/{audit,data,delivery,describe,metrics,monitor,mounts,network,notify,pool,replicas,running,settings,store,workers}/*.go", "!$test"]
           deny:
             - {pkg: forage/internal/peer/service, desc: "only front ends call the service"}
             - {pkg: forage/internal/peer/httpapi, desc: "only node knows the front ends"}
@@ -258,14 +258,14 @@ linters:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
             forage/internal/version, forage/api, forage/internal/apiwire, forage/internal/files,
             forage/internal/client/console, forage/internal/client/jobfile, forage/internal/client/userfiles,
-            forage/internal/site/jobdefaults, forage/internal/site/sitedir]
+            forage/internal/site/jobdefaults, forage/internal/site/sitedir, forage/internal/mount, forage/identity]
           deny: *forage
         readers:
           list-mode: lax
           files: ["**/internal/client/jobfile/*/*.go", "!$test"]
           allow:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
-            forage/internal/version, forage/internal/client/jobfile/, forage/internal/site/tomlfile]
+            forage/internal/version, forage/internal/client/jobfile/, forage/internal/site/tomlfile, forage/internal/mount]
           deny: *forage
         simulator:
           list-mode: lax

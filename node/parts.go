@@ -12,8 +12,6 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
-	"forage/internal/peer/mounts"
-
 	"forage/identity"
 	"forage/internal/peer/audit"
 	"forage/internal/peer/data"
@@ -21,6 +19,7 @@ import (
 	"forage/internal/peer/httpapi"
 	"forage/internal/peer/metrics"
 	"forage/internal/peer/monitor"
+	"forage/internal/peer/mounts"
 	"forage/internal/peer/network"
 	"forage/internal/peer/notify"
 	"forage/internal/peer/running"
@@ -185,7 +184,9 @@ func (p *parts) openMounts(ctx context.Context) *mounts.Lender {
 	transfers.HandleMounts(func(lender peer.ID, requests *bufio.Reader, replies io.WriteCloser) {
 		p.home.Serve(ctx, network.SiteID(lender), requests, replies)
 	})
-	return mounts.NewLender(ctx, p.home, p.files.Cache, func(ctx context.Context, home scheduling.SiteID) (io.ReadWriteCloser, error) {
+	return mounts.NewLender(ctx, p.home, p.files.Cache, func(
+		ctx context.Context, home scheduling.SiteID,
+	) (io.ReadWriteCloser, error) {
 		return transfers.DialMounts(ctx, network.PeerID(home))
 	})
 }

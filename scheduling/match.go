@@ -221,7 +221,8 @@ var capabilityNeeds = map[job.Capabilities]string{
 }
 
 func missingCapabilities(missing job.Capabilities) refusal {
-	refused := refusalf(CodeMissingCapability, "the job needs the capability %s, which it does not have", strings.Join(missing.Names(), " and "))
+	refused := refusalf(CodeMissingCapability, "the job needs the capability %s, which it does not have",
+		strings.Join(missing.Names(), " and "))
 	var needs []string
 	for _, name := range missing.Names() {
 		if need := capabilityNeeds[job.Capabilities(name)]; need != "" {

@@ -240,7 +240,8 @@ func validateOutcome(o *job.Outcome) error {
 	default:
 		return errors.New("result with an unknown cause")
 	}
-	if len(o.Reason) > maxTextBytes || len(o.Warnings) > maxWarnings || !validFile(o.Outputs, o.OutputBytes) || !validFile(o.Changes, 0) ||
+	if len(o.Reason) > maxTextBytes || len(o.Warnings) > maxWarnings || !validFile(o.Outputs, o.OutputBytes) ||
+		!validFile(o.Changes, 0) ||
 		max(len(o.Stdout.Text), len(o.Stderr.Text)) > job.InlineLogBytes {
 		return errors.New("result over a size limit")
 	}

@@ -26,7 +26,8 @@ func (rn *runner) start(loan *loan, s *slot) {
 	rn.occupy(loan, s)
 	rn.loans.markChanged(loan)
 	rn.out.Start = append(rn.out.Start, loan.Loan)
-	if len(loan.Task.Inputs)+len(loan.Task.Mounts) > 0 || loan.HomeSystem { // so that the home does not recall a task that is busy fetching
+	// The home would otherwise recall a task that is busy fetching.
+	if len(loan.Task.Inputs)+len(loan.Task.Mounts) > 0 || loan.HomeSystem {
 		rn.progressed(loan.Worker, loan.Attempt, job.PhaseStaging)
 	}
 }

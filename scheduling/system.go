@@ -33,5 +33,6 @@ func (c *core) usesHomeSystem(task *job.Task, kind *Kind) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(kind.Attributes[attribute].List, name) })
 	}
 	able, _ := c.matcher.evaluate(task.Offer.Condition, c.Name, kind) // a condition that cannot be evaluated is not met
-	return able && (task.System == job.HomeSystem || lacks("modules", task.SystemNeeds.Modules) || lacks("software", task.SystemNeeds.Programs))
+	return able &&
+		(task.System == job.HomeSystem || lacks("modules", task.SystemNeeds.Modules) || lacks("software", task.SystemNeeds.Programs))
 }

@@ -65,8 +65,8 @@ func TestAnEnvironmentCostsNothingWhereItHasGone(t *testing.T) {
 	home := g.sites["a"].home
 	q := &queue{queueKey: queueKey{shape: job.Shape{Owner: "ann"}}, environments: []job.Mount{{Path: "/env", Size: 1 << 30}}}
 	g.deliverAll()
-	if there, elsewhere := home.replicas.environmentTime(q, "b", &Load{}), home.replicas.environmentTime(q, "c", &Load{}); there != 0 ||
-		elsewhere <= 0 {
+	there, elsewhere := home.replicas.environmentTime(q, "b", &Load{}), home.replicas.environmentTime(q, "c", &Load{})
+	if there != 0 || elsewhere <= 0 {
 		t.Errorf("it takes %v where it has gone, and %v elsewhere", there, elsewhere)
 	}
 }

@@ -63,6 +63,7 @@ func (s *stream) visit(n *node, path string, depth int, visit func(Visited) erro
 			_, err = content.WriteTo(io.Discard)
 		}
 		return err
+	default: // check has let only folders through besides
 	}
 	if depth > 0 {
 		if err := visit(Visited{Item: Item{Path: path}, Mode: os.ModeDir | n.mode}); err != nil {

@@ -17,7 +17,8 @@ const maxWarnings = 20
 // Patterns are those of path.Match. The warnings tell of patterns that matched nothing and of
 // entries that were left out, such as links that lead out of root. The tree is nil if nothing
 // matched; otherwise root must stay open while it is used. The folder also holds the items.
-func ScanOutputs(ctx context.Context, root *os.Root, patterns []string, items ...Item) (tree *Tree, warnings []string, err error) {
+func ScanOutputs(ctx context.Context, root *os.Root, patterns []string, items ...Item,
+) (tree *Tree, warnings []string, err error) {
 	count := 0
 	warn := func(text string) {
 		count++

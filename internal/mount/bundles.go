@@ -8,8 +8,10 @@ import (
 
 // These are the most that is copied whole. A larger mount is read on demand.
 const (
-	MaxCopiedBytes, MaxCopiedEntries           = 1 << 30, 20_000
-	MaxEnvironmentBytes, MaxEnvironmentEntries = 16 << 30, 150_000
+	MaxCopiedBytes        = 1 << 30
+	MaxCopiedEntries      = 20_000
+	MaxEnvironmentBytes   = 16 << 30
+	MaxEnvironmentEntries = 150_000
 )
 
 // EndsGroup reports whether a group of files should end after one of them, for groups of about some size. The answer

@@ -14,8 +14,8 @@ import (
 // MaxChanges bounds what one task can bring back, and so the memory of a delivery.
 const MaxChanges = 500_000
 
-// OutlinePath is the input that holds the Outline of a submit folder. A worker removes it before the task starts.
-const OutlinePath = ".forage-outline"
+// ManifestPath is the input that holds the Manifest of a submit folder. A worker removes it before the task starts.
+const ManifestPath = ".forage-manifest"
 
 // Change says what became of one path. The Entry's Name is that path. It is absolute if it lies in a mount, and is
 // otherwise relative to the submit folder, whose files travel as the task's outputs.
@@ -103,18 +103,18 @@ func ReadChanges(r *bufio.Reader) (all []Change, err error) {
 	}
 }
 
-// EncodeOutline returns the outline of a submit folder. It has what the folder's parts cannot hold, which is the time of
+// EncodeManifest returns the manifest of a submit folder. It has what the folder's parts cannot hold, which is the time of
 // each entry and the links that lead out of the folder.
-func EncodeOutline(entries []Entry) []byte { return Pack(wire.Marshal(entries), nil).Data }
+func EncodeManifest(entries []Entry) []byte { return Pack(wire.Marshal(entries), nil).Data }
 
-// DecodeOutline is the inverse of EncodeOutline.
-func DecodeOutline(data []byte) (entries []Entry, err error) {
+// DecodeManifest is the inverse of EncodeManifest.
+func DecodeManifest(data []byte) (entries []Entry, err error) {
 	plain, err := decoder().DecodeAll(data, nil)
 	if err == nil {
 		entries, err = wire.Unmarshal[[]Entry](plain)
 	}
 	if err != nil || slices.ContainsFunc(entries, func(e Entry) bool { return !ValidPath(e.Name) }) {
-		return nil, errors.New("the outline of the submit folder is damaged; submit the job again")
+		return nil, errors.New("the manifest of the submit folder is damaged; submit the job again")
 	}
 	return entries, nil
 }

@@ -30,8 +30,10 @@ import (
 const (
 	// BlockBytes is the unit in which a large file is read and cached.
 	BlockBytes = 1 << 20
-	// MaxReadBytes and MaxSpans bound one Read.
-	MaxReadBytes, MaxSpans = 3 * BlockBytes, 1024
+	// MaxReadBytes bounds one Read.
+	MaxReadBytes = 3 * BlockBytes
+	// MaxSpans does so too.
+	MaxSpans = 1024
 	// maxPlainBytes bounds a reply's data once it is decompressed. The largest are the trees of environments.
 	maxPlainBytes = 48 << 20
 )

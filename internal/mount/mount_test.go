@@ -100,7 +100,8 @@ func TestCredentials(t *testing.T) {
 	for path, want := range map[string]string{
 		"/home/ada/.ssh/config": "/home/ada/.ssh", "/p/.env": "/p/.env", "/p/.env.local": "/p/.env.local",
 		"/home/ada/.cache/huggingface/token": "/home/ada/.cache/huggingface/token",
-		"/p/.env.example": "", "/p/.env/bin/python": "", "/p/.environment": "", "/p/token": "", "/usr/share/keyrings/key": "",
+		"/p/.env.example":                    "", "/p/.env/bin/python": "", "/p/.environment": "", "/p/token": "",
+		"/usr/share/keyrings/key": "",
 	} {
 		if got := CredentialIn(path, false); got != want {
 			t.Errorf("%s has the credential %q", path, got)
@@ -134,11 +135,11 @@ func FuzzReadChanges(f *testing.F) {
 	})
 }
 
-func FuzzDecodeOutline(f *testing.F) {
-	f.Add(EncodeOutline([]Entry{{Name: "a/b", Modified: 7, Target: "/c"}}))
-	f.Add(EncodeOutline([]Entry{{Name: "../b"}}))
+func FuzzDecodeManifest(f *testing.F) {
+	f.Add(EncodeManifest([]Entry{{Name: "a/b", Modified: 7, Target: "/c"}}))
+	f.Add(EncodeManifest([]Entry{{Name: "../b"}}))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		entries, err := DecodeOutline(data)
+		entries, err := DecodeManifest(data)
 		if err != nil {
 			return
 		}
@@ -147,7 +148,7 @@ func FuzzDecodeOutline(f *testing.F) {
 				t.Errorf("%q is accepted", e.Name)
 			}
 		}
-		if again, err := DecodeOutline(EncodeOutline(entries)); !reflect.DeepEqual(again, entries) {
+		if again, err := DecodeManifest(EncodeManifest(entries)); !reflect.DeepEqual(again, entries) {
 			t.Errorf("%v becomes %v (%v)", entries, again, err)
 		}
 	})

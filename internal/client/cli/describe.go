@@ -7,10 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"forage/internal/client/jobfile/draft"
-
 	"forage/api"
 	"forage/internal/client/console"
+	"forage/internal/client/jobfile/draft"
 	"forage/internal/words"
 	"forage/job"
 )
@@ -85,7 +84,7 @@ func describeSpec(fields *console.Table, spec *job.Spec) {
 	fields.Field("Command", console.ShellWords(spec.Command))
 	fields.Field("Needs", text+", for up to "+job.FormatDuration(spec.Time))
 	fields.Field("Array", spec.Array.String())
-	fields.Field("Environment", describeVariables(spec.Env))
+	fields.Field("Variables", describeVariables(spec.Env))
 	fields.Field("Inputs", console.ShellWords(inputPaths(spec)))
 	fields.Field("Outputs", console.ShellWords(spec.Outputs))
 	describeWorld(fields, spec)

@@ -48,7 +48,8 @@ func isAsUnderSbatch(j *draft.Job) bool {
 
 // mayReadLive reports whether the job's folder could be a mount.
 func (b *Builder) mayReadLive(j *draft.Job) bool {
-	return isAsUnderSbatch(j) && j.Nodes <= 1 && b.isServed() && !b.oldPeer && !b.InTask && job.CheckMountPath(j.Origin.Folder) == nil
+	return isAsUnderSbatch(j) && j.Nodes <= 1 && b.isServed() && !b.oldPeer && !b.InTask &&
+		job.CheckMountPath(j.Origin.Folder) == nil
 }
 
 // readLive makes the job's folder a mount, so that its tasks see the folder as it is when they run.
@@ -110,8 +111,8 @@ func (b *Builder) snapshot(ctx context.Context, j *draft.Job) (inputs []job.Inpu
 	for _, part := range snapshot.Parts {
 		inputs = append(inputs, job.Input{Path: ".", CID: part.CID(), Size: part.Size(), Part: !b.oldPeer})
 	}
-	if outline := snapshot.Outline; outline != nil {
-		inputs = append(inputs, job.Input{Path: mount.OutlinePath, CID: outline.CID(), Size: outline.Size(), Part: true})
+	if manifest := snapshot.Manifest; manifest != nil {
+		inputs = append(inputs, job.Input{Path: mount.ManifestPath, CID: manifest.CID(), Size: manifest.Size(), Part: true})
 	}
 	return inputs, nil
 }

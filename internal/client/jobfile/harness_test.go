@@ -85,7 +85,7 @@ func facts(plan *draft.Plan, submission *api.Submission) []string {
 		task := spec.Task(last)
 		var inputs, mounts, after []string
 		for _, input := range spec.Inputs {
-			if input.Path != mount.OutlinePath {
+			if input.Path != mount.ManifestPath {
 				inputs = append(inputs, strings.TrimSuffix(spec.Fill(input.Path, last)+"<"+names[input.From], "<"))
 			}
 		}
@@ -107,7 +107,8 @@ func facts(plan *draft.Plan, submission *api.Submission) []string {
 			"folder": strings.Replace(spec.Folder, plan.Folder, ".", 1), "require": spec.Require, "rank": spec.Rank,
 			"image": spec.Image, "programs": spec.Programs, "after": strings.Join(after, "|"),
 			"notify": spec.Notify, "retries": spec.Retries, "priority": spec.Priority,
-			"mounts": strings.Join(mounts, "|"), "needs": spec.NeededCapabilities(), "no_rerun": spec.NoRerun, "checkpoint": spec.Checkpoint,
+			"mounts": strings.Join(mounts, "|"), "needs": spec.NeededCapabilities(),
+			"no_rerun": spec.NoRerun, "checkpoint": spec.Checkpoint,
 		} {
 			all = append(all, fmt.Sprintf("%s%s=%v", prefix, key, value))
 		}

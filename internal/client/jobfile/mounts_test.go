@@ -27,11 +27,14 @@ func bash(body string, want ...string) reading { return is("#!/bin/bash\n"+body+
 func TestTheOneCommandThatLetsAScriptTravel(t *testing.T) {
 	home := withHome(t, map[string]string{"data/a": "", "data/sub/b": "", "out/.keep": "", "tool/bin/x": "", ".aws/key": ""})
 	allow := func(words string) string { return "warn=run `" + words + "` and submit it again$" }
-	check(t, map[string]string{"fit.py": "# '~/out'\nx = open('" + home + "/data/a')\n", "fine.R": "f('/absent', '/usr/bin', '/tmp')"},
+	check(t, map[string]string{
+		"fit.py": "# '~/out'\nx = open('" + home + "/data/a')\n",
+		"fine.R": "f('/absent', '/usr/bin', '/tmp')",
+	},
 		bash("cat ~/data/a ~/data/sub/b >~/out/c", "in_place=true", allow("forage mounts add "+home+"/data "+home+"/out:rw")),
 		bash("~/tool/bin/x", allow("forage mounts add "+home+"/tool")),
 		bash("mkdir ~/new", allow("mkdir "+home+"/new && forage mounts add "+home+"/new:rw")),
-		bash("apptainer exec -B ~/data:/mnt:ro,$HOME/out box.sif ls /mnt/a", allow("forage mounts add "+home+"/data "+home+"/out")),
+		bash("apptainer exec -B ~/data:/mnt:ro,$HOME/out box.sif ls /mnt/a", allow("forage mounts add "+home+"/data "+home+"/out:rw")),
 		bash("env --in ~/data --out-dir ~/out", allow("forage mounts add "+home+"/data "+home+"/out:rw")),
 		bash("cat ~/.aws/key", "in_place=true", "warn=credentials never leave"),
 		bash("env fit.py", "warn=^fit.py:2: ", allow("forage mounts add "+home+"/data")),

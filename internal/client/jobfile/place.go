@@ -55,9 +55,8 @@ func (b *Builder) followEarlier(j *draft.Job) {
 
 func (b *Builder) anySiteShowsMounts() bool {
 	sites, _ := b.Sites() // without a peer there is no earlier job either
-	return slices.ContainsFunc(sites, func(site api.Site) bool {
-		return slices.ContainsFunc(site.Kinds, func(kind api.Kind) bool { return slices.Contains(kind.Capabilities, string(job.ShowsMounts)) })
-	})
+	shows := func(kind api.Kind) bool { return slices.Contains(kind.Capabilities, string(job.ShowsMounts)) }
+	return slices.ContainsFunc(sites, func(site api.Site) bool { return slices.ContainsFunc(site.Kinds, shows) })
 }
 
 // reasonsToStay gives a job all that it needs in order to travel, and returns what still keeps it at home.

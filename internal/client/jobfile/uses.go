@@ -35,7 +35,8 @@ func (b *Builder) coverUses(j *draft.Job) (lacks []lack) {
 			slices.ContainsFunc(j.Mounts, func(m job.Mount) bool { return job.Within(m.Path, actual) }) ||
 			slices.ContainsFunc(j.Uses, func(other draft.Use) bool { return strings.HasPrefix(other.Path, use.Path+"/") }))
 		switch {
-		case inFolder && (given == nil || len(given.Path) <= len(folder)), isOwnTemporary(actual), use.Access == draft.Enters && actual == home:
+		case inFolder && (given == nil || len(given.Path) <= len(folder)), isOwnTemporary(actual),
+			use.Access == draft.Enters && actual == home:
 			j.NeedsPaths = true
 		case given != nil && mount.CredentialIn(actual, false) == "" && (given.Writable || use.Access != draft.Writes):
 			j.Needed[given.Path], j.NeedsPaths = true, j.NeedsPaths || use.FromFolder
@@ -89,7 +90,8 @@ func mountFor(use draft.Use, actual, home string, given *job.Mount) job.Mount {
 		return job.Mount{}
 	case given != nil:
 		m.Path = given.Path
-	case !info.IsDir() && filepath.Base(above) == "bin" && !tooMuch(filepath.Dir(above)) && filepath.Base(filepath.Dir(above))[0] != '.':
+	case !info.IsDir() && filepath.Base(above) == "bin" && !tooMuch(filepath.Dir(above)) &&
+		filepath.Base(filepath.Dir(above))[0] != '.':
 		m.Path = filepath.Dir(above) // a program needs the libraries beside its folder
 	case !info.IsDir() && !tooMuch(above):
 		m.Path = above
@@ -137,7 +139,8 @@ func explainLacks(j *draft.Job, lacks []lack) (reasons []draft.HomeReason) {
 	if len(paths) > mostNamed {
 		why += fmt.Sprintf(" and %d more", len(paths)-mostNamed)
 	}
-	return slices.Insert(reasons, 0, draft.HomeReason{At: first, Why: why, Fix: "run `" + allowCommand(wanted.Mounts) + "` and submit it again"})
+	fix := "run `" + allowCommand(wanted.Mounts) + "` and submit it again"
+	return slices.Insert(reasons, 0, draft.HomeReason{At: first, Why: why, Fix: fix})
 }
 
 // allowCommand returns the one command that allows some mounts. It leaves out each that another holds.
@@ -145,7 +148,8 @@ func allowCommand(mounts []job.Mount) string {
 	var missing, words []string
 	for i, m := range mounts {
 		holds := func(other job.Mount) bool {
-			return job.Within(m.Path, other.Path) && (other.Writable || !m.Writable) && (other.Path != m.Path || other.Writable != m.Writable)
+			return job.Within(m.Path, other.Path) && (other.Writable || !m.Writable) &&
+				(other.Path != m.Path || other.Writable != m.Writable)
 		}
 		same := func(other job.Mount) bool { return other.Path == m.Path && other.Writable == m.Writable }
 		if slices.ContainsFunc(mounts, holds) || slices.ContainsFunc(mounts[:i], same) {

@@ -82,7 +82,8 @@ func (f *Flags) registerNeeds(flags *pflag.FlagSet) {
 	flags.Var(console.TimeFlag(&f.given.Time), "time", "time limit, like 90m or 2d (default: the site's)")
 	flags.StringArrayVar(&f.given.Env, "env", nil, "set `K=V`, or pass K on from your environment (repeatable)")
 	flags.StringVar(&f.image, "image", "", "run in a container: an Apptainer image `file`, or its name as data")
-	flags.Func("system", "`whose` operating system and modules to run in: home or lender (default: home's, if the lender lacks something)",
+	flags.Func("system",
+		"`whose` operating system and modules to run in: home or lender (default: home's, if the lender lacks something)",
 		func(text string) error {
 			f.given.System = job.System(text)
 			if f.given.System != job.HomeSystem && f.given.System != job.LenderSystem {
@@ -138,7 +139,8 @@ func (f *Flags) registerFiles(flags *pflag.FlagSet) {
 		f.given.Inputs = append(f.given.Inputs, job.Input{Path: path, CID: cmp.Or(cid, path)})
 		return nil
 	})
-	flags.Func("mount", "let the task see a file or folder of this site at the same `path`; PATH:rw brings changes back (repeatable)",
+	flags.Func("mount",
+		"let the task see a file or folder of this site at the same `path`; PATH:rw brings changes back (repeatable)",
 		func(text string) error {
 			f.given.Mounts = append(f.given.Mounts, draft.ParseMount(text))
 			return nil

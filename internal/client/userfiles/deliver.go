@@ -18,7 +18,6 @@ import (
 	"forage/identity"
 	"forage/internal/mount"
 	"forage/internal/mount/serve"
-
 	"forage/job"
 )
 

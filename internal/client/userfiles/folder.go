@@ -16,14 +16,13 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"forage/identity"
-	"forage/internal/mount"
-
 	"github.com/moby/patternmatcher"
 	"golang.org/x/sys/unix"
 
+	"forage/identity"
 	"forage/internal/client/jobfile/draft"
 	"forage/internal/files"
+	"forage/internal/mount"
 	"forage/internal/site/sitedir"
 	"forage/job"
 )
@@ -44,7 +43,7 @@ type FolderRules struct {
 	// World has the job's mounts. What they hold is not copied.
 	World *job.World
 	Limit int64
-	// Whole asks for one part and no outline, for a peer that is too old to know of more.
+	// Whole asks for one part and no manifest, for a peer that is too old to know of more.
 	Whole bool
 }
 
@@ -52,8 +51,8 @@ type FolderRules struct {
 type Snapshot struct {
 	// Parts together are its files. A small change to the folder changes few of them, so little has to be sent again.
 	Parts []*files.Tree
-	// Outline has what the parts cannot hold.
-	Outline *files.Tree
+	// Manifest has what the parts cannot hold.
+	Manifest *files.Tree
 	// Linked are the links that lead out of the folder, and were taken as what they lead to.
 	Linked []string
 	// Outward are the absolute paths of the links that lead to the job's mounts, and were taken as links.
@@ -91,8 +90,8 @@ func (in *Inputs) ScanFolder(ctx context.Context, folder string, rules FolderRul
 		s.Parts = append(s.Parts, part)
 	}
 	var err error
-	if outline := mount.EncodeOutline(s.outline); !rules.Whole {
-		s.Outline, err = add(files.ScanBytes(ctx, bytes.NewReader(outline), int64(len(outline))))
+	if manifest := mount.EncodeManifest(s.manifest); !rules.Whole {
+		s.Manifest, err = add(files.ScanBytes(ctx, bytes.NewReader(manifest), int64(len(manifest))))
 	}
 	if in.snapshots == nil {
 		in.snapshots = map[scanKey]*Snapshot{}
@@ -110,10 +109,10 @@ type survey struct {
 	// wanted matches what the .forageignore asks for by name, even if it is a credential.
 	ignored, wanted *patternmatcher.PatternMatcher
 	apart           map[string]bool
-	// items are what goes in parts, with the size of each. outline also has what is sent apart.
+	// items are what goes in parts, with the size of each. manifest also has what is sent apart.
 	items     []files.Item
 	itemBytes []int64
-	outline   []mount.Entry
+	manifest  []mount.Entry
 	// above has the folders that the survey is in, to find a loop of links.
 	above []fs.FileInfo
 	// sizes has the size of each top-level entry, so that a refusal can name the largest.
@@ -167,7 +166,7 @@ func (s *survey) addFolder(ctx context.Context, below string, depth int) error {
 	s.above = append(s.above, info)
 	defer func() { s.above = s.above[:len(s.above)-1] }()
 	for _, entry := range entries {
-		if len(s.outline) >= maxFolderEntries {
+		if len(s.manifest) >= maxFolderEntries {
 			return TooLargeError{fmt.Errorf("the folder %s holds over %d files, which is the limit for taking it along; %s",
 				s.folder, maxFolderEntries, tooLargeFixes)}
 		}
@@ -181,7 +180,7 @@ func (s *survey) addFolder(ctx context.Context, below string, depth int) error {
 func (s *survey) add(ctx context.Context, below string, depth int) error {
 	whole := filepath.Join(s.folder, below)
 	info, err := os.Lstat(whole)
-	if ignored, _ := s.ignored.MatchesOrParentMatches(below); ignored || err != nil || s.isMounted(whole) {
+	if ignored, _ := s.ignored.MatchesOrParentMatches(below); ignored || errors.Is(err, fs.ErrNotExist) || s.isMounted(whole) {
 		return nil
 	}
 	target, _ := os.Readlink(whole) // most are no link
@@ -196,7 +195,7 @@ func (s *survey) add(ctx context.Context, below string, depth int) error {
 	}
 	switch {
 	case err == nil && s.apart[below]:
-		s.outline = append(s.outline, mount.Entry{Name: below, Modified: info.ModTime().UnixNano()})
+		s.manifest = append(s.manifest, mount.Entry{Name: below, Modified: info.ModTime().UnixNano()})
 	case err != nil || unix.Access(whole, unix.R_OK) != nil:
 		s.warn("%s cannot be read, and is not taken along", below)
 	case s.isCredential(below, actual, info.IsDir()):
@@ -255,7 +254,7 @@ func (s *survey) addAsLink(below, target string, info fs.FileInfo, depth int) bo
 	case !job.Within(actual, s.folder) && !draft.IsSystem(actual):
 		s.warn("%s was made by a task, so it is taken along as a link; to send what it leads to, add --mount %s", below, actual)
 	}
-	s.outline = append(s.outline, mount.Entry{Name: below, Modified: info.ModTime().UnixNano(), Target: target})
+	s.manifest = append(s.manifest, mount.Entry{Name: below, Modified: info.ModTime().UnixNano(), Target: target})
 	return true
 }
 
@@ -266,7 +265,7 @@ func (s *survey) take(item files.Item, info fs.FileInfo) {
 	}
 	top, _, _ := strings.Cut(item.Path, "/")
 	s.items, s.itemBytes, s.sizes[top], s.total = append(s.items, item), append(s.itemBytes, size), s.sizes[top]+size, s.total+size
-	s.outline = append(s.outline, mount.Entry{Name: item.Path, Modified: info.ModTime().UnixNano()})
+	s.manifest = append(s.manifest, mount.Entry{Name: item.Path, Modified: info.ModTime().UnixNano()})
 }
 
 // parts divides the items into about 64 parts at most. A large file is a part by itself.

@@ -40,7 +40,8 @@ func TestAFolderTravelsWithoutWhatIsIgnored(t *testing.T) {
 	if want, err := files.Scan(t.Context(), folderWith(t, ignore, kept...)); err != nil || got.Parts[0].CID() != want.CID() {
 		t.Errorf("it is not the folder of %q: %v", kept, err)
 	}
-	if w := got.Warnings; len(w) != 2 || !strings.HasPrefix(w[0], ".ssh may hold") || !strings.HasPrefix(w[1], "broken cannot be read") {
+	if w := got.Warnings; len(w) != 2 || !strings.HasPrefix(w[0], ".ssh may hold") ||
+		!strings.HasPrefix(w[1], "broken cannot be read") {
 		t.Errorf("the warnings are %q", w)
 	}
 }

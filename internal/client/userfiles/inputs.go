@@ -23,12 +23,11 @@ import (
 	"slices"
 	"strings"
 
-	"forage/internal/mount/serve"
-
 	"golang.org/x/sync/errgroup"
 
 	"forage/api"
 	"forage/internal/files"
+	"forage/internal/mount/serve"
 	"forage/job"
 )
 

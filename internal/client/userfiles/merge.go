@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/moby/patternmatcher"
-
 	"golang.org/x/sys/unix"
 
 	"forage/internal/files"
@@ -88,7 +87,8 @@ func (m *merger) takeChanges(stream io.Reader) (err error) {
 // takeOutputs writes the files of the job's folder.
 func (m *merger) takeOutputs(stream io.Reader) error {
 	return files.Visit(stream, m.Outputs, func(output files.Visited) error {
-		c := &mount.Change{Entry: mount.Entry{Name: output.Path, Mode: output.Mode, Target: output.Target, Modified: time.Now().UnixNano()}}
+		c := &mount.Change{Entry: mount.Entry{Name: output.Path, Mode: output.Mode, Target: output.Target}}
+		c.Modified = time.Now().UnixNano()
 		if known := m.change(output.Path); known != nil && known.Mode.Type() == output.Mode.Type() && !known.Removed {
 			c.Modified, c.Rewritten = known.Modified, known.Rewritten
 		}

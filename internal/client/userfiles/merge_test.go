@@ -26,7 +26,8 @@ func changesOf(t *testing.T, spec *job.Spec, changes ...mount.Change) (*Delivery
 	var all []mount.Written
 	for _, c := range changes {
 		content := strings.Repeat("x", int(c.Size))
-		all = append(all, mount.Written{Change: c, Open: func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(content)), nil }})
+		open := func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(content)), nil }
+		all = append(all, mount.Written{Change: c, Open: open})
 	}
 	mount.SortChanges(all)
 	tree, err := files.ScanWritten(t.Context(), "changes", func(w io.Writer) error { return mount.WriteChanges(w, all) })
@@ -60,7 +61,9 @@ func TestALenderChangesNothingBeyondTheWritableMounts(t *testing.T) {
 	meshtest.Must(t, os.Symlink("../out", top+"/rw/link"))
 	var spec job.Spec
 	spec.Mounts = []job.Mount{
-		{Path: top + "/rw", Writable: true}, {Path: top + "/rw/inner"}, {Path: top + "/ro"},
+		{Path: top + "/rw", Writable: true},
+		{Path: top + "/rw/inner"},
+		{Path: top + "/ro"},
 		{Path: top + "/south", Writable: true, Sites: []string{"south"}},
 	}
 	before := contents(t, top)
@@ -87,7 +90,8 @@ func TestALenderChangesNothingBeyondTheWritableMounts(t *testing.T) {
 		mount.Change{Entry: mount.Entry{Name: top + "/rw/near", Mode: fs.ModeSymlink, Target: "../ro/file"}},
 		mount.Change{Entry: mount.Entry{Name: top + "/rw/new", Mode: 0o644, Size: 2}})
 	receipt := d.Write(stream)
-	if after := contents(t, top+"/rw"); !slices.Equal(after, []string{"inner/file=mine", "link>../out", "near>../ro/file", "new=xx"}) {
+	want := []string{"inner/file=mine", "link>../out", "near>../ro/file", "new=xx"}
+	if after := contents(t, top+"/rw"); !slices.Equal(after, want) {
 		t.Errorf("the mount holds %q (%+v)", after, receipt)
 	}
 }

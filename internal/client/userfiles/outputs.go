@@ -12,11 +12,10 @@ import (
 	"strconv"
 	"time"
 
-	"forage/identity"
-	"forage/internal/mount"
-
 	"forage/api"
+	"forage/identity"
 	"forage/internal/files"
+	"forage/internal/mount"
 	"forage/job"
 )
 
@@ -118,9 +117,13 @@ func (f fetching) task(ctx context.Context, details *api.Details, attempt *api.A
 	warn(attempt.Warnings...)
 	toOwnFolder := f.Dir == "" && details.Spec.Folder != ""
 	if attempt.Partial && !toOwnFolder {
-		warn("the task wrote its files straight to " + details.Spec.Folder + ", and no whole copy was kept; a job with --output keeps one")
+		warn("the task wrote its files straight to " + details.Spec.Folder +
+			", and no whole copy was kept; a job with --output keeps one")
 	}
-	returned := Returned{Task: attempt.Task, Site: identity.Site{Name: attempt.Site}, Outputs: attempt.Outputs, Changes: attempt.Changes}
+	returned := Returned{
+		Task: attempt.Task, Site: identity.Site{Name: attempt.Site},
+		Outputs: attempt.Outputs, Changes: attempt.Changes,
+	}
 	if attempt.Left && f.Leave {
 		warn(fmt.Sprintf("the outputs (%s) stay at %s as %s; `forage fetch %s` brings them",
 			job.FormatBytes(attempt.OutputBytes), attempt.Site, attempt.Outputs, details.ID))

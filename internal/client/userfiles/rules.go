@@ -110,7 +110,8 @@ func (d *Delivery) whyRefused(name string, isFolder bool) string {
 		return ""
 	case slices.Contains(sensitiveNames, base) || mount.IsCredential(name, isFolder) || base[0] == '.' && d.isHome(path.Dir(name)):
 		return "other programs act on what it holds, and the job does not name it as an output"
-	case inMount || d.Changed || slices.ContainsFunc(d.Declared, func(pattern string) bool { return covers(pattern, name, isFolder) }):
+	case inMount || d.Changed ||
+		slices.ContainsFunc(d.Declared, func(pattern string) bool { return covers(pattern, name, isFolder) }):
 		return ""
 	}
 	return "it is none of the job's outputs"

@@ -22,7 +22,9 @@ func (r *run) allShowMounts(ctx context.Context) bool {
 }
 
 // mountContent spans several blocks, so that a fault can fall between two reads of one file.
-func mountContent(o *order) []byte { return bytes.Repeat(content(o), 3*mount.BlockBytes/len(content(o))) }
+func mountContent(o *order) []byte {
+	return bytes.Repeat(content(o), 3*mount.BlockBytes/len(content(o)))
+}
 
 func (r *run) mountOf(o *order) string {
 	folder, _ := mount.Resolve(filepath.Join(r.filesDir(), o.spec.Name+".mount"))

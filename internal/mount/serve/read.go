@@ -123,11 +123,12 @@ func (r *reader) openVersion(key heldKey) (f heldFile, err error) {
 	}
 	// The look before opening keeps a device or a pipe from being opened at all.
 	e, err := r.describe(r.in, path.Base(key.path))
-	if err != nil {
+	switch {
+	case err != nil:
 		return f, err
-	} else if !e.Mode.IsRegular() || e.Version != key.version {
+	case !e.Mode.IsRegular() || e.Version != key.version:
 		return f, fs.ErrNotExist
-	} else if e.Mode&0o400 == 0 && r.isPublic() {
+	case e.Mode&0o400 == 0 && r.isPublic():
 		return f, fs.ErrPermission
 	}
 	fd, err := unix.Openat(r.in.fd, e.Name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)

@@ -185,7 +185,8 @@ func TestALargeFolderIsListedInPages(t *testing.T) {
 	seen, pages := map[string]bool{}, 0
 	for page := (mount.Listing{Large: true}); page.Large; pages++ {
 		var err error
-		page, err = mount.Get[mount.Listing](t.Context(), s, mount.Request{Op: mount.Page, Root: &s.root, Path: ".", Cursor: page.Cursor})
+		page, err = mount.Get[mount.Listing](t.Context(), s,
+			mount.Request{Op: mount.Page, Root: &s.root, Path: ".", Cursor: page.Cursor})
 		meshtest.Must(t, err)
 		for _, e := range page.Entries {
 			seen[e.Name] = true
@@ -202,7 +203,8 @@ func TestOneRequestHasLimits(t *testing.T) {
 	for _, spans := range [][]mount.Span{
 		slices.Repeat([]mount.Span{span}, mount.MaxSpans+1), {{Path: "file", Length: 1 << 40}}, {{Path: "file", Length: -1}},
 	} {
-		if _, err := s.ask(mount.Request{Op: mount.Read, Spans: spans}); err == nil || !strings.Contains(err.Error(), "the lender asked") {
+		if _, err := s.ask(mount.Request{Op: mount.Read, Spans: spans}); err == nil ||
+			!strings.Contains(err.Error(), "the lender asked") {
 			t.Errorf("%d spans like %+v give %v", len(spans), spans[0], err)
 		}
 	}

@@ -17,7 +17,6 @@ import (
 	"sync"
 
 	"forage/identity"
-
 	"forage/internal/client/userfiles"
 	"forage/internal/files"
 	"forage/internal/peer/runas"

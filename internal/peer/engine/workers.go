@@ -51,7 +51,10 @@ func (m *machines) setJoined(name string, machine *Machine) {
 	delete(m.joined, name)
 	if machine != nil {
 		attributes := merged(machine.Attributes, m.joinedAttributes)
-		m.kinds = append(m.kinds, scheduling.Kind{Name: name, Attributes: attributes, Node: machine.Size, Nodes: 1, Capabilities: NodeCapabilities})
+		m.kinds = append(m.kinds, scheduling.Kind{
+			Name: name, Attributes: attributes, Node: machine.Size, Nodes: 1,
+			Capabilities: NodeCapabilities,
+		})
 		m.joined[name] = true
 	}
 }

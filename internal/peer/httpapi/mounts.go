@@ -10,7 +10,8 @@ func (h *handlers) listMounts(r *request) (api.Mounts, error) {
 }
 
 func (h *handlers) addMount(r *request) (api.Mounts, error) {
-	return h.Mounts.Add(r.Context(), r.caller, &job.Mount{Path: r.text("path"), Writable: r.on("writable"), Sites: r.values("site", text)})
+	m := &job.Mount{Path: r.text("path"), Writable: r.on("writable"), Sites: r.values("site", text)}
+	return h.Mounts.Add(r.Context(), r.caller, m)
 }
 
 func (h *handlers) removeMount(r *request) (api.Mounts, error) {

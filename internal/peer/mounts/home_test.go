@@ -31,7 +31,8 @@ func withMounts(mounts ...job.Mount) (spec job.Spec) {
 func TestALenderGetsOnlyTheMountsOfItsLiveAttempt(t *testing.T) {
 	site, home := newHome(t, peertest.Ada)
 	folder, _ := mount.Resolve(t.TempDir())
-	spec := withMounts(job.Mount{Path: folder}, job.Mount{Path: folder, Sites: []string{"south"}}, job.Mount{Path: folder, Copy: "cid"})
+	spec := withMounts(job.Mount{Path: folder}, job.Mount{Path: folder, Sites: []string{"south"}},
+		job.Mount{Path: folder, Copy: "cid"})
 	spec.Offer = &job.SystemOffer{Mounts: []job.Mount{{Path: "/usr", Kind: job.SystemMount}}}
 	attempt := site.Running("north", spec)
 	expect := func(what string, lender scheduling.SiteID, request mount.Request, want mount.FaultKind) {
@@ -46,8 +47,9 @@ func TestALenderGetsOnlyTheMountsOfItsLiveAttempt(t *testing.T) {
 	expect("its own mount", "north", own, 0)
 	expect("another lender's", "south", own, mount.Ended)
 	expect("a guessed attempt", "north", mount.Request{Attempt: guessed}, mount.Ended)
-	for what, index := range map[string]int{"for other sites": 1, "copied": 2, "no longer offered": 3, "unknown": 4, "negative": -1} {
-		expect("a mount that is "+what, "north", mount.Request{Attempt: attempt.ID, Mount: index, Root: &job.Mount{Path: folder}}, mount.Missing)
+	for what, index := range map[string]int{"for other sites": 1, "copied": 2, "withdrawn": 3, "unknown": 4, "negative": -1} {
+		expect("a mount that is "+what, "north",
+			mount.Request{Attempt: attempt.ID, Mount: index, Root: &job.Mount{Path: folder}}, mount.Missing)
 	}
 	meshtest.Must(t, os.Remove(folder))
 	expect("a root of its own choice", "north", mount.Request{Attempt: attempt.ID, Root: &job.Mount{Path: "/usr"}}, mount.Missing)
@@ -59,7 +61,8 @@ func TestALenderGetsOnlyTheMountsOfItsLiveAttempt(t *testing.T) {
 func TestAFileServerThatKeepsDyingIsTheSitesFailure(t *testing.T) {
 	site, home := newHome(t, "another")
 	attempt := site.Running("north", withMounts(job.Mount{Path: "/data"}))
-	if _, err := home.For("north").Ask(t.Context(), mount.Request{Op: mount.Stat, Attempt: attempt.ID}); mount.KindOf(err) != mount.Broken {
+	_, err := home.For("north").Ask(t.Context(), mount.Request{Op: mount.Stat, Attempt: attempt.ID})
+	if mount.KindOf(err) != mount.Broken {
 		t.Error(err)
 	}
 }

@@ -26,7 +26,8 @@ type server interface {
 
 // NewOwners returns Owners that never serve the hidden paths. The function command returns `forage deliver` as a user,
 // whose process ends with ctx.
-func NewOwners(ctx context.Context, peer string, hidden []string, command func(context.Context, string) (*exec.Cmd, error)) *Owners {
+func NewOwners(ctx context.Context, peer string, hidden []string, command func(context.Context, string) (*exec.Cmd, error),
+) *Owners {
 	for i, path := range hidden {
 		hidden[i], _ = mount.Resolve(path)
 	}

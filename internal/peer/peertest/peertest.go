@@ -84,7 +84,8 @@ func New(t *testing.T) *Site {
 	s.Service = service.New(service.Options{
 		Credentials: credentials, Settings: s.Settings, Engine: s.startEngine(watchers, log), Store: s.Store, Cache: s.Cache,
 		Keeper: keeper, Watchers: watchers, Log: log,
-		Federation: alone, Accounts: alone, Deliveries: alone, System: alone, Processes: alone, Running: alone, Reloader: alone, Monitor: alone,
+		Federation: alone, Accounts: alone, Deliveries: alone, System: alone, Processes: alone, Running: alone,
+		Reloader: alone, Monitor: alone,
 	})
 	s.Admin, s.Ada, s.Bob = s.local(os.Getuid()), s.local(61001), s.local(61002)
 	return s

@@ -67,8 +67,10 @@ func (ms *Mounts) checkStanding(m *job.Mount, standing []job.Mount) error {
 	if err := checkMount(m); err != nil {
 		return Refuse(api.CodeBadRequest, "%v", err)
 	}
-	if len(standing) >= maxStandingMounts && !slices.ContainsFunc(standing, func(other job.Mount) bool { return other.Path == m.Path }) {
-		return Refuse(api.CodeBadRequest, "you have %d standing mounts, which is the limit; allow a folder above some of them", len(standing))
+	if len(standing) >= maxStandingMounts &&
+		!slices.ContainsFunc(standing, func(other job.Mount) bool { return other.Path == m.Path }) {
+		return Refuse(api.CodeBadRequest, "you have %d standing mounts, which is the limit; allow a folder above some of them",
+			len(standing))
 	}
 	m.Sites = slices.Compact(slices.Sorted(slices.Values(m.Sites)))
 	members := ms.federation.Members()
@@ -110,12 +112,13 @@ func (ms *Mounts) complete(spec *job.Spec, actsAsOwner func() error) error {
 	spec.Offer = nil
 	for i := range spec.Mounts {
 		if sites := spec.Mounts[i].Sites; len(sites) > 0 && !slices.Contains(sites, ms.name) {
-			spec.Mounts[i].Sites = append(sites, ms.name)
+			spec.Mounts[i].Sites = append(spec.Mounts[i].Sites, ms.name)
 		}
 		if err := checkMount(&spec.Mounts[i]); err != nil {
 			return err
 		} else if spec.Mounts[i].Copy == "" && !spec.InPlace && actsAsOwner() != nil {
-			return fmt.Errorf("%w, so it cannot serve %.200s; submit with `forage submit`, which copies it", actsAsOwner(), spec.Mounts[i].Path)
+			return fmt.Errorf("%w, so it cannot serve %.200s; submit with `forage submit`, which copies it",
+				actsAsOwner(), spec.Mounts[i].Path)
 		}
 	}
 	if !scheduling.MayUseHomeSystem(spec) {
@@ -125,7 +128,8 @@ func (ms *Mounts) complete(spec *job.Spec, actsAsOwner func() error) error {
 	if spec.System != job.HomeSystem {
 		return nil
 	} else if spec.Offer == nil {
-		return fmt.Errorf("the site %s does not offer its system; drop --system home, or ask its admin to set software.offer_system", ms.name)
+		return fmt.Errorf("the site %s does not offer its system; drop --system home, or ask its admin to set software.offer_system",
+			ms.name)
 	}
 	scheduling.RequireHomeSystem(spec, ms.name, ms.system.Describe().Condition)
 	return nil
@@ -140,10 +144,13 @@ func (t *taskCaller) restrictMounts(spec *job.Spec) error {
 		}
 		own := t.spec.MountOf(m.Path)
 		// A mount that may only be read can lie inside one that may be written.
-		writesTooMuch := slices.ContainsFunc(t.spec.Mounts, func(other job.Mount) bool { return !other.Writable && spec.WritesTo(other.Path) })
+		writesTooMuch := slices.ContainsFunc(t.spec.Mounts, func(other job.Mount) bool {
+			return !other.Writable && spec.WritesTo(other.Path)
+		})
 		if own == nil || own.Copy != "" || len(own.Sites) > 0 || own.Path != m.Path && len(own.Omit) > 0 ||
 			m.Writable && !own.Writable || writesTooMuch {
-			return Refuse(api.CodeNotForTasks, "this task's job was not given the mount %.200s for every site, and so cannot pass it on", m.Path)
+			return Refuse(api.CodeNotForTasks, "this task's job was not given the mount %.200s for every site, and so cannot pass it on",
+				m.Path)
 		}
 		m.Omit = own.Omit
 	}

@@ -77,8 +77,12 @@ func TestAUserCannotClaimAParent(t *testing.T) {
 func TestAForeignTaskPassesOnNoMoreOfItsMountsThanItHas(t *testing.T) {
 	var parent job.Spec
 	parent.Mounts = []job.Mount{
-		{Path: "/ro"}, {Path: "/rw", Writable: true}, {Path: "/rw/kept/inner"}, {Path: "/north", Sites: []string{"north"}},
-		{Path: "/conda", Omit: []string{"envs"}}, {Path: "/copied", Copy: "cid"},
+		{Path: "/ro"},
+		{Path: "/rw", Writable: true},
+		{Path: "/rw/kept/inner"},
+		{Path: "/north", Sites: []string{"north"}},
+		{Path: "/conda", Omit: []string{"envs"}},
+		{Path: "/copied", Copy: "cid"},
 	}
 	caller := Caller{user: "ada", task: &taskCaller{job: "parent", spec: &parent, foreign: true}}
 	for asked, allowed := range map[string]bool{
@@ -90,7 +94,8 @@ func TestAForeignTaskPassesOnNoMoreOfItsMountsThanItHas(t *testing.T) {
 		spec.Mounts = []job.Mount{{Path: path, Writable: writable}}
 		spec.Origin = &job.Origin{Folder: "/home/ada", InPlaceAtHome: true, Linked: []string{"link"}}
 		err := caller.restrict(&spec)
-		if (err == nil) != allowed || spec.Origin.InPlaceAtHome || spec.Origin.Linked != nil || path == "/conda" && spec.Mounts[0].Omit == nil {
+		if (err == nil) != allowed || spec.Origin.InPlaceAtHome || spec.Origin.Linked != nil ||
+			path == "/conda" && spec.Mounts[0].Omit == nil {
 			t.Errorf("%s gives %+v, %v", asked, spec.World, err)
 		}
 	}

@@ -48,8 +48,15 @@ func (s *Store) Liveness(ctx context.Context, lender scheduling.SiteID, id job.A
 		FROM jobs CROSS JOIN attempts ON attempts.job = seq
 		WHERE id = :job AND task = :task AND number = :number AND token = :token AND lender = :lender AND NOT task_ended`,
 		named{
-			{"job", id.Job}, {"task", id.Task}, {"number", id.Number}, {"token", int64(id.Token)}, {"lender", lender},
-			{"ended", job.PhaseEnded}, {"live", Live}, {"doubt", InDoubt}, {"over", Over},
+			{"job", id.Job},
+			{"task", id.Task},
+			{"number", id.Number},
+			{"token", int64(id.Token)},
+			{"lender", lender},
+			{"ended", job.PhaseEnded},
+			{"live", Live},
+			{"doubt", InDoubt},
+			{"over", Over},
 		})
 	if len(found) == 0 {
 		return Over, err
@@ -59,7 +66,8 @@ func (s *Store) Liveness(ctx context.Context, lender scheduling.SiteID, id job.A
 
 // Loan returns this site's loan of an attempt from a home, or nil.
 func (s *Store) Loan(ctx context.Context, home scheduling.SiteID, attempt job.AttemptID) (*scheduling.Loan, error) {
-	records, err := query(ctx, s, scanOne[[]byte], `SELECT record FROM loans WHERE attempt = ? AND home = ?`, wire.Marshal(attempt), home)
+	records, err := query(ctx, s, scanOne[[]byte], `SELECT record FROM loans WHERE attempt = ? AND home = ?`,
+		wire.Marshal(attempt), home)
 	if len(records) == 0 {
 		return nil, err
 	}

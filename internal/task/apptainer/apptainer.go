@@ -62,7 +62,10 @@ func Fault(printed []byte) error {
 func Folders(program string) []string {
 	folders := []string{"/var/lib/apptainer", "/var/apptainer", "/var/lib/singularity", "/var/singularity"}
 	prefix := filepath.Dir(filepath.Dir(program))
-	for _, name := range [...]string{"bin", "lib", "libexec", "etc/apptainer", "etc/singularity", "var/apptainer", "var/singularity"} {
+	for _, name := range [...]string{
+		"bin", "lib", "libexec", "etc/apptainer", "etc/singularity",
+		"var/apptainer", "var/singularity",
+	} {
 		if prefix != "/" && prefix != "/usr" {
 			folders = append(folders, filepath.Join(prefix, name))
 		}

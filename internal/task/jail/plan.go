@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	mounts "forage/internal/mount"
-
 	"forage/internal/task/gate"
 	"forage/internal/task/sandbox"
 	"forage/job"

@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"forage/job"
-
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"forage/job"
 )
 
 // buildRoot carries out the plan's mounts, and moves the whole process into them.
@@ -74,7 +74,8 @@ func (k *keeper) pivot() error {
 // makeLinks makes those that lie in a skeleton or in the task's HOME. The others have come with the folders that hold them.
 func (k *keeper) makeLinks() error {
 	for _, l := range k.Links {
-		if outer := holder(k.Mounts, l.Path); outer != skeleton(outer.To) && !(outer.Own && slices.Contains(k.View.Symlinks, job.Symlink(l))) {
+		outer := holder(k.Mounts, l.Path)
+		if inHome := outer.Own && slices.Contains(k.View.Symlinks, job.Symlink(l)); outer != skeleton(outer.To) && !inHome {
 			continue
 		}
 		folder, err := k.openPlace(k.Stage, filepath.Dir(l.Path), true, k.Mounts)

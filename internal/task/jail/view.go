@@ -60,7 +60,8 @@ func (v *View) Reusable() bool {
 
 // Covers reports whether a path lies in the task's directory or in one of its mounts.
 func (v *View) Covers(path string) bool {
-	return v.Work != "" && job.Within(path, v.Work) || slices.ContainsFunc(v.Grafts, func(g Graft) bool { return job.Within(path, g.At) })
+	return v.Work != "" && job.Within(path, v.Work) ||
+		slices.ContainsFunc(v.Grafts, func(g Graft) bool { return job.Within(path, g.At) })
 }
 
 // HasHome reports whether the Folder's Home is in sight.

@@ -58,7 +58,8 @@ type Fetch func(have string, unpack func(*Tree) error) (version string, err erro
 
 // Acquire returns an environment, which stays until Release. All tasks of a job on this node get the same version.
 // With no job, the version is always checked.
-func (s *Environments) Acquire(ctx context.Context, key Key, id job.ID, account *sandbox.Account, fetch Fetch) (*Environment, error) {
+func (s *Environments) Acquire(ctx context.Context, key Key, id job.ID, account *sandbox.Account, fetch Fetch,
+) (*Environment, error) {
 	end, err := s.unpacking.Take(ctx, key)
 	if err != nil {
 		return nil, err

@@ -21,10 +21,10 @@ func (f *FS) askAhead(in *shown, span mount.Span) {
 // next notes that a block or file is read, and returns those to ask for now. A reader must first have read some in order,
 // and the distance grows for as long as it goes on.
 func (r *reading) next(index, inOrder int64) (from, to int64) {
-	switch {
-	case index == r.last || index == r.last-1: // the kernel's own reads can overtake each other
+	switch index {
+	case r.last, r.last - 1: // the kernel's own reads can overtake each other
 		return 0, 0
-	case index == r.last+1:
+	case r.last + 1:
 		r.run++
 	default:
 		r.run, r.askedTo = 1, 0

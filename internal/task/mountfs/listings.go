@@ -113,7 +113,8 @@ func (l *listing) answers(in *shown, name string) bool {
 	}
 	age := time.Since(l.at)
 	_, has := l.find(name)
-	return age < freshFor || has && age < l.trusted || l.Large && age < steadyFor || in.Kind == job.SystemMount && age < systemFreshFor
+	return age < freshFor || has && age < l.trusted || l.Large && age < steadyFor ||
+		in.Kind == job.SystemMount && age < systemFreshFor
 }
 
 // list returns a folder's listing, which is good for a name.

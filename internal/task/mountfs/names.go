@@ -76,7 +76,8 @@ func (f *FS) Mkdir(_ <-chan struct{}, in *fuse.MkdirIn, name string, out *fuse.E
 
 // Symlink implements fuse.RawFileSystem.
 func (f *FS) Symlink(_ <-chan struct{}, in *fuse.InHeader, target, name string, out *fuse.EntryOut) fuse.Status {
-	return f.add(in.NodeId, mount.Entry{Name: name, Mode: fs.ModeSymlink | fs.ModePerm, Size: int64(len(target)), Target: target}, out, nil)
+	link := mount.Entry{Name: name, Mode: fs.ModeSymlink | fs.ModePerm, Size: int64(len(target)), Target: target}
+	return f.add(in.NodeId, link, out, nil)
 }
 
 // Link implements fuse.RawFileSystem. The new name is a node of its own, which shares the bytes of the old.

@@ -127,7 +127,8 @@ func (n *node) inode() uint64 {
 
 // fileTypes has the kernel's number for each type of file that a mount can hold.
 var fileTypes = map[fs.FileMode]uint32{
-	0: unix.S_IFREG, fs.ModeDir: unix.S_IFDIR, fs.ModeSymlink: unix.S_IFLNK, fs.ModeNamedPipe: unix.S_IFIFO, fs.ModeSocket: unix.S_IFSOCK,
+	0: unix.S_IFREG, fs.ModeDir: unix.S_IFDIR, fs.ModeSymlink: unix.S_IFLNK,
+	fs.ModeNamedPipe: unix.S_IFIFO, fs.ModeSocket: unix.S_IFSOCK,
 }
 
 func (f *FS) attributes(n *node) fuse.Attr {

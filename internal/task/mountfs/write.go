@@ -111,7 +111,9 @@ func (f *FS) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (written ui
 
 // Fallocate implements fuse.RawFileSystem.
 func (f *FS) Fallocate(_ <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
-	return f.copyUp(in.NodeId, wholeFile, func(fd int) error { return unix.Fallocate(fd, in.Mode, int64(in.Offset), int64(in.Length)) })
+	return f.copyUp(in.NodeId, wholeFile, func(fd int) error {
+		return unix.Fallocate(fd, in.Mode, int64(in.Offset), int64(in.Length))
+	})
 }
 
 // Flush implements fuse.RawFileSystem. Its answer keeps the kernel from asking again at each close.

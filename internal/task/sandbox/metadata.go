@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"forage/job"
-
 	"golang.org/x/sys/unix"
+
+	"forage/job"
 )
 
 // Landlock does not cover a file's mode, owner or times, so a guard changes them for the task.

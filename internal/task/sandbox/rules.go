@@ -3,9 +3,9 @@ package sandbox
 import (
 	"slices"
 
-	"forage/job"
-
 	"golang.org/x/sys/unix"
+
+	"forage/job"
 )
 
 // rule gives rights to an opened file or folder, and to all below it.

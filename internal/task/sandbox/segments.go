@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"forage/job"
-
 	"golang.org/x/sys/unix"
+
+	"forage/job"
 )
 
 // A task has no right to /dev/shm. A guard keeps its shared memory and named semaphores in its TMPDIR

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"forage/job"
-
 	"golang.org/x/sys/unix"
+
+	"forage/job"
 )
 
 // This file says which of the machine's paths a task may see. Landlock's rules and a jail's mounts are both made from it.

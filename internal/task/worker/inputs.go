@@ -16,7 +16,6 @@ import (
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
-
 	"golang.org/x/sys/unix"
 
 	"forage/internal/files"
@@ -41,13 +40,13 @@ func (a *attempt) bringAllInputs() error {
 	defer a.fetchAhead(slices.Concat(parts, others))()
 	err := a.bringInputs(parts)
 	if err == nil && len(parts) > 0 {
-		// The script and the like are inputs of their own, and have a time in the outline too.
+		// The script and the like are inputs of their own, and have a time in the manifest too.
 		own := 0
 		for own < len(others) && others[own].From == "" && !others[own].Shared {
 			own++
 		}
 		if err = a.bringInputs(others[:own]); err == nil {
-			others, err = others[own:], a.applyOutline()
+			others, err = others[own:], a.applyManifest()
 		}
 	}
 	if err == nil {

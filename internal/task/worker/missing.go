@@ -52,7 +52,7 @@ func (a *attempt) explainMissing() {
 		}
 	}
 	// What fails below a missing folder only follows from that.
-	paths = slices.DeleteFunc(paths, func(path string) bool { return path != filepath.Dir(path) && advice[filepath.Dir(path)] != "" })
+	paths = slices.DeleteFunc(paths, func(path string) bool { return advice[filepath.Dir(path)] != "" })
 	for _, path := range paths[:min(len(paths), mostNamed)] {
 		a.warn(advice[path])
 	}

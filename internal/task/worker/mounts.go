@@ -58,7 +58,7 @@ func (a *attempt) bringMounts() error {
 	} else if !a.walls.Jail {
 		return nil
 	}
-	a.outlineView()
+	a.beginView()
 	mounts := t.Mounts
 	if a.HomeSystem {
 		mounts = t.AllMounts()
@@ -101,8 +101,8 @@ func mountError(err error) error {
 	return err
 }
 
-// outlineView fills in all of the view but its grafts. A container has a HOME and a directory of its own.
-func (a *attempt) outlineView() {
+// beginView fills in all of the view but its grafts. A container has a HOME and a directory of its own.
+func (a *attempt) beginView() {
 	t, v := &a.Task, &a.mounted.view
 	if a.walls.Contained {
 		return
@@ -151,7 +151,8 @@ func (a *attempt) openSource() mount.Source {
 
 // withTree calls use with a mount's tree, unless its version is the one that the caller has. It begins again if a file is
 // changed meanwhile.
-func (a *attempt) withTree(source mount.Source, index int, have string, use func(*mountcopy.Tree) error) (version string, err error) {
+func (a *attempt) withTree(source mount.Source, index int, have string, use func(*mountcopy.Tree) error,
+) (version string, err error) {
 	if cid := a.Task.Mounts[index].Copy; cid != "" {
 		if cid == have {
 			return cid, nil
@@ -262,7 +263,10 @@ func (a *attempt) serveOnDemand(source mount.Source, mounts map[int]job.Mount) e
 	for _, one := range shown {
 		// The file system itself refuses what may not be written. A read-only mount also tells programs that beforehand.
 		writable := one.Writable || one.Kind == job.EnvironmentMount || job.Within(a.Task.HomeFolder, one.Path)
-		m.view.Grafts = append(m.view.Grafts, jail.Graft{At: one.Path, From: one.Name, Served: true, IsFile: one.IsFile, Writable: writable})
+		m.view.Grafts = append(m.view.Grafts, jail.Graft{
+			At: one.Path, From: one.Name, Served: true,
+			IsFile: one.IsFile, Writable: writable,
+		})
 	}
 	for path, isFile := range m.view.Places() {
 		served.Reserve(path, isFile)

@@ -187,7 +187,8 @@ func (a *attempt) returnChanges(ctx context.Context, changes []mount.Written) er
 		return fmt.Errorf("%w have changed: the limit is %d; pack them into an archive", files.ErrTooMany, mount.MaxChanges)
 	}
 	if i := slices.IndexFunc(changes, func(c mount.Written) bool { return len(c.Name) >= unix.PathMax }); i >= 0 {
-		return &failure{exitFailed, fmt.Sprintf("the path %.200s... is too long to bring back; pack it into an archive", changes[i].Name)}
+		return &failure{exitFailed, fmt.Sprintf("the path %.200s... is too long to bring back; pack it into an archive",
+			changes[i].Name)}
 	}
 	mount.SortChanges(changes)
 	tree, err := files.ScanWritten(ctx, "the task's changes", func(w io.Writer) error { return mount.WriteChanges(w, changes) })

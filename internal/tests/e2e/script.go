@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -158,7 +159,7 @@ func (f *federation) tearDown(env *testscript.Env, forage, sites string) {
 	var err error
 	for account, dir := range sitesByAccount(env, sites) {
 		down := exec.Command(forage, "testnet", "down", "--dir", dir)
-		down.Env = append(env.Vars, "RUN_AS="+account)
+		down.Env = slices.Concat(env.Vars, []string{"RUN_AS=" + account})
 		said, downErr := down.CombinedOutput()
 		output, err = append(output, said...), errors.Join(err, downErr)
 	}

@@ -18,7 +18,6 @@ import (
 	"strings"
 
 	"forage/internal/client/jobfile/environs"
-
 	"forage/job"
 )
 

@@ -23,7 +23,7 @@ type Use struct {
 	At     Place
 	Path   string
 	Access Access
-	// LooksLikeOutput says that the name of its option or variable suggests that the job writes there.
+	// LooksLikeOutput says that its name, or that of its option or variable, suggests that the job writes there.
 	LooksLikeOutput bool
 	// FromFolder says that the job gets there from its own folder, by way of "..".
 	FromFolder bool

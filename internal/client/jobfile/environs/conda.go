@@ -51,6 +51,12 @@ func readSettings() (read settings) {
 	return read
 }
 
+// activatesBase reports whether conda's hook activates its own environment.
+func activatesBase() bool {
+	read := readSettings()
+	return *cmp.Or(read.AutoActivate, read.AutoActivateBase, new(true))
+}
+
 // LearnFrom finds the user's tools in the text of their ~/.bashrc. It adds none of them.
 func (s *Set) LearnFrom(startup string) {
 	for line := range strings.Lines(expandHome(strings.ReplaceAll(startup, "~/", "$HOME/"))) {
@@ -99,8 +105,13 @@ func (s *Set) AddTool(name, path string) bool {
 	if s.conda.usesMamba && filepath.Base(s.conda.mamba) == name { // its hook has made the name a function
 		return true
 	}
-	candidates := []string{path, s.variable("MAMBA_EXE"), s.conda.mamba, base + "/bin/" + name, inHome(".local/bin/" + name), inHome("bin/" + name)}
-	i := slices.IndexFunc(candidates, func(one string) bool { return filepath.IsAbs(one) && filepath.Base(one) == name && exists(one) })
+	candidates := []string{
+		path, s.variable("MAMBA_EXE"), s.conda.mamba,
+		base + "/bin/" + name, inHome(".local/bin/" + name), inHome("bin/" + name),
+	}
+	i := slices.IndexFunc(candidates, func(one string) bool {
+		return filepath.IsAbs(one) && filepath.Base(one) == name && exists(one)
+	})
 	if i < 0 {
 		return false
 	}
@@ -164,8 +175,7 @@ func (s *Set) Startup() string {
 	}
 	if c := &s.conda; c.base != "" && s.Holds(s.resolve(c.base)) {
 		lines.WriteString(". " + quote(c.base+"/etc/profile.d/conda.sh") + "\n")
-		read := readSettings()
-		if c.hooked && *cmp.Or(read.AutoActivate, read.AutoActivateBase, new(true)) {
+		if c.hooked && activatesBase() {
 			lines.WriteString("conda activate base\n")
 		} else if c.onPath && !c.hooked {
 			lines.WriteString("PATH=" + quote(c.base+"/bin") + ":$PATH\n")
@@ -186,7 +196,7 @@ func (s *Set) Startup() string {
 
 // ActivateAtStartup adds conda's own environment if the user's ~/.bashrc puts its programs on the PATH.
 func (s *Set) ActivateAtStartup() {
-	if read := readSettings(); s.conda.onPath && !s.conda.hooked || s.conda.hooked && *cmp.Or(read.AutoActivate, read.AutoActivateBase, new(true)) {
+	if s.conda.onPath && !s.conda.hooked || s.conda.hooked && activatesBase() {
 		s.Activate(s.conda.base)
 	}
 }

@@ -48,7 +48,8 @@ func exists(parts ...string) bool {
 }
 
 func glob(folder, pattern string) []string {
-	names, _ := filepath.Glob(filepath.Join(strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(folder), pattern))
+	literal := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(folder)
+	names, _ := filepath.Glob(filepath.Join(literal, pattern))
 	return names // the patterns are valid
 }
 

@@ -32,7 +32,8 @@ var ownParts = []string{"bin", "lib", "lib64", "include", "share", "etc", "man",
 func (s *Set) addVirtual(root string) {
 	entries, _ := os.ReadDir(root) // its pyvenv.cfg has just been seen
 	isOther := func(entry os.DirEntry) bool {
-		return !slices.Contains(ownParts, entry.Name()) && !slices.Contains([]string{".gitignore", ".lock", "CACHEDIR.TAG", "src"}, entry.Name())
+		return !slices.Contains(ownParts, entry.Name()) &&
+			!slices.Contains([]string{".gitignore", ".lock", "CACHEDIR.TAG", "src"}, entry.Name())
 	}
 	if slices.ContainsFunc(entries, isOther) {
 		for _, part := range ownParts {

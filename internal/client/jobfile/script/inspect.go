@@ -213,19 +213,20 @@ func (in *inspector) assign(node *syntax.Assign) {
 	if node.Name != nil {
 		how.label = node.Name.Value
 	}
-	if node.Name != nil && searchList().MatchString(node.Name.Value) {
+	if searchList().MatchString(how.label) {
 		how.Access = draft.Searches
 	}
-	if node.Name != nil && node.Name.Value == "PATH" && node.Value != nil {
+	switch {
+	case how.label == "PATH" && node.Value != nil:
 		value = in.expandWord(node.Value)
 		for _, folder := range slices.Backward(filepath.SplitList(value)) {
 			if path, _ := in.locate(folder); path != "" { // a program that is found there is noted when it is run
 				in.addedToPath = slices.Insert(in.addedToPath, 0, path)
 			}
 		}
-	} else if node.Value != nil {
+	case node.Value != nil:
 		value = in.word(node.Value, how)
-	} else if node.Array != nil {
+	case node.Array != nil:
 		in.walk(node.Array)
 	}
 	if node.Name == nil || node.Naked {
@@ -264,7 +265,8 @@ func (in *inspector) call(node *syntax.CallExpr) {
 			in.paths(in.at(node.Args[i]), word, how)
 		}
 	}
-	in.job.ComparesTimes = in.job.ComparesTimes || slices.ContainsFunc(words, func(word string) bool { return draft.OneOf(word, "-nt -ot -newer") })
+	in.job.ComparesTimes = in.job.ComparesTimes ||
+		slices.ContainsFunc(words, func(word string) bool { return draft.OneOf(word, "-nt -ot -newer") })
 	in.command(at, withoutLaunchers(words))
 }
 

@@ -22,13 +22,13 @@ type use struct {
 }
 
 var (
-	reads  = use{}
-	writes = use{Access: draft.Writes}
-	prose  = use{isText: true}
+	reads       = use{}
+	writes      = use{Access: draft.Writes}
+	prose       = use{isText: true}
 	outputLabel = draft.Pattern(`(?i)^-o$|(^|[-_.])out|output|save|dest|result|log_?dir|cache|te?mp_?dir|scratch|work_?dir`)
 	// searchList matches the variables whose entries need not exist.
-	searchList = draft.Pattern(`^(PATH|(LD_|DYLD_)?(LIBRARY|RUN)_PATH|C(PLUS)?_INCLUDE_PATH|CPATH|MANPATH|INFOPATH|PKG_CONFIG_PATH|` +
-		`CMAKE_\w+_PATH|PYTHONPATH|PERL5LIB|R_LIBS\w*|CLASSPATH|JULIA_LOAD_PATH|MATLABPATH)$`)
+	searchList = draft.Pattern(`^(PATH|(LD_|DYLD_)?(LIBRARY|RUN)_PATH|C(PLUS)?_INCLUDE_PATH|CPATH|MANPATH|INFOPATH|` +
+		`PKG_CONFIG_PATH|CMAKE_\w+_PATH|PYTHONPATH|PERL5LIB|R_LIBS\w*|CLASSPATH|JULIA_LOAD_PATH|MATLABPATH)$`)
 )
 
 // useOfArgument says how a command uses one of its arguments, which are so many in all.
@@ -69,7 +69,7 @@ func (in *inspector) path(at draft.Place, text string, how use) {
 	if text == "" || path == "" {
 		return
 	}
-	_, missing := os.Lstat(path)
+	info, missing := os.Lstat(path)
 	_, inside := draft.Below(in.job.SentFolder, path)
 	isRelative := !filepath.IsAbs(text) && !strings.HasPrefix(text, submitFolder)
 	climbs := strings.HasPrefix(filepath.Clean(text)+"/", "../")
@@ -86,9 +86,10 @@ func (in *inspector) path(at draft.Place, text string, how use) {
 			in.needProgram(path)
 		}
 	default:
-		in.job.Uses = append(in.job.Uses, draft.Use{
-			At: at, Path: path, Access: how.Access, FromFolder: fromFolder, LooksLikeOutput: outputLabel().MatchString(how.label),
-		})
+		found := draft.Use{At: at, Path: path, Access: how.Access, FromFolder: fromFolder}
+		found.LooksLikeOutput = outputLabel().MatchString(how.label) ||
+			missing == nil && info.IsDir() && outputLabel().MatchString(filepath.Base(path))
+		in.job.Uses = append(in.job.Uses, found)
 	}
 }
 

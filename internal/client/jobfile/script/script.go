@@ -16,9 +16,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"forage/internal/mount"
-
 	"forage/internal/client/jobfile/draft"
+	"forage/internal/mount"
 	"forage/job"
 )
 

@@ -7,25 +7,27 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"forage/internal/client/jobfile/environs"
-
 	"forage/internal/client/jobfile/draft"
+	"forage/internal/client/jobfile/environs"
 )
 
 // This file decides which of the submitter's variables go with a script.
 
 var (
 	// replaced matches the variables that each task gets its own values of, and those that mean nothing beyond one shell.
-	replaced = draft.Pattern(`^(SLURM_.*|SLURMD_.*|SBATCH_.*|PBS_.*|SGE_.*|FORAGE_.*|JOB_ID|NSLOTS|HOME|USER|LOGNAME|TMPDIR|TMP|TEMP|` +
-		`PWD|OLDPWD|SHLVL|_|PS[0-4]|PROMPT_COMMAND|TERM|COLORTERM|COLUMNS|LINES|LS_COLORS|HOSTNAME|HOST|.*_VISIBLE_DEVICES)$`)
+	replaced = draft.Pattern(`^(SLURM_.*|SLURMD_.*|SBATCH_.*|PBS_.*|SGE_.*|FORAGE_.*|JOB_ID|NSLOTS|HOME|USER|LOGNAME|` +
+		`TMPDIR|TMP|TEMP|PWD|OLDPWD|SHLVL|_|PS[0-4]|` +
+		`PROMPT_COMMAND|TERM|COLORTERM|COLUMNS|LINES|LS_COLORS|HOSTNAME|HOST|.*_VISIBLE_DEVICES)$`)
 	// ofHost matches those that describe the submit host or the login there, and would mislead on a node.
-	ofHost = draft.Pattern(`^(DISPLAY|WAYLAND_DISPLAY|XAUTHORITY|SSH_.*|XDG_(RUNTIME_DIR|SESSION_.*|SEAT.*|VTNR)|DBUS_.*|KRB5CCNAME|` +
-		`X509_USER_PROXY|GPG_.*|TMUX.*|STY|WINDOW.*|VSCODE_.*|SUDO_.*|MAIL|LD_PRELOAD|(?i:.*_PROXY)|` +
+	ofHost = draft.Pattern(`^(DISPLAY|WAYLAND_DISPLAY|XAUTHORITY|SSH_.*|XDG_(RUNTIME_DIR|SESSION_.*|SEAT.*|VTNR)|DBUS_.*|` +
+		`KRB5CCNAME|X509_USER_PROXY|GPG_.*|TMUX.*|STY|WINDOW.*|VSCODE_.*|SUDO_.*|MAIL|LD_PRELOAD|(?i:.*_PROXY)|` +
 		`SSL_CERT_(FILE|DIR)|.*_CA_(BUNDLE|CERTS))$`)
 	// ofSystem matches those that only make sense in the home's own system.
-	ofSystem = draft.Pattern(`^(BASH_FUNC_.*|BASH_ENV|ENV|FPATH|MODULE.*|LOADEDMODULES.*|_LMFILES_.*|_*LMOD_.*|_ModuleTable.*|__MODULES_.*)$`)
+	ofSystem = draft.Pattern(`^(BASH_FUNC_.*|BASH_ENV|ENV|FPATH|MODULE.*|LOADEDMODULES.*|_LMFILES_.*|_*LMOD_.*|` +
+		`_ModuleTable.*|__MODULES_.*)$`)
 	// credential matches the names of variables that may hold a secret, and loginInURL the values.
-	credential = draft.Pattern(`(?i)TOKEN($|_|S$)|SECRET|PASS(WORD|WD|PHRASE|$|_)|KEY|CREDENTIAL|AUTH($|_|Z|ORIZ)|COOKIE|PRIVATE|_(PWD|PW|PAT|DSN)$|WEBHOOK`)
+	credential = draft.Pattern(`(?i)TOKEN($|_|S$)|SECRET|PASS(WORD|WD|PHRASE|$|_)|KEY|CREDENTIAL|AUTH($|_|Z|ORIZ)|` +
+		`COOKIE|PRIVATE|_(PWD|PW|PAT|DSN)$|WEBHOOK`)
 	loginInURL = draft.Pattern(`://[^/\s]*:[^/\s]*@`)
 )
 
