@@ -180,26 +180,30 @@ func (f *federation) tearDown(env *testscript.Env, forage, sites string) {
 	}
 }
 
-// sitesByAccount returns a testnet's folder for each account that has sites, since only that account may stop them. Unless
-// all are the script's own account's, those folders hold links to the sites.
+// sitesByAccount returns a testnet's folder for each account that has sites, since only that account may stop them. If
+// there are several, those folders hold links to the sites.
 func sitesByAccount(env *testscript.Env, sites string) map[string]string {
-	own, byAccount := env.Getenv("RUN_AS"), map[string]string{}
+	byOwner := map[uint32][]string{}
 	states, _ := filepath.Glob(filepath.Join(sites, "*", "state")) // the pattern is valid
 	for _, state := range states {
 		var stat syscall.Stat_t
-		if own != "" || os.Getuid() != 0 || syscall.Stat(state, &stat) != nil {
-			continue
+		if syscall.Stat(state, &stat) == nil {
+			byOwner[stat.Uid] = append(byOwner[stat.Uid], filepath.Dir(state))
 		}
-		account, site := fmt.Sprint(stat.Uid), filepath.Dir(state)
-		dir := filepath.Join(sites, "of-"+account)
-		// If one of these fails, so does the command that is given the folder.
-		_, _ = os.Mkdir(dir, 0o755), os.Chown(dir, int(stat.Uid), -1)
-		_, _ = os.WriteFile(filepath.Join(dir, "forage-testnet"), nil, 0o644), os.Symlink(site, filepath.Join(dir, filepath.Base(site)))
-		byAccount[account] = dir
 	}
-	if _, hasRoot := byAccount["0"]; len(byAccount) == 0 || len(byAccount) == 1 && hasRoot {
-		_ = os.RemoveAll(filepath.Join(sites, "of-0"))
-		return map[string]string{own: sites}
+	if len(byOwner) <= 1 {
+		return map[string]string{env.Getenv("RUN_AS"): sites}
+	}
+	byAccount := map[string]string{}
+	for uid, owned := range byOwner {
+		dir := filepath.Join(sites, fmt.Sprint("of-", uid))
+		// If one of these fails, so does the command that is given the folder.
+		_ = errors.Join(os.Chmod(sites, 0o777), os.Mkdir(dir, 0o755), os.Chown(dir, int(uid), -1),
+			os.WriteFile(filepath.Join(dir, "forage-testnet"), nil, 0o644))
+		for _, site := range owned {
+			_ = os.Symlink(site, filepath.Join(dir, filepath.Base(site)))
+		}
+		byAccount[fmt.Sprint(uid)] = dir
 	}
 	return byAccount
 }

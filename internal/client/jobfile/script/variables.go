@@ -58,6 +58,8 @@ func (in *inspector) exportVariables() {
 		name, value, _ := strings.Cut(entry, "=")
 		isGiven := slices.ContainsFunc(j.Env, func(given string) bool { return strings.HasPrefix(given, name+"=") })
 		switch {
+		case name == "HOME" && in.exports() && j.Container.Text == "" && filepath.IsAbs(value) && utf8.ValidString(value):
+			j.HomeEnv = append(j.HomeEnv, entry) // it need not be the one in the list of accounts
 		case name == "" || isGiven || replaced().MatchString(name):
 		case j.Container.Text != "" && (searchList().MatchString(name) || slices.Contains(homeVariables, name)): // it has its own
 		case in.exportAll && j.Dialect == "" && slices.Contains(homeVariables, name), in.exports() && ofSystem().MatchString(name):
