@@ -217,7 +217,8 @@ func (m *matcher) describe(why misfit, shape *job.Shape, site *Summary, kind *Ki
 
 // capabilityNeeds say what a site must have for each capability that users meet.
 var capabilityNeeds = map[job.Capabilities]string{
-	job.KeepsTimes: "a newer Forage", job.ShowsMounts: "a newer Forage and namespaces", job.ReadsOnDemand: "FUSE",
+	job.KeepsTimes: "a newer Forage", job.ShowsMounts: "a newer Forage and namespaces",
+	job.ReadsOnDemand: "FUSE, for the home's system or a mount that is too large to copy",
 }
 
 func missingCapabilities(missing job.Capabilities) refusal {

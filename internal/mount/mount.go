@@ -82,6 +82,8 @@ type Request struct {
 	Ahead bool `cbor:"11,keyasint,omitempty"`
 	// Damaged says that the last answer failed verification, so no stored copy may be used.
 	Damaged bool `cbor:"12,keyasint,omitempty"`
+	// Withheld are the absolute paths of the job's mounts that are for other sites. The home sets them along with Root.
+	Withheld []string `cbor:"13,keyasint,omitempty"`
 }
 
 // Span is some bytes of one version of a file.

@@ -109,6 +109,9 @@ func (a *app) sayWhatLeaves(plan *draft.Plan) {
 	if len(mounts) > 0 {
 		plan.Note("a site that runs the job can read %s", strings.Join(mounts, ", "))
 	}
+	if slices.ContainsFunc(mounts, func(text string) bool { return strings.Contains(text, ":rw") }) {
+		plan.Note("it can also change and delete what is in those with :rw")
+	}
 	if len(environments) > 0 {
 		plan.Note("these environments go along: %s", strings.Join(environments, ", "))
 	}

@@ -143,7 +143,7 @@ func (b *Builder) finish(ctx context.Context, j *draft.Job) error {
 				name.Text)
 		}
 	}
-	if err := b.decidePlace(j); err != nil {
+	if err := b.decidePlace(ctx, j); err != nil {
 		return err
 	}
 	if err := addImage(b.plan, j); err != nil {

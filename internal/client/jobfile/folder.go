@@ -55,9 +55,35 @@ func (b *Builder) mayReadLive(j *draft.Job) bool {
 // readLive makes the job's folder a mount, so that its tasks see the folder as it is when they run.
 func (b *Builder) readLive(j *draft.Job) {
 	folder := j.Origin.Folder
+	live := job.Mount{Path: folder, Kind: job.FolderMount, Writable: true}
+	if around := j.MountOf(folder); around != nil {
+		live.Sites = around.Sites
+	}
 	j.Mounts = slices.DeleteFunc(j.Mounts, func(m job.Mount) bool { return m.Path == folder })
-	j.Mounts, j.Needed[folder] = append(j.Mounts, job.Mount{Path: folder, Kind: job.FolderMount, Writable: true}), true
-	j.Origin.InPlaceAtHome = true
+	j.Mounts, j.Needed[folder], j.Origin.InPlaceAtHome = append(j.Mounts, live), true, true
+}
+
+// readLiveInPlaceOfCopy makes the folder a mount if its tasks then see all that a copy would hold, and reports whether it has.
+func (b *Builder) readLiveInPlaceOfCopy(ctx context.Context, j *draft.Job) bool {
+	if !b.mayReadLive(j) || !b.anySiteShowsMounts() {
+		return false
+	}
+	found := userfiles.SurveyFolder(ctx, j.Origin.Folder, &j.World)
+	if found.HasCredentials {
+		return false
+	}
+	b.readLive(j)
+	for _, link := range slices.Concat(found.Outward, found.Linked) {
+		m, links, err := CheckMount(job.Mount{Path: draft.Join(j.Origin.Folder, link), Writable: true})
+		if err != nil {
+			continue
+		} else if j.MountOf(m.Path) == nil {
+			j.Mounts = append(j.Mounts, m)
+		}
+		j.Symlinks, j.Needed[j.MountOf(m.Path).Path] = append(j.Symlinks, links...), true
+	}
+	b.plan.Note("the job waits for another in its folder, so it sees the folder as it is when it starts")
+	return true
 }
 
 func liveFolder(j *draft.Job) *job.Mount {
@@ -77,7 +103,8 @@ func (b *Builder) scanFolder(ctx context.Context, j *draft.Job) (inputs []job.In
 	if liveFolder(j) == nil {
 		inputs, err = b.snapshot(ctx, j)
 		_, tooLarge := errors.AsType[userfiles.TooLargeError](err)
-		if around := j.MountOf(folder); !tooLarge || !j.WritesTo(folder) || len(around.Sites) > 0 || !b.mayReadLive(j) {
+		if !tooLarge || !j.WritesTo(folder) || !b.mayReadLive(j) {
+			err = cmp.Or(err, b.limitSites(j))
 			j.Mounts = slices.DeleteFunc(j.Mounts, func(m job.Mount) bool { return m.Path == folder })
 			return inputs, err
 		}

@@ -83,17 +83,18 @@ func (b *Builder) chooseMounts(j *draft.Job) error {
 		}
 	}
 	isScript, command := j.SentFolder != "", strings.Join(slices.Concat(j.Command, j.Env), " ")
-	if j.InPlace || j.Nodes > 1 || !isScript && !strings.Contains(command, "/") {
+	if j.InPlace || j.Nodes > 1 || !isScript && len(j.Mounts) == 0 && !strings.Contains(command, "/") {
 		return nil
 	}
-	for _, m := range b.homeOffers().Standing {
+	for _, m := range b.homeOffers().Standing { // each comes before those that it holds
 		actual, _ := mount.Resolve(m.Path)
+		isNamed, limitsAnother := !isScript && strings.Contains(command, m.Path), len(m.Sites) > 0 && j.MountOf(m.Path) != nil
 		switch _, err := os.Stat(m.Path); {
-		case j.Needed[m.Path] || !isScript && !strings.Contains(command, m.Path):
+		case j.Needed[m.Path] || !isScript && !isNamed && !limitsAnother:
 		case !b.InTask && (err != nil || actual != m.Path):
 			b.plan.Warn(draft.Place{}, "your standing mount %s is gone or has become a link; remove it with `forage mounts rm`", m.Path)
 		default:
-			j.Mounts, j.Needed[m.Path] = append(j.Mounts, m), !isScript
+			j.Mounts, j.Needed[m.Path] = append(j.Mounts, m), isNamed
 		}
 	}
 	return nil
@@ -135,8 +136,9 @@ func addEnvironments(j *draft.Job) {
 	set := &j.Environments
 	for _, m := range set.Mounts {
 		if own := j.MountOf(m.Path); own == nil || own.Path != m.Path {
-			j.Mounts, j.Needed[m.Path] = append(j.Mounts, m), true
+			j.Mounts = append(j.Mounts, m)
 		}
+		j.Needed[m.Path] = true
 	}
 	j.Symlinks = append(j.Symlinks, set.Symlinks...)
 	if len(set.Mounts) > 0 {
@@ -150,17 +152,18 @@ func addEnvironments(j *draft.Job) {
 // isServed reports whether the site reads this user's files itself.
 func (b *Builder) isServed() bool { return !b.Remote && b.homeOffers().NotServed == "" }
 
-// completeMounts measures each mount, or copies it if the site cannot serve it. It limits the job to the sites that may read
-// those which it needs.
+// completeMounts measures each mount, or copies it if the site cannot serve it.
 func (b *Builder) completeMounts(ctx context.Context, j *draft.Job) error {
 	if len(j.Mounts) > 0 && !b.isServed() {
+		for _, m := range j.Mounts { // a copy would hold the mounts in it
+			for _, inner := range j.Mounts {
+				j.Needed[inner.Path] = j.Needed[inner.Path] || j.Needed[m.Path] && len(inner.Sites) > 0 && job.Within(inner.Path, m.Path)
+			}
+		}
 		j.Mounts = slices.DeleteFunc(j.Mounts, func(m job.Mount) bool { return !j.Needed[m.Path] })
 	}
 	for i := range j.Mounts {
 		m := &j.Mounts[i]
-		if err := b.limitSites(j, m); err != nil {
-			return err
-		}
 		var err error
 		switch {
 		case b.InTask && m.Kind == job.DataMount: // its size is known from the task's own job, or does not matter
@@ -175,7 +178,7 @@ func (b *Builder) completeMounts(ctx context.Context, j *draft.Job) error {
 			return j.At.Wrap(err)
 		}
 	}
-	return nil
+	return b.limitSites(j)
 }
 
 // measure remembers its answers, since the steps of a workflow have the same mounts.
@@ -215,12 +218,23 @@ func (b *Builder) copyMount(ctx context.Context, j *draft.Job, m *job.Mount) err
 	return nil
 }
 
-// limitSites keeps a job from the sites that may not read a mount which it needs.
-func (b *Builder) limitSites(j *draft.Job, m *job.Mount) error {
-	if len(m.Sites) == 0 || !j.Needed[m.Path] {
-		return nil
+// limitSites keeps a job from the sites that may not read a mount which it needs, or which holds its folder or environments.
+func (b *Builder) limitSites(j *draft.Job) error {
+	for i := range j.Mounts {
+		m := &j.Mounts[i]
+		holdsFolder := j.Origin != nil && job.Within(j.Origin.Folder, m.Path)
+		holdsEnvironment := slices.ContainsFunc(j.Environments.Mounts, func(e job.Mount) bool { return job.Within(e.Path, m.Path) })
+		if len(m.Sites) == 0 || !j.Needed[m.Path] && !holdsFolder && !holdsEnvironment {
+			continue
+		} else if err := b.limitTo(j, m); err != nil {
+			return err
+		}
 	}
-	allowed := append(slices.Clone(m.Sites), b.homeName())
+	return nil
+}
+
+func (b *Builder) limitTo(j *draft.Job, m *job.Mount) error {
+	allowed := slices.Compact(slices.Sorted(slices.Values(append(slices.Clone(m.Sites), b.homeName()))))
 	if len(j.Sites) > 0 {
 		allowed = slices.DeleteFunc(slices.Clone(j.Sites), func(site string) bool { return !slices.Contains(allowed, site) })
 	}
@@ -229,6 +243,7 @@ func (b *Builder) limitSites(j *draft.Job, m *job.Mount) error {
 			m.Path, strings.Join(m.Sites, ", "))
 	}
 	j.Sites = allowed
+	b.plan.Note("the job runs only at %s, to which you have limited %s", strings.Join(allowed, " or "), m.Path)
 	return nil
 }
 

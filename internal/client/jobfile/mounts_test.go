@@ -36,6 +36,7 @@ func TestTheOneCommandThatLetsAScriptTravel(t *testing.T) {
 		bash("mkdir ~/new", allow("mkdir "+home+"/new && forage mounts add "+home+"/new:rw")),
 		bash("apptainer exec -B ~/data:/mnt:ro,$HOME/out box.sif ls /mnt/a", allow("forage mounts add "+home+"/data "+home+"/out:rw")),
 		bash("env --in ~/data --out-dir ~/out", allow("forage mounts add "+home+"/data "+home+"/out:rw")),
+		bash("ls ~", "warn=whole home folder"),
 		bash("cat ~/.aws/key", "in_place=true", "warn=credentials never leave"),
 		bash("env fit.py", "warn=^fit.py:2: ", allow("forage mounts add "+home+"/data")),
 		bash("cat fine.R; ./run.sh fine.R; echo ~", "in_place=false", "warn="),

@@ -2,6 +2,7 @@ package jobfile
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"path/filepath"
@@ -20,7 +21,7 @@ const maxReasons = 5
 // followEarlier handles a script that waits for an unfinished job with the same folder. A copy of the folder that is taken
 // now lacks the files that the earlier job will write. So the folder is read when the script runs, if that is possible.
 // Otherwise the earlier job's outputs become inputs too, or the script stays at home.
-func (b *Builder) followEarlier(j *draft.Job) {
+func (b *Builder) followEarlier(ctx context.Context, j *draft.Job) {
 	if j.SentFolder == "" || b.plan.Workflow != nil {
 		return
 	}
@@ -34,8 +35,7 @@ func (b *Builder) followEarlier(j *draft.Job) {
 		mayWrite := inside || around || earlier.IsWorkflow || earlier.Spec.WritesTo(j.Origin.Folder)
 		switch {
 		case !mayWrite:
-		case b.mayReadLive(j) && b.anySiteShowsMounts():
-			b.readLive(j)
+		case liveFolder(j) != nil || b.readLiveInPlaceOfCopy(ctx, j):
 		case earlier.IsWorkflow || inside && earlier.Spec.InPlace:
 			j.HomeReasons = append(j.HomeReasons, draft.HomeReason{
 				Why: "job " + string(id) + " may yet write to its folder", Fix: "submit it once that has ended",
@@ -60,12 +60,12 @@ func (b *Builder) anySiteShowsMounts() bool {
 }
 
 // reasonsToStay gives a job all that it needs in order to travel, and returns what still keeps it at home.
-func (b *Builder) reasonsToStay(j *draft.Job) []draft.HomeReason {
+func (b *Builder) reasonsToStay(ctx context.Context, j *draft.Job) []draft.HomeReason {
 	if j.InPlace {
 		return nil
 	}
 	b.takeFolder(j)
-	b.followEarlier(j)
+	b.followEarlier(ctx, j)
 	lacks := b.coverUses(j)
 	if j.Container.Text != "" { // a container brings its own paths and software
 		j.Startup, j.SystemNeeds, j.NeedsPaths, j.StartsContainers = "", job.SystemNeeds{}, false, false
@@ -94,8 +94,8 @@ func (b *Builder) reasonsToStay(j *draft.Job) []draft.HomeReason {
 }
 
 // decidePlace keeps a job at home if it needs what only its home has, and says why.
-func (b *Builder) decidePlace(j *draft.Job) error {
-	reasons := b.reasonsToStay(j)
+func (b *Builder) decidePlace(ctx context.Context, j *draft.Job) error {
+	reasons := b.reasonsToStay(ctx, j)
 	for _, reason := range reasons[:min(len(reasons), maxReasons)] {
 		b.plan.Warn(reason.At, "the job stays at home and runs in place, because %s; to let it travel, %s", reason.Why, reason.Fix)
 	}

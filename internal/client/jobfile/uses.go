@@ -99,6 +99,9 @@ func mountFor(use draft.Use, actual, home string, given *job.Mount) job.Mount {
 		first, _, _ := strings.Cut(strings.TrimPrefix(actual, path+"/"), "/")
 		m.Path = filepath.Join(path, first)
 	}
+	if given == nil && job.Within(home, m.Path) {
+		return job.Mount{}
+	}
 	return m
 }
 
@@ -113,6 +116,8 @@ func explainLacks(j *draft.Job, lacks []lack) (reasons []draft.HomeReason) {
 		switch {
 		case mount.CredentialIn(l.Path, false) != "":
 			reason.Why, reason.Fix = reason.Why+", and credentials never leave their site", "pass what it needs with --env"
+		case l.wanted.Path == "" && nearestExisting(l.Path) != "/" && job.CheckMountPath(l.Path) == nil:
+			reason.Why, reason.Fix = reason.Why+", for which it would need your whole home folder", "have it use a folder below that"
 		case l.wanted.Path == "":
 			reason.Why, reason.Fix = reason.Why+", which is not here and which no site advertises",
 				"check the path, or ask the admins of sites that have it to list it in software.paths"

@@ -111,10 +111,10 @@ func (d *Delivery) WriteFrom(withStream func(cid string, use func(io.Reader) err
 	m := &merger{
 		Delivery: d, folders: &folders{open: map[string]*folder{}, made: map[string]bool{}, aside: map[string]string{}},
 		asFound: map[string]fs.FileInfo{}, held: map[string]string{}, arrived: map[string]bool{},
+		spared: map[string]bool{}, refusedLinks: map[string]bool{},
 		omitted: map[string]*patternmatcher.PatternMatcher{},
 	}
 	defer m.folders.closeAll()
-	defer m.dropHeld()
 	var err error
 	if d.Changes != "" {
 		err = withStream(d.Changes, m.takeChanges)

@@ -56,8 +56,10 @@ type Snapshot struct {
 	// Linked are the links that lead out of the folder, and were taken as what they lead to.
 	Linked []string
 	// Outward are the absolute paths of the links that lead to the job's mounts, and were taken as links.
-	Outward  []string
-	Warnings []string
+	Outward []string
+	// HasCredentials says that the user has asked for some to go along.
+	HasCredentials bool
+	Warnings       []string
 }
 
 // TooLargeError says that a submit folder is over a limit for copying it.
@@ -98,6 +100,13 @@ func (in *Inputs) ScanFolder(ctx context.Context, folder string, rules FolderRul
 	}
 	in.snapshots[key] = &s.Snapshot
 	return &s.Snapshot, err
+}
+
+// SurveyFolder returns what a Snapshot would say of a folder, without its content. It looks no further than a copy may.
+func SurveyFolder(ctx context.Context, folder string, world *job.World) *Snapshot {
+	s := &survey{FolderRules: FolderRules{World: world}, folder: folder, sizes: map[string]int64{}}
+	_ = s.run(ctx) // with no limit on its size given, every folder is too large
+	return &s.Snapshot
 }
 
 // survey decides which files of a folder are sent. It reads no content, so a folder that is too large is refused
@@ -217,9 +226,16 @@ func (s *survey) add(ctx context.Context, below string, depth int) error {
 	return nil
 }
 
-// isMounted reports whether a mount is shown at a path, in the place of its copy.
+// isMounted reports whether a mount is shown at a path, in the place of its copy. One that is only for some sites is not
+// copied from behind a link either.
 func (s *survey) isMounted(whole string) bool {
-	return slices.ContainsFunc(s.World.Mounts, func(m job.Mount) bool { return m.Path == whole })
+	return slices.ContainsFunc(s.World.Mounts, func(m job.Mount) bool {
+		if len(m.Sites) == 0 || path.Base(m.Path) != path.Base(whole) {
+			return m.Path == whole
+		}
+		above, _ := mount.Resolve(filepath.Dir(whole))
+		return above == filepath.Dir(m.Path)
+	})
 }
 
 func (s *survey) isCredential(below, actual string, isFolder bool) bool {
@@ -228,6 +244,7 @@ func (s *survey) isCredential(below, actual string, isFolder bool) bool {
 		return false
 	}
 	wanted, _ := s.wanted.MatchesOrParentMatches(below)
+	s.HasCredentials = s.HasCredentials || wanted
 	return !wanted
 }
 

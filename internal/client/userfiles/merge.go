@@ -29,8 +29,13 @@ type merger struct {
 	changes []mount.Change
 	// asFound has the files of mounts that were what the task had found, when the delivery began.
 	asFound map[string]fs.FileInfo
-	// held has, for each name that is to get the content of another file, a second name of that file.
+	// held has, for each name that is to get the content of another file, a second name of that file. A delivery that
+	// fails leaves those for the next, since the first name may have been given to another file.
 	held map[string]string
+	// spared has the files that could get no second name, and so may not be replaced.
+	spared map[string]bool
+	// refusedLinks has the targets of the links that were not made.
+	refusedLinks map[string]bool
 	// arrived has the files of the job's folder that have come with the outputs.
 	arrived map[string]bool
 	// omitted has the compiled patterns of mounts, by path.
@@ -129,7 +134,15 @@ func (m *merger) finish() error {
 }
 
 // put makes one folder, link or file.
-func (m *merger) put(c *mount.Change, content io.Reader) error {
+func (m *merger) put(c *mount.Change, content io.Reader) (err error) {
+	defer func() {
+		if failure, is := errors.AsType[*fs.PathError](err); is { // its path may be a temporary one
+			err = failure.Err
+		}
+		if err != nil {
+			err = fmt.Errorf("%s: %w", c.Name, err)
+		}
+	}()
 	m.folders.trim()
 	if c.Mode.IsDir() {
 		_, err := m.folderAt(c.Name, c.Mode.Perm())
@@ -145,6 +158,7 @@ func (m *merger) put(c *mount.Change, content io.Reader) error {
 	switch {
 	case c.Mode.Type() == fs.ModeSymlink && !m.mayLeadTo(at, c.Target):
 		m.warn("the link %s was not made, since %.200s is none of the job's own places", c.Name, c.Target)
+		m.refusedLinks[c.Target] = true
 		return nil
 	case c.Mode.Type() == fs.ModeSymlink:
 		err = writeLink(temporary, c)
@@ -159,7 +173,7 @@ func (m *merger) put(c *mount.Change, content io.Reader) error {
 		err = m.writeFile(temporary, c, content)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", c.Name, err)
+		return err
 	}
 	return m.commit(temporary, at, c.Name)
 }
@@ -212,13 +226,33 @@ func (m *merger) commit(temporary, at place, name string) error {
 	case existing.IsDir():
 	case files.Special(existing.Mode()):
 		return m.setAside(temporary, at, name, "a device, pipe or socket has that name")
+	case m.spared[name]:
+		return m.setAside(temporary, at, name, "the task has also moved it, and it can have no second name meanwhile")
 	case m.mayReplace(at, name, existing):
+		if err := m.keepUnseen(temporary, at, name, existing); err != nil {
+			return err
+		}
 	case temporary.sameAs(at):
 		return nil
 	default:
 		return m.setAside(temporary, at, name, "you or another task have written it since the job was submitted")
 	}
 	return at.Rename(temporary.name, at.name)
+}
+
+// keepUnseen saves a file of the submit folder that was not sent along, before the task's file takes its name. The task may
+// have meant to add to it.
+func (m *merger) keepUnseen(temporary, at place, name string, existing fs.FileInfo) error {
+	c := m.change(name)
+	if c == nil || c.InMount() || c.Base != nil || !existing.Mode().IsRegular() || slices.Contains(m.Declared, name) {
+		return nil
+	} else if folder, _ := mount.Resolve(m.Folder); folder != m.SubmitFolder || m.wrote(at, existing) || temporary.sameAs(at) {
+		return nil
+	}
+	const ending = ".old"
+	kept := m.asideName(at.name[:min(len(at.name), unix.NAME_MAX/2)], 1) + ending
+	m.warn("%s was not sent along, so the task has made it anew; the earlier one is %s", name, path.Join(path.Dir(name), kept))
+	return at.Rename(at.name, kept)
 }
 
 // asideName returns NAME.forage-TASK, with a number after the first. It shortens NAME if need be.

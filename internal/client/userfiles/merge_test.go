@@ -116,3 +116,23 @@ func TestADeliveryThatIsCutShortLeavesNoPartAndRemovesNothing(t *testing.T) {
 		t.Errorf("the next delivery leaves %q (%+v)", after, receipt)
 	}
 }
+
+func TestADeliveryThatFailsKeepsAFileThatWasMovedAndReplaced(t *testing.T) {
+	top, _ := mount.Resolve(t.TempDir())
+	var spec job.Spec
+	spec.Mounts = []job.Mount{{Path: top, Writable: true}}
+	meshtest.Must(t, os.WriteFile(top+"/a", []byte("old"), 0o644))
+	var stat unix.Stat_t
+	meshtest.Must(t, unix.Stat(top+"/a", &stat))
+	found := mount.Entry{Name: top + "/c", Mode: 0o644, Size: 3, Modified: stat.Mtim.Nano(), Version: mount.VersionOf(&stat)}
+	d, stream := changesOf(t, &spec, mount.Change{Entry: mount.Entry{Name: top + "/a", Mode: 0o644, Size: 1}, Base: found.AsBase()},
+		mount.Change{Entry: mount.Entry{Name: top + "/b", Mode: 0o644, Size: 5 << 20}}, mount.Change{Entry: found, From: top + "/a"})
+	if receipt := d.Write(bytes.NewReader(stream.Bytes()[:3<<20])); !strings.HasPrefix(receipt.Error, top+"/b: ") {
+		t.Fatalf("half a delivery gives %+v", receipt)
+	}
+	d.Writer = ".fetch"
+	receipt := d.Write(stream)
+	if after := contents(t, top); !slices.Equal(after, []string{"a=x", "b=xxxx", "c=old"}) || len(receipt.Warnings) > 0 {
+		t.Errorf("the next delivery leaves %q (%+v)", after, receipt)
+	}
+}

@@ -42,26 +42,38 @@ func (m *merger) lookBeforeChanging() {
 	}
 	for i := range m.changes {
 		c := &m.changes[i]
-		if !moved(c) || c.From == c.Name || m.asFound[c.From] == nil {
+		if !moved(c) || c.From == c.Name || mount.CredentialIn(c.From, false) != "" {
 			continue
 		}
 		m.folders.trim()
 		if source, found := m.existing(c.From); found {
-			name := m.temporaryName(strconv.Itoa(i))
-			_ = source.Remove(name)
-			if source.Link(source.name, name) != nil { // not every file can be given a second name
-				name = source.name
-			}
-			m.held[c.Name] = path.Join(path.Dir(c.From), name)
+			m.hold(c, source, m.heldPrefix()+strconv.Itoa(i))
 		}
 	}
+}
+
+// heldPrefix begins each second name. It is the same whoever delivers the task.
+func (m *merger) heldPrefix() string { return ".forage-" + m.Task + ".held" }
+
+// hold gives the source of a move a second name, or takes up the one that an earlier delivery has left.
+func (m *merger) hold(c *mount.Change, source place, name string) {
+	left, err := source.Lstat(name)
+	switch {
+	case err == nil && left.Mode().IsRegular():
+		m.asFound[c.From] = left
+	case m.asFound[c.From] == nil:
+		return
+	case source.Link(source.name, name) != nil:
+		name, m.spared[c.From] = source.name, true
+	}
+	m.held[c.Name] = path.Join(path.Dir(c.From), name)
 }
 
 // dropHeld removes the second names.
 func (m *merger) dropHeld() {
 	for _, name := range m.held {
 		m.folders.trim()
-		if at, found := m.existing(name); found && strings.HasPrefix(at.name, m.temporaryName("")) {
+		if at, found := m.existing(name); found && strings.HasPrefix(at.name, m.heldPrefix()) {
 			_ = at.remove()
 		}
 	}
@@ -84,7 +96,7 @@ func (m *merger) putMoved(at, temporary place, c *mount.Change) error {
 	if info == nil || !m.isAsFound(c.From, info) {
 		// A file of the right size and time is the work of an earlier delivery.
 		if there, err := at.Lstat(at.name); err != nil || there.Size() != c.Size || there.ModTime().UnixNano() != c.Modified {
-			m.warn("%s was not renamed to %s, since it has changed since the task saw it", c.From, c.Name)
+			m.warn("%s was not renamed to %s, since it has changed, or is one that no task may move", c.From, c.Name)
 		}
 		delete(m.asFound, c.From)
 		return nil
@@ -92,7 +104,9 @@ func (m *merger) putMoved(at, temporary place, c *mount.Change) error {
 	if unix.Linkat(held.fd(), held.name, at.fd(), temporary.name, 0) != nil {
 		source, err := held.Open(held.name)
 		if err != nil {
-			return err
+			m.warn("%s was not renamed to %s, since you may neither read it nor link to it", c.From, c.Name)
+			delete(m.asFound, c.From)
+			return nil
 		}
 		defer source.Close()
 		if err := m.writeFile(temporary, c, source); err != nil {
@@ -138,17 +152,22 @@ func (m *merger) remove(c *mount.Change) {
 	m.folders.trim()
 	if i := slices.IndexFunc(m.Linked, func(link string) bool { return strings.HasPrefix(c.Name, link+"/") }); i >= 0 {
 		// The task could not tell the link from a folder. Removing the link at home would have spared what it leads to.
-		if link := m.change(m.Linked[i]); link == nil || !link.Removed {
+		if link := m.change(m.Linked[i]); link == nil || link.Rewritten {
 			m.warn("%s was not removed, since it lies behind the link %s", c.Name, m.Linked[i])
 		}
 		return
 	}
 	at, found := m.existing(c.Name)
-	if !found || c.Base == nil || m.holdsMount(c.Name) || m.whyRefused(c.Name, false) != "" {
+	if !found || c.Base == nil || m.holdsMount(c.Name) {
 		return
 	}
+	target, _ := at.Readlink(at.name) // most are no link
 	switch existing, err := at.Lstat(at.name); {
 	case err != nil:
+	case m.whyRefused(c.Name, existing.IsDir()) != "":
+		m.warn("%s was not removed, since %s", c.Name, m.whyRefused(c.Name, existing.IsDir()))
+	case m.refusedLinks[target]:
+		m.warn("the link %s was not removed, since it could not be made under its new name", c.Name)
 	case existing.IsDir():
 		m.folders.forget(c.Name)
 		_ = at.remove()

@@ -98,34 +98,34 @@ type folders struct {
 }
 
 // trim closes all folders if there are many. No place that was found before may be used afterwards.
-func (fs *folders) trim() {
+func (all *folders) trim() {
 	const most = 64
-	if len(fs.open)+len(fs.stale) > most && fs.holds == 0 {
-		fs.closeAll()
+	if len(all.open)+len(all.stale) > most && all.holds == 0 {
+		all.closeAll()
 	}
 }
 
 // hold keeps trim from closing anything, until the returned function is called.
-func (fs *folders) hold() (release func()) {
-	fs.holds++
-	return func() { fs.holds-- }
+func (all *folders) hold() (release func()) {
+	all.holds++
+	return func() { all.holds-- }
 }
 
-func (fs *folders) forget(name string) {
-	if f := fs.open[name]; f != nil {
-		fs.stale = append(fs.stale, f)
-		delete(fs.open, name)
+func (all *folders) forget(name string) {
+	if f := all.open[name]; f != nil {
+		all.stale = append(all.stale, f)
+		delete(all.open, name)
 	}
 }
 
-func (fs *folders) closeAll() {
-	for name := range fs.open {
-		fs.forget(name)
+func (all *folders) closeAll() {
+	for name := range all.open {
+		all.forget(name)
 	}
-	for _, f := range fs.stale {
+	for _, f := range all.stale {
 		f.close()
 	}
-	fs.stale = nil
+	all.stale = nil
 }
 
 // onlyExisting is the mode with which folderAt makes nothing.
@@ -166,10 +166,12 @@ func (m *merger) enter(name string, mode fs.FileMode) (*folder, error) {
 		return nil, err
 	}
 	at := place{parent, path.Base(name)}
-	if mode == onlyExisting {
+	reason := m.whyRefused(name, true)
+	if mode == onlyExisting && reason != "" { // so nothing in it is removed, moved or touched either
+		return nil, fs.ErrPermission
+	} else if mode == onlyExisting {
 		return m.openAt(at, name)
 	}
-	reason := m.whyRefused(name, true)
 	if reason == "" || parent.isAside {
 		m.removeReplacedFile(at, name)
 		if at.Mkdir(at.name, mode|0o700) == nil {
@@ -196,11 +198,11 @@ func (m *merger) enter(name string, mode fs.FileMode) (*folder, error) {
 
 var errNoFolder = errors.New("a file or link is in the way")
 
-// removeReplacedFile removes a file in whose place the task has put a folder.
+// removeReplacedFile removes a file or link in whose place the task has put a new folder.
 func (m *merger) removeReplacedFile(at place, name string) {
 	c := m.change(name)
 	if existing, err := at.Lstat(at.name); err == nil && !existing.IsDir() && c != nil && c.Base != nil && c.Mode.IsDir() &&
-		!slices.Contains(m.Linked, name) && m.mayRemove(at, c, existing) {
+		!c.Rewritten && m.mayRemove(at, c, existing) {
 		_ = at.remove()
 	}
 }

@@ -31,8 +31,8 @@ func (v *view) below(name string) string {
 
 // shows reports whether a lender may know of an absolute path, given that it may know of the folder above.
 func (v *view) shows(name string, isFolder bool) bool {
-	inside := len(name) > len(v.root.Path)
-	return !mount.IsCredential(name, isFolder) && !slices.Contains(v.hidden, name) && (!inside || !v.omit.matches(v.below(name)))
+	omitted := len(name) > len(v.root.Path) && (slices.Contains(v.withheld, name) || v.omit.matches(v.below(name)))
+	return !mount.IsCredential(name, isFolder) && !slices.Contains(v.hidden, name) && !omitted
 }
 
 // isPublic says that the mount is served only as far as every account can read it. A system is cached for all of its

@@ -74,7 +74,8 @@ func (r *reader) readSpan(span mount.Span, into []byte) error {
 	if err != nil {
 		return err
 	}
-	changed := mount.Faultf(mount.Changed, "%s was changed at home while the task was reading it", name)
+	changed := mount.Faultf(mount.Changed,
+		"%s was changed at home while the task was reading it; send a file that keeps changing with --input", name)
 	key := heldKey{name, span.Version, r.isPublic()}
 	f, err := r.openVersion(key)
 	switch {

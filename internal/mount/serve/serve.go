@@ -1,10 +1,10 @@
 // Package serve reads a task's mounts at its home. It runs with the rights of the job's owner, in the peer's own process
 // or in one that the peer has started as that user.
 //
-// A [Server] trusts the Root of a request, which its peer has set, and nothing else in it. It opens a path one name at a
-// time from the top of the file system, and follows no link on the way (place.go). A link is only ever described, and it
-// is the lender's kernel that follows it, among the task's own mounts. So neither .. nor a link, whenever it was put
-// there, can lead out of a mount.
+// A [Server] trusts the Root and Withheld of a request, which its peer sets, and nothing else in it. It opens a path one
+// name at a time from the top of the file system, and follows no link on the way (place.go). A link is only ever
+// described, and it is the lender's kernel that follows it, among the task's own mounts. So neither .. nor a link,
+// whenever it was put there, can lead out of a mount.
 //
 // list.go describes files and read.go reads them. archive.go has the same answers made in advance, at submit.
 package serve
@@ -59,6 +59,7 @@ func (s *Server) answer(ctx context.Context, request *mount.Request) ([]byte, er
 	if err != nil {
 		return nil, err
 	}
+	v.withheld = request.Withheld
 	switch request.Op {
 	case mount.Stat:
 		return encode(v.stat(request.Path))
@@ -96,9 +97,10 @@ func asFault(err error) error {
 // view is one mount, as a lender may see it.
 type view struct {
 	*Server
-	root *job.Mount
-	omit *matcher
-	uid  uint32
+	root     *job.Mount
+	omit     *matcher
+	withheld []string
+	uid      uint32
 }
 
 func (s *Server) view(root *job.Mount) (*view, error) {

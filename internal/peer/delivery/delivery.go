@@ -92,10 +92,17 @@ func (q *Queues) serve(owner string) {
 		if receipt.Error != "" {
 			receipt.Warnings = append(receipt.Warnings, fmt.Sprintf(
 				"the results could not be written to %s: %s; they are kept, and `forage fetch %s` writes them",
-				cmp.Or(delivery.Job.Spec.Folder, "their mounts"), receipt.Error, delivery.Job.ID))
+				destination(&delivery.Job.Spec), receipt.Error, delivery.Job.ID))
 		}
 		q.Done(delivery.Attempt, receipt.Error == "", receipt.Warnings)
 	}
+}
+
+func destination(spec *job.Spec) string {
+	if spec.Folder != "" && spec.WritesToMounts() {
+		return spec.Folder + " and the job's mounts"
+	}
+	return cmp.Or(spec.Folder, "the job's mounts")
 }
 
 func (q *Queues) write(writer *ownersProcess, delivery scheduling.Delivery) (userfiles.Receipt, error) {

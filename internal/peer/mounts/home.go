@@ -137,7 +137,12 @@ func (h *Home) For(lender scheduling.SiteID) mount.Source {
 		} else if !mayRead(request.Mount) {
 			return mount.Reply{}, mount.Faultf(mount.Missing, "the job has no such mount at this site")
 		}
-		request.Root = &j.mounts[request.Mount]
+		request.Root, request.Withheld = &j.mounts[request.Mount], nil
+		for i := range j.mounts {
+			if m := &j.mounts[i]; len(m.Sites) > 0 && !h.mayRead(lender, m) {
+				request.Withheld = append(request.Withheld, m.Path)
+			}
+		}
 		reply, err := h.owners.ask(ctx, j.owner, request)
 		if err == nil {
 			h.habits.note(&request, j)

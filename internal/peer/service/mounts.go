@@ -35,7 +35,7 @@ func (ms *Mounts) List(ctx context.Context, c Caller) (listed api.Mounts, err er
 		listed.Standing, err = ms.store.StandingMounts(ctx, c.user)
 	} else {
 		listed.Standing = slices.DeleteFunc(slices.Clone(c.task.spec.Mounts), func(m job.Mount) bool {
-			return m.Kind != job.DataMount || m.Copy != ""
+			return m.Kind != job.DataMount || m.Copy != "" || c.foreign() && c.task.holdsLimited(m.Path)
 		})
 	}
 	listed.Standing, listed.System = append([]job.Mount{}, listed.Standing...), ms.system.Describe()
@@ -135,6 +135,11 @@ func (ms *Mounts) complete(spec *job.Spec, actsAsOwner func() error) error {
 	return nil
 }
 
+// holdsLimited reports whether a path holds a mount of the task's job that is only for some sites.
+func (t *taskCaller) holdsLimited(path string) bool {
+	return slices.ContainsFunc(t.spec.Mounts, func(m job.Mount) bool { return len(m.Sites) > 0 && job.Within(m.Path, path) })
+}
+
 // restrictMounts lets the job of a foreign task take along only what that task can read itself.
 func (t *taskCaller) restrictMounts(spec *job.Spec) error {
 	for i := range spec.Mounts {
@@ -147,7 +152,8 @@ func (t *taskCaller) restrictMounts(spec *job.Spec) error {
 		writesTooMuch := slices.ContainsFunc(t.spec.Mounts, func(other job.Mount) bool {
 			return !other.Writable && spec.WritesTo(other.Path)
 		})
-		if own == nil || own.Copy != "" || len(own.Sites) > 0 || own.Path != m.Path && len(own.Omit) > 0 ||
+		if own == nil || own.Copy != "" || len(own.Sites) > 0 || t.holdsLimited(m.Path) ||
+			own.Path != m.Path && len(own.Omit) > 0 ||
 			m.Writable && !own.Writable || writesTooMuch {
 			return Refuse(api.CodeNotForTasks, "this task's job was not given the mount %.200s for every site, and so cannot pass it on",
 				m.Path)

@@ -83,11 +83,14 @@ func TestAForeignTaskPassesOnNoMoreOfItsMountsThanItHas(t *testing.T) {
 		{Path: "/north", Sites: []string{"north"}},
 		{Path: "/conda", Omit: []string{"envs"}},
 		{Path: "/copied", Copy: "cid"},
+		{Path: "/study"},
+		{Path: "/study/patients", Sites: []string{"north"}},
 	}
 	caller := Caller{user: "ada", task: &taskCaller{job: "parent", spec: &parent, foreign: true}}
 	for asked, allowed := range map[string]bool{
 		"/ro": true, "/ro/part": true, "/rw/part:rw": true, "/conda": true,
 		"/ro:rw": false, "/rw/kept:rw": false, "/north": false, "/conda/envs": false, "/copied": false, "/road": false,
+		"/study": false, "/study/code": true,
 	} {
 		var spec job.Spec
 		path, writable := strings.CutSuffix(asked, ":rw")

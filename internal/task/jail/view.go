@@ -39,13 +39,13 @@ type Graft struct {
 	Layer    string
 }
 
-// HomeFiles are those of this machine that a task keeps in any system, since they say who it is and how names are resolved.
-var HomeFiles = []string{"/etc/passwd", "/etc/group", "/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf"}
+// LenderFiles are those of this machine that a task keeps in any system, since they say who it is and how names are resolved.
+var LenderFiles = []string{"/etc/passwd", "/etc/group", "/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf"}
 
 // CheckPath refuses a path at which a view may show nothing. A guard judges names by the files that its jail has, so a
 // task must not be able to replace those.
 func CheckPath(path string) error {
-	for _, own := range HomeFiles {
+	for _, own := range LenderFiles {
 		if actual, _ := filepath.EvalSymlinks(own); job.Within(own, path) || actual != "" && job.Within(actual, path) {
 			return fmt.Errorf("%s cannot be mounted, since a task needs its lender's %s; name what it needs in it", path, own)
 		}
@@ -77,7 +77,7 @@ func (v *View) Places() map[string]bool {
 		places[g.At] = g.IsFile
 	}
 	if v.OwnSystem {
-		for _, path := range HomeFiles {
+		for _, path := range LenderFiles {
 			places[path] = true
 		}
 	}
@@ -136,9 +136,9 @@ func (p *plan) addView(folder Folder, served string) {
 	p.Links = append(links, p.Links...) // the first link at a path is the one that is made
 }
 
-// resolverFiles returns the HomeFiles that machineFiles may have left as they are.
+// resolverFiles returns the LenderFiles that machineFiles may have left as they are.
 func resolverFiles(have []file) (files []file) {
-	for _, path := range HomeFiles {
+	for _, path := range LenderFiles {
 		text, err := os.ReadFile(path)
 		if path == "/etc/nsswitch.conf" { // the machine's may name libraries that the task's system lacks
 			text, err = []byte("passwd: files\ngroup: files\nhosts: files dns\n"), nil

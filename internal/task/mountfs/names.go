@@ -24,12 +24,13 @@ func (f *FS) add(folder uint64, entry mount.Entry, out *fuse.EntryOut, prepare f
 		return fuse.EROFS
 	case parent.parent == nil:
 		return fuse.ENOENT
-	case f.changed >= mount.MaxChanges:
+	case f.changed >= maxNodes:
 		return fuse.Status(unix.EDQUOT)
 	case parent.children[entry.Name] != nil:
 		return fuse.Status(unix.EEXIST)
 	}
 	entry.Modified = time.Now().UnixNano()
+	parent.entry.Modified = entry.Modified // Python, for one, finds new modules by this
 	n := f.newNode(parent, entry)
 	n.whole = true
 	f.markChanged(n)
@@ -80,17 +81,10 @@ func (f *FS) Symlink(_ <-chan struct{}, in *fuse.InHeader, target, name string, 
 	return f.add(in.NodeId, link, out, nil)
 }
 
-// Link implements fuse.RawFileSystem. The new name is a node of its own, which shares the bytes of the old.
-func (f *FS) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.EntryOut) fuse.Status {
-	return f.add(in.NodeId, mount.Entry{Name: name}, out, func(n *node) error {
-		old := f.nodes[in.Oldnodeid]
-		n.entry, n.origin, n.copied = old.entry, old.origin, old.copied
-		n.entry.Name = name
-		if n.copied {
-			return os.Link(f.layerFile(old), f.layerFile(n))
-		}
-		return nil
-	})
+// Link implements fuse.RawFileSystem. A node has one name, so this fails as on other file systems without hard links, and
+// most programs then copy.
+func (f *FS) Link(<-chan struct{}, *fuse.LinkIn, string, *fuse.EntryOut) fuse.Status {
+	return fuse.EPERM
 }
 
 // removable returns the node at a name, if the task may take it from there.
@@ -128,6 +122,9 @@ func (f *FS) checkEmpty(n *node) fuse.Status {
 // vacate hides the home's entry at the name that a node is about to leave. The caller must hold mu.
 func (f *FS) vacate(n *node) {
 	f.markChanged(n)
+	if n.parent != nil {
+		n.parent.entry.Modified = time.Now().UnixNano()
+	}
 	if parent := n.parent; parent != nil && !parent.whole {
 		if parent.gone == nil {
 			parent.gone = map[string]bool{}
@@ -190,6 +187,7 @@ func (f *FS) Rename(_ <-chan struct{}, in *fuse.RenameIn, oldName, newName strin
 	delete(n.parent.children, oldName)
 	f.nodes[in.Newdir].adopt(n, newName)
 	n.parent.keep()
+	n.parent.entry.Modified = time.Now().UnixNano()
 	return fuse.OK
 }
 

@@ -14,7 +14,8 @@ import (
 	"forage/internal/mount"
 )
 
-// maxNodes bounds the memory that a task can take by looking at files. The kernel is asked to forget those beyond it.
+// maxNodes bounds the files that a task makes, and also those that it has looked at, of which the kernel is asked to forget
+// the rest. That bounds the worker's memory.
 const maxNodes = 100_000
 
 // node is a file, folder or link that the kernel knows of, or that the task has opened or changed.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -37,7 +38,7 @@ func (a *attempt) settleAtHome() error {
 	case t.Dir != "":
 	case seesHome && origin.InPlaceAtHome:
 		a.runInPlace()
-	case canJail && (origin.NeedsPaths || !seesHome && len(t.Mounts) > 0):
+	case canJail && (origin.NeedsPaths || (!seesHome || t.Origin != nil) && len(t.Mounts) > 0):
 		a.Confined = true
 	case slices.ContainsFunc(t.Mounts, func(m job.Mount) bool { return m.Copy != "" || m.Kind == job.FolderMount }):
 		return errors.New("this node lacks the job's files, and it takes namespaces and an account other than root to show them")
@@ -80,10 +81,19 @@ func (a *attempt) runInPlace() {
 func (a *attempt) scriptCommand() []string {
 	t := &a.Task
 	copied := filepath.Join(t.WorkDir, t.Command[0])
-	if program := t.Origin.Program; len(program) > 0 && (t.Dir == "" || a.isUnchanged(copied)) {
+	program, inTask := t.Origin.Program, filepath.Join(a.seen.work, copied)
+	switch last := len(program) - 1; {
+	case last >= 0 && (t.Dir == "" || a.isUnchanged(copied)):
 		return slices.Concat(program, t.Command[1:])
+	case slices.ContainsFunc(program, isBourneShell): // it reads the copy, and calls itself by the original's name
+		read := ". '" + strings.ReplaceAll(inTask, "'", `'\''`) + "'"
+		return slices.Concat(program[:last], []string{"-c", read, program[last]}, t.Command[1:])
 	}
-	return slices.Concat([]string{filepath.Join(a.seen.work, copied)}, t.Command[1:])
+	return slices.Concat([]string{inTask}, t.Command[1:])
+}
+
+func isBourneShell(program string) bool {
+	return slices.Contains([]string{"sh", "bash", "dash", "ksh"}, filepath.Base(program))
 }
 
 // isUnchanged reports whether a script in the submit folder still says what its copy does. The copy may have been given

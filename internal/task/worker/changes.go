@@ -12,6 +12,7 @@ import (
 
 	"forage/internal/mount"
 	"forage/internal/task/mountcopy"
+	"forage/internal/task/proc"
 )
 
 // changesSince describes how the entries below a root differ from some earlier stamps.
@@ -24,7 +25,7 @@ func (s stamps) changesSince(before stamps, root *os.Root) (all []mount.Change) 
 	}
 	for at, now := range s {
 		then := before[at]
-		if now == then || now.mode.IsDir() && now.mode == then.mode || now.mode&(fs.ModeNamedPipe|fs.ModeSocket|fs.ModeDevice) != 0 {
+		if now == then || now.mode&(fs.ModeNamedPipe|fs.ModeSocket|fs.ModeDevice) != 0 {
 			continue
 		}
 		c := mount.Change{Entry: mount.Entry{Name: at, Mode: now.mode & (fs.ModeType | fs.ModePerm), Size: now.size}, Base: base(at)}
@@ -75,9 +76,20 @@ func (c *writableCopy) changes() (all []mount.Written, err error) {
 	for i := range c.tree.Entries {
 		found[path.Join(mountcopy.Top, c.tree.Entries[i].Name)] = &c.tree.Entries[i]
 	}
+	// A file that its owner may not read was copied empty. If the task has moved it, the content is still that at the home.
+	unread := map[proc.FileID]*mount.Entry{}
+	for at, entry := range found {
+		if entry.Mode.IsRegular() && entry.Size > 0 && !entry.HasContent() {
+			unread[c.before[at].file] = entry
+		}
+	}
 	err = c.inRoot(func(root *os.Root) {
-		for _, change := range takeStamps(root, mountcopy.Top).changesSince(c.before, root) {
+		now := takeStamps(root, mountcopy.Top)
+		for _, change := range now.changesSince(c.before, root) {
 			at := change.Name
+			if entry := unread[now[at].file]; entry != nil && !change.Removed && change.Modified == entry.Modified {
+				change.From, change.Size, change.Version = path.Join(c.Path, entry.Name), entry.Size, entry.Version
+			}
 			change.Name, change.Base = c.Path+strings.TrimPrefix(at, mountcopy.Top), nil
 			if entry := found[at]; entry != nil {
 				change.Base = entry.AsBase()
@@ -106,7 +118,7 @@ func (a *attempt) createMountedLog(l *log, name string) (err error) {
 }
 
 // changes lists all that the task has done to its mounts.
-func (m *mounted) changes() (all []mount.Written, err error) {
+func (m *mounted) changes(warn func(string)) (all []mount.Written, err error) {
 	if m.served != nil {
 		all = m.served.Changes()
 	}
@@ -122,8 +134,12 @@ func (m *mounted) changes() (all []mount.Written, err error) {
 		named[all[i].Name] = true
 	}
 	for _, l := range m.logs {
-		if info, err := os.Stat(l.place); err == nil && !named[l.name] {
+		if info, err := os.Stat(l.place); err == nil && (!named[l.name] || info.Size() > 0) {
 			entry := mount.Entry{Name: l.name, Mode: 0o644, Size: info.Size(), Modified: info.ModTime().UnixNano()}
+			if named[l.name] {
+				entry.Name += ".forage-log"
+				warn("the task has itself written to its log " + l.name + ", so what it printed is in " + entry.Name)
+			}
 			open := func() (io.ReadCloser, error) { return os.Open(l.place) }
 			all = append(all, mount.Written{Change: mount.Change{Entry: entry}, Open: open})
 		}

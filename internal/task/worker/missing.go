@@ -3,6 +3,7 @@ package worker
 import (
 	"bytes"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -36,6 +37,7 @@ func (a *attempt) explainMissing() {
 		return
 	}
 	a.explainThrownAway()
+	a.explainEnvironmentWrites()
 	if a.outcome.ExitCode == 0 {
 		return
 	}
@@ -114,9 +116,31 @@ func (a *attempt) explainThrownAway() {
 	for _, entry := range entries {
 		if name := entry.Name(); name[0] != '.' && !slices.Contains(a.lodging.fixtures, filepath.Join(home, name)) {
 			path := filepath.Join(a.Task.HomeFolder, name)
-			a.warn(fmt.Sprintf("the task wrote %.300s, which is in no mount and was thrown away; to keep it, add --mount %.300s:rw",
-				path, map[bool]string{true: path, false: a.Task.HomeFolder}[entry.IsDir()]))
+			fix := "have it written to the submit folder"
+			if entry.IsDir() {
+				fix = fmt.Sprintf("add --mount %.300s:rw", path)
+			}
+			a.warn(fmt.Sprintf("the task wrote %.300s, which is in no mount and was thrown away; to keep it, %s", path, fix))
 			return
 		}
+	}
+}
+
+// explainEnvironmentWrites warns of the first file that the task has written in an environment, beyond Python's own caches.
+func (a *attempt) explainEnvironmentWrites() {
+	for _, graft := range a.mounted.view.Grafts {
+		if graft.Layer == "" {
+			continue
+		}
+		_ = fs.WalkDir(os.DirFS(filepath.Join(graft.Layer, "upper")), ".", func(name string, entry fs.DirEntry, _ error) error {
+			if entry == nil || entry.Name() == "__pycache__" {
+				return fs.SkipDir
+			} else if entry.IsDir() {
+				return nil
+			}
+			a.warn(fmt.Sprintf("the task changed %.300s, and changes to an environment are thrown away; to keep them, add "+
+				"--mount %.300s:rw", filepath.Join(graft.At, name), graft.At))
+			return fs.SkipAll
+		})
 	}
 }

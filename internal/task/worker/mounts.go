@@ -40,6 +40,8 @@ type mounted struct {
 	// copiedBytes is the size of all copies, which does not count against the task's disk limit.
 	copiedBytes int64
 	logs        []mountedLog
+	// linked are folders of the task's directory that are kept open while it runs.
+	linked []*os.File
 }
 
 // writableCopy is a mount that was copied, with what it held before the task started.
@@ -299,6 +301,9 @@ func (a *attempt) releaseMounts() error {
 	if m.served != nil {
 		m.served.Abort()
 		go m.served.Wait()
+	}
+	for _, folder := range m.linked {
+		_ = folder.Close()
 	}
 	if m.remote != nil {
 		m.remote.Close()

@@ -43,7 +43,7 @@ func (a *attempt) findResults(alone bool) (r results) {
 		return r
 	}
 	r.patterns, a.outcome.Partial = slices.Clone(t.Outputs), a.hasLiveFolder()
-	r.changes, r.err = a.mounted.changes()
+	r.changes, r.err = a.mounted.changes(a.warn)
 	if a.outcome.InPlace {
 		a.markLogs()
 		a.outcome.Partial = !alone || !a.watchesFolder() || len(a.stampsAtStart) >= maxWatchedEntries

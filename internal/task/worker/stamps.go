@@ -104,9 +104,26 @@ func (a *attempt) noteInputs() error {
 			state := path.Clean(a.Task.Checkpoint.Path)
 			maps.DeleteFunc(a.stampsAtStart, func(at string, _ stamp) bool { return job.Within(at, state) })
 		}
+		a.holdLinkedFolders(root)
 		a.awaitFileClock(a.stampsAtStart)
 		return nil
 	})
+}
+
+// holdLinkedFolders keeps open the folders that are links at the home. If the task removes one and makes another of that
+// name, the new one then cannot get the old one's inode, and so is not taken for it.
+func (a *attempt) holdLinkedFolders(root *os.Root) {
+	const most = 16
+	if a.Task.Origin == nil || a.outcome.InPlace {
+		return
+	}
+	for _, name := range a.Task.Origin.Linked {
+		if len(a.mounted.linked) == most || !a.stampsAtStart[name].mode.IsDir() {
+			continue
+		} else if folder, err := root.Open(name); err == nil {
+			a.mounted.linked = append(a.mounted.linked, folder)
+		}
+	}
 }
 
 func (a *attempt) stampLimit() int {

@@ -2,6 +2,7 @@ package guests
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -51,7 +52,7 @@ func (p pair) run(t *testing.T, script string) {
 	check(t, os.WriteFile(whole, append([]byte(pairScript), text...), 0o644))
 	e2e.Scripts{
 		Files: []string{whole}, Prefix: slices.Concat(w.enter, []string{testProgram(t), "without", p.lacking}),
-		Conditions: map[string]bool{"fuse": p.more == "", "root-home": p.home == ""},
+		Conditions: map[string]bool{"layers": p.lender == "" || usersHaveOverlays(), "root-home": p.home == ""},
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("HOME_PEER", p.home)
 			env.Setenv("LENDER_PEER", p.lender)
@@ -62,6 +63,12 @@ func (p pair) run(t *testing.T, script string) {
 			return nil
 		},
 	}.Run(t)
+}
+
+// usersHaveOverlays reports whether an ordinary account can mount an overlay, as it can since Linux 5.11.
+func usersHaveOverlays() bool {
+	const try = "mount -t tmpfs t /mnt && cd /mnt && mkdir l u w && mount -t overlay -o lowerdir=l,upperdir=u,workdir=w o l"
+	return exec.Command("unshare", "--map-root-user", "--mount", "sh", "-c", try).Run() == nil
 }
 
 // atPairs runs a script at some pairs. Only the first is in the usual tier.

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"forage/job"
+
 	"go.yaml.in/yaml/v3"
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -33,9 +35,12 @@ func (s *Set) addConda(root string) {
 	if isBase(root) {
 		s.conda.base = root
 	}
-	if s.add(root, notOfBase...) {
-		s.noteSources(root)
+	if job.Within(s.Folder, root) {
+		s.addParts(root, "bin", "lib", "libexec", "conda-meta", "ssl", "etc/conda", "etc/profile.d")
+	} else if !s.add(root, notOfBase...) {
+		return
 	}
+	s.noteSources(root)
 }
 
 // settings are those of ~/.condarc that say where environments are, and which is active in a new shell.

@@ -27,6 +27,9 @@ type Set struct {
 	Sources []string
 	// SystemPython says that one of them rests on the system's own Python.
 	SystemPython bool
+	// Folder is the job's submit folder, and Remade are the folders that its script removes in order to make them anew.
+	Folder string
+	Remade []string
 	// Variable looks up a variable as the job has it so far. If it is nil, the submitter's value counts.
 	Variable func(name string) string
 
@@ -69,11 +72,19 @@ func (s *Set) add(path string, omit ...string) bool {
 	isSame := func(m job.Mount) bool { return m.Path == path }
 	// A variable that names too much must not take the user's whole home folder along.
 	home, _ := mount.Resolve(inHome("."))
-	if job.CheckMountPath(path) != nil || job.Within(home, path) || slices.ContainsFunc(s.Mounts, isSame) {
+	if job.CheckMountPath(path) != nil || job.Within(home, path) || slices.ContainsFunc(s.Mounts, isSame) ||
+		slices.ContainsFunc(s.Remade, func(folder string) bool { return job.Within(path, folder) }) {
 		return false
 	}
 	s.Mounts = append(s.Mounts, job.Mount{Path: path, Kind: job.EnvironmentMount, Omit: omit})
 	return true
+}
+
+// addParts adds some entries of an environment's folder, which holds the user's other files too.
+func (s *Set) addParts(root string, parts ...string) {
+	for _, part := range parts {
+		s.add(filepath.Join(root, part))
+	}
 }
 
 // Holds reports whether a path without links lies in one of the environments.

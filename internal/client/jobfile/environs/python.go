@@ -28,7 +28,7 @@ func isPythonScript(path string) bool {
 var ownParts = []string{"bin", "lib", "lib64", "include", "share", "etc", "man", "pyvenv.cfg"}
 
 // addVirtual adds a virtual environment and its interpreter. One that was made in a folder with other files, as by
-// `python -m venv .`, takes only its own.
+// `python -m venv .`, takes only what is certainly its own.
 func (s *Set) addVirtual(root string) {
 	entries, _ := os.ReadDir(root) // its pyvenv.cfg has just been seen
 	isOther := func(entry os.DirEntry) bool {
@@ -36,9 +36,7 @@ func (s *Set) addVirtual(root string) {
 			!slices.Contains([]string{".gitignore", ".lock", "CACHEDIR.TAG", "src"}, entry.Name())
 	}
 	if slices.ContainsFunc(entries, isOther) {
-		for _, part := range ownParts {
-			s.add(filepath.Join(root, part))
-		}
+		s.addParts(root, "bin", "lib", "lib64", "pyvenv.cfg")
 	} else if !s.add(root) {
 		return
 	}

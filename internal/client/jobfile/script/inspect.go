@@ -13,6 +13,7 @@ import (
 
 	"forage/internal/client/jobfile/draft"
 	"forage/internal/mount"
+	"forage/job"
 )
 
 const (
@@ -77,6 +78,7 @@ func inspect(b *batch, file *draft.File, interpreter []string) {
 	j := b.job
 	in.cwd, j.Environments.Variable = filepath.Join(submitFolder, j.WorkDir), in.known
 	defer func() { j.Environments.Variable = nil }()
+	j.Environments.Folder = j.SentFolder
 	if b.exportAll {
 		j.Environments.AddActive()
 	}
@@ -295,6 +297,13 @@ func (in *inspector) command(at draft.Place, words []string) {
 		in.module(at, name, args)
 	case draft.OneOf(name, "conda mamba micromamba"):
 		in.conda(at, words[0], args)
+	case name == "rm" && in.conditionDepth == 0:
+		for _, arg := range args {
+			if path, _ := in.locate(arg); arg != "" && job.Within(path, in.job.SentFolder) {
+				path, _ = mount.Resolve(path)
+				in.job.Environments.Remade = append(in.job.Environments.Remade, path)
+			}
+		}
 	case name == "workon":
 		in.keepAtHome(at, "it uses workon", "source the environment's bin/activate instead")
 	case draft.OneOf(name, "source .") && first != "":

@@ -26,9 +26,10 @@ var (
 	ofSystem = draft.Pattern(`^(BASH_FUNC_.*|BASH_ENV|ENV|FPATH|MODULE.*|LOADEDMODULES.*|_LMFILES_.*|_*LMOD_.*|` +
 		`_ModuleTable.*|__MODULES_.*)$`)
 	// credential matches the names of variables that may hold a secret, and loginInURL the values.
-	credential = draft.Pattern(`(?i)TOKEN($|_|S$)|SECRET|PASS(WORD|WD|PHRASE|$|_)|KEY|CREDENTIAL|AUTH($|_|Z|ORIZ)|` +
+	credential = draft.Pattern(`(?i)TOKEN($|_|S$)|SECRET|PASS(WORD|WD|PHRASE|$|_)|KEY($|_|S$)|CREDENTIAL|AUTH($|_|Z|ORIZ)|` +
 		`COOKIE|PRIVATE|_(PWD|PW|PAT|DSN)$|WEBHOOK`)
-	loginInURL = draft.Pattern(`://[^/\s]*:[^/\s]*@`)
+	smallNumber = draft.Pattern(`^\d{1,6}$`)
+	loginInURL  = draft.Pattern(`://[^/\s]*:[^/\s]*@`)
 )
 
 // homeVariables are given to a plain script that runs in its home's system.
@@ -37,7 +38,8 @@ var homeVariables = strings.Fields("PATH LD_LIBRARY_PATH PYTHONPATH PERL5LIB R_L
 
 // IsSecret reports whether a variable stays at home unless the user names it.
 func IsSecret(name, value string) bool {
-	return credential().MatchString(name) || loginInURL().MatchString(value)
+	isCount := smallNumber().MatchString(value) && !strings.Contains(strings.ToUpper(name), "PASSW") // as in MAX_TOKENS=512
+	return credential().MatchString(name) && !isCount || loginInURL().MatchString(value)
 }
 
 // exports reports whether the script's batch system would give it all of the submitter's variables.
