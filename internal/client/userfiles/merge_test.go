@@ -96,13 +96,17 @@ func TestALenderChangesNothingBeyondTheWritableMounts(t *testing.T) {
 	}
 }
 
-func TestADeliveryThatIsCutShortLeavesNoPartAndRemovesNothing(t *testing.T) {
-	top, _ := mount.Resolve(t.TempDir())
-	var spec job.Spec
+// mountWithOneFile returns a job whose writable mount holds the file "a".
+func mountWithOneFile(t *testing.T, text string) (top string, spec job.Spec, stat unix.Stat_t) {
+	top, _ = mount.Resolve(t.TempDir())
 	spec.Mounts = []job.Mount{{Path: top, Writable: true}}
-	meshtest.Must(t, os.WriteFile(top+"/a", []byte("raw"), 0o644))
-	var stat unix.Stat_t
+	meshtest.Must(t, os.WriteFile(top+"/a", []byte(text), 0o644))
 	meshtest.Must(t, unix.Stat(top+"/a", &stat))
+	return top, spec, stat
+}
+
+func TestADeliveryThatIsCutShortLeavesNoPartAndRemovesNothing(t *testing.T) {
+	top, spec, stat := mountWithOneFile(t, "raw")
 	d, stream := changesOf(t, &spec,
 		mount.Change{Entry: mount.Entry{Name: top + "/a"}, Removed: true, Base: &mount.Base{Version: mount.VersionOf(&stat)}},
 		mount.Change{Entry: mount.Entry{Name: top + "/a.gz", Mode: 0o644, Size: 5 << 20}})
@@ -118,12 +122,7 @@ func TestADeliveryThatIsCutShortLeavesNoPartAndRemovesNothing(t *testing.T) {
 }
 
 func TestADeliveryThatFailsKeepsAFileThatWasMovedAndReplaced(t *testing.T) {
-	top, _ := mount.Resolve(t.TempDir())
-	var spec job.Spec
-	spec.Mounts = []job.Mount{{Path: top, Writable: true}}
-	meshtest.Must(t, os.WriteFile(top+"/a", []byte("old"), 0o644))
-	var stat unix.Stat_t
-	meshtest.Must(t, unix.Stat(top+"/a", &stat))
+	top, spec, stat := mountWithOneFile(t, "old")
 	found := mount.Entry{Name: top + "/c", Mode: 0o644, Size: 3, Modified: stat.Mtim.Nano(), Version: mount.VersionOf(&stat)}
 	d, stream := changesOf(t, &spec, mount.Change{Entry: mount.Entry{Name: top + "/a", Mode: 0o644, Size: 1}, Base: found.AsBase()},
 		mount.Change{Entry: mount.Entry{Name: top + "/b", Mode: 0o644, Size: 5 << 20}}, mount.Change{Entry: found, From: top + "/a"})

@@ -102,8 +102,10 @@ func (a *attempt) isUnchanged(script string) (unchanged bool) {
 	_ = a.account.Do(func() error {
 		copied, _ := os.ReadFile(filepath.Join(a.work, script))
 		original, err := os.ReadFile(filepath.Join(a.Task.Dir, script))
-		_, rest, _ := bytes.Cut(original, []byte("\n"))
-		unchanged = filepath.Dir(script) == ".forage" || err == nil && bytes.HasSuffix(copied, rest)
+		_, body, _ := bytes.Cut(copied, []byte("\n"))
+		first, rest, _ := bytes.Cut(original, []byte("\n"))
+		same := bytes.Equal(body, original) || bytes.HasPrefix(first, []byte("#!")) && bytes.Equal(body, rest)
+		unchanged = filepath.Dir(script) == ".forage" || err == nil && same
 		return nil
 	})
 	return unchanged
