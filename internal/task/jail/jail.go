@@ -103,15 +103,15 @@ func (j *Jail) Start(command proc.Command, streams []uintptr, maxProcesses uint6
 	for i, fd := range streams {
 		fds[i] = int(fd)
 	}
-	err := send(j.channel, order{command, maxProcesses}, fds)
-	var answer started
-	if err == nil {
-		answer, _, err = receive[started](j.channel)
-	}
-	switch {
-	case err != nil:
+	if err := send(j.channel, order{command, maxProcesses}, fds); err != nil {
 		j.spoiled = true
 		return nil, fmt.Errorf("the keeper of the task's namespaces has ended: %w", err)
+	}
+	answer, _, err := receive[started](j.channel)
+	switch {
+	case err != nil: // the command may have begun, so the task counts as started, and as lost with its keeper
+		j.spoiled = true
+		j.keeper.Kill()
 	case answer.Problem != "":
 		j.spoiled = true
 		return nil, errors.New(answer.Problem)
