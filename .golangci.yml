@@ -69,7 +69,7 @@ linters:
             forage/job, forage/internal/clock, forage/internal/expr, forage/internal/words]
         leaves:
           list-mode: lax
-          files: ["**/job/*.go", "**/internal/apiwire/*.go", "**/internal/clock/*.go", "**/internal/expr/*.go", "**/internal/files/*.go", "**/internal/signed/*.go", "**/internal/reach/*.go", "**/internal/task/gpu/*.go", "**/internal/task/cores/*.go", "**/internal/version/*.go", "**/internal/wire/*.go", "**/internal/words/*.go", "**/internal/site/sitedir/*.go", "**/internal/site/tomlfile/*.go", "**/internal/site/jobdefaults/*.go", "**/internal/task/account/*.go", "**/internal/task/questions/*.go", "**/internal/net/unixsock/*.go", "**/internal/peer/runas/*.go", "!$test"]
+          files: ["**/job/*.go", "**/internal/apiwire/*.go", "**/internal/clock/*.go", "**/internal/escape/*.go", "**/internal/expr/*.go", "**/internal/files/*.go", "**/internal/signed/*.go", "**/internal/reach/*.go", "**/internal/task/gpu/*.go", "**/internal/task/cores/*.go", "**/internal/version/*.go", "**/internal/wire/*.go", "**/internal/words/*.go", "**/internal/site/sitedir/*.go", "**/internal/site/tomlfile/*.go", "**/internal/site/jobdefaults/*.go", "**/internal/task/account/*.go", "**/internal/task/questions/*.go", "**/internal/net/unixsock/*.go", "**/internal/peer/runas/*.go", "!$test"]
           allow:
             [forage/job, forage/internal/clock, forage/internal/wire]
           deny: &forage [{pkg: forage/, desc: see the layout in docs/architecture.md}]
@@ -130,7 +130,7 @@ linters:
           allow:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
             forage/internal/version, forage/internal/files, forage/internal/net/unixsock, forage/internal/task/,
-            forage/internal/reach, forage/internal/mount]
+            forage/internal/reach, forage/internal/mount, forage/internal/escape]
           deny: *forage
         site:
           list-mode: lax
@@ -161,7 +161,7 @@ linters:
             forage/internal/version, forage/api, forage/identity, forage/lrms, forage/node, forage/internal/apiwire,
             forage/internal/files, forage/internal/client/, forage/internal/net/unixsock, forage/internal/net/via,
             forage/internal/site/, forage/internal/peer/web, forage/internal/task/srun, forage/internal/task/worker,
-            forage/internal/mount]
+            forage/internal/mount, forage/internal/escape]
           deny: *forage
         lab:
           list-mode: lax
@@ -265,7 +265,8 @@ linters:
           files: ["**/internal/client/jobfile/*/*.go", "!$test"]
           allow:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
-            forage/internal/version, forage/internal/client/jobfile/, forage/internal/site/tomlfile, forage/internal/mount]
+            forage/internal/version, forage/internal/client/jobfile/, forage/internal/site/tomlfile, forage/internal/mount,
+            forage/internal/escape]
           deny: *forage
         simulator:
           list-mode: lax

@@ -19,15 +19,20 @@ type Item struct {
 
 // ScanItems names a folder that holds only some items of the folder at a path, and the folders on the way to them.
 func ScanItems(ctx context.Context, folder string, items []Item) (*Tree, error) {
-	s, chosen := &scanner{from: anywhere{}, leaveOut: func(err error) error { return err }}, &selection{}
-	for _, item := range items {
-		chosen.at(item.Path).target = item.Target
-	}
-	top, err := s.selected(ctx, folder, chosen)
+	s := &scanner{from: anywhere{}, leaveOut: func(err error) error { return err }}
+	top, err := s.selected(ctx, folder, selectionOf(items))
 	if err != nil {
 		return nil, err
 	}
 	return &Tree{top}, nil
+}
+
+func selectionOf(items []Item) *selection {
+	chosen := &selection{}
+	for _, item := range items {
+		chosen.at(item.Path).target = item.Target
+	}
+	return chosen
 }
 
 // Visited is an entry of a stream. Content is set for a file, and is valid until the visit returns.

@@ -30,10 +30,7 @@ func ScanOutputs(ctx context.Context, root *os.Root, patterns []string, items ..
 		warn("left out of the outputs: " + err.Error())
 		return nil
 	}}
-	chosen := &selection{}
-	for _, item := range items {
-		chosen.at(item.Path).target = item.Target
-	}
+	chosen := selectionOf(items)
 	for _, pattern := range patterns {
 		found, err := s.glob(ctx, pattern)
 		if err != nil {

@@ -32,7 +32,7 @@ const (
 	BlockBytes = 1 << 20
 	// MaxReadBytes bounds one Read.
 	MaxReadBytes = 3 * BlockBytes
-	// MaxSpans does so too.
+	// MaxSpans bounds the spans of one Read.
 	MaxSpans = 1024
 	// maxPlainBytes bounds a reply's data once it is decompressed. The largest are the trees of environments.
 	maxPlainBytes = 48 << 20

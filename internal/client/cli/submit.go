@@ -95,8 +95,10 @@ func (a *app) connect(ctx context.Context, builder *jobfile.Builder, client *api
 // sayWhatLeaves prints a plan's notes, and names all that its jobs take along beyond their folders and inputs.
 func (a *app) sayWhatLeaves(plan *draft.Plan) {
 	var mounts, environments []string
+	anyWritable := false
 	for _, j := range plan.Jobs {
 		for _, m := range j.Mounts {
+			anyWritable = anyWritable || m.Writable && m.Kind == job.DataMount
 			list := &mounts
 			if m.Kind == job.EnvironmentMount {
 				list = &environments
@@ -109,7 +111,7 @@ func (a *app) sayWhatLeaves(plan *draft.Plan) {
 	if len(mounts) > 0 {
 		plan.Note("a site that runs the job can read %s", strings.Join(mounts, ", "))
 	}
-	if slices.ContainsFunc(mounts, func(text string) bool { return strings.Contains(text, ":rw") }) {
+	if anyWritable {
 		plan.Note("it can also change and delete what is in those with :rw")
 	}
 	if len(environments) > 0 {

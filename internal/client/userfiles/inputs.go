@@ -8,8 +8,7 @@
 // A [Delivery] writes one task's outputs among the user's own files, with nobody watching. So it has stricter rules,
 // which are in rules.go: it overwrites nothing that has changed since the submit, and accepts only the files that the
 // job asked for. It writes files (merge.go), and moves and removes them (moves.go), one open folder at a time (places.go).
-// A peer under another account sends its deliveries to [Serve], in a process that it starts as the
-// user.
+// A peer under another account sends its deliveries to [Serve], in a process that it starts as the user.
 //
 // Each function waits for any goroutine that it starts.
 package userfiles

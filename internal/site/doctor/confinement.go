@@ -63,16 +63,23 @@ func checkConfinement(ctx context.Context, settings *config.Config, policy *work
 	if len(nodes) == 0 {
 		return fine("no worker has examined a node yet; other sites' tasks run as %s", runsAs)
 	}
+	found := checkEach(nodes, func(node *sandbox.Examined) finding { return checkNode(node, policy) })
+	found.detail += "; other sites' tasks run as " + runsAs
+	return found
+}
+
+// checkEach returns the worst of the findings about some nodes, with the details of them all.
+func checkEach(nodes []sandbox.Examined, check func(*sandbox.Examined) finding) finding {
 	var details []string
 	worst := fine("")
-	for _, node := range nodes {
-		found := checkNode(&node, policy)
+	for i := range nodes {
+		found := check(&nodes[i])
 		details = append(details, found.detail)
 		if worst.result != api.CheckFailed && found.result != api.CheckPassed {
 			worst = found
 		}
 	}
-	worst.detail = strings.Join(details, "; ") + "; other sites' tasks run as " + runsAs
+	worst.detail = strings.Join(details, "; ")
 	return worst
 }
 

@@ -1,8 +1,6 @@
 package doctor
 
 import (
-	"strings"
-
 	"forage/internal/task/sandbox"
 	"forage/internal/task/workerwire"
 )
@@ -12,17 +10,11 @@ func checkMounts(policy *workerwire.Policy, nodes []sandbox.Examined) finding {
 	if len(nodes) == 0 {
 		return fine("no worker has examined a node yet")
 	}
-	var details []string
-	worst := fine("")
-	for _, node := range nodes {
-		found := checkMountsOn(&node, policy)
-		details = append(details, describeNode(&node)+found.detail)
-		if found.fix != "" {
-			worst = found
-		}
-	}
-	worst.detail = strings.Join(details, "; ")
-	return worst
+	return checkEach(nodes, func(node *sandbox.Examined) finding {
+		found := checkMountsOn(node, policy)
+		found.detail = describeNode(node) + found.detail
+		return found
+	})
 }
 
 func checkMountsOn(node *sandbox.Examined, policy *workerwire.Policy) finding {

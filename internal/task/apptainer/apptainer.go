@@ -62,13 +62,11 @@ func Fault(printed []byte) error {
 func Folders(program string) []string {
 	folders := []string{"/var/lib/apptainer", "/var/apptainer", "/var/lib/singularity", "/var/singularity"}
 	prefix := filepath.Dir(filepath.Dir(program))
-	for _, name := range [...]string{
-		"bin", "lib", "libexec", "etc/apptainer", "etc/singularity",
-		"var/apptainer", "var/singularity",
-	} {
-		if prefix != "/" && prefix != "/usr" {
-			folders = append(folders, filepath.Join(prefix, name))
-		}
+	if prefix == "/" || prefix == "/usr" {
+		return folders
+	}
+	for _, name := range strings.Fields("bin lib libexec etc/apptainer etc/singularity var/apptainer var/singularity") {
+		folders = append(folders, filepath.Join(prefix, name))
 	}
 	return folders
 }

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"forage/internal/escape"
 	"forage/job"
 )
 
@@ -104,7 +105,7 @@ func (v *View) Variables() ([]string, error) {
 		env.number(v.Task.Cores, "OMP_NUM_THREADS")
 	}
 	// A login shell resets PATH, but keeps its functions.
-	env.text("() { "+quoted(v.Forage)+` "$@"; }`, "BASH_FUNC_forage%%")
+	env.text("() { "+escape.Shell(v.Forage)+` "$@"; }`, "BASH_FUNC_forage%%")
 	switch v.Task.Dialect {
 	case job.Slurm:
 		v.speakSlurm(&env, hosts)
@@ -122,8 +123,6 @@ func (v *View) Variables() ([]string, error) {
 	}
 	return env, err
 }
-
-func quoted(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
 // within reports whether the task uses a real batch job that sets a variable. That batch system's commands need the
 // variable unchanged.

@@ -3,6 +3,8 @@ package dialect
 import (
 	"strconv"
 	"strings"
+
+	"forage/internal/escape"
 )
 
 func (v *View) speakSlurm(env *variables, hosts []string) {
@@ -40,7 +42,7 @@ func (v *View) speakSlurm(env *variables, hosts []string) {
 	if t.Nodes == 1 { // with these older names mpirun would use srun for other nodes
 		env.number(v.taskNumber(), "SLURM_JOBID")
 		env.text(hosts[0], "SLURM_NODELIST")
-		env.text("() { "+quoted(v.Srun)+` "$@"; }`, "BASH_FUNC_srun%%")
+		env.text("() { "+escape.Shell(v.Srun)+` "$@"; }`, "BASH_FUNC_srun%%")
 	}
 }
 

@@ -73,7 +73,7 @@ func (b *Builder) Examine(node *workerwire.Node) {
 // finds the task's mounts there.
 func (b *Builder) Stage() string { return filepath.Join(b.Dir, "stage") }
 
-// served is the same for the file system that the worker serves.
+// served is the empty folder on which a keeper mounts the file system that the worker serves.
 func (b *Builder) served() string { return filepath.Join(b.Dir, "served") }
 
 // try builds one jail, and sets the program for all later ones.

@@ -7,9 +7,9 @@
 // far longer than starting a task, so a jail that a task has left as it found it can serve the next.
 //
 // The worker's side is Builder (builder.go), Jail (this file) and Task (task.go), with the plan that they send
-// (plan.go, view.go). The keeper's side is keeper.go, root.go, mounts.go and network.go.
-// The two talk through one socket (channel.go), and
-// are always the same version. A Jail belongs to one goroutine at a time, except for InMemory and a Task's methods.
+// (plan.go, view.go). The keeper's side is keeper.go, root.go, mounts.go and network.go. The two talk through one socket
+// (channel.go), and are always the same version. A Jail belongs to one goroutine at a time, except for InMemory and a
+// Task's methods.
 //
 // Start reading at Builder.Open, and then at keep.
 package jail

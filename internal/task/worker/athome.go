@@ -8,10 +8,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 
+	"forage/internal/escape"
 	"forage/internal/mount"
 	"forage/job"
 )
@@ -86,8 +86,7 @@ func (a *attempt) scriptCommand() []string {
 	case last >= 0 && (t.Dir == "" || a.isUnchanged(copied)):
 		return slices.Concat(program, t.Command[1:])
 	case slices.ContainsFunc(program, isBourneShell): // it reads the copy, and calls itself by the original's name
-		read := ". '" + strings.ReplaceAll(inTask, "'", `'\''`) + "'"
-		return slices.Concat(program[:last], []string{"-c", read, program[last]}, t.Command[1:])
+		return slices.Concat(program[:last], []string{"-c", ". " + escape.Shell(inTask), program[last]}, t.Command[1:])
 	}
 	return slices.Concat([]string{inTask}, t.Command[1:])
 }

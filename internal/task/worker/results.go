@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"forage/internal/clock"
+	"forage/internal/escape"
 	"forage/internal/files"
 	"forage/internal/mount"
 	"forage/job"
@@ -31,9 +32,6 @@ type results struct {
 func (r *results) empty() bool {
 	return len(r.patterns)+len(r.items)+len(r.changes) == 0 && r.err == nil
 }
-
-// literally turns a file's name into a pattern that matches only that name.
-var literally = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 
 // findResults lists the declared outputs, the logs' files, and what has changed if that is wanted. A task that has run in
 // place must have been alone there for the changes to be its own.
@@ -57,7 +55,7 @@ func (a *attempt) findResults(alone bool) (r results) {
 	err := a.inRoot(func(root *os.Root) error {
 		for _, name := range [...]string{t.Stdout, t.Stderr} {
 			if _, err := root.Lstat(name); err == nil { // a script may move its own log
-				r.patterns = append(r.patterns, literally.Replace(name))
+				r.patterns = append(r.patterns, escape.Pattern(name))
 			}
 		}
 		if t.ReturnChanged {
@@ -77,7 +75,7 @@ func (a *attempt) addChanged(r *results, root *os.Root) {
 	if a.Task.Origin == nil {
 		for _, name := range now.since(a.stampsAtStart) {
 			if !a.isSharedData(name) {
-				r.patterns = append(r.patterns, literally.Replace(name))
+				r.patterns = append(r.patterns, escape.Pattern(name))
 			}
 		}
 		return

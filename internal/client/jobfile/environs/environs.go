@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"forage/internal/escape"
 	"forage/internal/mount"
 	"forage/job"
 )
@@ -51,8 +52,7 @@ func exists(parts ...string) bool {
 }
 
 func glob(folder, pattern string) []string {
-	literal := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(folder)
-	names, _ := filepath.Glob(filepath.Join(literal, pattern))
+	names, _ := filepath.Glob(filepath.Join(escape.Pattern(folder), pattern))
 	return names // the patterns are valid
 }
 

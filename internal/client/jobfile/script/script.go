@@ -4,8 +4,7 @@
 // to the reader for that batch system (slurm.go, pbs.go, gridengine.go). It makes a copy of the script the job's
 // command, and has the job take its submit folder along. And it inspects the script's commands, without running them,
 // for the modules, paths and variables that it needs (inspect.go, with paths.go, programs.go and variables.go). Those
-// become the job's mounts and requirements, or
-// reasons to keep it at home.
+// become the job's mounts and requirements, or reasons to keep it at home.
 //
 // The "old site" in comments and messages is the site that the script was written for.
 package script

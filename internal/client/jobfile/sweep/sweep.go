@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"forage/internal/client/jobfile/draft"
+	"forage/internal/escape"
 	"forage/job"
 )
 
@@ -43,15 +44,12 @@ func Each(plan *draft.Plan, j *draft.Job, at draft.Place, folder, pattern string
 	return nil
 }
 
-// special escapes the characters that have a meaning in a pattern.
-var special = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
-
 // Glob returns the paths that match a pattern, starting from folder. As in a shell, * does not match a leading dot.
 func Glob(folder, pattern string) ([]string, error) {
 	if _, err := os.Lstat(draft.Join(folder, pattern)); err == nil {
 		return []string{draft.Join(folder, pattern)}, nil
 	}
-	matches, err := filepath.Glob(draft.Join(special.Replace(folder), pattern))
+	matches, err := filepath.Glob(draft.Join(escape.Pattern(folder), pattern))
 	return slices.DeleteFunc(matches, func(path string) bool { return hidden(path, filepath.Clean(pattern)) }), err
 }
 
