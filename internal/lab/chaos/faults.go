@@ -99,10 +99,7 @@ func (in *injector) next(ctx context.Context) func(context.Context) {
 	}
 	return func(ctx context.Context) {
 		site := r.net.Sites[b.site]
-		// A fault on an idle site shows little. On a busy machine, the site's next task may take seconds to start.
-		if await(ctx, 5*time.Second, func() bool {
-			return slices.ContainsFunc(r.ledger.running(), func(e entry) bool { return e.site == site.Name })
-		}) {
+		if in.makeBusy(ctx, b.site) {
 			r.report.Busy++
 		}
 		r.report.Faults[b.kind]++
@@ -116,6 +113,26 @@ func (in *injector) next(ctx context.Context) func(context.Context) {
 			<-in.struck[b.site]
 		})
 	}
+}
+
+// makeBusy reports whether a task runs at a site, since a fault on an idle one shows little. If the users' short tasks
+// have passed the site by, or were too quick to be seen, it submits a longer one there.
+func (in *injector) makeBusy(ctx context.Context, site int) bool {
+	r, name := in.run, in.run.net.Sites[site].Name
+	busy := func() bool {
+		return slices.ContainsFunc(r.ledger.running(), func(e entry) bool { return e.site == name })
+	}
+	if await(ctx, time.Second, busy) {
+		return true
+	}
+	o := &order{home: site, spec: r.spec("busy", 3*time.Second, 0)}
+	o.spec.Sites = []string{name}
+	in.healing.Go(func() {
+		ctx, cancel := context.WithTimeout(ctx, patience) // the audit names a job that has not ended
+		defer cancel()
+		r.follow(ctx, o)
+	})
+	return await(ctx, 10*time.Second, busy)
 }
 
 // causeAndHeal causes a fault, and heals it when its time is up.

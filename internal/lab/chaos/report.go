@@ -8,8 +8,8 @@ type Report struct {
 	Sites   int     `json:"sites"`
 	Seconds float64 `json:"seconds"`
 
-	// Jobs can be more than were asked for. It also counts the jobs that probe a partition, and those that a peer stored
-	// just before it died.
+	// Jobs can be more than were asked for. It also counts the jobs that probe a partition or keep a site busy for a
+	// fault, and those that a peer stored just before it died.
 	Jobs      int `json:"jobs"`
 	Succeeded int `json:"succeeded"`
 	Cancelled int `json:"cancelled"`
