@@ -149,14 +149,21 @@ func (r *run) submit(ctx context.Context, o *order) (job.ID, error) {
 			return "", err
 		}
 	}
+	submission := &api.Submission{}
 	if o.mount {
 		if err := r.fillMount(o); err != nil {
 			return "", err
 		}
+		// A peer may store a job and die before it answers. With an ID, the next try makes no second job for the same mount.
+		submission.ID = job.NewID()
 	}
 	receipt, err := whenUp(ctx, func() (api.Receipt, error) {
-		return inputs.Submit(ctx, r.net.Sites[o.home].Client, &api.Submission{Spec: o.spec})
+		submission.Spec = o.spec
+		return inputs.Submit(ctx, r.net.Sites[o.home].Client, submission)
 	})
+	if refusal, refused := errors.AsType[*api.Error](err); refused && refusal.Code == api.CodeDuplicateJob {
+		return submission.ID, nil
+	}
 	return receipt.ID, err
 }
 
