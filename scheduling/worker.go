@@ -16,7 +16,8 @@ type Worker struct {
 	Kind string        // the name of one of the site's kinds
 	Size job.Resources // on each of its nodes
 	// Left is the time that remains until the batch system ends it, and 0 for a standing worker.
-	Left time.Duration
+	Left     time.Duration
+	MaxTasks int // the most tasks that it can hold at once, or 0 for no limit
 }
 
 // worker is a lender's live record of a worker.

@@ -13,6 +13,7 @@ import (
 	"forage/internal/client/console"
 	"forage/internal/site/machine"
 	"forage/internal/site/setup"
+	"forage/internal/task/proc"
 	"forage/internal/task/worker"
 	"forage/internal/task/workerwire"
 	"forage/internal/words"
@@ -58,8 +59,12 @@ func (a *app) worker() *cobra.Command {
 		if j.Machine, err = describeMachine(size, cmp.Or(j.Scratch, os.TempDir())); err != nil {
 			return err
 		}
-		j.Linked = func() {
+		j.Linked = func(maxTasks int) {
 			a.Say("lending %s to site %s, as %s", words.Count(j.Machine.Size.Cores, "core"), j.Token.Site, j.Token.Machine)
+			if maxTasks < j.Machine.Size.Cores {
+				a.Say("warning: this worker's %d descriptors allow only %s at once; %s",
+					proc.OpenFileLimit(), words.Count(maxTasks, "task"), proc.RaiseOpenFiles)
+			}
 		}
 		return worker.Join(ctx, j)
 	})

@@ -139,13 +139,15 @@ type WorkerUp struct {
 	Runner runas.Runner
 	// Remaining is the time until the batch system ends a pilot.
 	Remaining time.Duration
+	// MaxTasks is the most tasks that the worker can hold at once, or 0 for no limit.
+	MaxTasks int
 	// Attempts are all that the worker has, finished or not.
 	Attempts []job.AttemptID
 }
 
 func (e WorkerUp) apply(c *Core, now scheduling.Time) {
 	c.machines.runners[e.Worker] = e.Runner
-	worker := scheduling.Worker{ID: e.Worker, Kind: e.Kind, Size: c.machines.kind(e.Kind).Node}
+	worker := scheduling.Worker{ID: e.Worker, Kind: e.Kind, Size: c.machines.kind(e.Kind).Node, MaxTasks: e.MaxTasks}
 	if pilot, isPilot := c.machines.pilots[e.Worker]; isPilot {
 		worker.Kind, worker.Size, worker.Left = pilot.Kind, pilot.Shape.Resources, e.Remaining
 	}

@@ -86,13 +86,13 @@ func (p *Pool) serve(conn net.Conn, remote bool) {
 	case refusal != "":
 		refuse(conn, job.CauseSite, refusal)
 	case hello.Get != nil:
-		p.serveGet(conn, r, hello.Worker, hello.Get)
+		p.doors.pass(p.doors.gets, p.opts.Log, func() { p.serveGet(conn, r, hello.Worker, hello.Get) })
 	case hello.Put != nil:
-		p.servePut(conn, r, hello.Worker, hello.Put)
+		p.doors.pass(p.doors.puts, p.opts.Log, func() { p.servePut(conn, r, hello.Worker, hello.Put) })
 	case hello.Call != nil:
-		p.serveCall(conn, r, hello.Worker, hello.Call)
+		p.doors.pass(p.doors.calls, p.opts.Log, func() { p.serveCall(conn, r, hello.Worker, hello.Call) })
 	case hello.Mounts != nil:
-		p.serveMounts(conn, r, hello.Worker, hello.Mounts)
+		p.doors.pass(p.doors.mounts, p.opts.Log, func() { p.serveMounts(conn, r, hello.Worker, hello.Mounts) })
 	case keepOpen(): // so that the last orders can be delivered
 		p.serveControl(conn, r, &hello, remote)
 	}
@@ -107,6 +107,7 @@ func (p *Pool) serveControl(conn net.Conn, r *bufio.Reader, hello *workerwire.He
 	if w.origin == joined {
 		p.displace(w)
 	}
+	p.warnIfCramped(w, &hello.Self)
 	leaving := p.converse(w, conn, r, hello)
 	if leaving && w.origin != standing {
 		p.giveUp(w, job.CauseEvicted, "the worker has left")

@@ -53,6 +53,10 @@ type Options struct {
 	Command []string
 	// KeepLocal keeps one standing worker: one that lives already, or else a new one.
 	KeepLocal bool
+	// LocalCores is how many cores the standing worker lends.
+	LocalCores int
+	// OpenFiles is how many descriptors the peer can have. With 0 it is the limit of this process.
+	OpenFiles int
 	// Scratch, if set, is where task directories go; see ScratchParent.
 	Scratch string
 	// Hidden are paths that a confined task must not reach, besides Dir.

@@ -9,6 +9,7 @@
 //
 // Every connection comes from a worker, and has a goroutine of its own (link.go). A worker has one control connection,
 // its link, for orders and reports. Other connections carry one file each (transfer.go), or a task's call to its home.
+// The peer's descriptors bound their number (descriptors.go).
 // Orders can be lost with a link, so the pool keeps a record of each attempt and repeats them on the next link.
 //
 // Pool.mu guards all records of workers, attempts and fetches, and is never locked across a call of Events or of a
@@ -17,6 +18,7 @@ package pool
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +27,7 @@ import (
 
 	"forage/internal/clock"
 	"forage/internal/net/unixsock"
+	"forage/internal/task/proc"
 	"forage/internal/task/workerwire"
 	"forage/internal/wire"
 	"forage/job"
@@ -42,6 +45,7 @@ type Pool struct {
 	cancel       context.CancelFunc
 	routines     sync.WaitGroup
 	superviseNow clock.Wakeup
+	doors        *doors
 
 	mu       sync.Mutex
 	workers  map[string]*worker
@@ -82,7 +86,7 @@ func New(opts Options) (*Pool, error) {
 // newPool starts all that needs no socket.
 func newPool(opts Options) *Pool {
 	p := &Pool{
-		opts: opts, superviseNow: clock.NewWakeup(),
+		opts: opts, superviseNow: clock.NewWakeup(), doors: newDoors(cmp.Or(opts.OpenFiles, proc.OpenFileLimit())),
 		workers: map[string]*worker{}, gone: map[string]string{},
 		attempts: map[job.AttemptID]*attempt{}, fetches: map[input]*fetch{},
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"os"
@@ -212,6 +213,34 @@ func TestScratchMustBeReachable(t *testing.T) {
 	}
 	if got := must(ScratchParent(private, private+"/scratch")); got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestInputsThatWaitTakeFewDescriptorsAndHoldUpNoResult(t *testing.T) {
+	fetching := make(chan bool)
+	p, events := open(t, Options{Driver: &silentDriver{}, OpenFiles: 32, Fetch: func(ctx context.Context, _, _, _ string) error {
+		close(fetching)
+		<-ctx.Done()
+		return ctx.Err()
+	}})
+	must(call(t, p, workerwire.Hello{Worker: "a", Attempts: []job.AttemptID{one}}))
+	events.expect(t, "a up [j.0#1]")
+	file := must(files.ScanBytes(t.Context(), strings.NewReader("text"), 4))
+	get := workerwire.Hello{Worker: "a", Get: &workerwire.Get{Attempt: one, CID: file.CID()}}
+	go func() { _, _ = call(t, p, get) }()
+	<-fetching
+	if _, err := call(t, p, get); !errors.Is(err, io.EOF) {
+		t.Errorf("a connection beyond the bound got %v, and not a hang-up", err)
+	}
+
+	conn := must(unixsock.Dial(t.Context(), p.opts.socket()))
+	defer conn.Close()
+	put := &workerwire.Put{Attempt: one, CID: file.CID(), Size: file.Size()}
+	_ = wire.Write(conn, workerwire.Hello{Version: workerwire.Version, Worker: "a", Token: p.token("a"), Put: put})
+	must(file.WriteTo(conn))
+	must(wire.Read[workerwire.Reply](bufio.NewReader(conn), wire.MaxFrame))
+	if !p.opts.Cache.Has(file.CID()) {
+		t.Error("the result was not stored")
 	}
 }
 

@@ -29,7 +29,7 @@ func newReports(e *engine.Engine, f *findings) *reports {
 func (r *reports) WorkerUp(id string, self *workerwire.Self, attempts []job.AttemptID) {
 	up := engine.WorkerUp{
 		Worker: scheduling.WorkerID(id), Kind: setup.OwnMachine, Runner: runas.Runner{User: self.User, Root: self.Root},
-		Remaining: self.Left, Attempts: attempts,
+		Remaining: self.Left, MaxTasks: max(self.MaxTasks, 0), Attempts: attempts,
 	}
 	if name, joined := workerwire.MachineOf(id); joined {
 		changed := engine.MachineChanged{Name: name}

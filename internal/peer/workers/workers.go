@@ -103,6 +103,7 @@ func Open(ctx context.Context, o Options) (*Workers, error) {
 		Driver: local.New(dir.Workers()), KeepLocal: started.Machine.Cores > 0, Scratch: started.Machine.Scratch,
 		Hidden: []string{string(dir), o.Cache.Dir()}, Cache: o.Cache, Events: w.reports, Log: o.Log,
 		CallHome: o.Homes.CallHome, Fetch: o.Inputs.BringInput, OpenMounts: o.Mounts.OpenMounts,
+		LocalCores: started.Machine.Cores,
 	}
 	if o.Batch != nil {
 		options.Batch = batchOptions(&o, w.reports)

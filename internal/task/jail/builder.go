@@ -118,10 +118,15 @@ func (b *Builder) Close() { _ = b.program.Close() }
 // Open builds a jail. Its tasks start in the cgroup, which may be nil. If the view has a graft that is served, serve is
 // given the descriptor of that file system.
 func (b *Builder) Open(spec Spec, folder Folder, cgroup *proc.Cgroup, serve func(fd int) error) (*Jail, error) {
+	entrance, err := cgroup.OpenEntrance()
+	if err != nil {
+		return nil, err
+	}
+	defer entrance.Close() // the keeper gets its own
 	p, j, err := b.plan(spec, folder)
 	if err == nil {
 		j.serve = serve
-		err = j.start(b.Family, b.program, p, cgroup.Entrance())
+		err = j.start(b.Family, b.program, p, entrance)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("make the task's namespaces: %w", err)

@@ -111,7 +111,6 @@ func (c Cgroups) remove() {
 type Cgroup struct {
 	Cgroups
 	limits                   Limits
-	entrance                 Entrance
 	memoryEvents, pidsEvents *os.File
 }
 
@@ -129,9 +128,7 @@ func openCgroup(at Cgroups, limits Limits) (*Cgroup, error) {
 		memory, swap, swapValue, events = "memory.max", "memory.swap.max", "0", "memory.events"
 		// CLONE_INTO_CGROUP is a little older than this file.
 		_, tooOld := os.Stat(filepath.Join(at.Memory, "cgroup.kill"))
-		c.entrance, err = Entrance{open(at.Memory, ".", os.O_RDONLY)}, errors.Join(err, tooOld)
-	} else {
-		c.entrance = Entrance{open(at.Memory, "tasks", os.O_WRONLY), open(at.Pids, "tasks", os.O_WRONLY)}
+		err = errors.Join(err, tooOld)
 	}
 	c.memoryEvents, c.pidsEvents = open(at.Memory, events, os.O_RDONLY), open(at.Pids, "pids.events", os.O_RDONLY)
 	if limits.Memory > 0 {
@@ -149,9 +146,7 @@ func openCgroup(at Cgroups, limits Limits) (*Cgroup, error) {
 }
 
 func (c *Cgroup) close() {
-	for _, f := range append(c.entrance, c.memoryEvents, c.pidsEvents) {
-		_ = f.Close()
-	}
+	_, _ = c.memoryEvents.Close(), c.pidsEvents.Close()
 	c.remove()
 }
 
@@ -159,12 +154,31 @@ func (c *Cgroup) close() {
 // under v1. They can be handed to another process. An empty entrance leads to no cgroup.
 type Entrance []*os.File
 
-// Entrance returns that of the cgroup, which may be nil.
-func (c *Cgroup) Entrance() Entrance {
+// OpenEntrance opens that of the cgroup, which may be nil. It takes the worker's own rights to files.
+func (c *Cgroup) OpenEntrance() (e Entrance, err error) {
 	if c == nil {
-		return nil
+		return nil, nil
 	}
-	return c.entrance
+	paths, flag := []string{c.Memory + "/tasks", c.Pids + "/tasks"}, unix.O_WRONLY
+	if c.unified() {
+		paths, flag = []string{c.Memory}, unix.O_RDONLY
+	}
+	for _, path := range paths {
+		fd, err := unix.Open(path, flag|unix.O_CLOEXEC, 0) // os.OpenFile would spend more calls on making it pollable
+		if err != nil {
+			e.Close()
+			return nil, c.Explain(fmt.Errorf("open the task's cgroup: %w", err))
+		}
+		e = append(e, os.NewFile(uintptr(fd), path))
+	}
+	return e, nil
+}
+
+// Close closes the files. The processes that have entered stay in the cgroup.
+func (e Entrance) Close() {
+	for _, f := range e {
+		_ = f.Close()
+	}
 }
 
 // ForkExec starts a process inside the cgroup. The calling thread must be disposable, since it may stay there.
@@ -219,6 +233,8 @@ func (c *Cgroup) Exceeded() (memory, processes bool) {
 
 // cgroupPool uses cgroups again, since making one costs more than starting a task.
 type cgroupPool struct {
+	maxIdle int
+
 	mu   sync.Mutex
 	made int
 	idle []*Cgroup
@@ -254,12 +270,11 @@ func (f *Family) Cgroup(limits Limits) *Cgroup {
 
 // Recycle takes a cgroup back. One that is spoiled has counted an exceeded limit, or still holds a process.
 func (f *Family) Recycle(c *Cgroup, spoiled bool) {
-	const maxIdle = 64
 	if p := &f.cgroups; c != nil && !spoiled {
 		p.mu.Lock()
 		p.idle = append(p.idle, c)
 		c = nil // from here on, c is the cgroup to close, if any
-		if len(p.idle) > maxIdle {
+		if len(p.idle) > p.maxIdle {
 			c, p.idle = p.idle[0], p.idle[1:]
 		}
 		p.mu.Unlock()

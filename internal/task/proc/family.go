@@ -26,6 +26,7 @@ type Family struct {
 	// It is nil if the kernel keeps no such lists.
 	adopted *os.File
 	cgroups cgroupPool
+	janitor janitor
 
 	// mu is locked for starting and for reaping, so that a child's number stays its own meanwhile.
 	mu       sync.Mutex
@@ -46,7 +47,8 @@ func NewFamily(stateDir, scratch string) (*Family, error) {
 		return nil, fmt.Errorf("become a subreaper: %w", err)
 	}
 	f := &Family{
-		footprint: Footprint{PID: self.PID, Start: self.Start, Mark: newWorkerMark(), Scratch: scratch, Boot: Boot()},
+		footprint: Footprint{PID: self.PID, Start: self.Start, Mark: newWorkerMark(), Scratch: scratch, Boot: Boot(), Machine: machine()},
+		cgroups:   cgroupPool{maxIdle: min(64, OpenFileLimit()/64)}, // each keeps two descriptors
 		stateDir:  stateDir, exits: make(chan os.Signal, 1),
 		live: map[uint64]*Tree{}, commands: map[int]*Tree{}, orphans: map[int]*Tree{}, stuck: map[int]bool{},
 	}
@@ -78,6 +80,9 @@ func (f *Family) Footprint() Footprint { return f.footprint }
 
 // Close removes the scratch folder and the footprint. Every tree must have been ended.
 func (f *Family) Close() error {
+	f.janitor.mu.Lock()
+	f.janitor.dismiss()
+	f.janitor.mu.Unlock()
 	signal.Stop(f.exits)
 	close(f.exits)
 	_ = f.adopted.Close()
@@ -93,8 +98,8 @@ func (f *Family) Close() error {
 }
 
 // Start runs a task's command in a session of its own, forking on the calling thread. The task's
-// TMPDIR helps to recognise its orphans. The cgroup may be nil.
-func (f *Family) Start(program string, args []string, attr *syscall.ProcAttr, tmpdir string, cgroup *Cgroup) (*Tree, error) {
+// TMPDIR helps to recognise its orphans.
+func (f *Family) Start(program string, args []string, attr *syscall.ProcAttr, tmpdir string, cgroup Entrance) (*Tree, error) {
 	attr.Sys.Setsid = true
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -104,8 +109,8 @@ func (f *Family) Start(program string, args []string, attr *syscall.ProcAttr, tm
 		_ = t.mark.apply() // without the mark, the session and TMPDIR still identify the task
 	}
 	var err error
-	if t.pid, err = cgroup.Entrance().ForkExec(program, args, attr); err != nil {
-		return nil, cgroup.Explain(err)
+	if t.pid, err = cgroup.ForkExec(program, args, attr); err != nil {
+		return nil, err
 	}
 	f.live[t.mark.task], f.commands[t.pid] = t, t
 	return t, nil

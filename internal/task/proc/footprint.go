@@ -2,12 +2,14 @@ package proc
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -26,6 +28,16 @@ func Boot() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	namespace, _ := os.Readlink("/proc/self/ns/pid")
 	return string(id) + namespace
+}
+
+// machine names this machine across boots. The nodes of a cluster may share an image, and so need their host names too.
+func machine() string {
+	id, _ := os.ReadFile("/etc/machine-id")
+	host, err := os.Hostname()
+	if len(id) == 0 || err != nil {
+		return ""
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(append(id, host...))) // the ID itself is meant to stay on the machine
 }
 
 func (f Footprint) save(dir string) error {
@@ -118,12 +130,23 @@ func EraseAbandoned(ctx context.Context, pattern string) {
 			stat.Mode&0o022 != 0 {
 			continue
 		}
-		// Signal 0 shows whether the worker lives even where /proc hides it.
-		f, found, _ := LoadFootprint(dir)
-		if found && f.Scratch == dir && f.Boot == Boot() && errors.Is(unix.Kill(f.PID, 0), unix.ESRCH) {
+		if f, found, _ := LoadFootprint(dir); found && f.Scratch == dir && f.abandoned() {
 			_ = f.Erase(ctx) // the next worker tries again
 		}
 	}
+}
+
+// abandoned reports whether the worker ran on this machine, and is dead for certain.
+func (f Footprint) abandoned() bool {
+	if now := Boot(); f.Boot != now {
+		// Within one boot, a worker in another PID namespace may well be alive.
+		thisBoot, _, _ := strings.Cut(now, "\n")
+		return f.Machine != "" && f.Machine == machine() && !strings.HasPrefix(f.Boot, thisBoot)
+	}
+	if p, err := Read(f.PID); err == nil {
+		return p.Ended || p.Start != f.Start
+	}
+	return errors.Is(unix.Kill(f.PID, 0), unix.ESRCH) // signal 0 finds a worker that /proc hides
 }
 
 // RemoveAll removes a directory even if a task has made parts of it read-only.

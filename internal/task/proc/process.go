@@ -4,7 +4,7 @@
 // A worker has one Family (family.go), which starts every command and adopts every orphan. Each task's processes are a
 // Tree (tree.go). The family tells whose an orphan is by its session, by a mark that all descendants inherit
 // (mark.go), or by its TMPDIR. A Footprint (footprint.go) is a file from which another process can recognise the
-// whole family, and clean up after it. A Process is one reading of /proc.
+// whole family, and clean up after it, as the family's janitor does (janitor.go). A Process is one reading of /proc.
 //
 // Family.mu is locked while a child is started or reaped, so a child's number cannot be reused while the lock's
 // owner signals it. One goroutine reaps on SIGCHLD. Start reading at Family.Start and Tree.End.

@@ -71,6 +71,8 @@ type attempt struct {
 	// These fields belong to the goroutine that calls run. Once the task is running, the account and the folders
 	// are fixed and others may read them. Once the phase is ended, the outcome is under the worker's mu.
 	account *sandbox.Account
+	// held says that the attempt counts among those that the worker holds.
+	held bool
 	// work gets the inputs, and tmp is the task's TMPDIR. private holds what the worker keeps for the task, such as
 	// a copy of its checkpoint. It is empty for a task that needs no such folder.
 	work, tmp, private string
@@ -175,6 +177,7 @@ func (a *attempt) run() {
 	a.outcome.Stderr = a.returnLog(a.stderr)
 	a.removeFolders()
 	a.giveBack()
+	a.freeDescriptors()
 	a.advance(job.PhaseEnded)
 }
 
@@ -186,6 +189,9 @@ func (a *attempt) stage() (err error) {
 	dialect.NameLogs(&a.Task, a.Attempt)
 	if err := a.Task.Validate(); err != nil {
 		return &failure{exitCannotRun, err.Error()}
+	}
+	if err := a.awaitDescriptors(); err != nil {
+		return err
 	}
 	if a.account, err = a.worker.account(a.Account); err != nil {
 		return err

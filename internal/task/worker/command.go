@@ -88,6 +88,7 @@ func (a *attempt) execute() error {
 func (a *attempt) start() (processTree, error) {
 	var streams descriptors
 	defer streams.close()
+	defer a.closeStdin() // the command has a descriptor of its own
 	if err := a.openStreams(&streams); err != nil {
 		return nil, err
 	}
@@ -104,28 +105,36 @@ func (a *attempt) start() (processTree, error) {
 
 // startCommand forks any command under the task's account, and within its walls if the task is confined.
 func (a *attempt) startCommand(command proc.Command, streams []uintptr) (tree processTree, err error) {
-	fork := func() (*proc.Tree, error) { return a.fork(command, streams) }
-	switch {
-	case a.lodging != nil:
+	if a.lodging != nil {
 		tree, err = a.lodging.Start(command, streams, a.accountProcessLimit())
-		err = a.cgroup.Explain(err)
-	case a.Confined:
+		return tree, a.cgroup.Explain(err)
+	}
+	if err := a.worker.family.EnsureJanitor(); err != nil {
+		return nil, err
+	}
+	entrance, err := a.cgroup.OpenEntrance()
+	if err != nil {
+		return nil, err
+	}
+	defer entrance.Close()
+	fork := func() (*proc.Tree, error) { return a.fork(command, streams, entrance) }
+	if a.Confined {
 		tree, err = a.startConfined(fork)
-	default:
+	} else {
 		err = a.account.Do(func() (err error) {
 			tree, err = fork()
 			return err
 		})
 	}
-	return tree, err
+	return tree, a.cgroup.Explain(err)
 }
 
 // fork starts the command as a child of the worker, from the calling thread.
-func (a *attempt) fork(command proc.Command, streams []uintptr) (tree *proc.Tree, err error) {
+func (a *attempt) fork(command proc.Command, streams []uintptr, cgroup proc.Entrance) (tree *proc.Tree, err error) {
 	attr := &syscall.ProcAttr{Dir: command.Dir, Env: command.Env, Files: streams}
 	attr.Sys = &syscall.SysProcAttr{Credential: a.account.Credential()}
 	err = command.Search(func(program string, args []string) (err error) {
-		tree, err = a.worker.family.Start(program, args, attr, proc.Variable(command.Env, "TMPDIR"), a.cgroup)
+		tree, err = a.worker.family.Start(program, args, attr, proc.Variable(command.Env, "TMPDIR"), cgroup)
 		return err
 	})
 	return tree, err

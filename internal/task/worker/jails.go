@@ -61,6 +61,7 @@ func (a *attempt) lodge() (err error) {
 	defer context.AfterFunc(a.runCtx, a.mounted.abort)()
 	l := a.worker.jails.take(key)
 	if l == nil {
+		a.worker.jails.trim(a.worker.vacancies(), jailPatience) // an idle jail has the descriptors of an absent task
 		if l, err = a.buildLodging(key); err != nil {
 			return err
 		}
@@ -160,9 +161,12 @@ func (j *jails) demolish(l *lodging) error {
 }
 
 // expire demolishes the lodgings that have waited for longer than some time, and the oldest if there are too many.
-func (j *jails) expire(patience time.Duration) {
+func (j *jails) expire(patience time.Duration) { j.trim(max(minIdleJails, runtime.NumCPU()), patience) }
+
+// trim is like expire, for a given number of lodgings that may wait.
+func (j *jails) trim(most int, patience time.Duration) {
 	j.mu.Lock()
-	count := max(len(j.idle)-max(minIdleJails, runtime.NumCPU()), 0)
+	count := max(len(j.idle)-most, 0)
 	for count < len(j.idle) && time.Since(j.idle[count].freed) >= patience {
 		count++
 	}

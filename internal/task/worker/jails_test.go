@@ -97,13 +97,11 @@ func TestAKilledKeeperIsTheSitesFailure(t *testing.T) {
 func TestJailsEndWithAKilledWorker(t *testing.T) {
 	s := siteWithJails(t)
 	s.begin(foreign(t, script("echo; sleep 600")))
-	inJail, footprint := s.keepersAndTasks(), s.footprint()
+	inJail := s.keepersAndTasks()
 	if !s.pool.InTask(inJail[len(inJail)-1].PID) {
 		t.Error("a process in a jail is not known to be a task's")
 	}
-	check(t, s.pool.Close()) // so that nothing else tidies up
-	s.pool = nil
-	check(t, syscall.Kill(footprint.PID, syscall.SIGKILL))
+	s.killAlone()
 	eventually(t, "the jail's processes end", func() bool { return living(inJail) == 0 })
 }
 

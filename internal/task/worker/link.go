@@ -67,7 +67,7 @@ func (w *worker) converse() (accepted bool, err error) {
 	}
 	w.everLinked = true
 	if w.linked != nil {
-		w.linked()
+		w.linked(cap(w.holding))
 	}
 	w.setLink(l)
 	defer w.setLink(nil)
@@ -112,7 +112,7 @@ func (w *worker) unsendable(l *link, report workerwire.Report, err error) {
 func (w *worker) describe() workerwire.Self {
 	self := workerwire.Self{
 		User: w.user, Root: os.Geteuid() == 0, Again: w.everLinked, Machine: w.machine,
-		Footprint: workerwire.Footprint(w.family.Footprint()), Outdated: outdated(), Node: w.node.Load(),
+		Footprint: workerwire.Footprint(w.family.Footprint()), Outdated: outdated(), Node: w.node.Load(), MaxTasks: cap(w.holding),
 	}
 	if w.inBatchJob() {
 		self.Left = max(w.timeRemaining()-w.setup.Margin, 1)

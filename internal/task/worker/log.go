@@ -78,23 +78,32 @@ func (l *log) open(account *sandbox.Account) (theirs int, err error) {
 func (l *log) drain(fd int) {
 	defer close(l.drained)
 	defer l.pipe.Close()
-	buffer := readBuffers.Get().(*[64 << 10]byte)
-	defer readBuffers.Put(buffer)
-	var err error
-	for err == nil {
-		var n int
-		n, err = l.pipe.Read(buffer[:])
-		l.take(buffer[:n])
+	pipe, err := l.pipe.SyscallConn()
+	for open := true; open && err == nil; {
+		err = pipe.Read(func(uintptr) (done bool) {
+			n, readErr := l.readOnce(fd)
+			open = n > 0 || errors.Is(readErr, unix.EAGAIN) || errors.Is(readErr, unix.EINTR)
+			return !errors.Is(readErr, unix.EAGAIN)
+		})
 	}
 	// After the deadline that end sets, take what is there without waiting.
 	for remaining := pipeBytes; remaining > 0 && errors.Is(err, os.ErrDeadlineExceeded); {
-		n, _ := unix.Read(fd, buffer[:])
+		n, _ := l.readOnce(fd)
 		if n <= 0 {
 			return
 		}
-		l.take(buffer[:n])
 		remaining -= n
 	}
+}
+
+// readOnce takes what the pipe has now. It borrows a buffer only for that moment, since most tasks are silent for hours.
+func (l *log) readOnce(fd int) (n int, err error) {
+	buffer := readBuffers.Get().(*[64 << 10]byte)
+	defer readBuffers.Put(buffer)
+	if n, err = unix.Read(fd, buffer[:]); n > 0 {
+		l.take(buffer[:n])
+	}
+	return n, err
 }
 
 func (l *log) take(data []byte) {

@@ -128,6 +128,52 @@ func TestKilledWorkerIsCleanedUpAndReplaced(t *testing.T) {
 	}
 }
 
+// killAlone kills the worker while no peer is there to clean up after it.
+func (s *site) killAlone() {
+	footprint := s.footprint()
+	check(s.t, s.pool.Close())
+	s.pool = nil
+	check(s.t, syscall.Kill(footprint.PID, syscall.SIGKILL))
+}
+
+// below returns the worker's processes, which must be at least so many.
+func (s *site) below(least int) (found []proc.Process) {
+	eventually(s.t, "the task has started its processes", func() bool {
+		found = proc.Descendants(s.footprint().PID)
+		return len(found) >= least
+	})
+	return found
+}
+
+func TestTasksEndWithAKilledWorker(t *testing.T) {
+	e2e.Need(t, "setsid")
+	const hiding = `setsid env -i sh -c 'setsid sleep 600 & echo; exec sleep 600' & sleep 600; :`
+	test := func(t *testing.T, s *site, foreign func(pool.Assignment) pool.Assignment) {
+		s.begin(foreign(script(hiding)))
+		started := s.below(5) // with the keeper or the janitor
+		s.killAlone()
+		eventually(t, "the task's processes end", func() bool { return living(started) == 0 })
+	}
+	t.Run("unconfined", func(t *testing.T) { test(t, newSite(t), func(a pool.Assignment) pool.Assignment { return a }) })
+	inAndOutOfJails(t, test)
+}
+
+func TestAKilledJanitorIsReplaced(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	task := processes(t, s.begin(script("echo $$; exec sleep 600")))
+	scratch := s.footprint().Scratch
+	janitor := slices.DeleteFunc(s.below(2), func(p proc.Process) bool { return p.PID == task[0].PID })
+	janitor[0].Signal(syscall.SIGKILL)
+	eventually(t, "the janitor is dead", func() bool { return living(janitor) == 0 })
+	s.below(2)
+	if living(task) == 0 {
+		t.Error("the task has ended with the janitor")
+	}
+	s.killAlone()
+	eventually(t, "the task and its folders are gone", func() bool { return living(task) == 0 && !exists(scratch) })
+}
+
 func TestTerminatedWorkerReportsItsTasksEvicted(t *testing.T) {
 	t.Parallel()
 	s, a := newSite(t), script("echo ready; sleep 600")

@@ -94,6 +94,8 @@ type events struct {
 	gone  chan goneEvent
 	saved chan job.Checkpoint
 	node  atomic.Pointer[workerwire.Node]
+	// maxTasks is what the latest worker can hold.
+	maxTasks atomic.Int64
 
 	mu       sync.Mutex
 	phases   map[job.AttemptID]job.Phase
@@ -109,6 +111,7 @@ func newEvents() *events {
 
 func (e *events) WorkerUp(worker string, self *workerwire.Self, attempts []job.AttemptID) {
 	e.node.Store(self.Node)
+	e.maxTasks.Store(int64(self.MaxTasks))
 	e.up <- upEvent{worker, attempts}
 }
 func (e *events) WorkerDown(string)                     {}

@@ -185,11 +185,16 @@ func (a *attempt) openStreams(d *descriptors) error {
 	return d.addPipe(a.stderr.open(a.account))
 }
 
-// closeStreams completes the logs. The task's processes must be gone.
-func (a *attempt) closeStreams() {
+func (a *attempt) closeStdin() {
 	if a.stdin != nil {
 		_ = a.stdin.Close()
+		a.stdin = nil
 	}
+}
+
+// closeStreams completes the logs. The task's processes must be gone.
+func (a *attempt) closeStreams() {
+	a.closeStdin()
 	a.feed.close()
 	for _, l := range [...]*log{a.stdout, a.stderr} {
 		if err := l.end(); err != nil {

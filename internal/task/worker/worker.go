@@ -69,7 +69,7 @@ type worker struct {
 	// These fields are fixed once open has returned. The caches among them have locks of their own.
 	setup   workerwire.Setup
 	machine *workerwire.Machine // nil unless the worker was started by hand
-	linked  func()              // called whenever the peer accepts the worker; may be nil
+	linked  func(maxTasks int)  // called whenever the peer accepts the worker; may be nil
 	began   time.Time
 	user    string
 	scratch string // holds the folders of all tasks
@@ -86,6 +86,8 @@ type worker struct {
 	gpus       gpu.Machine
 	processors *cores.Table
 	null       *os.File // the standard input of a task that has no other
+	// holding has a value for each attempt that may open descriptors. Its capacity is the most that the worker can hold.
+	holding chan struct{}
 
 	// working ends when the worker must exit, which stops every task. exit ends it, with the reason.
 	working context.Context
@@ -155,6 +157,7 @@ func (w *worker) open() (err error) {
 	}
 	syscall.Umask(0o022)
 	w.began, w.user = time.Now(), account.UserName(os.Geteuid())
+	w.holding = make(chan struct{}, maxTasks(proc.OpenFileLimit()))
 	w.attempts, w.accounts, w.imageTrials = map[job.AttemptID]*attempt{}, map[string]knownAccount{}, imageTrials{}
 	if w.scratch, err = realPath(w.scratchParent()); err != nil {
 		return fmt.Errorf("%w; give the site a scratch folder that it can write to", err)
@@ -276,6 +279,7 @@ func (w *worker) watchSite() {
 			return
 		case <-ticker.C:
 		}
+		w.family.ReplaceJanitor()
 		w.spares.expire()
 		w.jails.expire(jailPatience)
 		w.mounts.environments.Trim(0)

@@ -82,6 +82,8 @@ type Footprint struct {
 	Cgroups Cgroups `cbor:"6,keyasint,omitzero"`
 	// Shortcut is a short name, at which the worker may have made a link to Scratch.
 	Shortcut string `cbor:"7,keyasint,omitempty"`
+	// Machine names the worker's machine in a way that outlasts a boot. It is empty if the machine has no such name.
+	Machine string `cbor:"8,keyasint,omitempty"`
 }
 
 // Cgroups names the folders below which a worker keeps its tasks' cgroups. Under cgroup v2 they are

@@ -76,6 +76,8 @@ type Self struct {
 	Outdated bool `cbor:"7,keyasint,omitempty"`
 	// Node is nil if the worker is too old to tell.
 	Node *Node `cbor:"8,keyasint,omitempty"`
+	// MaxTasks is the most tasks that its descriptors allow at once, or 0 if it is too old to tell. Further ones wait in staging.
+	MaxTasks int `cbor:"9,keyasint,omitempty"`
 }
 
 // Machine is what a worker that was started by hand lends.

@@ -1,0 +1,54 @@
+package pool
+
+import (
+	"log/slog"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"forage/internal/task/proc"
+	"forage/internal/task/workerwire"
+)
+
+// doors bounds the connections that workers make for their tasks, which would otherwise take the descriptors that the store
+// and the network need. Each kind has a bound of its own, so that inputs which wait for a home never hold up results.
+type doors struct {
+	openFiles                 int
+	gets, puts, calls, mounts chan struct{}
+	complaints                rate.Sometimes
+}
+
+// newDoors gives the tasks at most about half of the peer's descriptors. A connection for a file takes up to three.
+func newDoors(openFiles int) *doors {
+	door := func(share int) chan struct{} { return make(chan struct{}, max(openFiles/share, 1)) }
+	return &doors{
+		openFiles: openFiles, gets: door(32), puts: door(32), calls: door(8), mounts: door(8),
+		complaints: rate.Sometimes{Interval: 10 * time.Minute},
+	}
+}
+
+// pass calls serve unless there are too many connections like this one. The caller then hangs up with no reply, which makes a
+// worker of any version try again.
+func (d *doors) pass(door chan struct{}, log *slog.Logger, serve func()) {
+	select {
+	case door <- struct{}{}:
+		defer func() { <-door }()
+		serve()
+	default:
+		d.complaints.Do(func() {
+			log.Warn("tasks wait because the peer has too few descriptors; "+proc.RaiseOpenFiles, "open_files", d.openFiles)
+		})
+	}
+}
+
+// warnIfCramped tells the admin of a worker that cannot hold a task for each of its cores. A pilot has only one task.
+func (p *Pool) warnIfCramped(w *worker, self *workerwire.Self) {
+	cores, whose := p.opts.LocalCores, "for the peer, "
+	if self.Machine != nil {
+		cores, whose = self.Machine.Size.Cores, "for that worker, "
+	}
+	if w.origin != piloted && self.MaxTasks > 0 && self.MaxTasks < cores {
+		p.opts.Log.Warn("a worker has descriptors for fewer tasks than it has cores; "+whose+proc.RaiseOpenFiles,
+			"worker", w.id, "max_tasks", self.MaxTasks, "cores", cores)
+	}
+}
