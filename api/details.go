@@ -76,3 +76,14 @@ func (c *Client) Details(ctx context.Context, id job.ID, firstTask int) (Details
 func (c *Client) TaskDetails(ctx context.Context, id job.ID, task int) (Details, error) {
 	return get[Details](ctx, c, jobPath(id, "/details"), url.Values{"task": {strconv.Itoa(task)}})
 }
+
+// Brief is like Details, but its cost does not grow with the job: the peer may leave out the rows of the spec's Table, and the
+// PerTask of its Inputs.
+func (c *Client) Brief(ctx context.Context, id job.ID, firstTask int) (Details, error) {
+	return get[Details](ctx, c, jobPath(id, "/details"), url.Values{"from": {strconv.Itoa(firstTask)}, "brief": {"true"}})
+}
+
+// TaskBrief is like TaskDetails, with the spec that Brief gives.
+func (c *Client) TaskBrief(ctx context.Context, id job.ID, task int) (Details, error) {
+	return get[Details](ctx, c, jobPath(id, "/details"), url.Values{"task": {strconv.Itoa(task)}, "brief": {"true"}})
+}

@@ -119,6 +119,7 @@ paths:
       parameters:
         - {$ref: "#/components/parameters/id"}
         - {name: from, in: query, schema: {type: integer, minimum: 0}, description: "The first task to list."}
+        - {name: brief, in: query, schema: {type: boolean}, description: "Leave out the rows of the spec's table and its inputs' per_task, which grow with the job."}
         - {$ref: "#/components/parameters/task"}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Details"}}}}

@@ -29,7 +29,7 @@ func (a *app) logs() *cobra.Command {
 	command.Flags().Var(console.CountFlag(&task, 0), "task", "only the array task of this index")
 	return a.command(command, func(ctx context.Context, args []string) error {
 		client := a.client()
-		details, err := details(ctx, client, job.ID(args[0]), task)
+		details, err := details(ctx, client, job.ID(args[0]), task, false)
 		if err != nil {
 			return err
 		}
@@ -51,11 +51,15 @@ func (a *app) logs() *cobra.Command {
 
 // copyLogs shows both streams of each task in turn.
 func (a *app) copyLogs(ctx context.Context, client *api.Client, id job.ID, tasks job.Array, follow bool) error {
+	lastBegun := -1 // the highest index that is known to have had an attempt
 	for position := range tasks.Count() {
 		task := tasks.Index(position)
-		if position > 0 && position%100 == 0 {
+		if position > 0 && position%100 == 0 && task > lastBegun {
 			// Tasks get their first attempts in order. If this one has had none, the rest have nothing to show either.
-			if rest, err := client.Details(ctx, id, task); err == nil && len(rest.Attempts) == 0 && (!follow || rest.State.Ended()) {
+			switch rest, err := client.Brief(ctx, id, task); {
+			case len(rest.Attempts) > 0:
+				lastBegun = rest.Attempts[len(rest.Attempts)-1].Task
+			case err == nil && (!follow || rest.State.Ended()):
 				return nil
 			}
 		}

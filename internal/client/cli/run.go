@@ -121,7 +121,7 @@ func (a *app) follow(ctx context.Context, client *api.Client, id job.ID, spec *j
 		return nil
 	}
 	if !fetches && len(spec.Array) == 0 { // fetching has shown them otherwise
-		if details, err := client.Details(ctx, id, 0); err == nil && len(details.Attempts) > 0 {
+		if details, err := client.Brief(ctx, id, 0); err == nil && len(details.Attempts) > 0 {
 			a.Warn(details.Attempts[len(details.Attempts)-1].Warnings)
 		}
 	}

@@ -19,7 +19,7 @@ func (a *app) show() *cobra.Command {
 	command := &cobra.Command{Use: "show ID", Short: "Show a job's record and history", Args: oneJob}
 	command.Flags().Var(console.CountFlag(&task, 0), "task", "show the history of the array task of this index")
 	return a.reporting(command, func(ctx context.Context, args []string) error {
-		details, err := details(ctx, a.client(), job.ID(args[0]), task)
+		details, err := details(ctx, a.client(), job.ID(args[0]), task, a.JSON)
 		if err != nil {
 			return err
 		}
@@ -51,12 +51,16 @@ func (a *app) show() *cobra.Command {
 	})
 }
 
-// details gets a job's details, for one task if --task was given.
-func details(ctx context.Context, client *api.Client, id job.ID, task int) (api.Details, error) {
-	if task == noTask {
-		return client.Details(ctx, id, 0)
+// details gets a job's details, for one task if --task was given. Only the whole spec has the rows of a sweep.
+func details(ctx context.Context, client *api.Client, id job.ID, task int, wholeSpec bool) (api.Details, error) {
+	page, one := client.Brief, client.TaskBrief
+	if wholeSpec {
+		page, one = client.Details, client.TaskDetails
 	}
-	return client.TaskDetails(ctx, id, task)
+	if task == noTask {
+		return page(ctx, id, 0)
+	}
+	return one(ctx, id, task)
 }
 
 func (a *app) printHistory(details *api.Details) {

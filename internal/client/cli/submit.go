@@ -89,7 +89,7 @@ func (a *app) connect(ctx context.Context, builder *jobfile.Builder, client *api
 	builder.Sites = sync.OnceValues(func() ([]api.Site, error) { return client.Sites(ctx, "") })
 	builder.Mounts = func() (api.Mounts, error) { return client.Mounts(ctx) }
 	builder.HomeSees = func(folder string) bool { return a.taskSocket() == "" && a.homeSees(ctx, folder) }
-	builder.Earlier = func(id job.ID) (api.Details, error) { return client.Details(ctx, id, 0) }
+	builder.Earlier = func(id job.ID) (api.Details, error) { return client.Brief(ctx, id, 0) }
 }
 
 // sayWhatLeaves prints a plan's notes, and names all that its jobs take along beyond their folders and inputs.

@@ -64,7 +64,7 @@ func (a *app) sayWarnings(ctx context.Context, client *api.Client, j *api.Job) {
 		return
 	}
 	all := []string{j.Warning}
-	if details, err := client.Details(ctx, j.ID, 0); err == nil {
+	if details, err := client.Brief(ctx, j.ID, 0); err == nil {
 		all = warningsOf(&details)
 	}
 	for _, warning := range all {

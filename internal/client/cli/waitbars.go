@@ -37,7 +37,7 @@ func (a *app) showProgress(ctx context.Context, id job.ID, asLines bool) (stop f
 		for watching.Err() == nil {
 			began := time.Now()
 			look(watching)
-			// Counting a large job is costly, so it is done less often.
+			// A peer that is slow to answer is asked less often.
 			clock.Sleep(watching, max(250*time.Millisecond, 10*time.Since(began)))
 		}
 	})

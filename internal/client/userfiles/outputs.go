@@ -29,13 +29,23 @@ type Fetched struct {
 	Declared bool `json:"declared"`
 }
 
-// eachPage visits all of a job's attempts, a page at a time.
+// eachPage visits all of a job's attempts, a page at a time. The spec has a table only if a delivery needs its values to
+// know which outputs were declared, and that table is read once.
 func eachPage(ctx context.Context, client *api.Client, id job.ID, visit func(*api.Details) error) error {
+	var table *job.Table
 	for next := new(0); next != nil; {
-		details, err := client.Details(ctx, id, *next)
+		details, err := client.Brief(ctx, id, *next)
 		if err != nil {
 			return err
 		}
+		if spec := &details.Spec; table == nil && spec.Table != nil && (spec.Folder != "" || spec.WritesToMounts()) {
+			whole, err := client.TaskDetails(ctx, details.ID, spec.Array.Index(0))
+			if err != nil {
+				return err
+			}
+			table = whole.Spec.Table
+		}
+		details.Spec.Table = table
 		if err := visit(&details); err != nil {
 			return err
 		}

@@ -148,7 +148,7 @@ func (g *gatherer) readOutputs(id job.ID) (outputs []scheduling.TaskOutputs, isA
 	if err != nil {
 		return nil, false, err
 	}
-	spec, err := g.store.Spec(ctx, &record)
+	spec, err := g.store.Brief(ctx, &record)
 	if err != nil {
 		return nil, false, err
 	}

@@ -60,7 +60,7 @@ func (h *handlers) job(r *request) (api.Job, error) {
 }
 
 func (h *handlers) details(r *request) (api.Details, error) {
-	tasks := service.TaskRange{Only: r.optionalNumber("task"), From: r.number("from")}
+	tasks := service.TaskRange{Only: r.optionalNumber("task"), From: r.number("from"), Brief: r.on("brief")}
 	return h.Jobs.Details(r.Context(), r.caller, r.jobName(), tasks)
 }
 

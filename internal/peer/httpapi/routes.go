@@ -43,7 +43,7 @@ func (h *handlers) routes() []route {
 			parameters{"owner": text, "search": text, "state": text, "before": text, "limit": number},
 		},
 		{"GET /v1/jobs/{id}", anyTask, reply(h.job), nil},
-		{"GET /v1/jobs/{id}/details", anyTask, reply(h.details), parameters{"task": number, "from": number}},
+		{"GET /v1/jobs/{id}/details", anyTask, reply(h.details), parameters{"task": number, "from": number, "brief": onOff}},
 		{"GET /v1/jobs/{id}/why", anyTask, reply(h.why), nil},
 		{"GET /v1/jobs/{id}/wait", anyTask, reply(h.wait), nil},
 		{"GET /v1/jobs/{id}/progress", anyTask, reply(h.progress), nil},

@@ -104,7 +104,7 @@ func (h *Home) job(ctx context.Context, id job.ID) (*servedJob, error) {
 	if err != nil {
 		return nil, err
 	}
-	spec, err := h.store.Spec(ctx, &record)
+	spec, err := h.store.Brief(ctx, &record)
 	if err != nil {
 		return nil, err
 	}

@@ -101,7 +101,7 @@ func (n *Notifier) try(ctx context.Context, j *store.Job) bool {
 }
 
 func (n *Notifier) send(ctx context.Context, j *store.Job) error {
-	spec, err := n.store.Spec(ctx, j)
+	spec, err := n.store.Brief(ctx, j)
 	if err != nil || (spec.Notify.OnFailure && j.State == job.Succeeded) {
 		return err
 	}

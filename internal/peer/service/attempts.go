@@ -1,12 +1,15 @@
 package service
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"forage/api"
 	"forage/internal/files"
 	"forage/internal/peer/store"
+	"forage/job"
 )
 
 // Tasks gets at single tasks: their logs (log.go), their outputs (this file), and while they run their files, signals
@@ -41,11 +44,16 @@ func (ts *Tasks) findTarget(ctx context.Context, c Caller, name AttemptName) (ta
 	if err != nil {
 		return target{}, err
 	}
-	spec, err := ts.store.Spec(ctx, j)
+	t := target{job: j, task: name.Task, number: name.Number}
+	return t, ts.checkTarget(ctx, t)
+}
+
+func (ts *Tasks) checkTarget(ctx context.Context, t target) error {
+	spec, err := ts.store.Brief(ctx, t.job)
 	if err != nil {
-		return target{}, err
+		return err
 	}
-	return target{job: j, task: name.Task, number: name.Number}, checkTask(j, &spec, name.Task)
+	return checkTask(t.job, &spec, t.task)
 }
 
 // findAttempt returns a target's attempt, or nil if there is none yet. It also reports whether a later one may follow.
@@ -55,9 +63,15 @@ func (ts *Tasks) findAttempt(ctx context.Context, t target) (found *store.Attemp
 	if err != nil {
 		return nil, false, err
 	}
-	attempts, err := ts.store.Attempts(ctx, &j, t.task, t.task, maxPage)
+	t.job = &j
+	return ts.chooseAttempt(ctx, t)
+}
+
+// chooseAttempt is findAttempt for a target whose job has just been read.
+func (ts *Tasks) chooseAttempt(ctx context.Context, t target) (found *store.Attempt, more bool, err error) {
+	attempts, err := ts.store.Attempts(ctx, t.job, t.task, t.task, maxPage)
 	if err != nil || len(attempts) == 0 {
-		return nil, !j.State.Ended(), err
+		return nil, !t.job.State.Ended(), err
 	}
 	last := len(attempts) - 1
 	at := t.number - 1
@@ -76,18 +90,19 @@ func (ts *Tasks) findAttempt(ctx context.Context, t target) (found *store.Attemp
 
 // Outputs sends the outputs of an attempt, as Data.Content sends a file.
 func (ts *Tasks) Outputs(ctx context.Context, c Caller, name AttemptName, wanted ContentRequest) error {
-	t, err := ts.findTarget(ctx, c, name)
+	j, err := ts.find.job(ctx, c, name.Job)
 	if err != nil {
 		return err
 	}
-	a, _, err := ts.findAttempt(ctx, t)
+	t := target{job: j, task: name.Task, number: name.Number}
+	a, _, err := ts.chooseAttempt(ctx, t)
 	if err != nil {
 		return err
 	}
 	if a == nil || a.Outcome == nil || a.Outcome.Outputs == "" {
-		return Refuse(api.CodeNoOutputs, "task %d of job %s has no outputs", t.task, t.job.Job)
+		return cmp.Or[error](ts.checkTarget(ctx, t), Refuse(api.CodeNoOutputs, "task %d of job %s has no outputs", t.task, t.job.Job))
 	}
-	err = ts.data.send(ctx, t.job.Owner, a.Outcome.Outputs, wanted)
+	err = ts.sendOutputs(ctx, t.job.Owner, a.Outcome, wanted)
 	if err == nil && c.user == t.job.Owner {
 		_ = ts.store.Fetched(t.job, t.task) // Without the mark, the owner is at worst warned for nothing.
 	}
@@ -100,4 +115,16 @@ func (ts *Tasks) Outputs(ctx context.Context, c Caller, name AttemptName, wanted
 			"the outputs of task %d of job %s are gone: %s; submit the job again", t.task, t.job.Job, why)
 	}
 	return err
+}
+
+// sendOutputs skips the search for a copy and for a right where it can, since outputs that came home are their job's owner's.
+func (ts *Tasks) sendOutputs(ctx context.Context, owner string, outcome *job.Outcome, wanted ContentRequest) error {
+	if !outcome.Left && !wanted.Damaged {
+		if err := ts.data.sendCached(outcome.Outputs, wanted); err == nil {
+			return nil
+		} else if !errors.Is(err, files.ErrMissing) {
+			return ts.data.unavailable(owner, outcome.Outputs, err)
+		}
+	}
+	return ts.data.send(ctx, owner, outcome.Outputs, wanted)
 }

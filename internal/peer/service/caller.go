@@ -24,7 +24,8 @@ type Caller struct {
 }
 
 type taskCaller struct {
-	job  job.ID
+	job job.ID
+	// spec is the job's brief.
 	spec *job.Spec
 	// foreign says that another site could be putting words in the task's mouth. Either the task runs at that site,
 	// or its job was submitted by a task that did.
@@ -134,7 +135,7 @@ func (cs *Callers) Task(ctx context.Context, claim *TaskClaim) (Caller, error) {
 		return Caller{}, err
 	}
 	if claim.spec == nil {
-		spec, err := cs.store.Spec(ctx, &j)
+		spec, err := cs.store.Brief(ctx, &j)
 		if err != nil {
 			return Caller{}, err
 		}

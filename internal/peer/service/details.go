@@ -16,6 +16,8 @@ type TaskRange struct {
 	// Only, if set, is the index of the one task. Otherwise a page of tasks begins at the index From.
 	Only *int
 	From int
+	// Brief leaves out the spec's lists that have an item for each task.
+	Brief bool
 }
 
 // Details gives a job's spec, attempts and history, and the steps of a workflow.
@@ -24,7 +26,11 @@ func (js *Jobs) Details(ctx context.Context, c Caller, name string, tasks TaskRa
 	if err != nil {
 		return api.Details{}, err
 	}
-	spec, err := js.store.Spec(ctx, j)
+	read := js.store.Spec
+	if tasks.Brief {
+		read = js.store.Brief
+	}
+	spec, err := read(ctx, j)
 	if err != nil {
 		return api.Details{}, err
 	}

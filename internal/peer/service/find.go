@@ -70,7 +70,7 @@ func (f *finder) submittedBy(ctx context.Context, c Caller, id string) (*store.J
 	j, err := f.store.Job(ctx, job.ID(id))
 	var spec job.Spec
 	if err == nil && j.Owner == c.user {
-		spec, err = f.store.Spec(ctx, &j)
+		spec, err = f.store.Brief(ctx, &j)
 	}
 	if errors.Is(err, store.ErrNoJob) || err == nil && spec.Parent != c.task.job {
 		return nil, Refuse(api.CodeNotForTasks,

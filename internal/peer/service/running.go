@@ -30,7 +30,7 @@ func (ts *Tasks) findTask(ctx context.Context, c Caller, name TaskName) (id job.
 	} else if j.IsWorkflow {
 		return "", 0, Refuse(api.CodeBadRequest, "job %s is a workflow; name one of its steps, as in %[1]s.NAME", j.Job)
 	}
-	spec, err := ts.store.Spec(ctx, j)
+	spec, err := ts.store.Brief(ctx, j)
 	switch {
 	case err != nil:
 		return "", 0, err

@@ -38,6 +38,10 @@ func scanAttempt(rows *sql.Rows) (a Attempt, err error) {
 // Attempts lists the attempts of a job's tasks with indexes from first to last, in order. It stops
 // after about limit, but never within a task.
 func (s *Store) Attempts(ctx context.Context, j *Job, first, last, limit int) ([]Attempt, error) {
+	if first == last {
+		return query(ctx, s, scanAttempt, `SELECT `+attemptColumns+` FROM attempts JOIN jobs ON seq = job
+			WHERE job = ? AND task = ? ORDER BY number`, j.Seq, first)
+	}
 	return query(ctx, s, scanAttempt, `SELECT `+attemptColumns+` FROM attempts JOIN jobs ON seq = job
 		WHERE job = :job AND task >= :first AND task <= min(:last, coalesce(
 			(SELECT task FROM attempts WHERE job = :job AND task >= :first ORDER BY task LIMIT 1 OFFSET :skip), :last))
@@ -51,11 +55,15 @@ type Part struct {
 	Running, Succeeded, Failed int
 }
 
-// Parts lists each site's part in a job. It reads all of the job's attempts, so its cost grows with them.
+// Parts lists each site's part in a job.
 func (s *Store) Parts(ctx context.Context, j *Job) ([]Part, error) {
+	text := `SELECT lender, running, succeeded, failed FROM parts WHERE job = ?`
+	if j.Tasks == 1 && !j.IsWorkflow { // its few attempts are not worth a count in every commit
+		text = `SELECT lender, sum(ended_at IS NULL AND NOT task_ended), sum(succeeded), sum(final AND NOT succeeded)
+			FROM attempts WHERE job = ? GROUP BY lender`
+	}
 	return query(ctx, s, func(rows *sql.Rows) (part Part, err error) {
 		err = rows.Scan(&part.Site, &part.Running, &part.Succeeded, &part.Failed)
 		return part, err
-	}, `SELECT lender, sum(ended_at IS NULL AND NOT task_ended), sum(succeeded), sum(final AND NOT succeeded) FROM attempts
-		WHERE job IN (SELECT ? UNION ALL SELECT seq FROM jobs WHERE workflow = ? AND workflow != '') GROUP BY lender`, j.Seq, j.Job)
+	}, text, j.Seq)
 }

@@ -130,6 +130,9 @@ func (b *batch) addNewJob(j *scheduling.Job) {
 func (b *batch) addSpec(j *scheduling.Job) {
 	b.add(`INSERT OR REPLACE INTO specs (job, shape, spec) VALUES (:job, :shape, :spec)`,
 		named{{"job", j.Seq}, {"shape", wire.Marshal(j.Shape)}, {"spec", wire.Marshal(&j.Spec)}})
+	if brief := encodeBrief(j.Spec); brief != nil {
+		b.add(putBrief, j.Seq, brief)
+	}
 	b.addInputs(j)
 }
 

@@ -80,7 +80,7 @@ func (s *Store) Job(ctx context.Context, id job.ID) (Job, error) {
 	return first(query(ctx, s, scanJob, `SELECT `+jobColumns+` FROM jobs WHERE id = ?`, id))
 }
 
-// Spec returns what was submitted, with the site's defaults filled in.
+// Spec returns what was submitted, with the site's defaults filled in. Its cost grows with a sweep, unlike Brief's.
 func (s *Store) Spec(ctx context.Context, j *Job) (job.Spec, error) {
 	return first(query(ctx, s, scanRecord[job.Spec], `SELECT spec FROM specs WHERE job = ?`, j.Seq))
 }

@@ -8,20 +8,6 @@ import (
 	"forage/job"
 )
 
-// Fetched records that a task's outputs have been read.
-func (s *Store) Fetched(j *Job, task int) error {
-	if !j.Unfetched {
-		return nil
-	}
-	return s.transact(func(tx *sql.Tx) error {
-		if _, err := tx.Exec(`DELETE FROM unfetched WHERE job = ? AND task = ?`, j.Seq, task); err != nil {
-			return err
-		}
-		_, err := tx.Exec(`UPDATE jobs SET unfetched = EXISTS (SELECT 1 FROM unfetched WHERE job = seq) WHERE seq = ?`, j.Seq)
-		return err
-	})
-}
-
 // OldestUnfetched looks at an owner's jobs that ended before a time and have unfetched outputs. It returns the one
 // that ended first, or ErrNoJob.
 func (s *Store) OldestUnfetched(ctx context.Context, owner string, before time.Time) (Job, error) {
@@ -95,6 +81,8 @@ func removeSomeOfJob(tx *sql.Tx, seq int64) (done bool, err error) {
 	}
 	_, err = tx.Exec(`DELETE FROM awaits WHERE job = :job;
 		DELETE FROM specs WHERE job = :job;
+		DELETE FROM briefs WHERE job = :job;
+		DELETE FROM parts WHERE job = :job;
 		DELETE FROM jobs WHERE seq = :job`, jobArg)
 	return true, err
 }

@@ -45,6 +45,7 @@ type Store struct {
 	loopReader database
 	// lastSeq is the highest Seq that a job has been given.
 	lastSeq atomic.Int64
+	marks   marks
 }
 
 // Create makes a new store.
@@ -118,6 +119,9 @@ func (s *Store) migrate(steps fs.FS, upgrade bool) error {
 		}
 		if err := s.transact(func(tx *sql.Tx) error {
 			_, err := tx.Exec(fmt.Sprintf("%s;\nPRAGMA user_version = %d", script, version+1))
+			if err == nil && version+1 == briefsFormat {
+				err = addEarlierBriefs(tx)
+			}
 			return err
 		}); err != nil {
 			return fmt.Errorf("migration %d: %w", version+1, err)
@@ -128,6 +132,7 @@ func (s *Store) migrate(steps fs.FS, upgrade bool) error {
 
 // Close closes the store.
 func (s *Store) Close() (err error) {
+	s.flushMarks()
 	for _, d := range []*database{&s.loopReader, &s.reader, &s.writer} {
 		if d.DB != nil {
 			err = errors.Join(err, d.Close())

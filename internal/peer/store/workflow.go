@@ -27,7 +27,7 @@ func (s *Store) Steps(ctx context.Context, workflow job.ID) ([]Step, error) {
 		spec, err := wire.Unmarshal[job.Spec](data)
 		step.Awaits = spec.Awaits()
 		return step, err
-	}, `SELECT `+jobColumns+`, spec FROM jobs JOIN specs ON specs.job = seq
+	}, `SELECT `+jobColumns+`, `+briefColumn+` FROM jobs
 		WHERE workflow = ? AND workflow != '' ORDER BY seq`, workflow)
 }
 
@@ -89,6 +89,7 @@ const toRetry = `+state IN ('failed', 'cancelled') AND id IN (WITH RECURSIVE cho
 // Rerun reads all the records that a retry of a job concerns. It takes three queries, so a job that fails between
 // them is omitted altogether.
 func (s *Store) Rerun(ctx context.Context, id job.ID) (*scheduling.Rerun, error) {
+	s.flushMarks() // a mark that waited would be taken for one of the new outputs
 	root := named{{"id", id}}
 	jobs, jobsErr := s.savedJobs(ctx, toRetry, root)
 	checkpoints, checkpointsErr := s.checkpoints(ctx, toRetry, root)

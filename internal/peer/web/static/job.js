@@ -93,7 +93,7 @@ export function jobPage({ id, parameters, signal, refresh }) {
   async function taskOf(job) {
     if (!job.spec.array) return job;
     const wanted = view.task ?? job.attempts[0]?.task ?? job.spec.array[0].first;
-    return get(`${path}/details`, { task: wanted }).catch((error) => {
+    return get(`${path}/details`, { task: wanted, brief: true }).catch((error) => {
       if (error.status === 404) change({ task: undefined, trail: [], refusal: error.message });
       throw error;
     });
@@ -122,7 +122,7 @@ export function jobPage({ id, parameters, signal, refresh }) {
   return {
     element: h('div.page', {}, head, facts, why, timeline, attemptsCard, task),
     async update() {
-      const job = await get(`${path}/details`, { from: view.trail.at(-1) });
+      const job = await get(`${path}/details`, { from: view.trail.at(-1), brief: true });
       patch(head, drawHead(job));
       patch(facts, view.refusal && h('p.notice.problem', {}, view.refusal), h('section.card', {}, drawFacts(job)));
       patch(why, !job.ended_at && drawWhy(await get(`${path}/why`)));
