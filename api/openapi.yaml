@@ -1081,6 +1081,9 @@ components:
       properties:
         admin:
           type: boolean
+        cache_limit_bytes:
+          description: The size of the site's file cache. No upload can be larger.
+          type: integer
         federation:
           type: string
         id:

@@ -21,6 +21,8 @@ type Peer struct {
 	NotMember string `json:"not_member,omitempty"`
 	// Warning, if set, tells the caller of outputs that will soon be removed unread.
 	Warning string `json:"warning,omitempty"`
+	// CacheLimit is the size of the site's file cache. No upload can be larger.
+	CacheLimit int64 `json:"cache_limit_bytes,omitempty"`
 }
 
 // Peer describes the peer and the caller.

@@ -20,12 +20,14 @@ type candidate struct {
 	used time.Time
 }
 
+func (e *entry) idle(now time.Time) bool { return e.open == 0 && now.After(e.fresh) }
+
 // idle lists the candidates, least recently used first.
 func (c *Cache) idle() (all []candidate) {
 	now := time.Now()
 	c.mu.Lock()
 	for name, e := range c.entries {
-		if e.open == 0 && now.After(e.fresh) {
+		if e.idle(now) {
 			all = append(all, candidate{name, e.size, e.used})
 		}
 	}
@@ -159,9 +161,23 @@ func (c *Cache) Sweep(stale func(cid string, unused time.Duration) bool) {
 }
 
 // Drop evicts a file now, unless it is needed or in use.
-func (c *Cache) Drop(cid string) {
-	victims, _ := c.unneeded(slices.DeleteFunc(c.idle(), func(file candidate) bool { return file.name != cid }), 1)
+func (c *Cache) Drop(cid string) { c.DropUnusedSince(cid, time.Now()) }
+
+// DropUnusedSince is Drop for a file that has not been used since some time. It reports whether a later call is worth making,
+// because the file is new, open or lately used.
+func (c *Cache) DropUnusedSince(cid string, since time.Time) (inUse bool) {
+	var file []candidate
+	c.mu.Lock()
+	if e := c.entries[cid]; e != nil {
+		file, inUse = []candidate{{cid, e.size, e.used}}, !e.idle(time.Now()) || e.used.After(since)
+	}
+	c.mu.Unlock()
+	if inUse {
+		return true
+	}
+	victims, _ := c.unneeded(file, 1)
 	c.evict(victims)
+	return len(victims) > 0 && c.Size(cid) > 0
 }
 
 // Usage returns the bytes that the cache holds, and its limit.

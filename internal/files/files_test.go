@@ -225,7 +225,7 @@ func TestScanOutputs(t *testing.T) {
 	root := must(os.OpenRoot(dir + "/work"))
 	defer root.Close()
 	patterns := []string{"./*.txt", "*/*.txt", "all/", "all/f", "latest", "b[1].dat", "none", "parent/secret"}
-	tree, warnings, err := ScanOutputs(t.Context(), root, patterns)
+	tree, warnings, err := ScanOutputs(t.Context(), root, patterns, nil)
 	check(t, err)
 	to := t.TempDir()
 	check(t, unpack(pack(t, tree), tree.CID(), to, "."))
@@ -238,7 +238,7 @@ func TestScanOutputs(t *testing.T) {
 			t.Errorf("warnings %q lack %q", warnings, want)
 		}
 	}
-	if tree, _, err := ScanOutputs(t.Context(), root, []string{"none"}); tree != nil || err != nil {
+	if tree, _, err := ScanOutputs(t.Context(), root, []string{"none"}, nil); tree != nil || err != nil {
 		t.Errorf("without matches: %v, %v", tree, err)
 	}
 }

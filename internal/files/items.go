@@ -18,13 +18,9 @@ type Item struct {
 }
 
 // ScanItems names a folder that holds only some items of the folder at a path, and the folders on the way to them.
-func ScanItems(ctx context.Context, folder string, items []Item) (*Tree, error) {
-	s := &scanner{from: anywhere{}, leaveOut: func(err error) error { return err }}
-	top, err := s.selected(ctx, folder, selectionOf(items))
-	if err != nil {
-		return nil, err
-	}
-	return &Tree{top}, nil
+// The gate may be nil.
+func ScanItems(ctx context.Context, folder string, items []Item, gate Gate) (*Tree, error) {
+	return strictScanner().run(ctx, gate, selectionOf(items).in(folder))
 }
 
 func selectionOf(items []Item) *selection {

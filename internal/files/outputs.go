@@ -16,8 +16,8 @@ const maxWarnings = 20
 // ScanOutputs names one folder that holds what the patterns match below root, each at its path.
 // Patterns are those of path.Match. The warnings tell of patterns that matched nothing and of
 // entries that were left out, such as links that lead out of root. The tree is nil if nothing
-// matched; otherwise root must stay open while it is used. The folder also holds the items.
-func ScanOutputs(ctx context.Context, root *os.Root, patterns []string, items ...Item,
+// matched; otherwise root must stay open while it is used. The folder also holds the items. The gate may be nil.
+func ScanOutputs(ctx context.Context, root *os.Root, patterns []string, gate Gate, items ...Item,
 ) (tree *Tree, warnings []string, err error) {
 	count := 0
 	warn := func(text string) {
@@ -44,11 +44,9 @@ func ScanOutputs(ctx context.Context, root *os.Root, patterns []string, items ..
 		}
 	}
 	if chosen.whole || len(chosen.below) > 0 {
-		top, err := s.selected(ctx, ".", chosen)
-		if err != nil {
+		if tree, err = s.run(ctx, gate, chosen.in(".")); err != nil {
 			return nil, warnings, err
 		}
-		tree = &Tree{top}
 	}
 	if count > maxWarnings {
 		warnings = append(warnings, fmt.Sprintf("and %d more warnings about outputs", count-maxWarnings))
@@ -111,6 +109,10 @@ func (c *selection) at(path string) *selection {
 		c.below[name] = &selection{}
 	}
 	return c.below[name].at(rest)
+}
+
+func (c *selection) in(folder string) walk {
+	return func(ctx context.Context, s *scanner) (*block, error) { return s.selected(ctx, folder, c) }
 }
 
 func (s *scanner) selected(ctx context.Context, path string, chosen *selection) (*block, error) {

@@ -19,19 +19,37 @@ const maxEntries = 1_000_000
 var ErrTooMany = errors.New("too many files")
 
 // Scan names the file or folder at path. It follows symbolic links, except relative ones that stay
-// inside the folder, which it keeps as links.
-func Scan(ctx context.Context, path string) (*Tree, error) {
-	return ScanWatched(ctx, path, nil)
+// inside the folder, which it keeps as links. It refuses what fails CheckSize, before it reads any of it.
+func Scan(ctx context.Context, path string) (*Tree, error) { return ScanGated(ctx, path, nil) }
+
+// ScanGated is Scan with a gate.
+func ScanGated(ctx context.Context, path string, gate Gate) (*Tree, error) {
+	return strictScanner().run(ctx, gate, whole(path))
 }
 
-// ScanWatched is Scan that also writes all that it reads to watcher, which can show progress.
-func ScanWatched(ctx context.Context, path string, watcher io.Writer) (*Tree, error) {
-	s := &scanner{from: anywhere{}, watcher: watcher, leaveOut: func(err error) error { return err }}
-	top, err := s.entry(ctx, path, 0)
-	if err != nil {
-		return nil, err
-	}
-	return &Tree{top}, nil
+// Measure returns how many bytes Scan would read.
+func Measure(ctx context.Context, path string) (int64, error) {
+	return strictScanner().measure(ctx, whole(path))
+}
+
+func whole(path string) walk {
+	return func(ctx context.Context, s *scanner) (*block, error) { return s.entry(ctx, path, 0) }
+}
+
+// strictScanner returns one that may look anywhere, and leaves nothing out.
+func strictScanner() *scanner {
+	return &scanner{from: anywhere{}, leaveOut: func(err error) error { return err }}
+}
+
+// ScanFileAs is ScanGated for a regular file, which it gives another mode.
+func ScanFileAs(ctx context.Context, path string, mode fs.FileMode, gate Gate) (*Tree, error) {
+	return strictScanner().run(ctx, gate, func(ctx context.Context, s *scanner) (*block, error) {
+		info, err := os.Stat(path)
+		if err != nil {
+			return nil, unreadable(path, err)
+		}
+		return s.file(ctx, path, info.Size(), mode)
+	})
 }
 
 // ScanAs names a file of the given mode that holds what open returns, which must not change.
@@ -79,6 +97,9 @@ type scanner struct {
 	leaveOut func(error) error
 	above    []fs.FileInfo // the folders being scanned
 	entries  int
+	// A scanner that is measuring reads no file and makes no block. It only adds to bytes.
+	measuring bool
+	bytes     int64
 }
 
 // entry scans what is at path. A link there is kept if it stays within the innermost depth folders.
@@ -105,7 +126,7 @@ func (s *scanner) entry(ctx context.Context, path string, depth int) (*block, er
 	case info.IsDir():
 		return s.folder(ctx, path, info, depth)
 	case info.Mode().IsRegular():
-		return s.file(ctx, path, info)
+		return s.file(ctx, path, info.Size(), info.Mode().Perm())
 	default:
 		return nil, fmt.Errorf("%s is a pipe, socket or device; only files and folders can be sent", path)
 	}
@@ -116,7 +137,11 @@ func open(from source, path string) (*os.File, error) {
 	return from.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 }
 
-func (s *scanner) file(ctx context.Context, path string, info fs.FileInfo) (*block, error) {
+func (s *scanner) file(ctx context.Context, path string, size int64, mode fs.FileMode) (*block, error) {
+	if s.measuring {
+		s.bytes = AddSize(s.bytes, size)
+		return nil, nil
+	}
 	f, err := open(s.from, path)
 	if err != nil {
 		return nil, unreadable(path, err)
@@ -126,7 +151,7 @@ func (s *scanner) file(ctx context.Context, path string, info fs.FileInfo) (*blo
 	if s.watcher != nil {
 		r = io.TeeReader(f, s.watcher)
 	}
-	return fileBlock(ctx, r, info.Mode().Perm(), &origin{path, func() (io.ReadCloser, error) { return open(s.from, path) }})
+	return fileBlock(ctx, r, mode, &origin{path, func() (io.ReadCloser, error) { return open(s.from, path) }})
 }
 
 func (s *scanner) folder(ctx context.Context, path string, info fs.FileInfo, depth int) (*block, error) {
@@ -162,6 +187,9 @@ func (s *scanner) gather(
 		case errors.Is(err, ErrTooMany) || s.leaveOut(err) != nil:
 			return nil, err
 		}
+	}
+	if s.measuring {
+		return nil, nil
 	}
 	b, err := folderBlock(info.Mode().Perm(), taken, children)
 	if err == nil && b.openBytes > maxOpenBytes {

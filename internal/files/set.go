@@ -44,10 +44,11 @@ func LoadSet(ctx context.Context, path, outline string) (*Set, error) {
 			return s, nil
 		}
 	}
-	tree, err := Scan(ctx, path)
+	top, err := strictScanner().entry(ctx, path, 0) // a set is never stored, so its size has no limit
 	if err != nil {
 		return nil, err
 	}
+	tree := &Tree{top}
 	s.stamp, s.File = stamp, job.File{CID: tree.CID(), Size: tree.Size()}
 	return s, s.save(tree)
 }

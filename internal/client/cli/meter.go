@@ -12,17 +12,22 @@ import (
 	"forage/job"
 )
 
-// meter shows the progress of a transfer: as a bar on a terminal, and elsewhere as a line for each tenth. A transfer
-// that is small and quick shows nothing.
+// meter shows the progress of a transfer: as a bar on a terminal, and elsewhere as a line for each tenth, and at least
+// every ten seconds. A transfer that is small and quick shows nothing.
 func (a *app) meter(what string, total int64) userfiles.Progress {
 	began := time.Now()
 	worthShowing := func(done int64) bool { return max(total, done) >= job.LargeBytes || time.Since(began) > time.Second }
 	if !console.IsTerminal(a.Stderr) {
-		var shown int64
+		const longestSilence = 10 * time.Second
+		shown, shownAt := int64(0), began
 		return userfiles.Progress{End: func() {}, Reach: func(done int64) {
-			if total > 0 && done*10/total > shown && worthShowing(done) {
-				shown = done * 10 / total
+			switch {
+			case total > 0 && done*10/total > shown && worthShowing(done):
+				shown, shownAt = done*10/total, time.Now()
 				a.Say("%s: %d%% of %s", what, 10*shown, job.FormatBytes(total))
+			case time.Since(shownAt) > longestSilence:
+				shownAt = time.Now()
+				a.Say("%s: %s so far", what, job.FormatBytes(done))
 			}
 		}}
 	}

@@ -17,6 +17,7 @@ import (
 	"forage/internal/client/jobfile"
 	"forage/internal/client/jobfile/draft"
 	"forage/internal/client/submit"
+	"forage/internal/client/userfiles"
 	"forage/job"
 )
 
@@ -86,6 +87,7 @@ func (a *app) submit() *cobra.Command {
 // connect lets a builder ask the site what it needs to know.
 func (a *app) connect(ctx context.Context, builder *jobfile.Builder, client *api.Client) {
 	builder.Inputs.Meter, builder.InTask, builder.Remote = a.meter, a.taskSocket() != "", a.tunnel != nil
+	builder.Inputs.CacheLimit = userfiles.CacheLimitAt(ctx, client)
 	builder.Sites = sync.OnceValues(func() ([]api.Site, error) { return client.Sites(ctx, "") })
 	builder.Mounts = func() (api.Mounts, error) { return client.Mounts(ctx) }
 	builder.HomeSees = func(folder string) bool { return a.taskSocket() == "" && a.homeSees(ctx, folder) }

@@ -69,6 +69,13 @@ func (b *Builder) input(ctx context.Context, j *draft.Job, send draft.Send) (job
 	if send.Program {
 		scan = b.Inputs.ScanProgram
 	}
+	if len(sources) > 1 {
+		end, err := b.Inputs.Expect(ctx, sources)
+		if err != nil {
+			return input, err
+		}
+		defer end()
+	}
 	for _, source := range sources {
 		tree, err := scan(ctx, source)
 		if err != nil {

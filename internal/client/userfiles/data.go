@@ -19,11 +19,11 @@ import (
 
 // Put stores a file or folder at the site, and pins it. The name may be empty.
 func Put(ctx context.Context, client *api.Client, path, name string, meter Meter) (api.Data, error) {
-	progress := meter.start("reading "+path, 0)
-	tree, err := files.ScanWatched(ctx, path, &countingWriter{Progress: progress})
-	progress.End()
+	progress := &reading{meter: meter, limit: CacheLimitAt(ctx, client), what: path}
+	tree, err := files.ScanGated(ctx, path, progress.gate)
+	progress.end()
 	if err != nil {
-		return api.Data{}, err
+		return api.Data{}, fmt.Errorf("cannot store %s: %w", path, err)
 	}
 	var data api.Data
 	err = send(tree, meter, "storing "+path, func(stream io.Reader) (err error) {

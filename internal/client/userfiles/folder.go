@@ -84,8 +84,12 @@ func (in *Inputs) ScanFolder(ctx context.Context, folder string, rules FolderRul
 		}
 		return in.once(scanKey{"part", tree.CID()}, func() (*files.Tree, error) { return tree, nil })
 	}
+	if err := in.CacheLimit.check(s.total); err != nil {
+		return nil, TooLargeError{fmt.Errorf("cannot take the folder %s along: %w", folder, err)}
+	}
+	defer in.beginReading(folder, s.total)()
 	for _, items := range s.parts() {
-		part, err := add(files.ScanItems(ctx, folder, items))
+		part, err := add(files.ScanItems(ctx, folder, items, in.reading.gate))
 		if err != nil {
 			return nil, err
 		}
@@ -281,7 +285,8 @@ func (s *survey) take(item files.Item, info fs.FileInfo) {
 		size = info.Size()
 	}
 	top, _, _ := strings.Cut(item.Path, "/")
-	s.items, s.itemBytes, s.sizes[top], s.total = append(s.items, item), append(s.itemBytes, size), s.sizes[top]+size, s.total+size
+	s.items, s.itemBytes = append(s.items, item), append(s.itemBytes, size)
+	s.sizes[top], s.total = files.AddSize(s.sizes[top], size), files.AddSize(s.total, size)
 	s.manifest = append(s.manifest, mount.Entry{Name: item.Path, Modified: info.ModTime().UnixNano()})
 }
 

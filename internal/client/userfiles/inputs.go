@@ -44,8 +44,9 @@ const (
 // however many jobs name it. The zero value has none.
 type Inputs struct {
 	// Warnings are about these files. Submit adds them to the receipt's.
-	Warnings []string
-	Meter    Meter
+	Warnings   []string
+	Meter      Meter
+	CacheLimit CacheLimit
 
 	// trees are the inputs to upload, each once. known has their CIDs.
 	trees   []*files.Tree
@@ -53,10 +54,14 @@ type Inputs struct {
 	scanned map[scanKey]*files.Tree
 	// snapshots has the submit folders that have been scanned.
 	snapshots map[scanKey]*Snapshot
+	// reading is nil between scans.
+	reading *reading
 }
 
 // scanKey identifies a scan: what is a path or a script's text, and how is the way in which it was scanned.
 type scanKey struct{ how, what string }
+
+const asItIs = "as it is"
 
 // once runs a scan, unless one with the same key has been run. It adds the result to the inputs to upload.
 func (in *Inputs) once(key scanKey, scan func() (*files.Tree, error)) (*files.Tree, error) {
@@ -88,11 +93,16 @@ func (in *Inputs) AddAs(ctx context.Context, spec *job.Spec, source, place strin
 
 // Scan hashes a file or folder as it is.
 func (in *Inputs) Scan(ctx context.Context, path string) (*files.Tree, error) {
-	tree, err := in.once(scanKey{"as it is", path}, func() (*files.Tree, error) { return files.Scan(ctx, path) })
-	if err != nil {
-		return nil, fmt.Errorf("cannot use the input %s: %w", path, err)
+	defer in.beginReading(path, 0)()
+	tree, err := in.once(scanKey{asItIs, path}, func() (*files.Tree, error) { return files.ScanGated(ctx, path, in.reading.gate) })
+	return tree, unusable(path, err)
+}
+
+func unusable(path string, err error) error {
+	if err == nil {
+		return nil
 	}
-	return tree, nil
+	return fmt.Errorf("cannot use the input %s: %w", path, err)
 }
 
 // ScanScript hashes a text as an executable file.
@@ -111,7 +121,11 @@ func (in *Inputs) ScanMount(ctx context.Context, m *job.Mount, limit int64) (*fi
 		if err != nil {
 			return nil, err
 		}
-		return files.ScanWritten(ctx, m.Path, func(w io.Writer) error { return archive.Write(ctx, w) })
+		defer in.beginReading(m.Path, 0)()
+		watcher, _ := in.reading.gate(0) // the archive has a limit of its own
+		tree, err := files.ScanWritten(ctx, m.Path, func(w io.Writer) error { return archive.Write(ctx, io.MultiWriter(w, watcher)) })
+		watcher = io.Discard // the upload writes the archive again
+		return tree, err
 	})
 }
 
@@ -123,7 +137,7 @@ func (in *Inputs) ScanProgram(ctx context.Context, path string) (*files.Tree, er
 		if err != nil || !info.Mode().IsRegular() {
 			return in.Scan(ctx, path)
 		}
-		if savedOnWindows(path) {
+		if info.Size() < askRoomBytes && savedOnWindows(path) { // it is converted in memory
 			text, err := os.ReadFile(path)
 			if err != nil {
 				return nil, err
@@ -133,7 +147,9 @@ func (in *Inputs) ScanProgram(ctx context.Context, path string) (*files.Tree, er
 		if info.Mode()&0o100 != 0 {
 			return in.Scan(ctx, path)
 		}
-		return files.ScanAs(ctx, path, programMode, func() (io.ReadCloser, error) { return os.Open(path) })
+		defer in.beginReading(path, 0)()
+		tree, err := files.ScanFileAs(ctx, path, programMode, in.reading.gate)
+		return tree, unusable(path, err)
 	})
 }
 

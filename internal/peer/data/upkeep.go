@@ -52,6 +52,7 @@ func (u *upkeep) stored(changes *scheduling.Changes) {
 			}
 		}
 	}
+	u.keeper.Stored(changes)
 	if len(changes.Jobs)+len(changes.Tallies)+len(changes.Loans)+len(changes.LoansDone) > 0 {
 		u.cacheChanged.Wake()
 	}

@@ -16,6 +16,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"forage/internal/files"
 	"forage/internal/task/workerwire"
 	"forage/internal/wire"
 	"forage/job"
@@ -96,6 +97,7 @@ func onCluster(t *testing.T, known []string, jobs []lrms.Worker, test func(*clus
 		opts := Options{Dir: t.TempDir(), Secret: []byte("secret"), Events: c.events, LostAfter: lostAfter, Batch: Batch{
 			Driver: c, Interval: interval, SubmitGap: time.Second, Known: known, Capacity: func([]lrms.Kind) {},
 		}}
+		opts.Cache = must(files.OpenCache(t.TempDir()))
 		if err := opts.complete(); err != nil {
 			t.Fatal(err)
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"forage/internal/clock"
+	"forage/internal/files"
 	"forage/internal/task/proc"
 	"forage/internal/task/questions"
 	"forage/internal/task/workerwire"
@@ -134,7 +135,8 @@ func (p *Pool) converse(w *worker, conn net.Conn, r *bufio.Reader, hello *worker
 	writing, stopWriting := context.WithCancel(context.Background())
 	defer stopWriting()
 	p.routines.Go(func() {
-		if wire.Write(conn, workerwire.Reply{}) == nil {
+		_, disk, _ := files.Disk(p.opts.Cache.Dir()) // with 0 the worker sets no bound
+		if wire.Write(conn, workerwire.Reply{Disk: disk}) == nil {
 			_ = l.orders.Drain(writing, conn, func(order workerwire.Order, err error) { p.unsendable(w, l, order, err) })
 		}
 		// Reports that a dead worker has sent can still be read.

@@ -6,12 +6,12 @@
 // apart from the announcements in the DHT.
 //
 //   - rights.go says who may read a file. Start there, with docs/data.md beside it.
-//   - keep.go says what may be evicted.
+//   - keep.go says what may be evicted, and checkpoints.go removes the checkpoints that are superseded.
 //   - bring.go fetches files for users and for tasks.
 //   - announce.go keeps the announcements alive, and sets.go watches the admin's data sets.
 //
 // A Keeper is safe for concurrent use. Run owns all of its goroutines. Several methods wait for the scheduler, so
-// none may be called on the scheduler's loop.
+// only Stored may be called on the scheduler's loop.
 package replicas
 
 import (
@@ -83,26 +83,29 @@ type Keeper struct {
 	uploads recent
 	// cleared are the inputs to which other sites' users were lately found to have a right. It spares the tasks of
 	// an array a question to their home each.
-	cleared recent
+	cleared     recent
+	checkpoints *checkpoints
 }
 
 // New returns a Keeper that does nothing by itself until Run.
 func New(options Options) *Keeper {
 	k := &Keeper{
-		Options:   options,
-		announcer: newAnnouncer(),
-		sets:      newSets(options.Sets),
-		uploads:   recent{lasts: 6 * time.Hour},
-		cleared:   recent{lasts: 10 * time.Minute},
+		Options:     options,
+		announcer:   newAnnouncer(),
+		sets:        newSets(options.Sets),
+		uploads:     recent{lasts: 6 * time.Hour},
+		cleared:     recent{lasts: 10 * time.Minute},
+		checkpoints: newCheckpoints(),
 	}
 	k.Cache.Changed = k.changed
 	return k
 }
 
-// Run announces the site's replicas and watches its data sets, until ctx ends.
+// Run announces the site's replicas, watches its data sets and removes superseded checkpoints, until ctx ends.
 func (k *Keeper) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
+	running.Go(func() { k.dropSuperseded(ctx) })
 	for _, set := range k.sets {
 		running.Go(func() { k.watch(ctx, set) })
 	}

@@ -156,7 +156,7 @@ func New(o Options) *Service {
 		Data:  data,
 		Site: &Site{
 			thisSite: h, find: find, federationID: o.Credentials.Federation.String(), store: o.Store, engine: o.Engine,
-			reloader: o.Reloader, monitor: o.Monitor,
+			cache: o.Cache, reloader: o.Reloader, monitor: o.Monitor,
 		},
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"forage/api"
+	"forage/internal/files"
 	"forage/internal/peer/describe"
 	"forage/internal/peer/engine"
 	"forage/internal/peer/store"
@@ -19,6 +20,7 @@ type Site struct {
 	find         *finder
 	federationID string
 	store        *store.Store
+	cache        *files.Cache
 	engine       *engine.Engine
 	reloader     Reloader
 	monitor      Monitor
@@ -31,9 +33,10 @@ func (s *Site) Peer(ctx context.Context, c Caller) (api.Peer, error) {
 }
 
 func (s *Site) describePeer(ctx context.Context, c Caller, notLending string) api.Peer {
+	_, cacheLimit := s.cache.Usage()
 	return api.Peer{
 		Name: s.name, ID: string(s.id), Federation: s.federationID, User: c.user, Admin: c.admin,
-		Warning: s.find.expiryWarning(ctx, c.user), NotMember: s.notMember(), NotLending: notLending,
+		Warning: s.find.expiryWarning(ctx, c.user), NotMember: s.notMember(), NotLending: notLending, CacheLimit: cacheLimit,
 	}
 }
 

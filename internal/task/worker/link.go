@@ -62,9 +62,11 @@ func (w *worker) converse() (accepted bool, err error) {
 		return false, err
 	}
 	r := bufio.NewReader(conn)
-	if _, err := readReply(r); err != nil {
+	reply, err := readReply(r)
+	if err != nil {
 		return false, err
 	}
+	w.peersDisk.Store(reply.Disk)
 	w.everLinked = true
 	if w.linked != nil {
 		w.linked(cap(w.holding))

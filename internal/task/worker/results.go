@@ -142,7 +142,7 @@ func (a *attempt) returnResults(r *results) error {
 		return nil
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case errors.Is(err, files.ErrTooMany):
+	case errors.Is(err, files.ErrTooMany) || errors.Is(err, files.ErrTooLarge):
 		return &failure{exitFailed, "outputs: " + err.Error()}
 	default:
 		return fmt.Errorf("return the outputs: %w", err)
@@ -166,7 +166,8 @@ func (a *attempt) returnOutputs(ctx context.Context, r *results) error {
 	var tree *files.Tree
 	var warnings []string
 	err := a.account.Do(func() (err error) {
-		tree, warnings, err = files.ScanOutputs(ctx, root, r.patterns, r.items...)
+		gate := func(bytes int64) (io.Writer, error) { return nil, a.worker.checkResult(bytes) }
+		tree, warnings, err = files.ScanOutputs(ctx, root, r.patterns, gate, r.items...)
 		return err
 	})
 	for _, warning := range warnings {
@@ -187,6 +188,15 @@ func (a *attempt) returnChanges(ctx context.Context, changes []mount.Written) er
 	if i := slices.IndexFunc(changes, func(c mount.Written) bool { return len(c.Name) >= unix.PathMax }); i >= 0 {
 		return &failure{exitFailed, fmt.Sprintf("the path %.200s... is too long to bring back; pack it into an archive",
 			changes[i].Name)}
+	}
+	var carried int64
+	for i := range changes {
+		if changes[i].Carried() {
+			carried = files.AddSize(carried, changes[i].Size)
+		}
+	}
+	if err := a.worker.checkResult(carried); err != nil {
+		return fmt.Errorf("what it wrote to its mounts: %w", err)
 	}
 	mount.SortChanges(changes)
 	tree, err := files.ScanWritten(ctx, "the task's changes", func(w io.Writer) error { return mount.WriteChanges(w, changes) })

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -81,7 +82,10 @@ func (s stamps) survive(now stamps) bool {
 func (s *saver) checkSize(found stamps) error {
 	var size int64
 	for _, entry := range found {
-		size += min(entry.size, 1<<42)
+		size = files.AddSize(size, entry.size)
+	}
+	if err := files.CheckSize(size); err != nil {
+		return err
 	}
 	if limit := s.diskLimit(); limit > 0 && size > limit {
 		return fmt.Errorf("its %s are over the task's disk limit; ask for more with --disk", job.FormatBytes(size))
@@ -89,7 +93,7 @@ func (s *saver) checkSize(found stamps) error {
 	if len(found) >= maxStamps {
 		return fmt.Errorf("it has %w; pack them into an archive", files.ErrTooMany)
 	}
-	if err := files.CheckRoom(s.private, size); err != nil {
+	if err := cmp.Or(s.worker.checkResult(size), files.CheckRoom(s.private, size)); err != nil {
 		return fmt.Errorf("%w: %w", errNotStored, err)
 	}
 	return nil

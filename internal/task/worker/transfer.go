@@ -78,6 +78,18 @@ func (a *attempt) returnLog(l *log) job.Log {
 	return job.Log{CID: cid}
 }
 
+// checkResult refuses a result that could never be stored, before any of it is read.
+func (w *worker) checkResult(bytes int64) error {
+	if err := files.CheckSize(bytes); err != nil {
+		return err
+	}
+	if disk := w.peersDisk.Load(); disk > 0 && bytes > disk {
+		return fmt.Errorf("it takes %s, counting the holes in sparse files, and the site's whole disk has %s; compress it, "+
+			"or have the job run at another site", job.FormatBytes(bytes), job.FormatBytes(disk))
+	}
+	return nil
+}
+
 // send returns the tree's CID once the peer has stored it. The tree's files are read inside as, which sets the rights.
 func (a *attempt) send(ctx context.Context, tree *files.Tree, as func(func() error) error) (string, error) {
 	put := &workerwire.Put{Attempt: a.Attempt, CID: tree.CID(), Size: tree.Size()}

@@ -100,6 +100,8 @@ type worker struct {
 	running sync.WaitGroup
 	// directories numbers the tasks' directories.
 	directories atomic.Uint64
+	// peersDisk is the size of the disk on which the peer stores results, or 0 if the peer has not said.
+	peersDisk atomic.Int64
 
 	// everLinked says that a peer has accepted this process. It belongs to the goroutine that calls stayLinked.
 	everLinked bool

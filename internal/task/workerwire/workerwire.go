@@ -112,6 +112,8 @@ type Reply struct {
 	Size    int64    `cbor:"2,keyasint,omitempty"` // of the stream that follows
 	// Path, if set, is the stream's file. The stream then follows only if the worker sends a byte.
 	Path string `cbor:"3,keyasint,omitempty"`
+	// Disk, on the control connection, is the size of the disk that has the peer's cache. No larger result can be stored.
+	Disk int64 `cbor:"4,keyasint,omitempty"`
 }
 
 // Refusal is a final no. On a connection for a file it ends the attempt, and on the control connection it ends the
