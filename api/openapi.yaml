@@ -1082,8 +1082,9 @@ components:
         admin:
           type: boolean
         cache_limit_bytes:
-          description: The size of the site's file cache. No upload can be larger.
+          description: CacheLimit is the size of the site's file cache. No upload can be larger.
           type: integer
+          format: int64
         federation:
           type: string
         id:

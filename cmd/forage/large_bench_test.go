@@ -94,8 +94,9 @@ func siteWithEndedJob(b *testing.B, spec job.Spec, tasks int, result func(*files
 	cache, err := files.OpenCache(sitedir.Dir(site.Dir).Files())
 	meshtest.Must(b, err)
 	spec.Array = job.Array{{First: 1, Last: tasks, Step: 1}}
+	shape := job.Shape{Owner: account.UserName(os.Getuid())}
 	changes := scheduling.Changes{
-		Jobs:    []*scheduling.Job{{ID: id, Seq: records.NextSeq(), Shape: job.Shape{Owner: account.UserName(os.Getuid())}, Spec: spec}},
+		Jobs:    []*scheduling.Job{{ID: id, Seq: records.NextSeq(), Shape: shape, Spec: spec}},
 		Tallies: []scheduling.Tally{{Job: id, State: job.Succeeded, Bound: tasks, Succeeded: tasks}},
 	}
 	for task := 1; task <= tasks; task++ {

@@ -18,9 +18,9 @@ type Item struct {
 }
 
 // ScanItems names a folder that holds only some items of the folder at a path, and the folders on the way to them.
-// The gate may be nil.
-func ScanItems(ctx context.Context, folder string, items []Item, gate Gate) (*Tree, error) {
-	return strictScanner().run(ctx, gate, selectionOf(items).in(folder))
+// The vet may be nil.
+func ScanItems(ctx context.Context, folder string, items []Item, vet Vet) (*Tree, error) {
+	return strictScanner().run(ctx, vet, selectionOf(items).in(folder))
 }
 
 func selectionOf(items []Item) *selection {

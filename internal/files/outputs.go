@@ -16,8 +16,8 @@ const maxWarnings = 20
 // ScanOutputs names one folder that holds what the patterns match below root, each at its path.
 // Patterns are those of path.Match. The warnings tell of patterns that matched nothing and of
 // entries that were left out, such as links that lead out of root. The tree is nil if nothing
-// matched; otherwise root must stay open while it is used. The folder also holds the items. The gate may be nil.
-func ScanOutputs(ctx context.Context, root *os.Root, patterns []string, gate Gate, items ...Item,
+// matched; otherwise root must stay open while it is used. The folder also holds the items. The vet may be nil.
+func ScanOutputs(ctx context.Context, root *os.Root, patterns []string, vet Vet, items ...Item,
 ) (tree *Tree, warnings []string, err error) {
 	count := 0
 	warn := func(text string) {
@@ -44,7 +44,7 @@ func ScanOutputs(ctx context.Context, root *os.Root, patterns []string, gate Gat
 		}
 	}
 	if chosen.whole || len(chosen.below) > 0 {
-		if tree, err = s.run(ctx, gate, chosen.in(".")); err != nil {
+		if tree, err = s.run(ctx, vet, chosen.in(".")); err != nil {
 			return nil, warnings, err
 		}
 	}

@@ -20,11 +20,11 @@ var ErrTooMany = errors.New("too many files")
 
 // Scan names the file or folder at path. It follows symbolic links, except relative ones that stay
 // inside the folder, which it keeps as links. It refuses what fails CheckSize, before it reads any of it.
-func Scan(ctx context.Context, path string) (*Tree, error) { return ScanGated(ctx, path, nil) }
+func Scan(ctx context.Context, path string) (*Tree, error) { return ScanVetted(ctx, path, nil) }
 
-// ScanGated is Scan with a gate.
-func ScanGated(ctx context.Context, path string, gate Gate) (*Tree, error) {
-	return strictScanner().run(ctx, gate, whole(path))
+// ScanVetted is Scan with a vet.
+func ScanVetted(ctx context.Context, path string, vet Vet) (*Tree, error) {
+	return strictScanner().run(ctx, vet, whole(path))
 }
 
 // Measure returns how many bytes Scan would read.
@@ -41,9 +41,9 @@ func strictScanner() *scanner {
 	return &scanner{from: anywhere{}, leaveOut: func(err error) error { return err }}
 }
 
-// ScanFileAs is ScanGated for a regular file, which it gives another mode.
-func ScanFileAs(ctx context.Context, path string, mode fs.FileMode, gate Gate) (*Tree, error) {
-	return strictScanner().run(ctx, gate, func(ctx context.Context, s *scanner) (*block, error) {
+// ScanFileAs is ScanVetted for a regular file, which it gives another mode.
+func ScanFileAs(ctx context.Context, path string, mode fs.FileMode, vet Vet) (*Tree, error) {
+	return strictScanner().run(ctx, vet, func(ctx context.Context, s *scanner) (*block, error) {
 		info, err := os.Stat(path)
 		if err != nil {
 			return nil, unreadable(path, err)

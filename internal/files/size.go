@@ -27,16 +27,16 @@ func AddSize(sum, size int64) int64 {
 	return min(sum+min(size, plenty), plenty)
 }
 
-// Gate hears how many bytes a scan is about to read, before it reads any. An error refuses the scan. The watcher, unless it is
+// Vet hears how many bytes a scan is about to read, before it reads any. An error refuses the scan. The watcher, unless it is
 // nil, gets a copy of all that is then read.
-type Gate func(bytes int64) (watcher io.Writer, err error)
+type Vet func(bytes int64) (watcher io.Writer, err error)
 
-// admit returns the watcher of a scan, if its size passes CheckSize and then the gate, which may be nil.
-func (g Gate) admit(bytes int64) (io.Writer, error) {
-	if err := CheckSize(bytes); err != nil || g == nil {
+// admit returns the watcher of a scan, if its size passes CheckSize and then the vet, which may be nil.
+func (v Vet) admit(bytes int64) (io.Writer, error) {
+	if err := CheckSize(bytes); err != nil || v == nil {
 		return nil, err
 	}
-	return g(bytes)
+	return v(bytes)
 }
 
 // walk visits all that a scan takes.
@@ -51,10 +51,10 @@ func (s *scanner) measure(ctx context.Context, visit walk) (int64, error) {
 }
 
 // run scans what a walk visits, unless that is refused for its size.
-func (s *scanner) run(ctx context.Context, gate Gate, visit walk) (*Tree, error) {
+func (s *scanner) run(ctx context.Context, vet Vet, visit walk) (*Tree, error) {
 	bytes, err := s.measure(ctx, visit)
 	if err == nil {
-		s.watcher, err = gate.admit(bytes)
+		s.watcher, err = vet.admit(bytes)
 	}
 	if err != nil {
 		return nil, err

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-func TestAGateHearsTheSizeBeforeAnythingIsRead(t *testing.T) {
+func TestAVetHearsTheSizeBeforeAnythingIsRead(t *testing.T) {
 	dir := t.TempDir()
 	if err := errors.Join(os.Mkdir(dir+"/in", 0o755), os.WriteFile(dir+"/in/a", []byte("12345"), 0o644),
 		os.WriteFile(dir+"/outside", []byte("678"), 0o644),
@@ -18,7 +18,7 @@ func TestAGateHearsTheSizeBeforeAnythingIsRead(t *testing.T) {
 	}
 	var read bytes.Buffer
 	var announced int64
-	_, err := ScanGated(t.Context(), dir+"/in", func(bytes int64) (io.Writer, error) {
+	_, err := ScanVetted(t.Context(), dir+"/in", func(bytes int64) (io.Writer, error) {
 		announced = bytes
 		return &read, nil
 	})
@@ -26,7 +26,7 @@ func TestAGateHearsTheSizeBeforeAnythingIsRead(t *testing.T) {
 		t.Errorf("announced %d bytes and read %q: %v", announced, &read, err)
 	}
 	read.Reset()
-	_, err = ScanGated(t.Context(), dir+"/in", func(int64) (io.Writer, error) { return &read, ErrFull })
+	_, err = ScanVetted(t.Context(), dir+"/in", func(int64) (io.Writer, error) { return &read, ErrFull })
 	if !errors.Is(err, ErrFull) || read.Len() > 0 {
 		t.Errorf("a refused scan read %q: %v", &read, err)
 	}

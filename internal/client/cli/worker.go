@@ -13,7 +13,6 @@ import (
 	"forage/internal/client/console"
 	"forage/internal/site/machine"
 	"forage/internal/site/setup"
-	"forage/internal/task/proc"
 	"forage/internal/task/worker"
 	"forage/internal/task/workerwire"
 	"forage/internal/words"
@@ -59,11 +58,10 @@ func (a *app) worker() *cobra.Command {
 		if j.Machine, err = describeMachine(size, cmp.Or(j.Scratch, os.TempDir())); err != nil {
 			return err
 		}
-		j.Linked = func(maxTasks int) {
+		j.Linked = func(warning string) {
 			a.Say("lending %s to site %s, as %s", words.Count(j.Machine.Size.Cores, "core"), j.Token.Site, j.Token.Machine)
-			if maxTasks < j.Machine.Size.Cores {
-				a.Say("warning: this worker's %d descriptors allow only %s at once; %s",
-					proc.OpenFileLimit(), words.Count(maxTasks, "task"), proc.RaiseOpenFiles)
+			if warning != "" {
+				a.Say("warning: %s", warning)
 			}
 		}
 		return worker.Join(ctx, j)

@@ -20,7 +20,7 @@ import (
 // Put stores a file or folder at the site, and pins it. The name may be empty.
 func Put(ctx context.Context, client *api.Client, path, name string, meter Meter) (api.Data, error) {
 	progress := &reading{meter: meter, limit: CacheLimitAt(ctx, client), what: path}
-	tree, err := files.ScanGated(ctx, path, progress.gate)
+	tree, err := files.ScanVetted(ctx, path, progress.vet)
 	progress.end()
 	if err != nil {
 		return api.Data{}, fmt.Errorf("cannot store %s: %w", path, err)

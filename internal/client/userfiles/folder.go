@@ -89,7 +89,7 @@ func (in *Inputs) ScanFolder(ctx context.Context, folder string, rules FolderRul
 	}
 	defer in.beginReading(folder, s.total)()
 	for _, items := range s.parts() {
-		part, err := add(files.ScanItems(ctx, folder, items, in.reading.gate))
+		part, err := add(files.ScanItems(ctx, folder, items, in.reading.vet))
 		if err != nil {
 			return nil, err
 		}

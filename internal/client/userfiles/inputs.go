@@ -94,7 +94,7 @@ func (in *Inputs) AddAs(ctx context.Context, spec *job.Spec, source, place strin
 // Scan hashes a file or folder as it is.
 func (in *Inputs) Scan(ctx context.Context, path string) (*files.Tree, error) {
 	defer in.beginReading(path, 0)()
-	tree, err := in.once(scanKey{asItIs, path}, func() (*files.Tree, error) { return files.ScanGated(ctx, path, in.reading.gate) })
+	tree, err := in.once(scanKey{asItIs, path}, func() (*files.Tree, error) { return files.ScanVetted(ctx, path, in.reading.vet) })
 	return tree, unusable(path, err)
 }
 
@@ -122,7 +122,7 @@ func (in *Inputs) ScanMount(ctx context.Context, m *job.Mount, limit int64) (*fi
 			return nil, err
 		}
 		defer in.beginReading(m.Path, 0)()
-		watcher, _ := in.reading.gate(0) // the archive has a limit of its own
+		watcher, _ := in.reading.vet(0) // the archive has a limit of its own
 		tree, err := files.ScanWritten(ctx, m.Path, func(w io.Writer) error { return archive.Write(ctx, io.MultiWriter(w, watcher)) })
 		watcher = io.Discard // the upload writes the archive again
 		return tree, err
@@ -148,7 +148,7 @@ func (in *Inputs) ScanProgram(ctx context.Context, path string) (*files.Tree, er
 			return in.Scan(ctx, path)
 		}
 		defer in.beginReading(path, 0)()
-		tree, err := files.ScanFileAs(ctx, path, programMode, in.reading.gate)
+		tree, err := files.ScanFileAs(ctx, path, programMode, in.reading.vet)
 		return tree, unusable(path, err)
 	})
 }

@@ -57,8 +57,8 @@ type reading struct {
 	shown *Progress
 }
 
-// gate is the files.Gate of each scan.
-func (r *reading) gate(bytes int64) (io.Writer, error) {
+// vet is the files.Vet of each scan.
+func (r *reading) vet(bytes int64) (io.Writer, error) {
 	if r.began.IsZero() {
 		r.began, r.bytes = time.Now(), max(r.bytes, bytes)
 	}

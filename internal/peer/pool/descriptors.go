@@ -10,33 +10,33 @@ import (
 	"forage/internal/task/workerwire"
 )
 
-// doors bounds the connections that workers make for their tasks, which would otherwise take the descriptors that the store
+// lanes bounds the connections that workers make for their tasks, which would otherwise take the descriptors that the store
 // and the network need. Each kind has a bound of its own, so that inputs which wait for a home never hold up results.
-type doors struct {
+type lanes struct {
 	openFiles                 int
 	gets, puts, calls, mounts chan struct{}
 	complaints                rate.Sometimes
 }
 
-// newDoors gives the tasks at most about half of the peer's descriptors. A connection for a file takes up to three.
-func newDoors(openFiles int) *doors {
-	door := func(share int) chan struct{} { return make(chan struct{}, max(openFiles/share, 1)) }
-	return &doors{
-		openFiles: openFiles, gets: door(32), puts: door(32), calls: door(8), mounts: door(8),
+// newLanes gives the tasks at most about half of the peer's descriptors. A connection for a file takes up to three.
+func newLanes(openFiles int) *lanes {
+	lane := func(share int) chan struct{} { return make(chan struct{}, max(openFiles/share, 1)) }
+	return &lanes{
+		openFiles: openFiles, gets: lane(32), puts: lane(32), calls: lane(8), mounts: lane(8),
 		complaints: rate.Sometimes{Interval: 10 * time.Minute},
 	}
 }
 
 // pass calls serve unless there are too many connections like this one. The caller then hangs up with no reply, which makes a
 // worker of any version try again.
-func (d *doors) pass(door chan struct{}, log *slog.Logger, serve func()) {
+func (l *lanes) pass(lane chan struct{}, log *slog.Logger, serve func()) {
 	select {
-	case door <- struct{}{}:
-		defer func() { <-door }()
+	case lane <- struct{}{}:
+		defer func() { <-lane }()
 		serve()
 	default:
-		d.complaints.Do(func() {
-			log.Warn("tasks wait because the peer has too few descriptors; "+proc.RaiseOpenFiles, "open_files", d.openFiles)
+		l.complaints.Do(func() {
+			log.Warn("tasks wait because the peer has too few descriptors; "+proc.RaiseOpenFiles, "open_files", l.openFiles)
 		})
 	}
 }

@@ -35,7 +35,8 @@ func TestAHomeDropsASupersededCheckpointUnlessSomethingNeedsIt(t *testing.T) {
 	s.submit("sum", "ada")
 	s.submit("other", "bob", job.Input{Path: "in", CID: input})
 	save := func(task int, cid string) {
-		s.step(scheduling.Changes{Checkpoints: []scheduling.TaskCheckpoint{{Job: "sum", Task: task, Checkpoint: job.Checkpoint{CID: cid}}}})
+		saved := scheduling.TaskCheckpoint{Job: "sum", Task: task, Checkpoint: job.Checkpoint{CID: cid}}
+		s.step(scheduling.Changes{Checkpoints: []scheduling.TaskCheckpoint{saved}})
 	}
 	reader, err := s.Cache.Open(read)
 	must(t, err)

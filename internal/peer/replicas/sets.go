@@ -91,7 +91,7 @@ func (k *Keeper) watch(ctx context.Context, w *watched) {
 	outline := filepath.Join(k.Outlines, fmt.Sprintf("%x", sha256.Sum256([]byte(w.Name+"/"+w.Path))))
 	for loggedError := ""; ctx.Err() == nil; {
 		began := time.Now()
-		slow := time.AfterFunc(10*time.Second, func() { k.Log.Info("still reading a data set, which jobs cannot use yet", "name", w.Name) })
+		slow := time.AfterFunc(10*time.Second, func() { k.Log.Info("still reading a data set", "name", w.Name) })
 		set, err := files.LoadSet(ctx, w.Path, outline)
 		slow.Stop()
 		if err != nil {

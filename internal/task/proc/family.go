@@ -47,9 +47,11 @@ func NewFamily(stateDir, scratch string) (*Family, error) {
 		return nil, fmt.Errorf("become a subreaper: %w", err)
 	}
 	f := &Family{
-		footprint: Footprint{PID: self.PID, Start: self.Start, Mark: newWorkerMark(), Scratch: scratch, Boot: Boot(), Machine: machine()},
-		cgroups:   cgroupPool{maxIdle: min(64, OpenFileLimit()/64)}, // each keeps two descriptors
-		stateDir:  stateDir, exits: make(chan os.Signal, 1),
+		footprint: Footprint{
+			PID: self.PID, Start: self.Start, Mark: newWorkerMark(), Scratch: scratch, Boot: Boot(), Machine: machine(),
+		},
+		cgroups:  cgroupPool{maxIdle: min(64, OpenFileLimit()/64)}, // each keeps two descriptors
+		stateDir: stateDir, exits: make(chan os.Signal, 1),
 		live: map[uint64]*Tree{}, commands: map[int]*Tree{}, orphans: map[int]*Tree{}, stuck: map[int]bool{},
 	}
 	membership, _ := os.ReadFile("/proc/self/cgroup")

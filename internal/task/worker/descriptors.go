@@ -1,6 +1,12 @@
 package worker
 
-import "context"
+import (
+	"context"
+	"fmt"
+
+	"forage/internal/task/proc"
+	"forage/internal/words"
+)
 
 // A worker that ran out of descriptors would fail healthy tasks, so it holds only as many as fit in the worst case.
 const (
@@ -17,6 +23,15 @@ const (
 // maxTasks returns how many tasks a worker can hold under a limit of open files.
 func maxTasks(openFiles int) int {
 	return max((openFiles-openFiles/reserveShare-ownDescriptors)/descriptorsPerTask, 1)
+}
+
+// shortage is the warning of a worker that was started by hand, if it can hold fewer tasks than it has cores.
+func (w *worker) shortage() string {
+	if cap(w.holding) >= w.machine.Size.Cores {
+		return ""
+	}
+	return fmt.Sprintf("this worker's %d descriptors allow only %s at once; %s",
+		proc.OpenFileLimit(), words.Count(cap(w.holding), "task"), proc.RaiseOpenFiles)
 }
 
 // awaitDescriptors holds a task back while the worker has all that it can hold. Only a peer that ignores Self.MaxTasks sends

@@ -15,8 +15,8 @@ type Joining struct {
 	Scratch string
 	// Hidden are paths that a confined task must not reach, like the token's file.
 	Hidden []string
-	// Linked is called whenever the peer has accepted the worker, with the most tasks that its descriptors allow at once.
-	Linked func(maxTasks int)
+	// Linked is called whenever the peer has accepted the worker. The warning is empty unless it cannot use all its cores.
+	Linked func(warning string)
 }
 
 // Join is like Main, and adds this machine to a site for as long as it runs.

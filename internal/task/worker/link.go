@@ -69,7 +69,7 @@ func (w *worker) converse() (accepted bool, err error) {
 	w.peersDisk.Store(reply.Disk)
 	w.everLinked = true
 	if w.linked != nil {
-		w.linked(cap(w.holding))
+		w.linked(w.shortage())
 	}
 	w.setLink(l)
 	defer w.setLink(nil)

@@ -166,8 +166,8 @@ func (a *attempt) returnOutputs(ctx context.Context, r *results) error {
 	var tree *files.Tree
 	var warnings []string
 	err := a.account.Do(func() (err error) {
-		gate := func(bytes int64) (io.Writer, error) { return nil, a.worker.checkResult(bytes) }
-		tree, warnings, err = files.ScanOutputs(ctx, root, r.patterns, gate, r.items...)
+		vet := func(bytes int64) (io.Writer, error) { return nil, a.worker.checkResult(bytes) }
+		tree, warnings, err = files.ScanOutputs(ctx, root, r.patterns, vet, r.items...)
 		return err
 	})
 	for _, warning := range warnings {

@@ -68,8 +68,8 @@ const scratchPrefix = "forage-"
 type worker struct {
 	// These fields are fixed once open has returned. The caches among them have locks of their own.
 	setup   workerwire.Setup
-	machine *workerwire.Machine // nil unless the worker was started by hand
-	linked  func(maxTasks int)  // called whenever the peer accepts the worker; may be nil
+	machine *workerwire.Machine  // nil unless the worker was started by hand
+	linked  func(warning string) // called whenever the peer accepts the worker; may be nil
 	began   time.Time
 	user    string
 	scratch string // holds the folders of all tasks
