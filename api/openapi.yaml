@@ -207,6 +207,29 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Content"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/bundle:
+    get:
+      operationId: bundle
+      summary: Read the results of up to 128K of about 1,000 tasks, in about 2M at most, and mark none as fetched
+      parameters:
+        - {$ref: "#/components/parameters/id"}
+        - {name: from, in: query, schema: {type: integer, minimum: 0}, description: "The first task."}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Bundle"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/fetched:
+    post:
+      operationId: markFetched
+      summary: Mark the outputs of some tasks as fetched, so that the site need not keep them
+      parameters:
+        - {$ref: "#/components/parameters/id"}
+      requestBody:
+        description: The tasks' indexes.
+        required: true
+        content: {application/json: {schema: {type: array, maxItems: 1000, items: {type: integer}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Error"}
   /v1/jobs/{id}/files:
     get:
       operationId: listFiles
@@ -529,6 +552,18 @@ components:
         warnings:
           type: array
           items: {type: string}
+    Bundle:
+      description: Bundle has the small results of many tasks, which saves a request for each. Ask for any other result by itself.
+      type: object
+      required: [streams, next_task]
+      properties:
+        next_task:
+          description: NextTask is the index from which another bundle may have more.
+          type: integer
+        streams:
+          description: Streams has the Outputs and Changes of final attempts by CID, each as a CAR stream. Verify them.
+          type: object
+          additionalProperties: {type: string, format: byte}
     Check:
       description: Check is one line of `forage doctor`.
       type: object

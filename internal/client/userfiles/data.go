@@ -109,7 +109,7 @@ func catInto(ctx context.Context, client *api.Client, ref, path string, meter Me
 	return size, errors.Join(err, f.Close())
 }
 
-func opener(ctx context.Context, client *api.Client, cid string) func(api.Position) (*api.Content, error) {
+func opener(ctx context.Context, client *api.Client, cid string) streamOpener {
 	return func(from api.Position) (*api.Content, error) { return client.Content(ctx, cid, from) }
 }
 

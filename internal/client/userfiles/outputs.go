@@ -99,9 +99,11 @@ func (f fetching) job(ctx context.Context, id job.ID, step string) error {
 				return err
 			}
 		}
+		small := &bundles{client: f.Client, job: details.ID, wanted: details.Tasks.Total > 1}
+		defer small.mark(ctx)
 		for i := range details.Attempts {
 			if attempt := &details.Attempts[i]; attempt.Final {
-				if err := f.task(ctx, details, attempt, step); err != nil {
+				if err := f.task(ctx, details, attempt, step, small); err != nil {
 					return err
 				}
 			}
@@ -111,7 +113,7 @@ func (f fetching) job(ctx context.Context, id job.ID, step string) error {
 }
 
 // task fetches the outputs of the attempt that gave a task its result.
-func (f fetching) task(ctx context.Context, details *api.Details, attempt *api.Attempt, step string) error {
+func (f fetching) task(ctx context.Context, details *api.Details, attempt *api.Attempt, step string, small *bundles) error {
 	place, prefix := cmp.Or(step, "."), ""
 	if step != "" {
 		prefix = "step " + step + ": "
@@ -142,18 +144,20 @@ func (f fetching) task(ctx context.Context, details *api.Details, attempt *api.A
 	d := NewDelivery(details.ID, &details.Spec, details.SubmittedAt, returned)
 	d.Writer = "." + strconv.Itoa(os.Getpid())
 	dir := cmp.Or(f.Dir, ".")
+	var gotOutputs bool
 	withStream := func(cid string, use func(io.Reader) error) error {
 		open := opener(ctx, f.Client, cid)
 		if cid == attempt.Outputs {
 			open = func(from api.Position) (*api.Content, error) { return f.Client.Outputs(ctx, details.ID, attempt, from) }
 		}
-		_, err := receive(open, f.Meter, prefix+"fetching outputs", func(stream io.Reader) error {
+		_, err := receive(small.opener(ctx, attempt.Task, cid, open), f.Meter, prefix+"fetching outputs", func(stream io.Reader) error {
 			err := use(stream)
 			if _, refused := errors.AsType[*api.Error](err); err != nil && !refused {
 				err = fmt.Errorf("cannot write the outputs to %s: %w; they are kept, so try `forage fetch %s --to DIR`", dir, err, details.ID)
 			}
 			return err
 		})
+		gotOutputs = gotOutputs || cid == attempt.Outputs
 		return err
 	}
 	if toOwnFolder {
@@ -170,6 +174,9 @@ func (f fetching) task(ctx context.Context, details *api.Details, attempt *api.A
 		if err != nil {
 			return err
 		}
+	}
+	if gotOutputs {
+		small.noteWritten(attempt)
 	}
 	if returned.Outputs != "" || attempt.InPlace && toOwnFolder {
 		f.Folders = append(f.Folders, filepath.Join(dir, place))

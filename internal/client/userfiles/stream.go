@@ -57,10 +57,13 @@ func send(tree *files.Tree, meter Meter, what string, request func(io.Reader) er
 	return err
 }
 
+// streamOpener opens a stream at the peer.
+type streamOpener func(api.Position) (*api.Content, error)
+
 // download is a stream from the peer that can be reopened at an offset. So it survives a broken connection, and a
 // damaged copy that the peer then replaces.
 type download struct {
-	open     func(api.Position) (*api.Content, error)
+	open     streamOpener
 	content  *api.Content
 	progress Progress
 	// at is the offset up to which the content has been read.
@@ -72,9 +75,7 @@ type download struct {
 
 // receive opens a stream and calls use with it. use must verify the stream, as package files does. receive returns
 // the stream's size.
-func receive(
-	open func(api.Position) (*api.Content, error), meter Meter, what string, use func(io.Reader) error,
-) (size int64, err error) {
+func receive(open streamOpener, meter Meter, what string, use func(io.Reader) error) (size int64, err error) {
 	d := &download{open: open}
 	if d.content, err = open(api.Position{}); err != nil {
 		return 0, err

@@ -50,6 +50,7 @@ const (
 	forForeignTasks = `GET /v1/peer, GET /v1/sites, POST /v1/previews, POST /v1/jobs, PUT /v1/files/{cid}, PUT /v1/data/{ref},
 		GET /v1/data/{ref}, GET /v1/data/{ref}/content, GET /v1/jobs/{id}, GET /v1/jobs/{id}/details, GET /v1/jobs/{id}/why,
 		GET /v1/jobs/{id}/wait, GET /v1/jobs/{id}/progress, GET /v1/jobs/{id}/log, GET /v1/jobs/{id}/outputs,
+		GET /v1/jobs/{id}/bundle, POST /v1/jobs/{id}/fetched,
 		POST /v1/jobs/{id}/cancel, POST /v1/jobs/{id}/retry, GET /v1/jobs/{id}/running, POST /v1/jobs/{id}/stdin,
 		GET /v1/mounts,`
 	forTheAdmin = `POST /v1/checks, POST /v1/reload, POST /v1/drain, POST /v1/resume, POST /v1/revoke, POST /v1/leave,`

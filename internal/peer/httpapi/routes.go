@@ -59,6 +59,8 @@ func (h *handlers) routes() []route {
 			"GET /v1/jobs/{id}/outputs", anyTask, h.outputs,
 			parameters{"task": number, "attempt": number, "offset": number, "damaged": onOff},
 		},
+		{"GET /v1/jobs/{id}/bundle", anyTask, reply(h.bundle), parameters{"from": number}},
+		{"POST /v1/jobs/{id}/fetched", anyTask, reply(h.markFetched), nil},
 		{"GET /v1/jobs/{id}/running", anyTask, reply(h.awaitRunning), parameters{"task": number, "after": number}},
 		{
 			"POST /v1/jobs/{id}/stdin", anyTask, reply(h.feed),

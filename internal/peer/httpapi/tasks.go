@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 
@@ -46,6 +47,19 @@ func (h *handlers) outputs(w http.ResponseWriter, r *request) error {
 	return sendContent(w, r, func(wanted service.ContentRequest) error {
 		return h.Tasks.Outputs(r.Context(), r.caller, r.attemptName(), wanted)
 	})
+}
+
+func (h *handlers) bundle(r *request) (api.Bundle, error) {
+	return h.Tasks.Bundle(r.Context(), r.caller, r.jobName(), r.number("from"))
+}
+
+func (h *handlers) markFetched(r *request) (struct{}, error) {
+	const maxBytes = 64 << 10
+	var tasks []int
+	if err := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxBytes)).Decode(&tasks); err != nil {
+		return struct{}{}, service.Refuse(api.CodeBadRequest, "the body must be a list of up to 1,000 indexes, like [1, 2]: %v", err)
+	}
+	return struct{}{}, h.Tasks.MarkFetched(r.Context(), r.caller, r.jobName(), tasks)
 }
 
 func (h *handlers) awaitRunning(r *request) (api.RunningAttempt, error) {

@@ -144,30 +144,3 @@ func countParts(attempts []scheduling.Attempt) (parts []Part) {
 	}
 	return parts
 }
-
-func TestAnArrayIsFetchedWithItsLastTaskInAnyOrder(t *testing.T) {
-	for _, order := range [][]int{{1, 2, 3}, {3, 2, 1}, {2, 3, 1}, {1, 1, 3, 2}} {
-		s, path := create(t)
-		must(t, s.Commit(&scheduling.Changes{
-			Jobs:     []*scheduling.Job{sweep("array", 1, 3)},
-			Attempts: []scheduling.Attempt{succeeded("array", 1), succeeded("array", 2), succeeded("array", 3)},
-		}, time.Now()))
-		for i, task := range order {
-			j := read(t, s, "array")
-			if !j.Unfetched {
-				t.Errorf("the job is fetched after %v", order[:i])
-			}
-			must(t, s.Fetched(j, task))
-			if i == 0 { // the peer restarts
-				must(t, s.Close())
-				var err error
-				s, err = Open(path)
-				must(t, err)
-			}
-		}
-		if read(t, s, "array").Unfetched {
-			t.Errorf("the job is unfetched after %v", order)
-		}
-		must(t, s.Close())
-	}
-}

@@ -8,6 +8,16 @@ import (
 	"forage/job"
 )
 
+// Fetched records that the outputs of some tasks have been read.
+func (s *Store) Fetched(j *Job, tasks ...int) error {
+	if !j.Unfetched {
+		return nil
+	}
+	return s.change(named{{"job", j.Seq}, {"tasks", jsonList(tasks)}},
+		`DELETE FROM unfetched WHERE job = :job AND task IN (SELECT value FROM json_each(:tasks))`,
+		`UPDATE jobs SET unfetched = 0 WHERE seq = :job AND NOT EXISTS (SELECT 1 FROM unfetched WHERE job = seq)`)
+}
+
 // OldestUnfetched looks at an owner's jobs that ended before a time and have unfetched outputs. It returns the one
 // that ended first, or ErrNoJob.
 func (s *Store) OldestUnfetched(ctx context.Context, owner string, before time.Time) (Job, error) {

@@ -124,9 +124,9 @@ func scanOne[T any](rows *sql.Rows) (value T, err error) {
 	return value, err
 }
 
-// jsonList encodes texts as one argument, which a statement reads with json_each.
-func jsonList[T ~string](texts []T) string {
-	list, _ := json.Marshal(texts) // strings always encode
+// jsonList encodes values as one argument, which a statement reads with json_each.
+func jsonList[T ~string | int](values []T) string {
+	list, _ := json.Marshal(values) // these types always encode
 	return string(list)
 }
 

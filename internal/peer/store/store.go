@@ -45,7 +45,6 @@ type Store struct {
 	loopReader database
 	// lastSeq is the highest Seq that a job has been given.
 	lastSeq atomic.Int64
-	marks   marks
 }
 
 // Create makes a new store.
@@ -132,7 +131,6 @@ func (s *Store) migrate(steps fs.FS, upgrade bool) error {
 
 // Close closes the store.
 func (s *Store) Close() (err error) {
-	s.flushMarks()
 	for _, d := range []*database{&s.loopReader, &s.reader, &s.writer} {
 		if d.DB != nil {
 			err = errors.Join(err, d.Close())

@@ -89,7 +89,6 @@ const toRetry = `+state IN ('failed', 'cancelled') AND id IN (WITH RECURSIVE cho
 // Rerun reads all the records that a retry of a job concerns. It takes three queries, so a job that fails between
 // them is omitted altogether.
 func (s *Store) Rerun(ctx context.Context, id job.ID) (*scheduling.Rerun, error) {
-	s.flushMarks() // a mark that waited would be taken for one of the new outputs
 	root := named{{"id", id}}
 	jobs, jobsErr := s.savedJobs(ctx, toRetry, root)
 	checkpoints, checkpointsErr := s.checkpoints(ctx, toRetry, root)

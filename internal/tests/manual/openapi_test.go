@@ -150,6 +150,8 @@ func TestARealPeerAnswersAsOpenAPISays(t *testing.T) {
 		{route: "GET /v1/jobs/{id}"},
 		{route: "GET /v1/jobs/{id}/details"},
 		{route: "GET /v1/jobs/{id}/progress"},
+		{route: "GET /v1/jobs/{id}/bundle"},
+		{route: "POST /v1/jobs/{id}/fetched", body: "[1, 2]"},
 		{route: "GET /v1/jobs/{id}/log", query: "task=1"},
 		{route: "POST /v1/jobs/{id}/retry"},
 		{route: "GET /v1/jobs/{id}/log", query: "task=1&stream=stderr", status: 400},
