@@ -110,6 +110,10 @@ func siteWithEndedJob(b *testing.B, spec job.Spec, tasks int, result func(*files
 	meshtest.Must(b, records.Commit(&changes, time.Now()))
 	meshtest.Must(b, records.Close())
 	meshtest.Must(b, net.Serve(b.Context(), site))
+	// A peer checks its whole store after it has started, which is no part of any request.
+	for last := -time.Hour; processorTime(b, site.PID)-last > 10*time.Millisecond; time.Sleep(time.Second) {
+		last = processorTime(b, site.PID)
+	}
 	return net, string(id)
 }
 

@@ -33,3 +33,22 @@ func BenchmarkCommit(b *testing.B) {
 		must(b, s.Commit(&end, time.Now()))
 	}
 }
+
+// BenchmarkCommitOfAnArray stores the start and the end of 8 tasks of one job, as their home does.
+func BenchmarkCommitOfAnArray(b *testing.B) {
+	s, _ := create(b)
+	array := &scheduling.Job{ID: "array", Seq: 1, Spec: job.Spec{Array: job.Array{{First: 1, Last: 1e7, Step: 1}}}}
+	must(b, s.Commit(&scheduling.Changes{Jobs: []*scheduling.Job{array}}, time.Now()))
+	for task := 0; b.Loop(); {
+		var start, end scheduling.Changes
+		for range 8 {
+			task++
+			a := scheduling.Attempt{ID: job.AttemptID{Job: array.ID, Task: task, Number: 1}, Lender: "north", Phase: job.PhaseBound}
+			start.Attempts = append(start.Attempts, a)
+			a.Phase, a.Final, a.TaskEnded, a.Outcome = job.PhaseEnded, true, true, &job.Outcome{Cause: job.CauseJob}
+			end.Attempts = append(end.Attempts, a)
+		}
+		must(b, s.Commit(&start, time.Now()))
+		must(b, s.Commit(&end, time.Now()))
+	}
+}

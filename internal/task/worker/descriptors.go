@@ -10,7 +10,7 @@ import (
 
 // A worker that ran out of descriptors would fail healthy tasks, so it holds only as many as fit in the worst case.
 const (
-	// descriptorsPerTask covers a task's dearest moment. Its jail takes 10 with the cgroup and the tunnel, and its mounts 2.
+	// descriptorsPerTask covers a task's dearest moment. Its jail takes 9 with the cgroup and the tunnel, and its mounts 2.
 	// Staging adds 9 connections for inputs, and about 6 files and folders. Running adds 7 for the pipes, the logs' files and
 	// the socket, and one for each linked folder. Returning keeps 2 of those, and adds about 5.
 	descriptorsPerTask = 32
