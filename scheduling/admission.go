@@ -6,7 +6,8 @@ import (
 )
 
 const (
-	// maxRequests bounds one other home's tickets here. It is above maxSeats to allow for withdrawals that are on their way.
+	// maxRequests bounds one other home's tickets here. It is above maxSeats and maxScouted together, to allow for
+	// withdrawals that are on their way.
 	maxRequests = 2 * maxSeats
 	// maxUnacknowledged bounds the results that can wait here for one home.
 	maxUnacknowledged = 10_000
@@ -18,6 +19,7 @@ type admission struct {
 	stock     *stock
 	gate      *gate
 	borrowers *borrowerTable
+	savings   *savings
 	requests  *requestTable
 }
 
@@ -36,8 +38,9 @@ func (ad *admission) onTicket(from SiteID, ticket *Ticket) {
 			ad.send(from, Message{Answer: answer})
 			return
 		}
-		r = ad.requests.add(ticket.ID, d, kinds, ticket.Data)
+		r = ad.requests.add(ticket, d, kinds)
 	}
+	ad.savings.setElsewhere(r, ticket.Elsewhere)
 	ad.requests.setWant(r, ticket.Want)
 }
 

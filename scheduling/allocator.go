@@ -1,81 +1,91 @@
 package scheduling
 
-// allocator makes the offers. It goes through the requests in serving order and gives each what is free.
+import "slices"
+
+// allocator gives out the free slots, in fair share's order: to tasks that wait in the pipeline, and as offers.
 type allocator struct {
 	*core
-	agenda    *agenda
 	workers   *workerTable
+	pilots    *pilotFleet
 	fairShare *fairShare
+	savings   *savings
 	backfill  *backfill
 	offers    *offerTable
 	pipeline  *pipeline
 	runner    *runner
+
+	given []*request // have slots in this round that have yet to be offered
 }
 
-// fillSlots serves the site's own users, then the tasks that wait in the pipeline, and then other homes.
+// fillSlots is one round of serving.
 func (al *allocator) fillSlots(requests []*request) {
-	own := 0
-	for own < len(requests) && requests[own].demand.borrower.own {
-		own++
-	}
 	al.backfill.beginRound()
-	al.offerSlots(requests[:own])
-	al.pipeline.startEach(al.startIfSlotIsFree)
-	al.offerSlots(requests[own:])
-}
-
-func (al *allocator) offerSlots(requests []*request) {
-	for _, r := range requests {
-		if !al.workers.hasFreeCore() {
-			return
-		}
-		var slots []*slot
-		for len(slots) < min(r.unoffered(), maxOfferSlots) && al.backfill.mayHaveSlot(r.demand) {
-			s := al.backfill.takeSlot(r.demand, r.kinds)
-			if s == nil {
-				al.backfill.noteUnserved(r)
-				break
-			}
-			slots = append(slots, s)
-		}
-		if len(slots) > 0 {
-			al.fairShare.served(r.demand, len(slots))
-			al.backfill.noteServed(r)
+	// With a batch system, even a request that gets no slot may need room saved for its pilot.
+	done := func() bool { return !al.workers.hasFreeCore() && !al.pilots.enabled() }
+	al.fairShare.deal(al.pipeline.withEndedRequests(requests), al.give, done)
+	for _, r := range al.given {
+		given := r.given
+		r.given = nil
+		for slots := range slices.Chunk(given, maxOfferSlots) {
 			al.offers.open(r, slots, 0)
 		}
-		if len(slots) == maxOfferSlots {
-			al.agenda.serveAgain() // the request may be due more than fits in one offer, before anyone else is served
-			return
+	}
+	clear(al.given)
+	al.given = al.given[:0]
+}
+
+// give finds r up to so many slots. Its tasks that wait in the pipeline have the first.
+func (al *allocator) give(r *request, most int) (given int) {
+	for ; given < most && (len(r.ahead) > 0 || r.unoffered() > 0); given++ {
+		s := al.backfill.takeSlot(r)
+		switch {
+		case s == nil && given == 0:
+			al.backfill.noteUnserved(r)
+			return 0
+		case s == nil:
+			return given
+		case len(r.ahead) > 0:
+			al.runner.start(al.pipeline.takeFirst(r), s)
+		default:
+			if len(r.given) == 0 {
+				al.given = append(al.given, r)
+			}
+			r.given = append(r.given, s)
 		}
+		al.fairShare.served(r, 1)
+		al.savings.noteServed(r)
 	}
+	return given
 }
 
-// startIfSlotIsFree starts a task from the pipeline, and reports whether it could.
-func (al *allocator) startIfSlotIsFree(loan *loan) bool {
-	if !al.workers.hasFreeCore() || !al.backfill.mayHaveSlot(loan.demand) {
-		return false
-	}
-	s := al.backfill.takeSlot(loan.demand, loan.kinds)
-	if s != nil {
-		al.runner.start(loan, s)
-	}
-	return s != nil
-}
-
-// offerAhead invites short tasks into the pipeline, unless that would keep the slots from someone with a better claim.
+// offerAhead invites short tasks into the pipeline, unless they would wait there in vain behind a better claim.
 func (al *allocator) offerAhead(requests []*request) {
 	if !al.pipeline.hasShortTasks() {
 		return
 	}
-	for _, r := range requests {
+	al.fairShare.sort(requests)
+	for i, r := range requests {
 		d := r.demand
 		limit := d.aheadLimit()
 		spare := limit - d.ahead
 		// Waiting until a quarter of the limit is spare lets one message carry many tasks.
-		if spare > 0 && spare >= limit/4 && r.unoffered() > 0 && !d.hasNeedierRival(requests) {
-			tasks := min(spare, r.unoffered(), maxOfferSlots)
-			al.fairShare.served(d, tasks)
-			al.offers.open(r, nil, tasks)
+		if spare > 0 && spare >= limit/4 && r.unoffered() > 0 && !slices.ContainsFunc(requests[:i], r.yieldsTo) {
+			al.offers.open(r, nil, min(spare, r.unoffered(), maxOfferSlots))
 		}
 	}
+}
+
+// yieldsTo reports whether a request that comes earlier in the order would take the slots that r's tasks give back.
+// Those lower the count of r's user and home, so a rival that has as many cores is then behind.
+func (r *request) yieldsTo(earlier *request) bool {
+	d, rival := r.demand, earlier.demand
+	switch {
+	case earlier.unoffered() <= 0 || rival.slotsUnderCaps(nil) == 0 || !earlier.sharesKindWith(r):
+		return false
+	case rival.owner == d.owner:
+		return earlier.want.Priority > r.want.Priority
+	case rival.borrower == d.borrower:
+		return rival.owner.cores < d.owner.cores
+	}
+	return rival.borrower.own || rival.borrower.cores < d.borrower.cores
 }

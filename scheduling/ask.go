@@ -4,9 +4,6 @@ import "slices"
 
 const baseTickets, maxTickets = 8, 256
 
-// ticketTarget is how many tickets a queue should have at other sites: a few, and one more for every two tasks.
-func ticketTarget(waiting int) int { return min(baseTickets+waiting/2, maxTickets) }
-
 // asker decides when a queue asks for slots, and how many lenders it asks. It asks the site's own lender
 // first, and then others in growing rounds.
 type asker struct {
@@ -17,6 +14,15 @@ type asker struct {
 	tickets    *ticketSender
 	candidates *candidateFinder
 	seats      *seatTable
+	scout      *scout
+	savers     *saverChoice
+}
+
+// ticketTarget is how many tickets q should have at other sites: a few, and one more for every two tasks. The more
+// queues wait, the fewer each needs, since together they reach every lender.
+func (a *asker) ticketTarget(q *queue) int {
+	few := min(max(maxSeats/max(len(a.seats.claimants), 1), 1), baseTickets)
+	return min(few+q.waiting/2, maxTickets)
 }
 
 // recount is called whenever the number of a job's waiting tasks may have changed.
@@ -53,6 +59,7 @@ func (a *asker) review(q *queue) {
 		q.searchAt = min(q.searchAt, q.fetchDue)
 		a.timers.setBy(&q.timer, q.fetchDue)
 	}
+	a.savers.review(q)
 	a.tickets.update(q)
 }
 
@@ -87,13 +94,17 @@ func (a *asker) askOthers(q *queue) {
 		a.timers.set(&q.timer, wake)
 		return
 	}
-	spareTickets := ticketTarget(q.waiting) - elsewhere
+	spareTickets := a.ticketTarget(q) - elsewhere
 	if !a.queues.isDueToSearch(q) && (spareTickets <= 0 || q.allAsked) {
 		a.timers.set(&q.timer, min(wake, q.searchAt))
 		return
 	}
 	if !a.seats.take(q) {
-		a.timers.set(&q.timer, wake)
+		if a.queues.isDueToSearch(q) {
+			q.searchAt = a.queues.nextSearch(q)
+			a.scout.searchFor(q)
+		}
+		a.timers.set(&q.timer, min(wake, q.searchAt))
 		return
 	}
 	q.searchAt = a.queues.nextSearch(q)
@@ -157,7 +168,7 @@ func (a *asker) askRound(q *queue, uncovered, spareTickets int) (asked int) {
 
 // trim withdraws q's oldest tickets if it has come to have more than twice its target.
 func (a *asker) trim(q *queue) {
-	for len(q.tickets) > 2*ticketTarget(q.waiting) {
+	for len(q.tickets) > 2*min(baseTickets+q.waiting/2, maxTickets) {
 		oldest := slices.IndexFunc(q.tickets, func(t *ticket) bool { return !t.own })
 		a.tickets.withdraw(q.tickets[oldest])
 	}

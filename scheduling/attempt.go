@@ -148,6 +148,7 @@ func (at *attemptTracker) accept(a *attempt, outcome job.Outcome) {
 func (at *attemptTracker) end(a *attempt, outcome job.Outcome) {
 	t, j, c := a.task, a.task.job, a.contact
 	c.attempts = without(c.attempts, a)
+	c.queued.forget()
 	a.Phase, a.Outcome, a.contact, a.collecting = job.PhaseEnded, &outcome, nil, nil
 	at.jobs.attemptChanged(a)
 	at.distrust.attemptEnded(c, a)

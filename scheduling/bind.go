@@ -13,6 +13,7 @@ type binder struct {
 	contacts *contactTable
 	queues   *queueTable
 	tickets  *ticketSender
+	scout    *scout
 	jobs     *jobTable
 	doubts   *doubtJudge
 }
@@ -22,7 +23,9 @@ type binder struct {
 func (b *binder) onOffer(c *contact, offer *Offer) {
 	bind := &Bind{Offer: offer.ID, Ticket: offer.Ticket}
 	if t := b.tickets.find(c, offer.Ticket); t != nil {
-		mayTakeMore := b.fill(bind, t, offer.Slots)
+		// The slots are declined if a more urgent queue can have them, and the lender then offers them to that.
+		mayTakeMore := b.scout.askForUrgent(t) || b.fill(bind, t, offer.Slots)
+		t.savesUntil = 0
 		b.tickets.noteData(t, true)
 		b.tickets.noteAnswered(t, offer.Starting)
 		if mayTakeMore {
@@ -47,6 +50,7 @@ func (b *binder) fill(bind *Bind, t *ticket, slots int) (mayTakeMore bool) {
 		}
 		binding := b.bind(task, c, bind.Offer)
 		bind.Bindings = append(bind.Bindings, binding)
+		q.boundAt = b.now
 		bytes += binding.Task.Size()
 		t.startingUntil = 0 // the lender has given a slot, so its word on further workers earns a new wait
 	}

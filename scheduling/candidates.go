@@ -1,6 +1,11 @@
 package scheduling
 
-import "slices"
+import (
+	"math/big"
+	"slices"
+
+	"forage/job"
+)
 
 // maxCandidates keeps the cost of a draw the same in a federation of any size.
 const maxCandidates = 64
@@ -60,14 +65,47 @@ func (f *candidateFinder) find(q *queue, onlyFree bool) []Candidate {
 }
 
 func (f *candidateFinder) appendIfFit(found []Candidate, q *queue, entry Entry, onlyFree bool) []Candidate {
-	c := f.contacts.bySite[entry.Site]
-	if !f.mayAsk(q, entry.Summary, c) || (c != nil && q.ticketAt(c) != nil) {
-		return found
-	}
-	if candidate := f.describe(q, entry, c); candidate.Kind != nil && (!onlyFree || candidate.FreeSlots > 0) {
+	if candidate, fits := f.describeIfFit(q, entry); fits && (!onlyFree || candidate.FreeSlots > 0) {
 		return append(found, candidate)
 	}
 	return found
+}
+
+// describeIfFit reports false if q may not ask a lender, has a ticket there, or fits none of its nodes.
+func (f *candidateFinder) describeIfFit(q *queue, entry Entry) (Candidate, bool) {
+	c := f.contacts.bySite[entry.Site]
+	if !f.mayAsk(q, entry.Summary, c) || (c != nil && q.ticketAt(c) != nil) {
+		return Candidate{}, false
+	}
+	candidate := f.describe(q, entry, c)
+	return candidate, candidate.Kind != nil
+}
+
+// describeIfFree also reports false if the lender does not seem to have a free slot.
+func (f *candidateFinder) describeIfFree(q *queue, entry Entry) (Candidate, bool) {
+	view := f.members.view
+	if q.shape.Require != "" && q.misfits.has(view, entry.Site, func() bool { return !f.matcher.fitsSite(&q.shape, entry.Summary) }) {
+		return Candidate{}, false
+	}
+	candidate, fits := f.describeIfFit(q, entry)
+	return candidate, fits && candidate.FreeSlots > 0
+}
+
+// misfits has a bit for each site of the view that does not meet a queue's requirement. The matcher remembers only so
+// many requirements, and an idle site is held against every waiting queue again and again.
+type misfits struct {
+	viewVersion int
+	bits        big.Int
+}
+
+func (m *misfits) has(view *View, site SiteID, test func() bool) bool {
+	if m.viewVersion != view.version {
+		*m = misfits{viewVersion: view.version}
+	}
+	if i := view.index[site]; m.bits.Bit(i) == 0 && test() {
+		m.bits.SetBit(&m.bits, i, 1)
+	}
+	return m.bits.Bit(view.index[site]) == 1
 }
 
 // describe returns a candidate whose Kind is nil if none of the lender's nodes fit. The contact may be nil.
@@ -79,21 +117,37 @@ func (f *candidateFinder) describe(q *queue, entry Entry, c *contact) Candidate 
 	if c.isDistrustedFor(q.shape.Owner) {
 		candidate.Failures = c.distrust.failures
 	}
-	for i := range entry.Kinds {
-		kind := &entry.Kinds[i]
-		if f.matcher.fit(&q.shape, entry.Summary, kind) != fits {
-			continue
-		}
-		if candidate.Kind == nil {
-			candidate.Kind = kind
-		}
-		slots := kind.Node.Slots(q.shape.Resources) * kind.Nodes / q.shape.Nodes
-		candidate.Slots += slots
-		if i < len(load.Free) {
-			candidate.FreeSlots += min(load.Free[i].Slots(q.shape.Resources)/q.shape.Nodes, slots)
-		}
+	kinds := f.matcher.kindsThatFit(&q.shape, entry.Summary)
+	candidate.countSlots(&q.shape, kinds)
+	if candidate.FreeSlots > 0 && c != nil && c.queued.rulesOut(queuedShapeOf(q, kinds), load, f.now) {
+		candidate.FreeSlots = 0
 	}
 	return candidate
+}
+
+// countSlots fills in what follows from the kinds that fit a shape.
+func (c *Candidate) countSlots(shape *job.Shape, kinds uint64) {
+	load := c.Load
+	for i := range c.Summary.Kinds {
+		if kinds>>(i%64)&1 == 0 {
+			continue
+		}
+		kind := &c.Summary.Kinds[i]
+		if c.Kind == nil {
+			c.Kind = kind
+		}
+		slots := kind.Node.Slots(shape.Resources) * kind.Nodes / shape.Nodes
+		c.Slots += slots
+		if i < len(load.Free) {
+			c.FreeSlots += min(load.Free[i].Slots(shape.Resources)/shape.Nodes, slots)
+		}
+	}
+	if c.Kind != nil && c.Kind.Batch {
+		c.Start = load.batchDelay()
+	}
+	if load.Saved > 0 && shape.Time > load.SavedFor-c.Age {
+		c.FreeSlots = min(c.FreeSlots, max(load.FreeCores()-load.Saved, 0)/shape.TotalCores())
+	}
 }
 
 // anyHasData reports whether q could ask some site, this one included, that has all of its data.

@@ -21,6 +21,7 @@ type contact struct {
 
 	awayUntil Time // a lender that could not be reached is not asked before this time
 	distrust  distrust
+	queued    queuedShapes
 }
 
 // follow adds an open attempt to the lender's. Silence counts only from the first of them.

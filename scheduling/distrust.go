@@ -86,14 +86,15 @@ func (dj *distrustJudge) attemptEnded(c *contact, a *attempt) {
 	}
 }
 
-// bouncesAt reports whether a lender keeps taking a task and giving it back unstarted.
+// bouncesAt reports whether a lender keeps taking a task and giving it back unstarted. An eviction does not
+// count, since a lender that tries a broken machine again keeps its own pauses.
 func (t *task) bouncesAt(site SiteID) bool {
 	const inARow = 4
 	if t.ended || len(t.attempts) < inARow {
 		return false
 	}
 	return !slices.ContainsFunc(t.attempts[len(t.attempts)-inARow:], func(a *attempt) bool {
-		return a.Lender != site || a.Outcome == nil || a.Outcome.Started
+		return a.Lender != site || a.Outcome == nil || a.Outcome.Started || a.Outcome.Cause == job.CauseEvicted
 	})
 }
 

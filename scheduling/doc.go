@@ -46,6 +46,8 @@
 //	ticketSender      ticket.go                 tickets and their answers
 //	candidateFinder   candidates.go, weight.go  which lenders to draw from
 //	seatTable         seats.go                  which queues may ask other sites
+//	scout             scout.go, queued.go       tickets for lenders that have room now
+//	saverChoice       savers.go                 which lenders save room for a blocked queue
 //	asker             ask.go                    when to ask, and how many lenders
 //	jobTable          jobs.go                   open jobs and tasks, and what to store of them
 //	workflows         workflow.go               ends, cancellations, and jobs that await others
@@ -64,13 +66,15 @@
 //	agenda            agenda.go                 work that is put off until the flush
 //	stock             stock.go                  large inputs that are fetched ahead, and room in the cache
 //	workerTable       worker.go                 workers and their slots
-//	pilotFleet        pilot*.go                 workers from a batch system
+//	machineHealth     health.go                 machines that are set aside
 //	closureWatch      closure.go                whether the site lends at all just now
 //	accountLeases     accounts.go               which account a guest runs as
 //	gate              policy.go                 the admin's rules and caps
 //	borrowerTable     borrower.go               homes and their demands
 //	fairShare         share.go                  the order of serving
-//	backfill          backfill.go               which worker gives a slot, and room saved for a large task
+//	savings           saving.go, forecast.go    room that is saved for a blocked task
+//	pilotFleet        pilot*.go                 workers from a batch system
+//	backfill          backfill.go               which worker gives a slot
 //	offerTable        offer.go                  open offers
 //	requestTable      request.go                accepted tickets
 //	admission         admission.go              which tickets to accept
@@ -80,5 +84,5 @@
 //	intake            intake.go                 tasks as they arrive
 //	evictor           evict.go                  which guests must go
 //	reporter          reporter.go               renewals and repeated results
-//	allocator         allocator.go              who is offered the free slots
+//	allocator         allocator.go              who is given the free slots
 package scheduling

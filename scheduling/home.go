@@ -19,6 +19,8 @@ type home struct {
 	tickets    *ticketSender
 	candidates *candidateFinder
 	seats      *seatTable
+	scout      *scout
+	savers     *saverChoice
 	asker      *asker
 
 	// These parts keep the jobs and decide how they end.
@@ -47,11 +49,17 @@ func newHome(c *core, view *View) *home {
 	h.queues = &queueTable{core: c, replicas: h.replicas, byKey: map[queueKey]*queue{}, byTicket: map[TicketID]*queue{}}
 	h.tickets = &ticketSender{core: c, contacts: h.contacts, replicas: h.replicas, queues: h.queues}
 	h.candidates = &candidateFinder{core: c, members: h.members, contacts: h.contacts, replicas: h.replicas}
-	h.seats = &seatTable{core: c, members: h.members, queues: h.queues, tickets: h.tickets, candidates: h.candidates}
+	h.seats = &seatTable{core: c, members: h.members, queues: h.queues, tickets: h.tickets}
 	h.seats.timer.fire = h.seats.reseat
+	h.scout = &scout{
+		core: c, members: h.members, contacts: h.contacts, tickets: h.tickets, candidates: h.candidates, seats: h.seats,
+		inVain: map[SiteID]look{},
+	}
+	h.scout.timer.fire = h.scout.lookAtNoticed
+	h.savers = &saverChoice{core: c, tickets: h.tickets}
 	h.asker = &asker{
-		core: c, contacts: h.contacts, replicas: h.replicas,
-		queues: h.queues, tickets: h.tickets, candidates: h.candidates, seats: h.seats,
+		core: c, contacts: h.contacts, replicas: h.replicas, queues: h.queues, tickets: h.tickets,
+		candidates: h.candidates, seats: h.seats, scout: h.scout, savers: h.savers,
 	}
 
 	h.jobs = &jobTable{core: c, contacts: h.contacts, asker: h.asker, byID: map[job.ID]*openJob{}}
@@ -65,7 +73,8 @@ func newHome(c *core, view *View) *home {
 		core: c, jobs: h.jobs, checkpoints: h.checkpoints, results: h.results, doubts: h.doubts, distrust: h.distrust,
 	}
 	h.binder = &binder{
-		core: c, members: h.members, contacts: h.contacts, queues: h.queues, tickets: h.tickets, jobs: h.jobs, doubts: h.doubts,
+		core: c, members: h.members, contacts: h.contacts, queues: h.queues, tickets: h.tickets, scout: h.scout,
+		jobs: h.jobs, doubts: h.doubts,
 	}
 	h.watchdog = &watchdog{core: c, contacts: h.contacts, queues: h.queues, tickets: h.tickets, seats: h.seats, attempts: h.attempts}
 	h.contacts.onDue = h.watchdog.followUp
@@ -90,6 +99,7 @@ func (h *home) receive(from SiteID, m *Message) {
 	case m.Result != nil:
 		h.attempts.onResult(h.contacts.heard(from, m.Load), m.Result)
 	}
+	h.scout.notice(from, m.Load)
 }
 
 // reviewNext brings one queue's tickets up to date. It reports false if no queue needs that.

@@ -44,14 +44,14 @@ func (in *intake) onBind(from SiteID, bind *Bind) {
 		switch {
 		case len(slots) == 0:
 			ahead--
-			in.pipeline.add(loan, r.kinds)
+			in.pipeline.add(loan, r)
 		case slots[0].worker.up:
 			in.runner.start(loan, slots[0])
 			slots = slots[1:]
 		default: // the worker has gone down since the offer, and another may have room
 			in.workers.freeSlot(slots[0])
 			slots = slots[1:]
-			in.pipeline.add(loan, r.kinds)
+			in.pipeline.add(loan, r)
 		}
 	}
 	for _, s := range slots {

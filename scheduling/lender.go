@@ -1,6 +1,7 @@
 package scheduling
 
 import (
+	"cmp"
 	"math"
 
 	"forage/job"
@@ -16,13 +17,15 @@ type lender struct {
 	// These parts know what the site has to give.
 	stock   *stock
 	workers *workerTable
-	pilots  *pilotFleet
+	health  *machineHealth
 
 	// These parts decide who may have it, and in which order.
 	closure   *closureWatch
 	gate      *gate
 	borrowers *borrowerTable
 	fairShare *fairShare
+	savings   *savings
+	pilots    *pilotFleet
 	backfill  *backfill
 
 	// These parts take a ticket as far as an offer.
@@ -45,24 +48,29 @@ func newLender(c *core) *lender {
 	l := &lender{core: c, agenda: &agenda{}}
 	l.stock = &stock{core: c, agenda: l.agenda, files: map[string]*stockFile{}, room: math.MaxInt64}
 	l.workers = &workerTable{core: c, agenda: l.agenda, stock: l.stock}
-	l.pilots = newPilotFleet(c, l.agenda, l.stock, l.workers)
+	l.health = &machineHealth{core: c, agenda: l.agenda, workers: l.workers, byMachine: map[string]*suspicion{}}
 
 	l.closure = &closureWatch{core: c}
 	accounts := &accountLeases{workers: l.workers, holders: map[string]*demand{}}
 	l.gate = &gate{core: c, closure: l.closure, accounts: accounts, groups: map[string]*capGroup{}}
 	l.borrowers = &borrowerTable{core: c, gate: l.gate, bySite: map[SiteID]*borrower{}}
 	l.fairShare = &fairShare{core: c}
-	l.backfill = &backfill{core: c, agenda: l.agenda, stock: l.stock, workers: l.workers, pilots: l.pilots}
+	l.savings = &savings{core: c, agenda: l.agenda, fairShare: l.fairShare, forecast: forecaster{c, l.stock, l.workers}}
+	l.pilots = &pilotFleet{
+		core: c, agenda: l.agenda, stock: l.stock, workers: l.workers, fairShare: l.fairShare, savings: l.savings,
+		byID: map[WorkerID]*pilot{}, idle: newIdleNodes(c.Kinds), failures: pilotFailures{},
+	}
+	l.backfill = &backfill{core: c, stock: l.stock, workers: l.workers, health: l.health, savings: l.savings, pilots: l.pilots}
 
 	l.offers = &offerTable{core: c, agenda: l.agenda, workers: l.workers, byID: map[OfferID]*offer{}}
-	l.requests = &requestTable{core: c, agenda: l.agenda, stock: l.stock, backfill: l.backfill, offers: l.offers}
+	l.requests = &requestTable{core: c, agenda: l.agenda, stock: l.stock, savings: l.savings, offers: l.offers}
 	l.offers.onLapse = l.requests.handBackAll
-	l.admission = &admission{core: c, stock: l.stock, gate: l.gate, borrowers: l.borrowers, requests: l.requests}
+	l.admission = &admission{core: c, stock: l.stock, gate: l.gate, borrowers: l.borrowers, savings: l.savings, requests: l.requests}
 
 	l.loans = &loanTable{core: c, borrowers: l.borrowers, byAttempt: map[job.AttemptID]*loan{}}
 	l.loans.discardTimer.fire = func() {} // it only has to cause a flush
 	l.pipeline = &pipeline{core: c, loans: l.loans}
-	l.runner = &runner{core: c, workers: l.workers, requests: l.requests, loans: l.loans, pipeline: l.pipeline}
+	l.runner = &runner{core: c, workers: l.workers, health: l.health, requests: l.requests, loans: l.loans, pipeline: l.pipeline}
 	l.intake = &intake{
 		core: c, workers: l.workers, offers: l.offers, requests: l.requests, loans: l.loans, pipeline: l.pipeline, runner: l.runner,
 	}
@@ -72,7 +80,7 @@ func newLender(c *core) *lender {
 	l.borrowers.onDue = l.reporter.followUp
 
 	l.allocator = &allocator{
-		core: c, agenda: l.agenda, workers: l.workers, fairShare: l.fairShare, backfill: l.backfill,
+		core: c, workers: l.workers, pilots: l.pilots, fairShare: l.fairShare, savings: l.savings, backfill: l.backfill,
 		offers: l.offers, pipeline: l.pipeline, runner: l.runner,
 	}
 	return l
@@ -104,18 +112,20 @@ func (l *lender) serve() {
 	l.agenda.beginServing()
 	requests := l.requests.all
 	if l.workers.hasFreeCore() || l.pilots.enabled() {
-		l.fairShare.sort(requests, l.backfill.savingFor)
 		l.allocator.fillSlots(requests)
 		l.pilots.plan(requests)
 	}
 	l.evictor.evictForOwn(requests)
 	l.allocator.offerAhead(requests)
-	l.agenda.payAnswers(func(r *request) { l.requests.answerWaiting(r, l.pilots.lastFailure(r.demand)) })
+	l.agenda.payAnswers(func(r *request) {
+		l.requests.answerWaiting(r, cmp.Or(l.pilots.lastFailure(r.demand), l.health.lastFailure(r)))
+	})
 }
 
 func (l *lender) workerUp(description Worker, attempts []job.AttemptID) {
 	w := l.pilots.findOrAddWorker(description.ID)
 	l.workers.up(w, description)
+	l.health.workerUp(w)
 	if w.pilot != nil {
 		l.pilots.connected(w)
 	}
@@ -197,6 +207,13 @@ func (l *lender) lendable() []job.Resources {
 		cores -= free[i].Cores
 	}
 	return free
+}
+
+// load is the lender's part of what the site says of itself.
+func (l *lender) load() Load {
+	load := Load{Free: l.lendable(), Closed: l.closure.current.refuses(), BatchDelay: l.pilots.batchDelay}
+	load.Saved, load.SavedFor = l.savings.idle(load.FreeCores())
+	return load
 }
 
 func (l *lender) restore(saved *Saved) {

@@ -21,8 +21,8 @@ type loan struct {
 	evictedFor string // the reason, if that was this lender's idea
 
 	// The pipeline keeps these.
-	kinds []bool
-	timer *timer
+	request *request // which it came by, and whose turn it waits for
+	timer   *timer
 
 	homeIsUpToDate bool // the Renewal in hand shows that the home needs no report of it
 }

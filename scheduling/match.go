@@ -115,6 +115,16 @@ func (m *matcher) fitsSite(shape *job.Shape, summary *Summary) bool {
 	return false
 }
 
+// kindsThatFit has a bit for each of a site's kinds that fits.
+func (m *matcher) kindsThatFit(shape *job.Shape, summary *Summary) (kinds uint64) {
+	for i := range summary.Kinds {
+		if m.fit(shape, summary, &summary.Kinds[i]) == fits {
+			kinds |= 1 << (i % 64)
+		}
+	}
+	return kinds
+}
+
 func (m *matcher) evaluate(require, site string, kind *Kind) (bool, error) {
 	program, err := m.condition(require)
 	if err != nil {

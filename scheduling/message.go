@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"forage/job"
 )
@@ -44,6 +45,11 @@ type Ticket struct {
 	// that it lacks only if Fetch is set.
 	Data  []job.File `cbor:"4,keyasint,omitempty"`
 	Fetch bool       `cbor:"5,keyasint,omitempty"`
+	// Elsewhere, if set, is how soon another lender expects to start a task. This one should then save room only if it
+	// can do better.
+	Elsewhere time.Duration `cbor:"6,keyasint,omitempty"`
+	// NoRerun says that the tasks cannot be run a second time, so they are not to be risked on a machine's trial.
+	NoRerun bool `cbor:"7,keyasint,omitempty"`
 }
 
 // Want is what waits behind a ticket.
@@ -84,6 +90,8 @@ type Answer struct {
 	Passing bool `cbor:"5,keyasint,omitempty"`
 	// Code comes with every Reason for turning a ticket down, except from a version that has no codes.
 	Code Code `cbor:"6,keyasint,omitempty"`
+	// Saves, if set, says that room is being saved for a task, which should start within this time.
+	Saves time.Duration `cbor:"7,keyasint,omitempty"`
 }
 
 // Offer reserves slots for a few seconds. It can be taken up once, and only within that time. So a
@@ -115,6 +123,8 @@ type Binding struct {
 type Stop struct {
 	Attempt job.AttemptID `cbor:"1,keyasint"`
 	Recall  bool          `cbor:"2,keyasint,omitempty"`
+	// Staging extends a recall to an attempt whose inputs are still on their way.
+	Staging bool `cbor:"3,keyasint,omitempty"`
 }
 
 // Ack says that the home has stored a result, or has no use for it.
@@ -166,6 +176,7 @@ const (
 	maxWarnings   = 1024
 	maxCIDBytes   = 256
 	maxFileBytes  = 1 << 54
+	maxForecast   = 10 * 366 * 24 * time.Hour
 )
 
 // validate checks what needs no knowledge of the site. Bindings are checked one by one later, so
@@ -177,6 +188,9 @@ func (m *Message) validate() error {
 		if shape.Owner == "" || len(shape.Owner) > maxOwnerBytes || max(len(shape.Require), len(shape.Organisations)) > maxTextBytes {
 			return errors.New("ticket with a bad owner or requirement")
 		}
+		if !validForecast(m.Ticket.Elsewhere) {
+			return errors.New("ticket with a time out of range")
+		}
 		return errors.Join(m.Ticket.Shape.Validate(), m.Ticket.Want.validate(), m.Ticket.validateData())
 	case m.Bind != nil:
 		if len(m.Bind.Bindings) > maxOfferSlots {
@@ -184,7 +198,7 @@ func (m *Message) validate() error {
 		}
 		return m.Bind.Left.validate()
 	case m.Answer != nil:
-		if a := m.Answer; a.Workers < 0 || a.Workers > maxWant || len(a.Reason) > maxTextBytes {
+		if a := m.Answer; a.Workers < 0 || a.Workers > maxWant || len(a.Reason) > maxTextBytes || !validForecast(a.Saves) {
 			return errors.New("answer out of range")
 		}
 	case m.Offer != nil:
@@ -202,6 +216,8 @@ func (m *Message) validate() error {
 	}
 	return nil
 }
+
+func validForecast(wait time.Duration) bool { return wait >= 0 && wait <= maxForecast }
 
 func validFile(cid string, size int64) bool {
 	return len(cid) <= maxCIDBytes && size >= 0 && size <= maxFileBytes

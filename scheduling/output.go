@@ -5,15 +5,16 @@ import "forage/job"
 // Output is what the caller must do. Changes must be durable before any of the rest is done: every
 // promise rests on that order.
 type Output struct {
-	Changes Changes
-	Send    []Envelope
-	Start   []Loan          // run these; a worker ignores one that it already has
-	Stop    []Halt          // a worker answers each with an outcome, even if it never had it
-	Release []WorkerAttempt // the outcome is stored, so the worker may forget it
-	Collect []Collection
-	Launch  []Pilot    // submit these to the batch system
-	Retire  []WorkerID // end these idle workers, or withdraw them from the batch queue
-	Summary *Summary   // to gossip, if not nil
+	Changes  Changes
+	Send     []Envelope
+	Start    []Loan          // run these; a worker ignores one that it already has
+	Stop     []Halt          // a worker answers each with an outcome, even if it never had it
+	Release  []WorkerAttempt // the outcome is stored, so the worker may forget it
+	Collect  []Collection
+	Launch   []Pilot    // submit these to the batch system
+	Retire   []WorkerID // end these idle workers, or withdraw them from the batch queue
+	Summary  *Summary   // to gossip, if not nil
+	SetAside []SetAside // machines that have been set aside, or are in use again, for the site's log
 
 	Locate   []string // find the sites that have these CIDs, and answer each with Located
 	Abandon  []string // end the prefetches of these CIDs, before beginning those of Prefetch
@@ -85,7 +86,7 @@ func (o *Output) reset() {
 			Balances: c.Balances[:0], Usage: c.Usage[:0],
 		},
 		Send: o.Send[:0], Start: o.Start[:0], Stop: o.Stop[:0], Release: o.Release[:0],
-		Collect: o.Collect[:0], Launch: o.Launch[:0], Retire: o.Retire[:0],
+		Collect: o.Collect[:0], Launch: o.Launch[:0], Retire: o.Retire[:0], SetAside: o.SetAside[:0],
 		Locate: o.Locate[:0], Abandon: o.Abandon[:0], Prefetch: o.Prefetch[:0],
 		Save: o.Save[:0], Gather: o.Gather[:0], Deliver: o.Deliver[:0],
 	}

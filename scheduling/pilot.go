@@ -47,10 +47,12 @@ type Pilot struct {
 // pilot is a lender's live record of a Pilot. Once it connects, it has a worker too.
 type pilot struct {
 	Pilot
-	kind     int     // an index into the site's Kinds, or -1 if its kind has gone
-	demand   *demand // for which it was launched; nil once it has connected or is retired
-	starting bool    // it has idle nodes to start on, so it should not have to wait in the batch queue
-	retired  bool
+	kind          int     // an index into the site's Kinds, or -1 if its kind has gone
+	demand        *demand // for which it was launched; nil once it has connected or is retired
+	starting      bool    // it has idle nodes to start on, so it should not have to wait in the batch queue
+	startingSince Time
+	retired       bool
+	hasFailed     bool // it has failed a task for a reason of its node's, and so gets no other
 	// keepUntil lets a pilot from before a restart keep its place in the batch queue until the tickets return.
 	keepUntil Time
 	timer     timer // runs retireIfUseless
@@ -74,22 +76,19 @@ func (d *demand) startingPilots() int {
 // pilotplan.go decides which pilots to launch.
 type pilotFleet struct {
 	*core
-	agenda  *agenda
-	stock   *stock
-	workers *workerTable
+	agenda    *agenda
+	stock     *stock
+	workers   *workerTable
+	fairShare *fairShare
+	savings   *savings
 
 	byID     map[WorkerID]*pilot
 	awaited  []*pilot // those that have not connected, oldest first
 	cores    int      // of all pilots together
 	idle     idleNodes
 	failures pilotFailures
-}
-
-func newPilotFleet(c *core, agenda *agenda, stock *stock, workers *workerTable) *pilotFleet {
-	return &pilotFleet{
-		core: c, agenda: agenda, stock: stock, workers: workers,
-		byID: map[WorkerID]*pilot{}, idle: newIdleNodes(c.Kinds), failures: pilotFailures{},
-	}
+	// batchDelay is the average time from a launch on idle nodes until the worker connects, or 0.
+	batchDelay time.Duration
 }
 
 // enabled reports whether the site has a batch system.
@@ -124,10 +123,22 @@ func (pf *pilotFleet) setIdle(kindName string, idle []job.Resources) {
 	pf.idle[kind] = slices.Clone(idle)
 	for _, p := range pf.awaited {
 		if p.kind == kind {
-			p.starting = pf.idle.claim(kind, &p.Shape)
+			pf.setStarting(p, pf.idle.claim(kind, &p.Shape))
 		}
 	}
 	pf.agenda.serveAgain()
+}
+
+// setStarting counts a starting pilot in its owner's share, since its nodes are as good as given.
+func (pf *pilotFleet) setStarting(p *pilot, starting bool) {
+	switch {
+	case starting && !p.starting:
+		p.startingSince = pf.now
+		p.demand.chargeShare(1)
+	case !starting && p.starting:
+		p.demand.chargeShare(-1)
+	}
+	p.starting = starting
 }
 
 func (pf *pilotFleet) kindsChanged(old []Kind) {
@@ -159,6 +170,9 @@ func (pf *pilotFleet) findOrAddWorker(id WorkerID) *worker {
 	}
 	p := pf.byID[id]
 	if p != nil {
+		if p.starting {
+			pf.batchDelay = smooth(pf.batchDelay, pf.now-p.startingSince)
+		}
 		pf.stopAwaiting(p)
 	}
 	return pf.workers.add(id, p)
@@ -166,6 +180,7 @@ func (pf *pilotFleet) findOrAddWorker(id WorkerID) *worker {
 
 func (pf *pilotFleet) stopAwaiting(p *pilot) {
 	if p.demand != nil {
+		pf.setStarting(p, false)
 		p.demand.pilots, pf.awaited = without(p.demand.pilots, p), without(pf.awaited, p)
 		p.demand = nil
 	}
@@ -215,13 +230,16 @@ func (pf *pilotFleet) gone(id WorkerID, failed bool, reason string, requests []*
 	pf.agenda.serveAgain()
 }
 
-// mayRun reports whether a pilot's worker may take a task of a demand. A pilot runs one task at a time, under one
-// owner's account. It goes on to a further task only if that fits in its time, and if none of the unserved requests,
-// which come earlier in the order, is another owner's and could use its nodes.
-func (pf *pilotFleet) mayRun(w *worker, d *demand, unserved []*request) bool {
-	madeFor := &w.pilot.Shape
+// mayRun reports whether a pilot's worker may take a task of r. A pilot runs one task at a time, under one owner's
+// account. It goes on to a further task only if that fits in its time, and if none of the unserved requests, which
+// come earlier in the order, has a better claim to its nodes.
+func (pf *pilotFleet) mayRun(w *worker, r *request, unserved []*request) bool {
+	d, madeFor := r.demand, &w.pilot.Shape
 	sameOwner := w.pilot.Home == d.borrower.site && madeFor.Owner == d.shape.Owner && w.pilot.Account == d.account
 	if !sameOwner || madeFor.Nodes != d.shape.Nodes || madeFor.Confined != d.shape.Confined || len(w.slots) > 0 {
+		return false
+	}
+	if 2*d.shape.Cores <= madeFor.Cores { // most of its cores would idle, and the task that it was made for would starve
 		return false
 	}
 	needs := d.shape.Time
@@ -231,6 +249,10 @@ func (pf *pilotFleet) mayRun(w *worker, d *demand, unserved []*request) bool {
 	if !w.used {
 		return needs <= w.pilot.Time && (needs <= madeFor.Time || pf.now+needs <= w.deadline)
 	}
-	return !pf.Pilots.SingleUse && pf.now+needs <= w.deadline &&
-		!slices.ContainsFunc(unserved, func(r *request) bool { return r.kinds[w.kind] && r.demand.owner != d.owner })
+	hasBetterClaim := func(earlier *request) bool {
+		rival := earlier.demand
+		needsNodes := earlier.kinds[w.kind] && min(earlier.unoffered(), rival.slotsUnderCaps(nil)) > rival.startingPilots()
+		return needsNodes && (rival.owner != d.owner || earlier.want.Priority > r.want.Priority || earlier.favour != 0)
+	}
+	return !pf.Pilots.SingleUse && !w.pilot.hasFailed && pf.now+needs <= w.deadline && !slices.ContainsFunc(unserved, hasBetterClaim)
 }

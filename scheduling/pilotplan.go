@@ -27,11 +27,7 @@ func (pf *pilotFleet) plan(requests []*request) {
 			queued++
 		}
 	}
-	for _, r := range requests {
-		for len(r.demand.pilots) < wanted[r.demand] && pf.mayLaunch(r.demand) && pf.launchOnIdle(r) {
-			pf.agenda.oweAnswer(r)
-		}
-	}
+	requests = pf.launchOnIdleNodes(requests, wanted)
 	// Each request gets one in turn, so that the first does not take the whole of MaxQueued.
 	for more := true; more; {
 		more = false
@@ -46,19 +42,57 @@ func (pf *pilotFleet) plan(requests []*request) {
 	}
 }
 
-// countWanted says how many pilots each demand could use, within its caps and the cache's room, and how many of
-// them its home allows to wait in a busy batch queue.
+// launchOnIdleNodes shares the idle nodes out. It returns the requests that may have further pilots. Those are all,
+// unless one needs more cores than MaxCores leaves: the later ones then wait, or it would never fit.
+func (pf *pilotFleet) launchOnIdleNodes(requests []*request, wanted map[*demand]int) []*request {
+	var blocked *request
+	launch := func(r *request, most int) (launched int) {
+		d := r.demand
+		for ; launched < most && len(d.pilots) < wanted[d] && pf.mayLaunch(d) && pf.launchOnIdle(r); launched++ {
+			pf.agenda.oweAnswer(r)
+		}
+		cores := d.shape.TotalCores()
+		if len(d.pilots) == 0 && wanted[d] > 0 && r.want.Pilots > 0 && cores > max(pf.spareCores(), 1) && cores <= pf.Pilots.MaxCores {
+			blocked = r
+		}
+		return launched
+	}
+	pf.fairShare.deal(requests, launch, func() bool { return blocked != nil })
+	if blocked == nil {
+		return requests
+	}
+	pf.fairShare.keepAhead(blocked)
+	return requests[:slices.Index(requests, blocked)]
+}
+
+// countWanted says how many pilots each demand could use, within its caps, the cache's room and the savings, and how
+// many of them its home allows to wait in a busy batch queue.
 func (pf *pilotFleet) countWanted(requests []*request) (wanted, mayQueue map[*demand]int) {
 	wanted, mayQueue = map[*demand]int{}, map[*demand]int{}
 	plannedCores := map[*capGroup]int{}
-	for _, r := range requests {
+	want := func(r *request, pilots int) {
 		d := r.demand
-		slots := min(max(r.unoffered(), 0), d.slotsUnderCaps(plannedCores), pf.stock.slotsInRoom(&d.shape))
-		for _, g := range d.groups {
-			plannedCores[g] += slots * d.shape.TotalCores()
+		pilots = min(pilots, d.slotsUnderCaps(plannedCores), pf.stock.slotsInRoom(&d.shape)-wanted[d])
+		if pilots > 0 && (len(d.groups) > 0 || d.shape.Room > 0) {
+			pilots = min(pilots, pf.savings.spareSlots(r, nil)-wanted[d])
 		}
-		wanted[d] += slots
-		mayQueue[d] += r.want.Pilots
+		pilots = max(pilots, 0)
+		for _, g := range d.groups {
+			plannedCores[g] += pilots * d.shape.TotalCores()
+		}
+		wanted[d] += pilots
+	}
+	// Starting pilots keep their room under the caps. They count in the order, so two users would otherwise take it in turns.
+	rest := make([]int, len(requests))
+	for i, r := range requests {
+		tasks := max(r.unoffered(), 0)
+		starting := min(tasks, r.demand.startingPilots()-wanted[r.demand])
+		want(r, starting)
+		rest[i] = tasks - starting
+		mayQueue[r.demand] += r.want.Pilots
+	}
+	for i, r := range requests {
+		want(r, rest[i])
 	}
 	return wanted, mayQueue
 }
@@ -77,8 +111,7 @@ func (pf *pilotFleet) nextBatchKind(r *request, from int) int {
 func (pf *pilotFleet) launchOnIdle(r *request) bool {
 	for kind := pf.nextBatchKind(r, 0); kind >= 0; kind = pf.nextBatchKind(r, kind+1) {
 		if pf.idle.claim(kind, &r.demand.shape) {
-			p := pf.launch(r.demand, kind)
-			p.starting = true
+			pf.setStarting(pf.launch(r.demand, kind), true)
 			return true
 		}
 	}

@@ -17,8 +17,8 @@ type pipeline struct {
 	*core
 	loans *loanTable
 
-	waiting    []*loan
-	shortUntil Time // until then, some demand's tasks are known to be short
+	requests   []*request // those that have tasks waiting here
+	shortUntil Time       // until then, some demand's tasks are known to be short
 }
 
 // smooth is a moving average that starts at the first sample. It never returns 0, which means "not measured".
@@ -48,34 +48,46 @@ func (p *pipeline) measure(d *demand, runTime time.Duration) {
 
 func (p *pipeline) hasShortTasks() bool { return p.now < p.shortUntil }
 
-// add keeps a bound task until a slot of one of the given kinds frees, or for aheadWait at most.
-func (p *pipeline) add(loan *loan, kinds []bool) {
-	loan.kinds = kinds
+// add keeps a bound task until its request is given a slot, or for aheadWait at most.
+func (p *pipeline) add(loan *loan, r *request) {
+	loan.request, r.ahead = r, append(r.ahead, loan)
 	loan.demand.ahead++
-	p.waiting = append(p.waiting, loan)
+	if len(r.ahead) == 1 {
+		p.requests = append(p.requests, r)
+	}
 	loan.timer = &timer{fire: func() { p.returnHome(loan, "no slot freed in time") }}
 	p.timers.set(loan.timer, p.now+aheadWait)
 }
 
-// startEach calls start for each waiting task, oldest first, and takes out those for which it returns true.
-func (p *pipeline) startEach(start func(*loan) bool) {
-	p.waiting = slices.DeleteFunc(p.waiting, func(loan *loan) bool {
-		started := start(loan)
-		if started {
-			p.stopWaiting(loan)
+// withEndedRequests adds to a list of requests those that have ended, but still have tasks waiting here.
+func (p *pipeline) withEndedRequests(requests []*request) []*request {
+	for _, r := range p.requests {
+		if r.ended {
+			requests = append(slices.Clip(requests), r)
 		}
-		return started
-	})
+	}
+	return requests
+}
+
+// takeFirst takes out the task of a request that has waited longest.
+func (p *pipeline) takeFirst(r *request) *loan {
+	loan := r.ahead[0]
+	p.stopWaiting(loan)
+	return loan
 }
 
 func (p *pipeline) stopWaiting(loan *loan) {
+	r := loan.request
+	loan.request, r.ahead = nil, without(r.ahead, loan)
 	loan.demand.ahead--
+	if len(r.ahead) == 0 {
+		p.requests = without(p.requests, r)
+	}
 	p.timers.stop(loan.timer)
 }
 
 // returnHome gives a waiting task back unstarted.
 func (p *pipeline) returnHome(loan *loan, reason string) {
-	p.waiting = without(p.waiting, loan)
 	p.stopWaiting(loan)
 	p.loans.forget(loan)
 	loan.demand.runTime = 0 // the measure was wrong, so no more tasks are invited until there is a new one
@@ -83,13 +95,13 @@ func (p *pipeline) returnHome(loan *loan, reason string) {
 }
 
 func (p *pipeline) returnAll(reason string) {
-	for _, loan := range slices.Clone(p.waiting) {
-		p.returnHome(loan, reason)
+	for len(p.requests) > 0 {
+		p.returnHome(p.requests[0].ahead[0], reason)
 	}
 }
 
 func (p *pipeline) kindsChanged() {
-	for _, loan := range p.waiting {
-		loan.kinds = p.fittingKinds(loan.demand)
+	for _, r := range p.requests {
+		r.kinds = p.fittingKinds(r.demand)
 	}
 }

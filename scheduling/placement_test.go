@@ -106,6 +106,7 @@ func TestShortTasksArePipelinedAndReturnedIfTheyStall(t *testing.T) {
 func TestOnlyTheForemostShapesHoldTicketsAndEveryOwnerGetsOne(t *testing.T) {
 	g := newGrid(t, 0, 1)
 	g.submit("b", "bob")
+	g.view.Put(g.sites["b"].Summary(), 0)
 	for i := range 2 * maxSeats {
 		g.submit("a", "ann", func(s *job.Spec) { s.Require = fmt.Sprint("cores < ", i+2) })
 	}

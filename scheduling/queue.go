@@ -10,10 +10,12 @@ import (
 	"forage/job"
 )
 
-// queueKey is what jobs must have in common to share a queue: a shape, and the wishes that steer the
-// choice of lenders.
+// queueKey is what jobs must have in common to share a queue: a shape, a priority, and the wishes that steer
+// the choice of lenders. So a ticket's priority is true of every task behind it, for as long as it is out.
 type queueKey struct {
 	shape           job.Shape
+	priority        int
+	noRerun         bool
 	rank            string
 	sitesKey        string
 	dataKey         string
@@ -48,8 +50,17 @@ type queue struct {
 	tickets     []*ticket
 	lastFetchAt Time // when a site was last asked to fetch the data
 
-	// The seatTable keeps this.
-	seat seat
+	// The saverChoice keeps this. Until then, enough lenders save room for the queue.
+	savedUntil Time
+
+	// The candidateFinder keeps this.
+	misfits misfits
+
+	// The seatTable keeps these.
+	seatClaim
+
+	// The binder keeps this. It is when a task was last bound, or else when the queue was made.
+	boundAt Time
 
 	// The asker keeps these.
 	rounds   int  // of asking so far
@@ -124,7 +135,7 @@ func (qt *queueTable) recount(j *openJob) (q *queue, added int) {
 
 func (qt *queueTable) findOrAdd(j *Job) *queue {
 	key := queueKey{shape: j.Shape, rank: j.Spec.Rank, sitesKey: strings.Join(j.Spec.Sites, "\x00"), dataKey: dataKey(&j.Spec)}
-	key.environmentsKey = environmentsKey(&j.Spec)
+	key.priority, key.noRerun, key.environmentsKey = j.Spec.Priority, j.Spec.NoRerun, environmentsKey(&j.Spec)
 	for _, input := range j.Spec.Inputs {
 		if key.dataKey != "" && input.Size >= job.LargeBytes && input.CID != "" && !input.Away {
 			qt.cached[input.CID] = true // the file was uploaded with the job, which keeps it here
@@ -133,7 +144,7 @@ func (qt *queueTable) findOrAdd(j *Job) *queue {
 	q := qt.byKey[key]
 	if q == nil {
 		q = &queue{queueKey: key, id: TicketID(qt.rand.Uint64()), sites: j.Spec.Sites}
-		q.since, q.newsAt, q.lastFetchAt = qt.now, qt.now, qt.now
+		q.since, q.newsAt, q.lastFetchAt, q.boundAt = qt.now, qt.now, qt.now, qt.now
 		q.timer.fire = func() { qt.review(q) }
 		qt.replicas.attach(q, &j.Spec)
 		qt.byKey[key], qt.byTicket[q.id] = q, q

@@ -144,6 +144,7 @@ func scenesByCode() map[Code]scene {
 		}),
 		CodeOtherShapesFirst: asking().given(func(g *grid) {
 			g.submit("b", "bob", tasks(2))
+			g.view.Put(g.sites["b"].Summary(), 0)
 			for i := range maxSeats {
 				g.submit("a", "user"+strconv.Itoa(i))
 			}

@@ -3,8 +3,6 @@ package scheduling
 import (
 	"fmt"
 	"slices"
-
-	"forage/job"
 )
 
 // request is a lender's record of a Ticket that it has accepted.
@@ -13,6 +11,7 @@ type request struct {
 	demand    *demand
 	want      Want
 	kinds     []bool // which of the site's kinds fit
+	noRerun   bool
 	renewedAt Time
 
 	// The stock keeps these.
@@ -23,60 +22,81 @@ type request struct {
 	offers  []*offer
 	offered int // the tasks that those offers invite
 
-	waitsSince Time    // from when the evictor counts the wait
-	debt       float64 // of its home, when fairShare last sorted it
-	owedAnswer bool    // it is on the agenda
+	// These belong to fairShare and savings.
+	place
+	savingTerms
+
+	given      []*slot // by the allocator in this round, and not yet offered
+	ahead      []*loan // its tasks that wait in the pipeline, oldest first
+	ended      bool
+	waitsSince Time // from when the evictor counts the wait
+	owedAnswer bool // it is on the agenda
 }
 
 func (r *request) home() SiteID { return r.demand.borrower.site }
 
 // unoffered counts the tasks that the request could use slots for now, beyond those on offer. It may be negative.
 func (r *request) unoffered() int {
-	if r.filesToCome > 0 {
+	if r.filesToCome > 0 || r.ended {
 		return 0
 	}
-	return r.want.Tasks - r.offered
+	return r.want.Tasks - r.offered - len(r.given)
+}
+
+// sharesKindWith reports whether two requests compete for some kind of node.
+func (r *request) sharesKindWith(other *request) bool {
+	for kind, fits := range r.kinds {
+		if fits && other.kinds[kind] {
+			return true
+		}
+	}
+	return false
 }
 
 // requestTable has the tickets that wait at this lender. When one ends, the table releases all that it had.
 type requestTable struct {
 	*core
-	agenda   *agenda
-	stock    *stock
-	backfill *backfill
-	offers   *offerTable
+	agenda  *agenda
+	stock   *stock
+	savings *savings
+	offers  *offerTable
 
 	all []*request // in the order of the last round of serving, and then the new ones
 }
 
-func (rt *requestTable) add(id TicketID, d *demand, kinds []bool, data []job.File) *request {
-	r, b := &request{id: id, demand: d, kinds: kinds, waitsSince: rt.now}, d.borrower
+func (rt *requestTable) add(ticket *Ticket, d *demand, kinds []bool) *request {
+	r, b := &request{id: ticket.ID, demand: d, kinds: kinds, noRerun: ticket.NoRerun, waitsSince: rt.now}, d.borrower
+	r.servedAt = rt.now
 	d.requests++
-	b.byID[id] = r
+	b.byID[r.id] = r
 	b.requests, rt.all = append(b.requests, r), append(rt.all, r)
-	rt.stock.add(r, data)
+	rt.stock.add(r, ticket.Data)
 	rt.agenda.oweAnswer(r)
 	return r
 }
 
 // setWant records how many tasks wait behind a request. With none, the request ends.
 func (rt *requestTable) setWant(r *request, want Want) {
-	r.want, r.renewedAt = want, rt.now
 	rt.agenda.serveAgain()
 	if want.Tasks == 0 {
-		rt.drop(r)
+		rt.drop(r) // its tasks in the pipeline keep the priority that it had
+		return
 	}
+	r.want, r.renewedAt = want, rt.now
 }
 
-// answerWaiting tells a home what its request waits for. pilotFailure says why its pilots are failing, if they are.
-func (rt *requestTable) answerWaiting(r *request, pilotFailure string) {
+// answerWaiting tells a home what its request waits for. failure says why its workers are failing, if they are.
+func (rt *requestTable) answerWaiting(r *request, failure string) {
 	answer := &Answer{Ticket: r.id, Standing: Queued}
+	if r.forecastAt != 0 {
+		answer.Saves = max(r.forecastAt-rt.now, leastForecast)
+	}
 	starting := r.demand.startingPilots()
 	switch {
 	case r.filesToCome > 0:
 		answer.Standing = Fetching
-	case pilotFailure != "":
-		answer.Reason = pilotFailure // and no workers, since the home must not count on them
+	case failure != "":
+		answer.Reason = failure // and no workers, since the home must not count on them
 	case starting > 0:
 		answer.Standing, answer.Workers = Starting, starting
 	}
@@ -93,10 +113,10 @@ func (rt *requestTable) drop(r *request) {
 	delete(b.byID, r.id)
 	rt.stock.remove(r)
 	r.demand.requests--
-	r.owedAnswer = false
-	rt.backfill.noteEnded(r)
-	if len(r.demand.pilots) > 0 {
-		rt.agenda.serveAgain() // to withdraw them
+	r.owedAnswer, r.ended = false, true
+	rt.savings.noteEnded(r)
+	if len(r.demand.pilots) > 0 || r.favour != 0 {
+		rt.agenda.serveAgain() // to withdraw its pilots, and to let those go on that have waited for it
 	}
 }
 
@@ -124,6 +144,7 @@ func (rt *requestTable) handBackAll(b *borrower) {
 
 // renew extends the leases of a home's tickets, and tells it of those that are not here.
 func (rt *requestTable) renew(b *borrower, tickets []TicketID) {
+	rt.savings.repeatTo(b)
 	for _, id := range tickets {
 		if r := b.byID[id]; r != nil {
 			r.renewedAt = rt.now

@@ -11,6 +11,7 @@ import (
 type runner struct {
 	*core
 	workers  *workerTable
+	health   *machineHealth
 	requests *requestTable
 	loans    *loanTable
 	pipeline *pipeline
@@ -126,6 +127,7 @@ func (rn *runner) finished(worker WorkerID, id job.AttemptID, outcome job.Outcom
 // end frees a loan's slot, books its use, and sends its result.
 func (rn *runner) end(loan *loan, outcome job.Outcome) {
 	d, b := loan.demand, loan.demand.borrower
+	outcome = rn.health.judge(loan, outcome)
 	if outcome.Succeeded() {
 		outcome.Checkpoint = job.Checkpoint{}
 	} else if outcome.Checkpoint.CID == "" {
@@ -178,9 +180,17 @@ func (rn *runner) onStop(from SiteID, stop *Stop) {
 		rn.loans.sendResult(loan)
 	case loan.slot == nil:
 		rn.pipeline.returnHome(loan, "stopped before it started")
-	case !stop.Recall || (loan.phase == job.PhaseBound && loan.slot.worker.up):
+	case !stop.Recall || (loan.phase <= stop.lastPhase() && loan.slot.worker.up):
 		rn.stop(loan, "")
 	}
+}
+
+// lastPhase is how far an attempt may have come and still be recalled.
+func (s *Stop) lastPhase() job.Phase {
+	if s.Staging {
+		return job.PhaseStaging
+	}
+	return job.PhaseBound
 }
 
 // stop tells a loan's worker to end it. With a reason it is an eviction, and the task may first save its state.

@@ -2,14 +2,16 @@ package scheduling
 
 import (
 	"cmp"
+	"fmt"
+	"hash/fnv"
 	"slices"
 )
 
-// maxSeats bounds the queues that have tickets at other sites, and so the messages that a home
-// with thousands of shapes can cause. The home's own lender sees every queue.
+// maxSeats bounds the queues that wait at busy sites, and so the messages that a home with thousands of shapes can
+// cause. The home's own lender sees every queue, and the scout lets any queue ask a site that has room for it.
 const maxSeats = 64
 
-// seat says whether a queue has one of the home's maxSeats permits to ask other sites.
+// seat says whether a queue has one of the home's maxSeats permits to wait at other sites.
 type seat uint8
 
 const (
@@ -22,16 +24,16 @@ const (
 // seatTable hands out the seats, and shares them among owners when there are too few.
 type seatTable struct {
 	*core
-	members    *members
-	queues     *queueTable
-	tickets    *ticketSender
-	candidates *candidateFinder
+	members *members
+	queues  *queueTable
+	tickets *ticketSender
 
 	claimants []*queue // every queue that has needed another site
 	taken     int
-	cursor    int   // where promoteRunnable goes on
 	timer     timer // runs reseat
 }
+
+func (st *seatTable) areTooFew() bool { return len(st.claimants) > maxSeats }
 
 // take reports whether q may ask other sites. If it may not, q waits for a seat.
 func (st *seatTable) take(q *queue) bool {
@@ -39,7 +41,7 @@ func (st *seatTable) take(q *queue) bool {
 		st.claimants = append(st.claimants, q)
 	}
 	if q.seat == needsNoSeat || q.seat == nobodyToAsk {
-		if st.taken < maxSeats && len(st.claimants) <= maxSeats {
+		if st.taken < maxSeats && !st.areTooFew() {
 			st.set(q, seated)
 		} else {
 			st.set(q, waitsForSeat)
@@ -61,7 +63,7 @@ func (st *seatTable) set(q *queue, to seat) {
 
 // giveUp lets a waiting queue have q's seat.
 func (st *seatTable) giveUp(q *queue, to seat) {
-	if q.seat == seated && len(st.claimants) > maxSeats {
+	if q.seat == seated && st.areTooFew() {
 		st.timers.setBy(&st.timer, st.now+reseatWait)
 	}
 	st.set(q, to)
@@ -76,7 +78,7 @@ func (st *seatTable) remove(q *queue) {
 
 // reconsider makes the queues that need other sites search the view afresh, because something has changed there.
 func (st *seatTable) reconsider() {
-	if len(st.claimants) > maxSeats {
+	if st.areTooFew() {
 		st.timers.setBy(&st.timer, st.now+reseatWait)
 	}
 	for _, q := range st.claimants {
@@ -99,23 +101,79 @@ func (st *seatTable) withdrawForbidden() {
 	st.reconsider()
 }
 
-// seatClaim is a queue, and how many of its owner's queues come before it.
-type seatClaim struct {
-	queue *queue
-	turn  int
+// inOrder lists the queues that need other sites: the foremost of each line, then the second of each, and so on. With
+// more queues than seats, it is the order of the last reseat.
+func (st *seatTable) inOrder() []*queue {
+	if !st.areTooFew() {
+		st.sort()
+	}
+	return st.claimants
 }
 
-// reseat gives the seats to each owner's foremost queue, then to each owner's second, and so on.
+// line is the queues of one owner that wait for the same nodes. Queues that are blocked at one site therefore keep
+// no seat from a queue that could run at another.
+type line struct {
+	owner string
+	gpus  bool
+	nodes uint64 // a hash of the sites and kinds that fit
+}
+
+// seatClaim is what the seatTable knows of a queue.
+type seatClaim struct {
+	seat seat
+	line line
+	// lineVersion is the view's version when the line was worked out.
+	lineVersion int
+	turn        int // how many queues come before it in its line
+}
+
+func (st *seatTable) lineOf(q *queue) line {
+	const mostSites = 16 // tell lines apart well enough, at a cost that does not grow with the federation
+	view := st.members.view
+	if q.lineVersion == view.version && q.line.owner != "" {
+		return q.line
+	}
+	hash, sites := fnv.New64a(), 0
+	for i := 0; i < len(view.entries) && sites < mostSites; i++ {
+		if summary := view.entries[i].Summary; st.members.permits(q.sites, summary) {
+			_, _ = fmt.Fprintln(hash, i, st.matcher.kindsThatFit(&q.shape, summary)) // a hash never fails
+			sites++
+		}
+	}
+	q.line, q.lineVersion = line{q.shape.Owner, q.shape.GPUs > 0, hash.Sum64()}, view.version
+	return q.line
+}
+
+// sort goes by turn. Within a turn, the queue that has gone longest without a slot is first, so none waits for ever.
+func (st *seatTable) sort() {
+	slices.SortStableFunc(st.claimants, func(a, b *queue) int { return compareWaiting(a.want(), b.want()) })
+	turns := map[line]int{}
+	for _, q := range st.claimants {
+		line := st.lineOf(q)
+		q.turn = turns[line]
+		if q.seat != nobodyToAsk {
+			turns[line]++
+		}
+	}
+	slices.SortStableFunc(st.claimants, func(a, b *queue) int {
+		return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(a.boundAt, b.boundAt))
+	})
+}
+
+// reseat gives the seats to the foremost queues.
 func (st *seatTable) reseat() {
-	claims := st.claimsInOrder()
-	st.promoteRunnable(claims)
-	for i, claim := range claims {
-		q := claim.queue
+	st.sort()
+	place := 0
+	for _, q := range st.claimants {
+		if q.seat == nobodyToAsk || q.waiting == 0 {
+			continue
+		}
+		place++
 		switch {
-		case i < maxSeats && q.seat != seated:
+		case place <= maxSeats && q.seat != seated:
 			st.set(q, seated)
 			st.queues.searchAgain(q)
-		case i >= maxSeats && q.seat == seated:
+		case place > maxSeats && q.seat == seated:
 			st.set(q, waitsForSeat)
 			for _, t := range slices.Clone(q.tickets) {
 				if !t.own {
@@ -124,40 +182,4 @@ func (st *seatTable) reseat() {
 			}
 		}
 	}
-}
-
-func (st *seatTable) claimsInOrder() []seatClaim {
-	var claims []seatClaim
-	for _, q := range st.claimants {
-		if q.seat != nobodyToAsk && q.waiting > 0 {
-			claims = append(claims, seatClaim{queue: q})
-		}
-	}
-	slices.SortFunc(claims, func(a, b seatClaim) int { return compareWaiting(a.queue.want(), b.queue.want()) })
-	turns := map[string]int{}
-	for i := range claims {
-		owner := claims[i].queue.shape.Owner
-		claims[i].turn = turns[owner]
-		turns[owner]++
-	}
-	slices.SortStableFunc(claims, func(a, b seatClaim) int { return cmp.Compare(a.turn, b.turn) })
-	return claims
-}
-
-// promoteRunnable moves claims that some site has a free slot for into the last few seats. Otherwise queues
-// that wait for busy sites could take every seat, while another site stood idle.
-func (st *seatTable) promoteRunnable(claims []seatClaim) {
-	const lastSeats, mostLooks = 8, 256
-	rest := claims[min(maxSeats-lastSeats, len(claims)):]
-	if len(rest) <= lastSeats {
-		return
-	}
-	for looks, promoted := 0, 0; looks < min(len(rest), mostLooks) && promoted < lastSeats; looks++ {
-		st.cursor = (st.cursor + 1) % len(rest)
-		if at := st.cursor; at >= promoted && len(st.candidates.find(rest[at].queue, true)) > 0 {
-			rest[promoted], rest[at] = rest[at], rest[promoted]
-			promoted++
-		}
-	}
-	st.timers.setBy(&st.timer, st.now+reconsiderEvery)
 }

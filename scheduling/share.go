@@ -2,20 +2,21 @@ package scheduling
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
 const (
-	// leastServedShare is the part of the lent cores that goes to whichever home has least here, whatever it owes.
-	leastServedShare = 0.1
+	// longestWaitShare is the part of the cores that goes to whoever has waited longest, whatever they owe or have.
+	longestWaitShare = 0.1
 	// committedHours is what a core in use adds to a debt, since its task is booked only when it ends.
 	committedHours = 1.0
 )
 
 // portion is what a home, or one of its users, has of this lender now.
 type portion struct {
-	cores    int  // in use or on offer
-	servedAt Time // of the last offer
+	cores    int  // in use, on offer, or for pilots that are starting
+	servedAt Time // when it was last given a slot
 }
 
 // compare puts first the one who has less, or else the one who has waited longer.
@@ -31,52 +32,88 @@ func (b *borrower) debt(now Time) float64 {
 
 // charge records that a demand has taken slots, or has given them back if the count is negative.
 func (d *demand) charge(slots int) {
-	cores := slots * d.shape.TotalCores()
 	d.slots += slots
-	d.owner.cores += cores
-	d.borrower.cores += cores
+	d.chargeShare(slots)
 	for _, g := range d.groups {
-		g.used += cores
+		g.used += slots * d.shape.TotalCores()
 	}
 }
 
-// fairShare decides the order in which requests are served.
-type fairShare struct {
-	*core
-	// leastServedCredit is the cores that are owed to the home that has least. It grows with every offer made by debt.
-	leastServedCredit float64
+// chargeShare counts so many tasks against a demand's user and home, but not against its caps.
+func (d *demand) chargeShare(tasks int) {
+	d.owner.cores += tasks * d.shape.TotalCores()
+	d.borrower.cores += tasks * d.shape.TotalCores()
 }
 
-// isLeastServedTurn reports whether the next offer ignores debts.
-func (fs *fairShare) isLeastServedTurn() bool { return fs.leastServedCredit >= 1 }
+// place is what fairShare knows of a request.
+type place struct {
+	servedAt Time // when the request came, or was last given a slot
+	// favour, if not 0, numbers the requests that stay ahead of all others until they are given a slot.
+	favour uint64
+	// rank and debt are as the last sorting found them. A lower rank goes first.
+	rank uint64
+	debt float64
+}
+
+// fairShare decides the order in which requests are served. Every way to a slot or a pilot goes through its deal.
+type fairShare struct {
+	*core
+	favours uint64 // granted so far
+	// The credits are the cores that are owed to the longest waits: among the site's own users, and among guests.
+	ownCredit, guestCredit float64
+}
+
+// deal lets give hand something to the first request in the order, for as long as it can, and then to the next. It sorts
+// afresh after each gift, so that many slots at once are shared as they would be one by one. It ends early once done.
+func (fs *fairShare) deal(requests []*request, give func(r *request, most int) (given int), done func() bool) {
+	fs.sort(requests)
+	for len(requests) > 0 && !done() {
+		r := requests[0]
+		// A user who has many cores already gets several at a time, which saves sorting and hardly shifts the shares.
+		if give(r, 1+r.demand.owner.cores/(16*r.demand.shape.TotalCores())) == 0 {
+			requests = requests[1:]
+		} else if !done() {
+			fs.sort(requests)
+		}
+	}
+}
 
 // sort puts requests in serving order:
 //
 //  1. The site's own users come before all other homes.
-//  2. The request that slots are being saved for comes next, or it might never fill. It may be nil.
-//  3. Then comes the home with the least debt, so a free rider is last. Some turns skip this rule, so that no home starves.
+//  2. Favoured requests come next: those that room is saved for, and now and then the one that has waited longest.
+//  3. Then comes the home with the least debt, so a free rider is last.
 //  4. Then comes the home that has least here now, and within a home the user who has least.
-func (fs *fairShare) sort(requests []*request, savingFor *request) {
+//  5. One user's requests go by priority, and then by age.
+func (fs *fairShare) sort(requests []*request) {
 	for _, r := range requests {
-		r.debt = 0
-		if !fs.isLeastServedTurn() {
-			r.debt = r.demand.borrower.debt(fs.now)
+		r.debt, r.rank = r.demand.borrower.debt(fs.now), math.MaxUint64
+		if r.favour != 0 && !r.isOutranked() {
+			r.rank = r.favour
 		}
 	}
-	slices.SortStableFunc(requests, func(a, b *request) int {
-		homeA, homeB := a.demand.borrower, b.demand.borrower
-		switch {
-		case homeA.own != homeB.own:
-			return firstIf(homeA.own)
-		case a == savingFor || b == savingFor:
-			return firstIf(a == savingFor)
-		case a.debt != b.debt:
-			return firstIf(a.debt < b.debt)
-		case homeA != homeB:
-			return cmp.Or(homeA.compare(&homeB.portion), cmp.Compare(homeA.site, homeB.site))
-		}
-		return cmp.Or(a.demand.owner.compare(b.demand.owner), compareWaiting(a.want, b.want))
-	})
+	slices.SortStableFunc(requests, compareRequests)
+	own := 0
+	for own < len(requests) && requests[own].demand.borrower.own {
+		own++
+	}
+	fs.favourLongestWait(requests[:own], &fs.ownCredit)
+	fs.favourLongestWait(requests[own:], &fs.guestCredit)
+}
+
+func compareRequests(a, b *request) int {
+	homeA, homeB := a.demand.borrower, b.demand.borrower
+	switch {
+	case homeA.own != homeB.own:
+		return firstIf(homeA.own)
+	case a.rank != b.rank:
+		return firstIf(a.rank < b.rank)
+	case a.debt != b.debt:
+		return firstIf(a.debt < b.debt)
+	case homeA != homeB:
+		return cmp.Or(homeA.compare(&homeB.portion), cmp.Compare(homeA.site, homeB.site))
+	}
+	return cmp.Or(a.demand.owner.compare(b.demand.owner), compareWaiting(a.want, b.want))
 }
 
 func firstIf(first bool) int {
@@ -86,32 +123,58 @@ func firstIf(first bool) int {
 	return 1
 }
 
-// served records that a demand has been offered slots.
-func (fs *fairShare) served(d *demand, slots int) {
-	d.borrower.servedAt, d.owner.servedAt = fs.now, fs.now
-	switch {
-	case d.borrower.own:
-	case fs.isLeastServedTurn():
-		fs.leastServedCredit = 0
-	default:
-		cores := float64(slots * d.shape.TotalCores())
-		fs.leastServedCredit += cores * leastServedShare / (1 - leastServedShare)
+// isOutranked reports whether r's owner waits for the same nodes with a higher priority. No favour counts against that.
+func (r *request) isOutranked() bool {
+	return slices.ContainsFunc(r.demand.borrower.requests, func(other *request) bool {
+		return other.want.Priority > r.want.Priority && other.demand.owner == r.demand.owner && other.unoffered() > 0 &&
+			other.sharesKindWith(r)
+	})
+}
+
+// favourLongestWait spends a credit that is due on one of some sorted requests, so that no user starves. Only each
+// user's foremost request is eligible.
+func (fs *fairShare) favourLongestWait(requests []*request, credit *float64) {
+	if *credit < 1 {
+		return
+	}
+	var longest *request
+	seen := map[*portion]bool{}
+	for _, r := range requests {
+		if r.unoffered() <= 0 || seen[r.demand.owner] {
+			continue
+		}
+		seen[r.demand.owner] = true
+		if r.favour == 0 && (longest == nil || r.servedAt < longest.servedAt) {
+			longest = r
+		}
+	}
+	if longest == nil || len(seen) == 1 {
+		*credit = 0
+		return
+	}
+	*credit -= float64(longest.demand.shape.TotalCores())
+	fs.keepAhead(longest)
+	longest.rank = longest.favour
+	slices.SortStableFunc(requests, compareRequests)
+}
+
+// keepAhead favours a request until it is given a slot.
+func (fs *fairShare) keepAhead(r *request) {
+	if r.favour == 0 {
+		fs.favours++
+		r.favour = fs.favours
 	}
 }
 
-// hasNeedierRival reports whether someone else waits who has less here than d's owner or home, or is the site's own user.
-func (d *demand) hasNeedierRival(requests []*request) bool {
-	for _, other := range requests {
-		rival := other.demand
-		switch {
-		case rival.owner == d.owner || other.unoffered() <= 0 || rival.slotsUnderCaps(nil) == 0:
-		case rival.borrower == d.borrower:
-			if rival.owner.cores < d.owner.cores {
-				return true
-			}
-		case rival.borrower.own || rival.borrower.cores < d.borrower.cores:
-			return true
-		}
+// served records that a request has been given slots.
+func (fs *fairShare) served(r *request, slots int) {
+	d := r.demand
+	credit := &fs.guestCredit
+	if d.borrower.own {
+		credit = &fs.ownCredit
 	}
-	return false
+	if r.favour == 0 {
+		*credit += float64(slots*d.shape.TotalCores()) * longestWaitShare / (1 - longestWaitShare)
+	}
+	r.favour, r.servedAt, d.borrower.servedAt, d.owner.servedAt = 0, fs.now, fs.now, fs.now
 }

@@ -105,7 +105,7 @@ func (s *Site) Disconnected(now Time, site SiteID) {
 	s.lender.disconnected(site)
 }
 
-// Reconsider makes waiting shapes look at the view again, after View.Put reported news.
+// Reconsider makes waiting shapes look at the view again, after View.Put or View.Hear reported news.
 func (s *Site) Reconsider(now Time) {
 	s.core.now = now
 	s.home.seats.reconsider()
@@ -175,9 +175,9 @@ func (s *Site) Summary() *Summary {
 
 func (s *Site) issueLoad() Load {
 	s.lastSeq++
-	return Load{
-		Seq: s.lastSeq, Free: s.lender.lendable(), Backlog: s.home.queues.backlog, Closed: s.NotLending() != "", Rate: s.core.rate,
-	}
+	load := s.lender.load()
+	load.Seq, load.Backlog, load.Rate = s.lastSeq, s.home.queues.backlog, s.core.rate
+	return load
 }
 
 // Flush makes the decisions that the events so far, and the time, call for. The output is valid

@@ -11,6 +11,8 @@ type Stats struct {
 	Offers, Undelivered int
 	// Workers are connected, and QueuedPilots have yet to connect.
 	Workers, QueuedPilots int
+	// SetAside are the machines that get no tasks but trials.
+	SetAside []SetAside
 	// Flows has every site with which there is work in hand, this one included.
 	Flows map[SiteID]Flow
 }
@@ -29,7 +31,7 @@ func (s *Site) Stats(now Time) Stats {
 	h, l := s.home, s.lender
 	stats := Stats{
 		OpenJobs: s.OpenJobs(), WaitingCores: h.queues.backlog, WaitingShapes: len(h.queues.byKey),
-		Offers: len(l.offers.byID), QueuedPilots: len(l.pilots.awaited), Flows: map[SiteID]Flow{},
+		Offers: len(l.offers.byID), QueuedPilots: len(l.pilots.awaited), SetAside: l.health.list(now), Flows: map[SiteID]Flow{},
 	}
 	for _, q := range h.queues.byKey {
 		stats.WaitingTasks += q.waiting

@@ -57,6 +57,11 @@ type Load struct {
 	Closed bool `cbor:"4,keyasint,omitempty"`
 	// Rate is the speed of the site's recent transfers in bytes a second, or 0.
 	Rate float64 `cbor:"5,keyasint,omitempty"`
+	// Saved is how many of the free cores are kept for a blocked task. Only a task that ends within SavedFor can have them.
+	Saved    int           `cbor:"6,keyasint,omitempty"`
+	SavedFor time.Duration `cbor:"7,keyasint,omitempty"`
+	// BatchDelay is how long the site's batch system has lately taken to start a worker on idle nodes, or 0.
+	BatchDelay time.Duration `cbor:"8,keyasint,omitempty"`
 }
 
 // lacks returns those of the needed capabilities that neither the site nor one kind of its nodes has.
@@ -80,4 +85,12 @@ func (l *Load) FreeCores() int {
 		cores += free.Cores
 	}
 	return cores
+}
+
+// batchDelay is BatchDelay within bounds, since another site may report anything. The load may be nil.
+func (l *Load) batchDelay() time.Duration {
+	if l == nil {
+		return 0
+	}
+	return min(max(l.BatchDelay, 0), maxBackoff)
 }

@@ -13,14 +13,19 @@ type ticket struct {
 	own     bool // it is at this site's own lender
 	batch   bool // the lender starts workers on demand, so it must know how many are wanted
 	sentAt  Time
-	told    Want // what the lender last heard
+	told    Want   // what the lender last heard
+	kinds   uint64 // a bit for each of the lender's kinds that fits
 
 	answered bool
 	fetching bool   // the lender may fetch the data, and does not have it yet
 	reason   string // why the lender's workers are failing, if it has said that they are
-	// starting counts the workers that the lender says are on their way. The home relies on them until startingUntil.
-	starting      int
-	startingUntil Time
+	// starting counts the workers that the lender says are on their way. They are expected at startsAt, and the home
+	// relies on them until startingUntil.
+	starting                int
+	startsAt, startingUntil Time
+	// savesUntil is when the lender expects to start a task that it saves room for. givesWayUntil is the time that it was
+	// told to beat.
+	savesUntil, givesWayUntil Time
 }
 
 // ticketAt returns q's ticket at a lender, or nil.
@@ -53,6 +58,7 @@ func (ts *ticketSender) open(q *queue, c *contact, summary *Summary, cost fetchC
 		q.lastFetchAt = ts.now
 	}
 	t.batch = slices.ContainsFunc(summary.Kinds, func(k Kind) bool { return k.Batch })
+	t.kinds = ts.matcher.kindsThatFit(&q.shape, summary)
 	q.tickets, c.tickets = append(q.tickets, t), append(c.tickets, t)
 	ts.tell(t, ts.wantOf(t))
 	ts.contacts.expectAnswer(c)
@@ -61,7 +67,11 @@ func (ts *ticketSender) open(q *queue, c *contact, summary *Summary, cost fetchC
 // tell sends the Ticket message, for the first time or as an update.
 func (ts *ticketSender) tell(t *ticket, want Want) {
 	t.told = want
-	message := &Ticket{ID: t.queue.id, Shape: t.queue.shape, Want: want, Fetch: t.fetching}
+	message := &Ticket{ID: t.queue.id, Shape: t.queue.shape, Want: want, Fetch: t.fetching, NoRerun: t.queue.noRerun}
+	t.givesWayUntil = 0
+	if !t.own && t.savesUntil <= ts.now && t.queue.savedUntil > ts.now {
+		t.givesWayUntil, message.Elsewhere = t.queue.savedUntil, t.queue.savedUntil-ts.now
+	}
 	for _, r := range t.queue.data {
 		message.Data = append(message.Data, r.File)
 	}
@@ -93,11 +103,12 @@ func (ts *ticketSender) wantOf(t *ticket) Want {
 
 // update tells lenders that q wants more or less. The site's own lender hears of every change, since that costs
 // no message. A lender with a batch system hears when a count has doubled or halved. A lender with only
-// standing workers needs no update, because the answer to its next offer has the current count.
+// standing workers learns the count from the answer to its next offer. It needs an update only if it would meanwhile
+// give slots to the same owner's tasks of a lower priority.
 func (ts *ticketSender) update(q *queue) {
 	twofold := func(a, b int) bool { return a != b && (a >= 2*b || b >= 2*a) }
 	for _, t := range q.tickets {
-		if !t.batch && !t.own {
+		if !t.batch && !t.own && (q.waiting < 2*t.told.Tasks || !t.outranksAnother()) {
 			continue
 		}
 		want := ts.wantOf(t)
@@ -105,6 +116,12 @@ func (ts *ticketSender) update(q *queue) {
 			ts.tell(t, want)
 		}
 	}
+}
+
+func (t *ticket) outranksAnother() bool {
+	return slices.ContainsFunc(t.contact.tickets, func(other *ticket) bool {
+		return other.queue.priority < t.queue.priority && other.queue.shape.Owner == t.queue.shape.Owner
+	})
 }
 
 func (ts *ticketSender) withdraw(t *ticket) {
@@ -151,7 +168,10 @@ func (ts *ticketSender) onAnswer(c *contact, answer *Answer) {
 	case Dropped:
 		ts.replace(t)
 	default:
-		t.reason = answer.Reason
+		t.reason, t.savesUntil = answer.Reason, ts.now+answer.Saves
+		if answer.Standing == Queued && c.load != nil {
+			c.queued.add(queuedShapeOf(t.queue, t.kinds), c.load, ts.now)
+		}
 		ts.noteData(t, answer.Standing != Fetching)
 		ts.noteAnswered(t, answer.Workers)
 	}
@@ -172,7 +192,8 @@ func (ts *ticketSender) noteData(t *ticket, hasAll bool) {
 func (ts *ticketSender) noteAnswered(t *ticket, starting int) {
 	// The wait is not extended, or a lender could keep the home from asking others for ever.
 	if starting > 0 && t.startingUntil == 0 {
-		t.startingUntil = ts.now + startingWait
+		delay := t.contact.load.batchDelay()
+		t.startsAt, t.startingUntil = ts.now+delay, ts.now+delay+max(delay/4, startingWait)
 	}
 	t.answered, t.starting = true, starting
 	ts.queues.review(t.queue)

@@ -12,6 +12,8 @@ type View struct {
 	index   map[SiteID]int
 	// version rises when a site is added or its kinds or capabilities change.
 	version int
+	// backlogged counts the sites whose own tasks wait.
+	backlogged int
 }
 
 // Entry is a summary and the time from which it ages.
@@ -23,10 +25,16 @@ type Entry struct {
 // LongAgo is the time to give a summary that comes from the store, and has not been heard since the start.
 const LongAgo Time = -1 << 62
 
-// Put records a summary first received at the given time. It reports whether that is news for a
-// waiting task: the site is new, is back, has changed its nodes or capabilities,
-// or was full and now has room.
+// Put is Hear, for a caller that does not use Site.Notice. It also counts it as news if a site was full and now has room.
 func (v *View) Put(summary *Summary, at Time) bool {
+	old, known := v.Get(summary.Site)
+	return v.Hear(summary, at) || (known && old.FreeCores() == 0 && summary.FreeCores() > 0)
+}
+
+// Hear records a summary first received at the given time. It reports whether that is news for every waiting task:
+// the site is new, is back, lends again, or has changed its nodes or capabilities.
+func (v *View) Hear(summary *Summary, at Time) bool {
+	v.countBacklog(summary, 1)
 	i, known := v.index[summary.Site]
 	if !known {
 		if v.index == nil {
@@ -39,6 +47,7 @@ func (v *View) Put(summary *Summary, at Time) bool {
 	}
 	old := v.entries[i]
 	v.entries[i] = Entry{summary, at}
+	v.countBacklog(old.Summary, -1)
 	if old.Summary == summary {
 		return !v.online(old, at)
 	}
@@ -48,12 +57,18 @@ func (v *View) Put(summary *Summary, at Time) bool {
 	if !sameKinds {
 		v.version++
 	}
-	hasRoomAgain := (old.Closed && !summary.Closed) || (old.FreeCores() == 0 && summary.FreeCores() > 0)
-	return !v.online(old, at) || !sameKinds || hasRoomAgain
+	return !v.online(old, at) || !sameKinds || (old.Closed && !summary.Closed)
+}
+
+func (v *View) countBacklog(summary *Summary, delta int) {
+	if summary.Backlog > 0 {
+		v.backlogged += delta
+	}
 }
 
 func (v *View) remove(site SiteID) {
 	if i, known := v.index[site]; known {
+		v.countBacklog(v.entries[i].Summary, -1)
 		last := len(v.entries) - 1
 		v.entries[i] = v.entries[last]
 		v.index[v.entries[i].Site], v.entries = i, v.entries[:last]

@@ -20,6 +20,8 @@ type Candidate struct {
 	Failures int
 	// Fetch is the time to bring the large inputs that the lender lacks.
 	Fetch time.Duration
+	// Start is the time that the lender's batch system takes to start a worker on idle nodes.
+	Start time.Duration
 
 	cost   fetchCost
 	weight float64 // 0 once the candidate has been drawn
@@ -27,13 +29,13 @@ type Candidate struct {
 
 // DefaultWeight is a lender's chance of being asked, relative to the others: its free slots, which
 // count for less as the news ages, plus a floor so that a site that looks full is still tried. Failures
-// and the time to fetch data divide it.
+// divide it, and so does the time to fetch data and to start a worker.
 func DefaultWeight(c *Candidate) float64 {
 	const halfWorthAfter, halfWorthFetch, floor = time.Minute, 5 * time.Second, 0.02
 	free := float64(c.FreeSlots) / (1 + float64(c.Age)/float64(halfWorthAfter))
 	// A lender serves its own backlog first.
 	size := floor * float64(c.Slots) / (1 + float64(c.Load.Backlog)/float64(c.Slots))
-	return (free + size) / float64((1+c.Failures)*(1+c.Failures)) / (1 + float64(c.Fetch)/float64(halfWorthFetch))
+	return (free + size) / float64((1+c.Failures)*(1+c.Failures)) / (1 + float64(c.Fetch+c.Start)/float64(halfWorthFetch))
 }
 
 // weigh gives each candidate its chance in the draw.

@@ -10,7 +10,7 @@ import (
 )
 
 // WeightExpression compiles a CEL expression into a Config.Weight. It sees a candidate's fields as
-// free_slots, slots, age (in seconds), failures, fetch (in seconds) and default_weight, all that a
+// free_slots, slots, age (in seconds), failures, fetch and start (in seconds) and default_weight, all that a
 // rank sees, and the lender's attributes as attr.NAME. Where it cannot be evaluated, the default weight stands.
 func WeightExpression(source string) (func(*Candidate) float64, error) {
 	program, err := expr.CompileScore(source)
@@ -38,6 +38,7 @@ func (c *Candidate) variables() expr.Attributes {
 	maps.Copy(all, c.Load.variables())
 	all["free_slots"], all["slots"] = expr.Number(c.FreeSlots), expr.Number(c.Slots)
 	all["age"], all["failures"] = expr.Number(c.Age.Seconds()), expr.Number(c.Failures)
+	all["start"] = expr.Number(c.Start.Seconds())
 	all["fetch"], all["default_weight"] = expr.Number(c.Fetch.Seconds()), expr.Number(DefaultWeight(c))
 	return all
 }

@@ -16,7 +16,8 @@ type Worker struct {
 	Kind string        // the name of one of the site's kinds
 	Size job.Resources // on each of its nodes
 	// Left is the time that remains until the batch system ends it, and 0 for a standing worker.
-	Left time.Duration
+	Left     time.Duration
+	MaxTasks int // the most tasks that it can hold at once, or 0 for no limit
 }
 
 // worker is a lender's live record of a worker.
@@ -30,6 +31,8 @@ type worker struct {
 	pilot    *pilot // nil for a standing worker
 	deadline Time   // when the batch system ends a pilot
 	used     bool   // it has been given a task
+
+	suspicion *suspicion // the machineHealth keeps this, once the worker's machine has failed a task
 }
 
 // slot is a part of a worker that is reserved for an offer or used by a loan.
@@ -40,9 +43,16 @@ type slot struct {
 	until  Time  // the latest that it will be free, going by the time limit
 }
 
-// couldEverRun reports whether w is a standing worker that would fit a task of r if it were empty.
+// couldEverRun reports whether w is a sound standing worker that would fit a task of r if it were empty.
 func (w *worker) couldEverRun(r *request) bool {
-	return w.up && w.pilot == nil && r.kinds[w.kind] && w.Size.Covers(r.demand.shape.Resources)
+	return w.up && w.pilot == nil && r.kinds[w.kind] && w.Size.Covers(r.demand.shape.Resources) && !w.isSetAsideFor(r.demand)
+}
+
+// takesMore reports whether w is connected, and could hold another task if that were small enough.
+func (w *worker) takesMore() bool { return w.up && (w.MaxTasks == 0 || len(w.slots) < w.MaxTasks) }
+
+func (w *worker) hasRoomFor(r *request) bool {
+	return w.takesMore() && r.kinds[w.kind] && w.free.Covers(r.demand.shape.Resources)
 }
 
 // freeGPUs chooses n GPUs that no task on the worker has.
@@ -112,7 +122,7 @@ func (wt *workerTable) remove(w *worker) {
 
 func (wt *workerTable) hasFreeCore() bool {
 	for _, w := range wt.all {
-		if w.up && w.free.Cores > 0 {
+		if w.free.Cores > 0 && w.takesMore() {
 			return true
 		}
 	}
@@ -122,7 +132,8 @@ func (wt *workerTable) hasFreeCore() bool {
 // addFree adds what the standing workers have free to a sum for each kind.
 func (wt *workerTable) addFree(byKind []job.Resources) {
 	for _, w := range wt.all {
-		if w.up && w.pilot == nil && w.free.Covers(job.Resources{}) { // a worker that has shrunk may have less than nothing
+		// A worker that has shrunk may have less than nothing.
+		if w.takesMore() && w.pilot == nil && !w.isSetAsideForAll() && w.free.Covers(job.Resources{}) {
 			byKind[w.kind] = byKind[w.kind].Plus(w.free)
 		}
 	}

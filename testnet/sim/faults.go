@@ -25,6 +25,7 @@ type faultRun struct {
 	*federation
 	history *check.History
 	tally   *FaultTally
+	period  time.Duration // during which jobs come
 
 	loss, repeat, late, crash, siteFailure float64
 	cut                                    map[[2]int]int           // one-way partitions in force
@@ -33,6 +34,7 @@ type faultRun struct {
 	lacking                                map[job.ID]int // a bit for each site that lacks the job's program
 	cancelled                              map[job.ID]bool
 	lost                                   map[job.AttemptID]bool
+	brokenUntil                            map[string]time.Duration // by machine, which fails every task until then
 	submitted                              int64
 	// gathered counts the jobs that were given the outputs of another. ungathered has an error for each that ran without.
 	gathered   int
@@ -51,18 +53,25 @@ type FaultTally struct {
 	Pilots       int `json:"pilots"`
 }
 
-// RunFaults puts the scheduling code through the faults that a seed picks, heals them, and returns
-// every promise that was broken. It adds what happened to a tally.
-func RunFaults(seed uint64, tally *FaultTally) error { return newFaultRun(seed, tally).finish() }
+// RunFaults puts the scheduling code through the faults that a seed picks, and heals them. It then puts it through a
+// rush of competing jobs. It returns every promise that was broken, and adds what happened to a tally.
+func RunFaults(seed uint64, tally *FaultTally) error {
+	return errors.Join(newFaultRun(seed, tally).finish(), newRush(seed, tally).finish())
+}
+
+// emptyFaultRun returns a run that has yet to be given its federation.
+func emptyFaultRun(tally *FaultTally) *faultRun {
+	return &faultRun{
+		tally: tally, period: faultPeriod,
+		history: check.New(faultLostAfter), cut: map[[2]int]int{}, heardAt: map[[2]int]time.Duration{},
+		runTimes: map[job.ID]time.Duration{}, cancelled: map[job.ID]bool{}, lacking: map[job.ID]int{},
+		lost: map[job.AttemptID]bool{}, brokenUntil: map[string]time.Duration{},
+	}
+}
 
 func newFaultRun(seed uint64, tally *FaultTally) *faultRun {
 	tally.Seeds++
-	r := &faultRun{
-		tally:   tally,
-		history: check.New(faultLostAfter), cut: map[[2]int]int{}, heardAt: map[[2]int]time.Duration{},
-		runTimes: map[job.ID]time.Duration{}, cancelled: map[job.ID]bool{}, lacking: map[job.ID]int{},
-		lost: map[job.AttemptID]bool{},
-	}
+	r := emptyFaultRun(tally)
 	r.federation = newFederation(&clock{}, rand.New(rand.NewPCG(seed, 0)), r, 10*time.Second)
 	r.loss, r.repeat, r.late = r.rate(0.3), r.rate(0.3), r.rate(0.2)
 	r.crash, r.siteFailure = r.rate(0.01), r.rate(0.2)
@@ -100,12 +109,29 @@ func (r *faultRun) addSite(i int) {
 	}
 	batch := cores > 0 && r.rand.IntN(4) == 0
 	if cores > 0 {
-		size := job.Resources{Cores: cores, Memory: 8 << 30, GPUs: 2}
-		config.Kinds = []scheduling.Kind{{Name: "node", Nodes: 1, Node: size, Batch: batch}}
+		sizes := []int{cores}
+		for !batch && len(sizes) < 4 && r.rand.IntN(3) == 0 {
+			sizes = append(sizes, 1+r.rand.IntN(4))
+		}
+		config.Kinds = machineKinds(config.Name, sizes, batch)
 	}
 	if r.rand.IntN(3) == 0 {
 		config.Policy = r.drawPolicy()
 	}
+	r.addFaultyPeer(config, batch)
+}
+
+// machineKinds makes a kind of one machine for each number of cores. No two machines of a federation share a name.
+func machineKinds(site string, cores []int, batch bool) (kinds []scheduling.Kind) {
+	for i, n := range cores {
+		size := job.Resources{Cores: n, Memory: 8 << 30, GPUs: 2}
+		kinds = append(kinds, scheduling.Kind{Name: fmt.Sprintf("%s.%d", site, i), Nodes: 1, Node: size, Batch: batch})
+	}
+	return kinds
+}
+
+// addFaultyPeer adds a peer that has a store to restart from, and hears only the gossip that reaches it.
+func (r *faultRun) addFaultyPeer(config scheduling.Config, batch bool) {
 	p := r.addPeer(config)
 	p.store.disk, p.view = newDisk(), &scheduling.View{}
 	if batch {
@@ -113,10 +139,12 @@ func (r *faultRun) addSite(i int) {
 	}
 }
 
+func (r *faultRun) isBroken(w *worker) bool { return r.now < r.brokenUntil[w.Kind] }
+
 // drawPolicy gives a site caps and evictions. The site still takes every job in the end.
 func (r *faultRun) drawPolicy() scheduling.Policy {
 	return scheduling.Policy{
-		MaxCores: 4, EvictAfter: time.Duration(r.rand.IntN(2)) * 10 * time.Second,
+		MaxCores: 4 + r.rand.IntN(3), EvictAfter: time.Duration(r.rand.IntN(2)) * 10 * time.Second,
 		Admit: func(home scheduling.SiteID, shape *job.Shape) scheduling.Grant {
 			perUser := scheduling.Cap{Group: shape.Owner + "@" + string(home), Cores: 4}
 			return scheduling.Grant{Accounts: []string{"one", "two"}, Caps: []scheduling.Cap{perUser}}
@@ -127,7 +155,7 @@ func (r *faultRun) drawPolicy() scheduling.Policy {
 func (r *faultRun) submitJob() {
 	r.submitted++
 	id := job.ID(fmt.Sprintf("job%d", r.submitted))
-	spec := &job.Spec{Command: []string{"work"}, NoRerun: r.rand.IntN(4) == 0, Priority: r.rand.IntN(2)}
+	spec := &job.Spec{Command: []string{"work"}, NoRerun: r.rand.IntN(4) == 0, Priority: r.rand.IntN(3)}
 	spec.Cores, spec.Nodes, spec.GPUs = []int{1, 1, 1, 2, 4}[r.rand.IntN(5)], 1, r.rand.IntN(5)/4
 	spec.Memory = int64(r.rand.IntN(3)) << 30
 	runTime := []time.Duration{20 * time.Millisecond, 5 * time.Second, 3 * time.Minute}[r.rand.IntN(3)]
@@ -188,7 +216,11 @@ func (r *faultRun) cancel(home *peer, id job.ID) {
 // causeFault causes one fault, and plans its end.
 func (r *faultRun) causeFault() {
 	p, lasts := r.anyPeer(), r.upTo([]time.Duration{time.Second, 20 * time.Second, 3 * faultLostAfter}[r.rand.IntN(3)])
-	switch r.rand.IntN(6) {
+	switch r.rand.IntN(7) {
+	case 6:
+		if kinds := p.config.Kinds; len(kinds) > 0 {
+			r.brokenUntil[kinds[r.rand.IntN(len(kinds))].Name] = r.now + lasts
+		}
 	case 5:
 		drain := scheduling.Drain{On: true, Own: r.rand.IntN(2) == 0, Evict: r.rand.IntN(2) == 0}
 		p.drain(drain)
@@ -244,7 +276,7 @@ func (r *faultRun) partition(from, to *peer, lasts time.Duration) {
 // finish runs until all is quiet after the faults, and returns the broken promises.
 func (r *faultRun) finish() error {
 	r.start()
-	for quietAt := faultPeriod; r.now < faultPeriod+healingPeriod && r.step(); {
+	for quietAt := r.period; r.now < r.period+healingPeriod && r.step(); {
 		if r.now >= quietAt {
 			quietAt = r.now + time.Minute
 			if len(r.unfinished()) == 0 {

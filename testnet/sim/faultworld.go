@@ -38,11 +38,12 @@ func (r *faultRun) gossip(from *peer, summary *scheduling.Summary) {
 	}
 }
 
-func (r *faultRun) behaviour(p *peer, loan *scheduling.Loan) (time.Duration, job.Outcome) {
+func (r *faultRun) behaviour(w *worker, loan *scheduling.Loan) (time.Duration, job.Outcome) {
+	p := w.peer
 	if r.lacking[loan.Attempt.Job]>>p.index&1 == 1 {
 		return time.Millisecond, job.Outcome{Cause: job.CauseJob, Started: true, ExitCode: []int{1, 127}[p.index%2]}
 	}
-	if r.chance(r.siteFailure) {
+	if r.isBroken(w) || r.chance(r.siteFailure) {
 		return r.upTo(time.Second), job.Outcome{Cause: job.CauseSite, Started: r.rand.IntN(2) == 0, Reason: "the site is broken"}
 	}
 	outcome := job.Outcome{Cause: job.CauseJob, Started: true, ExitCode: r.rand.IntN(20) / 19}

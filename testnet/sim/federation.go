@@ -22,14 +22,14 @@ type federation struct {
 }
 
 // world is what surrounds a federation. It carries the messages, decides how tasks behave, and is told of all that
-// happens. There are two worlds. The lab measures what it is told. A fault run checks that, and also causes faults.
+// happens. The lab measures what it is told. A fault run and a rush check that, and also cause faults.
 type world interface {
 	// carry calls deliver, at a later time, as often as the message arrives.
 	carry(from, to *peer, m *scheduling.Message, deliver func())
 	// gossip spreads a summary.
 	gossip(from *peer, summary *scheduling.Summary)
 	// behaviour says how long an attempt runs, and how it ends if left alone.
-	behaviour(p *peer, loan *scheduling.Loan) (time.Duration, job.Outcome)
+	behaviour(w *worker, loan *scheduling.Loan) (time.Duration, job.Outcome)
 	// survives is asked before each commit and each effect of a peer's engine. It may crash the peer, and then says false.
 	survives(p *peer) bool
 	stored(p *peer, changes *scheduling.Changes)
@@ -58,7 +58,7 @@ func (f *federation) start() {
 
 func (f *federation) publish(site int) {
 	if p := f.peers[site]; p.isUp() && !p.paused {
-		if p.summary == nil {
+		if p.summary == nil || p.summary.Saved > 0 { // the time for which cores are saved runs down
 			p.summary = p.core.Summary()
 		}
 		f.world.gossip(p, p.summary)

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"forage/internal/peer/engine"
 	"forage/job"
 	"forage/scheduling"
 )
@@ -94,9 +95,21 @@ func (l *lab) carry(from, to *peer, m *scheduling.Message, deliver func()) {
 	l.after(l.e.Delay(from.index, to.index), deliver)
 }
 
-func (l *lab) gossip(_ *peer, summary *scheduling.Summary) { l.view.Put(summary, l.now) }
+// gossip wakes only the peers that could act on a summary, which keeps large runs quick.
+func (l *lab) gossip(from *peer, summary *scheduling.Summary) {
+	old, _ := l.view.Get(summary.Site)
+	l.view.Hear(summary, l.now)
+	if old.Summary == summary || summary.FreeCores() == 0 {
+		return
+	}
+	for home, jobs := range l.e.queued {
+		if jobs > 0 && home != from.index {
+			l.peers[home].post(engine.Noticed{Site: summary.Site})
+		}
+	}
+}
 
-func (l *lab) behaviour(_ *peer, loan *scheduling.Loan) (time.Duration, job.Outcome) {
+func (l *lab) behaviour(_ *worker, loan *scheduling.Loan) (time.Duration, job.Outcome) {
 	return l.e.Jobs[jobIndex(loan)].Run, job.Outcome{Cause: job.CauseJob, Started: true}
 }
 

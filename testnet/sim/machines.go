@@ -16,7 +16,7 @@ import (
 type machines struct {
 	peer    *peer
 	workers []*worker
-	cluster *cluster // nil for a site with one standing worker
+	cluster *cluster // nil for a site with standing workers
 	made    int
 }
 
@@ -54,22 +54,23 @@ func (m *machines) reconnect(saved *scheduling.Saved) {
 	for _, pilot := range saved.Pilots {
 		gone(pilot.ID)
 	}
-	m.keepStandingWorker()
+	m.keepStandingWorkers()
 	for _, w := range m.workers {
 		w.connect()
 	}
 	m.cluster.report()
 }
 
-// keepStandingWorker starts a standing worker if the site needs one and has none. Otherwise it returns nil.
-func (m *machines) keepStandingWorker() *worker {
-	kinds := m.peer.config.Kinds
-	if m.cluster != nil || len(kinds) == 0 || len(m.workers) > 0 {
-		return nil
+// keepStandingWorkers starts a worker for each kind that needs one and has none, and returns those.
+func (m *machines) keepStandingWorkers() (started []*worker) {
+	for _, kind := range m.peer.config.Kinds {
+		if !kind.Batch && !slices.ContainsFunc(m.workers, func(w *worker) bool { return w.Kind == kind.Name }) {
+			m.made++
+			id := scheduling.WorkerID(fmt.Sprintf("%s-%d", m.peer.id(), m.made))
+			started = append(started, m.add(scheduling.Worker{ID: id, Kind: kind.Name, Size: kind.Node}, 0))
+		}
 	}
-	m.made++
-	id := scheduling.WorkerID(fmt.Sprintf("%s-%d", m.peer.id(), m.made))
-	return m.add(scheduling.Worker{ID: id, Kind: kinds[0].Name, Size: kinds[0].Node}, 0)
+	return started
 }
 
 func (m *machines) add(description scheduling.Worker, deadline time.Duration) *worker {
@@ -111,7 +112,7 @@ func (w *worker) run(r *run) {
 	if r.outcome != nil {
 		return
 	}
-	runTime, outcome := p.federation.world.behaviour(p, &r.loan)
+	runTime, outcome := p.federation.world.behaviour(w, &r.loan)
 	if outcome.Started {
 		p.federation.world.started(w, &r.loan)
 		p.later(0, func() { p.apply(engine.Progressed{Worker: w.ID, Attempt: r.loan.Attempt, Phase: job.PhaseRunning}) })
@@ -207,7 +208,7 @@ func (m *machines) end(w *worker, cause job.Cause, reason string) {
 	m.cluster.vacate(w)
 	m.peer.later(0, func() {
 		m.peer.apply(engine.WorkerGone{Worker: w.ID, Cause: cause, Reason: reason})
-		if replacement := m.keepStandingWorker(); replacement != nil {
+		for _, replacement := range m.keepStandingWorkers() {
 			replacement.connect()
 		}
 	})

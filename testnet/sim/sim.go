@@ -3,8 +3,8 @@
 //
 // Under Forage, each site is a peer (peer.go) that runs the real engine and scheduler. Only the engine's four ways out
 // are simulated: its store (store.go), network (network.go), workers (machines.go, cluster.go) and files (cache.go,
-// results.go). Such a federation lives in one of two worlds. The lab (lab.go) measures it for Run. A fault run
-// (faults.go) crashes and cuts it for RunFaults, and checks that it keeps Forage's promises.
+// results.go). Such a federation lives in one of three worlds. The lab (lab.go) measures it for Run. For RunFaults, a
+// fault run (faults.go) crashes and cuts it, a rush (rush.go) overloads it, and both check that it keeps Forage's promises.
 //
 // The baselines, in broker.go, ideal.go and plain.go, share only the clock and the measurements with it.
 //

@@ -2,7 +2,7 @@
 // it is only told what was accepted, what really ran and what was stored.
 //
 // The simulator and the chaos runs each fill a History, with one call for each event, and then ask for its Verdict.
-// A History is not safe for use by several goroutines.
+// The simulator also fills a Placement, which checks who runs where. Neither is safe for use by several goroutines.
 package check
 
 import (

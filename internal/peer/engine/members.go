@@ -66,7 +66,7 @@ func (e Heard) apply(c *Core, now scheduling.Time) {
 	}
 	summary := underName(e.Summary, c.effects.Network.Name(e.Summary.Site))
 	old, known := c.members.view.Get(summary.Site)
-	isNews := c.members.view.Put(summary, now-e.Age)
+	isNews := c.members.view.Hear(summary, now-e.Age)
 	if known && old.Name != summary.Name {
 		c.site.Renamed(now)
 		isNews = true
@@ -74,7 +74,13 @@ func (e Heard) apply(c *Core, now scheduling.Time) {
 	if isNews {
 		c.site.Reconsider(now)
 	}
+	c.site.Notice(now, summary.Site)
 }
+
+// Noticed takes the place of Heard for sites that share a view, which has the new summary already.
+type Noticed struct{ Site scheduling.SiteID }
+
+func (e Noticed) apply(c *Core, now scheduling.Time) { c.site.Notice(now, e.Site) }
 
 // MembersChanged says that a site has joined, left or been revoked. It carries no list. The Core asks the Network
 // for the present state, so that two such events which overtake each other still end in the truth.

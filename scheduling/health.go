@@ -1,0 +1,194 @@
+package scheduling
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"forage/job"
+)
+
+const (
+	// excusedAttempts is how often a task may have been bound and still have its failure blamed on a machine that seemed
+	// sound. A task that fails everywhere would otherwise go round the machines for ever.
+	excusedAttempts = 16
+	// pardonAfter is how long a machine stays set aside after its rest, if no task comes to try it.
+	pardonAfter = time.Hour
+)
+
+// SetAside is a machine that has failed a task for a reason of its own, and has run none to its end since.
+type SetAside struct {
+	Machine string
+	// Failures counts those in a row, and Reason is that of the last. There are none once the machine is in use again.
+	Failures int
+	Reason   string
+	// Owner and Home are set while only that user's tasks have failed. The machine then stays open to everyone else.
+	Owner string
+	Home  SiteID
+	// Rest is the time until the machine is tried again, or 0 if it will be with the next task.
+	Rest time.Duration
+}
+
+// suspicion is the live record of a SetAside. It outlasts a worker, since a machine that has crashed gets a new one.
+type suspicion struct {
+	SetAside
+	restUntil   Time
+	wake, lapse timer
+}
+
+// machineHealth keeps tasks from a broken machine, which looks idle and would otherwise draw them all. After a
+// failure the machine rests, for a time that doubles with each further one. Then it gets one task at a time, until
+// a command runs to its end there. While the site has a sound machine for a task, a failure is not held against the
+// task or the site. distrustJudge is the homes' defence against a site that has none.
+type machineHealth struct {
+	*core
+	agenda  *agenda
+	workers *workerTable
+
+	byMachine map[string]*suspicion
+}
+
+// machineOf names a standing worker's machine. A kind of one node is that machine.
+func (mh *machineHealth) machineOf(w *worker) string {
+	if kind := kindIndex(mh.Kinds, w.Kind); kind >= 0 && mh.Kinds[kind].Nodes > 1 {
+		return string(w.ID)
+	}
+	return cmp.Or(w.Kind, string(w.ID))
+}
+
+// workerUp lets a new worker inherit what is known of its machine.
+func (mh *machineHealth) workerUp(w *worker) {
+	if w.pilot == nil {
+		w.suspicion = mh.byMachine[mh.machineOf(w)]
+	}
+}
+
+func (w *worker) isSetAsideFor(d *demand) bool {
+	s := w.suspicion
+	return s != nil && s.Failures > 0 && (s.Owner == "" || (s.Owner == d.shape.Owner && s.Home == d.borrower.site))
+}
+
+func (w *worker) isSetAsideForAll() bool {
+	return w.suspicion != nil && w.suspicion.Failures > 0 && w.suspicion.Owner == ""
+}
+
+// mayRun reports whether a standing worker is sound for r's owner, or is due to be tried with one of r's tasks.
+func (mh *machineHealth) mayRun(w *worker, r *request) bool {
+	if !w.isSetAsideFor(r.demand) {
+		return true
+	}
+	if mh.now < w.suspicion.restUntil || (r.noRerun && mh.hasSoundMachine(r.demand, r.kinds)) {
+		return false
+	}
+	tasks := 1 // and each that has lasted earns another
+	for _, s := range w.slots {
+		if s.loan != nil && s.loan.phase >= job.PhaseRunning && mh.now >= s.loan.since+provenAfter {
+			tasks++
+		} else if w.isSetAsideFor(s.demand) {
+			tasks--
+		}
+	}
+	return tasks > 0
+}
+
+// noteSlot has the site served again once a trial has lasted long enough to earn another.
+func (mh *machineHealth) noteSlot(w *worker, d *demand) {
+	if w.isSetAsideFor(d) {
+		mh.timers.set(&w.suspicion.wake, mh.now+provenAfter+offerLasts)
+	}
+}
+
+func (mh *machineHealth) hasSoundMachine(d *demand, kinds []bool) bool {
+	return slices.ContainsFunc(mh.workers.all, func(w *worker) bool {
+		return w.up && w.pilot == nil && kinds[w.kind] && w.Size.Covers(d.shape.Resources) && !w.isSetAsideFor(d)
+	})
+}
+
+// judge keeps the record of the machine on which a loan has ended. It returns the outcome that the home is to see.
+func (mh *machineHealth) judge(loan *loan, outcome job.Outcome) job.Outcome {
+	w, d := loan.slot.worker, loan.demand
+	switch {
+	case w.pilot != nil:
+		w.pilot.hasFailed = w.pilot.hasFailed || outcome.Cause == job.CauseSite
+	case outcome.Cause == job.CauseJob && w.isSetAsideFor(d):
+		mh.pardon(w.suspicion)
+	case outcome.Cause == job.CauseSite && !loan.stopping:
+		mayExcuse := w.isSetAsideFor(d) || loan.Attempt.Number <= excusedAttempts
+		mh.setAside(w, d, outcome.Reason)
+		if mayExcuse && mh.hasSoundMachine(d, mh.fittingKinds(d)) {
+			outcome.Cause = job.CauseEvicted
+			outcome.Reason = fmt.Sprintf("the lender has set its machine %s aside: %.4000s", w.suspicion.Machine, outcome.Reason)
+		}
+	}
+	return outcome
+}
+
+// setAside records a failure. Those that come during one rest count once.
+func (mh *machineHealth) setAside(w *worker, d *demand, reason string) {
+	s, wasForOwner := mh.suspect(w), w.isSetAsideFor(d)
+	switch {
+	case s.Failures == 0:
+		s.Owner, s.Home = d.shape.Owner, d.borrower.site
+	case !wasForOwner:
+		s.Owner, s.Home = "", ""
+	case mh.now < s.restUntil:
+		return
+	}
+	s.Failures++
+	s.Reason, s.restUntil = reason, mh.now+backoff(s.Failures)
+	mh.timers.set(&s.wake, s.restUntil)
+	mh.timers.set(&s.lapse, s.restUntil+pardonAfter)
+	mh.out.SetAside = append(mh.out.SetAside, mh.describe(s))
+}
+
+// suspect finds or adds the record of a worker's machine.
+func (mh *machineHealth) suspect(w *worker) *suspicion {
+	name := mh.machineOf(w)
+	s := mh.byMachine[name]
+	if s == nil {
+		s = &suspicion{SetAside: SetAside{Machine: name}}
+		s.wake.fire, s.lapse.fire = mh.agenda.serveAgain, func() { mh.pardon(s) }
+		mh.byMachine[name] = s
+	}
+	w.suspicion = s
+	return s
+}
+
+func (mh *machineHealth) pardon(s *suspicion) {
+	s.SetAside = SetAside{Machine: s.Machine}
+	mh.timers.stop(&s.wake)
+	mh.timers.stop(&s.lapse)
+	delete(mh.byMachine, s.Machine)
+	mh.out.SetAside = append(mh.out.SetAside, s.SetAside)
+	mh.agenda.serveAgain()
+}
+
+func (mh *machineHealth) describe(s *suspicion) SetAside {
+	described := s.SetAside
+	described.Rest = max(s.restUntil-mh.now, 0)
+	return described
+}
+
+// list returns the machines that are set aside, by name.
+func (mh *machineHealth) list(now Time) (machines []SetAside) {
+	mh.now = now
+	for _, name := range slices.Sorted(maps.Keys(mh.byMachine)) {
+		machines = append(machines, mh.describe(mh.byMachine[name]))
+	}
+	return machines
+}
+
+// lastFailure says why a request waits, if every machine that could run it is set aside. Otherwise it returns "".
+func (mh *machineHealth) lastFailure(r *request) string {
+	if len(mh.byMachine) == 0 || mh.hasSoundMachine(r.demand, r.kinds) {
+		return ""
+	}
+	for _, w := range mh.workers.all {
+		if w.up && r.kinds[w.kind] && w.isSetAsideFor(r.demand) {
+			return fmt.Sprintf("machine %s is set aside, and is tried again after pauses", w.suspicion.Machine)
+		}
+	}
+	return ""
+}
