@@ -53,7 +53,7 @@ func (al *allocator) give(r *request, most int) (given int) {
 			r.given = append(r.given, s)
 		}
 		al.fairShare.served(r, 1)
-		al.savings.noteServed(r)
+		al.savings.forget(r)
 	}
 	return given
 }

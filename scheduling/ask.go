@@ -18,12 +18,14 @@ type asker struct {
 	savers     *saverChoice
 }
 
-// ticketTarget is how many tickets q should have at other sites: a few, and one more for every two tasks. The more
+// ticketTarget is how many tickets q should have at other sites: a few, and three more for every four tasks. The more
 // queues wait, the fewer each needs, since together they reach every lender.
 func (a *asker) ticketTarget(q *queue) int {
 	few := min(max(maxSeats/max(len(a.seats.claimants), 1), 1), baseTickets)
-	return min(few+q.waiting/2, maxTickets)
+	return withTicketsForTasks(few, q)
 }
+
+func withTicketsForTasks(few int, q *queue) int { return min(few+3*q.waiting/4, maxTickets) }
 
 // recount is called whenever the number of a job's waiting tasks may have changed.
 func (a *asker) recount(j *openJob) {
@@ -129,9 +131,8 @@ func (a *asker) survey(q *queue) (uncovered, elsewhere int, wake Time) {
 		if !t.answered && a.now < q.askedAt+answerWait {
 			return 0, elsewhere, q.askedAt + answerWait
 		}
-		if t.starting > 0 && a.now < t.startingUntil {
-			uncovered -= t.starting
-			wake = min(wake, t.startingUntil)
+		for _, wave := range t.starting.expected(a.now) {
+			uncovered, wake = uncovered-wave.workers, min(wake, wave.until)
 		}
 	}
 	return uncovered, elsewhere, wake
@@ -168,7 +169,7 @@ func (a *asker) askRound(q *queue, uncovered, spareTickets int) (asked int) {
 
 // trim withdraws q's oldest tickets if it has come to have more than twice its target.
 func (a *asker) trim(q *queue) {
-	for len(q.tickets) > 2*min(baseTickets+q.waiting/2, maxTickets) {
+	for len(q.tickets) > 2*withTicketsForTasks(baseTickets, q) {
 		oldest := slices.IndexFunc(q.tickets, func(t *ticket) bool { return !t.own })
 		a.tickets.withdraw(q.tickets[oldest])
 	}

@@ -28,9 +28,10 @@ func (b *binder) onOffer(c *contact, offer *Offer) {
 		t.savesUntil = 0
 		b.tickets.noteData(t, true)
 		b.tickets.noteAnswered(t, offer.Starting)
+		t.starting.letDown = t.starting.letDown && len(bind.Bindings) == 0
 		if mayTakeMore {
-			t.told = b.tickets.wantOf(t)
-			bind.Left = t.told
+			bind.Left = b.tickets.wantOf(t)
+			b.tickets.noteTold(t, bind.Left)
 		} else {
 			b.tickets.replace(t)
 		}
@@ -52,7 +53,6 @@ func (b *binder) fill(bind *Bind, t *ticket, slots int) (mayTakeMore bool) {
 		bind.Bindings = append(bind.Bindings, binding)
 		q.boundAt = b.now
 		bytes += binding.Task.Size()
-		t.startingUntil = 0 // the lender has given a slot, so its word on further workers earns a new wait
 	}
 	return q.waiting > 0 && min(allowance, c.allowance(q.shape.Owner, b.now)) > 0
 }

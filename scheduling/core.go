@@ -1,6 +1,9 @@
 package scheduling
 
-import "math/rand/v2"
+import (
+	"math/rand/v2"
+	"time"
+)
 
 // core is the surroundings that every part of a site works in: the settings, the time, the random
 // numbers and the output. Each part embeds it. It leads to no part, so it gives them no way to each other.
@@ -25,6 +28,8 @@ type core struct {
 	cached map[string]bool
 	// rate is the speed of this site's recent transfers in bytes a second, or 0.
 	rate float64
+	// batchDelay is how long this site's batch system has lately taken to start a worker on idle nodes, or 0.
+	batchDelay time.Duration
 }
 
 // describeSelf makes a new summary, because the last one may be shared and must not change.

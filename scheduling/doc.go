@@ -43,8 +43,9 @@
 //	contactTable      contact.go                what is known of each lender first-hand
 //	replicaTable      replica.go                where large inputs are, and what a copy costs
 //	queueTable        queue.go                  waiting tasks, by shape
-//	ticketSender      ticket.go                 tickets and their answers
 //	candidateFinder   candidates.go, weight.go  which lenders to draw from
+//	allotter          allot.go                  how many workers each batch system is to start
+//	ticketSender      ticket.go                 tickets and their answers
 //	seatTable         seats.go                  which queues may ask other sites
 //	scout             scout.go, queued.go       tickets for lenders that have room now
 //	saverChoice       savers.go                 which lenders save room for a blocked queue

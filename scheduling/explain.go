@@ -247,8 +247,8 @@ func (t *ticket) verdict(load string) (Status, Code, string) {
 		return StatusAsked, CodeUnanswered, "it has not answered yet"
 	case t.fetching:
 		return StatusFetching, CodeFetching, "it is fetching the job's inputs, and offers slots once it has them; " + load
-	case t.starting > 0:
-		return StatusStarting, CodeWorkersStarting, "its batch system is starting " + words.Count(t.starting, "worker")
+	case t.starting.count > 0:
+		return StatusStarting, CodeWorkersStarting, "its batch system is starting " + words.Count(t.starting.count, "worker")
 	case t.reason != "":
 		return StatusQueued, CodeWorkersFailing, "its workers are failing: " + t.reason
 	default:

@@ -16,8 +16,9 @@ type home struct {
 
 	// These parts find slots for waiting tasks.
 	queues     *queueTable
-	tickets    *ticketSender
 	candidates *candidateFinder
+	allotter   *allotter
+	tickets    *ticketSender
 	seats      *seatTable
 	scout      *scout
 	savers     *saverChoice
@@ -47,8 +48,9 @@ func newHome(c *core, view *View) *home {
 	h.replicas = &replicaTable{core: c, view: view, byCID: map[string]*replica{}, rates: map[SiteID]float64{}}
 
 	h.queues = &queueTable{core: c, replicas: h.replicas, byKey: map[queueKey]*queue{}, byTicket: map[TicketID]*queue{}}
-	h.tickets = &ticketSender{core: c, contacts: h.contacts, replicas: h.replicas, queues: h.queues}
 	h.candidates = &candidateFinder{core: c, members: h.members, contacts: h.contacts, replicas: h.replicas}
+	h.allotter = &allotter{core: c, candidates: h.candidates}
+	h.tickets = &ticketSender{core: c, contacts: h.contacts, replicas: h.replicas, queues: h.queues, allotter: h.allotter}
 	h.seats = &seatTable{core: c, members: h.members, queues: h.queues, tickets: h.tickets}
 	h.seats.timer.fire = h.seats.reseat
 	h.scout = &scout{

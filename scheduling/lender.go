@@ -211,7 +211,7 @@ func (l *lender) lendable() []job.Resources {
 
 // load is the lender's part of what the site says of itself.
 func (l *lender) load() Load {
-	load := Load{Free: l.lendable(), Closed: l.closure.current.refuses(), BatchDelay: l.pilots.batchDelay}
+	load := Load{Free: l.lendable(), Closed: l.closure.current.refuses(), BatchDelay: l.core.batchDelay}
 	load.Saved, load.SavedFor = l.savings.idle(load.FreeCores())
 	return load
 }

@@ -60,6 +60,8 @@ type Want struct {
 	Seq      int64 `cbor:"3,keyasint,omitempty"`
 	// Pilots is how many workers the lender may keep waiting in a busy batch queue.
 	Pilots int `cbor:"4,keyasint,omitempty"`
+	// Covered is for how many of the tasks other lenders are starting workers, so that this one need not.
+	Covered int `cbor:"5,keyasint,omitempty"`
 }
 
 // Withdrawal takes a ticket back.
@@ -244,7 +246,7 @@ func validateCheckpoint(c job.Checkpoint) error {
 }
 
 func (w Want) validate() error {
-	if w.Tasks < 0 || w.Tasks > maxWant || w.Pilots < 0 || w.Pilots > maxWant {
+	if w.Tasks < 0 || w.Tasks > maxWant || w.Pilots < 0 || w.Pilots > maxWant || w.Covered < 0 || w.Covered > maxWant {
 		return errors.New("count of tasks or pilots out of range")
 	}
 	return nil

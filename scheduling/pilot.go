@@ -87,8 +87,6 @@ type pilotFleet struct {
 	cores    int      // of all pilots together
 	idle     idleNodes
 	failures pilotFailures
-	// batchDelay is the average time from a launch on idle nodes until the worker connects, or 0.
-	batchDelay time.Duration
 }
 
 // enabled reports whether the site has a batch system.
@@ -207,6 +205,10 @@ func (pf *pilotFleet) retireIfUseless(p *pilot) {
 
 // retire orders a pilot to end. Its record stays until it is gone.
 func (pf *pilotFleet) retire(p *pilot) {
+	// A pilot that is withdrawn for being late shows that the delay is longer, although not by how much.
+	if took := pf.now - p.startingSince; p.starting && took > pf.batchDelay+pf.batchDelay/8+answerWait {
+		pf.batchDelay = min(2*took, maxBackoff)
+	}
 	pf.stopAwaiting(p)
 	p.retired = true
 	pf.workers.down(p.ID)

@@ -28,6 +28,12 @@ func (pf *pilotFleet) plan(requests []*request) {
 		}
 	}
 	requests = pf.launchOnIdleNodes(requests, wanted)
+	// A home that has counted on workers must hear how many there are.
+	for _, r := range requests {
+		if r.demand.startingPilots() > r.toldStarting || r.wantsMorePilots {
+			pf.agenda.oweAnswer(r)
+		}
+	}
 	// Each request gets one in turn, so that the first does not take the whole of MaxQueued.
 	for more := true; more; {
 		more = false
@@ -48,8 +54,8 @@ func (pf *pilotFleet) launchOnIdleNodes(requests []*request, wanted map[*demand]
 	var blocked *request
 	launch := func(r *request, most int) (launched int) {
 		d := r.demand
-		for ; launched < most && len(d.pilots) < wanted[d] && pf.mayLaunch(d) && pf.launchOnIdle(r); launched++ {
-			pf.agenda.oweAnswer(r)
+		for launched < most && len(d.pilots) < wanted[d] && pf.mayLaunch(d) && pf.launchOnIdle(r) {
+			launched++
 		}
 		cores := d.shape.TotalCores()
 		if len(d.pilots) == 0 && wanted[d] > 0 && r.want.Pilots > 0 && cores > max(pf.spareCores(), 1) && cores <= pf.Pilots.MaxCores {
@@ -85,16 +91,28 @@ func (pf *pilotFleet) countWanted(requests []*request) (wanted, mayQueue map[*de
 	// Starting pilots keep their room under the caps. They count in the order, so two users would otherwise take it in turns.
 	rest := make([]int, len(requests))
 	for i, r := range requests {
-		tasks := max(r.unoffered(), 0)
+		tasks := max(r.unoffered()-r.want.Covered, 0)
 		starting := min(tasks, r.demand.startingPilots()-wanted[r.demand])
 		want(r, starting)
 		rest[i] = tasks - starting
 		mayQueue[r.demand] += r.want.Pilots
 	}
 	for i, r := range requests {
-		want(r, rest[i])
+		if r.want.Pilots > 0 || pf.couldStartAtOnce(r) { // otherwise it gets no pilot, and must keep no room from others
+			want(r, rest[i])
+		}
 	}
 	return wanted, mayQueue
+}
+
+func (pf *pilotFleet) couldStartAtOnce(r *request) bool {
+	shape := &r.demand.shape
+	for kind := pf.nextBatchKind(r, 0); kind >= 0; kind = pf.nextBatchKind(r, kind+1) {
+		if pf.idle.choose(kind, shape) != nil {
+			return shape.TotalCores() <= pf.spareCores()
+		}
+	}
+	return false
 }
 
 // nextBatchKind returns the first batch kind from an index on that fits r, or -1.
@@ -148,22 +166,25 @@ func newIdleNodes(kinds []Kind) idleNodes {
 	return make(idleNodes, len(kinds))
 }
 
-// claim takes what a shape needs out of the idle nodes, and reports whether it was there.
-func (idle idleNodes) claim(kind int, shape *job.Shape) bool {
-	nodes := idle[kind]
-	var chosen []int
-	for i := 0; i < len(nodes) && len(chosen) < shape.Nodes; i++ {
-		if nodes[i].Covers(shape.Resources) {
-			chosen = append(chosen, i)
+// choose returns the idle nodes that a shape would take, or nil if there are too few.
+func (idle idleNodes) choose(kind int, shape *job.Shape) (chosen []int) {
+	for i, node := range idle[kind] {
+		if node.Covers(shape.Resources) {
+			if chosen = append(chosen, i); len(chosen) == shape.Nodes {
+				return chosen
+			}
 		}
 	}
-	if len(chosen) < shape.Nodes {
-		return false
-	}
+	return nil
+}
+
+// claim takes what a shape needs out of the idle nodes, and reports whether it was there.
+func (idle idleNodes) claim(kind int, shape *job.Shape) bool {
+	chosen := idle.choose(kind, shape)
 	for _, i := range chosen {
-		nodes[i] = nodes[i].Minus(shape.Resources)
+		idle[kind][i] = idle[kind][i].Minus(shape.Resources)
 	}
-	return true
+	return chosen != nil
 }
 
 // renumbered carries the idle nodes over to a new list of kinds, by name.

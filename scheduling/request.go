@@ -22,6 +22,9 @@ type request struct {
 	offers  []*offer
 	offered int // the tasks that those offers invite
 
+	toldStarting    int
+	wantsMorePilots bool
+
 	// These belong to fairShare and savings.
 	place
 	savingTerms
@@ -66,7 +69,7 @@ type requestTable struct {
 
 func (rt *requestTable) add(ticket *Ticket, d *demand, kinds []bool) *request {
 	r, b := &request{id: ticket.ID, demand: d, kinds: kinds, noRerun: ticket.NoRerun, waitsSince: rt.now}, d.borrower
-	r.servedAt = rt.now
+	r.cameAt, r.servedAt = rt.now, rt.now
 	d.requests++
 	b.byID[r.id] = r
 	b.requests, rt.all = append(b.requests, r), append(rt.all, r)
@@ -82,6 +85,7 @@ func (rt *requestTable) setWant(r *request, want Want) {
 		rt.drop(r) // its tasks in the pipeline keep the priority that it had
 		return
 	}
+	r.wantsMorePilots = want.Covered > 0 && want.Tasks-want.Covered > max(r.want.Tasks-r.want.Covered, r.demand.startingPilots())
 	r.want, r.renewedAt = want, rt.now
 }
 
@@ -92,6 +96,7 @@ func (rt *requestTable) answerWaiting(r *request, failure string) {
 		answer.Saves = max(r.forecastAt-rt.now, leastForecast)
 	}
 	starting := r.demand.startingPilots()
+	r.toldStarting, r.wantsMorePilots = starting, false
 	switch {
 	case r.filesToCome > 0:
 		answer.Standing = Fetching
@@ -114,10 +119,8 @@ func (rt *requestTable) drop(r *request) {
 	rt.stock.remove(r)
 	r.demand.requests--
 	r.owedAnswer, r.ended = false, true
-	rt.savings.noteEnded(r)
-	if len(r.demand.pilots) > 0 || r.favour != 0 {
-		rt.agenda.serveAgain() // to withdraw its pilots, and to let those go on that have waited for it
-	}
+	rt.savings.forget(r)
+	rt.agenda.serveAgain() // to withdraw its pilots, and to let others have what was kept for it
 }
 
 // dropWith ends a request and sends its home an answer that says why.

@@ -102,20 +102,10 @@ func (sv *savings) stopSaving(r *request) {
 	sv.forget(r)
 }
 
+// forget ends a saving without a word, as when the request is served or has ended.
 func (sv *savings) forget(r *request) {
 	if r.forecastAt != 0 {
 		r.forecastAt, r.isOutbid, sv.told = 0, false, without(sv.told, r)
-	}
-}
-
-// noteServed ends r's saving. The home learns of that from the offer.
-func (sv *savings) noteServed(r *request) { sv.forget(r) }
-
-// noteEnded lets others have any room that was being saved for r.
-func (sv *savings) noteEnded(r *request) {
-	if r.forecastAt != 0 {
-		sv.forget(r)
-		sv.agenda.serveAgain()
 	}
 }
 

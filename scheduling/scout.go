@@ -94,6 +94,9 @@ func (sc *scout) lookAt(entry Entry, queues []*queue) {
 		if q.shape.TotalCores() > cores {
 			continue
 		}
+		if c := sc.contacts.bySite[entry.Site]; c != nil && q.ticketAt(c) != nil && q.ticketAt(c).covered > 0 {
+			sc.tickets.queues.review(q) // so that the lender may be allotted more
+		}
 		if candidate, isFree := sc.candidates.describeIfFree(q, entry); isFree && sc.isWorthAsking(q, &candidate) {
 			found = true
 			cores -= sc.ask(q, &candidate) * q.shape.TotalCores()
@@ -114,8 +117,11 @@ func (sc *scout) isWorthAsking(q *queue, candidate *Candidate) bool {
 	for _, t := range q.tickets {
 		if !t.answered {
 			uncovered--
-		} else if sc.now < t.startingUntil && t.startsAt-sc.now < 2*candidate.Start+answerWait {
-			uncovered -= t.starting
+		}
+		for _, wave := range t.starting.expected(sc.now) {
+			if wave.at < worthWaitingUntil(sc.now, candidate.Start) {
+				uncovered -= wave.workers
+			}
 		}
 	}
 	return uncovered > 0
@@ -154,7 +160,7 @@ func (sc *scout) makeRoomAt(c *contact) bool {
 	for _, t := range c.tickets {
 		if t.queue.seat != seated {
 			scouted++
-			if oldest == nil && t.answered && t.starting == 0 && !t.fetching {
+			if oldest == nil && t.answered && t.starting.count == 0 && !t.fetching {
 				oldest = t
 			}
 		}

@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 )
 
 const (
 	// longestWaitShare is the part of the cores that goes to whoever has waited longest, whatever they owe or have.
 	longestWaitShare = 0.1
-	// committedHours is what a core in use adds to a debt, since its task is booked only when it ends.
-	committedHours = 1.0
+	// committedHours is what a core in use adds to a debt. Its task is booked only when it ends. And with less, the homes
+	// whose debts are slightly the highest would get next to nothing until the others' backlogs were gone.
+	committedHours = 4.0
 )
 
 // portion is what a home, or one of its users, has of this lender now.
@@ -47,7 +49,8 @@ func (d *demand) chargeShare(tasks int) {
 
 // place is what fairShare knows of a request.
 type place struct {
-	servedAt Time // when the request came, or was last given a slot
+	cameAt   Time
+	servedAt Time // when it was last given a slot, or else when it came
 	// favour, if not 0, numbers the requests that stay ahead of all others until they are given a slot.
 	favour uint64
 	// rank and debt are as the last sorting found them. A lower rank goes first.
@@ -144,7 +147,7 @@ func (fs *fairShare) favourLongestWait(requests []*request, credit *float64) {
 			continue
 		}
 		seen[r.demand.owner] = true
-		if r.favour == 0 && (longest == nil || r.servedAt < longest.servedAt) {
+		if r.favour == 0 && (longest == nil || r.neglect(fs.now) > longest.neglect(fs.now)) {
 			longest = r
 		}
 	}
@@ -156,6 +159,13 @@ func (fs *fairShare) favourLongestWait(requests []*request, credit *float64) {
 	fs.keepAhead(longest)
 	longest.rank = longest.favour
 	slices.SortStableFunc(requests, compareRequests)
+}
+
+// neglect grows with the time since a request last had a slot, so that every one comes first in the end. It grows
+// faster the longer the request has been here, since the tasks behind it are then the oldest.
+func (p *place) neglect(now Time) float64 {
+	age := (now - p.cameAt + time.Second).Seconds()
+	return (now - p.servedAt + time.Second).Seconds() * age * age
 }
 
 // keepAhead favours a request until it is given a slot.

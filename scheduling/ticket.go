@@ -3,7 +3,6 @@ package scheduling
 import (
 	"cmp"
 	"slices"
-	"time"
 )
 
 // ticket is a home's record of a Ticket that is out with one lender. The lender's record is a request.
@@ -13,19 +12,19 @@ type ticket struct {
 	own     bool // it is at this site's own lender
 	batch   bool // the lender starts workers on demand, so it must know how many are wanted
 	sentAt  Time
-	told    Want   // what the lender last heard
+	told    Want // what the lender last heard
+	toldAt  Time
 	kinds   uint64 // a bit for each of the lender's kinds that fits
 
 	answered bool
 	fetching bool   // the lender may fetch the data, and does not have it yet
 	reason   string // why the lender's workers are failing, if it has said that they are
-	// starting counts the workers that the lender says are on their way. They are expected at startsAt, and the home
-	// relies on them until startingUntil.
-	starting                int
-	startsAt, startingUntil Time
+	starting startingWorkers
 	// savesUntil is when the lender expects to start a task that it saves room for. givesWayUntil is the time that it was
 	// told to beat.
 	savesUntil, givesWayUntil Time
+
+	allotment
 }
 
 // ticketAt returns q's ticket at a lender, or nil.
@@ -49,6 +48,7 @@ type ticketSender struct {
 	contacts *contactTable
 	replicas *replicaTable
 	queues   *queueTable
+	allotter *allotter
 }
 
 // open sends a new ticket for q to a lender.
@@ -66,7 +66,7 @@ func (ts *ticketSender) open(q *queue, c *contact, summary *Summary, cost fetchC
 
 // tell sends the Ticket message, for the first time or as an update.
 func (ts *ticketSender) tell(t *ticket, want Want) {
-	t.told = want
+	ts.noteTold(t, want)
 	message := &Ticket{ID: t.queue.id, Shape: t.queue.shape, Want: want, Fetch: t.fetching, NoRerun: t.queue.noRerun}
 	t.givesWayUntil = 0
 	if !t.own && t.savesUntil <= ts.now && t.queue.savedUntil > ts.now {
@@ -78,44 +78,56 @@ func (ts *ticketSender) tell(t *ticket, want Want) {
 	ts.send(t.contact.site, Message{Ticket: message})
 }
 
-// wantOf is what t's lender should know now. Each waiting task is allowed two pilots in all batch queues
-// together, and one more for every five minutes of waiting. The lenders share them evenly, and those
-// that were asked first get the remainder.
+// noteTold records what the lender is about to hear, in a Ticket or a Bind.
+func (ts *ticketSender) noteTold(t *ticket, want Want) {
+	t.told, t.toldAt = want, ts.now
+	t.starting.limitTo(want.Tasks-want.Covered)
+	t.asked, t.dueAt = t.allotted, 0
+	if t.asked > t.starting.count {
+		t.dueAt = ts.now + answerWait
+	}
+}
+
+// wantOf is what t's lender should know now.
 func (ts *ticketSender) wantOf(t *ticket) Want {
-	q := t.queue
-	want := q.want()
-	if !t.batch {
-		return want
+	if t.batch {
+		ts.allotter.allot(t.queue)
 	}
-	budget := want.Tasks * (2 + int((ts.now-q.since)/(5*time.Minute)))
-	lenders, place := 0, 0
-	for _, other := range q.tickets {
-		if other == t {
-			place = lenders
-		}
-		if other.batch {
-			lenders++
-		}
-	}
-	want.Pilots = min((budget+lenders-1-place)/lenders, want.Tasks)
+	return t.want()
+}
+
+func (t *ticket) want() Want {
+	want := t.queue.want()
+	want.Covered, want.Pilots = min(t.covered, want.Tasks), min(t.pilots, want.Tasks)
 	return want
 }
 
 // update tells lenders that q wants more or less. The site's own lender hears of every change, since that costs
-// no message. A lender with a batch system hears when a count has doubled or halved. A lender with only
-// standing workers learns the count from the answer to its next offer. It needs an update only if it would meanwhile
-// give slots to the same owner's tasks of a lower priority.
+// no message.
 func (ts *ticketSender) update(q *queue) {
-	twofold := func(a, b int) bool { return a != b && (a >= 2*b || b >= 2*a) }
+	ts.allotter.allot(q)
 	for _, t := range q.tickets {
-		if !t.batch && !t.own && (q.waiting < 2*t.told.Tasks || !t.outranksAnother()) {
-			continue
-		}
-		want := ts.wantOf(t)
-		if twofold(want.Tasks, t.told.Tasks) || twofold(want.Pilots, t.told.Pilots) || (t.own && want != t.told) {
+		switch want := t.want(); {
+		case want == t.told:
+		case t.own || t.isOutdated(want):
+			ts.tell(t, want)
+		case t.allotted > max(t.asked, t.starting.count) && ts.now < t.toldAt+reseatWait: // tasks often come in bursts
+			ts.timers.setBy(&q.timer, t.toldAt+reseatWait)
+		case t.allotted > max(t.asked, t.starting.count):
 			ts.tell(t, want)
 		}
 	}
+}
+
+// isOutdated reports whether another site must hear of a new want. One with a batch system must if a count has
+// doubled or halved. One with only standing workers learns the count from the answer to its next offer. It needs to
+// hear sooner only if it would meanwhile give slots to the same owner's tasks of a lower priority.
+func (t *ticket) isOutdated(want Want) bool {
+	twofold := func(a, b int) bool { return a != b && (a >= 2*b || b >= 2*a) }
+	if t.batch {
+		return twofold(want.Tasks-want.Covered, t.told.Tasks-t.told.Covered) || twofold(want.Pilots, t.told.Pilots)
+	}
+	return want.Tasks >= 2*t.told.Tasks && t.outranksAnother()
 }
 
 func (t *ticket) outranksAnother() bool {
@@ -169,10 +181,11 @@ func (ts *ticketSender) onAnswer(c *contact, answer *Answer) {
 		ts.replace(t)
 	default:
 		t.reason, t.savesUntil = answer.Reason, ts.now+answer.Saves
-		if answer.Standing == Queued && c.load != nil {
+		if (answer.Standing == Queued || answer.Workers < t.asked) && c.load != nil {
 			c.queued.add(queuedShapeOf(t.queue, t.kinds), c.load, ts.now)
 		}
 		ts.noteData(t, answer.Standing != Fetching)
+		t.asked, t.dueAt = 0, 0
 		ts.noteAnswered(t, answer.Workers)
 	}
 }
@@ -190,11 +203,11 @@ func (ts *ticketSender) noteData(t *ticket, hasAll bool) {
 
 // noteAnswered records that a lender keeps the ticket, and how many workers it is starting for it.
 func (ts *ticketSender) noteAnswered(t *ticket, starting int) {
-	// The wait is not extended, or a lender could keep the home from asking others for ever.
-	if starting > 0 && t.startingUntil == 0 {
-		delay := t.contact.load.batchDelay()
-		t.startsAt, t.startingUntil = ts.now+delay, ts.now+delay+max(delay/4, startingWait)
+	delay := t.contact.load.batchDelay()
+	if t.own {
+		delay = ts.batchDelay
 	}
-	t.answered, t.starting = true, starting
+	t.answered = true
+	t.starting.set(starting, ts.now, delay)
 	ts.queues.review(t.queue)
 }
