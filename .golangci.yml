@@ -230,7 +230,8 @@ linters:
           files: ["**/internal/net/mesh/**", "!$test"]
           allow:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
-            forage/internal/version, forage/identity, forage/internal/signed, forage/internal/net/mesh]
+            forage/internal/version, forage/identity, forage/internal/signed, forage/internal/net/mesh,
+            forage/internal/net/pace]
           deny: *forage
         workerwire:
           list-mode: lax

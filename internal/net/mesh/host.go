@@ -29,6 +29,8 @@ import (
 	"github.com/libp2p/go-libp2p/x/rate"
 	"github.com/multiformats/go-multiaddr"
 	madns "github.com/multiformats/go-multiaddr-dns"
+
+	"forage/internal/net/pace"
 )
 
 const (
@@ -39,8 +41,8 @@ const (
 
 	// connectionsPerAddress allows for many sites behind one NAT or on one login node.
 	connectionsPerAddress = 256
-	// keepAlive, and yamux's 10 s wait for the answer, bound how long a dead connection looks alive.
-	keepAlive = 15 * time.Second
+	// negotiationTimeout allows for a stream's first bytes being queued behind the files of an earlier version.
+	negotiationTimeout = time.Minute
 	// roundTripEvery spaces the pings by which yamux sizes its windows. Each wakes both peers.
 	roundTripEvery = 5 * time.Minute
 )
@@ -97,7 +99,9 @@ func buildHost(
 	if err = cmp.Or(err, peers.AddPrivKey(id, key), peers.AddPubKey(id, key.GetPublic())); err != nil {
 		return nil, nil, err
 	}
-	options := &basichost.HostOpts{EventBus: events, ConnManager: trimmer, AddrsFactory: announced, UserAgent: "forage"}
+	options := &basichost.HostOpts{
+		EventBus: events, ConnManager: trimmer, AddrsFactory: announced, UserAgent: "forage", NegotiationTimeout: negotiationTimeout,
+	}
 	h, err := basichost.NewHost(links, options)
 	if err != nil {
 		return nil, nil, err
@@ -107,11 +111,11 @@ func buildHost(
 }
 
 func addTCP(to *swarm.Swarm, key crypto.PrivKey, gater connmgr.ConnectionGater) (transport.Upgrader, error) {
-	muxer := *yamux.DefaultTransport
-	muxer.KeepAliveInterval, muxer.MeasureRTTInterval = keepAlive, roundTripEvery
+	muxer := pace.Muxer{Yamux: *yamux.DefaultTransport, Limits: pace.DefaultLimits()}
+	muxer.Yamux.MeasureRTTInterval = roundTripEvery
 	// By default a full frame is a few bytes too long for one Noise message, and takes two writes.
-	muxer.MaxMessageSize = noise.MaxPlaintextLength
-	muxers := []upgrader.StreamMuxer{{ID: yamux.ID, Muxer: &muxer}}
+	muxer.Yamux.MaxMessageSize = noise.MaxPlaintextLength
+	muxers := []upgrader.StreamMuxer{{ID: yamux.ID, Muxer: muxer}}
 	// Noise has no certificates with dates, so sites connect however wrong their clocks are.
 	security, err := noise.New(noise.ID, key, muxers)
 	if err != nil {
@@ -131,11 +135,12 @@ func addTCP(to *swarm.Swarm, key crypto.PrivKey, gater connmgr.ConnectionGater) 
 
 // newResourceManager sets the same limits on every machine; libp2p's own follow its memory.
 // Memory counts the windows promised to streams, 256 KiB each at least, and not bytes in use.
+// One site's streams have room for the limits of all protocols together, so that none can shut out another.
 func newResourceManager() (network.ResourceManager, error) {
 	limits := rcmgr.PartialLimitConfig{
 		System:      rcmgr.ResourceLimits{Conns: 1024, ConnsInbound: 768, Streams: 8192, Memory: 4 << 30},
 		Transient:   rcmgr.ResourceLimits{Conns: 384, ConnsInbound: 256, Streams: 2048},
-		PeerDefault: rcmgr.ResourceLimits{Conns: 8, Streams: 1024, StreamsInbound: 512, Memory: 512 << 20},
+		PeerDefault: rcmgr.ResourceLimits{Conns: 8, Streams: 2048, StreamsInbound: 1024, Memory: 1 << 30},
 	}.Build(rcmgr.InfiniteLimits)
 	arrivals := rate.Limit{RPS: 20, Burst: connectionsPerAddress}
 	return rcmgr.NewResourceManager(rcmgr.NewFixedLimiter(limits),

@@ -11,14 +11,11 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/protocol"
 
+	"forage/internal/net/pace"
 	"forage/internal/wire"
 )
 
-const (
-	// maxQueued messages may wait for one site. More mean that it has stopped reading.
-	maxQueued  = 1 << 14
-	readBuffer = 32 << 10
-)
+const readBuffer = 32 << 10
 
 var errQueueFull = errors.New("the site has stopped reading")
 
@@ -39,8 +36,8 @@ type Messenger[T any] struct {
 
 // outgoing is the queue of messages for one site. It lasts as long as one stream.
 type outgoing[T any] struct {
-	outbox *wire.Outbox[T]
-	stop   context.CancelCauseFunc
+	queue *queue[T]
+	stop  context.CancelCauseFunc
 }
 
 // incoming is the stream on which a site's messages arrive. done is closed when its last batch has been handled.
@@ -74,34 +71,48 @@ func (g *Messenger[T]) OnUnsendable(f func(to peer.ID, message T, err error)) { 
 
 // Send queues a message for another site, dialling it if need be, and never blocks. The message is
 // encoded later, so it must not be changed afterwards.
-func (g *Messenger[T]) Send(to peer.ID, message T) {
+func (g *Messenger[T]) Send(to peer.ID, message T) { g.SendRepeatable(to, message, Repeatable{}) }
+
+// SendRepeatable is like Send, but later messages may overtake this one. While the stream that took the first copy lasts,
+// the others go only as the link has time to spare, and the newest replaces any that still waits.
+func (g *Messenger[T]) SendRepeatable(to peer.ID, message T, r Repeatable) {
 	g.mesh.use(to, 0)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	out := g.outgoing[to]
 	if out == nil {
 		ctx, stop := context.WithCancelCause(g.mesh.ctx)
-		out = &outgoing[T]{outbox: wire.NewOutbox[T](maxQueued), stop: stop}
+		out = &outgoing[T]{queue: newQueue[T](), stop: stop}
 		g.outgoing[to] = out
 		g.mesh.spawn(func() { g.carry(ctx, to, out) })
 	}
-	if !out.outbox.Put(message) {
+	if !out.queue.put(message, r) {
 		out.stop(errQueueFull)
+	}
+}
+
+// Settle says that a site needs no more copies of a Repeatable message.
+func (g *Messenger[T]) Settle(to peer.ID, key string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if out := g.outgoing[to]; out != nil {
+		out.queue.settle(key)
 	}
 }
 
 // carry sends until the stream fails. It forgets the queue before it reports the loss, so whatever
 // is sent in answer goes to a new stream.
 func (g *Messenger[T]) carry(ctx context.Context, to peer.ID, out *outgoing[T]) {
-	stream, err := g.mesh.NewStream(ctx, to, g.protocol)
+	opened, err := g.mesh.NewStream(ctx, to, g.protocol)
 	if err == nil {
+		stream := pace.New(opened, pace.Messages)
 		context.AfterFunc(ctx, func() { _ = stream.Reset() })
 		g.mesh.spawn(func() {
 			// Nothing comes back, so this returns when the stream breaks, even while it is idle.
 			_, err := stream.Read(make([]byte, 1))
 			out.stop(err)
 		})
-		err = out.outbox.Drain(ctx, stream, func(message T, err error) {
+		err = out.queue.drain(ctx, stream, func(message T, err error) {
 			g.mesh.log.Warn("a message to a site cannot be sent, and was dropped", "site", to, "protocol", g.protocol, "error", err)
 			if g.onUnsendable != nil {
 				g.onUnsendable(to, message, err)
@@ -114,7 +125,7 @@ func (g *Messenger[T]) carry(ctx context.Context, to peer.ID, out *outgoing[T]) 
 	g.mu.Unlock()
 
 	g.logLoss("messages to a site were dropped", to, context.Cause(ctx))
-	if stream == nil {
+	if opened == nil {
 		g.mesh.undelivered(to)
 	} else {
 		g.mesh.resync(to)

@@ -16,8 +16,10 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
+	"golang.org/x/sync/semaphore"
 
 	"forage/internal/net/mesh"
+	"forage/internal/net/pace"
 	"forage/internal/task/questions"
 	"forage/internal/wire"
 	"forage/job"
@@ -27,10 +29,10 @@ const (
 	questionsProtocol = "/forage/questions/1"
 	callsProtocol     = "/forage/calls/1"
 
-	// Patience bounds one question, and the opening of a call.
+	// Patience bounds a worker's answer to a question, and the opening of a call. A slow link may add any time to a question.
 	Patience = 30 * time.Second
-	// maxCalls leaves half of a site's streams for its other business.
-	maxCalls                    = 256
+	// These bound the streams to one site, so that enough remain for its other business.
+	maxCalls, maxQuestions      = 256, 64
 	questionBytes, openingBytes = questions.MaxPart + 16<<10, 1 << 10
 )
 
@@ -47,6 +49,8 @@ type Options struct {
 type Links struct {
 	Options
 	ctx context.Context
+	// asking has a *semaphore.Weighted for each lender.
+	asking sync.Map
 
 	mu    sync.Mutex
 	calls map[peer.ID]int // how many calls each lender has open
@@ -67,11 +71,18 @@ type reply struct {
 
 // Ask puts a question to the site that runs an attempt of this one.
 func (l *Links) Ask(ctx context.Context, lender peer.ID, question *questions.Question) (questions.Answer, error) {
+	stored, _ := l.asking.LoadOrStore(lender, semaphore.NewWeighted(maxQuestions))
+	turns := stored.(*semaphore.Weighted)
+	if err := turns.Acquire(ctx, 1); err != nil {
+		return questions.Answer{}, err
+	}
+	defer turns.Release(1)
 	defer l.Mesh.Hold(lender)()
-	stream, err := l.Mesh.NewStream(ctx, lender, questionsProtocol)
+	opened, err := l.Mesh.NewStream(ctx, lender, questionsProtocol)
 	if err != nil {
 		return questions.Answer{}, err
 	}
+	stream := pace.Steady(opened, pace.Questions)
 	defer stream.Close()
 	defer context.AfterFunc(ctx, func() { _ = stream.Reset() })()
 	if err := wire.Write(stream, question); err != nil {
@@ -84,20 +95,22 @@ func (l *Links) Ask(ctx context.Context, lender peer.ID, question *questions.Que
 	return r.Answer, err
 }
 
-func (l *Links) serveQuestion(stream network.Stream) {
+func (l *Links) serveQuestion(opened network.Stream) {
+	stream := pace.Steady(opened, pace.Questions)
 	defer stream.Close()
-	ctx, cancel := context.WithTimeout(l.ctx, Patience)
-	defer cancel()
-	_ = stream.SetDeadline(time.Now().Add(Patience))
 	question, err := wire.Read[questions.Question](bufio.NewReader(stream), questionBytes)
 	if err != nil {
 		_ = stream.Reset() // closing alone would leave the sender of a question that is too large waiting to write
 		return
 	}
+	ctx, cancel := context.WithTimeout(l.ctx, Patience)
+	defer cancel()
 	var r reply
 	if r.Answer, err = l.Answer(ctx, stream.Conn().RemotePeer(), &question); err != nil {
 		r.Error = err.Error()
 	}
+	// A home of an earlier version gives a whole question only 30 s. Any home asks again for the rest of a file.
+	r.Answer.Data = r.Answer.Data[:min(len(r.Answer.Data), stream.Portion())]
 	_ = wire.Write(stream, r)
 }
 
@@ -109,7 +122,7 @@ func (l *Links) Call(ctx context.Context, home peer.ID, attempt job.AttemptID) (
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{Stream: stream, release: l.Mesh.Hold(home)}
+	c := &conn{Stream: pace.New(stream, pace.Calls), release: l.Mesh.Hold(home)}
 	keep := context.AfterFunc(ctx, func() { _ = stream.Reset() })
 	defer keep()
 	r := bufio.NewReader(stream)
@@ -124,7 +137,7 @@ func (l *Links) Call(ctx context.Context, home peer.ID, attempt job.AttemptID) (
 
 func (l *Links) serveCall(stream network.Stream) {
 	lender := stream.Conn().RemotePeer()
-	c := &conn{Stream: stream, release: sync.OnceFunc(func() { l.count(lender, -1) })}
+	c := &conn{Stream: pace.New(stream, pace.Calls), release: sync.OnceFunc(func() { l.count(lender, -1) })}
 	calls := l.count(lender, 1)
 	if calls > maxCalls {
 		_ = c.Close()

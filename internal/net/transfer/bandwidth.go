@@ -8,6 +8,8 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 	"golang.org/x/time/rate"
+
+	"forage/internal/net/pace"
 )
 
 const (
@@ -15,51 +17,73 @@ const (
 	sizeableBytes = 4 << 20
 	// assumedRate is hopeful, so that a site which has never been measured gets its turn.
 	assumedRate = 125e6
+	// smallLaneBytes is the largest file in the lane of small files.
+	smallLaneBytes = 512 << 10
+	// burstsPerRound bounds the bursts in which all the links that wait for a limit get a turn.
+	burstsPerRound = 16
 )
 
+func laneOf(fileBytes int64) pace.Lane {
+	if fileBytes <= smallLaneBytes {
+		return pace.SmallFiles
+	}
+	return pace.LargeFiles
+}
+
+// limit is the site's bandwidth in one direction. Lanes share it as they share a connection.
+type limit struct {
+	rate    *rate.Limiter
+	turns   *pace.Turns
+	waiting atomic.Int64
+}
+
 // newLimit returns nil for no limit. Its bursts are a twentieth of a second.
-func newLimit(bytesPerSecond int64) *rate.Limiter {
+func newLimit(bytesPerSecond int64) *limit {
 	if bytesPerSecond == 0 {
 		return nil
 	}
-	return rate.NewLimiter(rate.Limit(bytesPerSecond), int(max(bytesPerSecond/20, 1)))
+	return &limit{rate: rate.NewLimiter(rate.Limit(bytesPerSecond), int(max(bytesPerSecond/20, 1))), turns: pace.NewTurns()}
 }
 
-// link counts a file's bytes in one direction, and holds them to the site's limit.
-type link struct {
-	ctx    context.Context
-	stream io.ReadWriter
-	limit  *rate.Limiter // may be nil
-	total  *atomic.Int64 // may be nil
-	bytes  int64
-	last   time.Time // when some last crossed
-}
-
-func (l *link) add(bytes int) {
-	l.last = time.Now()
-	l.bytes += int64(bytes)
-	if l.total != nil {
-		l.total.Add(int64(bytes))
-	}
-}
-
-func (l *link) portion(p []byte) []byte {
-	if l.limit == nil {
+// portion returns what may cross in one turn. That is less when many wait, so that none looks stalled to the other site.
+func (l *limit) portion(p []byte) []byte {
+	if l == nil {
 		return p
 	}
-	return p[:min(len(p), l.limit.Burst())]
+	most := int64(l.rate.Burst()) * burstsPerRound / max(l.waiting.Load(), burstsPerRound)
+	return p[:min(int64(len(p)), max(most, 1))]
+}
+
+func (l *limit) spend(ctx context.Context, lane pace.Lane, bytes int) error {
+	if l == nil || bytes == 0 {
+		return nil
+	}
+	l.waiting.Add(1)
+	defer l.waiting.Add(-1)
+	return l.turns.Do(ctx, lane, func() error { return l.rate.WaitN(ctx, bytes) })
+}
+
+// link counts a file's bytes in one direction, and holds them to the site's limit. It has either from or to.
+type link struct {
+	ctx   context.Context
+	from  io.Reader
+	to    io.Writer
+	lane  pace.Lane
+	limit *limit // may be nil
+	total *atomic.Int64
+	bytes int64
+	last  time.Time // when some last crossed
 }
 
 func (l *link) spend(bytes int) error {
-	l.add(bytes)
-	if l.limit == nil {
-		return nil
-	}
-	return l.limit.WaitN(l.ctx, bytes)
+	l.last = time.Now()
+	l.bytes += int64(bytes)
+	l.total.Add(int64(bytes))
+	return l.limit.spend(l.ctx, l.lane, bytes)
 }
 
 func (l *link) Read(p []byte) (int, error) {
-	n, err := l.stream.Read(l.portion(p))
+	n, err := l.from.Read(l.limit.portion(p))
 	if waitErr := l.spend(n); err == nil {
 		err = waitErr
 	}
@@ -68,7 +92,7 @@ func (l *link) Read(p []byte) (int, error) {
 
 func (l *link) Write(p []byte) (written int, err error) {
 	for n := 0; written < len(p) && err == nil; written += n {
-		if n, err = l.stream.Write(l.portion(p[written:])); err == nil {
+		if n, err = l.to.Write(l.limit.portion(p[written:])); err == nil {
 			err = l.spend(n)
 		}
 	}

@@ -64,7 +64,12 @@ func (t *Transfer) Fetch(ctx context.Context, want Want) (Fetched, error) {
 		return Fetched{Listed: s.listed}, err
 	}
 	f := &fetch{search: t.newSearch(want), ctx: ctx}
-	err = f.run()
+	f.tail, _ = t.tails.Get(want.CID)
+	if err = f.run(); err != nil && len(f.tail.data) > 0 {
+		t.tails.Add(want.CID, f.tail)
+	} else {
+		t.tails.Remove(want.CID)
+	}
 	return Fetched{Moved: err == nil, Listed: f.listed}, err
 }
 
@@ -74,6 +79,10 @@ type fetch struct {
 	ctx     context.Context
 	current *download
 	unread  bool // current has not been handed out yet
+	// tail is that of the last download that brought any bytes.
+	tail tail
+	// furthest is the highest offset that a download has reached.
+	furthest int64
 	// stale says that the list of replicas is worth making anew when it runs out.
 	stale bool
 }
@@ -100,16 +109,16 @@ func (f *fetch) run() error {
 
 // begin finds a first replica, and returns the size that it states.
 func (f *fetch) begin() (int64, error) {
-	first, within := f.Home, int64(smallBytes)
-	if f.OnlyHolders && len(f.Holders) == 1 {
-		first, within = f.Holders[0], math.MaxInt64
+	first, alone := f.Home, f.OnlyHolders && len(f.Holders) == 1
+	if alone {
+		first = f.Holders[0]
 	}
 	if first != "" {
 		request := f.newRequest(first)
-		if f.Cache.Arrived(f.CID) == 0 {
-			request.Within = within
+		if f.Cache.Arrived(f.CID) == 0 && len(f.tail.data) == 0 {
+			request.Within = tinyBytes
 		}
-		d, err := f.request(f.ctx, first, request)
+		d, err := f.request(f.ctx, first, request, request.Within)
 		if err != nil {
 			f.fail(first, err)
 			return 0, f.failure
@@ -121,6 +130,10 @@ func (f *fetch) begin() (int64, error) {
 			return d.Size, nil
 		}
 		d.close()
+		if 0 < d.Size && (alone || d.Size <= smallBytes) {
+			f.stale = true
+			return d.Size, nil
+		}
 	}
 	if !f.OnlyHolders || first == "" {
 		f.survey(f.ctx)
@@ -135,9 +148,9 @@ func (f *fetch) begin() (int64, error) {
 func (f *fetch) next(offset int64, cause error) (io.Reader, error) {
 	if d := f.current; f.unread && offset == d.offset {
 		f.unread = false
-		return d.body, nil
+		return d.body(nil), nil
 	} else if d != nil {
-		f.giveUp(offset, cause)
+		f.giveUp(cause)
 	}
 	for f.ctx.Err() == nil {
 		if len(f.replicas) == 0 && f.stale {
@@ -150,14 +163,14 @@ func (f *fetch) next(offset int64, cause error) (io.Reader, error) {
 		if len(f.replicas) == 0 {
 			return nil, f.verdict()
 		}
-		site := f.replicas[0].Site
+		site, size := f.replicas[0].Site, f.replicas[0].Size
 		f.replicas = f.replicas[1:]
-		request := f.newRequest(site)
-		request.Offset, request.Within = offset, math.MaxInt64
-		d, err := f.request(f.ctx, site, request)
+		request, unverified := f.newRequest(site), f.tail.from(site, offset)
+		request.Offset, request.Within = offset+int64(len(unverified)), math.MaxInt64
+		d, err := f.request(f.ctx, site, request, max(size-request.Offset, 1))
 		if err == nil && d.Size > 0 {
 			f.current = d
-			return d.body, nil
+			return d.body(unverified), nil
 		} else if err == nil {
 			d.close()
 			err = files.ErrMissing
@@ -167,14 +180,17 @@ func (f *fetch) next(offset int64, cause error) (io.Reader, error) {
 	return nil, f.ctx.Err()
 }
 
-// giveUp stops using the current replica, after its stream has failed at an offset.
-func (f *fetch) giveUp(offset int64, cause error) {
+// giveUp stops using the current replica, after its stream has failed.
+func (f *fetch) giveUp(cause error) {
 	d := f.current
 	if d.remaining() <= 0 && errors.Is(cause, io.ErrUnexpectedEOF) {
 		cause = fmt.Errorf("%w: its copy is cut short", files.ErrCorrupt)
 	}
 	f.hangUp(cause)
-	f.stale = f.stale || offset > d.offset
+	// A replica earns another try by getting further than any before it, so one that always breaks at one place does not.
+	if d.link.bytes > 0 && d.tail.end > f.furthest {
+		f.stale, f.furthest = true, d.tail.end
+	}
 	if cause == nil || f.ctx.Err() != nil {
 		return
 	}
@@ -191,6 +207,11 @@ func (f *fetch) hangUp(cause error) {
 	if d := f.current; d != nil {
 		d.close()
 		f.totals.count(cause)
+		if errors.Is(cause, files.ErrCorrupt) {
+			f.tail = tail{}
+		} else if d.link.bytes > 0 {
+			f.tail = d.tail
+		}
 		if cause == nil {
 			f.measure(d.site, d.link.bytes, d.link.last.Sub(d.began))
 		}

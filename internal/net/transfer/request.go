@@ -2,21 +2,20 @@ package transfer
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
+	"io"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
-	"golang.org/x/sync/semaphore"
 
 	"forage/internal/files"
+	"forage/internal/net/pace"
 	"forage/internal/wire"
 )
-
-// fetchesPerSite bounds the streams of files from one site, so that a slow one holds up no other.
-const fetchesPerSite = 16
 
 type fileRequest struct {
 	CID string `cbor:"1,keyasint"`
@@ -70,60 +69,69 @@ func (a *fileAnswer) err() error {
 // download is an answer, with whatever follows it.
 type download struct {
 	fileAnswer
-	body   *bufio.Reader
 	site   peer.ID
 	offset int64
 	began  time.Time
 	link   *link
+	tail   tail
 	close  func()
 }
 
-// request asks a site for a file. It returns an error if the answer is no, and otherwise a download that must be closed.
-func (t *Transfer) request(ctx context.Context, site peer.ID, request *fileRequest) (_ *download, err error) {
+// request asks a site for a file, of which it expects so many bytes at most. It returns an error if the answer is no, and
+// otherwise a download that must be closed.
+func (t *Transfer) request(ctx context.Context, site peer.ID, request *fileRequest, expected int64) (_ *download, err error) {
 	var undo []func()
-	d := &download{site: site, offset: request.Offset, close: sync.OnceFunc(func() {
-		for _, step := range undo {
+	d := &download{site: site, offset: request.Offset, tail: tail{site: site, end: request.Offset}}
+	d.close = sync.OnceFunc(func() {
+		for _, step := range slices.Backward(undo) {
 			step()
 		}
-	})}
+	})
 	defer func() {
 		if err != nil {
 			d.close()
 		}
 	}()
-	if request.Within > 0 {
-		stored, _ := t.turns.LoadOrStore(site, semaphore.NewWeighted(fetchesPerSite))
-		turn := stored.(*semaphore.Weighted)
-		if err := turn.Acquire(ctx, 1); err != nil {
-			return nil, err
-		}
-		undo = append(undo, func() { turn.Release(1) })
-	}
-	undo = append(undo, t.Mesh.Hold(site))
-	var stream network.Stream
-	if stream, err = t.Mesh.NewStream(ctx, site, filesProtocol); err != nil {
+	endTurn, err := t.turnsAt(site).take(ctx, expected)
+	if err != nil {
 		return nil, err
 	}
+	undo = append(undo, endTurn, t.Mesh.Hold(site))
+	opened, err := t.Mesh.NewStream(ctx, site, filesProtocol)
+	if err != nil {
+		return nil, err
+	}
+	stream := pace.Steady(opened, pace.Questions)
 	stop := context.AfterFunc(ctx, func() { _ = stream.Reset() })
 	undo = append(undo, func() {
 		stop()
-		if d.remaining() > 0 && request.Within >= d.Size {
+		if d.link == nil || d.remaining() > 0 && request.Within >= d.Size {
 			_ = stream.Reset()
 		}
 		_ = stream.Close()
 	})
-	d.link = &link{ctx: ctx, stream: steady{stream}}
-	d.body = bufio.NewReaderSize(d.link, 16<<10)
-	if err := wire.Write(steady{stream}, request); err != nil {
+	if err := wire.Write(stream, request); err != nil {
 		return nil, err
 	}
-	if d.fileAnswer, err = wire.Read[fileAnswer](d.body, requestBytes); err != nil {
+	buffered := bufio.NewReader(stream)
+	if d.fileAnswer, err = wire.Read[fileAnswer](buffered, requestBytes); err != nil {
 		return nil, err
 	}
-	d.link.limit, d.link.total, d.began = t.incoming, &t.totals.received, time.Now()
-	d.link.bytes = 0
-	d.link.add(d.body.Buffered())
+	d.link = &link{ctx: ctx, from: buffered, lane: laneOf(d.Size), limit: t.incoming, total: &t.totals.received}
+	d.began = time.Now()
 	return d, d.err()
+}
+
+// body returns the file's stream. The bytes that precede the download's offset come first.
+func (d *download) body(before []byte) io.Reader {
+	d.tail.data = slices.Clone(before)
+	return bufio.NewReaderSize(io.MultiReader(bytes.NewReader(before), d), 16<<10)
+}
+
+func (d *download) Read(p []byte) (int, error) {
+	n, err := d.link.Read(p)
+	d.tail.add(p[:n], float64(d.link.bytes) <= tailBytes+tailRate*time.Since(d.began).Seconds())
+	return n, err
 }
 
 // remaining is how much of the promised stream has yet to come.
@@ -133,7 +141,7 @@ func (d *download) remaining() int64 { return d.Size - d.offset - d.link.bytes }
 func (t *Transfer) tell(ctx context.Context, site peer.ID, request *fileRequest) error {
 	ctx, cancel := context.WithTimeout(ctx, surveyPatience)
 	defer cancel()
-	d, err := t.request(ctx, site, request)
+	d, err := t.request(ctx, site, request, 0)
 	if err == nil {
 		d.close()
 	}

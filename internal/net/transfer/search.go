@@ -90,8 +90,11 @@ type reply struct {
 
 // survey asks every site that may have the file once, and again if it refused and a new pass has come.
 func (s *search) survey(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, surveyPatience)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	if !s.OnlyHolders { // a site that alone can have the file is worth any wait
+		defer time.AfterFunc(surveyPatience, cancel).Stop()
+	}
 	replies, asked, waiting := make(chan reply), map[peer.ID]bool{s.Credentials.ID: true, s.Home: true}, 0
 	ask := func(site peer.ID) {
 		if asked[site] || s.corrupt[site] != nil {
@@ -143,7 +146,7 @@ func (s *search) survey(ctx context.Context) {
 // peek asks a site about a file without downloading it.
 func (t *Transfer) peek(ctx context.Context, site peer.ID, request *fileRequest) reply {
 	r := reply{site: site, passes: len(request.Passes)}
-	d, err := t.request(ctx, site, request)
+	d, err := t.request(ctx, site, request, 0)
 	r.err = err
 	if err == nil {
 		r.answer = &d.fileAnswer

@@ -10,11 +10,12 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"forage/internal/files"
+	"forage/internal/net/pace"
 	"forage/internal/wire"
 )
 
-func (t *Transfer) serveFile(stream network.Stream) {
-	site := stream.Conn().RemotePeer()
+func (t *Transfer) serveFile(opened network.Stream) {
+	site, stream := opened.Conn().RemotePeer(), pace.Steady(opened, pace.Questions)
 	request, err := readRequest[fileRequest](stream)
 	if err != nil || request.Offset < 0 || len(request.Passes) > maxPasses || files.CheckCID(request.CID) != nil {
 		_ = stream.Reset()
@@ -29,7 +30,7 @@ func (t *Transfer) serveFile(stream network.Stream) {
 	case err != nil:
 		answer = fileAnswer{Trouble: fmt.Sprintf("%.300s", err)}
 	}
-	if err = wire.Write(steady{stream}, answer); err == nil && 0 < answer.Size && answer.Size <= request.Within {
+	if err = wire.Write(stream, answer); err == nil && 0 < answer.Size && answer.Size <= request.Within {
 		err = t.send(stream, &request)
 		t.totals.count(err)
 	}
@@ -103,7 +104,7 @@ func (t *Transfer) check(cid string) {
 	}
 }
 
-func (t *Transfer) send(stream network.Stream, request *fileRequest) error {
+func (t *Transfer) send(stream *pace.Stream, request *fileRequest) error {
 	file, err := t.Cache.OpenAt(request.CID, request.Offset)
 	if err != nil {
 		return err
@@ -112,7 +113,8 @@ func (t *Transfer) send(stream network.Stream, request *fileRequest) error {
 	t.sending.Add(1)
 	defer t.sending.Add(-1)
 	began, promised := time.Now(), file.Size-request.Offset
-	out := &link{ctx: t.ctx, stream: steady{stream}, limit: t.outgoing, total: &t.totals.sent}
+	stream.Lane = laneOf(file.Size)
+	out := &link{ctx: t.ctx, to: stream, lane: stream.Lane, limit: t.outgoing, total: &t.totals.sent}
 	sent, err := io.CopyBuffer(out, io.LimitReader(file, promised), make([]byte, min(max(promised, 1), 256<<10)))
 	if err == nil && sent < promised {
 		t.check(request.CID)
@@ -120,7 +122,7 @@ func (t *Transfer) send(stream network.Stream, request *fileRequest) error {
 	}
 	if err == nil && sent >= sizeableBytes {
 		// Much may still be on its way, until the other side hangs up.
-		if _, end := out.stream.Read(make([]byte, 1)); errors.Is(end, io.EOF) {
+		if _, end := stream.Read(make([]byte, 1)); errors.Is(end, io.EOF) {
 			t.measure(stream.Conn().RemotePeer(), sent, time.Since(began))
 		}
 	}

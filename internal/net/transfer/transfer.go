@@ -8,7 +8,7 @@
 // replica honours if it would give the file to that home.
 //
 // Each request has a stream of its own, and is served on that stream's goroutine. Only one fetch of a file runs at a
-// time. A search belongs to the goroutine that made it, and all shared state is in atomics and sync.Maps.
+// time, and it waits only for files of a like size (turns.go). A search belongs to the goroutine that made it.
 package transfer
 
 import (
@@ -19,14 +19,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/libp2p/go-libp2p/core/network"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/libp2p/go-libp2p/core/peer"
-	"golang.org/x/time/rate"
 
 	"forage/identity"
 	"forage/internal/clock"
 	"forage/internal/files"
 	"forage/internal/net/mesh"
+	"forage/internal/net/pace"
 	"forage/internal/wire"
 )
 
@@ -34,8 +34,6 @@ const (
 	filesProtocol = "/forage/files/1"
 	logsProtocol  = "/forage/logs/1"
 
-	// stallLimit ends a transfer that makes no progress. A slow one may take any time.
-	stallLimit   = 30 * time.Second
 	requestBytes = 4 << 10
 )
 
@@ -83,13 +81,16 @@ type Options struct {
 type Transfer struct {
 	Options
 	ctx                context.Context
-	incoming, outgoing *rate.Limiter
+	incoming, outgoing *limit
 	totals             totals
 	// fetching lets one fetch of a CID run at a time, so that it crosses once.
 	fetching clock.Turns[string]
 	sending  atomic.Int64
 
-	turns    sync.Map // of *semaphore.Weighted, by site
+	// tails are those of the fetches that have failed, by CID.
+	tails *lru.Cache[string, tail]
+
+	turns    sync.Map // of *siteTurns, by site
 	rates    sync.Map // of the last measured bytes a second, by site
 	checking sync.Map // of the CIDs whose copies are being verified
 }
@@ -97,24 +98,12 @@ type Transfer struct {
 // New registers the protocols. Transfers end with ctx.
 func New(ctx context.Context, options Options) *Transfer {
 	t := &Transfer{Options: options, ctx: ctx, incoming: newLimit(options.Bandwidth), outgoing: newLimit(options.Bandwidth)}
+	t.tails, _ = lru.New[string, tail](maxTails) // the size is valid
 	t.Mesh.Host().SetStreamHandler(filesProtocol, t.serveFile)
 	t.Mesh.Host().SetStreamHandler(logsProtocol, t.serveLog)
 	return t
 }
 
-func readRequest[T any](stream network.Stream) (T, error) {
-	return wire.Read[T](bufio.NewReader(steady{stream}), requestBytes)
-}
-
-// steady fails a read or a write that stalls.
-type steady struct{ stream network.Stream }
-
-func (s steady) Read(p []byte) (int, error) {
-	_ = s.stream.SetReadDeadline(time.Now().Add(stallLimit))
-	return s.stream.Read(p)
-}
-
-func (s steady) Write(p []byte) (int, error) {
-	_ = s.stream.SetWriteDeadline(time.Now().Add(stallLimit))
-	return s.stream.Write(p)
+func readRequest[T any](stream *pace.Stream) (T, error) {
+	return wire.Read[T](bufio.NewReader(stream), requestBytes)
 }

@@ -29,8 +29,8 @@ import (
 const (
 	// answersAtOnce bounds the replies in memory for one owner on one stream. A disk that hangs holds up nobody else's.
 	answersAtOnce = 8
-	// maxStreams bounds the streams of one lender, which needs two. Others are those that it has not yet found broken.
-	maxStreams = 8
+	// maxStreams bounds the streams of one lender, which needs four. Others are those that it has not yet found broken.
+	maxStreams = 12
 	recentJobs = 256
 )
 

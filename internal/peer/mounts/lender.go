@@ -20,10 +20,22 @@ type Lender struct {
 	ways  kept[way, *mount.Remote]
 }
 
-// way is one stream to a home. Content has one of its own, so that a listing never waits behind it.
+// way is one stream to a home. A reply holds its stream until it has crossed, so listings and content have different ones,
+// and so have the small and the large requests for each.
 type way struct {
-	home      scheduling.SiteID
-	ofContent bool
+	home               scheduling.SiteID
+	ofContent, isLarge bool
+}
+
+// smallReadBytes is the most that a small read asks for.
+const smallReadBytes = 256 << 10
+
+func wayOf(home scheduling.SiteID, request *mount.Request) way {
+	var bytes int64
+	for _, span := range request.Spans {
+		bytes += span.Length
+	}
+	return way{home, request.Op == mount.Read, request.Op == mount.Tree || bytes > smallReadBytes}
 }
 
 // NewLender returns a Lender that keeps content in the site's cache. Its streams end with ctx.
@@ -52,7 +64,7 @@ func (l *Lender) OpenMounts(ctx context.Context, call *workerwire.Call) (mount.S
 		if isOwn {
 			return l.home.For(home).Ask(ctx, request)
 		}
-		remote, done := l.ways.use(way{home, request.Op == mount.Read})
+		remote, done := l.ways.use(wayOf(home, &request))
 		defer done()
 		return remote.Ask(ctx, request)
 	})

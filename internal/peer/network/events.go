@@ -23,6 +23,11 @@ func (n *Network) disconnected(id peer.ID) {
 func (n *Network) membersChanged() { n.options.Engine.Post(engine.MembersChanged{}) }
 
 func (n *Network) receive(from peer.ID, messages []scheduling.Message) {
+	for i := range messages {
+		if ack := messages[i].Ack; ack != nil {
+			n.messenger.Settle(from, resultKey(ack.Attempt))
+		}
+	}
 	n.options.Engine.Post(engine.Received{From: SiteID(from), Messages: messages})
 }
 

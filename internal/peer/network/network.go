@@ -20,10 +20,16 @@ import (
 	"forage/internal/net/mesh"
 	"forage/internal/peer/engine"
 	"forage/internal/peer/store"
+	"forage/internal/wire"
+	"forage/job"
 	"forage/scheduling"
 )
 
-const messagesProtocol = "/forage/scheduling/1"
+const (
+	messagesProtocol = "/forage/scheduling/1"
+	// bulkyLogBytes is the most of its logs that a result may carry and still hold up the messages behind it.
+	bulkyLogBytes = 1 << 10
+)
 
 // Options connect a Network to the rest of the peer.
 type Options struct {
@@ -150,8 +156,16 @@ func (n *Network) Excluded() (sites []scheduling.SiteID) {
 
 // Send implements engine.Network.
 func (n *Network) Send(envelope scheduling.Envelope) {
-	n.messenger.Send(n.peerID(envelope.To), envelope.Message)
+	var repeatable mesh.Repeatable
+	// A lender repeats a result for as long as its files are on their way, which over a slow link would crowd out the files.
+	if result := envelope.Message.Result; result != nil {
+		logBytes := len(result.Outcome.Stdout.Text) + len(result.Outcome.Stderr.Text)
+		repeatable = mesh.Repeatable{Key: resultKey(result.Attempt), Bulky: logBytes > bulkyLogBytes}
+	}
+	n.messenger.SendRepeatable(n.peerID(envelope.To), envelope.Message, repeatable)
 }
+
+func resultKey(attempt job.AttemptID) string { return string(wire.Marshal(attempt)) }
 
 // Malformed implements engine.Network.
 func (n *Network) Malformed(from scheduling.SiteID, err error) {

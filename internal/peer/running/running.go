@@ -107,12 +107,12 @@ func (t *Tasks) ServeLog(ctx context.Context, home peer.ID, request transfer.Log
 
 // Ask puts a question to one of this site's attempts, at its lender.
 func (t *Tasks) Ask(ctx context.Context, lender scheduling.SiteID, question *questions.Question) (questions.Answer, error) {
-	ctx, cancel := context.WithTimeout(ctx, tasklink.Patience)
-	defer cancel()
 	switch ways := t.open.Load(); {
 	case ways == nil:
 		return questions.Answer{}, errStarting
 	case network.PeerID(lender) == t.self:
+		ctx, cancel := context.WithTimeout(ctx, tasklink.Patience)
+		defer cancel()
 		return t.answer(ctx, t.self, question)
 	default:
 		return ways.links.Ask(ctx, network.PeerID(lender), question)
