@@ -1,7 +1,7 @@
-// Package netns makes private networks for tests, in which links can be cut.
+// Package netns makes private networks for tests, in which links can be cut or slowed.
 //
 // A Network gives each site a network namespace of its own, with no link to the machine's network. A command runs at
-// a site if Network.Prefix goes before it. The package needs root, and runs ip, nft and nsenter.
+// a site if Network.Prefix goes before it. The package needs root, and runs ip, nft and nsenter, and tc to slow a link.
 package netns
 
 import (
@@ -149,6 +149,22 @@ func (n *Network) Cut(ctx context.Context, from, to []int, bothWays bool) (heal 
 		}
 		return err
 	}, err
+}
+
+// Slow limits what a site sends to so many bits a second, behind a queue of 100 ms, and drops a share of the packets that
+// reach it. It does without netem, which many kernels lack.
+func (n *Network) Slow(ctx context.Context, site, bitsPerSecond, lossPercent int) error {
+	at := n.sites[site]
+	// Without this, one packet that is queued or dropped could stand for dozens.
+	if err := at.ip(ctx, "link set eth0 gso_max_segs 1\n"); err != nil {
+		return err
+	}
+	shaping := fmt.Sprintf("qdisc replace dev eth0 root tbf rate %dbit burst 16k latency 100ms\n", bitsPerSecond)
+	if err := at.feed(ctx, shaping, "tc", "-batch", "-"); err != nil {
+		return err
+	}
+	return at.nft(ctx, "table ip loss {\nchain arrivals {\ntype filter hook input priority 0\n"+
+		"iifname eth0 numgen random mod 100 < "+strconv.Itoa(lossPercent)+" drop\n}\n}\n")
 }
 
 // Prefix goes before a command to run it in a site's namespace.

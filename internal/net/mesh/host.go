@@ -111,7 +111,7 @@ func buildHost(
 }
 
 func addTCP(to *swarm.Swarm, key crypto.PrivKey, gater connmgr.ConnectionGater) (transport.Upgrader, error) {
-	muxer := pace.Muxer{Yamux: *yamux.DefaultTransport, Limits: pace.DefaultLimits()}
+	muxer := pace.Muxer{Yamux: *yamux.DefaultTransport}
 	muxer.Yamux.MeasureRTTInterval = roundTripEvery
 	// By default a full frame is a few bytes too long for one Noise message, and takes two writes.
 	muxer.Yamux.MaxMessageSize = noise.MaxPlaintextLength

@@ -15,43 +15,29 @@ import (
 	"forage/internal/clock"
 )
 
-// pendingPatience is how long a piece that was given room may take to reach an idle connection. After that it must be
-// waiting for its own stream's reader, and its room goes to others.
-const pendingPatience = 20 * time.Millisecond
+const (
+	// pendingPatience is how long a segment that was given room may take to reach an idle connection. After that it must be
+	// waiting for its own stream's reader, and its room goes to others.
+	pendingPatience = 20 * time.Millisecond
 
-// Limits are the times after which a connection or a stream is given up. Only tests use others than DefaultLimits.
-type Limits struct {
-	// A connection is pinged after Silence, and closed if nothing at all arrives within Answer.
-	Silence, Answer time.Duration
-	// Backlog closes a connection whose bytes take that long to arrive, as when a fast link has turned slow. That empties
+	// A connection is pinged after silence, and closed if nothing at all arrives within pingPatience.
+	silence, pingPatience = 15 * time.Second, 10 * time.Second
+	// maxBacklog closes a connection whose bytes take that long to arrive, as when a fast link has turned slow. That empties
 	// its queues, and transfers resume on the next.
-	Backlog time.Duration
-	// Stall ends a Steady stream's read when none of the connection's streams has read a piece for so long.
-	Stall time.Duration
-	// Patience ends a Steady stream's read or write however busy the others are.
-	Patience time.Duration
-}
-
-// DefaultLimits returns the limits that peers use.
-func DefaultLimits() Limits {
-	return Limits{
-		Silence: 15 * time.Second, Answer: 10 * time.Second, Backlog: 2 * time.Minute,
-		Stall: 30 * time.Second, Patience: 10 * time.Minute,
-	}
-}
+	maxBacklog = 2 * time.Minute
+)
 
 // Muxer is yamux, with connections whose streams can be paced.
-type Muxer struct {
-	Yamux  yamux.Transport
-	Limits Limits
-}
+type Muxer struct{ Yamux yamux.Transport }
 
 // NewConn implements network.Multiplexer.
 func (m Muxer) NewConn(secure net.Conn, isServer bool, scope network.PeerScope) (network.MuxedConn, error) {
 	// Yamux would close a connection whose ping or write is slow, even while bytes arrive.
-	m.Yamux.EnableKeepAlive, m.Yamux.ConnectionWriteTimeout = false, m.Limits.Backlog
-	c := &conn{Conn: secure, limits: m.Limits, turns: NewTurns(), changed: clock.NewWakeup(), window: window{size: firstWindow}}
+	m.Yamux.EnableKeepAlive, m.Yamux.ConnectionWriteTimeout = false, maxBacklog
+	c := &conn{Conn: secure, turns: NewTurns(), changed: clock.NewWakeup(), window: window{size: firstWindow}}
 	c.ctx, c.end = context.WithCancelCause(context.Background())
+	c.heard.set()
+	c.moved.set()
 	muxed, err := m.Yamux.NewConn(c, isServer, scope)
 	if err != nil {
 		return nil, err
@@ -79,15 +65,12 @@ func (m muxedConn) As(target any) bool {
 // conn lies between yamux and the secure connection. Yamux reads on one goroutine and writes on another.
 type conn struct {
 	net.Conn
-	limits Limits
 	// ctx ends when the connection closes.
 	ctx context.Context
 	end context.CancelCauseFunc
 
 	scanner scanner
-	// received is the scanner's count of data, for the other goroutines.
-	received atomic.Int64
-	// heard is when anything last arrived, and moved is when a Stream last read a piece.
+	// heard is when anything last arrived, and moved is when a Stream last read a segment.
 	heard, moved moment
 
 	turns *Turns
@@ -98,17 +81,15 @@ type conn struct {
 	window window
 	// pending bytes have been given room, and have not been written yet.
 	pending int64
-	// busyAt is when a piece was last given room or written, and writing says that a write is under way.
+	// busyAt is when a segment was last given room or written, and writing says that a write is under way.
 	busyAt  time.Time
 	writing bool
 	// jumped counts the bytes of Messages that have gone without a turn since the last turn.
 	jumped int
 }
 
-// moment is a time that any goroutine may set, and that follows the monotonic clock.
+// moment is a time that any goroutine may set.
 type moment struct{ sinceStart atomic.Int64 }
-
-var start = time.Now()
 
 func (m *moment) set()               { m.sinceStart.Store(int64(time.Since(start))) }
 func (m *moment) age() time.Duration { return time.Since(start) - time.Duration(m.sinceStart.Load()) }
@@ -116,25 +97,33 @@ func (m *moment) age() time.Duration { return time.Since(start) - time.Duration(
 func (c *conn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	c.heard.set()
-	c.scanner.scan(p[:n], func(number uint32) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.window.confirm(time.Now(), number, c.scanner.data)
-		c.changed.Wake()
-	})
-	c.received.Store(c.scanner.data)
+	c.scanner.scan(p[:n], c.arrived)
 	return n, err
+}
+
+func (c *conn) arrived(h *header) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch stamp, isAnswer, isMark := h.mark(); {
+	case !isMark:
+		c.window.back.received += h.dataBytes()
+	case isAnswer:
+		c.window.confirm(time.Now(), stamp)
+		c.changed.Wake()
+	default:
+		c.window.back.marked(time.Now(), stamp)
+	}
 }
 
 // Write sends one frame, which is how yamux calls it, and a mark after that if one is due.
 func (c *conn) Write(frame []byte) (int, error) {
 	out := frame
 	c.mu.Lock()
-	// Another stream's frame may be taken for a pending piece. That only moves a mark ahead by a few bytes.
+	// Another stream's frame may be taken for a pending segment. That only moves a mark ahead by a few bytes.
 	if paced := min(int64(len(frame)-headerBytes), c.pending); paced > 0 {
 		c.pending -= paced
-		if number, due := c.window.wrote(time.Now(), paced, c.received.Load()); due {
-			out = slices.Concat(frame, markFrame(number))
+		if stamp, due := c.window.wrote(time.Now(), paced); due {
+			out = slices.Concat(frame, markFrame(stamp))
 		}
 	}
 	c.writing = true
@@ -185,11 +174,11 @@ func (c *conn) reserve(ctx context.Context, lane Lane, wanted int) (allowed int,
 	return allowed, err
 }
 
-// jump lets one piece of messages pass between two turns. More would let a flood of messages starve the other lanes.
+// jump lets one segment of messages pass between two turns. More would let a flood of messages starve the other lanes.
 func (c *conn) jump(bytes int) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.jumped+bytes > c.window.piece() {
+	if c.jumped+bytes > c.window.segment() {
 		return false
 	}
 	c.jumped, c.pending, c.busyAt = c.jumped+bytes, c.pending+int64(bytes), time.Now()
@@ -206,7 +195,7 @@ func (c *conn) takeRoom(wanted int) (allowed int, isPending bool) {
 	if !c.window.hasRoom(c.pending) {
 		return 0, c.pending > 0
 	}
-	allowed = min(wanted, c.window.piece())
+	allowed = min(wanted, c.window.segment())
 	c.jumped, c.pending, c.busyAt = 0, c.pending+int64(allowed), time.Now()
 	return allowed, false
 }
@@ -215,14 +204,13 @@ func (c *conn) takeRoom(wanted int) (allowed int, isPending bool) {
 // be queued behind the other site's data.
 func (c *conn) watch(session *goyamux.Session) {
 	defer session.Close()
-	c.heard.set()
-	for clock.Sleep(c.ctx, c.limits.Silence-c.heard.age()) && !c.backlogged() {
-		if c.heard.age() < c.limits.Silence {
+	for clock.Sleep(c.ctx, silence-c.heard.age()) && !c.backlogged() {
+		if c.heard.age() < silence {
 			continue
 		}
 		pinged := time.Now()
 		go func() { _, _ = session.Ping() }()
-		if !clock.Sleep(c.ctx, c.limits.Answer) || c.heard.age() > time.Since(pinged) {
+		if !clock.Sleep(c.ctx, pingPatience) || c.heard.age() > time.Since(pinged) {
 			return
 		}
 	}
@@ -231,5 +219,5 @@ func (c *conn) watch(session *goyamux.Session) {
 func (c *conn) backlogged() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.window.oldestMark(time.Now()) > c.limits.Backlog
+	return c.window.oldestMark(time.Now()) > maxBacklog
 }

@@ -1,12 +1,13 @@
 // Package pace shares the one connection between two sites, so that bulk data delays nothing else.
 //
 // Yamux, the kernel and the routers on the way each send in order of arrival, and together they hold megabytes. On a slow
-// link that is minutes. So a Stream (stream.go) writes a piece only when the connection's window (window.go) has room for
+// link that is minutes. So a Stream (stream.go) writes a segment only when the connection's window (window.go) has room for
 // it, and the window holds little more than the link needs to stay full. Whatever is written next then waits for a
 // fraction of a second. The streams that wait for room take turns by Lane (lanes.go).
 //
 // The other site confirms what has arrived by answering yamux's pings (frames.go). Every version does that, and the answer
-// comes from the far end even through a relay or a tunnel. conn.go joins these parts, and closes a connection that is dead.
+// comes from the far end even through a relay or a tunnel. wayback.go tells the other site's queue from this one's.
+// conn.go joins these parts, and closes a connection that is dead.
 package pace
 
 import "context"

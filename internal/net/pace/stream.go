@@ -10,8 +10,15 @@ import (
 	"forage/internal/clock"
 )
 
-// ErrStalled ends a Steady stream that makes no progress.
-var ErrStalled = errors.New("nothing has crossed the link for too long")
+const (
+	// stuckAfter ends a Steady stream's read when none of the connection's streams has read a segment for so long.
+	stuckAfter = 30 * time.Second
+	// streamPatience ends a Steady stream's read or write however busy the others are.
+	streamPatience = 10 * time.Minute
+)
+
+// ErrStuck ends a Steady stream that makes no progress.
+var ErrStuck = errors.New("nothing has crossed the link for too long")
 
 // Stream is a stream whose writes wait for their turn on the connection.
 type Stream struct {
@@ -36,7 +43,7 @@ func New(stream network.Stream, lane Lane) *Stream {
 	return s
 }
 
-// Steady is like New, but a read or a write that stalls fails. One that is merely slow may take any time.
+// Steady is like New, but a read or a write that is stuck fails. One that is merely slow may take any time.
 func Steady(stream network.Stream, lane Lane) *Stream {
 	s := New(stream, lane)
 	s.steady = true
@@ -55,25 +62,25 @@ func (s *Stream) Read(p []byte) (int, error) {
 		defer s.watchRead()()
 	}
 	n, err := s.Stream.Read(p)
-	if n >= leastPiece { // a few short answers are no reason for this stream's silence
+	if n >= leastSegment { // a few short answers are no reason for this stream's silence
 		s.conn.moved.set()
 	}
-	if err != nil && errors.Is(context.Cause(s.ctx), ErrStalled) {
-		err = ErrStalled
+	if err != nil && errors.Is(context.Cause(s.ctx), ErrStuck) {
+		err = ErrStuck
 	}
 	return n, err
 }
 
-// watchRead resets the stream if a read stalls. While other streams move, this one's bytes may be queued behind theirs.
+// watchRead resets the stream if a read is stuck. While other streams move, this one's bytes may be queued behind theirs.
 // A deadline could not be extended like that, because libp2p gives up a new stream whose first read has timed out.
 func (s *Stream) watchRead() (stop func()) {
-	limits, began := s.conn.limits, time.Now()
+	began := time.Now()
 	reading, done := context.WithCancel(context.Background())
-	first := time.AfterFunc(limits.Stall, func() {
+	first := time.AfterFunc(stuckAfter, func() {
 		for {
-			left := min(limits.Stall-s.conn.moved.age(), limits.Patience-time.Since(began))
+			left := min(stuckAfter-s.conn.moved.age(), streamPatience-time.Since(began))
 			if left <= 0 {
-				s.end(ErrStalled)
+				s.end(ErrStuck)
 				_ = s.Stream.Reset()
 				return
 			} else if !clock.Sleep(reading, left) {
@@ -95,7 +102,7 @@ func (s *Stream) Write(p []byte) (written int, err error) {
 		}
 		if s.steady {
 			// A reader that is held to its site's bandwidth makes room only after 128 KiB, so this wait can be long.
-			_ = s.SetWriteDeadline(time.Now().Add(s.conn.limits.Patience))
+			_ = s.SetWriteDeadline(time.Now().Add(streamPatience))
 		}
 		n, err = s.Stream.Write(p[written : written+n])
 		written += n

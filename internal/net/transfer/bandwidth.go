@@ -45,7 +45,7 @@ func newLimit(bytesPerSecond int64) *limit {
 	return &limit{rate: rate.NewLimiter(rate.Limit(bytesPerSecond), int(max(bytesPerSecond/20, 1))), turns: pace.NewTurns()}
 }
 
-// portion returns what may cross in one turn. That is less when many wait, so that none looks stalled to the other site.
+// portion returns what may cross in one turn. That is less when many wait, so that none looks stuck to the other site.
 func (l *limit) portion(p []byte) []byte {
 	if l == nil {
 		return p

@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,6 +70,9 @@ func (t *Transfer) Fetch(ctx context.Context, want Want) (Fetched, error) {
 		t.tails.Add(want.CID, f.tail)
 	} else {
 		t.tails.Remove(want.CID)
+	}
+	if err != nil {
+		err = cmp.Or(ctx.Err(), err) // a stream's reset would look like a fault of the link
 	}
 	return Fetched{Moved: err == nil, Listed: f.listed}, err
 }

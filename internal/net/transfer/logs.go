@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// logPatience bounds one wait for output. A lender whose home has gone then lets go, and the home sees no stall.
+	// logPatience bounds one wait for output. A lender whose home has gone then lets go, and the stream never looks stuck.
 	logPatience = 15 * time.Second
 
 	// A home has maxFollowed streams at one lender that wait for output. Its other followers take turns to ask without

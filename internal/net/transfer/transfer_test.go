@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,6 +26,8 @@ import (
 
 var must = meshtest.Must
 
+type logReader func(context.Context, LogRequest) (LogChunk, error)
+
 // site is a real host and cache, with rules that a test sets.
 type site struct {
 	*Transfer
@@ -32,6 +35,7 @@ type site struct {
 	// lenders are those that it vouches for, and admitted those that may have its copies.
 	lenders, admitted sync.Map
 	providers         []*site
+	log               atomic.Pointer[logReader]
 }
 
 func (s *site) Vouch(_ context.Context, lender peer.ID, _, _ string) error {
@@ -59,6 +63,23 @@ func (s *site) Providers(context.Context, string) <-chan peer.AddrInfo {
 	return found
 }
 
+func start(t testing.TB, options mesh.Options, bandwidth int64) *site {
+	m, err := mesh.New(options)
+	must(t, err)
+	t.Cleanup(func() { _ = m.Close() })
+	cache, err := files.OpenCache(t.TempDir())
+	must(t, err)
+	s := &site{ID: options.Credentials.ID}
+	s.Transfer = New(t.Context(), Options{
+		Mesh: m, Credentials: options.Credentials, Cache: cache, Rules: s, Bandwidth: bandwidth, Log: slog.New(slog.DiscardHandler),
+		ReadLog: func(ctx context.Context, _ peer.ID, request LogRequest) (LogChunk, error) {
+			return (*s.log.Load())(ctx, request)
+		},
+	})
+	m.Start(nil)
+	return s
+}
+
 // federation starts a site for each limit of bandwidth. All have all the others as providers.
 func federation(t testing.TB, bandwidths ...int64) (sites []*site) {
 	founder := meshtest.Found(t, "founder")
@@ -68,16 +89,7 @@ func federation(t testing.TB, bandwidths ...int64) (sites []*site) {
 		for j, other := range sites {
 			book.Introduce(t, all[j], other.Mesh)
 		}
-		m, err := mesh.New(mesh.Options{Credentials: credentials, Listen: meshtest.AnyPort, Book: book})
-		must(t, err)
-		t.Cleanup(func() { _ = m.Close() })
-		cache, err := files.OpenCache(t.TempDir())
-		must(t, err)
-		s := &site{ID: credentials.ID}
-		s.Transfer = New(t.Context(), Options{
-			Mesh: m, Credentials: credentials, Cache: cache, Rules: s, Bandwidth: bandwidth, Log: slog.New(slog.DiscardHandler),
-		})
-		m.Start(nil)
+		s := start(t, mesh.Options{Credentials: credentials, Listen: meshtest.AnyPort, Book: book}, bandwidth)
 		sites, all = append(sites, s), append(all, credentials)
 	}
 	for _, s := range sites {
