@@ -91,12 +91,12 @@ func (g *Messenger[T]) SendRepeatable(to peer.ID, message T, r Repeatable) {
 	}
 }
 
-// Settle says that a site needs no more copies of a Repeatable message.
-func (g *Messenger[T]) Settle(to peer.ID, key string) {
+// Forget says that a site needs no more copies of a Repeatable message.
+func (g *Messenger[T]) Forget(to peer.ID, key string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if out := g.outgoing[to]; out != nil {
-		out.queue.settle(key)
+		out.queue.forget(key)
 	}
 }
 

@@ -19,7 +19,7 @@ const (
 	repeatPause = 10 * time.Second
 )
 
-// Repeatable describes a message that its sender repeats until the other site settles it.
+// Repeatable describes a message that its sender repeats until the other site acknowledges it.
 type Repeatable struct {
 	// Key is the same for all copies of the message.
 	Key string
@@ -33,7 +33,7 @@ type queue[T any] struct {
 
 	mu       sync.Mutex
 	ordinary []T
-	// bulky and repeats have the keys of the messages in held, in order. A key whose message has been settled stays.
+	// bulky and repeats have the keys of the messages in held, in order. A key whose message has been forgotten stays.
 	bulky, repeats []string
 	held           map[string]T
 	// seen has the keys of which a copy has been queued.
@@ -61,7 +61,7 @@ func (q *queue[T]) put(message T, r Repeatable) bool {
 		q.ordinary = append(q.ordinary, message)
 	}
 	if len(q.seen) >= maxQueued {
-		clear(q.seen) // the site settles nothing, and forgetting only makes a repeat go sooner
+		clear(q.seen) // the site acknowledges nothing, and forgetting only makes a repeat go sooner
 	}
 	if r.Key != "" {
 		q.seen[r.Key] = true
@@ -70,7 +70,7 @@ func (q *queue[T]) put(message T, r Repeatable) bool {
 	return true
 }
 
-func (q *queue[T]) settle(key string) {
+func (q *queue[T]) forget(key string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	delete(q.held, key)
@@ -81,7 +81,8 @@ func (q *queue[T]) settle(key string) {
 func (q *queue[T]) take(mayRepeat bool) (batch []T, isRepeat bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	batch, q.ordinary = append(q.ordinary, q.takeHeld(&q.bulky)...), nil
+	batch, q.ordinary = q.ordinary, nil
+	batch = append(batch, q.takeHeld(&q.bulky)...)
 	if len(batch) > 0 || !mayRepeat {
 		return batch, false
 	}

@@ -66,7 +66,7 @@ func TestRepeatsAndBulkyMessagesHoldUpNoOthers(t *testing.T) {
 		stream.expect(t, "a3")
 		q.put("offer", Repeatable{})
 		stream.expect(t, "offer")
-		q.settle("b")
+		q.forget("b")
 		time.Sleep(3 * repeatPause)
 		stream.expect(t, "c3")
 	})

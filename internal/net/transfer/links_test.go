@@ -173,7 +173,8 @@ func TestAnyNumberOfFollowersLeavesStreamsForFiles(t *testing.T) {
 	for range 2100 {
 		followers.Go(func() error {
 			for {
-				if chunk, err := home.FetchLog(ctx, lender.ID, LogRequest{Stream: job.Stdout, Wait: true}); err != nil || len(chunk.Data) > 0 {
+				chunk, err := home.FetchLog(ctx, lender.ID, LogRequest{Stream: job.Stdout, Wait: true})
+				if err != nil || len(chunk.Data) > 0 {
 					return err
 				}
 			}

@@ -25,7 +25,7 @@ func (n *Network) membersChanged() { n.options.Engine.Post(engine.MembersChanged
 func (n *Network) receive(from peer.ID, messages []scheduling.Message) {
 	for i := range messages {
 		if ack := messages[i].Ack; ack != nil {
-			n.messenger.Settle(from, resultKey(ack.Attempt))
+			n.messenger.Forget(from, resultKey(ack.Attempt))
 		}
 	}
 	n.options.Engine.Post(engine.Received{From: SiteID(from), Messages: messages})
