@@ -18,7 +18,7 @@ const (
 	// assumedRate is hopeful, so that a site which has never been measured gets its turn.
 	assumedRate = 125e6
 	// smallLaneBytes is the largest file in the lane of small files.
-	smallLaneBytes = 512 << 10
+	smallLaneBytes = 128 << 10
 	// burstsPerRound bounds the bursts in which all the links that wait for a limit get a turn.
 	burstsPerRound = 16
 )

@@ -67,6 +67,7 @@ func (t *Transfer) Fetch(ctx context.Context, want Want) (Fetched, error) {
 	f := &fetch{search: t.newSearch(want), ctx: ctx}
 	f.tail, _ = t.tails.Get(want.CID)
 	if err = f.run(); err != nil && len(f.tail.data) > 0 {
+		f.tail.trim()
 		t.tails.Add(want.CID, f.tail)
 	} else {
 		t.tails.Remove(want.CID)

@@ -9,8 +9,8 @@ import (
 const (
 	// tailBytes covers a block of 256 KiB with what is read beyond it, and a partial file that is too short for the cache.
 	tailBytes = 576 << 10
-	// maxTails bounds the tails that wait for another try. Each has at most twice tailBytes.
-	maxTails = 64
+	// maxTails bounds the tails that wait for another try. Each has at most tailBytes.
+	maxTails = 32
 	// tailRate is the bytes a second above which a block is sent again so soon that no tail is worth its copying.
 	tailRate = 4 << 20
 )
@@ -34,9 +34,11 @@ func (t *tail) add(p []byte, keep bool) {
 	}
 	t.data = append(t.data, p...)
 	if len(t.data) > 2*tailBytes {
-		t.data = slices.Clone(t.data[len(t.data)-tailBytes:])
+		t.trim()
 	}
 }
+
+func (t *tail) trim() { t.data = slices.Clone(t.data[max(len(t.data)-tailBytes, 0):]) }
 
 // from returns what the tail has of a site's stream from an offset on.
 func (t tail) from(site peer.ID, offset int64) []byte {

@@ -12,9 +12,9 @@ import (
 
 const (
 	// tinyBytes is the largest file that comes in answer to the first request for it, when its size is not known yet.
-	tinyBytes = 32 << 10
+	tinyBytes = 8 << 10
 	// Each class of files is 16 times as large as the one before. The last has no upper bound.
-	classBits, sizeClasses = 4, 7
+	classBits, sizeClasses = 4, 8
 
 	// A class starts with leastTurns. It gains one for each download within quickDownload, and loses half for one over
 	// slowDownload. More streams hide a link's round trips, but on a slow link they only make every file late.
