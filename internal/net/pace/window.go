@@ -9,9 +9,7 @@ const (
 	// queueDelay is how long the window lets bytes wait on the way, beyond the link's own round trip.
 	queueDelay = 250 * time.Millisecond
 
-	// The least window is three packets, so that TCP notices a loss from those that follow it. It is half that on a link
-	// so slow that they wait for longer than crawl.
-	crawl                                = time.Second
+	// The least window is three packets, so that TCP notices a loss from those that follow it.
 	leastWindow, firstWindow, mostWindow = 4 << 10, 8 << 10, 64 << 20
 	// A window is sent in four segments, with a mark after each.
 	segmentsPerWindow         = 4
@@ -60,7 +58,7 @@ func (w *window) segment() int {
 	if w.draining {
 		return leastSegment
 	}
-	return int(min(max(w.size/segmentsPerWindow, leastSegment), mostSegment))
+	return int(min(w.size/segmentsPerWindow, mostSegment))
 }
 
 // hasRoom reports whether another segment may follow, when so many bytes are about to be written.
@@ -78,7 +76,7 @@ func (w *window) wrote(now time.Time, bytes int64) (stamp uint32, due bool) {
 	}
 	alone := w.draining && w.written == w.confirmed
 	w.written += bytes
-	if len(w.marks) == maxMarks || !w.draining && w.written-w.marked < max(w.size/segmentsPerWindow, leastSegment) {
+	if len(w.marks) == maxMarks || !w.draining && w.written-w.marked < w.size/segmentsPerWindow {
 		return 0, false
 	}
 	stamp, w.marked = stampOf(now), w.written
@@ -118,8 +116,6 @@ func (w *window) resize(now time.Time, m *mark, target time.Duration) {
 	if took <= target {
 		// The rate may be low only because the streams had little to write, so it is no reason to shrink.
 		took, least = now.Sub(m.since), w.size
-	} else if took > crawl {
-		least /= 2
 	}
 	delivered := min(float64(m.ahead)*target.Seconds()/max(took, time.Microsecond).Seconds(), mostWindow)
 	// The bonus favours the smaller of two windows that see the same delay, as two connections over one link do.

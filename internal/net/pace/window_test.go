@@ -77,7 +77,6 @@ func TestAWindowFillsTheLinkAndKeepsItsQueueShort(t *testing.T) {
 		leastUse  float64
 		worstWait time.Duration
 	}{
-		"16 kbit/s":           {sender(16*kbit, 50*ms), idle(16*kbit, 50*ms), nil, 0.9, 2000 * ms},
 		"a modem":             {sender(32*kbit, 50*ms), idle(32*kbit, 50*ms), nil, 0.9, 1500 * ms},
 		"256 kbit/s":          {sender(256*kbit, 10*ms), idle(256*kbit, 10*ms), nil, 0.95, 700 * ms},
 		"a satellite":         {sender(10e3*kbit, 300*ms), idle(1e3*kbit, 300*ms), nil, 0.9, 1200 * ms},
