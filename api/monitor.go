@@ -19,6 +19,20 @@ type Status struct {
 	// OwnTasks are this site's tasks that run here.
 	OwnTasks int    `json:"own_tasks"`
 	Flows    []Flow `json:"flows"`
+	// SetAside are the site's machines that have failed tasks, and get only an occasional one until that ends well.
+	SetAside []SetAside `json:"set_aside,omitempty"`
+}
+
+// SetAside is a machine that its site does not use for now.
+type SetAside struct {
+	Machine string `json:"machine"`
+	// Failures counts those in a row, and Reason is that of the last.
+	Failures int    `json:"failures"`
+	Reason   string `json:"reason"`
+	// OneUser says that only one user's tasks have failed there, so that it stays open to all others.
+	OneUser bool `json:"one_user"`
+	// TrialAt is from when it is tried again with one task.
+	TrialAt time.Time `json:"trial_at"`
 }
 
 // Flow is the work between this site and another.

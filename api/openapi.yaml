@@ -1248,6 +1248,25 @@ components:
           type: string
         task:
           type: integer
+    SetAside:
+      description: SetAside is a machine that its site does not use for now.
+      type: object
+      required: [machine, failures, reason, one_user, trial_at]
+      properties:
+        failures:
+          description: Failures counts those in a row, and Reason is that of the last.
+          type: integer
+        machine:
+          type: string
+        one_user:
+          description: OneUser says that only one user's tasks have failed there, so that it stays open to all others.
+          type: boolean
+        reason:
+          type: string
+        trial_at:
+          description: TrialAt is from when it is tried again with one task.
+          type: string
+          format: date-time
     Site:
       description: Site is a member of the federation, as of its last summary.
       type: object
@@ -1487,6 +1506,10 @@ components:
           type: array
           nullable: true
           items: {type: string}
+        set_aside:
+          description: SetAside are the site's machines that have failed tasks, and get only an occasional one until that ends well.
+          type: array
+          items: {$ref: '#/components/schemas/SetAside'}
         started_at:
           type: string
           format: date-time

@@ -123,6 +123,7 @@ func (p *parts) openDirectory(ctx context.Context, dir sitedir.Dir) error {
 // openBatch connects the site's batch system, if it has one, so that the monitor counts the calls to it.
 func (p *parts) openBatch() error {
 	p.monitor = &monitor.Monitor{Credentials: p.credentials, StartedAt: time.Now(), Engine: p.engine, Counts: &metrics.Counts{}}
+	p.monitor.Log = p.log
 	if started := p.live.Started; started.UsesBatch() {
 		driver, err := drivers.Open(started.Driver, started.Batch.Settings, p.live.Dir.Batch())
 		if err != nil {

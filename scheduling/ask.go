@@ -19,9 +19,12 @@ type asker struct {
 }
 
 // ticketTarget is how many tickets q should have at other sites: a few, and three more for every four tasks. The more
-// queues wait, the fewer each needs, since together they reach every lender.
+// queues wait, the fewer those get that are not foremost in their lines, since lenders would serve them last.
 func (a *asker) ticketTarget(q *queue) int {
-	few := min(max(maxSeats/max(len(a.seats.claimants), 1), 1), baseTickets)
+	few := baseTickets
+	if q.turn > 0 {
+		few = min(max(maxSeats/max(len(a.seats.claimants), 1), 1), baseTickets)
+	}
 	return withTicketsForTasks(few, q)
 }
 
@@ -36,6 +39,17 @@ func (a *asker) recount(j *openJob) {
 	if q != nil {
 		a.queues.review(q)
 	}
+}
+
+// ownLenderChanged has every queue ask this site's own lender again, all before that serves any of them.
+func (a *asker) ownLenderChanged() {
+	a.queues.forgetOwnRefusals()
+	for _, q := range a.seats.inOrder() {
+		if q.waiting > 0 {
+			a.askSelf(q)
+		}
+	}
+	a.seats.reconsider()
 }
 
 // close ends a queue in which no task waits.

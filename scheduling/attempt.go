@@ -23,6 +23,8 @@ type attempt struct {
 	collecting   *job.Outcome // is set while the result's files are on their way home
 	collectError string       // why the last collection failed
 
+	staging
+
 	// The checkpointKeeper keeps these.
 	reported job.Checkpoint // the newest that the lender has told of
 	saving   bool           // a checkpoint is on its way home
@@ -38,6 +40,7 @@ type attemptTracker struct {
 	results     *resultKeeper
 	doubts      *doubtJudge
 	distrust    *distrustJudge
+	recaller    *recaller
 }
 
 // findAt returns an attempt if it is this lender's and the home still cares about it. The home cares about
@@ -64,6 +67,7 @@ func (at *attemptTracker) onReport(c *contact, report *Report) {
 			a.Phase = progress.Phase
 			if a.Phase == job.PhaseRunning {
 				a.runningAt = at.now
+				at.recaller.started(a)
 			}
 			at.jobs.attemptChanged(a)
 		}
@@ -103,6 +107,7 @@ func (at *attemptTracker) onResult(c *contact, result *Result) {
 	a.endedAt = at.now
 	if outcome.Ran > 0 { // the lender's figure counts only back to the time of binding
 		a.runningAt = max(at.now-outcome.Ran, min(a.boundAt, a.runningAt))
+		at.recaller.started(a)
 	}
 	if !a.task.gainsFrom(outcome.Checkpoint) {
 		outcome.Checkpoint = job.Checkpoint{}
@@ -151,6 +156,7 @@ func (at *attemptTracker) end(a *attempt, outcome job.Outcome) {
 	c.queued.forget()
 	a.Phase, a.Outcome, a.contact, a.collecting = job.PhaseEnded, &outcome, nil, nil
 	at.jobs.attemptChanged(a)
+	at.recaller.ended(a)
 	at.distrust.attemptEnded(c, a)
 	// Only work that brought a result or a checkpoint earns the lender anything, and no more time than was asked for.
 	if outcome.Cause == job.CauseJob || outcome.Checkpoint.CID != "" {

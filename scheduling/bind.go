@@ -16,6 +16,7 @@ type binder struct {
 	scout    *scout
 	jobs     *jobTable
 	doubts   *doubtJudge
+	recaller *recaller
 }
 
 // onOffer binds the foremost waiting tasks to an offer's slots. An offer for a ticket that has ended gets
@@ -103,5 +104,6 @@ func (b *binder) bind(t *task, c *contact, offer OfferID) Binding {
 	b.jobs.changed(j)
 	binding := Binding{Attempt: id, Task: j.Spec.Task(t.index)}
 	resume(&binding.Task, j.checkpoints[t.index])
+	b.recaller.bound(a, binding.Task.Resume)
 	return binding
 }

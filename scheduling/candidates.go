@@ -31,7 +31,7 @@ func (f *candidateFinder) mayAsk(q *queue, summary *Summary, c *contact) bool {
 	if len(q.skipped) > 0 && f.now < q.skipped[summary.Site] {
 		return false
 	}
-	return f.members.permits(q.sites, summary)
+	return f.members.permits(q.sites, summary) && !f.isTooSlowFor(q, summary.Site)
 }
 
 // find lists lenders that q may ask and has no ticket with. Those that have its data come first, and then others
@@ -113,7 +113,7 @@ func (f *candidateFinder) describe(q *queue, entry Entry, c *contact) Candidate 
 	load, heardAt := c.freshestLoad(entry)
 	cost := f.replicas.costAt(q.data, entry.Site, load)
 	candidate := Candidate{Summary: entry.Summary, Load: load, Age: f.now - heardAt, Fetch: cost.time, cost: cost}
-	candidate.Fetch += f.replicas.environmentTime(q, entry.Site, load)
+	candidate.Fetch += f.replicas.environmentTime(q, entry.Site, load) + f.replicas.stagingTime(entry.Site, q.stagingBytes)
 	if c.isDistrustedFor(q.shape.Owner) {
 		candidate.Failures = c.distrust.failures
 	}

@@ -38,7 +38,7 @@ func (s *Site) Observe(now Time, conditions Conditions) {
 	s.core.now, s.lender.closure.conditions = now, conditions
 	changed := s.lender.applyClosure()
 	if changed {
-		s.home.seats.reconsider()
+		s.home.asker.ownLenderChanged()
 		s.announceSoon()
 	}
 }

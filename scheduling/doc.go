@@ -41,7 +41,7 @@
 //
 //	members           members.go, check.go      which sites may have a job, and could run it
 //	contactTable      contact.go                what is known of each lender first-hand
-//	replicaTable      replica.go                where large inputs are, and what a copy costs
+//	replicaTable      replica.go, pace.go       where large inputs are, and what a copy costs
 //	queueTable        queue.go                  waiting tasks, by shape
 //	candidateFinder   candidates.go, weight.go  which lenders to draw from
 //	allotter          allot.go                  how many workers each batch system is to start
@@ -55,6 +55,8 @@
 //	checkpointKeeper  checkpoint.go             each task's saved state
 //	resultKeeper      result.go                 results, retries and deliveries
 //	doubtJudge        doubt.go                  failures that may come from a site's missing software
+//	lossJudge         leftoutputs.go            jobs whose inputs were left at a lender, and are gone
+//	recaller          recall.go                 tasks whose inputs are slow to reach their lender
 //	distrustJudge     distrust.go               lenders that are broken
 //	attemptTracker    attempt.go                reports and results from lenders
 //	binder            bind.go                   which tasks go to an offer

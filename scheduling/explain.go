@@ -121,9 +121,10 @@ func (s *Site) Avoided(site SiteID, owner string) string {
 // explainer puts the home's state into words for users. It decides nothing. In its sentences, "it" is the site.
 type explainer struct {
 	*core
-	members  *members
-	contacts *contactTable
-	replicas *replicaTable
+	members    *members
+	contacts   *contactTable
+	replicas   *replicaTable
+	candidates *candidateFinder
 }
 
 // preview explains a queue that it makes up for the spec. The first entry must be this site's.
@@ -169,8 +170,11 @@ func (e *explainer) verdict(q *queue, j *openJob, entry Entry) (Status, Code, st
 	}
 	c, refused := e.contacts.bySite[entry.Site], q.refusals[entry.Site]
 	load := fmt.Sprintf("%d of %d cores free", entry.FreeCores(), entry.Cores())
+	if entry.Saved > 0 {
+		load += fmt.Sprintf(", of which %d are saved for a larger task", entry.Saved)
+	}
 	if i := slices.IndexFunc(q.tickets, func(t *ticket) bool { return t.contact == c }); i >= 0 {
-		return q.tickets[i].verdict(load)
+		return q.tickets[i].verdict(load, e.now)
 	}
 	switch {
 	case !e.reachable(entry, e.now):
@@ -187,6 +191,8 @@ func (e *explainer) verdict(q *queue, j *openJob, entry Entry) (Status, Code, st
 		return StatusNotAsked, CodeInputsMissing, "no site is known to have all of the job's inputs"
 	case q.nextFetch(e.replicas.costAt(q.data, entry.Site, &entry.Load), e.now) > e.now:
 		return StatusNotAsked, CodeInputsElsewhere, "sites that have the job's inputs, or are fetching them, come first; " + load
+	case e.candidates.isTooSlowFor(q, entry.Site):
+		return StatusNotAsked, CodeSlowLink, "inputs have lately been slow to reach it, so other sites come first; " + load
 	case q.seat == waitsForSeat:
 		return StatusNotAsked, CodeOtherShapesFirst, fmt.Sprintf("%d other shapes of job at this site hold tickets first", maxSeats)
 	default:
@@ -222,6 +228,10 @@ func (e *explainer) reachable(entry Entry, now Time) bool {
 // missingData names an input that a search has found at no site, or returns "".
 func (e *explainer) missingData(q *queue) string {
 	for _, r := range q.data {
+		if r.searched && e.replicas.isMissing(r) && len(r.keepers) > 0 {
+			return fmt.Sprintf("its input %s was left at a site that cannot be reached or no longer has it; "+
+				"the job fails once that is certain, or after %s", r.CID, job.FormatDuration(awayKeeperWait))
+		}
 		if r.searched && e.replicas.isMissing(r) {
 			return fmt.Sprintf("no site that can be reached has its input %s; it goes on once one has, as after `forage data put`", r.CID)
 		}
@@ -241,7 +251,7 @@ func (t *trial) describe() string {
 	return fmt.Sprintf("the job's tasks failed there at once%s and none succeeded, so it may lack the job's software", exit)
 }
 
-func (t *ticket) verdict(load string) (Status, Code, string) {
+func (t *ticket) verdict(load string, now Time) (Status, Code, string) {
 	switch {
 	case !t.answered:
 		return StatusAsked, CodeUnanswered, "it has not answered yet"
@@ -251,6 +261,11 @@ func (t *ticket) verdict(load string) (Status, Code, string) {
 		return StatusStarting, CodeWorkersStarting, "its batch system is starting " + words.Count(t.starting.count, "worker")
 	case t.reason != "":
 		return StatusQueued, CodeWorkersFailing, "its workers are failing: " + t.reason
+	case t.savesUntil > now:
+		const format = "it saves up room for a task, which going by time limits starts within %s; %s"
+		return StatusQueued, CodeQueued, fmt.Sprintf(format, job.FormatDuration((t.savesUntil-now).Truncate(time.Minute)+time.Minute), load)
+	case t.covered > 0 && t.allotted == 0:
+		return StatusQueued, CodeQueued, "it starts no worker, since other sites start theirs sooner; " + load
 	default:
 		return StatusQueued, CodeQueued, "it holds a ticket until a slot frees; " + load
 	}

@@ -30,9 +30,11 @@ type home struct {
 	checkpoints *checkpointKeeper
 	results     *resultKeeper
 	doubts      *doubtJudge
+	losses      *lossJudge
 
 	// These parts bind tasks and follow them at their lenders.
 	distrust *distrustJudge
+	recaller *recaller
 	attempts *attemptTracker
 	binder   *binder
 	watchdog *watchdog
@@ -41,11 +43,12 @@ type home struct {
 	explainer *explainer
 }
 
-func newHome(c *core, view *View) *home {
+func newHome(c *core, view *View, ownLoad func() Load) *home {
 	h := &home{}
 	h.members = &members{core: c, view: view}
 	h.contacts = &contactTable{core: c, bySite: map[SiteID]*contact{}}
 	h.replicas = &replicaTable{core: c, view: view, byCID: map[string]*replica{}, rates: map[SiteID]float64{}}
+	h.replicas.paces = map[SiteID]pace{}
 
 	h.queues = &queueTable{core: c, replicas: h.replicas, byKey: map[queueKey]*queue{}, byTicket: map[TicketID]*queue{}}
 	h.candidates = &candidateFinder{core: c, members: h.members, contacts: h.contacts, replicas: h.replicas}
@@ -69,14 +72,18 @@ func newHome(c *core, view *View) *home {
 	h.checkpoints = &checkpointKeeper{core: c}
 	h.results = &resultKeeper{core: c, replicas: h.replicas, jobs: h.jobs, workflows: h.workflows, checkpoints: h.checkpoints}
 	h.doubts = &doubtJudge{core: c, members: h.members, queues: h.queues, jobs: h.jobs, results: h.results}
+	h.losses = &lossJudge{core: c, members: h.members, workflows: h.workflows}
 
+	h.recaller = &recaller{core: c, replicas: h.replicas, candidates: h.candidates, ownLoad: ownLoad}
+	h.recaller.timer.fire = h.recaller.check
 	h.distrust = &distrustJudge{core: c, queues: h.queues, tickets: h.tickets, seats: h.seats}
 	h.attempts = &attemptTracker{
-		core: c, jobs: h.jobs, checkpoints: h.checkpoints, results: h.results, doubts: h.doubts, distrust: h.distrust,
+		core: c, jobs: h.jobs, checkpoints: h.checkpoints, results: h.results, doubts: h.doubts,
+		distrust: h.distrust, recaller: h.recaller,
 	}
 	h.binder = &binder{
 		core: c, members: h.members, contacts: h.contacts, queues: h.queues, tickets: h.tickets, scout: h.scout,
-		jobs: h.jobs, doubts: h.doubts,
+		jobs: h.jobs, doubts: h.doubts, recaller: h.recaller,
 	}
 	h.watchdog = &watchdog{core: c, contacts: h.contacts, queues: h.queues, tickets: h.tickets, seats: h.seats, attempts: h.attempts}
 	h.contacts.onDue = h.watchdog.followUp
@@ -85,7 +92,7 @@ func newHome(c *core, view *View) *home {
 		core: c, contacts: h.contacts, jobs: h.jobs,
 		workflows: h.workflows, checkpoints: h.checkpoints, results: h.results, doubts: h.doubts,
 	}
-	h.explainer = &explainer{core: c, members: h.members, contacts: h.contacts, replicas: h.replicas}
+	h.explainer = &explainer{core: c, members: h.members, contacts: h.contacts, replicas: h.replicas, candidates: h.candidates}
 	return h
 }
 
@@ -130,11 +137,6 @@ func (h *home) fileArrived(file job.File) {
 		r.Size = max(r.Size, file.Size)
 		h.queues.searchAgainFor(r)
 	}
-}
-
-func (h *home) kindsChanged() {
-	h.queues.forgetOwnRefusals()
-	h.seats.reconsider()
 }
 
 func (h *home) restore(saved *Saved) {

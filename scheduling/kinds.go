@@ -17,7 +17,7 @@ func (s *Site) SetKinds(now Time, kinds []Kind) {
 	s.advertisedKinds = nil
 	s.lender.kindsChanged(old)
 	s.lender.applyClosure()
-	s.home.kindsChanged()
+	s.home.asker.ownLenderChanged()
 	s.announceSoon()
 }
 

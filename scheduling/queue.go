@@ -43,8 +43,9 @@ type queue struct {
 	skipped  map[SiteID]Time
 	refusals map[SiteID]heardRefusal
 
-	// The replicaTable keeps this.
-	data []*replica
+	// The replicaTable keeps these.
+	data         []*replica
+	stagingBytes int64 // of each task of the job that came last
 
 	// The ticketSender keeps these.
 	tickets     []*ticket
@@ -115,6 +116,7 @@ func (qt *queueTable) recount(j *openJob) (q *queue, added int) {
 	j.queued += added
 	if j.queue == nil {
 		j.queue = qt.findOrAdd(j.Job)
+		j.queue.stagingBytes = stagingBytes(j.Spec.Inputs)
 		heap.Push(&j.queue.jobs, j)
 	}
 	q = j.queue

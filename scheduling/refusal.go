@@ -50,6 +50,7 @@ const (
 	CodeInputsMissing    Code = "inputs_missing"     // no site is known to have them
 	CodeInputsElsewhere  Code = "inputs_elsewhere"   // sites that have them come first
 	CodeOtherShapesFirst Code = "other_shapes_first" // the home's other jobs have all its tickets
+	CodeSlowLink         Code = "slow_link"          // inputs have been slow to reach it
 	CodeNotDrawn         Code = "not_drawn"
 )
 

@@ -149,6 +149,11 @@ func scenesByCode() map[Code]scene {
 				g.submit("a", "user"+strconv.Itoa(i))
 			}
 		}),
+		CodeSlowLink: asking(reading(sample, false)).given(func(g *grid) {
+			g.addWorker("a", Kind{Name: "node", Nodes: 1, Node: job.Resources{Cores: 1}})
+			g.submit("a", "bob")
+			g.sites["a"].home.replicas.staged("b", sample.Size, time.Minute)
+		}),
 		CodeNotDrawn: func(g *grid) Verdict {
 			id := g.submit("a", "ann", reading(job.File{CID: "input", Size: job.LargeBytes}, false)) // its search has not ended
 			return g.verdictOf(id, "b")

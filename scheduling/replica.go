@@ -33,6 +33,8 @@ type replica struct {
 	searching     bool
 	searched      bool // some search has been answered
 	emptySearches int  // how many in a row have found nothing
+
+	leftOutputs
 }
 
 // replicaTable knows which sites have the large inputs of waiting jobs, and how long a copy would take.
@@ -42,6 +44,7 @@ type replicaTable struct {
 	view  *View
 	byCID map[string]*replica
 	rates map[SiteID]float64 // of this site's transfers with each other site, in bytes a second
+	paces map[SiteID]pace
 	// environments has the sites to which an environment has gone.
 	environments map[environmentAt]bool
 	// queueCount counts the attached queues. The more there are, the more replicas may be kept.
@@ -54,6 +57,7 @@ func (s *Site) Located(now Time, cid string, size int64, holders []SiteID) {
 	if r := s.home.replicas.byCID[cid]; r != nil {
 		s.home.replicas.located(r, size, holders)
 		s.home.queues.searchAgainFor(r)
+		s.home.losses.searched(r, len(holders) > 0)
 	}
 }
 

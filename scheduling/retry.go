@@ -1,6 +1,7 @@
 package scheduling
 
 import (
+	"maps"
 	"slices"
 
 	"forage/job"
@@ -54,4 +55,27 @@ func (s *Site) Unsettled(rerun *Rerun) job.ID {
 func (s *Site) Retry(now Time, rerun *Rerun) {
 	s.core.now = now
 	s.home.loader.retry(rerun)
+}
+
+// GiveUpStopping ends the attempts of a cancelled job at lenders that cannot be reached, so that its owner can run it
+// again. Such a lender is told to stop them when it returns. It reports whether there were any.
+func (s *Site) GiveUpStopping(now Time, id job.ID) bool {
+	s.core.now = now
+	h, ended := s.home, false
+	j := h.jobs.byID[id]
+	if j == nil || j.Spec.NoRerun { // two runs of a no-rerun task must never overlap
+		return false
+	}
+	for _, index := range slices.Sorted(maps.Keys(j.tasks)) {
+		for _, a := range j.tasks[index].attempts {
+			if !a.open() || !a.TaskEnded || a.Lender == s.core.Site {
+				continue
+			}
+			if entry, known := h.members.view.Get(a.Lender); !known || !h.explainer.reachable(entry, now) || a.contact.silence >= 2*retryWait {
+				h.attempts.end(a, job.Outcome{Cause: job.CauseRecalled, Started: true, Reason: "cancelled while its lender was out of reach"})
+				ended = true
+			}
+		}
+	}
+	return ended
 }

@@ -39,6 +39,7 @@ func (st *seatTable) areTooFew() bool { return len(st.claimants) > maxSeats }
 func (st *seatTable) take(q *queue) bool {
 	if q.seat == needsNoSeat {
 		st.claimants = append(st.claimants, q)
+		st.inOrder() // which gives q its turn
 	}
 	if q.seat == needsNoSeat || q.seat == nobodyToAsk {
 		if st.taken < maxSeats && !st.areTooFew() {
@@ -81,7 +82,7 @@ func (st *seatTable) reconsider() {
 	if st.areTooFew() {
 		st.timers.setBy(&st.timer, st.now+reseatWait)
 	}
-	for _, q := range st.claimants {
+	for _, q := range st.inOrder() {
 		if q.seat != waitsForSeat {
 			st.queues.startAfresh(q)
 		}

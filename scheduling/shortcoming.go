@@ -23,7 +23,6 @@ type Shortcoming struct {
 func (s *Site) SetShortcomings(now Time, byKind map[string]Shortcoming) {
 	s.core.shortcomings = maps.Clone(byKind)
 	s.SetKinds(now, s.core.Kinds)
-	s.home.seats.reconsider()
 }
 
 // cannotConfine says why one of the site's kinds takes no confined task, or returns "".

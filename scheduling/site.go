@@ -50,7 +50,8 @@ func New(config Config, view *View, random *rand.Rand) *Site {
 	}
 	c := &core{Config: config, rand: random, cached: map[string]bool{}}
 	c.describeSelf()
-	s := &Site{core: c, home: newHome(c, view), lender: newLender(c), lastSeq: config.FirstSeq}
+	s := &Site{core: c, lender: newLender(c), lastSeq: config.FirstSeq}
+	s.home = newHome(c, view, func() Load { return Load{Free: s.lender.free(), BatchDelay: c.batchDelay} })
 	s.lender.applyClosure()
 	return s
 }

@@ -81,7 +81,7 @@ func (ts *ticketSender) tell(t *ticket, want Want) {
 // noteTold records what the lender is about to hear, in a Ticket or a Bind.
 func (ts *ticketSender) noteTold(t *ticket, want Want) {
 	t.told, t.toldAt = want, ts.now
-	t.starting.limitTo(want.Tasks-want.Covered)
+	t.starting.limitTo(want.Tasks - want.Covered)
 	t.asked, t.dueAt = t.allotted, 0
 	if t.asked > t.starting.count {
 		t.dueAt = ts.now + answerWait

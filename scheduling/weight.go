@@ -18,7 +18,7 @@ type Candidate struct {
 	FreeSlots, Slots int
 	// Failures counts the lender's failed attempts since its last good one.
 	Failures int
-	// Fetch is the time to bring the large inputs that the lender lacks.
+	// Fetch is the time to bring the large inputs that the lender lacks, and a task's other inputs if it has been slow.
 	Fetch time.Duration
 	// Start is the time that the lender's batch system takes to start a worker on idle nodes.
 	Start time.Duration

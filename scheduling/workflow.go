@@ -76,8 +76,7 @@ func (wf *workflows) gathered(id job.ID, inputs []job.Input, problem string) {
 		}
 	}
 	if problem != "" {
-		j.Failed, j.Reason = j.count, "its inputs could not be put together: "+problem
-		wf.endJob(j, job.Failed)
+		wf.fail(j, "its inputs could not be put together: "+problem)
 		return
 	}
 	record.Shape.Room = record.Spec.Shape("").Room
@@ -160,6 +159,17 @@ func (wf *workflows) cancelBecauseOf(j *openJob, blame job.ID, reason string) {
 func (wf *workflows) cancel(j *openJob, reason string) {
 	j.again, j.Running, j.Held, j.ExitCode, j.Reason = nil, 0, false, nil, reason
 	wf.endJob(j, job.Cancelled)
+	wf.endTasks(j)
+}
+
+// fail ends a job of which no task runs, and no further one can.
+func (wf *workflows) fail(j *openJob, reason string) {
+	j.again, j.Failed, j.ExitCode, j.Reason = nil, j.count-j.Succeeded, nil, reason
+	wf.endJob(j, job.Failed)
+	wf.endTasks(j)
+}
+
+func (wf *workflows) endTasks(j *openJob) {
 	for _, index := range slices.Sorted(maps.Keys(j.tasks)) {
 		if t := j.tasks[index]; !t.ended {
 			wf.jobs.endTask(t)

@@ -23,6 +23,22 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	}
 }
 
+func TestNoCoreIdlesNoJobStarvesAndPrioritiesHoldInARush(t *testing.T) {
+	var total FaultTally
+	seeds := uint64(150)
+	if testing.Short() {
+		seeds = 25
+	}
+	for seed := range seeds {
+		if err := newRush(seed, &total).finish(); err != nil {
+			t.Fatalf("%v\nreplay: go run ./cmd/forage testnet faults --seed %d --seeds 1", err, seed)
+		}
+	}
+	if min(total.Forwarded, total.Pilots) == 0 || total.Jobs < 1000 {
+		t.Errorf("the runs left a kind of load out: %+v", total)
+	}
+}
+
 func TestFaultRunsRepeat(t *testing.T) {
 	for seed := range uint64(20) {
 		first, second := newFaultRun(seed, &FaultTally{}), newFaultRun(seed, &FaultTally{})

@@ -6,6 +6,9 @@ import (
 	"strconv"
 	"time"
 
+	"forage/api"
+	"forage/internal/words"
+
 	"github.com/spf13/cobra"
 )
 
@@ -27,6 +30,9 @@ func (a *app) status() *cobra.Command {
 			for _, problem := range status.Problems {
 				fields.Field("problem", problem)
 			}
+			for _, machine := range status.SetAside {
+				fields.Field("set aside", describeSetAside(machine))
+			}
 			fields.Field("open jobs", strconv.Itoa(status.OpenJobs))
 			fields.Field("own tasks", fmt.Sprintf("%d waiting, %d running here", status.WaitingTasks, status.OwnTasks))
 			fields.Print()
@@ -45,4 +51,16 @@ func (a *app) status() *cobra.Command {
 		}
 		return err
 	})
+}
+
+func describeSetAside(machine api.SetAside) string {
+	whose, trial := "", "with the next task"
+	if machine.OneUser {
+		whose = " for one user's tasks"
+	}
+	if rest := time.Until(machine.TrialAt); rest >= time.Second {
+		trial = "in " + roughly(rest)
+	}
+	return fmt.Sprintf("%s%s, after %s; it is tried again %s: %s",
+		machine.Machine, whose, words.Count(machine.Failures, "failure"), trial, machine.Reason)
 }

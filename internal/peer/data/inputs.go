@@ -76,6 +76,9 @@ func (in *inputs) Locate(cid string) {
 			located.Size = cmp.Or(located.Size, replica.Size)
 			located.Holders = append(located.Holders, network.SiteID(replica.Site))
 		}
+		for _, lender := range in.keeper.LeftAt(in.work.ctx, cid) {
+			located.LeftAt = append(located.LeftAt, network.SiteID(lender))
+		}
 		in.locating.Delete(cid)
 		// Small files come into the cache without any event, so this site may be a holder too.
 		in.engine.PostFileChanged(cid)

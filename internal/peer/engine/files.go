@@ -65,9 +65,14 @@ type Located struct {
 	CID     string
 	Size    int64
 	Holders []scheduling.SiteID
+	// LeftAt are the lenders at which tasks have left the file as their outputs.
+	LeftAt []scheduling.SiteID
 }
 
-func (e Located) apply(c *Core, now scheduling.Time) { c.site.Located(now, e.CID, e.Size, e.Holders) }
+func (e Located) apply(c *Core, now scheduling.Time) {
+	c.site.LeftAt(now, e.CID, e.LeftAt)
+	c.site.Located(now, e.CID, e.Size, e.Holders)
+}
 
 // Measured gives the speed of a transfer to or from a site.
 type Measured struct {

@@ -159,6 +159,11 @@ func (s *samples) scheduler(r *Scheduler) {
 	gauge(s, "undelivered_results", "Results that wait here for their homes.", r.Undelivered, nil)
 	gauge(s, "workers", "Workers that are connected.", r.Workers, nil)
 	gauge(s, "queued_pilots", "Pilots that have yet to connect.", r.QueuedPilots, nil)
+	gauge(s, "machines_set_aside", "Machines that have failed tasks, and get only trials.", len(r.SetAside), nil)
+	for _, machine := range r.SetAside {
+		gauge(s, "machine_failures", "Failures in a row of each machine that is set aside.", machine.Failures,
+			labels{"machine": machine.Machine})
+	}
 	var sum scheduling.Flow
 	for site, flow := range r.Flows {
 		if site != r.Self {

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -39,6 +40,7 @@ type Monitor struct {
 	Network     *network.Network
 	Files       *data.Files
 	Counts      *metrics.Counts
+	Log         *slog.Logger
 	// Nodes returns what the workers have found out about their machines.
 	Nodes func() []sandbox.Examined
 	// Batch is nil at a site without a batch system.
@@ -48,7 +50,25 @@ type Monitor struct {
 func (m *Monitor) self() scheduling.SiteID { return network.SiteID(m.Credentials.ID) }
 
 // Stepped implements engine.Observer.
-func (m *Monitor) Stepped(out *scheduling.Output) { m.Counts.Observe(m.self(), out, time.Now()) }
+func (m *Monitor) Stepped(out *scheduling.Output) {
+	m.Counts.Observe(m.self(), out, time.Now())
+	for _, machine := range out.SetAside {
+		m.logSetAside(machine)
+	}
+}
+
+func (m *Monitor) logSetAside(machine scheduling.SetAside) {
+	if machine.Failures == 0 {
+		m.Log.Info("a machine is in use again", "machine", machine.Machine)
+		return
+	}
+	users := "all"
+	if machine.Owner != "" {
+		users = machine.Owner + "@" + m.Network.Name(machine.Home)
+	}
+	m.Log.Warn("a machine is set aside", "machine", machine.Machine, "users", users, "failures", machine.Failures,
+		"tried_again_in", machine.Rest, "reason", machine.Reason)
+}
 
 // reading is the site's state at one moment.
 type reading struct {
@@ -103,6 +123,12 @@ func (m *Monitor) Status(ctx context.Context) (api.Status, error) {
 	}
 	flows, ended := r.status.Flows, m.Counts.Ended()
 	status.OpenJobs, status.WaitingTasks, status.OwnTasks = r.status.OpenJobs, r.status.WaitingTasks, flows[m.self()].Borrowed
+	for _, machine := range r.status.SetAside {
+		status.SetAside = append(status.SetAside, api.SetAside{
+			Machine: machine.Machine, Failures: machine.Failures, Reason: machine.Reason, OneUser: machine.Owner != "",
+			TrialAt: time.Now().Add(machine.Rest),
+		})
+	}
 	sites := slices.AppendSeq(slices.Collect(maps.Keys(ended)), maps.Keys(flows))
 	slices.Sort(sites)
 	for _, site := range slices.Compact(sites) {

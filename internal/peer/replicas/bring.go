@@ -98,7 +98,7 @@ func (k *Keeper) Survey(ctx context.Context, user, cid string) ([]transfer.Repli
 
 // Locate returns the other sites from which this site's jobs could get a file.
 func (k *Keeper) Locate(ctx context.Context, cid string) []transfer.Replica {
-	want := transfer.Want{CID: cid, Holders: k.leftAt(ctx, cid)}
+	want := transfer.Want{CID: cid, Holders: k.LeftAt(ctx, cid)}
 	owners, err := k.Store.Awaiting(ctx, cid)
 	if len(owners) > 0 { // a job that is only previewed is not in the store, and has none
 		want, err = k.anyOf(ctx, owners, cid)
@@ -132,11 +132,11 @@ func (k *Keeper) Pin(owner, name, cid string) error {
 // Abandon gives up an owner's outputs that were left at lenders. It returns the lenders that could not be told,
 // which keep the outputs until their keep_left_for runs out.
 func (k *Keeper) Abandon(ctx context.Context, owner, cid string) (untold []peer.ID, err error) {
-	before := k.leftAt(ctx, cid)
+	before := k.LeftAt(ctx, cid)
 	if err := k.Store.ForgetLeft(owner, cid); err != nil {
 		return nil, err
 	}
-	after := k.leftAt(ctx, cid)
+	after := k.LeftAt(ctx, cid)
 	for _, lender := range before {
 		if !slices.Contains(after, lender) && k.Transfer.Release(ctx, lender, cid) != nil {
 			untold = append(untold, lender)

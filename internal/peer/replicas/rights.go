@@ -38,7 +38,7 @@ func (k *Keeper) MayRead(ctx context.Context, user, cid string) (bool, error) {
 // want says how to ask other sites for a file on behalf of a user. If this site knows that the user has a right,
 // it asks in its own name. Otherwise it names the user, and each site with a copy looks for a share with them.
 func (k *Keeper) want(ctx context.Context, user, cid string) (transfer.Want, error) {
-	want := transfer.Want{CID: cid, Holders: k.leftAt(ctx, cid)}
+	want := transfer.Want{CID: cid, Holders: k.LeftAt(ctx, cid)}
 	known, err := k.MayRead(ctx, user, cid)
 	if !known {
 		want.User = user
@@ -46,8 +46,8 @@ func (k *Keeper) want(ctx context.Context, user, cid string) (transfer.Want, err
 	return want, err
 }
 
-// leftAt lists the lenders that keep a file as outputs of this site's tasks.
-func (k *Keeper) leftAt(ctx context.Context, cid string) (lenders []peer.ID) {
+// LeftAt lists the lenders that keep a file as outputs of this site's tasks.
+func (k *Keeper) LeftAt(ctx context.Context, cid string) (lenders []peer.ID) {
 	const maxLenders = 8
 	left, _ := k.Store.LeftAt(ctx, cid) // after an error the DHT still finds them
 	for _, outputs := range left {
@@ -146,7 +146,7 @@ func (k *Keeper) Terms(ctx context.Context, site peer.ID, cid string) transfer.T
 	terms := transfer.Terms{Listed: k.announcer.has(cid)}
 	if !terms.Listed {
 		k.sets.await(ctx)
-		terms.LeftAt = k.leftAt(ctx, cid)
+		terms.LeftAt = k.LeftAt(ctx, cid)
 		return terms
 	}
 	if since, _ := k.Store.KeptSince(ctx, siteID(site), cid); !since.IsZero() {

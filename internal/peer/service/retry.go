@@ -13,7 +13,7 @@ import (
 )
 
 // Retry runs the tasks of an ended job again that did not succeed, and resumes the jobs that were cancelled because
-// of it. If some of its tasks are still being stopped, it waits a while for that.
+// of it. If some of its tasks are still being stopped, it waits a while for that, but not for a lender that is down.
 func (js *Jobs) Retry(ctx context.Context, c Caller, name string) (api.Job, error) {
 	const pause, mostPauses = 100 * time.Millisecond, 150
 	j, err := js.find.job(ctx, c, name)
@@ -48,6 +48,9 @@ func (js *Jobs) retryOnce(ctx context.Context, j *store.Job) error {
 	}
 	err = js.engine.Retry(ctx, j.Job, rerun)
 	if open, is := errors.AsType[*engine.StillOpenError](err); is {
+		if err := js.engine.GiveUpStopping(ctx, open.Job); err != nil {
+			return err
+		}
 		return Refuse(api.CodeStillStopping, "%v; retry once `forage show %s` has them as ended", err, open.Job)
 	}
 	if wait, is := errors.AsType[*engine.HopelessWaitError](err); is {
@@ -60,7 +63,7 @@ func (js *Jobs) retryOnce(ctx context.Context, j *store.Job) error {
 func nothingToRetry(j *store.Job) error {
 	switch {
 	case j.State == job.Succeeded:
-		return Refuse(api.CodeCannotRetry, "job %s has succeeded, so there is nothing to retry", j.Job)
+		return Refuse(api.CodeCannotRetry, "job %s has succeeded, so there is nothing to retry; to run it anew, submit it again", j.Job)
 	case j.IsWorkflow:
 		return Refuse(api.CodeCannotRetry, "no step of workflow %s has failed, so there is nothing to retry", j.Job)
 	}

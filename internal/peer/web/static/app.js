@@ -44,7 +44,8 @@ async function refresh(page, signal) {
       if (peer) showAccount(peer);
       await page.update(peer ?? {}, status);
       if (signal.aborted) return;
-      showNotices(status.problems, [peer?.not_lending && `Not lending: ${peer.not_lending}`, peer?.warning]);
+      showNotices(status.problems, [peer?.not_lending && `Not lending: ${peer.not_lending}`, peer?.warning,
+        ...(status.set_aside ?? []).map((m) => `The machine ${m.machine} is set aside: ${m.reason}`)]);
     } catch (error) {
       if (signal.aborted) return;
       if (error.status === 401) return showSignIn(error.message);

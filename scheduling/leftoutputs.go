@@ -1,0 +1,97 @@
+package scheduling
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"forage/job"
+)
+
+// awayKeeperWait is how long a job waits for outputs that were left at a site which has gone offline. It is as long
+// as such a site keeps them by default.
+const awayKeeperWait = 7 * 24 * time.Hour
+
+// lossJudge fails the jobs that wait for outputs which were left at a lender and are gone for good. Any other missing
+// input is waited for, since its owner can put it back.
+type lossJudge struct {
+	*core
+	members   *members
+	workflows *workflows
+}
+
+// leftOutputs is what the lossJudge knows of a file.
+type leftOutputs struct {
+	keepers []SiteID // at which it was left
+	// isUnfound says that every search since unfoundSince has found it at no site.
+	isUnfound    bool
+	unfoundSince Time
+}
+
+// LeftAt gives the sites at which a task has left a file. Call it before Located.
+func (s *Site) LeftAt(now Time, cid string, sites []SiteID) {
+	s.core.now = now
+	if r := s.home.replicas.byCID[cid]; r != nil {
+		r.keepers = sites
+	}
+}
+
+// searched judges a file after each search for it.
+func (lj *lossJudge) searched(r *replica, found bool) {
+	if found || lj.cached[r.CID] || slices.ContainsFunc(r.queues, (*queue).hasLenderWithData) {
+		r.isUnfound = false
+		return
+	}
+	if !r.isUnfound {
+		r.isUnfound, r.unfoundSince = true, lj.now
+	}
+	patience, why := lj.patienceFor(r)
+	if lj.now < r.unfoundSince+patience {
+		return
+	}
+	for _, q := range slices.Clone(r.queues) {
+		for _, j := range slices.Clone(q.jobs) {
+			lj.failIfItNeeds(j, r, why)
+		}
+	}
+}
+
+func (q *queue) hasLenderWithData() bool {
+	return slices.ContainsFunc(q.tickets, func(t *ticket) bool { return t.answered && !t.fetching })
+}
+
+// patienceFor says for how long a file is searched for in vain, and what has then become of it.
+func (lj *lossJudge) patienceFor(r *replica) (patience time.Duration, why string) {
+	patience, why = retryWait, "the site at which they were left is no longer a member"
+	if len(r.keepers) == 0 {
+		why = "they were left at a lender, and have been given up"
+	}
+	for _, site := range r.keepers {
+		entry, isMember := lj.members.view.Get(site)
+		switch {
+		case !isMember:
+		case !lj.members.view.online(entry, lj.now):
+			return awayKeeperWait, fmt.Sprintf("%s, where they were left, has been away for %s", entry.Name, job.FormatDuration(awayKeeperWait))
+		default:
+			patience, why = min(lj.LostAfter, refusedFor), entry.Name+", where they were left, no longer has them"
+		}
+	}
+	return patience, why
+}
+
+// failIfItNeeds fails the tasks of a job that have yet to run, once those that had the file in time have ended.
+func (lj *lossJudge) failIfItNeeds(j *openJob, r *replica, why string) {
+	i := slices.IndexFunc(j.Spec.Inputs, func(input job.Input) bool { return input.CID == r.CID })
+	if i < 0 || j.State.Ended() || j.Running+j.undelivered > 0 {
+		return
+	}
+	input := j.Spec.Inputs[i]
+	if input.From == "" && len(r.keepers) == 0 {
+		return
+	}
+	outputs := "the outputs " + r.CID
+	if input.From != "" {
+		outputs = "the outputs of job " + string(input.From)
+	}
+	lj.workflows.fail(j, outputs+", which it reads, are gone: "+why+"; submit both jobs again")
+}
