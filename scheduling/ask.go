@@ -4,9 +4,6 @@ import "slices"
 
 const baseTickets, maxTickets = 8, 256
 
-// ticketTarget is how many tickets a queue should have at other sites: a few, and one more for every two tasks.
-func ticketTarget(waiting int) int { return min(baseTickets+waiting/2, maxTickets) }
-
 // asker decides when a queue asks for slots, and how many lenders it asks. It asks the site's own lender
 // first, and then others in growing rounds.
 type asker struct {
@@ -17,7 +14,21 @@ type asker struct {
 	tickets    *ticketSender
 	candidates *candidateFinder
 	seats      *seatTable
+	scout      *scout
+	savers     *saverChoice
 }
+
+// ticketTarget is how many tickets q should have at other sites: a few, and three more for every four tasks. The more
+// queues wait, the fewer those get that are not foremost in their lines, since lenders would serve them last.
+func (a *asker) ticketTarget(q *queue) int {
+	few := baseTickets
+	if q.turn > 0 {
+		few = min(max(maxSeats/max(len(a.seats.claimants), 1), 1), baseTickets)
+	}
+	return withTicketsForTasks(few, q)
+}
+
+func withTicketsForTasks(few int, q *queue) int { return min(few+3*q.waiting/4, maxTickets) }
 
 // recount is called whenever the number of a job's waiting tasks may have changed.
 func (a *asker) recount(j *openJob) {
@@ -28,6 +39,17 @@ func (a *asker) recount(j *openJob) {
 	if q != nil {
 		a.queues.review(q)
 	}
+}
+
+// ownLenderChanged has every queue ask this site's own lender again, all before that serves any of them.
+func (a *asker) ownLenderChanged() {
+	a.queues.forgetOwnRefusals()
+	for _, q := range a.seats.inOrder() {
+		if q.waiting > 0 {
+			a.askSelf(q)
+		}
+	}
+	a.seats.reconsider()
 }
 
 // close ends a queue in which no task waits.
@@ -53,6 +75,7 @@ func (a *asker) review(q *queue) {
 		q.searchAt = min(q.searchAt, q.fetchDue)
 		a.timers.setBy(&q.timer, q.fetchDue)
 	}
+	a.savers.review(q)
 	a.tickets.update(q)
 }
 
@@ -87,13 +110,17 @@ func (a *asker) askOthers(q *queue) {
 		a.timers.set(&q.timer, wake)
 		return
 	}
-	spareTickets := ticketTarget(q.waiting) - elsewhere
+	spareTickets := a.ticketTarget(q) - elsewhere
 	if !a.queues.isDueToSearch(q) && (spareTickets <= 0 || q.allAsked) {
 		a.timers.set(&q.timer, min(wake, q.searchAt))
 		return
 	}
 	if !a.seats.take(q) {
-		a.timers.set(&q.timer, wake)
+		if a.queues.isDueToSearch(q) {
+			q.searchAt = a.queues.nextSearch(q)
+			a.scout.searchFor(q)
+		}
+		a.timers.set(&q.timer, min(wake, q.searchAt))
 		return
 	}
 	q.searchAt = a.queues.nextSearch(q)
@@ -118,9 +145,8 @@ func (a *asker) survey(q *queue) (uncovered, elsewhere int, wake Time) {
 		if !t.answered && a.now < q.askedAt+answerWait {
 			return 0, elsewhere, q.askedAt + answerWait
 		}
-		if t.starting > 0 && a.now < t.startingUntil {
-			uncovered -= t.starting
-			wake = min(wake, t.startingUntil)
+		for _, wave := range t.starting.expected(a.now) {
+			uncovered, wake = uncovered-wave.workers, min(wake, wave.until)
 		}
 	}
 	return uncovered, elsewhere, wake
@@ -157,7 +183,7 @@ func (a *asker) askRound(q *queue, uncovered, spareTickets int) (asked int) {
 
 // trim withdraws q's oldest tickets if it has come to have more than twice its target.
 func (a *asker) trim(q *queue) {
-	for len(q.tickets) > 2*ticketTarget(q.waiting) {
+	for len(q.tickets) > 2*withTicketsForTasks(baseTickets, q) {
 		oldest := slices.IndexFunc(q.tickets, func(t *ticket) bool { return !t.own })
 		a.tickets.withdraw(q.tickets[oldest])
 	}

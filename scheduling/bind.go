@@ -13,8 +13,10 @@ type binder struct {
 	contacts *contactTable
 	queues   *queueTable
 	tickets  *ticketSender
+	scout    *scout
 	jobs     *jobTable
 	doubts   *doubtJudge
+	recaller *recaller
 }
 
 // onOffer binds the foremost waiting tasks to an offer's slots. An offer for a ticket that has ended gets
@@ -22,12 +24,15 @@ type binder struct {
 func (b *binder) onOffer(c *contact, offer *Offer) {
 	bind := &Bind{Offer: offer.ID, Ticket: offer.Ticket}
 	if t := b.tickets.find(c, offer.Ticket); t != nil {
-		mayTakeMore := b.fill(bind, t, offer.Slots)
+		// The slots are declined if a more urgent queue can have them, and the lender then offers them to that.
+		mayTakeMore := b.scout.askForUrgent(t) || b.fill(bind, t, offer.Slots)
+		t.savesUntil = 0
 		b.tickets.noteData(t, true)
 		b.tickets.noteAnswered(t, offer.Starting)
+		t.starting.letDown = t.starting.letDown && len(bind.Bindings) == 0
 		if mayTakeMore {
-			t.told = b.tickets.wantOf(t)
-			bind.Left = t.told
+			bind.Left = b.tickets.wantOf(t)
+			b.tickets.noteTold(t, bind.Left)
 		} else {
 			b.tickets.replace(t)
 		}
@@ -47,8 +52,8 @@ func (b *binder) fill(bind *Bind, t *ticket, slots int) (mayTakeMore bool) {
 		}
 		binding := b.bind(task, c, bind.Offer)
 		bind.Bindings = append(bind.Bindings, binding)
+		q.boundAt = b.now
 		bytes += binding.Task.Size()
-		t.startingUntil = 0 // the lender has given a slot, so its word on further workers earns a new wait
 	}
 	return q.waiting > 0 && min(allowance, c.allowance(q.shape.Owner, b.now)) > 0
 }
@@ -99,5 +104,6 @@ func (b *binder) bind(t *task, c *contact, offer OfferID) Binding {
 	b.jobs.changed(j)
 	binding := Binding{Attempt: id, Task: j.Spec.Task(t.index)}
 	resume(&binding.Task, j.checkpoints[t.index])
+	b.recaller.bound(a, binding.Task.Resume)
 	return binding
 }

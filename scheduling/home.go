@@ -16,9 +16,12 @@ type home struct {
 
 	// These parts find slots for waiting tasks.
 	queues     *queueTable
-	tickets    *ticketSender
 	candidates *candidateFinder
+	allotter   *allotter
+	tickets    *ticketSender
 	seats      *seatTable
+	scout      *scout
+	savers     *saverChoice
 	asker      *asker
 
 	// These parts keep the jobs and decide how they end.
@@ -27,9 +30,11 @@ type home struct {
 	checkpoints *checkpointKeeper
 	results     *resultKeeper
 	doubts      *doubtJudge
+	losses      *lossJudge
 
 	// These parts bind tasks and follow them at their lenders.
 	distrust *distrustJudge
+	recaller *recaller
 	attempts *attemptTracker
 	binder   *binder
 	watchdog *watchdog
@@ -38,20 +43,28 @@ type home struct {
 	explainer *explainer
 }
 
-func newHome(c *core, view *View) *home {
+func newHome(c *core, view *View, ownLoad func() Load) *home {
 	h := &home{}
 	h.members = &members{core: c, view: view}
 	h.contacts = &contactTable{core: c, bySite: map[SiteID]*contact{}}
 	h.replicas = &replicaTable{core: c, view: view, byCID: map[string]*replica{}, rates: map[SiteID]float64{}}
+	h.replicas.paces = map[SiteID]pace{}
 
 	h.queues = &queueTable{core: c, replicas: h.replicas, byKey: map[queueKey]*queue{}, byTicket: map[TicketID]*queue{}}
-	h.tickets = &ticketSender{core: c, contacts: h.contacts, replicas: h.replicas, queues: h.queues}
 	h.candidates = &candidateFinder{core: c, members: h.members, contacts: h.contacts, replicas: h.replicas}
-	h.seats = &seatTable{core: c, members: h.members, queues: h.queues, tickets: h.tickets, candidates: h.candidates}
+	h.allotter = &allotter{core: c, candidates: h.candidates}
+	h.tickets = &ticketSender{core: c, contacts: h.contacts, replicas: h.replicas, queues: h.queues, allotter: h.allotter}
+	h.seats = &seatTable{core: c, members: h.members, queues: h.queues, tickets: h.tickets}
 	h.seats.timer.fire = h.seats.reseat
+	h.scout = &scout{
+		core: c, members: h.members, contacts: h.contacts, tickets: h.tickets, candidates: h.candidates, seats: h.seats,
+		inVain: map[SiteID]look{},
+	}
+	h.scout.timer.fire = h.scout.lookAtNoticed
+	h.savers = &saverChoice{core: c, tickets: h.tickets}
 	h.asker = &asker{
-		core: c, contacts: h.contacts, replicas: h.replicas,
-		queues: h.queues, tickets: h.tickets, candidates: h.candidates, seats: h.seats,
+		core: c, contacts: h.contacts, replicas: h.replicas, queues: h.queues, tickets: h.tickets,
+		candidates: h.candidates, seats: h.seats, scout: h.scout, savers: h.savers,
 	}
 
 	h.jobs = &jobTable{core: c, contacts: h.contacts, asker: h.asker, byID: map[job.ID]*openJob{}}
@@ -59,13 +72,18 @@ func newHome(c *core, view *View) *home {
 	h.checkpoints = &checkpointKeeper{core: c}
 	h.results = &resultKeeper{core: c, replicas: h.replicas, jobs: h.jobs, workflows: h.workflows, checkpoints: h.checkpoints}
 	h.doubts = &doubtJudge{core: c, members: h.members, queues: h.queues, jobs: h.jobs, results: h.results}
+	h.losses = &lossJudge{core: c, members: h.members, workflows: h.workflows}
 
+	h.recaller = &recaller{core: c, replicas: h.replicas, candidates: h.candidates, ownLoad: ownLoad}
+	h.recaller.timer.fire = h.recaller.check
 	h.distrust = &distrustJudge{core: c, queues: h.queues, tickets: h.tickets, seats: h.seats}
 	h.attempts = &attemptTracker{
-		core: c, jobs: h.jobs, checkpoints: h.checkpoints, results: h.results, doubts: h.doubts, distrust: h.distrust,
+		core: c, jobs: h.jobs, checkpoints: h.checkpoints, results: h.results, doubts: h.doubts,
+		distrust: h.distrust, recaller: h.recaller,
 	}
 	h.binder = &binder{
-		core: c, members: h.members, contacts: h.contacts, queues: h.queues, tickets: h.tickets, jobs: h.jobs, doubts: h.doubts,
+		core: c, members: h.members, contacts: h.contacts, queues: h.queues, tickets: h.tickets, scout: h.scout,
+		jobs: h.jobs, doubts: h.doubts, recaller: h.recaller,
 	}
 	h.watchdog = &watchdog{core: c, contacts: h.contacts, queues: h.queues, tickets: h.tickets, seats: h.seats, attempts: h.attempts}
 	h.contacts.onDue = h.watchdog.followUp
@@ -74,7 +92,7 @@ func newHome(c *core, view *View) *home {
 		core: c, contacts: h.contacts, jobs: h.jobs,
 		workflows: h.workflows, checkpoints: h.checkpoints, results: h.results, doubts: h.doubts,
 	}
-	h.explainer = &explainer{core: c, members: h.members, contacts: h.contacts, replicas: h.replicas}
+	h.explainer = &explainer{core: c, members: h.members, contacts: h.contacts, replicas: h.replicas, candidates: h.candidates}
 	return h
 }
 
@@ -90,6 +108,7 @@ func (h *home) receive(from SiteID, m *Message) {
 	case m.Result != nil:
 		h.attempts.onResult(h.contacts.heard(from, m.Load), m.Result)
 	}
+	h.scout.notice(from, m.Load)
 }
 
 // reviewNext brings one queue's tickets up to date. It reports false if no queue needs that.
@@ -118,11 +137,6 @@ func (h *home) fileArrived(file job.File) {
 		r.Size = max(r.Size, file.Size)
 		h.queues.searchAgainFor(r)
 	}
-}
-
-func (h *home) kindsChanged() {
-	h.queues.forgetOwnRefusals()
-	h.seats.reconsider()
 }
 
 func (h *home) restore(saved *Saved) {

@@ -27,8 +27,10 @@ func (pf *pilotFleet) plan(requests []*request) {
 			queued++
 		}
 	}
+	requests = pf.launchOnIdleNodes(requests, wanted)
+	// A home that has counted on workers must hear how many there are.
 	for _, r := range requests {
-		for len(r.demand.pilots) < wanted[r.demand] && pf.mayLaunch(r.demand) && pf.launchOnIdle(r) {
+		if r.demand.startingPilots() > r.toldStarting || r.wantsMorePilots {
 			pf.agenda.oweAnswer(r)
 		}
 	}
@@ -46,21 +48,71 @@ func (pf *pilotFleet) plan(requests []*request) {
 	}
 }
 
-// countWanted says how many pilots each demand could use, within its caps and the cache's room, and how many of
-// them its home allows to wait in a busy batch queue.
+// launchOnIdleNodes shares the idle nodes out. It returns the requests that may have further pilots. Those are all,
+// unless one needs more cores than MaxCores leaves: the later ones then wait, or it would never fit.
+func (pf *pilotFleet) launchOnIdleNodes(requests []*request, wanted map[*demand]int) []*request {
+	var blocked *request
+	launch := func(r *request, most int) (launched int) {
+		d := r.demand
+		for launched < most && len(d.pilots) < wanted[d] && pf.mayLaunch(d) && pf.launchOnIdle(r) {
+			launched++
+		}
+		cores := d.shape.TotalCores()
+		if len(d.pilots) == 0 && wanted[d] > 0 && r.want.Pilots > 0 && cores > max(pf.spareCores(), 1) && cores <= pf.Pilots.MaxCores {
+			blocked = r
+		}
+		return launched
+	}
+	pf.fairShare.deal(requests, launch, func() bool { return blocked != nil })
+	if blocked == nil {
+		return requests
+	}
+	pf.fairShare.keepAhead(blocked)
+	return requests[:slices.Index(requests, blocked)]
+}
+
+// countWanted says how many pilots each demand could use, within its caps, the cache's room and the savings, and how
+// many of them its home allows to wait in a busy batch queue.
 func (pf *pilotFleet) countWanted(requests []*request) (wanted, mayQueue map[*demand]int) {
 	wanted, mayQueue = map[*demand]int{}, map[*demand]int{}
 	plannedCores := map[*capGroup]int{}
-	for _, r := range requests {
+	want := func(r *request, pilots int) {
 		d := r.demand
-		slots := min(max(r.unoffered(), 0), d.slotsUnderCaps(plannedCores), pf.stock.slotsInRoom(&d.shape))
-		for _, g := range d.groups {
-			plannedCores[g] += slots * d.shape.TotalCores()
+		pilots = min(pilots, d.slotsUnderCaps(plannedCores), pf.stock.slotsInRoom(&d.shape)-wanted[d])
+		if pilots > 0 && (len(d.groups) > 0 || d.shape.Room > 0) {
+			pilots = min(pilots, pf.savings.spareSlots(r, nil)-wanted[d])
 		}
-		wanted[d] += slots
-		mayQueue[d] += r.want.Pilots
+		pilots = max(pilots, 0)
+		for _, g := range d.groups {
+			plannedCores[g] += pilots * d.shape.TotalCores()
+		}
+		wanted[d] += pilots
+	}
+	// Starting pilots keep their room under the caps. They count in the order, so two users would otherwise take it in turns.
+	rest := make([]int, len(requests))
+	for i, r := range requests {
+		tasks := max(r.unoffered()-r.want.Covered, 0)
+		starting := min(tasks, r.demand.startingPilots()-wanted[r.demand])
+		want(r, starting)
+		rest[i] = tasks - starting
+		mayQueue[r.demand] += r.want.Pilots
+	}
+	for i, r := range requests {
+		if r.want.Pilots > 0 || pf.couldStartAtOnce(r) { // otherwise it gets no pilot, and must keep no room from others
+			want(r, rest[i])
+		}
 	}
 	return wanted, mayQueue
+}
+
+func (pf *pilotFleet) couldStartAtOnce(r *request) bool {
+	shape := &r.demand.shape
+	for kind := pf.nextBatchKind(r, 0); kind >= 0; kind = pf.nextBatchKind(r, kind+1) {
+		if pf.idle.choose(kind, shape) != nil {
+			return shape.TotalCores() <= pf.spareCores()
+		}
+	}
+	return false
 }
 
 // nextBatchKind returns the first batch kind from an index on that fits r, or -1.
@@ -77,8 +129,7 @@ func (pf *pilotFleet) nextBatchKind(r *request, from int) int {
 func (pf *pilotFleet) launchOnIdle(r *request) bool {
 	for kind := pf.nextBatchKind(r, 0); kind >= 0; kind = pf.nextBatchKind(r, kind+1) {
 		if pf.idle.claim(kind, &r.demand.shape) {
-			p := pf.launch(r.demand, kind)
-			p.starting = true
+			pf.setStarting(pf.launch(r.demand, kind), true)
 			return true
 		}
 	}
@@ -115,22 +166,25 @@ func newIdleNodes(kinds []Kind) idleNodes {
 	return make(idleNodes, len(kinds))
 }
 
-// claim takes what a shape needs out of the idle nodes, and reports whether it was there.
-func (idle idleNodes) claim(kind int, shape *job.Shape) bool {
-	nodes := idle[kind]
-	var chosen []int
-	for i := 0; i < len(nodes) && len(chosen) < shape.Nodes; i++ {
-		if nodes[i].Covers(shape.Resources) {
-			chosen = append(chosen, i)
+// choose returns the idle nodes that a shape would take, or nil if there are too few.
+func (idle idleNodes) choose(kind int, shape *job.Shape) (chosen []int) {
+	for i, node := range idle[kind] {
+		if node.Covers(shape.Resources) {
+			if chosen = append(chosen, i); len(chosen) == shape.Nodes {
+				return chosen
+			}
 		}
 	}
-	if len(chosen) < shape.Nodes {
-		return false
-	}
+	return nil
+}
+
+// claim takes what a shape needs out of the idle nodes, and reports whether it was there.
+func (idle idleNodes) claim(kind int, shape *job.Shape) bool {
+	chosen := idle.choose(kind, shape)
 	for _, i := range chosen {
-		nodes[i] = nodes[i].Minus(shape.Resources)
+		idle[kind][i] = idle[kind][i].Minus(shape.Resources)
 	}
-	return true
+	return chosen != nil
 }
 
 // renumbered carries the idle nodes over to a new list of kinds, by name.
