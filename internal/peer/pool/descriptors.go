@@ -10,33 +10,33 @@ import (
 	"forage/internal/task/workerwire"
 )
 
-// lanes bounds the connections that workers make for their tasks, which would otherwise take the descriptors that the store
+// quotas bounds the connections that workers make for their tasks, which would otherwise take the descriptors that the store
 // and the network need. Each kind has a bound of its own, so that inputs which wait for a home never hold up results.
-type lanes struct {
+type quotas struct {
 	openFiles                 int
 	gets, puts, calls, mounts chan struct{}
 	complaints                rate.Sometimes
 }
 
-// newLanes gives the tasks at most about half of the peer's descriptors. A connection for a file takes up to three.
-func newLanes(openFiles int) *lanes {
-	lane := func(share int) chan struct{} { return make(chan struct{}, max(openFiles/share, 1)) }
-	return &lanes{
-		openFiles: openFiles, gets: lane(32), puts: lane(32), calls: lane(8), mounts: lane(8),
+// newQuotas gives the tasks at most about half of the peer's descriptors. A connection for a file takes up to three.
+func newQuotas(openFiles int) *quotas {
+	quota := func(share int) chan struct{} { return make(chan struct{}, max(openFiles/share, 1)) }
+	return &quotas{
+		openFiles: openFiles, gets: quota(32), puts: quota(32), calls: quota(8), mounts: quota(8),
 		complaints: rate.Sometimes{Interval: 10 * time.Minute},
 	}
 }
 
 // pass calls serve unless there are too many connections like this one. The caller then hangs up with no reply, which makes a
 // worker of any version try again.
-func (l *lanes) pass(lane chan struct{}, log *slog.Logger, serve func()) {
+func (q *quotas) pass(quota chan struct{}, log *slog.Logger, serve func()) {
 	select {
-	case lane <- struct{}{}:
-		defer func() { <-lane }()
+	case quota <- struct{}{}:
+		defer func() { <-quota }()
 		serve()
 	default:
-		l.complaints.Do(func() {
-			log.Warn("tasks wait because the peer has too few descriptors; "+proc.RaiseOpenFiles, "open_files", l.openFiles)
+		q.complaints.Do(func() {
+			log.Warn("tasks wait because the peer has too few descriptors; "+proc.RaiseOpenFiles, "open_files", q.openFiles)
 		})
 	}
 }

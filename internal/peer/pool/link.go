@@ -87,13 +87,13 @@ func (p *Pool) serve(conn net.Conn, remote bool) {
 	case refusal != "":
 		refuse(conn, job.CauseSite, refusal)
 	case hello.Get != nil:
-		p.lanes.pass(p.lanes.gets, p.opts.Log, func() { p.serveGet(conn, r, hello.Worker, hello.Get) })
+		p.quotas.pass(p.quotas.gets, p.opts.Log, func() { p.serveGet(conn, r, hello.Worker, hello.Get) })
 	case hello.Put != nil:
-		p.lanes.pass(p.lanes.puts, p.opts.Log, func() { p.servePut(conn, r, hello.Worker, hello.Put) })
+		p.quotas.pass(p.quotas.puts, p.opts.Log, func() { p.servePut(conn, r, hello.Worker, hello.Put) })
 	case hello.Call != nil:
-		p.lanes.pass(p.lanes.calls, p.opts.Log, func() { p.serveCall(conn, r, hello.Worker, hello.Call) })
+		p.quotas.pass(p.quotas.calls, p.opts.Log, func() { p.serveCall(conn, r, hello.Worker, hello.Call) })
 	case hello.Mounts != nil:
-		p.lanes.pass(p.lanes.mounts, p.opts.Log, func() { p.serveMounts(conn, r, hello.Worker, hello.Mounts) })
+		p.quotas.pass(p.quotas.mounts, p.opts.Log, func() { p.serveMounts(conn, r, hello.Worker, hello.Mounts) })
 	case keepOpen(): // so that the last orders can be delivered
 		p.serveControl(conn, r, &hello, remote)
 	}

@@ -45,7 +45,7 @@ type Pool struct {
 	cancel       context.CancelFunc
 	routines     sync.WaitGroup
 	superviseNow clock.Wakeup
-	lanes        *lanes
+	quotas       *quotas
 
 	mu       sync.Mutex
 	workers  map[string]*worker
@@ -86,7 +86,7 @@ func New(opts Options) (*Pool, error) {
 // newPool starts all that needs no socket.
 func newPool(opts Options) *Pool {
 	p := &Pool{
-		opts: opts, superviseNow: clock.NewWakeup(), lanes: newLanes(cmp.Or(opts.OpenFiles, proc.OpenFileLimit())),
+		opts: opts, superviseNow: clock.NewWakeup(), quotas: newQuotas(cmp.Or(opts.OpenFiles, proc.OpenFileLimit())),
 		workers: map[string]*worker{}, gone: map[string]string{},
 		attempts: map[job.AttemptID]*attempt{}, fetches: map[input]*fetch{},
 	}
