@@ -53,7 +53,7 @@ func (al *allocator) give(r *request, most int) (given int) {
 			r.given = append(r.given, s)
 		}
 		al.fairShare.served(r, 1)
-		al.savings.forget(r)
+		al.savings.noteServed(r)
 	}
 	return given
 }

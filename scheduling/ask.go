@@ -83,12 +83,8 @@ func (a *asker) review(q *queue) {
 func (a *asker) askSelf(q *queue) bool {
 	for _, t := range q.tickets {
 		if t.own {
-			want := a.tickets.wantOf(t)
-			changed := want != t.told
-			if changed {
-				a.tickets.tell(t, want)
-			}
-			return changed
+			a.tickets.allotter.allot(q)
+			return a.tickets.updateOne(t)
 		}
 	}
 	c := a.contacts.findOrAdd(a.Site)

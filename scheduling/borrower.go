@@ -49,12 +49,13 @@ type demand struct {
 	groups  []*capGroup
 	account string
 
-	requests int
-	loans    int
-	slots    int           // in use or on offer
-	ahead    int           // tasks that are taken or invited without a slot
-	runTime  time.Duration // the average time for which a task keeps its slot; 0 until one has succeeded
-	pilots   []*pilot      // those that have not connected yet
+	requests    int
+	loans       int
+	slots       int           // in use or on offer
+	ahead       int           // tasks that are taken or invited without a slot
+	runTime     time.Duration // the average time for which a task keeps its slot; 0 until one has succeeded
+	pilots      []*pilot      // those that have not connected yet
+	pausedUntil Time          // before which it gets no new pilot
 }
 
 // forgetUnused drops the demands that nothing refers to, and the owners who then have none.

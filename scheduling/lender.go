@@ -114,6 +114,7 @@ func (l *lender) serve() {
 	if l.workers.hasFreeCore() || l.pilots.enabled() {
 		l.allocator.fillSlots(requests)
 		l.pilots.plan(requests)
+		l.savings.endRound(requests)
 	}
 	l.evictor.evictForOwn(requests)
 	l.allocator.offerAhead(requests)

@@ -31,8 +31,7 @@ func (ot *offerTable) open(r *request, slots []*slot, ahead int) {
 	r.owedAnswer = false
 	o.timer.fire = func() { ot.onLapse(r.demand.borrower) }
 	ot.timers.set(&o.timer, ot.now+offerLasts)
-	r.toldStarting = r.demand.startingPilots()
-	ot.send(r.home(), Message{Offer: &Offer{ID: o.id, Ticket: r.id, Slots: tasks, Starting: r.toldStarting}})
+	ot.send(r.home(), Message{Offer: &Offer{ID: o.id, Ticket: r.id, Slots: tasks, Starting: r.tellStarting()}})
 }
 
 // find returns an open offer if it was made to the given home.

@@ -253,7 +253,7 @@ func (pf *pilotFleet) mayRun(w *worker, r *request, unserved []*request) bool {
 	}
 	hasBetterClaim := func(earlier *request) bool {
 		rival := earlier.demand
-		needsNodes := earlier.kinds[w.kind] && min(earlier.unoffered(), rival.slotsUnderCaps(nil)) > rival.startingPilots()
+		needsNodes := earlier.kinds[w.kind] && min(earlier.unoffered(), rival.slotsUnderCaps(nil)) > earlier.starting()
 		return needsNodes && (rival.owner != d.owner || earlier.want.Priority > r.want.Priority || earlier.favour != 0)
 	}
 	return !pf.Pilots.SingleUse && !w.pilot.hasFailed && pf.now+needs <= w.deadline && !slices.ContainsFunc(unserved, hasBetterClaim)

@@ -33,7 +33,7 @@ func (pf *pilotFleet) lastFailure(d *demand) string {
 // mayLaunch keeps pilots within MaxCores, and pauses them after a failure. After the pause, one pilot at a time
 // finds out whether the fault has gone.
 func (pf *pilotFleet) mayLaunch(d *demand) bool {
-	if d.shape.TotalCores() > pf.spareCores() {
+	if d.shape.TotalCores() > pf.spareCores() || pf.now < d.pausedUntil {
 		return false
 	}
 	key := pf.failureKey(d.borrower.site, &d.shape)

@@ -2,6 +2,7 @@ package scheduling
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -22,7 +23,7 @@ func (pf *pilotFleet) plan(requests []*request) {
 	for i := len(pf.awaited) - 1; i >= 0; i-- { // the newest go first, since the oldest have the best places
 		p := pf.awaited[i]
 		if len(p.demand.pilots) > wanted[p.demand] && pf.now >= p.keepUntil {
-			pf.retire(p)
+			pf.withdraw(p)
 		} else if !p.starting {
 			queued++
 		}
@@ -30,7 +31,8 @@ func (pf *pilotFleet) plan(requests []*request) {
 	requests = pf.launchOnIdleNodes(requests, wanted)
 	// A home that has counted on workers must hear how many there are.
 	for _, r := range requests {
-		if r.demand.startingPilots() > r.toldStarting || r.wantsMorePilots {
+		r.toldStarting = min(r.toldStarting, r.starting())
+		if r.starting() > r.toldStarting || r.wantsMorePilots {
 			pf.agenda.oweAnswer(r)
 		}
 	}
@@ -46,6 +48,14 @@ func (pf *pilotFleet) plan(requests []*request) {
 			}
 		}
 	}
+}
+
+// withdraw retires a pilot that has not connected. Its demand gets no other for a moment, so that no turn of events can
+// have the batch system take and drop pilots without a pause.
+func (pf *pilotFleet) withdraw(p *pilot) {
+	p.demand.pausedUntil = pf.now + pilotIdle
+	pf.timers.set(&timer{fire: pf.agenda.serveAgain}, p.demand.pausedUntil)
+	pf.retire(p)
 }
 
 // launchOnIdleNodes shares the idle nodes out. It returns the requests that may have further pilots. Those are all,
@@ -79,9 +89,6 @@ func (pf *pilotFleet) countWanted(requests []*request) (wanted, mayQueue map[*de
 	want := func(r *request, pilots int) {
 		d := r.demand
 		pilots = min(pilots, d.slotsUnderCaps(plannedCores), pf.stock.slotsInRoom(&d.shape)-wanted[d])
-		if pilots > 0 && (len(d.groups) > 0 || d.shape.Room > 0) {
-			pilots = min(pilots, pf.savings.spareSlots(r, nil)-wanted[d])
-		}
 		pilots = max(pilots, 0)
 		for _, g := range d.groups {
 			plannedCores[g] += pilots * d.shape.TotalCores()
@@ -91,7 +98,7 @@ func (pf *pilotFleet) countWanted(requests []*request) (wanted, mayQueue map[*de
 	// Starting pilots keep their room under the caps. They count in the order, so two users would otherwise take it in turns.
 	rest := make([]int, len(requests))
 	for i, r := range requests {
-		tasks := max(r.unoffered()-r.want.Covered, 0)
+		tasks := r.uncovered()
 		starting := min(tasks, r.demand.startingPilots()-wanted[r.demand])
 		want(r, starting)
 		rest[i] = tasks - starting
@@ -99,10 +106,18 @@ func (pf *pilotFleet) countWanted(requests []*request) (wanted, mayQueue map[*de
 	}
 	for i, r := range requests {
 		if r.want.Pilots > 0 || pf.couldStartAtOnce(r) { // otherwise it gets no pilot, and must keep no room from others
-			want(r, rest[i])
+			want(r, min(rest[i], pf.spareBesideSavings(r)-wanted[r.demand]))
 		}
 	}
 	return wanted, mayQueue
+}
+
+// spareBesideSavings is how many pilots r may have without taking what is saved under a cap or in the cache.
+func (pf *pilotFleet) spareBesideSavings(r *request) int {
+	if d := r.demand; r.uncovered() == 0 || (len(d.groups) == 0 && d.shape.Room == 0) {
+		return math.MaxInt
+	}
+	return pf.savings.spareSlots(r, nil)
 }
 
 func (pf *pilotFleet) couldStartAtOnce(r *request) bool {
@@ -170,9 +185,10 @@ func newIdleNodes(kinds []Kind) idleNodes {
 func (idle idleNodes) choose(kind int, shape *job.Shape) (chosen []int) {
 	for i, node := range idle[kind] {
 		if node.Covers(shape.Resources) {
-			if chosen = append(chosen, i); len(chosen) == shape.Nodes {
-				return chosen
-			}
+			chosen = append(chosen, i)
+		}
+		if len(chosen) == shape.Nodes {
+			return chosen
 		}
 	}
 	return nil

@@ -22,6 +22,7 @@ type request struct {
 	offers  []*offer
 	offered int // the tasks that those offers invite
 
+	// toldStarting is how many pilots the home believes to be starting. wantsMorePilots says that it counts on more.
 	toldStarting    int
 	wantsMorePilots bool
 
@@ -44,6 +45,28 @@ func (r *request) unoffered() int {
 		return 0
 	}
 	return r.want.Tasks - r.offered - len(r.given)
+}
+
+// starting counts the pilots that should connect soon for r. Requests of one shape share them, in the order of priority.
+func (r *request) starting() int {
+	pilots := r.demand.startingPilots()
+	if pilots > 0 && r.demand.requests > 1 {
+		for _, other := range r.demand.borrower.requests {
+			if other.demand == r.demand && compareWaiting(other.want, r.want) < 0 {
+				pilots -= other.uncovered()
+			}
+		}
+	}
+	return min(max(pilots, 0), r.uncovered())
+}
+
+// uncovered counts the tasks for which this lender may start pilots.
+func (r *request) uncovered() int { return max(r.unoffered()-r.want.Covered, 0) }
+
+// tellStarting is starting, for a message to the home.
+func (r *request) tellStarting() int {
+	r.toldStarting, r.wantsMorePilots = r.starting(), false
+	return r.toldStarting
 }
 
 // sharesKindWith reports whether two requests compete for some kind of node.
@@ -92,11 +115,10 @@ func (rt *requestTable) setWant(r *request, want Want) {
 // answerWaiting tells a home what its request waits for. failure says why its workers are failing, if they are.
 func (rt *requestTable) answerWaiting(r *request, failure string) {
 	answer := &Answer{Ticket: r.id, Standing: Queued}
-	if r.forecastAt != 0 {
-		answer.Saves = max(r.forecastAt-rt.now, leastForecast)
+	if r.forecastAt > rt.now {
+		answer.Saves = r.forecastAt - rt.now
 	}
-	starting := r.demand.startingPilots()
-	r.toldStarting, r.wantsMorePilots = starting, false
+	starting := r.tellStarting()
 	switch {
 	case r.filesToCome > 0:
 		answer.Standing = Fetching

@@ -1,6 +1,7 @@
 package scheduling
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -22,15 +23,18 @@ type savings struct {
 	forecast  forecaster
 
 	// blocked are this round's unserved requests. They are planned for only once a later request wants some room.
-	blocked []*request
-	plans   []*saving
-	told    []*request // whose homes believe that room is saved here
+	blocked   []*request
+	lackNodes []*request // those that have been planned for, and that no cap holds back
+	plans     []*saving
+	told      []*request // whose homes believe that room is saved here
 }
 
 // savingTerms is what savings knows of a request.
 type savingTerms struct {
 	// forecastAt is the start that the home was last told of, or 0 if no room is saved.
 	forecastAt Time
+	// firstForecastAt is the first start that the home was told of, since the request was last served.
+	firstForecastAt Time
 	// elsewhereAt is when another lender expects to start the task.
 	elsewhereAt Time
 	// isOutbid says that the home has asked for the saving to end, and has not been told whether it will.
@@ -39,7 +43,7 @@ type savingTerms struct {
 
 func (sv *savings) beginRound() {
 	clear(sv.blocked)
-	sv.blocked, sv.plans = sv.blocked[:0], sv.plans[:0]
+	sv.blocked, sv.lackNodes, sv.plans = sv.blocked[:0], sv.lackNodes[:0], sv.plans[:0]
 }
 
 func (sv *savings) noteBlocked(r *request) { sv.blocked = append(sv.blocked, r) }
@@ -48,6 +52,9 @@ func (sv *savings) noteBlocked(r *request) { sv.blocked = append(sv.blocked, r) 
 func (sv *savings) planForBlocked() {
 	for _, r := range sv.blocked {
 		lacks, isBlocked := sv.forecast.shortageOf(r)
+		if lacks == (shortage{}) {
+			sv.lackNodes = append(sv.lackNodes, r)
+		}
 		if !isBlocked || slices.ContainsFunc(sv.plans, func(s *saving) bool { return s.lacksTheSameAs(r, lacks) }) {
 			sv.stopSaving(r)
 			continue
@@ -58,7 +65,10 @@ func (sv *savings) planForBlocked() {
 			continue
 		}
 		sv.plans = append(sv.plans, s)
-		sv.fairShare.keepAhead(r)
+		// A request that is held back by a cap gains no place on those that wait for the nodes themselves.
+		if lacks == (shortage{}) || !slices.ContainsFunc(sv.lackNodes, r.sharesKindWith) {
+			sv.fairShare.keepAhead(r)
+		}
 		sv.tellIfNews(s)
 	}
 	clear(sv.blocked)
@@ -78,8 +88,14 @@ func (sv *savings) beatsOtherLenders(s *saving) bool {
 	return here < elsewhere-leastForecast
 }
 
+// waitFor is the forecast for a saving. One that is overdue counts as that much further off, so that a lender which
+// keeps putting the task off is outbid in the end.
 func (sv *savings) waitFor(s *saving) time.Duration {
-	return min(max(s.startAt-sv.now, leastForecast), maxForecast)
+	wait := max(s.startAt-sv.now, leastForecast)
+	if first := s.request.firstForecastAt; first != 0 {
+		wait = max(wait, sv.now-first)
+	}
+	return min(wait, maxForecast)
 }
 
 // tellIfNews tells the home of a saving that is new, or that will take much longer than it was told.
@@ -90,7 +106,22 @@ func (sv *savings) tellIfNews(s *saving) {
 	}
 	if r.forecastAt-sv.now < wait/2 || r.forecastAt == 0 || r.isOutbid {
 		r.forecastAt, r.isOutbid = sv.now+wait, false
+		r.firstForecastAt = cmp.Or(r.firstForecastAt, r.forecastAt)
 		sv.agenda.oweAnswer(r)
+	}
+}
+
+// endRound takes back the forecasts of guests that were not planned for, if the site's own users want the same nodes.
+func (sv *savings) endRound(requests []*request) {
+	for i := len(sv.told) - 1; i >= 0; i-- {
+		r := sv.told[i]
+		comesFirst := func(own *request) bool {
+			return own.demand.borrower.own && own.unoffered() > 0 && own.sharesKindWith(r)
+		}
+		isPlanned := slices.ContainsFunc(sv.plans, func(s *saving) bool { return s.request == r })
+		if !r.demand.borrower.own && !isPlanned && slices.ContainsFunc(requests, comesFirst) {
+			sv.stopSaving(r)
+		}
 	}
 }
 
@@ -107,6 +138,11 @@ func (sv *savings) forget(r *request) {
 	if r.forecastAt != 0 {
 		r.forecastAt, r.isOutbid, sv.told = 0, false, without(sv.told, r)
 	}
+}
+
+func (sv *savings) noteServed(r *request) {
+	r.firstForecastAt = 0
+	sv.forget(r)
 }
 
 // setElsewhere takes a home's word on how soon another lender will start the task. With 0, none has said.

@@ -1,6 +1,9 @@
 package scheduling
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // maxWaves bounds what is remembered of one ticket's workers. Further ones join the last wave.
 const maxWaves = 16
@@ -54,7 +57,7 @@ func (s *startingWorkers) limitTo(most int) {
 }
 
 func (s *startingWorkers) isOverdue(now Time) bool {
-	return s.letDown || (len(s.waves) > 0 && now >= s.waves[0].until)
+	return s.letDown || slices.ContainsFunc(s.waves, func(w wave) bool { return now >= w.until })
 }
 
 // expected lists the waves that the home relies on.

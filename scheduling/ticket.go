@@ -102,21 +102,30 @@ func (t *ticket) want() Want {
 	return want
 }
 
-// update tells lenders that q wants more or less. The site's own lender hears of every change, since that costs
-// no message.
+// update tells lenders that q wants more or less.
 func (ts *ticketSender) update(q *queue) {
 	ts.allotter.allot(q)
 	for _, t := range q.tickets {
-		switch want := t.want(); {
-		case want == t.told:
-		case t.own || t.isOutdated(want):
-			ts.tell(t, want)
-		case t.allotted > max(t.asked, t.starting.count) && ts.now < t.toldAt+reseatWait: // tasks often come in bursts
-			ts.timers.setBy(&q.timer, t.toldAt+reseatWait)
-		case t.allotted > max(t.asked, t.starting.count):
-			ts.tell(t, want)
-		}
+		ts.updateOne(t)
 	}
+}
+
+// updateOne reports whether it sent anything. The site's own lender hears of every change, since that costs no message.
+// A new allotment alone waits for a moment after the last, because each is answered and each answer may change it.
+func (ts *ticketSender) updateOne(t *ticket) bool {
+	want := t.want()
+	switch {
+	case want == t.told:
+		return false
+	case t.own && (want.Tasks != t.told.Tasks || want.Seq != t.told.Seq):
+	case !t.own && !t.isOutdated(want) && t.allotted <= max(t.asked, t.starting.count):
+		return false
+	case t.batch && ts.now < t.toldAt+reseatWait:
+		ts.timers.setBy(&t.queue.timer, t.toldAt+reseatWait)
+		return false
+	}
+	ts.tell(t, want)
+	return true
 }
 
 // isOutdated reports whether another site must hear of a new want. One with a batch system must if a count has

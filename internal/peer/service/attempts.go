@@ -106,9 +106,13 @@ func (ts *Tasks) Outputs(ctx context.Context, c Caller, name AttemptName, wanted
 	if err == nil && c.user == t.job.Owner {
 		_ = ts.store.Fetched(t.job, t.task) // Without the mark, the owner is at worst warned for nothing.
 	}
-	if code := codeOf(err); code == api.CodeNoSuchData || code == api.CodeForbidden {
+	code := codeOf(err)
+	keeperHasLeft := code == api.CodeSiteUnreachable && a.Outcome.Left && slices.Contains(ts.federation.Excluded(), a.Lender)
+	if code == api.CodeNoSuchData || code == api.CodeForbidden || keeperHasLeft {
 		why := "they had been delivered, and have since made room in the cache"
-		if a.Outcome.Left {
+		if keeperHasLeft {
+			why = "they were left at " + ts.federation.Name(a.Lender) + ", which is no longer a member"
+		} else if a.Outcome.Left {
 			why = "they were left at " + ts.federation.Name(a.Lender) + ", which no longer has them"
 		}
 		return Refuse(api.CodeOutputsGone,

@@ -33,6 +33,8 @@ import (
 
 // Federation is the site's place among the others.
 type Federation interface {
+	// Excluded lists the sites that have left or been revoked.
+	Excluded() []scheduling.SiteID
 	Name(scheduling.SiteID) string
 	Members() []identity.Member
 	// NotMember says why this site's own membership has ended. It returns nil while the site is a member.
