@@ -49,6 +49,7 @@ func TestConformance(t *testing.T) {
 			"a held worker has failed":                                              testHold,
 			"an evicted worker is not started again":                                testEviction,
 			"the time limit evicts":                                                 testTimeLimit,
+			"a worker keeps off a node that it is to avoid":                         testAvoid,
 			"what no node can run is refused":                                       testRefusal,
 			"an ordinary account submits as another by the sudoers rule":            func(s *site) { testSudo(s, peer, user) },
 		}, func(t *testing.T, _ string, test func(*site)) { test(c.newSite(t)) })
@@ -95,6 +96,22 @@ func testDrain(s *site) {
 	if k := s.awaitIdle(0, 0); k.Nodes != 1 {
 		s.t.Errorf("a drained node no longer counts: %+v", k)
 	}
+}
+
+// testAvoid has a cluster of one node. Slurm refuses to exclude that, so it is tested with two.
+func testAvoid(s *site) {
+	if s.name != "htcondor" && s.name != "gridengine" {
+		return
+	}
+	s.submit(s.request("first", `if [ "$_CONDOR_MACHINE_AD" ]; then sed -n 's/^Machine = "\(.*\)"$/\1/p' "$_CONDOR_MACHINE_AD"
+		else echo $HOSTNAME; fi >$1/host`))
+	s.awaitEnd("first", lrms.Exited, "")
+	request := s.request("avoiding", "true")
+	request.Avoid = []string{strings.TrimSpace(s.read("host"))}
+	s.submit(request)
+	s.submit(s.request("later", "true"))
+	s.awaitEnd("later", lrms.Exited, "")
+	s.await("avoiding", lrms.Queued)
 }
 
 func testData(s *site) {

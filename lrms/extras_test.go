@@ -13,7 +13,7 @@ import (
 func TestParticulars(t *testing.T) {
 	t.Parallel()
 	together(t, map[string]func(*testing.T){
-		"Slurm runs srun and mpirun on two nodes":              testTwoNodes,
+		"Slurm avoids a node, and runs MPI on two":             testTwoNodes,
 		"Slurm has partitions and preemption and loses a node": testSlurmPartitions,
 		"Grid Engine has consumables and an error state":       testGridEngineCell,
 	}, func(t *testing.T, _ string, test func(*testing.T)) { test(t) })
@@ -24,6 +24,15 @@ func testTwoNodes(t *testing.T) {
 	s := startCluster(t, "slurm", rigtest.Options{Nodes: 2, Cores: 2, Tuned: true}).newSite(t)
 	source, err := filepath.Abs("testdata/ranks.c")
 	check(t, err)
+	for avoided, want := range map[string]string{"n1": "n2", "n2": "n1"} {
+		request := s.request("not-"+avoided, `printf $SLURMD_NODENAME >$1/node`)
+		request.Avoid = []string{avoided}
+		s.submit(request)
+		s.awaitEnd(request.Tag, lrms.Exited, "")
+		if got := s.read("node"); got != want {
+			t.Errorf("a worker that was to avoid %s ran on %s", avoided, got)
+		}
+	}
 	s.Run(t, "mpicc", "-o", s.shared+"/ranks", source)
 	// The nodes are one machine, so each gets its own folder, and they talk on loopback only.
 	request := s.request("mpi", `cd $1; export MINE=passed OMPI_MCA_btl=tcp,self

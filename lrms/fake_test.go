@@ -194,6 +194,21 @@ func TestSeveralSlurmClusters(t *testing.T) {
 	}
 }
 
+func TestAvoidedNodesAreAddedToThoseThatTheAdminExcludes(t *testing.T) {
+	for _, options := range [][]string{{"--exclude=gpu[1-4]"}, {"-x", "gpu[1-4]"}} {
+		f := newFakeSite(t, withOptions(options))
+		f.prints("sbatch", "7\n")
+		request := f.request("w", "true")
+		request.Avoid = []string{"n1", "n2"}
+		f.submit(request)
+		if call := f.calls("sbatch")[0]; !strings.HasSuffix(call, " --exclude=gpu[1-4],n1,n2") {
+			t.Errorf("sbatch %s", call)
+		}
+		request.Tag, request.Avoid = "other", []string{`n1") || ("`}
+		wantError(t, f.Submit(t.Context(), request), "names of nodes")
+	}
+}
+
 func TestCancelNeedsNoDatabaseWhenSbatchNamesTheLocalCluster(t *testing.T) {
 	f := newFakeSite(t)
 	f.prints("sbatch", "7;here\n")

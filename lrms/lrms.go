@@ -12,6 +12,7 @@ package lrms
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"forage/internal/expr"
@@ -87,6 +88,14 @@ type Request struct {
 	Account string
 	// Owner is the user@site for whom it runs. It is another site's text, so a driver must escape it.
 	Owner string
+	// Avoid are nodes that the worker must not be put on. Each must pass IsNodeName.
+	Avoid []string
+}
+
+// IsNodeName reports whether a name is one that every batch system takes as a single node, and as nothing more.
+func IsNodeName(name string) bool {
+	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._"
+	return name != "" && len(name) <= 253 && strings.Trim(name, letters) == ""
 }
 
 // Margin is the time that a worker has beyond its needs, to start and to return its last result.

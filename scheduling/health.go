@@ -16,6 +16,8 @@ const (
 	excusedAttempts = 16
 	// pardonAfter is how long a machine stays set aside after its rest, if no task comes to try it.
 	pardonAfter = time.Hour
+	// maxAvoidedNodes bounds the nodes that one pilot is kept off.
+	maxAvoidedNodes = 256
 )
 
 // SetAside is a machine that has failed a task for a reason of its own, and has run none to its end since.
@@ -34,6 +36,7 @@ type SetAside struct {
 // suspicion is the live record of a SetAside. It outlasts a worker, since a machine that has crashed gets a new one.
 type suspicion struct {
 	SetAside
+	kind        string
 	restUntil   Time
 	wake, lapse timer
 }
@@ -50,8 +53,11 @@ type machineHealth struct {
 	byMachine map[string]*suspicion
 }
 
-// machineOf names a standing worker's machine. A kind of one node is that machine.
+// machineOf names a worker's machine. A kind of one node is that machine. It returns "" for a pilot that has not said.
 func (mh *machineHealth) machineOf(w *worker) string {
+	if w.pilot != nil {
+		return w.Machine
+	}
 	if kind := kindIndex(mh.Kinds, w.Kind); kind >= 0 && mh.Kinds[kind].Nodes > 1 {
 		return string(w.ID)
 	}
@@ -59,19 +65,31 @@ func (mh *machineHealth) machineOf(w *worker) string {
 }
 
 // workerUp lets a new worker inherit what is known of its machine.
-func (mh *machineHealth) workerUp(w *worker) {
-	if w.pilot == nil {
-		w.suspicion = mh.byMachine[mh.machineOf(w)]
-	}
-}
+func (mh *machineHealth) workerUp(w *worker) { w.suspicion = mh.byMachine[mh.machineOf(w)] }
 
-func (w *worker) isSetAsideFor(d *demand) bool {
-	s := w.suspicion
+func (s *suspicion) appliesTo(d *demand) bool {
 	return s != nil && s.Failures > 0 && (s.Owner == "" || (s.Owner == d.shape.Owner && s.Home == d.borrower.site))
 }
 
+func (w *worker) isSetAsideFor(d *demand) bool { return w.suspicion.appliesTo(d) }
+
 func (w *worker) isSetAsideForAll() bool {
 	return w.suspicion != nil && w.suspicion.Failures > 0 && w.suspicion.Owner == ""
+}
+
+// nodesToAvoid lists the resting nodes of a batch system's kind, which a demand's pilots are to keep off. It lists none
+// if too few others would be left.
+func (mh *machineHealth) nodesToAvoid(d *demand, kind int) (nodes []string) {
+	for name, s := range mh.byMachine {
+		if s.kind == mh.Kinds[kind].Name && s.appliesTo(d) && mh.now < s.restUntil {
+			nodes = append(nodes, name)
+		}
+	}
+	slices.Sort(nodes)
+	if len(nodes)+d.shape.Nodes > mh.Kinds[kind].Nodes {
+		return nil
+	}
+	return nodes[:min(len(nodes), maxAvoidedNodes)]
 }
 
 // mayRun reports whether a standing worker is sound for r's owner, or is due to be tried with one of r's tasks.
@@ -109,20 +127,41 @@ func (mh *machineHealth) hasSoundMachine(d *demand, kinds []bool) bool {
 // judge keeps the record of the machine on which a loan has ended. It returns the outcome that the home is to see.
 func (mh *machineHealth) judge(loan *loan, outcome job.Outcome) job.Outcome {
 	w, d := loan.slot.worker, loan.demand
+	hasFailed := outcome.Cause == job.CauseSite && !loan.stopping
+	if w.pilot != nil {
+		w.pilot.hasFailed = w.pilot.hasFailed || hasFailed
+	}
 	switch {
-	case w.pilot != nil:
-		w.pilot.hasFailed = w.pilot.hasFailed || outcome.Cause == job.CauseSite
 	case outcome.Cause == job.CauseJob && w.isSetAsideFor(d):
 		mh.pardon(w.suspicion)
-	case outcome.Cause == job.CauseSite && !loan.stopping:
+	case hasFailed && mh.machineOf(w) != "" && d.shape.Nodes == 1: // of several nodes, any may have been the cause
 		mayExcuse := w.isSetAsideFor(d) || loan.Attempt.Number <= excusedAttempts
 		mh.setAside(w, d, outcome.Reason)
-		if mayExcuse && mh.hasSoundMachine(d, mh.fittingKinds(d)) {
+		if mayExcuse && mh.couldRunElsewhere(d, w) {
 			outcome.Cause = job.CauseEvicted
 			outcome.Reason = fmt.Sprintf("the lender has set its machine %s aside: %.4000s", w.suspicion.Machine, outcome.Reason)
 		}
 	}
 	return outcome
+}
+
+// couldRunElsewhere reports whether the site has a sound machine for a task that has failed on a worker. A batch system
+// does not count if it has put the pilot on a node that it was to avoid.
+func (mh *machineHealth) couldRunElsewhere(d *demand, w *worker) bool {
+	if mh.hasSoundMachine(d, mh.fittingKinds(d)) {
+		return true
+	}
+	kind := kindIndex(mh.Kinds, w.Kind)
+	if w.pilot == nil || kind < 0 || slices.Contains(w.pilot.Avoid, w.Machine) {
+		return false
+	}
+	sound := mh.Kinds[kind].Nodes
+	for _, s := range mh.byMachine {
+		if s.kind == w.Kind && s.appliesTo(d) {
+			sound--
+		}
+	}
+	return sound > 0
 }
 
 // setAside records a failure. Those that come during one rest count once.
@@ -148,11 +187,16 @@ func (mh *machineHealth) suspect(w *worker) *suspicion {
 	name := mh.machineOf(w)
 	s := mh.byMachine[name]
 	if s == nil {
-		s = &suspicion{SetAside: SetAside{Machine: name}}
+		s = &suspicion{SetAside: SetAside{Machine: name}, kind: w.Kind}
 		s.wake.fire, s.lapse.fire = mh.agenda.serveAgain, func() { mh.pardon(s) }
 		mh.byMachine[name] = s
 	}
 	w.suspicion = s
+	for _, other := range mh.workers.all { // a node may have several pilots
+		if other.pilot != nil && other.Machine == name {
+			other.suspicion = s
+		}
+	}
 	return s
 }
 

@@ -109,3 +109,24 @@ func TestAWorkerGetsNoMoreTasksThanItCanHold(t *testing.T) {
 		t.Errorf("it advertises %d free cores", free)
 	}
 }
+
+func TestPilotsKeepOffANodeThatHasFailedATask(t *testing.T) {
+	s := newBatchSite(t, PilotPolicy{MaxQueued: 1})
+	s.submit("ann", 1, time.Minute)
+	for attempt, want := range []job.Cause{job.CauseEvicted, job.CauseSite} {
+		pilot := s.launched[attempt]
+		s.WorkerUp(s.now, Worker{ID: pilot.ID, Kind: "main", Size: pilot.Shape.Resources, Left: time.Hour, Machine: "n1"}, nil)
+		s.advance(0)
+		s.Finished(s.now, pilot.ID, s.started[attempt].Attempt, diskFull)
+		out := s.Flush(s.now)
+		s.launched = append(s.launched, out.Launch...)
+		// The second pilot is on the node although it was to avoid that, so the site must take the blame.
+		if got := out.Changes.Attempts[0].Outcome.Cause; got != want {
+			t.Fatalf("attempt %d ended as %s, want %s", attempt+1, got, want)
+		}
+		s.advance(reseatWait)
+	}
+	if avoid := s.launched[1].Avoid; len(avoid) != 1 || avoid[0] != "n1" {
+		t.Errorf("the second pilot was to avoid %v", avoid)
+	}
+}

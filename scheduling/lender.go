@@ -57,7 +57,7 @@ func newLender(c *core) *lender {
 	l.fairShare = &fairShare{core: c}
 	l.savings = &savings{core: c, agenda: l.agenda, fairShare: l.fairShare, forecast: forecaster{c, l.stock, l.workers}}
 	l.pilots = &pilotFleet{
-		core: c, agenda: l.agenda, stock: l.stock, workers: l.workers, fairShare: l.fairShare, savings: l.savings,
+		core: c, agenda: l.agenda, stock: l.stock, workers: l.workers, health: l.health, fairShare: l.fairShare, savings: l.savings,
 		byID: map[WorkerID]*pilot{}, idle: newIdleNodes(c.Kinds), failures: pilotFailures{},
 	}
 	l.backfill = &backfill{core: c, stock: l.stock, workers: l.workers, health: l.health, savings: l.savings, pilots: l.pilots}

@@ -42,6 +42,8 @@ type Pilot struct {
 	Time  time.Duration `cbor:"5,keyasint"` // to ask of the batch system
 	// Account, if set, is the one that a rule gave the owner.
 	Account string `cbor:"6,keyasint,omitempty"`
+	// Avoid are the nodes that it must not be put on, because they are set aside.
+	Avoid []string `cbor:"-"`
 }
 
 // pilot is a lender's live record of a Pilot. Once it connects, it has a worker too.
@@ -79,6 +81,7 @@ type pilotFleet struct {
 	agenda    *agenda
 	stock     *stock
 	workers   *workerTable
+	health    *machineHealth
 	fairShare *fairShare
 	savings   *savings
 
@@ -256,5 +259,6 @@ func (pf *pilotFleet) mayRun(w *worker, r *request, unserved []*request) bool {
 		needsNodes := earlier.kinds[w.kind] && min(earlier.unoffered(), rival.slotsUnderCaps(nil)) > earlier.starting()
 		return needsNodes && (rival.owner != d.owner || earlier.want.Priority > r.want.Priority || earlier.favour != 0)
 	}
-	return !pf.Pilots.SingleUse && !w.pilot.hasFailed && pf.now+needs <= w.deadline && !slices.ContainsFunc(unserved, hasBetterClaim)
+	return !pf.Pilots.SingleUse && !w.pilot.hasFailed && !w.isSetAsideFor(d) &&
+		pf.now+needs <= w.deadline && !slices.ContainsFunc(unserved, hasBetterClaim)
 }

@@ -155,6 +155,7 @@ func (pf *pilotFleet) launch(d *demand, kind int) *pilot {
 	record := Pilot{
 		ID: WorkerID(fmt.Sprintf("p%016x", pf.rand.Uint64())), Kind: pf.Kinds[kind].Name,
 		Home: d.borrower.site, Shape: d.shape, Time: d.shape.Time + pilotSlack, Account: d.account,
+		Avoid: pf.health.nodesToAvoid(d, kind),
 	}
 	if d.shape.Divisible && pf.Policy.MaxTime > 0 && !d.borrower.own {
 		record.Time = min(record.Time, pf.Policy.MaxTime+pilotSlack)

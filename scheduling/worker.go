@@ -16,7 +16,9 @@ type Worker struct {
 	Kind string        // the name of one of the site's kinds
 	Size job.Resources // on each of its nodes
 	// Left is the time that remains until the batch system ends it, and 0 for a standing worker.
-	Left     time.Duration
+	Left time.Duration
+	// Machine is the batch system's name for a pilot's node, if that is known.
+	Machine  string
 	MaxTasks int // the most tasks that it can hold at once, or 0 for no limit
 }
 

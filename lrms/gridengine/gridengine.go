@@ -9,6 +9,7 @@ package gridengine
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 
 	"forage/lrms"
@@ -68,6 +69,9 @@ func (s *system) Submit(ctx context.Context, w *batch.Submission) (string, error
 	}
 	if s.settings.Account != "" {
 		args = append(args, "-P", s.settings.Account)
+	}
+	if len(w.Avoid) > 0 {
+		args = append(args, "-l", "h=!("+strings.Join(w.Avoid, "|")+")")
 	}
 	// The last option wins, so the admin's cannot undo those that follow. With -notify and s_rt the
 	// worker is signalled before it is killed, and can end its tasks. An empty -C reads no directives.

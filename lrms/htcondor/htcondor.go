@@ -125,7 +125,7 @@ batch_name = %[6]s
 +ForageWorker = "%[6]s"
 +ForageOwner = "%[9]s"
 # An evicted worker is not started again.
-requirements = ($(requirements:true)) && MY.NumJobStarts =?= 0
+requirements = ($(requirements:true)) && MY.NumJobStarts =?= 0%[10]s
 on_exit_remove = true
 periodic_release = false
 periodic_hold = JobStatus == 2 && time() - EnteredCurrentStatus > %[7]d
@@ -134,7 +134,15 @@ periodic_hold_subcode = %[8]d
 leave_in_queue = JobStatus == 4 && time() - EnteredCurrentStatus < 86400
 queue
 `, w.Spool, scriptFile, programFile, batch.InputFile, batch.ErrorsFile, w.Name,
-		batch.Seconds(w.Limit), timeLimitSubcode, w.Label())
+		batch.Seconds(w.Limit), timeLimitSubcode, w.Label(), avoiding(w.Avoid))
+}
+
+// avoiding returns the requirements that keep a worker off some nodes.
+func avoiding(nodes []string) (requirements string) {
+	for _, node := range nodes {
+		requirements += fmt.Sprintf(" && TARGET.Machine != %q", node)
+	}
+	return requirements
 }
 
 func (s *system) Submit(ctx context.Context, w *batch.Submission) (string, error) {

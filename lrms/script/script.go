@@ -61,7 +61,7 @@ func (s *system) Submit(ctx context.Context, w *batch.Submission) (string, error
 		Args: slices.Concat(s.settings.Script.Submit, w.Options), Input: []byte(script), Account: w.Account, Bare: true,
 		Env: []string{
 			"FORAGE_NAME=" + w.Name, "FORAGE_OWNER=" + w.Label(), "FORAGE_KIND=" + w.Kind.Name, "FORAGE_PARTITION=" + w.Kind.Partition,
-			"FORAGE_FEATURES=" + strings.Join(w.Kind.Features, ","),
+			"FORAGE_FEATURES=" + strings.Join(w.Kind.Features, ","), "FORAGE_AVOID=" + strings.Join(w.Avoid, ","),
 			"FORAGE_ACCOUNT=" + s.settings.Account, "FORAGE_QOS=" + s.settings.QOS,
 			fmt.Sprint("FORAGE_NODES=", w.Needs.Nodes), fmt.Sprint("FORAGE_CORES=", w.Needs.Cores),
 			fmt.Sprint("FORAGE_GPUS=", w.Needs.GPUs),

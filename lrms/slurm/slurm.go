@@ -113,11 +113,27 @@ func (s *system) Submit(ctx context.Context, w *batch.Submission) (string, error
 	// what srun starts.
 	args = append(append(args, w.Options...), "--parsable", "--no-requeue", "--export=ALL", "--job-name="+w.Name,
 		fmt.Sprintf("--nodes=%d", needs.Nodes), fmt.Sprintf("--time=%d", (w.Limit+time.Minute-1)/time.Minute))
+	add(len(w.Avoid) > 0, "--exclude", strings.Join(append(excludedBy(w.Options), w.Avoid...), ","))
 	reply, err := s.run.Run(ctx, batch.Command{Args: args, Input: []byte(script(w)), Account: w.Account, Bare: true})
 	if err != nil {
 		return "", err
 	}
 	return parseReply(reply)
+}
+
+// excludedBy returns the admin's own list of nodes to exclude, which a later --exclude would replace.
+func excludedBy(options []string) (nodes []string) {
+	for i, option := range options {
+		switch {
+		case (option == "--exclude" || option == "-x") && i+1 < len(options):
+			nodes = []string{options[i+1]}
+		case strings.HasPrefix(option, "--exclude="):
+			nodes = []string{strings.TrimPrefix(option, "--exclude=")}
+		case strings.HasPrefix(option, "-x"):
+			nodes = []string{strings.TrimPrefix(option, "-x")}
+		}
+	}
+	return nodes
 }
 
 var replyPattern = batch.Pattern(`(?m)^(?:Submitted batch job )?(\d+)(?:(?:;| on cluster )(\w[\w.-]*))?$`)

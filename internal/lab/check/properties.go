@@ -95,16 +95,16 @@ func (p *Placement) findUnexcused(wasted []*machine) *machine {
 		return false
 	}
 	for _, m := range wasted {
-		if !m.site.Batch && m.wastedTaskDelaysNothing(p.bounds.Grace) || !excuse(m, map[*placedJob]bool{}) {
+		if !m.site.Batch && m.wastedTaskDelaysNothing(now+p.bounds.Grace) || !excuse(m, map[*placedJob]bool{}) {
 			return m
 		}
 	}
 	return nil
 }
 
-// wastedTaskDelaysNothing reports whether the task would have ended before any that runs at the site, by their limits.
-func (m *machine) wastedTaskDelaysNothing(grace time.Duration) bool {
-	endsAt := m.wastedSince + 2*grace + m.wasted.Needs.Time
+// wastedTaskDelaysNothing reports whether the task would end before any that runs at the site, by their limits.
+func (m *machine) wastedTaskDelaysNothing(startsAt time.Duration) bool {
+	endsAt := startsAt + m.wasted.Needs.Time
 	return !slices.ContainsFunc(m.site.machines, func(other *machine) bool {
 		return slices.ContainsFunc(other.runs, func(r *placedRun) bool { return r.until < endsAt })
 	})
@@ -134,7 +134,7 @@ func (p *Placement) judgeStart(now time.Duration, started *placedJob, m *machine
 		p.judgeOrder(now, j, started, m)
 		// A job may wait behind its owner's other jobs, and behind a lender's own users, for as long as those keep coming.
 		if foremost[j.User] != j {
-			j.firstAt = 0
+			j.firstAt, j.byShare = 0, 0
 		} else if j.User.Home == s.Name || !ownWaits {
 			p.judgeWait(now, j, started)
 		}

@@ -45,7 +45,9 @@ func (e *Engine) Retry(ctx context.Context, id job.ID, rerun *scheduling.Rerun) 
 
 // GiveUpStopping stops waiting for lenders that are out of reach to confirm that a job's tasks have ended.
 func (e *Engine) GiveUpStopping(ctx context.Context, id job.ID) error {
-	return e.change(ctx, func(c *Core, now scheduling.Time) (effect, error) { return inCommitIf(c.site.GiveUpStopping(now, id)), nil })
+	return e.change(ctx, func(c *Core, now scheduling.Time) (effect, error) {
+		return inCommitIf(c.site.GiveUpStopping(now, id)), nil
+	})
 }
 
 // Drain stops the site from starting tasks, as far as the order says. An empty order resumes.

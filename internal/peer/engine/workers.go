@@ -141,6 +141,8 @@ type WorkerUp struct {
 	Remaining time.Duration
 	// MaxTasks is the most tasks that the worker can hold at once, or 0 for no limit.
 	MaxTasks int
+	// Node is the batch system's name for a pilot's node.
+	Node string
 	// Attempts are all that the worker has, finished or not.
 	Attempts []job.AttemptID
 }
@@ -150,6 +152,7 @@ func (e WorkerUp) apply(c *Core, now scheduling.Time) {
 	worker := scheduling.Worker{ID: e.Worker, Kind: e.Kind, Size: c.machines.kind(e.Kind).Node, MaxTasks: e.MaxTasks}
 	if pilot, isPilot := c.machines.pilots[e.Worker]; isPilot {
 		worker.Kind, worker.Size, worker.Left = pilot.Kind, pilot.Shape.Resources, e.Remaining
+		worker.Machine = e.Node
 	}
 	c.site.WorkerUp(now, worker, e.Attempts)
 }

@@ -147,8 +147,7 @@ func (s surroundings) Name(site scheduling.SiteID) string {
 }
 
 func (s surroundings) Members() []identity.Member                 { return []identity.Member{s.self} }
-func (surroundings) Excluded() []scheduling.SiteID { return nil }
-
+func (surroundings) Excluded() []scheduling.SiteID                { return nil }
 func (surroundings) NotMember() error                             { return nil }
 func (surroundings) AwaitMembers(context.Context)                 {}
 func (surroundings) IsGuest(user string) bool                     { return user == "61003" }

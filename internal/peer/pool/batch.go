@@ -38,6 +38,8 @@ type Pilot struct {
 	Account string
 	// Owner is the user@site for whom it runs.
 	Owner string
+	// Avoid are the nodes that it must not be put on.
+	Avoid []string
 	// Limit is when the batch system ends it, and Margin the last part of that, in which no further task may run.
 	Limit, Margin time.Duration
 }
@@ -205,6 +207,7 @@ func (p *Pool) submitPilot(w *worker) {
 	}
 	err := p.submit(b.Driver, setup, lrms.Request{
 		Command: b.Command, Kind: request.Kind, Needs: request.Needs, Account: request.Account, Owner: request.Owner,
+		Avoid: request.Avoid,
 	})
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -49,7 +49,7 @@ func (w *Workers) Launch(record scheduling.Pilot, kind scheduling.Kind) {
 		ID: string(record.ID), Kind: record.Kind, Needs: record.Shape.Needs,
 		Account: w.accounts.WithGuest(record.Account).Submitter(owner, atHome), Owner: owner + "@" + w.names.Name(record.Home),
 	}
-	pilot.Needs.Time = record.Time
+	pilot.Needs.Time, pilot.Avoid = record.Time, record.Avoid
 	pilot.Limit, pilot.Margin = record.BatchTime(&kind, lrms.Margin)
 	w.findings.expect(record)
 	w.Pool.Launch(pilot)

@@ -31,6 +31,9 @@ func (r *reports) WorkerUp(id string, self *workerwire.Self, attempts []job.Atte
 		Worker: scheduling.WorkerID(id), Kind: setup.OwnMachine, Runner: runas.Runner{User: self.User, Root: self.Root},
 		Remaining: self.Left, MaxTasks: max(self.MaxTasks, 0), Attempts: attempts,
 	}
+	if lrms.IsNodeName(self.NodeName) {
+		up.Node = self.NodeName
+	}
 	if name, joined := workerwire.MachineOf(id); joined {
 		changed := engine.MachineChanged{Name: name}
 		if self.Machine != nil {

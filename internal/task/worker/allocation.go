@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -77,4 +78,20 @@ func (a *attempt) hosts() (hosts []string, err error) {
 			"it must set SLURM_JOB_NODELIST, PE_HOSTFILE or PBS_NODEFILE", len(hosts), a.Task.Nodes)
 	}
 	return hosts[:a.Task.Nodes], nil
+}
+
+// nodeName is the name by which the batch system knows this node, which need not be the host's own. A failure to
+// find one gives "", and the node then cannot be set aside.
+func nodeName() string {
+	machineAd, _ := os.ReadFile(os.Getenv("_CONDOR_MACHINE_AD"))
+	for line := range strings.Lines(string(machineAd)) {
+		if name, found := strings.CutPrefix(line, "Machine = "); found {
+			return strings.Trim(name, "\"\n")
+		}
+	}
+	host, _ := os.Hostname()
+	if os.Getenv("SGE_ROOT") != "" {
+		host = cmp.Or(os.Getenv("HOSTNAME"), host)
+	}
+	return cmp.Or(os.Getenv("SLURMD_NODENAME"), host)
 }

@@ -118,6 +118,7 @@ func (w *worker) describe() workerwire.Self {
 	}
 	if w.inBatchJob() {
 		self.Left = max(w.timeRemaining()-w.setup.Margin, 1)
+		self.NodeName = nodeName()
 	}
 	return self
 }

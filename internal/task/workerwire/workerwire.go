@@ -78,6 +78,8 @@ type Self struct {
 	Node *Node `cbor:"8,keyasint,omitempty"`
 	// MaxTasks is the most tasks that its descriptors allow at once, or 0 if it is too old to tell. Further ones wait in staging.
 	MaxTasks int `cbor:"9,keyasint,omitempty"`
+	// NodeName is the batch system's name for a pilot's node.
+	NodeName string `cbor:"10,keyasint,omitempty"`
 }
 
 // Machine is what a worker that was started by hand lends.

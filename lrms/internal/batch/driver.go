@@ -151,6 +151,8 @@ func (d *Driver) prepare(request lrms.Request) (*Submission, error) {
 		return nil, fmt.Errorf("%q is not a worker's tag", request.Tag)
 	case len(request.Command) == 0 || !filepath.IsAbs(request.Command[0]):
 		return nil, errors.New("a worker's command must start with an absolute path")
+	case slices.ContainsFunc(request.Avoid, func(node string) bool { return !lrms.IsNodeName(node) }):
+		return nil, fmt.Errorf("%q are not all names of nodes", request.Avoid)
 	case needs.Cores < 1 || needs.Nodes < 1 || needs.Time <= 0 || !needs.Covers(job.Resources{}):
 		return nil, errors.New("a worker needs at least one core, one node and some time")
 	case !kind.Node().Covers(needs.Resources):
