@@ -83,8 +83,8 @@ func (f *candidateFinder) describeIfFit(q *queue, entry Entry) (Candidate, bool)
 
 // describeIfFree also reports false if the lender does not seem to have a free slot.
 func (f *candidateFinder) describeIfFree(q *queue, entry Entry) (Candidate, bool) {
-	view := f.members.view
-	if q.shape.Require != "" && q.misfits.has(view, entry.Site, func() bool { return !f.matcher.fitsSite(&q.shape, entry.Summary) }) {
+	isMisfit := func() bool { return !f.matcher.fitsSite(&q.shape, entry.Summary) }
+	if q.shape.Require != "" && q.misfits.has(f.members.view, entry.Site, isMisfit) {
 		return Candidate{}, false
 	}
 	candidate, fits := f.describeIfFit(q, entry)

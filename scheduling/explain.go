@@ -263,7 +263,8 @@ func (t *ticket) verdict(load string, now Time) (Status, Code, string) {
 		return StatusQueued, CodeWorkersFailing, "its workers are failing: " + t.reason
 	case t.savesUntil > now:
 		const format = "it saves up room for a task, which going by time limits starts within %s; %s"
-		return StatusQueued, CodeQueued, fmt.Sprintf(format, job.FormatDuration((t.savesUntil-now).Truncate(time.Minute)+time.Minute), load)
+		wait := (t.savesUntil - now).Truncate(time.Minute) + time.Minute
+		return StatusQueued, CodeQueued, fmt.Sprintf(format, job.FormatDuration(wait), load)
 	case t.covered > 0 && t.allotted == 0:
 		return StatusQueued, CodeQueued, "it starts no worker, since other sites start theirs sooner; " + load
 	default:

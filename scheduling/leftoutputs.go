@@ -1,7 +1,6 @@
 package scheduling
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -71,7 +70,7 @@ func (lj *lossJudge) patienceFor(r *replica) (patience time.Duration, why string
 		switch {
 		case !isMember:
 		case !lj.members.view.online(entry, lj.now):
-			return awayKeeperWait, fmt.Sprintf("%s, where they were left, has been away for %s", entry.Name, job.FormatDuration(awayKeeperWait))
+			return awayKeeperWait, entry.Name + ", where they were left, has been away for " + job.FormatDuration(awayKeeperWait)
 		default:
 			patience, why = min(lj.LostAfter, refusedFor), entry.Name+", where they were left, no longer has them"
 		}

@@ -58,6 +58,6 @@ func (qs *queuedShapes) add(shape queuedShape, load *Load, now Time) {
 func (qs *queuedShapes) forget() { qs.shapes = qs.shapes[:0] }
 
 func (qs *queuedShapes) rulesOut(shape queuedShape, load *Load, now Time) bool {
-	return qs.holds(load, now) &&
-		(len(qs.shapes) >= maxQueuedShapes || slices.ContainsFunc(qs.shapes, func(s queuedShape) bool { return s.isEasierThan(&shape) }))
+	isEasier := func(queued queuedShape) bool { return queued.isEasierThan(&shape) }
+	return qs.holds(load, now) && (len(qs.shapes) >= maxQueuedShapes || slices.ContainsFunc(qs.shapes, isEasier))
 }

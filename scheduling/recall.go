@@ -60,7 +60,7 @@ func (rc *recaller) ended(a *attempt) {
 // check recalls as many slow attempts of each job as quicker lenders have free slots for. The youngest go first,
 // since they have come least far.
 func (rc *recaller) check() {
-	rc.staging = slices.DeleteFunc(rc.staging, func(a *attempt) bool { return !a.open() || a.TaskEnded || a.Phase > job.PhaseStaging })
+	rc.staging = slices.DeleteFunc(rc.staging, func(a *attempt) bool { return a.TaskEnded || a.Phase > job.PhaseStaging })
 	if len(rc.staging) == 0 {
 		return
 	}

@@ -61,21 +61,24 @@ func (s *Site) Retry(now Time, rerun *Rerun) {
 // again. Such a lender is told to stop them when it returns. It reports whether there were any.
 func (s *Site) GiveUpStopping(now Time, id job.ID) bool {
 	s.core.now = now
-	h, ended := s.home, false
-	j := h.jobs.byID[id]
+	j := s.home.jobs.byID[id]
 	if j == nil || j.Spec.NoRerun { // two runs of a no-rerun task must never overlap
 		return false
 	}
+	ended := false
 	for _, index := range slices.Sorted(maps.Keys(j.tasks)) {
 		for _, a := range j.tasks[index].attempts {
-			if !a.open() || !a.TaskEnded || a.Lender == s.core.Site {
-				continue
-			}
-			if entry, known := h.members.view.Get(a.Lender); !known || !h.explainer.reachable(entry, now) || a.contact.silence >= 2*retryWait {
-				h.attempts.end(a, job.Outcome{Cause: job.CauseRecalled, Started: true, Reason: "cancelled while its lender was out of reach"})
+			if a.open() && a.TaskEnded && s.home.isOutOfReach(a.contact) {
+				const reason = "cancelled while its lender was out of reach"
+				s.home.attempts.end(a, job.Outcome{Cause: job.CauseRecalled, Started: true, Reason: reason})
 				ended = true
 			}
 		}
 	}
 	return ended
+}
+
+func (h *home) isOutOfReach(c *contact) bool {
+	entry, known := h.members.view.Get(c.site)
+	return c.site != h.members.Site && (!known || !h.explainer.reachable(entry, h.members.now) || c.silence >= 2*retryWait)
 }

@@ -3,7 +3,6 @@ package scheduling
 import (
 	"cmp"
 	"fmt"
-	"hash/fnv"
 	"slices"
 )
 
@@ -116,7 +115,7 @@ func (st *seatTable) inOrder() []*queue {
 type line struct {
 	owner string
 	gpus  bool
-	nodes uint64 // a hash of the sites and kinds that fit
+	nodes string // the sites that are permitted, and their kinds that fit
 }
 
 // seatClaim is what the seatTable knows of a queue.
@@ -134,14 +133,15 @@ func (st *seatTable) lineOf(q *queue) line {
 	if q.lineVersion == view.version && q.line.owner != "" {
 		return q.line
 	}
-	hash, sites := fnv.New64a(), 0
+	var nodes []byte
+	sites := 0
 	for i := 0; i < len(view.entries) && sites < mostSites; i++ {
 		if summary := view.entries[i].Summary; st.members.permits(q.sites, summary) {
-			_, _ = fmt.Fprintln(hash, i, st.matcher.kindsThatFit(&q.shape, summary)) // a hash never fails
+			nodes = fmt.Appendln(nodes, i, st.matcher.kindsThatFit(&q.shape, summary))
 			sites++
 		}
 	}
-	q.line, q.lineVersion = line{q.shape.Owner, q.shape.GPUs > 0, hash.Sum64()}, view.version
+	q.line, q.lineVersion = line{q.shape.Owner, q.shape.GPUs > 0, string(nodes)}, view.version
 	return q.line
 }
 

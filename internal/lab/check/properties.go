@@ -49,7 +49,7 @@ func (p *Placement) Look(now time.Duration) {
 		}
 	}
 	// One look may fall between the moment when a blocked job fits and its start.
-	m, lacked := p.findUnexcused(wasted), p.lackedExcuse
+	m, lacked := p.findUnexcused(now, wasted), p.lackedExcuse
 	p.lackedExcuse = m != nil
 	if m != nil && lacked {
 		p.violate(noIdleCore, now, "cores idle on %s, where a task of %s has had room for %v",
@@ -70,7 +70,7 @@ func (p *Placement) isWasted(now time.Duration, m *machine) bool {
 }
 
 // findUnexcused shares the blocked jobs' excuses out among the wasted machines, and returns one that gets none.
-func (p *Placement) findUnexcused(wasted []*machine) *machine {
+func (p *Placement) findUnexcused(now time.Duration, wasted []*machine) *machine {
 	excuses := map[*placedJob][]*machine{}
 	// excuse finds a job for m. If that job's excuses are used up, one of its other machines must find another job.
 	var excuse func(m *machine, tried map[*placedJob]bool) bool
