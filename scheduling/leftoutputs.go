@@ -21,7 +21,8 @@ type lossJudge struct {
 
 // leftOutputs is what the lossJudge knows of a file.
 type leftOutputs struct {
-	keepers []SiteID // at which it was left
+	keepers []SiteID // at which it is left
+	wasLeft bool // it has had keepers, although its owner may have given it up since
 	// isUnfound says that every search since unfoundSince has found it at no site.
 	isUnfound    bool
 	unfoundSince Time
@@ -31,7 +32,7 @@ type leftOutputs struct {
 func (s *Site) LeftAt(now Time, cid string, sites []SiteID) {
 	s.core.now = now
 	if r := s.home.replicas.byCID[cid]; r != nil {
-		r.keepers = sites
+		r.keepers, r.wasLeft = sites, r.wasLeft || len(sites) > 0
 	}
 }
 
@@ -85,7 +86,7 @@ func (lj *lossJudge) failIfItNeeds(j *openJob, r *replica, why string) {
 		return
 	}
 	input := j.Spec.Inputs[i]
-	if input.From == "" && len(r.keepers) == 0 {
+	if input.From == "" && !r.wasLeft {
 		return
 	}
 	outputs := "the outputs " + r.CID

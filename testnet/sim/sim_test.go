@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"fmt"
 	"math"
+	"math/rand/v2"
 	"reflect"
 	"slices"
 	"strings"
@@ -41,6 +43,37 @@ func TestStaleGossipBuriesAGreedyBrokerAndNotForage(t *testing.T) {
 	if forage.MeanTurnaround/ideal > 1.02 || forage.MessagesPerJob > 6 || greedy.MeanTurnaround/ideal < 10 {
 		t.Fatalf("over ideal: forage %.3f with %.1f messages a job, greedy %.1f",
 			forage.MeanTurnaround/ideal, forage.MessagesPerJob, greedy.MeanTurnaround/ideal)
+	}
+}
+
+func TestNoBaselineDoesBetterOnSlowBatchSystems(t *testing.T) {
+	s, err := workload.Read("../../examples/scenarios/batch-delay.toml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	w := build(t, s, 30_000)
+	forage := simulate(t, w, "forage", "", time.Minute).MeanTurnaround
+	for _, baseline := range []string{"ideal", "two-choices", "weighted"} {
+		if other := simulate(t, w, baseline, "", time.Minute).MeanTurnaround; other < forage {
+			t.Errorf("%s takes %.1f s, and forage %.1f s", baseline, other, forage)
+		}
+	}
+}
+
+func TestAnOverloadOfManyShapesCostsFewMessages(t *testing.T) {
+	w, random := &workload.Workload{}, rand.New(rand.NewPCG(1, 1))
+	for site := range 8 {
+		w.Sites = append(w.Sites, workload.Site{Name: fmt.Sprint("site", site), Cores: 64})
+	}
+	for i := range 2000 {
+		run := time.Duration(1+random.IntN(240)) * time.Minute
+		w.Jobs = append(w.Jobs, workload.Job{
+			Submit: time.Duration(i) * time.Minute, Run: run, Limit: 2 * run,
+			Home: random.IntN(8), Owner: random.IntN(10), Cores: 1 << random.IntN(7),
+		})
+	}
+	if r := simulate(t, w, "forage", "", time.Minute); r.Load < 2 || r.MessagesPerJob > 10 {
+		t.Errorf("%.1f messages a job at load %.1f", r.MessagesPerJob, r.Load)
 	}
 }
 

@@ -17,8 +17,10 @@ import (
 
 func scrape(counts *Counts) string {
 	response := httptest.NewRecorder()
+	scheduler := &Scheduler{Others: []Site{{Name: "far"}}}
+	scheduler.SetAside = []scheduling.SetAside{{Machine: "lab", Failures: 1}}
 	Serve(response, httptest.NewRequest(http.MethodGet, "/metrics", nil), counts,
-		&Reading{Name: "here", Batch: true, Scheduler: &Scheduler{Others: []Site{{Name: "far"}}}})
+		&Reading{Name: "here", Batch: true, Scheduler: scheduler})
 	return response.Body.String()
 }
 
