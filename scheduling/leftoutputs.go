@@ -22,7 +22,7 @@ type lossJudge struct {
 // leftOutputs is what the lossJudge knows of a file.
 type leftOutputs struct {
 	keepers []SiteID // at which it is left
-	wasLeft bool // it has had keepers, although its owner may have given it up since
+	wasLeft bool     // it has had keepers, although its owner may have given it up since
 	// isUnfound says that every search since unfoundSince has found it at no site.
 	isUnfound    bool
 	unfoundSince Time

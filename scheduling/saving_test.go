@@ -2,6 +2,7 @@ package scheduling
 
 import (
 	"fmt"
+	"math"
 	"testing"
 	"time"
 
@@ -216,5 +217,22 @@ func TestALenderThatOnlySeemsFreeIsNotTriedWithEveryShape(t *testing.T) {
 	}
 	if tickets := g.count(isTicket); tickets > 3*maxSeats {
 		t.Fatalf("%d tickets went out", tickets)
+	}
+}
+
+func TestAbsurdLoadsFromOneSiteStopNoJob(t *testing.T) {
+	for _, n := range []int{math.MinInt, -5, math.MaxInt} {
+		g := newGrid(t, 0, 1, 1)
+		g.submit("b", "bea")
+		absurd, d := *g.sites["c"].Summary(), time.Duration(n)
+		absurd.Load = Load{Seq: 1 << 60, Free: []job.Resources{{Cores: n}}, Saved: n, SavedFor: d, BatchDelay: d}
+		absurd.Kinds = []Kind{{Name: "node", Nodes: 1, Node: job.Resources{Cores: 1}, Batch: true}}
+		g.view.Put(&absurd, 0)
+		id := g.submit("a", "ann", tasks(2))
+		g.sites["a"].Notice(g.now, "c")
+		g.advance(5*time.Second, false)
+		g.finish(g.started[0])
+		g.deliverAll()
+		g.expectRunning(id, map[SiteID]int{"b": 1, "c": 1})
 	}
 }

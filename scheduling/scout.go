@@ -42,7 +42,7 @@ func (s *Site) Notice(now Time, site SiteID) {
 func (sc *scout) noticeGossip(site SiteID) {
 	view := sc.members.view
 	if entry, known := view.Get(site); known && len(sc.seats.claimants) > 0 {
-		answers := 2 + entry.FreeCores()
+		answers := 2 + min(max(entry.FreeCores(), 0), maxWant)
 		if view.backlogged <= answers || sc.rand.IntN(view.backlogged) < answers {
 			sc.notice(site, &entry.Load)
 		}

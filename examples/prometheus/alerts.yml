@@ -44,6 +44,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The site fails over a fifth of the tasks that it takes, so others will avoid it.
+      - alert: ForageMachineSetAside
+        expr: forage_machine_failures >= 5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A machine keeps failing tasks, and is not used. `forage status` says why.
       - alert: ForageBatchCommandsFailing
         expr: increase(forage_batch_command_failures_total[15m]) > 3
         labels: {severity: warning}
