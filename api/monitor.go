@@ -33,6 +33,8 @@ type SetAside struct {
 	OneUser bool `json:"one_user"`
 	// TrialAt is from when it is tried again with one task.
 	TrialAt time.Time `json:"trial_at"`
+	// Gone says that its worker has ended, so that it is tried only if a new one connects.
+	Gone bool `json:"gone"`
 }
 
 // Flow is the work between this site and another.

@@ -1291,11 +1291,14 @@ components:
     SetAside:
       description: SetAside is a machine that its site does not use for now.
       type: object
-      required: [machine, failures, reason, one_user, trial_at]
+      required: [machine, failures, reason, one_user, trial_at, gone]
       properties:
         failures:
           description: Failures counts those in a row, and Reason is that of the last.
           type: integer
+        gone:
+          description: Gone says that its worker has ended, so that it is tried only if a new one connects.
+          type: boolean
         machine:
           type: string
         one_user:

@@ -71,6 +71,9 @@ func (a *asker) review(q *queue) {
 	if !a.awaitsData(q) {
 		a.askOthers(q)
 	}
+	if len(a.replicas.paces) > 0 && q.stagingBytes > 0 && a.now < q.shunsSlowUntil() {
+		q.fetchDue = min(q.fetchDue, q.shunsSlowUntil())
+	}
 	if q.fetchDue != never {
 		q.searchAt = min(q.searchAt, q.fetchDue)
 		a.timers.setBy(&q.timer, q.fetchDue)

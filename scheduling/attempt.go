@@ -24,6 +24,7 @@ type attempt struct {
 	collectError string       // why the last collection failed
 
 	staging
+	gaveUpFetching bool // its lender has given it back while staging it
 
 	// The checkpointKeeper keeps these.
 	reported job.Checkpoint // the newest that the lender has told of
@@ -153,7 +154,8 @@ func (at *attemptTracker) accept(a *attempt, outcome job.Outcome) {
 func (at *attemptTracker) end(a *attempt, outcome job.Outcome) {
 	t, j, c := a.task, a.task.job, a.contact
 	c.attempts = without(c.attempts, a)
-	c.queued.forget()
+	c.queued.taskEnded()
+	a.gaveUpFetching = a.Phase == job.PhaseStaging && outcome.Cause == job.CauseRecalled && !outcome.Started && a.recalledAt == 0
 	a.Phase, a.Outcome, a.contact, a.collecting = job.PhaseEnded, &outcome, nil, nil
 	at.jobs.attemptChanged(a)
 	at.recaller.ended(a)
@@ -177,6 +179,10 @@ func (at *attemptTracker) end(a *attempt, outcome job.Outcome) {
 		at.results.record(a)
 	case t.siteFailures() >= at.MaxAttempts:
 		a.Outcome.Reason += fmt.Sprintf("; sites have now failed the task %d times", t.siteFailures())
+		at.results.record(a)
+	case a.gaveUpFetching && t.failedFetches() >= at.MaxAttempts && readsUnwatchedOutputs(&j.Spec):
+		a.Outcome.Reason += fmt.Sprintf("; that has happened %d times, so outputs that it reads, which were left at a lender, "+
+			"seem to be gone; submit the job that made them again, or retry once that lender is back", t.failedFetches())
 		at.results.record(a)
 	case len(t.attempts) >= maxBindings && t.attemptsWithoutProgress() >= maxBindings:
 		a.Outcome.Reason += fmt.Sprintf("; the task has now been bound %d times", len(t.attempts))

@@ -117,19 +117,19 @@ func (f *candidateFinder) describe(q *queue, entry Entry, c *contact) Candidate 
 	if c.isDistrustedFor(q.shape.Owner) {
 		candidate.Failures = c.distrust.failures
 	}
-	kinds := f.matcher.kindsThatFit(&q.shape, entry.Summary)
-	candidate.countSlots(&q.shape, kinds)
-	if candidate.FreeSlots > 0 && c != nil && c.queued.rulesOut(queuedShapeOf(q, kinds), load, f.now) {
+	candidate.kinds = f.matcher.kindsThatFit(&q.shape, entry.Summary)
+	candidate.countSlots(&q.shape)
+	if candidate.FreeSlots > 0 && c != nil && c.queued.rulesOut(queuedShapeOf(q, candidate.kinds), load, f.now) {
 		candidate.FreeSlots = 0
 	}
 	return candidate
 }
 
 // countSlots fills in what follows from the kinds that fit a shape.
-func (c *Candidate) countSlots(shape *job.Shape, kinds uint64) {
+func (c *Candidate) countSlots(shape *job.Shape) {
 	load := c.Load
 	for i := range c.Summary.Kinds {
-		if kinds>>(i%64)&1 == 0 {
+		if c.kinds>>(i%64)&1 == 0 {
 			continue
 		}
 		kind := &c.Summary.Kinds[i]

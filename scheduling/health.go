@@ -11,9 +11,11 @@ import (
 )
 
 const (
-	// excusedAttempts is how often a task may have been bound and still have its failure blamed on a machine that seemed
-	// sound. A task that fails everywhere would otherwise go round the machines for ever.
-	excusedAttempts = 16
+	// A task that fails everywhere must not go round the machines for ever. So only so many of its failures are blamed on
+	// machines that seemed sound: fewer if its command ran, since that may have been the cause, and has cost more.
+	excusedUnstarted, excusedStarted = 16, 2
+	// maxAffected bounds the users who are listed for one machine. With more, it is set aside for everyone.
+	maxAffected = 64
 	// pardonAfter is how long a machine stays set aside after its rest, if no task comes to try it.
 	pardonAfter = time.Hour
 	// maxAvoidedNodes bounds the nodes that one pilot is kept off.
@@ -31,14 +33,21 @@ type SetAside struct {
 	Home  SiteID
 	// Rest is the time until the machine is tried again, or 0 if it will be with the next task.
 	Rest time.Duration
+	// Gone says that the machine's worker has ended. It is tried only if a new one connects.
+	Gone bool
 }
 
 // suspicion is the live record of a SetAside. It outlasts a worker, since a machine that has crashed gets a new one.
 type suspicion struct {
 	SetAside
-	kind        string
-	restUntil   Time
-	wake, lapse timer
+	// affected are the users whose tasks have failed. allGuests is set once those are of two homes and did not even start.
+	affected     []user
+	allGuests    bool
+	kind         string
+	restUntil    Time
+	ownFailures  int
+	ownRestUntil Time
+	wake, lapse  timer
 }
 
 // machineHealth keeps tasks from a broken machine, which looks idle and would otherwise draw them all. After a
@@ -51,7 +60,17 @@ type machineHealth struct {
 	workers *workerTable
 
 	byMachine map[string]*suspicion
+	// blamed has the machines on which a task has failed after its start, by an ID without number and token.
+	blamed map[job.AttemptID]*[]string
 }
+
+// user is the owner of a demand.
+type user struct {
+	home SiteID
+	name string
+}
+
+func (d *demand) user() user { return user{d.borrower.site, d.shape.Owner} }
 
 // machineOf names a worker's machine. A kind of one node is that machine. It returns "" for a pilot that has not said.
 func (mh *machineHealth) machineOf(w *worker) string {
@@ -68,20 +87,29 @@ func (mh *machineHealth) machineOf(w *worker) string {
 func (mh *machineHealth) workerUp(w *worker) { w.suspicion = mh.byMachine[mh.machineOf(w)] }
 
 func (s *suspicion) appliesTo(d *demand) bool {
-	return s != nil && s.Failures > 0 && (s.Owner == "" || (s.Owner == d.shape.Owner && s.Home == d.borrower.site))
+	return s != nil && s.Failures > 0 &&
+		((s.allGuests && !d.borrower.own) || len(s.affected) == maxAffected || slices.Contains(s.affected, d.user()))
+}
+
+// isResting gives the site's own users a rest of their own, which guests' failures do not lengthen.
+func (s *suspicion) isResting(d *demand, now Time) bool {
+	if d.borrower.own {
+		return now < s.ownRestUntil
+	}
+	return now < s.restUntil
 }
 
 func (w *worker) isSetAsideFor(d *demand) bool { return w.suspicion.appliesTo(d) }
 
-func (w *worker) isSetAsideForAll() bool {
-	return w.suspicion != nil && w.suspicion.Failures > 0 && w.suspicion.Owner == ""
+func (w *worker) isSetAsideForGuests() bool {
+	return w.suspicion != nil && w.suspicion.Failures > 0 && w.suspicion.allGuests
 }
 
 // nodesToAvoid lists the resting nodes of a batch system's kind, which a demand's pilots are to keep off. It lists none
 // if too few others would be left.
 func (mh *machineHealth) nodesToAvoid(d *demand, kind int) (nodes []string) {
 	for name, s := range mh.byMachine {
-		if s.kind == mh.Kinds[kind].Name && s.appliesTo(d) && mh.now < s.restUntil {
+		if s.kind == mh.Kinds[kind].Name && s.appliesTo(d) && s.isResting(d, mh.now) {
 			nodes = append(nodes, name)
 		}
 	}
@@ -97,14 +125,14 @@ func (mh *machineHealth) mayRun(w *worker, r *request) bool {
 	if !w.isSetAsideFor(r.demand) {
 		return true
 	}
-	if mh.now < w.suspicion.restUntil || (r.noRerun && mh.hasSoundMachine(r.demand, r.kinds)) {
+	if w.suspicion.isResting(r.demand, mh.now) || (r.noRerun && mh.hasSoundMachine(r.demand, r.kinds)) {
 		return false
 	}
 	tasks := 1 // and each that has lasted earns another
 	for _, s := range w.slots {
 		if s.loan != nil && s.loan.phase >= job.PhaseRunning && mh.now >= s.loan.since+provenAfter {
 			tasks++
-		} else if w.isSetAsideFor(s.demand) {
+		} else if w.isSetAsideFor(s.demand) && (s.demand.borrower.own || !r.demand.borrower.own) {
 			tasks--
 		}
 	}
@@ -132,17 +160,30 @@ func (mh *machineHealth) judge(loan *loan, outcome job.Outcome) job.Outcome {
 		w.pilot.hasFailed = w.pilot.hasFailed || hasFailed
 	}
 	switch {
-	case outcome.Cause == job.CauseJob && w.isSetAsideFor(d):
+	case outcome.Cause == job.CauseJob && outcome.Started && w.isSetAsideFor(d):
 		mh.pardon(w.suspicion)
 	case hasFailed && mh.machineOf(w) != "" && d.shape.Nodes == 1: // of several nodes, any may have been the cause
-		mayExcuse := w.isSetAsideFor(d) || loan.Attempt.Number <= excusedAttempts
-		mh.setAside(w, d, outcome.Reason)
+		mayExcuse := mh.mayExcuse(loan, outcome.Started)
+		mh.setAside(w, d, &outcome)
 		if mayExcuse && mh.couldRunElsewhere(d, w) {
 			outcome.Cause = job.CauseEvicted
 			outcome.Reason = fmt.Sprintf("the lender has set its machine %s aside: %.4000s", w.suspicion.Machine, outcome.Reason)
 		}
 	}
 	return outcome
+}
+
+// mayExcuse reports whether a task has failed on so few machines that this one may still take the blame.
+func (mh *machineHealth) mayExcuse(loan *loan, started bool) bool {
+	if !started {
+		return loan.slot.worker.isSetAsideFor(loan.demand) || loan.Attempt.Number <= excusedUnstarted
+	}
+	task := job.AttemptID{Job: loan.Attempt.Job, Task: loan.Attempt.Task}
+	blamed := memoized(&mh.blamed, task, func() *[]string { return new([]string) })
+	if machine := mh.machineOf(loan.slot.worker); !slices.Contains(*blamed, machine) && len(*blamed) <= excusedStarted {
+		*blamed = append(*blamed, machine)
+	}
+	return len(*blamed) <= excusedStarted
 }
 
 // couldRunElsewhere reports whether the site has a sound machine for a task that has failed on a worker. A batch system
@@ -165,18 +206,22 @@ func (mh *machineHealth) couldRunElsewhere(d *demand, w *worker) bool {
 }
 
 // setAside records a failure. Those that come during one rest count once.
-func (mh *machineHealth) setAside(w *worker, d *demand, reason string) {
-	s, wasForOwner := mh.suspect(w), w.isSetAsideFor(d)
-	switch {
-	case s.Failures == 0:
-		s.Owner, s.Home = d.shape.Owner, d.borrower.site
-	case !wasForOwner:
-		s.Owner, s.Home = "", ""
-	case mh.now < s.restUntil:
+func (mh *machineHealth) setAside(w *worker, d *demand, outcome *job.Outcome) {
+	s := mh.suspect(w)
+	if !s.appliesTo(d) {
+		isOfOtherHome := func(u user) bool { return u.home != d.borrower.site }
+		s.allGuests = s.allGuests || (!outcome.Started && slices.ContainsFunc(s.affected, isOfOtherHome))
+		s.affected = append(s.affected, d.user())
+	} else if s.isResting(d, mh.now) {
 		return
 	}
+	if d.borrower.own {
+		s.ownFailures++
+		s.ownRestUntil = mh.now + backoff(s.ownFailures)
+		mh.timers.set(&timer{fire: mh.agenda.serveAgain}, s.ownRestUntil)
+	}
 	s.Failures++
-	s.Reason, s.restUntil = reason, mh.now+backoff(s.Failures)
+	s.Reason, s.restUntil = outcome.Reason, mh.now+backoff(s.Failures)
 	mh.timers.set(&s.wake, s.restUntil)
 	mh.timers.set(&s.lapse, s.restUntil+pardonAfter)
 	mh.out.SetAside = append(mh.out.SetAside, mh.describe(s))
@@ -211,7 +256,10 @@ func (mh *machineHealth) pardon(s *suspicion) {
 
 func (mh *machineHealth) describe(s *suspicion) SetAside {
 	described := s.SetAside
-	described.Rest = max(s.restUntil-mh.now, 0)
+	described.Rest, described.Gone = max(s.restUntil-mh.now, 0), kindIndex(mh.Kinds, s.kind) < 0
+	if len(s.affected) == 1 {
+		described.Owner, described.Home = s.affected[0].name, s.affected[0].home
+	}
 	return described
 }
 

@@ -76,6 +76,22 @@ func TestATaskThatFailsOnEveryMachineEndsAndStopsNoOtherUser(t *testing.T) {
 	g.expectRunning(other, map[SiteID]int{"b": 6})
 }
 
+func TestATaskThatWrecksMachinesIsStoppedSoonAndClosesThemToNobodyElse(t *testing.T) {
+	g := withMachines(t, "one", "two", "six", "ten")
+	filling := job.Outcome{Cause: job.CauseSite, Started: true, Reason: "it was filling a nearly full disk"}
+	first, second := g.submit("a", "ann"), g.submit("a", "amy")
+	starts := 0
+	for _, n := range g.work(120, func(startedAt) job.Outcome { return filling }) {
+		starts += n
+	}
+	g.expectState(first, job.Failed)
+	g.expectState(second, job.Failed)
+	if want := 2 * (2*excusedStarted + g.sites["a"].core.MaxAttempts); starts > want {
+		t.Errorf("they ran %d times, want at most %d", starts, want)
+	}
+	g.expectRunning(g.submit("b", "bea", tasks(8)), map[SiteID]int{"b": 8})
+}
+
 func TestAMachineStaysSetAsideWhenItsWorkerStartsAgain(t *testing.T) {
 	g := withMachines(t, "bad", "sound")
 	g.submit("a", "ann")

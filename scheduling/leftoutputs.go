@@ -26,6 +26,7 @@ type leftOutputs struct {
 	// isUnfound says that every search since unfoundSince has found it at no site.
 	isUnfound    bool
 	unfoundSince Time
+	awayAt       Time // of the last search at which a keeper was offline
 }
 
 // LeftAt gives the sites at which a task has left a file. Call it before Located.
@@ -45,8 +46,8 @@ func (lj *lossJudge) searched(r *replica, found bool) {
 	if !r.isUnfound {
 		r.isUnfound, r.unfoundSince = true, lj.now
 	}
-	patience, why := lj.patienceFor(r)
-	if lj.now < r.unfoundSince+patience {
+	why := lj.whyGone(r)
+	if why == "" {
 		return
 	}
 	for _, q := range slices.Clone(r.queues) {
@@ -60,23 +61,44 @@ func (q *queue) hasLenderWithData() bool {
 	return slices.ContainsFunc(q.tickets, func(t *ticket) bool { return t.answered && !t.fetching })
 }
 
-// patienceFor says for how long a file is searched for in vain, and what has then become of it.
-func (lj *lossJudge) patienceFor(r *replica) (patience time.Duration, why string) {
-	patience, why = retryWait, "the site at which they were left is no longer a member"
+// whyGone says what has become of a file that no search finds. It returns "" while the file may yet turn up.
+func (lj *lossJudge) whyGone(r *replica) (why string) {
+	why = "the site at which they were left is no longer a member"
 	if len(r.keepers) == 0 {
 		why = "they were left at a lender, and have been given up"
 	}
+	mayTurnUp := lj.now < r.unfoundSince+retryWait
 	for _, site := range r.keepers {
 		entry, isMember := lj.members.view.Get(site)
 		switch {
 		case !isMember:
 		case !lj.members.view.online(entry, lj.now):
-			return awayKeeperWait, entry.Name + ", where they were left, has been away for " + job.FormatDuration(awayKeeperWait)
+			r.awayAt, mayTurnUp = lj.now, mayTurnUp || lj.now < r.unfoundSince+awayKeeperWait
+			why = entry.Name + ", where they were left, has been away for " + job.FormatDuration(awayKeeperWait)
 		default:
-			patience, why = min(lj.LostAfter, refusedFor), entry.Name+", where they were left, no longer has them"
+			// A site that has crashed counts as online for a while, so only a late summary shows that it was there to ask.
+			mayTurnUp = mayTurnUp || entry.At < max(r.unfoundSince, r.awayAt)+refusedFor
+			why = entry.Name + ", where they were left, no longer has them"
 		}
 	}
-	return patience, why
+	if mayTurnUp {
+		return ""
+	}
+	return why
+}
+
+// readsUnwatchedOutputs reports whether a job may read left outputs that the home does not search for: those for single
+// tasks, and those beyond maxData. Only the lenders' failures to fetch them show that they are gone.
+func readsUnwatchedOutputs(spec *job.Spec) bool {
+	watched := dataOf(spec)
+	return slices.ContainsFunc(spec.Inputs, func(input job.Input) bool {
+		isWatched := slices.ContainsFunc(watched, func(file job.File) bool { return file.CID == input.CID })
+		return (input.Away && !isWatched) || (input.From != "" && len(input.PerTask) > 0)
+	})
+}
+
+func (t *task) failedFetches() int {
+	return t.countAttempts(func(a *attempt) bool { return a.gaveUpFetching })
 }
 
 // failIfItNeeds fails the tasks of a job that have yet to run, once those that had the file in time have ended.

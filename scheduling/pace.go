@@ -54,11 +54,14 @@ func (rt *replicaTable) stagingTime(site SiteID, bytes int64) time.Duration {
 	return time.Duration(float64(p.took) * min(float64(bytes)/float64(p.bytes), mostScale))
 }
 
-// isTooSlowFor reports whether q should not ask a lender yet, because a much quicker one could run its tasks. Once q
-// has waited for as long as the slow lender would take, that one is asked too.
+// shunsSlowUntil is when q will ask slow lenders too, unless others take more of its tasks meanwhile.
+func (q *queue) shunsSlowUntil() Time { return q.boundAt + slowStaging }
+
+// isTooSlowFor reports whether q should not ask a lender yet, because much quicker ones are getting through its tasks,
+// or have only just been asked. Once q has waited for as long as the slow lender would take, that one is asked anyway.
 func (f *candidateFinder) isTooSlowFor(q *queue, site SiteID) bool {
 	slow := f.replicas.stagingTime(site, q.stagingBytes)
-	if slow < slowStaging || f.now >= q.since+slow || q.waiting == 0 {
+	if slow < slowStaging || f.now >= min(q.since+slow, q.shunsSlowUntil()) || q.waiting == 0 {
 		return false
 	}
 	return f.members.hasAlternative(q.jobs[0], 0, func(other SiteID) bool {

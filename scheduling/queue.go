@@ -67,7 +67,7 @@ type queue struct {
 	rounds   int  // of asking so far
 	askedAt  Time // when the last round went out
 	allAsked bool // the last round asked every candidate
-	fetchDue Time // when a lender that lacks the data may be asked, or never
+	fetchDue Time // when a lender that lacks the data, or is slow, may be asked, or never
 }
 
 // heardRefusal is a lender's refusal, and the time until which the home does not ask that lender again.

@@ -14,9 +14,9 @@ const maxQueuedShapes = 256
 // with thousands of shapes would try each of them there, again and again.
 type queuedShapes struct {
 	shapes []queuedShape
-	// The record holds until the lender has more than these cores free, or until it is too old.
-	freeCores int
-	since     Time
+	// The record holds until the lender has more than these cores free, or until its time is up.
+	freeCores    int
+	since, until Time
 }
 
 type queuedShape struct {
@@ -38,7 +38,7 @@ func (s *queuedShape) isEasierThan(other *queuedShape) bool {
 }
 
 func (qs *queuedShapes) holds(load *Load, now Time) bool {
-	return len(qs.shapes) > 0 && load.FreeCores() <= qs.freeCores && now < qs.since+refusedFor
+	return len(qs.shapes) > 0 && load.FreeCores() <= qs.freeCores && now < qs.until
 }
 
 // add records a lender's answer that it has no slot, and the load that came with it.
@@ -47,15 +47,16 @@ func (qs *queuedShapes) add(shape queuedShape, load *Load, now Time) {
 		return
 	}
 	if !qs.holds(load, now) {
-		qs.shapes, qs.freeCores, qs.since = qs.shapes[:0], load.FreeCores(), now
+		qs.shapes, qs.freeCores, qs.since, qs.until = qs.shapes[:0], load.FreeCores(), now, now+refusedFor
 	}
 	if !qs.rulesOut(shape, load, now) {
 		qs.shapes = append(qs.shapes, shape)
 	}
 }
 
-// forget is called when one of this home's tasks has ended at the lender, which may have been what stood in the way.
-func (qs *queuedShapes) forget() { qs.shapes = qs.shapes[:0] }
+// taskEnded cuts the record short, since that task of this home may have been what stood in the way. It still holds for
+// a moment, or a stream of short tasks would have every shape tried again after each.
+func (qs *queuedShapes) taskEnded() { qs.until = min(qs.until, qs.since+retryWait) }
 
 func (qs *queuedShapes) rulesOut(shape queuedShape, load *Load, now Time) bool {
 	isEasier := func(queued queuedShape) bool { return queued.isEasierThan(&shape) }

@@ -43,7 +43,7 @@ func TestATaskIsTakenBackFromASlowLenderAndTheHomeRemembers(t *testing.T) {
 	g.advance(2*time.Second, false)
 	g.expectRunning(next, map[SiteID]int{})
 	// The quick lender stays busy, so the slow one is better than none.
-	g.advance(time.Minute, false)
+	g.advance(2*time.Second, false)
 	g.expectRunning(next, map[SiteID]int{"b": 1})
 }
 
@@ -92,6 +92,7 @@ func TestAJobWhoseLeftInputsAreGoneFailsWithTheReason(t *testing.T) {
 		for _, wait := range []time.Duration{0, c.after - time.Second, time.Second} {
 			g.expectState(id, job.Waiting)
 			g.now += wait
+			g.view.Put(g.sites["b"].Summary(), g.now)
 			g.sites["a"].LeftAt(g.now, sample.CID, []SiteID{c.keeper})
 			g.locate(sample)
 		}
@@ -99,6 +100,37 @@ func TestAJobWhoseLeftInputsAreGoneFailsWithTheReason(t *testing.T) {
 		if reason := g.tallies[id].Reason; !strings.Contains(reason, want) || !strings.Contains(reason, "job maker") {
 			t.Errorf("the reason is %q, want %q", reason, want)
 		}
+	}
+}
+
+func TestAKeeperThatHasJustCrashedOrReturnedHasLostNothing(t *testing.T) {
+	g := newGrid(t, 1, 1)
+	id := g.submit("a", "ann", reading(sample, true), func(s *job.Spec) { s.Inputs[0].From = "maker" })
+	search := func(after time.Duration) {
+		g.now += after
+		g.sites["a"].LeftAt(g.now, sample.CID, []SiteID{"b"})
+		g.locate(sample)
+		g.expectState(id, job.Waiting)
+	}
+	search(0)
+	search(time.Hour) // its last summary has yet to expire
+	g.view.Put(g.sites["b"].Summary(), LongAgo)
+	search(time.Hour)
+	g.view.Put(g.sites["b"].Summary(), g.now)
+	search(time.Second)
+}
+
+func TestATaskWhoseOwnLeftInputCannotBeFetchedFailsInTheEnd(t *testing.T) {
+	g := newGrid(t, 0, 1)
+	id := g.submit("a", "ann", tasks(1), func(s *job.Spec) {
+		s.Inputs = []job.Input{{Path: "in", From: "maker", PerTask: []string{"left"}, Size: 1}}
+	})
+	g.work(10, func(startedAt) job.Outcome {
+		return job.Outcome{Cause: job.CauseRecalled, Reason: "no site has the file"}
+	})
+	g.expectState(id, job.Failed)
+	if reason := g.tallies[id].Reason; !strings.Contains(reason, "seem to be gone") {
+		t.Errorf("the reason is %q", reason)
 	}
 }
 

@@ -236,3 +236,18 @@ func TestAbsurdLoadsFromOneSiteStopNoJob(t *testing.T) {
 		g.expectRunning(id, map[SiteID]int{"b": 1, "c": 1})
 	}
 }
+
+func TestUrgentJobsForABusyMachineKeepNoJobFromAnIdleOne(t *testing.T) {
+	g := withMachines(t, "busy", "idle")
+	forBusy := func(s *job.Spec) { s.Require = `kind == "busy"` }
+	g.submit("b", "bea", tasks(2), forBusy)
+	for i := range 2 * maxSeats {
+		g.submit("a", "ann", forBusy, priority(i+1))
+	}
+	g.advance(time.Second, false)
+	plain := g.submit("a", "ann")
+	for range 4 {
+		g.hop()
+	}
+	g.expectRunning(plain, map[SiteID]int{"b": 1})
+}

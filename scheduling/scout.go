@@ -172,25 +172,33 @@ func (sc *scout) makeRoomAt(c *contact) bool {
 	return scouted < maxScouted
 }
 
+// mostDeclines bounds the offers in a row that one ticket declines for more urgent queues. Otherwise a home and a
+// lender that disagree on what fits would exchange offers without end.
+const mostDeclines = 3
+
 // askForUrgent sends a lender a ticket for a queue that has a better claim to the slots which it has offered to
-// another: the same owner's, with a higher priority and no greater needs. It reports whether such a ticket is on its way.
+// another: the same owner's, with a higher priority, and able to use any such slot. It reports whether such a ticket
+// is on its way.
 func (sc *scout) askForUrgent(offered *ticket) bool {
 	entry, known := sc.members.view.Get(offered.contact.site)
-	if offered.own || !known {
-		return false // the site's own lender has a ticket for every queue
+	// The site's own lender has a ticket for every queue.
+	if !offered.own && known && offered.declines < mostDeclines &&
+		slices.ContainsFunc(sc.seats.claimants, func(q *queue) bool { return sc.askIfUrgent(q, offered, entry) }) {
+		offered.declines++
+		return true
 	}
-	shape := &offered.queue.shape
-	for _, q := range sc.seats.claimants {
-		if q.priority <= offered.queue.priority || q.waiting == 0 || q.shape.Owner != shape.Owner || !q.shape.Within(shape.Needs) {
-			continue
-		}
-		if t := q.ticketAt(offered.contact); t != nil && !t.answered {
-			return true
-		}
-		candidate, mayAsk := sc.candidates.describeIfFit(q, entry)
-		if mayAsk && !candidate.cost.lacks && sc.ask(q, &candidate) > 0 {
-			return true
-		}
-	}
+	offered.declines = 0
 	return false
+}
+
+func (sc *scout) askIfUrgent(q *queue, offered *ticket, entry Entry) bool {
+	shape := &offered.queue.shape
+	if q.priority <= offered.queue.priority || q.waiting == 0 || q.shape.Owner != shape.Owner || !q.shape.Within(shape.Needs) {
+		return false
+	}
+	if t := q.ticketAt(offered.contact); t != nil {
+		return !t.answered && offered.kinds&^t.kinds == 0
+	}
+	candidate, mayAsk := sc.candidates.describeIfFit(q, entry)
+	return mayAsk && !candidate.cost.lacks && offered.kinds&^candidate.kinds == 0 && sc.ask(q, &candidate) > 0
 }

@@ -16,6 +16,7 @@ type ticket struct {
 	toldAt  Time
 	kinds   uint64 // a bit for each of the lender's kinds that fits
 
+	declines int // offers in a row that were left to more urgent queues
 	answered bool
 	fetching bool   // the lender may fetch the data, and does not have it yet
 	reason   string // why the lender's workers are failing, if it has said that they are

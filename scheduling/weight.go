@@ -23,6 +23,7 @@ type Candidate struct {
 	// Start is the time that the lender's batch system takes to start a worker on idle nodes.
 	Start time.Duration
 
+	kinds  uint64 // a bit for each of the lender's kinds that fits
 	cost   fetchCost
 	weight float64 // 0 once the candidate has been drawn
 }

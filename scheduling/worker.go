@@ -135,7 +135,7 @@ func (wt *workerTable) hasFreeCore() bool {
 func (wt *workerTable) addFree(byKind []job.Resources) {
 	for _, w := range wt.all {
 		// A worker that has shrunk may have less than nothing.
-		if w.takesMore() && w.pilot == nil && !w.isSetAsideForAll() && w.free.Covers(job.Resources{}) {
+		if w.takesMore() && w.pilot == nil && !w.isSetAsideForGuests() && w.free.Covers(job.Resources{}) {
 			byKind[w.kind] = byKind[w.kind].Plus(w.free)
 		}
 	}

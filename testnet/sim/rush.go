@@ -108,7 +108,7 @@ func (r *rush) stored(p *peer, changes *scheduling.Changes) {
 	for _, j := range changes.Jobs {
 		r.placement.Submitted(r.now, check.Job{
 			ID: j.ID, User: check.User{Home: p.config.Name, Name: j.Shape.Owner}, Needs: j.Shape.Needs,
-			Tasks: j.Count(), Priority: j.Spec.Priority, Sites: j.Spec.Sites,
+			Tasks: j.Count(), Priority: j.Spec.Priority, Sites: j.Spec.Sites, Machine: machineRequired[j.Spec.Require],
 		})
 	}
 	for _, tally := range changes.Tallies {

@@ -74,16 +74,23 @@ func (r *rush) planLongTasks() {
 	r.planFlood(10*time.Second, 2*time.Minute, 5*time.Minute)
 }
 
-// planShapes adds a site of one core that stays busy, and jobs that wait for it. No two of them share a ticket.
+// needsBusyMachine is the only requirement in a rush, and machineRequired says what it means.
+const needsBusyMachine = `kind == "busy.0"`
+
+var machineRequired = map[string]string{needsBusyMachine: "busy.0"}
+
+// planShapes adds a site of two machines, and jobs that wait for the one that stays busy. No two of them share a ticket.
 func (r *rush) planShapes(count int) {
 	j := r.drawJob(endless, 1)
 	const busy = "busy"
-	r.addDeclared(scheduling.Config{Name: busy, Kinds: machineKinds(busy, []int{1}, false)}, check.Site{}, 1)
+	r.addDeclared(scheduling.Config{Name: busy, Kinds: machineKinds(busy, []int{1, 1}, false)}, check.Site{}, 2)
+	j.spec.Require = needsBusyMachine
 	blocker := j
-	blocker.home, blocker.spec.Sites = r.peers[len(r.peers)-1], []string{busy}
+	blocker.home = r.peers[len(r.peers)-1]
 	r.plan(0, blocker)
+	j.spec.Time = time.Minute
 	for i := range count {
-		j.spec.Sites = []string{busy, fmt.Sprintf("former%d", i)}
+		j.spec.Sites, j.spec.Priority = []string{busy, fmt.Sprintf("former%d", i)}, r.rand.IntN(4)
 		r.plan(time.Second, j)
 	}
 	plain := r.drawJob(20*time.Second, 1)

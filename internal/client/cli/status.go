@@ -58,7 +58,9 @@ func describeSetAside(machine api.SetAside) string {
 	if machine.OneUser {
 		whose = " for one user's tasks"
 	}
-	if rest := time.Until(machine.TrialAt); rest >= time.Second {
+	if machine.Gone {
+		trial = "if it joins again"
+	} else if rest := time.Until(machine.TrialAt); rest >= time.Second {
 		trial = "in " + roughly(rest)
 	}
 	return fmt.Sprintf("%s%s, after %s; it is tried again %s: %s",

@@ -53,6 +53,8 @@ type Job struct {
 	Tasks, Priority int
 	// Sites, if any, are the only ones at which it may run.
 	Sites []string
+	// Machine, if set, is the only one that meets its requirement.
+	Machine string
 }
 
 type site struct {
@@ -164,6 +166,8 @@ func (j *placedJob) isAllowedAt(s *site) bool {
 	return len(j.Sites) == 0 || slices.Contains(j.Sites, s.Name)
 }
 
+func (j *placedJob) accepts(m *machine) bool { return j.Machine == "" || j.Machine == m.name }
+
 // capsAllow reports whether a task of j may start while so many cores are in use.
 func (s *site) capsAllow(j *placedJob, all, guests, user int) bool {
 	cores := j.Needs.Cores
@@ -174,11 +178,12 @@ func (s *site) capsAllow(j *placedJob, all, guests, user int) bool {
 // couldEverRunAt reports whether a task of j could start at s if that were empty.
 func (j *placedJob) couldEverRunAt(s *site) bool {
 	return j.isAllowedAt(s) && s.capsAllow(j, 0, 0, 0) &&
-		slices.ContainsFunc(s.machines, func(m *machine) bool { return m.size.Covers(j.Needs.Resources) })
+		slices.ContainsFunc(s.machines, func(m *machine) bool { return j.accepts(m) && m.size.Covers(j.Needs.Resources) })
 }
 
 // fitsOn reports whether a task of j could start on m now.
 func (j *placedJob) fitsOn(m *machine) bool {
 	s := m.site
-	return m.free.Covers(j.Needs.Resources) && j.isAllowedAt(s) && s.capsAllow(j, s.cores, s.guestCores, s.coresOf[j.User])
+	return m.free.Covers(j.Needs.Resources) && j.accepts(m) && j.isAllowedAt(s) &&
+		s.capsAllow(j, s.cores, s.guestCores, s.coresOf[j.User])
 }

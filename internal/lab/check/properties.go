@@ -135,7 +135,7 @@ func (p *Placement) judgeStart(now time.Duration, started *placedJob, m *machine
 		// A job may wait behind its owner's other jobs, and behind a lender's own users, for as long as those keep coming.
 		if foremost[j.User] != j {
 			j.firstAt, j.byShare = 0, 0
-		} else if j.User.Home == s.Name || !ownWaits {
+		} else if j.accepts(m) && (j.User.Home == s.Name || !ownWaits) {
 			p.judgeWait(now, j, started)
 		}
 	}

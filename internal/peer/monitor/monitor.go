@@ -62,7 +62,7 @@ func (m *Monitor) logSetAside(machine scheduling.SetAside) {
 		m.Log.Info("a machine is in use again", "machine", machine.Machine)
 		return
 	}
-	users := "all"
+	users := "several"
 	if machine.Owner != "" {
 		users = machine.Owner + "@" + m.Network.Name(machine.Home)
 	}
@@ -126,7 +126,7 @@ func (m *Monitor) Status(ctx context.Context) (api.Status, error) {
 	for _, machine := range r.status.SetAside {
 		status.SetAside = append(status.SetAside, api.SetAside{
 			Machine: machine.Machine, Failures: machine.Failures, Reason: machine.Reason, OneUser: machine.Owner != "",
-			TrialAt: time.Now().Add(machine.Rest),
+			TrialAt: time.Now().Add(machine.Rest), Gone: machine.Gone,
 		})
 	}
 	sites := slices.AppendSeq(slices.Collect(maps.Keys(ended)), maps.Keys(flows))
