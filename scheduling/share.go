@@ -12,7 +12,7 @@ const (
 	longestWaitShare = 0.1
 	// committedHours is what a core in use adds to a debt. Its task is booked only when it ends. And with less, the homes
 	// whose debts are slightly the highest would get next to nothing until the others' backlogs were gone.
-	committedHours = 4.0
+	committedHours = 6.0
 )
 
 // portion is what a home, or one of its users, has of this lender now.
