@@ -40,14 +40,17 @@ type SetAside struct {
 // suspicion is the live record of a SetAside. It outlasts a worker, since a machine that has crashed gets a new one.
 type suspicion struct {
 	SetAside
-	// affected are the users whose tasks have failed. allGuests is set once those are of two homes and did not even start.
-	affected     []user
-	allGuests    bool
-	kind         string
-	restUntil    Time
-	ownFailures  int
-	ownRestUntil Time
-	wake, lapse  timer
+	kind string // of which the machine is a node
+
+	// affected are the users whose tasks have failed. allGuests is set once a task of a second home has not even started.
+	affected  []user
+	allGuests bool
+
+	// restUntil is for guests. The site's own users have a rest that goes by their own failures alone.
+	restUntil, ownRestUntil Time
+	ownFailures             int
+	// wake has the site served when the machine may have a task again, and lapse pardons it.
+	wake, lapse timer
 }
 
 // machineHealth keeps tasks from a broken machine, which looks idle and would otherwise draw them all. After a

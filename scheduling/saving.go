@@ -101,7 +101,7 @@ func (sv *savings) waitFor(s *saving) time.Duration {
 // tellIfNews tells the home of a saving that is new, or that will take much longer than it was told.
 func (sv *savings) tellIfNews(s *saving) {
 	r, wait := s.request, sv.waitFor(s)
-	if r.forecastAt == 0 && !slices.Contains(sv.told, r) {
+	if r.forecastAt == 0 {
 		sv.told = append(sv.told, r)
 	}
 	if r.forecastAt-sv.now < wait/2 || r.forecastAt == 0 || r.isOutbid {
