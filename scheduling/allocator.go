@@ -52,7 +52,7 @@ func (al *allocator) give(r *request, most int) (given int) {
 			}
 			r.given = append(r.given, s)
 		}
-		al.fairShare.served(r, 1)
+		al.fairShare.served(r)
 		al.savings.noteServed(r)
 	}
 	return given

@@ -21,7 +21,8 @@ type allotment struct {
 	// covered counts the tasks for which other lenders will have workers sooner, and pilots those that the lender may keep
 	// waiting for busy nodes.
 	covered, pilots int
-	// allotted counts the workers that the lender is to start. It has until dueAt to say that it does, if it was told of more.
+	// allotted counts the workers that the lender is to start, and asked those that it was last told to start. If it was
+	// told of more than are on their way, it has until dueAt to say that it has launched them.
 	allotted, asked int
 	dueAt           Time
 }

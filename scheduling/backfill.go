@@ -38,7 +38,7 @@ func (bf *backfill) takeSlot(r *request) *slot {
 	}
 	var best *worker
 	for _, w := range bf.workers.all {
-		if w.hasRoomFor(r) && bf.isBetter(w, best, d) && bf.mayRun(w, r) && bf.savings.spareSlots(r, w) > 0 {
+		if w.hasRoomFor(r) && w.isBetterThan(best, d) && bf.mayRun(w, r) && bf.savings.spareSlots(r, w) > 0 {
 			best = w
 		}
 	}
@@ -50,9 +50,9 @@ func (bf *backfill) takeSlot(r *request) *slot {
 	return bf.workers.reserveSlot(best, d)
 }
 
-// isBetter puts a machine that is due for a trial first, or it might stay set aside while others have room. Otherwise
-// the fullest worker is better, which keeps others whole for large tasks.
-func (bf *backfill) isBetter(w, best *worker, d *demand) bool {
+// isBetterThan puts a machine that is due for a trial first, or it might stay set aside while others have room.
+// Otherwise the fullest worker is better, which keeps others whole for large tasks.
+func (w *worker) isBetterThan(best *worker, d *demand) bool {
 	switch {
 	case best == nil:
 		return true

@@ -45,7 +45,7 @@
 //	queueTable        queue.go                  waiting tasks, by shape
 //	candidateFinder   candidates.go, weight.go  which lenders to draw from
 //	allotter          allot.go                  how many workers each batch system is to start
-//	ticketSender      ticket.go                 tickets and their answers
+//	ticketSender      ticket.go, starting.go    tickets and their answers
 //	seatTable         seats.go                  which queues may ask other sites
 //	scout             scout.go, queued.go       tickets for lenders that have room now
 //	saverChoice       savers.go                 which lenders save room for a blocked queue

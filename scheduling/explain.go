@@ -228,13 +228,14 @@ func (e *explainer) reachable(entry Entry, now Time) bool {
 // missingData names an input that a search has found at no site, or returns "".
 func (e *explainer) missingData(q *queue) string {
 	for _, r := range q.data {
-		if r.searched && e.replicas.isMissing(r) && len(r.keepers) > 0 {
+		if !r.searched || !e.replicas.isMissing(r) {
+			continue
+		}
+		if len(r.keepers) > 0 {
 			return fmt.Sprintf("its input %s was left at a site that cannot be reached or no longer has it; "+
 				"the job fails once that is certain, or after %s", r.CID, job.FormatDuration(awayKeeperWait))
 		}
-		if r.searched && e.replicas.isMissing(r) {
-			return fmt.Sprintf("no site that can be reached has its input %s; it goes on once one has, as after `forage data put`", r.CID)
-		}
+		return fmt.Sprintf("no site that can be reached has its input %s; it goes on once one has, as after `forage data put`", r.CID)
 	}
 	return ""
 }

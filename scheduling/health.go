@@ -150,9 +150,7 @@ func (mh *machineHealth) noteSlot(w *worker, d *demand) {
 }
 
 func (mh *machineHealth) hasSoundMachine(d *demand, kinds []bool) bool {
-	return slices.ContainsFunc(mh.workers.all, func(w *worker) bool {
-		return w.up && w.pilot == nil && kinds[w.kind] && w.Size.Covers(d.shape.Resources) && !w.isSetAsideFor(d)
-	})
+	return slices.ContainsFunc(mh.workers.all, func(w *worker) bool { return w.isSoundFor(d, kinds) })
 }
 
 // judge keeps the record of the machine on which a loan has ended. It returns the outcome that the home is to see.

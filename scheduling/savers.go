@@ -27,7 +27,7 @@ func (sc *saverChoice) review(q *queue) {
 		}
 	}
 	if len(savers) < q.mostSavers() {
-		sc.liftBar(q)
+		sc.letAllSave(q)
 		return
 	}
 	slices.SortStableFunc(savers, func(a, b *ticket) int { return cmp.Compare(a.savesUntil, b.savesUntil) })
@@ -40,7 +40,8 @@ func (sc *saverChoice) review(q *queue) {
 	}
 }
 
-func (sc *saverChoice) liftBar(q *queue) {
+// letAllSave tells the lenders that gave way that they may save room for q again.
+func (sc *saverChoice) letAllSave(q *queue) {
 	if q.savedUntil <= sc.now {
 		return
 	}

@@ -10,8 +10,8 @@ import (
 const (
 	// longestWaitShare is the part of the cores that goes to whoever has waited longest, whatever they owe or have.
 	longestWaitShare = 0.1
-	// committedHours is what a core in use adds to a debt. Its task is booked only when it ends. And with less, the homes
-	// whose debts are slightly the highest would get next to nothing until the others' backlogs were gone.
+	// committedHours is what each core in use adds to a home's debt, since a task is booked only when it ends. With a smaller
+	// value, a home that owes slightly more than the others would get next to nothing until their backlogs were gone.
 	committedHours = 6.0
 )
 
@@ -66,8 +66,8 @@ type fairShare struct {
 	ownCredit, guestCredit float64
 }
 
-// deal lets give hand something to the first request in the order, for as long as it can, and then to the next. It sorts
-// afresh after each gift, so that many slots at once are shared as they would be one by one. It ends early once done.
+// deal calls give for the first request in serving order, and passes over a request once give has nothing for it. It sorts
+// again after each gift, so that many slots at once are shared as they would be one by one. It stops when done reports true.
 func (fs *fairShare) deal(requests []*request, give func(r *request, most int) (given int), done func() bool) {
 	fs.sort(requests)
 	for len(requests) > 0 && !done() {
@@ -176,15 +176,15 @@ func (fs *fairShare) keepAhead(r *request) {
 	}
 }
 
-// served records that a request has been given slots.
-func (fs *fairShare) served(r *request, slots int) {
+// served records that a request has been given a slot.
+func (fs *fairShare) served(r *request) {
 	d := r.demand
 	credit := &fs.guestCredit
 	if d.borrower.own {
 		credit = &fs.ownCredit
 	}
 	if r.favour == 0 {
-		*credit += float64(slots*d.shape.TotalCores()) * longestWaitShare / (1 - longestWaitShare)
+		*credit += float64(d.shape.TotalCores()) * longestWaitShare / (1 - longestWaitShare)
 	}
 	r.favour, r.servedAt, d.borrower.servedAt, d.owner.servedAt = 0, fs.now, fs.now, fs.now
 }

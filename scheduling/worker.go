@@ -46,8 +46,11 @@ type slot struct {
 }
 
 // couldEverRun reports whether w is a sound standing worker that would fit a task of r if it were empty.
-func (w *worker) couldEverRun(r *request) bool {
-	return w.up && w.pilot == nil && r.kinds[w.kind] && w.Size.Covers(r.demand.shape.Resources) && !w.isSetAsideFor(r.demand)
+func (w *worker) couldEverRun(r *request) bool { return w.isSoundFor(r.demand, r.kinds) }
+
+// isSoundFor is couldEverRun for a demand that may have no request just now. The kinds are those that suit the demand.
+func (w *worker) isSoundFor(d *demand, kinds []bool) bool {
+	return w.up && w.pilot == nil && kinds[w.kind] && w.Size.Covers(d.shape.Resources) && !w.isSetAsideFor(d)
 }
 
 // takesMore reports whether w is connected, and could hold another task if that were small enough.
