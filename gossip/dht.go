@@ -21,6 +21,8 @@ const (
 	maxProviders = 20
 	// firstMoments is how long a peer that has just started is given to meet another.
 	firstMoments = 3 * time.Second
+	// secondLooks is how often a peer looks up its neighbourhood again, after its first connection.
+	secondLooks = 3
 )
 
 // newDHT needs no bootstrap peers: it fills its table from the host's connections, and then looks
@@ -35,6 +37,18 @@ func newDHT(h host.Host, federation peer.ID) (*dht.IpfsDHT, error) {
 		return slices.DeleteFunc(slices.Clone(addrs), anyRelay.Equal)
 	}
 	return dht.New(h, append(options, dht.Mode(dht.ModeServer), dht.AddressFilter(withoutAnyRelay))...)
+}
+
+// lookAgain repeats the DHT's first lookup, after pauses that double. Two sites that reach the same member at the same
+// moment are each missing from its answer to the other, and the DHT would not ask again for ten minutes.
+func (g *Gossip) lookAgain() {
+	pauses := clock.Backoff{First: time.Second, Max: time.Minute}
+	for range secondLooks {
+		if !clock.Sleep(g.ctx, pauses.Next()) {
+			return
+		}
+		g.dht.RefreshRoutingTable()
+	}
 }
 
 // anyRelay is the address in the provider records of a site that does not listen, since a record

@@ -68,6 +68,7 @@ type Gossip struct {
 	topic *pubsub.Topic
 	table table
 
+	firstConnection sync.Once
 	// unpublished wakes keepPublishing when the table has a new record of this site.
 	unpublished clock.Wakeup
 	// pulls holds a token for each snapshot that is being pulled, which bounds their number.
@@ -146,6 +147,7 @@ func (g *Gossip) Publish(summary *scheduling.Summary) error {
 
 // Connected exchanges summaries with a member that has just connected. It never blocks.
 func (g *Gossip) Connected(id peer.ID) {
+	g.firstConnection.Do(func() { g.spawn(g.lookAgain) })
 	if own, ok := g.table.latest(g.self.ID); ok {
 		g.spawn(func() { g.sendNews(id, own) })
 	}
