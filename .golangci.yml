@@ -66,12 +66,12 @@ linters:
           list-mode: strict
           files: ["**/scheduling/*.go", "!$test"]
           allow: [cmp, container/heap, errors, fmt, maps, math, path, slices, strconv, strings, time,
-            forage/job, forage/internal/clock, forage/internal/expr, forage/internal/words]
+            forage/job, forage/internal/clock, forage/internal/expr, forage/internal/gpumodel, forage/internal/words]
         leaves:
           list-mode: lax
-          files: ["**/job/*.go", "**/internal/apiwire/*.go", "**/internal/clock/*.go", "**/internal/escape/*.go", "**/internal/expr/*.go", "**/internal/files/*.go", "**/internal/signed/*.go", "**/internal/reach/*.go", "**/internal/task/gpu/*.go", "**/internal/task/cores/*.go", "**/internal/version/*.go", "**/internal/wire/*.go", "**/internal/words/*.go", "**/internal/site/sitedir/*.go", "**/internal/site/tomlfile/*.go", "**/internal/site/jobdefaults/*.go", "**/internal/task/account/*.go", "**/internal/task/questions/*.go", "**/internal/net/unixsock/*.go", "**/internal/peer/runas/*.go", "!$test"]
+          files: ["**/job/*.go", "**/internal/apiwire/*.go", "**/internal/clock/*.go", "**/internal/escape/*.go", "**/internal/expr/*.go", "**/internal/files/*.go", "**/internal/gpumodel/*.go", "**/internal/hostlist/*.go", "**/internal/signed/*.go", "**/internal/reach/*.go", "**/internal/task/gpu/*.go", "**/internal/task/cores/*.go", "**/internal/version/*.go", "**/internal/wire/*.go", "**/internal/words/*.go", "**/internal/site/sitedir/*.go", "**/internal/site/tomlfile/*.go", "**/internal/site/jobdefaults/*.go", "**/internal/task/account/*.go", "**/internal/task/questions/*.go", "**/internal/net/unixsock/*.go", "**/internal/peer/runas/*.go", "!$test"]
           allow:
-            [forage/job, forage/internal/clock, forage/internal/wire]
+            [forage/job, forage/internal/clock, forage/internal/wire, forage/internal/net/unixsock]
           deny: &forage [{pkg: forage/, desc: see the layout in docs/architecture.md}]
         identity:
           list-mode: lax
@@ -92,7 +92,7 @@ linters:
           files: ["**/lrms/**", "!$test"]
           allow:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
-            forage/internal/version, forage/lrms, forage/internal/site/machine, forage/internal/task/proc]
+            forage/internal/version, forage/internal/gpumodel, forage/internal/hostlist, forage/lrms, forage/internal/site/machine, forage/internal/task/proc]
           deny: *forage
         api:
           list-mode: lax
@@ -140,7 +140,7 @@ linters:
             forage/internal/version, forage/api, forage/identity, forage/lrms, forage/scheduling, forage/internal/files,
             forage/internal/site/, forage/internal/net/mesh, forage/internal/task/account, forage/internal/task/sandbox,
             forage/internal/task/workerwire, forage/internal/task/gpu, forage/internal/task/apptainer, forage/internal/reach,
-            forage/internal/peer/pool, forage/internal/peer/store]
+            forage/internal/peer/pool, forage/internal/peer/store, forage/internal/gpumodel, forage/internal/net/unixsock]
           deny: *forage
         peer:
           list-mode: lax

@@ -21,6 +21,8 @@ type Status struct {
 	Flows    []Flow `json:"flows"`
 	// SetAside are the site's machines that have failed tasks, and get only an occasional one until that ends well.
 	SetAside []SetAside `json:"set_aside,omitempty"`
+	// Warnings say what the admin should look at, although the site works.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // SetAside is a machine that its site does not use for now.

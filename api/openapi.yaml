@@ -26,6 +26,20 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Site"}}}}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/nodes:
+    get:
+      operationId: nodes
+      summary: List the site's own kinds of node, with their routes
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Nodes"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/nodes/detect:
+    post:
+      operationId: detectNodes
+      summary: Read the batch system again, and bring the kinds of node in the config up to date. For the admin
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Nodes"}}}}
+        default: {$ref: "#/components/responses/Error"}
   /v1/status:
     get:
       operationId: status
@@ -965,6 +979,18 @@ components:
           type: string
         workflow:
           type: string
+    JobRoute:
+      description: Route is one way to ask a batch system for nodes. A field that is empty is left to the site, or to the batch system.
+      type: object
+      properties:
+        account:
+          description: Account is what the batch system charges. It is not a local account.
+          type: string
+        partition:
+          description: Partition is a partition or queue. In a job it may be several, with commas between them.
+          type: string
+        qos:
+          type: string
     Kind:
       description: Kind describes nodes that are alike. The resources are those of each node.
       type: object
@@ -994,6 +1020,9 @@ components:
         name:
           type: string
         nodes:
+          type: integer
+        uncounted_cores:
+          description: 'UncountedCores add nothing to the site''s total: another kind has the same nodes, or the site uses only so many at once.'
           type: integer
     Link:
       description: Link leads to the dashboard. It works once, and signs in whoever opens it first.
@@ -1074,6 +1103,20 @@ components:
         system:
           description: System is set if the site's admin offers its system.
           allOf: [{$ref: '#/components/schemas/System'}]
+    Nodes:
+      description: Nodes is what the site itself has to run tasks on.
+      type: object
+      required: [kinds, notes]
+      properties:
+        kinds:
+          type: array
+          nullable: true
+          items: {$ref: '#/components/schemas/OwnKind'}
+        notes:
+          description: Notes say where the batch system differs from the config. After a detection they say what has changed.
+          type: array
+          nullable: true
+          items: {type: string}
     Notify:
       description: Notify asks for one message when a job ends.
       type: object
@@ -1109,6 +1152,45 @@ components:
           description: Program, if set, runs the script's own file in Folder, since the script looks for other files beside itself.
           type: array
           items: {type: string}
+    OwnKind:
+      description: OwnKind is one of the site's own kinds of node. The resources are those of each node.
+      type: object
+      required: [name, cores, memory_bytes, disk_bytes, gpus, nodes, free_cores, routes]
+      properties:
+        cores:
+          type: integer
+        disk_bytes:
+          type: integer
+          format: int64
+        features:
+          type: array
+          items: {type: string}
+        free_cores:
+          description: FreeCores are idle on all of the nodes together.
+          type: integer
+        gpu_memory_bytes:
+          description: GPUMemory is that of each GPU, if it is known.
+          type: integer
+          format: int64
+        gpu_model:
+          type: string
+        gpus:
+          type: integer
+        hosts:
+          description: Hosts lists the nodes of a batch system, like "c[1-16]". It is empty for a machine that has a standing worker.
+          type: string
+        memory_bytes:
+          type: integer
+          format: int64
+        name:
+          type: string
+        nodes:
+          type: integer
+        routes:
+          description: Routes lead to a batch system's nodes, in the order in which they are tried.
+          type: array
+          nullable: true
+          items: {$ref: '#/components/schemas/Route'}
     Peer:
       description: Peer describes the peer, and the caller as the peer sees them.
       type: object
@@ -1140,13 +1222,36 @@ components:
     Period:
       description: Period is the core-hours of the tasks that ended in one stretch of time.
       type: object
-      required: [start, tasks, lent_core_hours, borrowed_core_hours, own_core_hours]
+      required: [start, tasks, lent_core_hours, borrowed_core_hours, own_core_hours, lent_gpu_hours, borrowed_gpu_hours, own_gpu_hours, evicted_core_hours, evicted_elsewhere_core_hours, evicted_gpu_hours, idle_core_hours, idle_gpu_hours, allocated_core_hours, allocated_gpu_hours]
       properties:
+        allocated_core_hours:
+          description: 'Allocated is all that was held at this site: lent, own, evicted and idle. A batch system''s accounting shows the same.'
+          type: number
+        allocated_gpu_hours:
+          type: number
         borrowed_core_hours:
+          type: number
+        borrowed_gpu_hours:
+          type: number
+        evicted_core_hours:
+          description: Evicted is the work that this site threw away, by an eviction or a failure. EvictedElsewhere is what other sites threw away of this one's.
+          type: number
+        evicted_elsewhere_core_hours:
+          type: number
+        evicted_gpu_hours:
+          type: number
+        idle_core_hours:
+          description: Idle is what this site's batch jobs held and no task used.
+          type: number
+        idle_gpu_hours:
           type: number
         lent_core_hours:
           type: number
+        lent_gpu_hours:
+          type: number
         own_core_hours:
+          type: number
+        own_gpu_hours:
           type: number
         start:
           type: string
@@ -1277,6 +1382,31 @@ components:
           format: date-time
         site:
           type: string
+    Route:
+      description: Route is one way to ask the batch system for a kind of node.
+      type: object
+      required: [guests, max_time_seconds, whole_nodes]
+      properties:
+        account:
+          description: Account is what the batch system charges. It is not a local account.
+          type: string
+        guests:
+          description: Guests says that the route is for other sites' tasks. Otherwise it is for the site's own users.
+          type: boolean
+        max_time_seconds:
+          description: 0 for no limit
+          type: number
+        min_nodes:
+          description: MinNodes, if set, is the fewest nodes that a job must have.
+          type: integer
+        partition:
+          description: Partition is a partition or queue. In a job it may be several, with commas between them.
+          type: string
+        qos:
+          type: string
+        whole_nodes:
+          description: WholeNodes says that each batch job is allocated all of its nodes.
+          type: boolean
     RunningAttempt:
       description: RunningAttempt names a running attempt. Attempt is 0 if the task has ended.
       type: object
@@ -1415,6 +1545,13 @@ components:
         folder:
           description: Folder, if set, is the absolute path at home to which the outputs of all tasks are delivered unasked.
           type: string
+        gpu_memory_bytes:
+          description: GPUMemory is the least bytes of each GPU.
+          type: integer
+          format: int64
+        gpu_type:
+          description: GPUType is a model, like "a100", or a slice of one, like "1g.5gb". Each site may spell it differently.
+          type: string
         gpus:
           type: integer
         home_env:
@@ -1490,6 +1627,9 @@ components:
         return_changed:
           description: ReturnChanged adds to the outputs every file that the task has made or changed.
           type: boolean
+        route:
+          description: Route is the partition, account and QOS for tasks that run in the home's own batch system.
+          allOf: [{$ref: '#/components/schemas/JobRoute'}]
         sites:
           description: Sites, if given, are the only ones that may run the job.
           type: array
@@ -1561,6 +1701,10 @@ components:
           type: string
         waiting_tasks:
           type: integer
+        warnings:
+          description: Warnings say what the admin should look at, although the site works.
+          type: array
+          items: {type: string}
     Step:
       description: Step is a job in a workflow.
       type: object
@@ -1665,6 +1809,13 @@ components:
         folder:
           description: Folder, if set, is the absolute path at home to which the outputs of all tasks are delivered unasked.
           type: string
+        gpu_memory_bytes:
+          description: GPUMemory is the least bytes of each GPU.
+          type: integer
+          format: int64
+        gpu_type:
+          description: GPUType is a model, like "a100", or a slice of one, like "1g.5gb". Each site may spell it differently.
+          type: string
         gpus:
           type: integer
         hold_for_site:
@@ -1746,6 +1897,9 @@ components:
         return_changed:
           description: ReturnChanged adds to the outputs every file that the task has made or changed.
           type: boolean
+        route:
+          description: Route is the partition, account and QOS for tasks that run in the home's own batch system.
+          allOf: [{$ref: '#/components/schemas/JobRoute'}]
         sites:
           description: Sites, if given, are the only ones that may run the job.
           type: array
@@ -1872,20 +2026,43 @@ components:
     Usage:
       description: Usage is the core-hours of the tasks of one site, organisation or user, by this site's own books.
       type: object
-      required: [name, tasks, lent_core_hours, borrowed_core_hours, own_core_hours, balance_core_hours]
+      required: [name, tasks, lent_core_hours, borrowed_core_hours, own_core_hours, balance_core_hours, lent_gpu_hours, borrowed_gpu_hours, own_gpu_hours, evicted_core_hours, evicted_elsewhere_core_hours, evicted_gpu_hours, idle_core_hours, idle_gpu_hours, allocated_core_hours, allocated_gpu_hours]
       properties:
+        allocated_core_hours:
+          description: 'Allocated is all that was held at this site: lent, own, evicted and idle. A batch system''s accounting shows the same.'
+          type: number
+        allocated_gpu_hours:
+          type: number
         balance_core_hours:
           description: Balance is set for another site. It is what that site has given to this one, less what it has taken, with older work counting for less. A site with a higher balance is served sooner.
           type: number
           nullable: true
         borrowed_core_hours:
           type: number
+        borrowed_gpu_hours:
+          type: number
+        evicted_core_hours:
+          description: Evicted is the work that this site threw away, by an eviction or a failure. EvictedElsewhere is what other sites threw away of this one's.
+          type: number
+        evicted_elsewhere_core_hours:
+          type: number
+        evicted_gpu_hours:
+          type: number
+        idle_core_hours:
+          description: Idle is what this site's batch jobs held and no task used.
+          type: number
+        idle_gpu_hours:
+          type: number
         lent_core_hours:
           description: Lent is what other sites' tasks used here. Borrowed is what this site's tasks used elsewhere, and Own what they used here.
+          type: number
+        lent_gpu_hours:
           type: number
         name:
           type: string
         own_core_hours:
+          type: number
+        own_gpu_hours:
           type: number
         tasks:
           type: integer

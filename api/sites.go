@@ -60,6 +60,8 @@ type Kind struct {
 	Attributes map[string]json.RawMessage `json:"attributes"`
 	// Capabilities name what the nodes can do for another site's task, such as mounts and fuse.
 	Capabilities []string `json:"capabilities,omitempty"`
+	// UncountedCores add nothing to the site's total: another kind has the same nodes, or the site uses only so many at once.
+	UncountedCores int `json:"uncounted_cores,omitempty"`
 }
 
 // Sites lists the federation by name. A condition, if not empty, is a CEL expression that they must meet.

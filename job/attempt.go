@@ -75,6 +75,8 @@ type Outcome struct {
 	InPlace bool `cbor:"14,keyasint,omitempty"`
 	// Partial says that Outputs may lack files that the task made in its submit folder.
 	Partial bool `cbor:"15,keyasint,omitempty"`
+	// Held is the time for which the lender has booked the attempt's slot, or 0 if it has not said.
+	Held time.Duration `cbor:"16,keyasint,omitempty"`
 }
 
 // Checkpoint is a task's complete state, as saved at one time.

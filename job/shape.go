@@ -22,10 +22,15 @@ type Shape struct {
 	Confined bool `cbor:"7,keyasint,omitempty"`
 	// Capabilities are those that a lender must have to run the tasks.
 	Capabilities Capabilities `cbor:"8,keyasint,omitempty"`
+	GPUChoice    `cbor:"9,keyasint,omitzero"`
+	// Route is the owner's choice for the home's own batch system. It means nothing to another site.
+	Route Route `cbor:"10,keyasint,omitzero"`
 }
 
-// Validate checks that the needs are in range and that the capabilities are well formed.
-func (s Shape) Validate() error { return cmp.Or(s.Needs.Validate(), s.Capabilities.Validate()) }
+// Validate checks that the needs are in range and that the names are well formed.
+func (s Shape) Validate() error {
+	return cmp.Or(s.Needs.Validate(), s.Capabilities.Validate(), s.validateChoice(s.GPUs), s.Route.Validate())
+}
 
 // Rounded returns s with time, memory and disk rounded up to buckets, so that similar jobs share
 // tickets. A task's own limits stay exactly those that it asked for.

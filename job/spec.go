@@ -57,7 +57,10 @@ type Spec struct {
 	// AllowData are names of the owner's data, or glob patterns, that a task at another site may read.
 	AllowData []string `cbor:"27,keyasint,omitempty" json:"allow_data,omitempty"`
 
-	World `cbor:"28,keyasint,omitzero"`
+	World     `cbor:"28,keyasint,omitzero"`
+	GPUChoice `cbor:"29,keyasint,omitzero"`
+	// Route is the partition, account and QOS for tasks that run in the home's own batch system.
+	Route Route `cbor:"30,keyasint,omitzero" json:"route,omitzero"`
 }
 
 // Launch is how a command is started. The zero value just runs it.
@@ -126,7 +129,10 @@ type Notify struct {
 func (s *Spec) Shape(owner string) Shape {
 	shape := Shape{
 		Owner: owner, Needs: s.Needs, Require: s.Require, Divisible: s.Checkpoint != nil, Room: s.OutputBytes, Confined: s.Confined,
-		Capabilities: s.NeededCapabilities(),
+		Capabilities: s.NeededCapabilities(), GPUChoice: s.GPUChoice, Route: s.Route,
+	}
+	if s.GPUChoice != (GPUChoice{}) {
+		shape.Capabilities = NewCapabilities(string(shape.Capabilities), string(ChoosesGPUs))
 	}
 	for _, input := range s.Inputs {
 		if len(input.PerTask) > 0 && input.Size >= LargeBytes {

@@ -42,7 +42,7 @@ func (s *Spec) Validate() error {
 	if err := cmp.Or(s.validateLengths(), s.validateInputList()); err != nil {
 		return err
 	}
-	if err := cmp.Or(s.validateOptions(), s.validateAllowData()); err != nil {
+	if err := cmp.Or(s.validateOptions(), s.validateAllowData(), s.validateChoice(s.GPUs), s.Route.Validate()); err != nil {
 		return err
 	}
 	if s.Table == nil { // the last index is the longest

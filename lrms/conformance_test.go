@@ -109,7 +109,11 @@ func testAvoid(s *site) {
 	request := s.request("avoiding", "true")
 	request.Avoid = []string{strings.TrimSpace(s.read("host"))}
 	s.submit(request)
-	s.submit(s.request("later", "true"))
+	later := s.request("later", "true")
+	for i := range 1000 { // the other kinds of a large cluster
+		later.Avoid = append(later.Avoid, fmt.Sprint("elsewhere", i))
+	}
+	s.submit(later)
 	s.awaitEnd("later", lrms.Exited, "")
 	s.await("avoiding", lrms.Queued)
 }
@@ -211,6 +215,7 @@ func testOneQuery(other *site) {
 	if workers := other.list(); len(workers) != 0 {
 		s.t.Errorf("another site sees %+v", workers)
 	}
+	_ = os.Remove(s.dir + "/" + s.status + ".calls") // the first submit has asked for the nodes, with qstat too
 	workers := s.list()
 	for _, w := range workers {
 		if w.State != lrms.Queued || w.ID == "" {

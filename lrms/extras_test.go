@@ -52,7 +52,8 @@ func testSlurmPartitions(t *testing.T) {
 		"PreemptType=preempt/partition_prio", "PreemptMode=REQUEUE", "ReturnToService=0",
 		"PartitionName=urgent Nodes=ALL MaxTime=30 MaxNodes=1 PriorityTier=9",
 	}})
-	if k := c.settings.Kinds; len(k) != 1 || k[0].Partition != "main" || k[0].Nodes != 2 || k[0].MaxNodes != 2 {
+	k := c.settings.Kinds
+	if len(k) != 1 || !slices.Equal(k[0].Partitions(), []string{"main", "urgent"}) || k[0].Nodes != 2 || k[0].MaxNodes != 2 {
 		t.Errorf("nodes in two partitions gave %+v", k)
 	}
 	c.Run(t, "scontrol", "update", "NodeName=n2", "AvailableFeatures=ib,avx2")
@@ -60,7 +61,7 @@ func testSlurmPartitions(t *testing.T) {
 	settings.Partitions = []string{"urgent"}
 	settings, err := c.detect(t.Context(), settings)
 	check(t, err)
-	if k := settings.Kinds; len(k) != 2 || k[1].Name != "urgent.2" || k[1].MaxTime.String() != "30m" ||
+	if k := settings.Kinds; len(k) != 2 || k[1].Hosts != "n2" || k[1].MaxTime.String() != "30m" ||
 		!slices.Equal(k[1].Features, []string{"avx2", "ib"}) {
 		t.Fatalf("the chosen partition gave %+v", k)
 	}

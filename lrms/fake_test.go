@@ -66,7 +66,7 @@ func slurmWithWorker(t *testing.T) fakeSite {
 	return f
 }
 
-const runningInSlurm = "forage-t-w|7|SELF|RUNNING|0|None|(null)\n"
+const runningInSlurm = "forage-t-w|7|SELF|RUNNING|0|1|0:00|cpu=1|None|(null)\n"
 
 func TestSubmitThatFailsYetQueuesIsFoundByItsTagAndNeverRepeated(t *testing.T) {
 	f := newFakeSite(t)
@@ -140,7 +140,7 @@ func TestJobPurgedBetweenPollsHasEndedWithoutAccounting(t *testing.T) {
 
 func TestEndThatWasSeenOutlastsThePurge(t *testing.T) {
 	f := slurmWithWorker(t)
-	for _, queue := range []string{"forage-t-w|7|SELF|FAILED|768|NonZeroExitCode|forage: a|b\n", ""} {
+	for _, queue := range []string{"forage-t-w|7|SELF|FAILED|768|1|0:00|cpu=1|NonZeroExitCode|forage: a|b\n", ""} {
 		f.prints("squeue", queue)
 		if w := f.awaitEnd("w", lrms.Failed, "status 3"); w.Output != "a|b" {
 			t.Errorf("%+v", w)
@@ -167,14 +167,15 @@ func TestCancelIsStoredAndRepeatedUntilAccepted(t *testing.T) {
 func TestOldIDIsNotCancelledOnceItIsAnotherJobs(t *testing.T) {
 	f := slurmWithWorker(t)
 	f.restart()
-	f.prints("squeue", "thesis|7|SELF|RUNNING|0|None|(null)\n")
+	f.prints("squeue", "thesis|7|SELF|RUNNING|0|1|0:00|cpu=1|None|(null)\n")
 	check(t, f.Cancel(t.Context(), "w"))
 	f.awaitNoTrace()
 }
 
 func TestOtherUsersJobsCannotPassForAWorker(t *testing.T) {
 	f := slurmWithWorker(t)
-	f.prints("squeue", "forage-t-w|6|mallory|FAILED|256|None|\nforage-t-x|8|mallory|RUNNING|0|None|\nodd\nname||9\n"+runningInSlurm)
+	f.prints("squeue", "forage-t-w|6|mallory|FAILED|256|1|0:00|cpu=1|None|\n"+
+		"forage-t-x|8|mallory|RUNNING|0|1|0:00|cpu=1|None|\nodd\nname||9\n"+runningInSlurm)
 	if w := f.only(); w.State != lrms.Running {
 		t.Errorf("%+v", w)
 	}
@@ -184,7 +185,7 @@ func TestSeveralSlurmClusters(t *testing.T) {
 	f := newFakeSite(t, withOptions([]string{"-M", "east,west"}))
 	f.prints("sbatch", "sbatch: charged to your default project\n7;west\n")
 	f.submit(f.request("w", "true"))
-	f.prints("squeue", "CLUSTER: east\nthesis|7|SELF|FAILED|256|None|\n\nCLUSTER: west\n"+runningInSlurm)
+	f.prints("squeue", "CLUSTER: east\nthesis|7|SELF|FAILED|256|1|0:00|cpu=1|None|\n\nCLUSTER: west\n"+runningInSlurm)
 	f.prints("scancel", "")
 	w := f.only()
 	check(t, f.Cancel(t.Context(), "w"))
@@ -201,7 +202,7 @@ func TestAvoidedNodesAreAddedToThoseThatTheAdminExcludes(t *testing.T) {
 		request := f.request("w", "true")
 		request.Avoid = []string{"n1", "n2"}
 		f.submit(request)
-		if call := f.calls("sbatch")[0]; !strings.HasSuffix(call, " --exclude=gpu[1-4],n1,n2") {
+		if call := f.calls("sbatch")[0]; !strings.HasSuffix(call, " --exclude=gpu[1-4],n[1-2]") {
 			t.Errorf("sbatch %s", call)
 		}
 		request.Tag, request.Avoid = "other", []string{`n1") || ("`}
@@ -219,12 +220,12 @@ func TestCancelNeedsNoDatabaseWhenSbatchNamesTheLocalCluster(t *testing.T) {
 
 func TestSlurmThatWasNeverToldItsMemoryIsAskedForNone(t *testing.T) {
 	f := newFakeSite(t)
-	f.prints("sinfo", "n1|main*|up|idle|0/4/0/4|1|0|0|(null)|(null)|infinite|1-infinite|(null)|7000\n")
+	f.prints("sinfo", "n1|main*|up|idle|0/4/0/4|1|0|0|(null)|(null)|infinite|1-infinite|(null)|7000|NO\n")
 	var err error
 	f.settings, err = f.detect(t.Context(), f.settings)
 	check(t, err)
 	f.restart()
-	f.prints("sinfo", "n1|main*|up|mixed|1/3/0/4|1|0|0|(null)|(null)|infinite|1-infinite|(null)|3000\n")
+	f.prints("sinfo", "n1|main*|up|mixed|1/3/0/4|1|0|0|(null)|(null)|infinite|1-infinite|(null)|3000|NO\n")
 	f.prints("sbatch", "7\n")
 	f.submit(f.request("w", "true"))
 	if k := f.awaitIdle(1, 3); k.Node.Memory != 7000<<20 || k.Free.Memory != 3000<<20 ||

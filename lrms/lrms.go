@@ -39,8 +39,7 @@ type Driver interface {
 // cancellation, and List repeats those that the batch system has not carried out.
 type Batch interface {
 	Driver
-	// Kinds returns the kinds in the settings, with nothing idle, and asks the batch system nothing.
-	// Capacity returns the same kinds in the same order.
+	// Kinds returns the kinds in the settings as Capacity last found them, with nothing idle, and asks the batch system nothing.
 	Kinds() []Kind
 	// CheckAccount tells whether workers can be submitted as a local account. It submits nothing,
 	// and its error gives the sudoers rule.
@@ -64,6 +63,15 @@ type Kind struct {
 	MaxTime time.Duration
 	// MaxNodes is the most nodes that one worker of a batch system may hold: at least 1.
 	MaxNodes int
+
+	// Hosts lists the nodes of a batch system, like "c[1-16]".
+	Hosts string
+	// Routes lead to them: first those of the site's own users, then those of guests, and each in the order of preference.
+	Routes []Route
+	// Vacancies are Idle, with what else is known of each node.
+	Vacancies []job.Vacancy
+	// SharedNodes counts the nodes that an earlier kind has too, for another type of their GPUs.
+	SharedNodes int
 }
 
 // Request describes a worker to start.
@@ -90,6 +98,13 @@ type Request struct {
 	Owner string
 	// Avoid are nodes that the worker must not be put on. Each must pass IsNodeName.
 	Avoid []string
+	// Route is how to ask for the kind. If it is zero, the kind's first route is taken.
+	Route job.Route
+	// Limit, if set, is the time to ask for in place of that of Needs with its Margin. LeastLimit, if set, is one to which the
+	// batch system may cut that, in order to start the worker sooner.
+	Limit, LeastLimit time.Duration
+	// Require is the condition that its tasks have set, from which a driver can tell which of the kind's features they need.
+	Require string
 }
 
 // IsNodeName reports whether a name is one that every batch system takes as a single node, and as nothing more.
@@ -137,4 +152,11 @@ type Worker struct {
 	Output string
 	// ID is the batch system's name for the worker, for an admin to look up.
 	ID string
+	// Starting says that a Queued worker has its nodes, which are being made ready.
+	Starting bool
+	// Refusal is set if a worker has Failed because the batch system would never start it.
+	Refusal Refusal
+	// Cores and GPUs are those allocated to it on all nodes together, and Ran is for how long. Each is 0 if it is not known.
+	Cores, GPUs int
+	Ran         time.Duration
 }

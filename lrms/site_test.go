@@ -50,9 +50,19 @@ func slurmSystem(
 	}
 }
 
+func newerSlurm() system {
+	s := slurmSystem(slurm.Detect, slurm.New)
+	s.start = func(t testing.TB, o rigtest.Options) *rigtest.Cluster {
+		o.Newer = true
+		return rigtest.Slurm(t, o)
+	}
+	return s
+}
+
 var systems = map[string]system{
-	"slurm":  slurmSystem(slurm.Detect, slurm.New),
-	"script": slurmSystem(script.Detect, script.New),
+	"slurm":       slurmSystem(slurm.Detect, slurm.New),
+	"slurm 24.11": newerSlurm(),
+	"script":      slurmSystem(script.Detect, script.New),
 	"htcondor": {
 		start: rigtest.HTCondor, detect: htcondor.Detect, open: htcondor.New, status: "condor_q",
 		drain: "condor_drain $(condor_status -af Name -constraint PartitionableSlot)",

@@ -31,6 +31,7 @@ import (
 	"forage/internal/site/drivers"
 	"forage/internal/site/setup"
 	"forage/internal/site/sitedir"
+	"forage/job"
 	"forage/lrms"
 	"forage/scheduling"
 )
@@ -45,7 +46,7 @@ type parts struct {
 	engine      *engine.Engine
 
 	monitor  *monitor.Monitor
-	batch    lrms.Batch
+	batch    lrms.Cluster
 	accounts *workers.Accounts
 	network  *network.Network
 	settings *settings.Manager
@@ -112,6 +113,11 @@ func (p *parts) openDirectory(ctx context.Context, dir sitedir.Dir) error {
 		return err
 	}
 	p.closers = append(p.closers, unlock)
+	release, err := sitedir.ClaimHost(dir)
+	if err != nil {
+		return err
+	}
+	p.closers = append(p.closers, release)
 	if p.store, err = store.Open(dir.Store()); err != nil {
 		return err
 	}
@@ -129,7 +135,7 @@ func (p *parts) openBatch() error {
 		if err != nil {
 			return config.Locate(p.live.Dir.Config(), err)
 		}
-		p.monitor.Batch = &metrics.Driver{Batch: driver, Counts: p.monitor.Counts}
+		p.monitor.Batch = &metrics.Driver{Cluster: driver, Counts: p.monitor.Counts}
 		p.batch = p.monitor.Batch
 	}
 	p.accounts = workers.NewAccounts(p.live, p.batch)
@@ -200,6 +206,7 @@ func (p *parts) restoreScheduler(ctx context.Context) error {
 	}
 	nodes := p.workers.Nodes
 	site.Site, site.Name, site.Kinds, site.Pilots = network.SiteID(p.credentials.ID), p.credentials.Name, nodes.Kinds, nodes.Pilots
+	site.Capabilities = job.ChoosesGPUs
 	if site.FirstSeq, err = p.store.FirstSummarySeq(time.Now()); err != nil {
 		return err
 	}
@@ -228,7 +235,7 @@ func (p *parts) openAPI(ctx context.Context) {
 	useCases := service.New(service.Options{
 		Credentials: p.credentials, Settings: p.live, Engine: p.engine, Store: p.store, Cache: p.files.Cache, Keeper: p.files.Keeper,
 		Watchers: &p.watchers, Log: p.log, Federation: p.network, Accounts: p.accounts, Deliveries: p.files.Deliveries,
-		Processes: p.workers.Pool, Running: p.tasks, Reloader: p.settings, Monitor: p.monitor,
+		Processes: p.workers.Pool, Running: p.tasks, Reloader: p.settings, Monitor: p.monitor, Cluster: p.workers,
 		System: mounts.System{Home: p.home, Inventory: p.workers.Inventory},
 	})
 	p.api = httpapi.New(ctx, httpapi.Options{

@@ -5,8 +5,6 @@ import "slices"
 // accountLeases gives each user of another site their own account from a pool, for as long as they have anything here.
 // A lease is never given back. It is taken over when another user needs it and its holder has become inactive.
 type accountLeases struct {
-	workers *workerTable
-
 	holders map[string]*demand // by account, a demand of the user who had it last
 }
 
@@ -43,13 +41,11 @@ func (al *accountLeases) isFree(account string) bool {
 		return true
 	}
 	for _, d := range holder.borrower.demands {
-		if d.owner == holder.owner && d.requests+d.slots+d.ahead+len(d.pilots) > 0 {
+		if d.owner == holder.owner && d.requests+d.slots+d.ahead+d.launched > 0 {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(al.workers.all, func(w *worker) bool {
-		return w.pilot != nil && w.pilot.Home == holder.borrower.site && w.pilot.Shape.Owner == holder.shape.Owner
-	})
+	return true
 }
 
 // restore records the account of a stored loan or pilot, if it has one.

@@ -3,6 +3,8 @@ package scheduling
 import (
 	"cmp"
 	"slices"
+
+	"forage/job"
 )
 
 const (
@@ -20,6 +22,7 @@ type admission struct {
 	gate      *gate
 	borrowers *borrowerTable
 	savings   *savings
+	pilots    *pilotFleet
 	requests  *requestTable
 }
 
@@ -28,7 +31,11 @@ func (ad *admission) onTicket(from SiteID, ticket *Ticket) {
 	b := ad.borrowers.findOrAdd(from)
 	r := b.byID[ticket.ID]
 	if r == nil {
-		d := ad.borrowers.demandFor(b, ticket.Shape)
+		shape := ticket.Shape
+		if !b.own || shape.Confined {
+			shape.Route = job.Route{} // a guest does not choose its partition or account
+		}
+		d := ad.borrowers.demandFor(b, shape)
 		kinds, refused := ad.judgeShape(d)
 		answer := ad.judgeData(ticket)
 		if refused.refuses() {
@@ -59,10 +66,10 @@ func (ad *admission) judgeShape(d *demand) (kinds []bool, refused refusal) {
 	}
 	kinds = ad.fittingKinds(d)
 	if !slices.Contains(kinds, true) {
-		nearest, _ := ad.matcher.nearestMiss(&d.shape, ad.self)
-		return nil, cmp.Or(ad.confinementRefusal(d), nearest.refusal)
+		nearest, _ := ad.matcher.nearestMiss(&d.shape, ad.selfFor(d.isGuest()))
+		return nil, cmp.Or(ad.confinementRefusal(d), nearest.refusal, refusal{CodeNoRoute, "the job's partition has no nodes that fit"})
 	}
-	return kinds, ad.Pilots.check(&d.shape, b.own || len(d.grant.Accounts) > 0)
+	return kinds, ad.pilots.check(d, kinds)
 }
 
 // judgeData returns the answer to a ticket whose data the lender lacks and may not fetch, or has no room for.

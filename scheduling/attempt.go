@@ -16,12 +16,14 @@ type attempt struct {
 	contact *contact // while it is open
 	changed bool     // it is listed in changedAttempts
 
-	boundAt   Time
-	runningAt Time
-	endedAt   Time // when its result arrived
+	isRestored bool // it was bound before boundAt, which is then the time of a restart or of a lender's return
+	boundAt    Time
+	runningAt  Time
+	endedAt    Time // when its result arrived
 
 	collecting   *job.Outcome // is set while the result's files are on their way home
 	collectError string       // why the last collection failed
+	use          Use          // as its result gave it
 
 	staging
 	gaveUpFetching bool // its lender has given it back while staging it
@@ -84,7 +86,7 @@ func (at *attemptTracker) reopen(a *attempt, c *contact) {
 		j.Running++
 		at.jobs.changed(j)
 	}
-	a.Phase, a.Outcome, a.Lost, a.boundAt = job.PhaseBound, nil, false, at.now
+	a.Phase, a.Outcome, a.Lost, a.boundAt, a.isRestored = job.PhaseBound, nil, false, at.now, true
 	c.follow(a, at.now)
 	at.jobs.attemptChanged(a)
 }
@@ -110,6 +112,7 @@ func (at *attemptTracker) onResult(c *contact, result *Result) {
 		a.runningAt = max(at.now-outcome.Ran, min(a.boundAt, a.runningAt))
 		at.recaller.started(a)
 	}
+	a.use = useOf(&outcome, a.task.ended || a.recalledAt != 0)
 	if !a.task.gainsFrom(outcome.Checkpoint) {
 		outcome.Checkpoint = job.Checkpoint{}
 	}
@@ -160,10 +163,7 @@ func (at *attemptTracker) end(a *attempt, outcome job.Outcome) {
 	at.jobs.attemptChanged(a)
 	at.recaller.ended(a)
 	at.distrust.attemptEnded(c, a)
-	// Only work that brought a result or a checkpoint earns the lender anything, and no more time than was asked for.
-	if outcome.Cause == job.CauseJob || outcome.Checkpoint.CID != "" {
-		at.bookBorrowed(c.site, &j.Shape, min(max(a.endedAt-a.runningAt, 0), j.Spec.Time))
-	}
+	at.book(a)
 	if t.gainsFrom(outcome.Checkpoint) {
 		at.checkpoints.set(t, outcome.Checkpoint)
 	}
@@ -191,6 +191,19 @@ func (at *attemptTracker) end(a *attempt, outcome job.Outcome) {
 		at.jobs.requeue(t)
 	}
 	at.doubts.resolve(j)
+}
+
+// book records an ended attempt by its lender's figure, but for no longer than it was bound or than was asked for.
+func (at *attemptTracker) book(a *attempt) {
+	j, outcome := a.task.job, a.Outcome
+	switch {
+	case outcome.Held > 0 && a.isRestored:
+		at.bookBorrowed(a.Lender, &j.Shape, a.use, min(outcome.Held, j.Spec.Time))
+	case outcome.Held > 0:
+		at.bookBorrowed(a.Lender, &j.Shape, a.use, min(outcome.Held, j.Spec.Time, a.endedAt-a.boundAt))
+	case outcome.Cause == job.CauseJob || outcome.Checkpoint.CID != "": // a lender of the first release gives no figure
+		at.bookBorrowed(a.Lender, &j.Shape, UseWork, min(max(a.endedAt-a.runningAt, 0), j.Spec.Time))
+	}
 }
 
 func (t *task) siteFailures() int {

@@ -55,12 +55,19 @@ type demand struct {
 	ahead       int           // tasks that are taken or invited without a slot
 	runTime     time.Duration // the average time for which a task keeps its slot; 0 until one has succeeded
 	pilots      []*pilot      // those that have not connected yet
+	launched    int           // counts its pilots, whether they have connected or not
+	extraSlots  int           // that starting pilots have for it, beyond those that they were launched with
 	pausedUntil Time          // before which it gets no new pilot
+
+	// routes are those that suit it, as long as the site is what routesFrom describes.
+	routes     []kindRoute
+	routesFrom *Summary
+	refusals   map[routeID]routeRefusals // the pilotTrouble keeps these
 }
 
 // forgetUnused drops the demands that nothing refers to, and the owners who then have none.
 func (b *borrower) forgetUnused() {
-	maps.DeleteFunc(b.demands, func(_ job.Shape, d *demand) bool { return d.requests+d.loans+len(d.pilots) == 0 })
+	maps.DeleteFunc(b.demands, func(_ job.Shape, d *demand) bool { return d.requests+d.loans+d.launched == 0 })
 	clear(b.owners)
 	for shape, d := range b.demands {
 		b.owners[shape.Owner] = d.owner

@@ -136,10 +136,10 @@ func (c *Candidate) countSlots(shape *job.Shape) {
 		if c.Kind == nil {
 			c.Kind = kind
 		}
-		slots := kind.Node.Slots(shape.Resources) * kind.Nodes / shape.Nodes
+		slots := kind.slots(shape)
 		c.Slots += slots
 		if i < len(load.Free) {
-			c.FreeSlots += min(load.Free[i].Slots(shape.Resources)/shape.Nodes, slots)
+			c.FreeSlots += min(load.Free[i].Slots(kind.countable(shape.Resources))/shape.Nodes, slots)
 		}
 	}
 	if c.Kind != nil && c.Kind.Batch {

@@ -9,9 +9,10 @@ import (
 // numbers and the output. Each part embeds it. It leads to no part, so it gives them no way to each other.
 type core struct {
 	Config
-	self *Summary // describes this site, without a load
-	now  Time
-	rand *rand.Rand
+	// self describes this site to its own users, and lent to guests. Neither has a load, and both have all kinds in order.
+	self, lent *Summary
+	now        Time
+	rand       *rand.Rand
 
 	// shortcomings are those of the site's kinds, by name.
 	shortcomings map[string]Shortcoming
@@ -34,7 +35,21 @@ type core struct {
 
 // describeSelf makes a new summary, because the last one may be shared and must not change.
 func (c *core) describeSelf() {
-	c.self = &Summary{Site: c.Site, Name: c.Name, Kinds: c.Kinds, Capabilities: c.Capabilities}
+	c.self = &Summary{Site: c.Site, Name: c.Name, Kinds: c.kindsSeenBy(false), Capabilities: c.Capabilities}
+	c.lent = &Summary{Site: c.Site, Name: c.Name, Kinds: c.kindsSeenBy(true), Capabilities: c.Capabilities}
+	for i := range c.Kinds {
+		if len(c.Kinds[i].Routes) > 0 {
+			c.self.Kinds[i].forGuests = &c.lent.Kinds[i]
+		}
+	}
+}
+
+// selfFor returns the site as guests see it, or as its own users do.
+func (c *core) selfFor(guests bool) *Summary {
+	if guests {
+		return c.lent
+	}
+	return c.self
 }
 
 func (c *core) send(to SiteID, m Message) {

@@ -76,7 +76,15 @@
 //	borrowerTable     borrower.go               homes and their demands
 //	fairShare         share.go                  the order of serving
 //	savings           saving.go, forecast.go    room that is saved for a blocked task
-//	pilotFleet        pilot*.go                 workers from a batch system
+//	pilotTrouble      pilottrouble.go           pilots that fail
+//	                  pilotrefusal.go           pilots that are refused
+//	                  pilotstall.go             pilots that wait beside idle nodes
+//	pilotFleet        pilot.go, vacancy.go      workers from a batch system, and its idle nodes
+//	                  pilotsighting.go          what the batch system says of each
+//	                  pilottenancy.go           which tasks each may run, and when it empties
+//	pilotPlanner      pilotplan.go, route.go    which pilots to launch, and on which routes
+//	                  pilotsize.go              their size and time
+//	                  pilotqueue.go             those that wait for busy nodes
 //	backfill          backfill.go               which worker gives a slot
 //	offerTable        offer.go                  open offers
 //	requestTable      request.go                accepted tickets

@@ -41,7 +41,7 @@ func (e *evictor) evictForOwn(requests []*request) {
 		}
 		if e.now >= r.waitsSince+e.Policy.EvictAfter {
 			r.waitsSince = e.now
-			e.makeRoom(r, r.unoffered()-r.demand.startingPilots())
+			e.makeRoom(r, r.unoffered()-r.demand.startingSlots())
 		}
 		e.timers.setBy(&e.timer, r.waitsSince+e.Policy.EvictAfter)
 	}
@@ -49,23 +49,40 @@ func (e *evictor) evictForOwn(requests []*request) {
 
 // makeRoom evicts for so many tasks of r: from standing workers first, and then from pilots.
 func (e *evictor) makeRoom(r *request, tasks int) {
-	var onPilots []*slot
+	var pilots []*worker
 	for _, w := range e.workers.all {
-		if w.pilot != nil && w.up && r.kinds[w.kind] {
-			onPilots = append(onPilots, w.slots...)
+		if w.pilot != nil && w.up && r.kinds[w.kind] && slices.ContainsFunc(w.slots, (*slot).hasGuest) {
+			pilots = append(pilots, w)
 		}
 		if w.couldEverRun(r) {
 			tasks -= e.makeRoomOn(w, r, tasks)
 		}
 	}
-	// A batch system places pilots itself, so there only the count of cores can be matched.
-	cores := min(tasks, len(r.demand.pilots)) * r.demand.shape.TotalCores()
-	for _, s := range guestsYoungestFirst(onPilots) {
-		if cores > 0 {
-			cores -= s.demand.shape.TotalCores()
+	// A batch system places pilots itself, so there only the count of cores can be matched. Only an empty pilot frees any.
+	waiting := 0
+	for _, p := range r.demand.pilots {
+		waiting += p.Slots
+	}
+	cores := min(tasks, waiting) * r.demand.shape.TotalCores()
+	slices.SortStableFunc(pilots, func(a, b *worker) int { return cmp.Compare(workAtStake(a, e.now), workAtStake(b, e.now)) })
+	for i := 0; i < len(pilots) && cores > 0; i++ {
+		w := pilots[i]
+		cores -= w.pilot.allocatedCores()
+		w.pilot.tenancy.yieldsTo = r
+		for _, s := range guestsYoungestFirst(w.slots) {
 			e.runner.stop(s.loan, evictedForOwn)
 		}
 	}
+}
+
+// workAtStake is the time that the guests on a worker have run, for each of its cores.
+func workAtStake(w *worker, now Time) (seconds float64) {
+	for _, s := range w.slots {
+		if s.hasGuest() {
+			seconds += (now - s.loan.since).Seconds() * float64(s.demand.shape.Cores)
+		}
+	}
+	return seconds / float64(max(w.Size.Cores, 1))
 }
 
 // makeRoomOn evicts guests from one standing worker, but only as far as that makes room for a whole task of r.

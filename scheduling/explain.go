@@ -94,7 +94,7 @@ func (s *Site) Holdup(id job.ID) string {
 func (s *Site) Sites(now Time) []Entry {
 	s.core.now = now
 	self := s.Summary()
-	self.Kinds, self.Free = s.core.Kinds, s.lender.free() // as the site's own users see it
+	self.Kinds, self.Free = s.core.self.Kinds, s.lender.free(false) // as the site's own users see it
 	entries := []Entry{{self, now}}
 	for _, entry := range s.home.members.view.entries {
 		if entry.Site != s.core.Site {
@@ -259,9 +259,11 @@ func (t *ticket) verdict(load string, now Time) (Status, Code, string) {
 	case t.fetching:
 		return StatusFetching, CodeFetching, "it is fetching the job's inputs, and offers slots once it has them; " + load
 	case t.starting.count > 0:
-		return StatusStarting, CodeWorkersStarting, "its batch system is starting " + words.Count(t.starting.count, "worker")
+		return StatusStarting, CodeWorkersStarting, "its batch system is starting workers with " + words.Count(t.starting.count, "slot")
 	case t.reason != "":
 		return StatusQueued, CodeWorkersFailing, "its workers are failing: " + t.reason
+	case t.batchReason != "":
+		return StatusQueued, CodeBatchQueued, "its batch system keeps the job's worker waiting: " + t.batchReason
 	case t.savesUntil > now:
 		const format = "it saves up room for a task, which going by time limits starts within %s; %s"
 		wait := (t.savesUntil - now).Truncate(time.Minute) + time.Minute

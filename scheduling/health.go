@@ -157,8 +157,9 @@ func (mh *machineHealth) hasSoundMachine(d *demand, kinds []bool) bool {
 func (mh *machineHealth) judge(loan *loan, outcome job.Outcome) job.Outcome {
 	w, d := loan.slot.worker, loan.demand
 	hasFailed := outcome.Cause == job.CauseSite && !loan.stopping
-	if w.pilot != nil {
-		w.pilot.hasFailed = w.pilot.hasFailed || hasFailed
+	if w.pilot != nil && hasFailed {
+		w.pilot.tenancy.hasFailed = true
+		hasFailed = !w.up || mh.now < w.deadline || !outcome.Started // a pilot's time limit is no fault of its node's
 	}
 	switch {
 	case outcome.Cause == job.CauseJob && outcome.Started && w.isSetAsideFor(d):

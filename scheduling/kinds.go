@@ -30,25 +30,31 @@ func kindIndex(kinds []Kind, name string) int {
 func (c *core) fittingKinds(d *demand) []bool {
 	kinds := make([]bool, len(c.Kinds))
 	for i := range c.Kinds {
-		kinds[i] = c.matcher.fit(&d.shape, c.self, &c.Kinds[i]) == fits && (c.cannotConfine(i) == "" || !d.confined()) &&
-			c.lackedFor(d, i) == ""
+		kinds[i] = c.fits(d, i) && (c.cannotConfine(i) == "" || !d.confined()) && c.lackedFor(d, i) == ""
 	}
 	return kinds
+}
+
+// fits leaves aside what the workers have found out. A job that names a partition stays off the site's other machines.
+func (c *core) fits(d *demand, kind int) bool {
+	site := c.selfFor(d.isGuest())
+	return c.matcher.fit(&d.shape, site, &site.Kinds[kind]) == fits && (c.Kinds[kind].Batch || d.shape.Route.Partition == "")
 }
 
 // kindsForOthers returns the kinds as other sites should see them: with the time limit that the policy sets for guests,
 // and without what guests cannot use.
 func (s *Site) kindsForOthers() []Kind {
-	limit := s.core.Policy.MaxTime
-	if limit == 0 && len(s.core.shortcomings) == 0 {
-		return s.core.Kinds
+	limit, kinds := s.core.Policy.MaxTime, s.core.lent.Kinds
+	if limit == 0 && len(s.core.shortcomings) == 0 && !slices.ContainsFunc(kinds, func(k Kind) bool { return k.Routes != nil }) {
+		return kinds
 	}
 	if s.advertisedKinds != nil {
 		return s.advertisedKinds
 	}
-	s.advertisedKinds = slices.Clone(s.core.Kinds)
+	s.advertisedKinds = slices.Clone(kinds)
 	for i := range s.advertisedKinds {
 		kind := &s.advertisedKinds[i]
+		kind.Routes = nil
 		if limit > 0 && (kind.MaxTime == 0 || limit <= kind.MaxTime) {
 			kind.MaxTime, kind.Margin = limit, 0
 		}

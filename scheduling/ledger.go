@@ -3,8 +3,6 @@ package scheduling
 import (
 	"math"
 	"time"
-
-	"forage/job"
 )
 
 // halfLife is how fast old favours are forgotten.
@@ -17,15 +15,6 @@ type Balance struct {
 	Given, Taken float64
 	// Age is set by the store, as the time since the record was stored.
 	Age time.Duration
-}
-
-// Usage is one attempt's use of cores, for the site's records.
-type Usage struct {
-	// Lent is set if the task ran here, and Site is then its home. Otherwise Site is its lender.
-	Lent                 bool
-	Site                 SiteID
-	Owner, Organisations string
-	CoreHours            float64
 }
 
 // Balance returns the present balance with a site.
@@ -93,23 +82,4 @@ func (l *ledger) restore(saved []Balance, now Time) {
 		b := l.findOrAdd(record.Site, now)
 		b.Given, b.Taken, b.decayedTo = record.Given, record.Taken, now-record.Age
 	}
-}
-
-// bookLent records that a task of some home, perhaps this site's own, has run here.
-func (c *core) bookLent(home SiteID, shape *job.Shape, organisations string, took time.Duration) {
-	hours := float64(shape.TotalCores()) * took.Hours()
-	c.out.Changes.Usage = append(c.out.Changes.Usage, Usage{true, home, shape.Owner, organisations, hours})
-	if home != c.Site {
-		c.ledger.edit(home, c.now).Given += hours
-	}
-}
-
-// bookBorrowed records that a task of this site has run at a lender. If that was here, bookLent has recorded it.
-func (c *core) bookBorrowed(lender SiteID, shape *job.Shape, took time.Duration) {
-	if lender == c.Site {
-		return
-	}
-	hours := float64(shape.TotalCores()) * took.Hours()
-	c.out.Changes.Usage = append(c.out.Changes.Usage, Usage{false, lender, shape.Owner, shape.Organisations, hours})
-	c.ledger.edit(lender, c.now).Taken += hours
 }

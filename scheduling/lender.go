@@ -26,6 +26,7 @@ type lender struct {
 	fairShare *fairShare
 	savings   *savings
 	pilots    *pilotFleet
+	planner   *pilotPlanner
 	backfill  *backfill
 
 	// These parts take a ticket as far as an offer.
@@ -51,21 +52,29 @@ func newLender(c *core) *lender {
 	l.health = &machineHealth{core: c, agenda: l.agenda, workers: l.workers, byMachine: map[string]*suspicion{}}
 
 	l.closure = &closureWatch{core: c}
-	accounts := &accountLeases{workers: l.workers, holders: map[string]*demand{}}
+	accounts := &accountLeases{holders: map[string]*demand{}}
 	l.gate = &gate{core: c, closure: l.closure, accounts: accounts, groups: map[string]*capGroup{}}
 	l.borrowers = &borrowerTable{core: c, gate: l.gate, bySite: map[SiteID]*borrower{}}
 	l.fairShare = &fairShare{core: c}
 	l.savings = &savings{core: c, agenda: l.agenda, fairShare: l.fairShare, forecast: forecaster{c, l.stock, l.workers}}
+	trouble := &pilotTrouble{
+		core: c, agenda: l.agenda, failures: map[failureKey]*failureRun{}, streaks: map[bool]*streak{false: {}, true: {}},
+	}
 	l.pilots = &pilotFleet{
-		core: c, agenda: l.agenda, stock: l.stock, workers: l.workers, health: l.health, fairShare: l.fairShare, savings: l.savings,
-		byID: map[WorkerID]*pilot{}, idle: newIdleNodes(c.Kinds), failures: pilotFailures{},
+		core: c, agenda: l.agenda, workers: l.workers, trouble: trouble,
+		byID: map[WorkerID]*pilot{}, vacancies: newVacancies(c.Kinds), surprises: map[routeID]surprise{},
+	}
+	l.planner = &pilotPlanner{
+		core: c, agenda: l.agenda, stock: l.stock, health: l.health, fairShare: l.fairShare, savings: l.savings, fleet: l.pilots,
 	}
 	l.backfill = &backfill{core: c, stock: l.stock, workers: l.workers, health: l.health, savings: l.savings, pilots: l.pilots}
 
 	l.offers = &offerTable{core: c, agenda: l.agenda, workers: l.workers, byID: map[OfferID]*offer{}}
 	l.requests = &requestTable{core: c, agenda: l.agenda, stock: l.stock, savings: l.savings, offers: l.offers}
 	l.offers.onLapse = l.requests.handBackAll
-	l.admission = &admission{core: c, stock: l.stock, gate: l.gate, borrowers: l.borrowers, savings: l.savings, requests: l.requests}
+	l.admission = &admission{
+		core: c, stock: l.stock, gate: l.gate, borrowers: l.borrowers, savings: l.savings, pilots: l.pilots, requests: l.requests,
+	}
 
 	l.loans = &loanTable{core: c, borrowers: l.borrowers, byAttempt: map[job.AttemptID]*loan{}}
 	l.loans.discardTimer.fire = func() {} // it only has to cause a flush
@@ -113,14 +122,22 @@ func (l *lender) serve() {
 	requests := l.requests.all
 	if l.workers.hasFreeCore() || l.pilots.enabled() {
 		l.allocator.fillSlots(requests)
-		l.pilots.plan(requests)
+		l.planner.plan(requests)
 		l.savings.endRound(requests)
 	}
 	l.evictor.evictForOwn(requests)
 	l.allocator.offerAhead(requests)
-	l.agenda.payAnswers(func(r *request) {
-		l.requests.answerWaiting(r, cmp.Or(l.pilots.lastFailure(r.demand), l.health.lastFailure(r)))
-	})
+	l.agenda.payAnswers(l.answer)
+}
+
+// answer tells a home what its request waits for, or that the batch system will never run it.
+func (l *lender) answer(r *request) {
+	if refused := l.pilots.check(r.demand, r.kinds); refused.refuses() {
+		l.requests.dropWith(r, refused.answer(r.id))
+		return
+	}
+	failure := cmp.Or(l.pilots.trouble.lastFailure(r.demand), l.health.lastFailure(r))
+	l.requests.answerWaiting(r, failure, l.pilots.waitReason(r.demand))
 }
 
 func (l *lender) workerUp(description Worker, attempts []job.AttemptID) {
@@ -187,19 +204,19 @@ func (l *lender) kindsChanged(old []Kind) {
 	l.agenda.serveAgain()
 }
 
-// free is what the site's own users could have now, for each kind of node.
-func (l *lender) free() []job.Resources {
+// free is what guests, or the site's own users, could have now of each kind of node. It leaves the policy aside.
+func (l *lender) free(guests bool) []job.Resources {
 	free := make([]job.Resources, len(l.core.Kinds))
 	if !l.closure.current.own {
 		l.workers.addFree(free)
-		l.pilots.addFree(free)
+		l.pilots.addFree(free, guests)
 	}
 	return free
 }
 
 // lendable is the part of what is free that other sites could have.
 func (l *lender) lendable() []job.Resources {
-	free, cores := l.free(), l.gate.coresForGuests()
+	free, cores := l.free(true), l.gate.coresForGuests()
 	for i := range free {
 		free[i].Cores = min(free[i].Cores, cores)
 		if l.core.cannotConfine(i) != "" {

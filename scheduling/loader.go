@@ -62,7 +62,7 @@ func (jl *jobLoader) restoreAttempts(records []Attempt) (tasks []*task) {
 			t.ended = record.TaskEnded
 			tasks = append(tasks, t)
 		}
-		a := &attempt{Attempt: record, task: t, boundAt: jl.now, runningAt: jl.now - record.Ran}
+		a := &attempt{Attempt: record, task: t, isRestored: true, boundAt: jl.now, runningAt: jl.now - record.Ran}
 		t.attempts = append(t.attempts, a)
 		if a.open() {
 			c := jl.contacts.findOrAdd(a.Lender)

@@ -1,9 +1,12 @@
 package scheduling
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
 	"forage/internal/expr"
+	"forage/internal/gpumodel"
 	"forage/internal/words"
 	"forage/job"
 )
@@ -20,6 +23,10 @@ const (
 	tooFewNodes
 	tooLong
 	missingCapability
+	wrongGPUs
+	keptForGPUs
+	noNodes
+	noRoute
 	requirementUnmet
 )
 
@@ -77,21 +84,32 @@ func (m *matcher) score(source string) (*expr.Program, error) {
 
 // fit says whether a kind of node at a site could ever run the shape.
 func (m *matcher) fit(shape *job.Shape, site *Summary, kind *Kind) misfit {
+	if shape.Confined && kind.forGuests != nil {
+		kind = kind.forGuests
+	}
 	switch {
+	case kind.Nodes == 0:
+		return noNodes
 	case shape.Cores > kind.Node.Cores:
 		return tooFewCores
 	case shape.Memory > kind.Node.Memory:
 		return tooLittleMemory
-	case shape.Disk > kind.Node.Disk:
+	case kind.countable(shape.Resources).Disk > kind.Node.Disk:
 		return tooLittleDisk
 	case shape.GPUs > kind.Node.GPUs:
 		return tooFewGPUs
+	case shape.GPUs > 0 && !kind.hasGPUsOf(shape.GPUChoice):
+		return wrongGPUs
 	case shape.Nodes > kind.maxSpan():
 		return tooFewNodes
 	case kind.MaxTime > 0 && shape.Time > kind.TimeLimit() && !shape.Divisible:
 		return tooLong
 	case shape.Capabilities != "" && site.lacks(shape.Capabilities, kind) != "":
 		return missingCapability
+	case len(kind.Routes) > 0 && !slices.ContainsFunc(kind.Routes, func(r Route) bool { return r.suits(shape, kind) }):
+		return noRoute
+	case kind.isKeptFrom(shape):
+		return keptForGPUs
 	case shape.Require == "":
 		return fits
 	}
@@ -131,6 +149,22 @@ func (m *matcher) evaluate(require, site string, kind *Kind) (bool, error) {
 		return false, err
 	}
 	return program.Holds(kind.variables(site), kind.Attributes)
+}
+
+func (k *Kind) hasGPUsOf(choice job.GPUChoice) bool {
+	return (choice.GPUType == "" || gpumodel.Matches(choice.GPUType, k.Attributes[job.GPUModelAttribute].Text)) &&
+		choice.GPUMemory <= k.gpuMemory()
+}
+
+func (k *Kind) gpuMemory() int64 { return int64(k.Attributes[job.GPUMemoryAttribute].Number) }
+
+// isKeptFrom reports whether the nodes are kept for their GPUs, which a shape does not ask for. A user of the site who names
+// a partition that has no other nodes means just these.
+func (k *Kind) isKeptFrom(shape *job.Shape) bool {
+	isNamed := func(r Route) bool {
+		return r.hasOnlyGPUs && shape.Route.Partition != "" && shape.Route.Allows(r.Partition)
+	}
+	return k.GPUTasksOnly && shape.GPUs == 0 && !slices.ContainsFunc(k.Routes, isNamed)
 }
 
 // maxSpan is the most nodes that one task can have.
@@ -189,6 +223,9 @@ func (m *matcher) nearestMiss(shape *job.Shape, summary *Summary) (miss, bool) {
 
 // describe puts a misfit into words. A kind that is large enough has a gap near 0, so it is the one that gets named.
 func (m *matcher) describe(why misfit, shape *job.Shape, site *Summary, kind *Kind) miss {
+	if shape.Confined && kind.forGuests != nil {
+		kind = kind.forGuests
+	}
 	count := func(code Code, what, where string, have, need int) miss {
 		refused := refusalf(code, "the job needs %s %s and it has %d", words.Count(need, what), where, have)
 		return miss{refused, 1 - float64(have)/float64(need)}
@@ -215,6 +252,16 @@ func (m *matcher) describe(why misfit, shape *job.Shape, site *Summary, kind *Ki
 	case missingCapability:
 		missing := site.lacks(shape.Capabilities, kind)
 		return miss{missingCapabilities(missing), 0.001 * float64(len(missing.Names()))}
+	case wrongGPUs:
+		return miss{refusalf(CodeWrongGPUs, "the job needs %s and it has %s", describeGPUs(shape.GPUType, shape.GPUMemory),
+			describeGPUs(kind.Attributes[job.GPUModelAttribute].Text, kind.gpuMemory())), 0.02}
+	case keptForGPUs:
+		return miss{refusal{CodeKeptForGPUs, "it keeps the nodes that would fit for jobs that ask for a GPU; " +
+			"its admin can change that with batch.keep_gpu_nodes"}, 0.005}
+	case noNodes:
+		return miss{refusal{CodeNoNodes, "it has no nodes for the job's owner"}, 1.5}
+	case noRoute:
+		return describeNoRoute(shape, kind)
 	default:
 		refused := refusalf(CodeRequirementUnmet, "it does not meet the requirement %s", shape.Require)
 		if _, err := m.evaluate(shape.Require, site.Name, kind); err != nil {
@@ -225,9 +272,41 @@ func (m *matcher) describe(why misfit, shape *job.Shape, site *Summary, kind *Ki
 	}
 }
 
+func describeGPUs(model string, memory int64) string {
+	text := "GPUs of the type " + model
+	if model == "" {
+		text = "GPUs"
+	}
+	if memory > 0 {
+		return text + " with " + job.FormatBytes(memory)
+	} else if model == "" {
+		return "GPUs of which nothing is known"
+	}
+	return text
+}
+
+// describeNoRoute gives the limits of the first route that the job may use. Only a kind's own site knows its routes.
+func describeNoRoute(shape *job.Shape, kind *Kind) miss {
+	i := slices.IndexFunc(kind.Routes, func(r Route) bool { return shape.Route.Allows(r.Partition) })
+	if i < 0 {
+		return miss{refusalf(CodeNoRoute, "the nodes that would fit are not in the partition %s", shape.Route.Partition), 1.2}
+	}
+	r := &kind.Routes[i]
+	name, node := cmp.Or(r.String(), "its batch system"), r.largest(kind)
+	switch {
+	case !shape.Divisible && tighter(shape.Time, r.MaxTime) < shape.Time:
+		const format = "the job asks for %s and %s allows %s"
+		return miss{refusalf(CodeTimeLimit, format, job.FormatDuration(shape.Time), name, job.FormatDuration(r.MaxTime)), 0.003}
+	case !node.Covers(kind.countable(shape.Resources)):
+		const format = "%s allows %s and %s of memory on a node"
+		return miss{refusalf(CodeNoRoute, format, name, words.Count(node.Cores, "core"), job.FormatBytes(node.Memory)), 0.003}
+	}
+	return miss{refusalf(CodeNoRoute, "%s takes no job of %s", name, words.Count(shape.Nodes, "node")), 0.003}
+}
+
 // capabilityNeeds say what a site must have for each capability that users meet.
 var capabilityNeeds = map[job.Capabilities]string{
-	job.KeepsTimes: "a newer Forage", job.ShowsMounts: "a newer Forage and namespaces",
+	job.KeepsTimes: "a newer Forage", job.ChoosesGPUs: "a newer Forage", job.ShowsMounts: "a newer Forage and namespaces",
 	job.ReadsOnDemand: "FUSE, for the home's system or a mount that is too large to copy",
 }
 

@@ -85,6 +85,8 @@ type roundingKey struct {
 	require      string
 	divisible    bool
 	capabilities job.Capabilities
+	gpus         job.GPUChoice
+	route        job.Route
 	self         *Summary
 	viewVersion  int
 }
@@ -94,7 +96,9 @@ func (m *members) roundIfFree(exact job.Shape) job.Shape {
 	if rounded == exact {
 		return exact
 	}
-	key := roundingKey{exact.Needs, exact.Require, exact.Divisible, exact.Capabilities, m.self, m.view.version}
+	key := roundingKey{
+		exact.Needs, exact.Require, exact.Divisible, exact.Capabilities, exact.GPUChoice, exact.Route, m.self, m.view.version,
+	}
 	if memoized(&m.mayRound, key, func() bool { return m.roundingIsFree(&exact, &rounded) }) {
 		return rounded
 	}

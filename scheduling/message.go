@@ -86,7 +86,7 @@ const (
 type Answer struct {
 	Ticket   TicketID `cbor:"1,keyasint"`
 	Standing Standing `cbor:"2,keyasint"`
-	Workers  int      `cbor:"3,keyasint,omitempty"` // with Starting
+	Workers  int      `cbor:"3,keyasint,omitempty"` // with Starting: the slots that they bring
 	Reason   string   `cbor:"4,keyasint,omitempty"`
 	// Passing marks a temporary refusal, as when a cache is full.
 	Passing bool `cbor:"5,keyasint,omitempty"`
@@ -94,6 +94,8 @@ type Answer struct {
 	Code Code `cbor:"6,keyasint,omitempty"`
 	// Saves, if set, says that room is being saved for a task, which should start within this time.
 	Saves time.Duration `cbor:"7,keyasint,omitempty"`
+	// BatchReason, with Queued, is the batch system's own reason for keeping a worker waiting.
+	BatchReason string `cbor:"8,keyasint,omitempty"`
 }
 
 // Offer reserves slots for a few seconds. It can be taken up once, and only within that time. So a
@@ -200,7 +202,8 @@ func (m *Message) validate() error {
 		}
 		return m.Bind.Left.validate()
 	case m.Answer != nil:
-		if a := m.Answer; a.Workers < 0 || a.Workers > maxWant || len(a.Reason) > maxTextBytes || !validForecast(a.Saves) {
+		if a := m.Answer; a.Workers < 0 || a.Workers > maxWant || len(a.Reason)+len(a.BatchReason) > maxTextBytes ||
+			!validForecast(a.Saves) {
 			return errors.New("answer out of range")
 		}
 	case m.Offer != nil:

@@ -1,8 +1,8 @@
 package scheduling
 
 import (
+	"cmp"
 	"math"
-	"slices"
 	"time"
 
 	"forage/job"
@@ -12,90 +12,120 @@ import (
 type PilotPolicy struct {
 	// MaxQueued bounds the pilots that wait for busy nodes.
 	MaxQueued int
-	// MaxCores bounds the cores of all pilots together, queued or running; 0 sets no bound.
+	// MaxCores bounds the cores that are allocated to all pilots together, queued or running; 0 sets no bound.
 	MaxCores int
 	// SingleUse makes each worker leave after one task.
 	SingleUse bool
 	// NoGuestSpan, if set, is the reason for which other sites' tasks get no more than one node.
 	NoGuestSpan string
+	// BundleCores bounds a pilot that is made for several tasks, on nodes that are shared. With 0 each is made for one.
+	BundleCores int
+	// WorkerMemory is what a worker needs beside its tasks.
+	WorkerMemory int64
+	// Margin is the time that a pilot needs to start and to return its last result, as given to FitBatchLimits.
+	Margin time.Duration
 }
 
-// check refuses a shape of several nodes for which no pilot may be had. maySpan exempts its owner from NoGuestSpan.
-func (p *PilotPolicy) check(shape *job.Shape, maySpan bool) refusal {
-	switch {
-	case shape.Nodes == 1:
-	case !maySpan && p.NoGuestSpan != "":
-		return refusal{CodeTooFewNodes, p.NoGuestSpan}
-	case p.MaxCores > 0 && shape.TotalCores() > p.MaxCores:
-		return refusalf(CodeCoreCap, "the job needs %d cores in all and it lends %d", shape.TotalCores(), p.MaxCores)
-	}
-	return refusal{}
-}
-
-// Pilot is a worker submitted as a batch job, sized for one task of a shape and run for its owner.
-// It is stored before it is submitted, so a crash in between cannot leave one unaccounted for.
+// Pilot is a worker submitted as a batch job. It is launched for some tasks of one shape, and runs any that belong under
+// the same account. It is stored before it is submitted, so a crash in between cannot leave one unaccounted for.
 type Pilot struct {
 	ID    WorkerID      `cbor:"1,keyasint"`
 	Kind  string        `cbor:"2,keyasint"`
 	Home  SiteID        `cbor:"3,keyasint"`
 	Shape job.Shape     `cbor:"4,keyasint"`
-	Time  time.Duration `cbor:"5,keyasint"` // to ask of the batch system
+	Time  time.Duration `cbor:"5,keyasint"` // in which its tasks can run
 	// Account, if set, is the one that a rule gave the owner.
 	Account string `cbor:"6,keyasint,omitempty"`
 	// Avoid are the nodes that it must not be put on, because they are set aside.
 	Avoid []string `cbor:"-"`
+
+	// A record of the first release lacks the fields below. It is of a pilot for one task, on any route.
+
+	Route job.Route `cbor:"7,keyasint,omitzero"`
+	// Slots counts the tasks that it was launched for.
+	Slots int `cbor:"8,keyasint,omitempty"`
+	// Size is what its tasks can use of each node, and Allocation what the batch system gives it of each.
+	Size       job.Resources `cbor:"9,keyasint,omitzero"`
+	Allocation job.Resources `cbor:"10,keyasint,omitzero"`
+	WholeNodes bool          `cbor:"11,keyasint,omitempty"`
+	// MaxTime, if set, is the most that it may ask of the batch system, margin included.
+	MaxTime time.Duration `cbor:"12,keyasint,omitempty"`
+	// Ran is how long the batch job had run when the record was stored, and Booked what its tasks had used by then.
+	Ran    time.Duration `cbor:"13,keyasint,omitempty"`
+	Booked Hours         `cbor:"14,keyasint,omitzero"`
+}
+
+// Room is what a pilot's tasks can use of each of its nodes.
+func (p *Pilot) Room() job.Resources { return cmp.Or(p.Size, p.Shape.Resources) }
+
+func (p *Pilot) allocation() job.Resources { return cmp.Or(p.Allocation, p.Shape.Resources) }
+
+func (p *Pilot) allocatedCores() int { return p.allocation().Cores * p.Shape.Nodes }
+
+// Needs is what to ask of the batch system.
+func (p *Pilot) Needs() job.Needs {
+	needs := job.Needs{Resources: p.Room(), Nodes: p.Shape.Nodes, Time: p.Time}
+	needs.Memory, needs.Disk = p.allocation().Memory, p.allocation().Disk
+	return needs
 }
 
 // pilot is a lender's live record of a Pilot. Once it connects, it has a worker too.
 type pilot struct {
 	Pilot
-	kind          int     // an index into the site's Kinds, or -1 if its kind has gone
-	demand        *demand // for which it was launched; nil once it has connected or is retired
-	starting      bool    // it has idle nodes to start on, so it should not have to wait in the batch queue
-	startingSince Time
-	retired       bool
-	hasFailed     bool // it has failed a task for a reason of its node's, and so gets no other
+	kind    int     // an index into the site's Kinds, or -1 if its kind has gone
+	demand  *demand // for which it was launched
+	awaited bool    // it has neither connected nor been retired
+	retired bool
 	// keepUntil lets a pilot from before a restart keep its place in the batch queue until the tickets return.
 	keepUntil Time
 	timer     timer // runs retireIfUseless
+
+	starting      bool // it has idle nodes to start on, so it should not have to wait in the batch queue
+	startingSince Time
+	modesty       modesty // with which it was sized
+	seen          sightings
+	tenancy       tenancy
+	meter         meter
 }
+
+func (p *pilot) route() routeID { return routeID{p.Kind, p.Route} }
 
 // becameIdle gives a pilot a moment to get a task before it is retired.
 func (p *pilot) becameIdle(c *core) { c.timers.set(&p.timer, c.now+pilotIdle) }
 
-// startingPilots counts the demand's pilots that should connect soon.
-func (d *demand) startingPilots() int {
-	n := 0
+// startingSlots counts the demand's tasks that should soon have a slot in a pilot.
+func (d *demand) startingSlots() int {
+	slots := d.extraSlots
 	for _, p := range d.pilots {
 		if p.starting {
-			n++
+			slots += p.Slots
 		}
 	}
-	return n
+	return slots
 }
 
-// pilotFleet gets workers from the site's batch system. This file follows a pilot from its launch to its end, and
-// pilotplan.go decides which pilots to launch.
+// pilotFleet follows the site's pilots from their launch to their end. The pilotPlanner decides which to launch, and
+// pilottenancy.go which tasks each may run.
 type pilotFleet struct {
 	*core
-	agenda    *agenda
-	stock     *stock
-	workers   *workerTable
-	health    *machineHealth
-	fairShare *fairShare
-	savings   *savings
+	agenda  *agenda
+	workers *workerTable
+	trouble *pilotTrouble
 
-	byID     map[WorkerID]*pilot
-	awaited  []*pilot // those that have not connected, oldest first
-	cores    int      // of all pilots together
-	idle     idleNodes
-	failures pilotFailures
+	byID      map[WorkerID]*pilot
+	awaited   []*pilot // oldest first
+	cores     int      // that are allocated to all pilots together
+	vacancies vacancies
+	// proven counts the pilots that have connected as expected, since one last did not or the site had none.
+	proven int
+	// surprises are the routes on which a pilot got a whole node that it had not asked for.
+	surprises map[routeID]surprise
 }
 
 // enabled reports whether the site has a batch system.
-func (pf *pilotFleet) enabled() bool { return pf.idle != nil }
+func (pf *pilotFleet) enabled() bool { return pf.vacancies != nil }
 
-// spareCores is how many more cores pilots may ask for.
+// spareCores is how many more cores pilots may be allocated.
 func (pf *pilotFleet) spareCores() int {
 	if pf.Pilots.MaxCores == 0 {
 		return math.MaxInt
@@ -103,31 +133,73 @@ func (pf *pilotFleet) spareCores() int {
 	return max(pf.Pilots.MaxCores-pf.cores, 0)
 }
 
-// addFree adds what new pilots could have at once to a sum for each kind.
-func (pf *pilotFleet) addFree(byKind []job.Resources) {
-	spare := pf.spareCores()
-	for kind, nodes := range pf.idle {
-		for _, node := range nodes {
-			node.Cores = min(node.Cores, spare)
-			spare -= node.Cores
-			byKind[kind] = byKind[kind].Plus(node)
+// check refuses a demand for which no pilot can be had, unless a standing worker could run it.
+func (pf *pilotFleet) check(d *demand, kinds []bool) refusal {
+	if d.shape.Nodes > 1 && !d.borrower.own && len(d.grant.Accounts) == 0 && pf.Pilots.NoGuestSpan != "" {
+		return refusal{CodeTooFewNodes, pf.Pilots.NoGuestSpan}
+	}
+	for i, fits := range kinds {
+		if fits && !pf.Kinds[i].Batch {
+			return refusal{}
+		}
+	}
+	routes, most := pf.routesOf(d), pf.Pilots.MaxCores
+	for _, g := range d.groups {
+		most = tighter(most, g.Cores)
+	}
+	if cores := pf.leastCores(d, routes); most > 0 && cores > most {
+		return refusalf(CodeCoreCap, "its batch system would allocate %d cores for the job, and it lends %d", cores, most)
+	}
+	return pf.trouble.finalRefusal(d)
+}
+
+// addFree adds what guests, or the site's own users, could have of pilots at once to a sum for each kind.
+func (pf *pilotFleet) addFree(byKind []job.Resources, guests bool) {
+	spare, kinds := pf.spareCores(), pf.selfFor(guests).Kinds
+	for kind, nodes := range pf.vacancies {
+		isOpen, onlyWhole := pf.trouble.openness(&kinds[kind], guests)
+		for i := 0; isOpen && i < len(nodes); i++ {
+			if node := nodes[i].Resources; nodes[i].Empty || !onlyWhole {
+				node.Cores = min(node.Cores/max(nodes[i].Kinds, 1), spare)
+				spare -= node.Cores
+				byKind[kind] = byKind[kind].Plus(node)
+			}
+		}
+	}
+	for _, w := range pf.workers.all {
+		// A smaller pilot that has room is about to leave, or to be filled.
+		if p := w.pilot; p != nil && p.WholeNodes && w.takesMore() && p.demand.isGuest() == guests && pf.isOpen(w) {
+			byKind[w.kind] = byKind[w.kind].Plus(pf.Kinds[w.kind].countable(w.free))
 		}
 	}
 }
 
-// setIdle takes the batch system's word on what a kind has idle. The awaited pilots have first claim on that.
-func (pf *pilotFleet) setIdle(kindName string, idle []job.Resources) {
+// setVacancies takes the batch system's word on what a kind has idle. The awaited pilots have first claim on that.
+func (pf *pilotFleet) setVacancies(kindName string, nodes []job.Vacancy) {
 	kind := kindIndex(pf.Kinds, kindName)
 	if kind < 0 || !pf.Kinds[kind].Batch {
 		return
 	}
-	pf.idle[kind] = slices.Clone(idle)
+	pf.vacancies.set(kind, nodes, pf.now)
 	for _, p := range pf.awaited {
-		if p.kind == kind {
-			pf.setStarting(p, pf.idle.claim(kind, &p.Shape))
+		if p.kind == kind && !p.seen.running {
+			pf.claimRoom(p)
 		}
 	}
 	pf.agenda.serveAgain()
+}
+
+// claimRoom counts on idle nodes for an awaited pilot, if there are any.
+func (pf *pilotFleet) claimRoom(p *pilot) {
+	allocation := pf.Kinds[p.kind].countable(p.allocation())
+	chosen := pf.vacancies.choose(p.kind, p.Shape.Nodes, allocation, p.WholeNodes, pf.now+p.Time)
+	claim(chosen, &p.Pilot)
+	p.seen.hasRoom, p.seen.hasRoomForOne = chosen != nil, chosen != nil
+	if chosen == nil && p.Slots > 1 {
+		one := pf.Kinds[p.kind].countable(p.Shape.Resources)
+		p.seen.hasRoomForOne = pf.vacancies.choose(p.kind, 1, one, p.WholeNodes, pf.now+p.Time) != nil
+	}
+	pf.judgeWait(p)
 }
 
 // setStarting counts a starting pilot in its owner's share, since its nodes are as good as given.
@@ -135,25 +207,26 @@ func (pf *pilotFleet) setStarting(p *pilot, starting bool) {
 	switch {
 	case starting && !p.starting:
 		p.startingSince = pf.now
-		p.demand.chargeShare(1)
+		p.demand.chargeShare(p.Slots)
 	case !starting && p.starting:
-		p.demand.chargeShare(-1)
+		p.demand.chargeShare(-p.Slots)
 	}
 	p.starting = starting
 }
 
 func (pf *pilotFleet) kindsChanged(old []Kind) {
-	pf.idle = pf.idle.renumbered(old, pf.Kinds)
+	pf.vacancies = pf.vacancies.renumbered(old, pf.Kinds)
 	for _, p := range pf.awaited {
 		p.kind = kindIndex(pf.Kinds, p.Kind)
 	}
 }
 
 func (pf *pilotFleet) add(record Pilot, d *demand) *pilot {
-	p := &pilot{Pilot: record, kind: kindIndex(pf.Kinds, record.Kind), demand: d}
-	p.timer.fire = func() { pf.retireIfUseless(p) }
-	pf.cores += p.Shape.TotalCores()
+	p := &pilot{Pilot: record, kind: kindIndex(pf.Kinds, record.Kind), demand: d, awaited: true}
+	p.Slots, p.timer.fire = max(p.Slots, 1), func() { pf.retireIfUseless(p) }
+	pf.cores += p.allocatedCores()
 	pf.byID[p.ID], pf.awaited, d.pilots = p, append(pf.awaited, p), append(d.pilots, p)
+	d.launched++
 	return p
 }
 
@@ -162,6 +235,9 @@ func (pf *pilotFleet) restore(record Pilot, d *demand) {
 	p := pf.add(record, d)
 	p.keepUntil = pf.now + startingWait
 	pf.timers.set(&p.timer, p.keepUntil)
+	if p.kind >= 0 && pf.Kinds[p.kind].Batch {
+		pf.claimRoom(p)
+	}
 }
 
 // findOrAddWorker returns the worker with an ID. A new one is tied to the pilot with that ID, if there is one.
@@ -173,6 +249,7 @@ func (pf *pilotFleet) findOrAddWorker(id WorkerID) *worker {
 	if p != nil {
 		if p.starting {
 			pf.batchDelay = smooth(pf.batchDelay, pf.now-p.startingSince)
+			pf.proven++
 		}
 		pf.stopAwaiting(p)
 	}
@@ -180,20 +257,23 @@ func (pf *pilotFleet) findOrAddWorker(id WorkerID) *worker {
 }
 
 func (pf *pilotFleet) stopAwaiting(p *pilot) {
-	if p.demand != nil {
+	if p.awaited {
 		pf.setStarting(p, false)
-		p.demand.pilots, pf.awaited = without(p.demand.pilots, p), without(pf.awaited, p)
-		p.demand = nil
+		pf.trouble.setStalled(p, false)
+		p.awaited, p.demand.pilots, pf.awaited = false, without(p.demand.pilots, p), without(pf.awaited, p)
 	}
 }
 
 // connected is called when a pilot's worker comes up.
 func (pf *pilotFleet) connected(w *worker) {
-	delete(pf.failures, pf.failureKey(w.pilot.Home, &w.pilot.Shape))
-	if w.pilot.retired {
-		pf.retire(w.pilot) // again, since the first order crossed its start
+	p := w.pilot
+	pf.trouble.noteConnected(p)
+	p.noteRunning(pf.now, w.Ran)
+	p.tenancy.begin(w, pf.now)
+	if p.retired {
+		pf.retire(p) // again, since the first order crossed its start
 	} else if len(w.slots) == 0 {
-		w.pilot.becameIdle(pf.core)
+		p.becameIdle(pf.core)
 	}
 }
 
@@ -225,40 +305,17 @@ func (pf *pilotFleet) gone(id WorkerID, failed bool, reason string, requests []*
 		return
 	}
 	if failed && !p.retired {
-		pf.noteFailure(p, reason, requests)
+		pf.trouble.noteFailure(p, reason, requests)
 	}
 	pf.stopAwaiting(p)
+	pf.bookIdle(p)
 	pf.timers.stop(&p.timer)
 	delete(pf.byID, p.ID)
-	pf.cores -= p.Shape.TotalCores()
+	pf.cores -= p.allocatedCores()
+	p.demand.launched--
+	if len(pf.byID) == 0 {
+		pf.proven = 0
+	}
 	pf.out.Changes.PilotsDone = append(pf.out.Changes.PilotsDone, p.ID)
 	pf.agenda.serveAgain()
-}
-
-// mayRun reports whether a pilot's worker may take a task of r. A pilot runs one task at a time, under one owner's
-// account. It goes on to a further task only if that fits in its time, and if none of the unserved requests, which
-// come earlier in the order, has a better claim to its nodes.
-func (pf *pilotFleet) mayRun(w *worker, r *request, unserved []*request) bool {
-	d, madeFor := r.demand, &w.pilot.Shape
-	sameOwner := w.pilot.Home == d.borrower.site && madeFor.Owner == d.shape.Owner && w.pilot.Account == d.account
-	if !sameOwner || madeFor.Nodes != d.shape.Nodes || madeFor.Confined != d.shape.Confined || len(w.slots) > 0 {
-		return false
-	}
-	if 2*d.shape.Cores <= madeFor.Cores { // most of its cores would idle, and the task that it was made for would starve
-		return false
-	}
-	needs := d.shape.Time
-	if d.shape.Divisible { // it can run for less than its limit, but a short stretch is not worth bringing its state for
-		needs = min(needs, w.pilot.Time/2)
-	}
-	if !w.used {
-		return needs <= w.pilot.Time && (needs <= madeFor.Time || pf.now+needs <= w.deadline)
-	}
-	hasBetterClaim := func(earlier *request) bool {
-		rival := earlier.demand
-		needsNodes := earlier.kinds[w.kind] && min(earlier.unoffered(), rival.slotsUnderCaps(nil)) > earlier.starting()
-		return needsNodes && (rival.owner != d.owner || earlier.want.Priority > r.want.Priority || earlier.favour != 0)
-	}
-	return !pf.Pilots.SingleUse && !w.pilot.hasFailed && !w.isSetAsideFor(d) &&
-		pf.now+needs <= w.deadline && !slices.ContainsFunc(unserved, hasBetterClaim)
 }

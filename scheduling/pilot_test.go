@@ -20,23 +20,32 @@ type batchSite struct {
 	retired  []WorkerID
 	started  []Loan
 	answers  []Answer // to other sites
+	usage    []Usage
+	stored   map[WorkerID]Pilot
 }
 
 var batchNode = job.Resources{Cores: 4, Memory: 64 << 30}
 
 func newBatchSite(t *testing.T, policy PilotPolicy) *batchSite {
 	kind := Kind{Name: "main", Nodes: 2, Node: batchNode, Batch: true, MaxTime: 58 * time.Minute, Margin: 2 * time.Minute}
-	config := Config{Site: "a", Name: "a", Kinds: []Kind{kind}, LostAfter: time.Hour, MaxAttempts: 3, Pilots: policy}
-	s := &batchSite{T: t, Site: New(config, &View{}, rand.New(rand.NewPCG(1, 1)))}
+	s := newSiteOf(t, policy, kind)
 	s.Capacity(0, "main", []job.Resources{batchNode})
 	return s
+}
+
+func newSiteOf(t *testing.T, policy PilotPolicy, kinds ...Kind) *batchSite {
+	config := Config{Site: "a", Name: "a", Kinds: kinds, LostAfter: time.Hour, MaxAttempts: 3, Pilots: policy}
+	return &batchSite{T: t, Site: New(config, &View{}, rand.New(rand.NewPCG(1, 1))), stored: map[WorkerID]Pilot{}}
 }
 
 func (s *batchSite) advance(d time.Duration) {
 	s.now += d
 	out := s.Flush(s.now)
 	s.launched, s.retired = append(s.launched, out.Launch...), append(s.retired, out.Retire...)
-	s.started = append(s.started, out.Start...)
+	s.started, s.usage = append(s.started, out.Start...), append(s.usage, out.Changes.Usage...)
+	for _, p := range out.Changes.Pilots {
+		s.stored[p.ID] = p
+	}
 	for _, envelope := range out.Send {
 		if answer := envelope.Message.Answer; answer != nil {
 			s.answers = append(s.answers, *answer)
@@ -44,11 +53,14 @@ func (s *batchSite) advance(d time.Duration) {
 	}
 }
 
-func (s *batchSite) submit(owner string, count int, limit time.Duration) job.ID {
+func (s *batchSite) submit(owner string, count int, limit time.Duration, changes ...func(*job.Spec)) job.ID {
 	s.jobs++
 	spec := job.Spec{
 		Command: []string{"work"}, Needs: job.Needs{Resources: job.Resources{Cores: 1}, Nodes: 1, Time: limit},
 		Array: job.Array{{First: 1, Last: count, Step: 1}},
+	}
+	for _, change := range changes {
+		change(&spec)
 	}
 	id := job.ID(rune('a' + s.jobs))
 	s.Submit(s.now, &Job{ID: id, Seq: s.jobs, Shape: s.ShapeOf(owner, &spec), Spec: spec})

@@ -2,215 +2,275 @@ package scheduling
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
-
-	"forage/job"
 )
 
-// pilotSlack is the time that a pilot gets beyond its shape's, in which further tasks can start.
-const pilotSlack = 15 * time.Minute
+// pilotPlanner decides in each round of serving which pilots to withdraw, and which to launch: on idle nodes (this file),
+// and to wait in a busy batch queue (pilotqueue.go).
+type pilotPlanner struct {
+	*core
+	agenda    *agenda
+	stock     *stock
+	health    *machineHealth
+	fairShare *fairShare
+	savings   *savings
+	fleet     *pilotFleet
+}
 
-// plan withdraws the pilots that no task waits for, and launches pilots on idle nodes. It also keeps a few in
-// the queue of a busy cluster, so that the site gets nodes to lend in its turn. The requests are in serving order.
-func (pf *pilotFleet) plan(requests []*request) {
-	if !pf.enabled() {
+// pilotRound is what one round knows of the waiting tasks.
+type pilotRound struct {
+	requests []*request // in serving order
+	// wanted counts the tasks of each demand that could use a pilot. Of those, unstarted have no slot in a starting pilot,
+	// and uncovered have none in any.
+	wanted, unstarted, uncovered map[*demand]int
+	// mayQueue is how many pilots each demand's home allows to wait in the batch queue.
+	mayQueue map[*demand]int
+	// starting and queued count the awaited pilots.
+	starting, queued int
+}
+
+// plan runs one round. The requests are in serving order.
+func (pp *pilotPlanner) plan(requests []*request) {
+	if !pp.fleet.enabled() {
 		return
 	}
-	wanted, mayQueue := pf.countWanted(requests)
-	queued := 0
-	for i := len(pf.awaited) - 1; i >= 0; i-- { // the newest go first, since the oldest have the best places
-		p := pf.awaited[i]
-		if len(p.demand.pilots) > wanted[p.demand] && pf.now >= p.keepUntil {
-			pf.withdraw(p)
-		} else if !p.starting {
-			queued++
-		}
-	}
-	requests = pf.launchOnIdleNodes(requests, wanted)
+	round := pp.countWanted(requests)
+	pp.withdrawUnneeded(round)
+	pp.trimQueue(round)
+	round.requests = pp.launchOnIdleNodes(round)
 	// A home that has counted on workers must hear how many there are.
-	for _, r := range requests {
+	for _, r := range round.requests {
 		r.toldStarting = min(r.toldStarting, r.starting())
 		if r.starting() > r.toldStarting || r.wantsMorePilots {
-			pf.agenda.oweAnswer(r)
+			pp.agenda.oweAnswer(r)
 		}
 	}
-	// Each request gets one in turn, so that the first does not take the whole of MaxQueued.
-	for more := true; more; {
-		more = false
-		for _, r := range requests {
-			d, kind := r.demand, pf.nextBatchKind(r, 0)
-			wantsMore := len(d.pilots) < min(wanted[d], d.startingPilots()+mayQueue[d])
-			if kind >= 0 && queued < pf.Pilots.MaxQueued && wantsMore && pf.mayLaunch(d) {
-				pf.launch(d, kind)
-				queued, more = queued+1, true
-			}
-		}
-	}
+	pp.fillQueue(round)
 }
 
-// withdraw retires a pilot that has not connected. Its demand gets no other for a moment, so that no turn of events can
-// have the batch system take and drop pilots without a pause.
-func (pf *pilotFleet) withdraw(p *pilot) {
-	p.demand.pausedUntil = pf.now + pilotIdle
-	pf.timers.set(&timer{fire: pf.agenda.serveAgain}, p.demand.pausedUntil)
-	pf.retire(p)
-}
-
-// launchOnIdleNodes shares the idle nodes out. It returns the requests that may have further pilots. Those are all,
-// unless one needs more cores than MaxCores leaves: the later ones then wait, or it would never fit.
-func (pf *pilotFleet) launchOnIdleNodes(requests []*request, wanted map[*demand]int) []*request {
-	var blocked *request
-	launch := func(r *request, most int) (launched int) {
+// countWanted says how many slots each demand could use, within its caps, the cache's room and the savings.
+func (pp *pilotPlanner) countWanted(requests []*request) *pilotRound {
+	round := &pilotRound{requests: requests, wanted: map[*demand]int{}, mayQueue: map[*demand]int{}}
+	wanted, plannedCores := round.wanted, map[*capGroup]int{}
+	want := func(r *request, slots int) {
 		d := r.demand
-		for launched < most && len(d.pilots) < wanted[d] && pf.mayLaunch(d) && pf.launchOnIdle(r) {
-			launched++
-		}
-		cores := d.shape.TotalCores()
-		if len(d.pilots) == 0 && wanted[d] > 0 && r.want.Pilots > 0 && cores > max(pf.spareCores(), 1) && cores <= pf.Pilots.MaxCores {
-			blocked = r
-		}
-		return launched
-	}
-	pf.fairShare.deal(requests, launch, func() bool { return blocked != nil })
-	if blocked == nil {
-		return requests
-	}
-	pf.fairShare.keepAhead(blocked)
-	return requests[:slices.Index(requests, blocked)]
-}
-
-// countWanted says how many pilots each demand could use, within its caps, the cache's room and the savings, and how
-// many of them its home allows to wait in a busy batch queue.
-func (pf *pilotFleet) countWanted(requests []*request) (wanted, mayQueue map[*demand]int) {
-	wanted, mayQueue = map[*demand]int{}, map[*demand]int{}
-	plannedCores := map[*capGroup]int{}
-	want := func(r *request, pilots int) {
-		d := r.demand
-		pilots = min(pilots, d.slotsUnderCaps(plannedCores), pf.stock.slotsInRoom(&d.shape)-wanted[d])
-		pilots = max(pilots, 0)
+		slots = max(min(slots, d.slotsUnderCaps(plannedCores), pp.stock.slotsInRoom(&d.shape)-wanted[d]), 0)
 		for _, g := range d.groups {
-			plannedCores[g] += pilots * d.shape.TotalCores()
+			plannedCores[g] += slots * d.shape.TotalCores()
 		}
-		wanted[d] += pilots
+		wanted[d] += slots
 	}
 	// Starting pilots keep their room under the caps. They count in the order, so two users would otherwise take it in turns.
 	rest := make([]int, len(requests))
 	for i, r := range requests {
 		tasks := r.uncovered()
-		starting := min(tasks, r.demand.startingPilots()-wanted[r.demand])
+		starting := max(min(tasks, r.demand.startingSlots()-wanted[r.demand]), 0)
 		want(r, starting)
 		rest[i] = tasks - starting
-		mayQueue[r.demand] += r.want.Pilots
+		round.mayQueue[r.demand] += r.want.Pilots
 	}
 	for i, r := range requests {
-		if r.want.Pilots > 0 || pf.couldStartAtOnce(r) { // otherwise it gets no pilot, and must keep no room from others
-			want(r, min(rest[i], pf.spareBesideSavings(r)-wanted[r.demand]))
+		if r.want.Pilots > 0 || pp.couldStartAtOnce(r.demand) { // otherwise it gets no pilot, and must keep no room from others
+			want(r, min(rest[i], pp.spareBesideSavings(r)-wanted[r.demand]))
 		}
 	}
-	return wanted, mayQueue
+	for _, r := range requests {
+		r.demand.extraSlots = 0
+	}
+	round.unstarted, round.uncovered = maps.Clone(wanted), maps.Clone(wanted)
+	return round
 }
 
-// spareBesideSavings is how many pilots r may have without taking what is saved under a cap or in the cache.
-func (pf *pilotFleet) spareBesideSavings(r *request) int {
+// spareBesideSavings is how many slots r may have without taking what is saved under a cap or in the cache.
+func (pp *pilotPlanner) spareBesideSavings(r *request) int {
 	if d := r.demand; r.uncovered() == 0 || (len(d.groups) == 0 && d.shape.Room == 0) {
 		return math.MaxInt
 	}
-	return pf.savings.spareSlots(r, nil)
+	return pp.savings.spareSlots(r, nil)
 }
 
-func (pf *pilotFleet) couldStartAtOnce(r *request) bool {
-	shape := &r.demand.shape
-	for kind := pf.nextBatchKind(r, 0); kind >= 0; kind = pf.nextBatchKind(r, kind+1) {
-		if pf.idle.choose(kind, shape) != nil {
-			return shape.TotalCores() <= pf.spareCores()
+// withdrawUnneeded goes through the awaited pilots from the oldest, which has the best place in the batch queue. A queued
+// pilot does not make way for a newer one, since that may turn out not to start either.
+func (pp *pilotPlanner) withdrawUnneeded(round *pilotRound) {
+	for _, p := range slices.Clone(pp.fleet.awaited) {
+		if (p.isTooLarge() || !pp.seat(p, round)) && pp.now >= p.keepUntil {
+			pp.withdraw(p, round)
+		} else {
+			round.count(p, 1)
 		}
 	}
-	return false
 }
 
-// nextBatchKind returns the first batch kind from an index on that fits r, or -1.
-func (pf *pilotFleet) nextBatchKind(r *request, from int) int {
-	for kind := from; kind < len(pf.Kinds); kind++ {
-		if r.kinds[kind] && pf.Kinds[kind].Batch {
-			return kind
+func (round *pilotRound) count(p *pilot, pilots int) {
+	if p.starting {
+		round.starting += pilots
+	} else {
+		round.queued += pilots
+	}
+}
+
+// seat takes the tasks that will have slots in an awaited pilot off the round's counts, and reports whether there are any.
+// A whole node has room for more than it was launched for, so it seats the tasks of every demand that it serves.
+func (pp *pilotPlanner) seat(p *pilot, round *pilotRound) (isNeeded bool) {
+	waiting, room := round.uncovered, p.Room()
+	if p.starting {
+		waiting = round.unstarted
+	}
+	take := func(d *demand, most int) int {
+		if waiting[d] <= 0 || most <= 0 || !pp.fleet.serves(p, d) {
+			return 0
+		}
+		tasks := min(waiting[d], most)
+		room, isNeeded = room.Minus(d.shape.Times(tasks)), true
+		round.uncovered[d] -= tasks
+		if p.starting {
+			round.unstarted[d] -= tasks
+		}
+		return tasks
+	}
+	take(p.demand, p.Slots)
+	for i := 0; p.WholeNodes && !pp.Pilots.SingleUse && p.Shape.Nodes == 1 && room.Cores > 0 && i < len(round.requests); i++ {
+		d := round.requests[i].demand
+		if d != p.demand && leastTime(&d.shape) > p.Time {
+			continue
+		}
+		if tasks := take(d, room.Slots(d.shape.Resources)); p.starting {
+			d.extraSlots += tasks
 		}
 	}
-	return -1
+	return isNeeded
 }
 
-// launchOnIdle launches one pilot for r if there are idle nodes for it, and reports whether it did.
-func (pf *pilotFleet) launchOnIdle(r *request) bool {
-	for kind := pf.nextBatchKind(r, 0); kind >= 0; kind = pf.nextBatchKind(r, kind+1) {
-		if pf.idle.claim(kind, &r.demand.shape) {
-			pf.setStarting(pf.launch(r.demand, kind), true)
-			return true
+// withdraw retires a pilot that has not connected. Its demand gets no other for a moment, so that no turn of events can
+// have the batch system take and drop pilots without a pause.
+func (pp *pilotPlanner) withdraw(p *pilot, round *pilotRound) {
+	if round.wanted[p.demand] > 0 {
+		pp.fleet.trouble.keepStall(p)
+	}
+	p.demand.pausedUntil = pp.fleet.trouble.pause(pilotIdle)
+	pp.fleet.retire(p)
+}
+
+// launchOnIdleNodes shares the idle nodes out. It returns the requests that may have further pilots. Those are all,
+// unless one needs more cores than MaxCores leaves: the later ones then wait, or it would never fit.
+func (pp *pilotPlanner) launchOnIdleNodes(round *pilotRound) []*request {
+	var blocked *request
+	launch := func(r *request, most int) (slots int) {
+		d := r.demand
+		for slots < most && round.unstarted[d] > 0 && pp.mayCountOnMore(round) {
+			order := pp.findIdleNodes(d, round.unstarted[d], round.wanted[d])
+			if order == nil {
+				break
+			}
+			slots += pp.launch(order, round).Slots
 		}
-	}
-	return false
-}
-
-func (pf *pilotFleet) launch(d *demand, kind int) *pilot {
-	record := Pilot{
-		ID: WorkerID(fmt.Sprintf("p%016x", pf.rand.Uint64())), Kind: pf.Kinds[kind].Name,
-		Home: d.borrower.site, Shape: d.shape, Time: d.shape.Time + pilotSlack, Account: d.account,
-		Avoid: pf.health.nodesToAvoid(d, kind),
-	}
-	if d.shape.Divisible && pf.Policy.MaxTime > 0 && !d.borrower.own {
-		record.Time = min(record.Time, pf.Policy.MaxTime+pilotSlack)
-	}
-	if limit := pf.Kinds[kind].MaxTime; limit > 0 {
-		record.Time = min(record.Time, limit)
-		if !d.shape.Divisible { // the task may have asked for the kind's Margin too
-			record.Time = max(record.Time, d.shape.Time)
+		if len(d.pilots) == 0 && round.unstarted[d] > 0 && r.want.Pilots > 0 && pp.Pilots.MaxCores > 0 {
+			if cores := pp.leastCores(d, pp.routesOf(d)); cores > max(pp.fleet.spareCores(), 1) && cores <= pp.Pilots.MaxCores {
+				blocked = r
+			}
 		}
+		return slots
 	}
-	pf.out.Changes.Pilots = append(pf.out.Changes.Pilots, record)
-	pf.out.Launch = append(pf.out.Launch, record)
-	return pf.add(record, d)
+	// The sorting of the deal must not change the list under seat.
+	requests := round.requests
+	round.requests = slices.Clone(requests)
+	pp.fairShare.deal(requests, launch, func() bool { return blocked != nil })
+	if blocked == nil {
+		return requests
+	}
+	pp.fairShare.keepAhead(blocked)
+	return requests[:slices.Index(requests, blocked)]
 }
 
-// idleNodes is what the batch system has idle, by kind and node, less what starting pilots will take.
-// It is nil at a site without a batch system.
-type idleNodes [][]job.Resources
+// mayCountOnMore bounds the starting pilots, in case the nodes only look idle. Each that connects allows one more.
+func (pp *pilotPlanner) mayCountOnMore(round *pilotRound) bool {
+	return pp.Pilots.BundleCores == 0 || round.starting < pp.Pilots.MaxQueued+pp.fleet.proven
+}
 
-func newIdleNodes(kinds []Kind) idleNodes {
-	if !slices.ContainsFunc(kinds, func(k Kind) bool { return k.Batch }) {
+func (pp *pilotPlanner) couldStartAtOnce(d *demand) bool { return pp.findIdleNodes(d, 1, 1) != nil }
+
+// findIdleNodes returns the order for a pilot that could start at once for up to so many of a demand's tasks, or nil.
+func (pp *pilotPlanner) findIdleNodes(d *demand, tasks, wanted int) *pilotOrder {
+	return pp.bestOrder(d, tasks, wanted, func(o *pilotOrder) (rank int, isPossible bool) {
+		kind := &pp.Kinds[o.route.kind]
+		allocation := o.route.allocation(kind, kind.countable(d.shape.Resources))
+		until := pp.now + leastTime(&d.shape) + pp.Pilots.Margin + 2*time.Minute // gap takes up to two minutes off
+		o.nodes = pp.fleet.vacancies.choose(o.route.kind, d.shape.Nodes, allocation, o.route.WholeNodes, until)
+		return 0, o.nodes != nil && pp.fleet.trouble.findStall(d, o.route.id) == nil
+	})
+}
+
+// bestOrder chooses among the routes that judge finds possible. Whole nodes that would stay half empty come last, and before
+// them routes that have just refused. Otherwise the lowest rank wins, and then the site's preference.
+func (pp *pilotPlanner) bestOrder(d *demand, tasks, wanted int, judge func(*pilotOrder) (int, bool)) (best *pilotOrder) {
+	if pp.now < d.pausedUntil {
 		return nil
 	}
-	return make(idleNodes, len(kinds))
-}
-
-// choose returns the idle nodes that a shape would take, or nil if there are too few.
-func (idle idleNodes) choose(kind int, shape *job.Shape) (chosen []int) {
-	for i, node := range idle[kind] {
-		if node.Covers(shape.Resources) {
-			chosen = append(chosen, i)
+	const refusedRank, wastefulRank = 1 << 20, 1 << 21
+	bestRank, trouble, maxCores := math.MaxInt, pp.fleet.trouble, -1
+	for _, route := range pp.routesOf(d) {
+		refusals := trouble.refusalsOf(d, route.id)
+		route.Terms = pp.fleet.termsOf(&route)
+		o := pilotOrder{demand: d, route: route, tasks: tasks, wanted: wanted, modesty: refusals.modesty}
+		rank, isPossible := judge(&o)
+		if route.WholeNodes && 2*tasks*d.shape.Cores <= pp.Kinds[route.kind].Node.Cores {
+			rank += wastefulRank
 		}
-		if len(chosen) == shape.Nodes {
-			return chosen
+		if refusals.rounds > 0 {
+			rank += refusedRank
 		}
-	}
-	return nil
-}
-
-// claim takes what a shape needs out of the idle nodes, and reports whether it was there.
-func (idle idleNodes) claim(kind int, shape *job.Shape) bool {
-	chosen := idle.choose(kind, shape)
-	for _, i := range chosen {
-		idle[kind][i] = idle[kind][i].Minus(shape.Resources)
-	}
-	return chosen != nil
-}
-
-// renumbered carries the idle nodes over to a new list of kinds, by name.
-func (idle idleNodes) renumbered(old, kinds []Kind) idleNodes {
-	next := newIdleNodes(kinds)
-	for was, nodes := range idle {
-		if kind := kindIndex(kinds, old[was].Name); kind >= 0 && kinds[kind].Batch {
-			next[kind] = nodes
+		if !isPossible || rank >= bestRank || !trouble.mayLaunch(d, route.id, pp.fleet.awaited) {
+			continue
+		}
+		if maxCores < 0 {
+			maxCores = pp.allocatableCores(d)
+		}
+		o.maxCores = maxCores
+		if _, fits := pp.size(&o); fits {
+			best, bestRank = new(o), rank
 		}
 	}
-	return next
+	return best
+}
+
+// allocatableCores is the most that a new pilot of a demand may be allocated. What pilots hold beyond their tasks counts
+// under the caps of the demands that they were launched for.
+func (pp *pilotPlanner) allocatableCores(d *demand) int {
+	cores := pp.fleet.spareCores()
+	for _, g := range d.groups {
+		spare := g.Cores - g.used
+		for _, w := range pp.fleet.workers.all {
+			if p := w.pilot; p != nil && !p.retired && slices.Contains(p.demand.groups, g) {
+				spare -= p.allocatedCores() - (w.Size.Cores-w.free.Cores)*p.Shape.Nodes
+			}
+		}
+		for _, p := range pp.fleet.awaited {
+			if slices.Contains(p.demand.groups, g) {
+				spare -= p.allocatedCores()
+			}
+		}
+		cores = min(cores, spare)
+	}
+	return max(cores, 0)
+}
+
+// launch starts a pilot for an order that bestOrder has returned.
+func (pp *pilotPlanner) launch(o *pilotOrder, round *pilotRound) *pilot {
+	record, _ := pp.size(o)
+	record.ID, record.Avoid = WorkerID(fmt.Sprintf("p%016x", pp.rand.Uint64())), pp.health.nodesToAvoid(o.demand, o.route.kind)
+	pp.out.Changes.Pilots = append(pp.out.Changes.Pilots, record)
+	pp.out.Launch = append(pp.out.Launch, record)
+	p := pp.fleet.add(record, o.demand)
+	p.modesty, p.seen.hasRoom, p.seen.hasRoomForOne = o.modesty, len(o.nodes) > 0, len(o.nodes) > 0
+	if p.Slots == 1 {
+		p.modesty = max(p.modesty, single)
+	}
+	claim(o.nodes, &p.Pilot)
+	pp.fleet.setStarting(p, p.seen.hasRoom)
+	pp.seat(p, round)
+	round.count(p, 1)
+	return p
 }

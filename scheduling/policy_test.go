@@ -203,16 +203,21 @@ func TestSharesDivideABusyLender(t *testing.T) {
 	}
 }
 
-func TestAHomeBooksTheRunTimeOfAnOutcomeWithinWhatItHasSeen(t *testing.T) {
-	for ran, want := range map[time.Duration]time.Duration{time.Second: time.Second, time.Hour: 9 * time.Second} {
+func TestAHomeBooksItsLendersFigureWithinWhatItHasSeen(t *testing.T) {
+	for claimed, want := range map[time.Duration]time.Duration{
+		0: 2 * time.Second, time.Second: time.Second, time.Hour: 9 * time.Second,
+	} {
 		g := newGrid(t, 0, 1)
 		g.submit("a", "ann")
 		g.deliverAll()
 		g.advance(9*time.Second, false)
-		g.end(g.started[0], job.Outcome{Cause: job.CauseJob, Started: true, Ran: ran})
-		g.deliverAll()
+		outcome := job.Outcome{Cause: job.CauseJob, Started: true, Held: claimed}
+		if claimed == 0 {
+			outcome.Ran = want // as a lender of the first release says it
+		}
+		g.deliver(letter{"b", Envelope{"a", Message{Result: &Result{Attempt: g.started[0].Attempt, Outcome: outcome}}}})
 		if got := g.sites["a"].Balance(g.now, "b").Taken; got != want.Hours() {
-			t.Errorf("for a run of %v it took %v hours, want %v", ran, got, want.Hours())
+			t.Errorf("for a claim of %v it took %v hours, want %v", claimed, got, want.Hours())
 		}
 	}
 }

@@ -16,6 +16,9 @@ const (
 	CodeTooLittleMemory   Code = "too_little_memory"
 	CodeTooLittleDisk     Code = "too_little_disk"
 	CodeTooFewGPUs        Code = "too_few_gpus"
+	CodeWrongGPUs         Code = "wrong_gpus"
+	CodeKeptForGPUs       Code = "kept_for_gpus" // the nodes take only jobs that ask for a GPU
+	CodeNoRoute           Code = "no_route"      // no partition allows the job
 	CodeTooFewNodes       Code = "too_few_nodes"
 	CodeTimeLimit         Code = "time_limit"
 	CodeMissingCapability Code = "missing_capability"
@@ -36,8 +39,9 @@ const (
 	CodeTooManyTickets Code = "too_many_tickets"
 	CodeTooManyResults Code = "too_many_results" // the home has not collected them
 	CodeNoCacheRoom    Code = "no_cache_room"
-	CodeFetchFailed    Code = "fetch_failed" // the lender could not get or keep the job's inputs
-	CodeRefused        Code = "refused"      // the lender sent no code that can be used
+	CodeFetchFailed    Code = "fetch_failed"  // the lender could not get or keep the job's inputs
+	CodeBatchRefused   Code = "batch_refused" // its batch system refuses the job's pilots on every route
+	CodeRefused        Code = "refused"       // the lender sent no code that can be used
 )
 
 // These codes say why a home does not ask a site.
@@ -60,6 +64,7 @@ const (
 	CodeFetching           Code = "fetching"
 	CodeWorkersStarting    Code = "workers_starting"
 	CodeWorkersFailing     Code = "workers_failing"
+	CodeBatchQueued        Code = "batch_queued" // its batch system keeps a pilot waiting
 	CodeQueued             Code = "queued"
 	CodeResultNotCollected Code = "result_not_collected"
 	CodeAvailable          Code = "available" // nothing stands in the way of a job that is yet to be submitted

@@ -34,6 +34,16 @@ func (s scene) given(prepare func(*grid)) scene {
 
 func policyAtB(policy Policy) func(*grid) { return func(g *grid) { g.setPolicy("b", policy) } }
 
+// kindAtB changes b's one kind of node, and lets a know.
+func kindAtB(change func(*Kind)) func(*grid) {
+	return func(g *grid) {
+		kind := g.sites["b"].core.Kinds[0]
+		change(&kind)
+		g.sites["b"].SetKinds(0, []Kind{kind})
+		g.view.Put(g.sites["b"].Summary(), 0)
+	}
+}
+
 func conditionsAtB(c Conditions) func(*grid) { return func(g *grid) { g.observeAtB(c) } }
 
 // answered is the scene in which b's answer to a's ticket is made up, and goes over the wire.
@@ -163,7 +173,14 @@ func scenesByCode() map[Code]scene {
 		CodeFetching:        fetchingGenome(func(*grid) {}),
 		CodeWorkersStarting: answered(Answer{Standing: Starting, Workers: 1}),
 		CodeWorkersFailing:  answered(Answer{Standing: Queued, Reason: "no account"}),
-		CodeQueued:          asking(tasks(3)),
+		CodeBatchQueued:     answered(Answer{Standing: Queued, BatchReason: "Priority"}),
+		CodeBatchRefused:    answered(Answer{Standing: Refused, Code: CodeBatchRefused, Reason: "Invalid account"}),
+		CodeWrongGPUs: asking(func(s *job.Spec) { s.GPUs, s.GPUType = 1, "a100" }).
+			given(kindAtB(func(k *Kind) { k.Node.GPUs = 1 })),
+		CodeKeptForGPUs: asking().given(kindAtB(func(k *Kind) { k.Node.GPUs, k.GPUTasksOnly = 1, true })),
+		CodeNoRoute: asking().
+			given(kindAtB(func(k *Kind) { k.Routes = []Route{{Terms: job.Terms{MinNodes: 2}, Guests: true}} })),
+		CodeQueued: asking(tasks(3)),
 		CodeResultNotCollected: func(g *grid) Verdict {
 			id := running(g)
 			g.end(g.last(), job.Outcome{Cause: job.CauseJob, Started: true, Outputs: "files"})

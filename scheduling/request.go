@@ -22,7 +22,7 @@ type request struct {
 	offers  []*offer
 	offered int // the tasks that those offers invite
 
-	// toldStarting is how many pilots the home believes to be starting. wantsMorePilots says that it counts on more.
+	// toldStarting is how many slots the home believes to be starting. wantsMorePilots says that it counts on more.
 	toldStarting    int
 	wantsMorePilots bool
 
@@ -47,17 +47,17 @@ func (r *request) unoffered() int {
 	return r.want.Tasks - r.offered - len(r.given)
 }
 
-// starting counts the pilots that should connect soon for r. Requests of one shape share them, in the order of priority.
+// starting counts the slots that pilots should soon bring for r. Requests of one shape share them, in the order of priority.
 func (r *request) starting() int {
-	pilots := r.demand.startingPilots()
-	if pilots > 0 && r.demand.requests > 1 {
+	slots := r.demand.startingSlots()
+	if slots > 0 && r.demand.requests > 1 {
 		for _, other := range r.demand.borrower.requests {
 			if other.demand == r.demand && compareWaiting(other.want, r.want) < 0 {
-				pilots -= other.uncovered()
+				slots -= other.uncovered()
 			}
 		}
 	}
-	return min(max(pilots, 0), r.uncovered())
+	return min(max(slots, 0), r.uncovered())
 }
 
 // uncovered counts the tasks for which this lender may start pilots.
@@ -108,12 +108,13 @@ func (rt *requestTable) setWant(r *request, want Want) {
 		rt.drop(r) // its tasks in the pipeline keep the priority that it had
 		return
 	}
-	r.wantsMorePilots = want.Covered > 0 && want.Tasks-want.Covered > max(r.want.Tasks-r.want.Covered, r.demand.startingPilots())
+	r.wantsMorePilots = want.Covered > 0 && want.Tasks-want.Covered > max(r.want.Tasks-r.want.Covered, r.demand.startingSlots())
 	r.want, r.renewedAt = want, rt.now
 }
 
-// answerWaiting tells a home what its request waits for. failure says why its workers are failing, if they are.
-func (rt *requestTable) answerWaiting(r *request, failure string) {
+// answerWaiting tells a home what its request waits for. failure says why its workers are failing, if they are, and
+// batchReason why the batch system keeps them waiting.
+func (rt *requestTable) answerWaiting(r *request, failure, batchReason string) {
 	answer := &Answer{Ticket: r.id, Standing: Queued}
 	if r.forecastAt > rt.now {
 		answer.Saves = r.forecastAt - rt.now
@@ -126,6 +127,8 @@ func (rt *requestTable) answerWaiting(r *request, failure string) {
 		answer.Reason = failure // and no workers, since the home must not count on them
 	case starting > 0:
 		answer.Standing, answer.Workers = Starting, starting
+	default:
+		answer.BatchReason = batchReason
 	}
 	rt.send(r.home(), Message{Answer: answer})
 }

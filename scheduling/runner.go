@@ -126,17 +126,16 @@ func (rn *runner) finished(worker WorkerID, id job.AttemptID, outcome job.Outcom
 
 // end frees a loan's slot, books its use, and sends its result.
 func (rn *runner) end(loan *loan, outcome job.Outcome) {
-	d, b := loan.demand, loan.demand.borrower
+	b := loan.demand.borrower
 	outcome = rn.health.judge(loan, outcome)
 	if outcome.Succeeded() {
 		outcome.Checkpoint = job.Checkpoint{}
 	} else if outcome.Checkpoint.CID == "" {
 		outcome.Checkpoint = loan.Checkpoint
 	}
-	// A home is not charged for work that this site threw away, unless a checkpoint has saved it.
-	wasted := outcome.Cause == job.CauseEvicted || (outcome.Cause != job.CauseJob && !loan.stopping)
-	if outcome.Started && (!wasted || outcome.Checkpoint.CID != "") {
-		rn.bookLent(loan.Home, &d.shape, d.grant.Organisations, rn.now-loan.since)
+	outcome.Held = 0
+	if outcome.Started {
+		outcome.Held = rn.bookLoan(loan, &outcome)
 	}
 	rn.workers.freeSlot(loan.slot)
 	loan.slot, loan.since = nil, rn.now

@@ -45,10 +45,10 @@ func (d *demand) confined() bool { return d.shape.Nodes == 1 && (!d.borrower.own
 // confinementRefusal refuses a confined demand that fits some kind which cannot confine. Call it if no other kind fits.
 func (c *core) confinementRefusal(d *demand) refusal {
 	for i := range c.Kinds {
-		if why := c.cannotConfine(i); why != "" && d.confined() && c.matcher.fit(&d.shape, c.self, &c.Kinds[i]) == fits {
+		if why := c.cannotConfine(i); why != "" && d.confined() && c.fits(d, i) {
 			return refusal{CodeCannotConfine, why}
 		}
-		if lacked := c.lackedFor(d, i); lacked != "" && c.matcher.fit(&d.shape, c.self, &c.Kinds[i]) == fits {
+		if lacked := c.lackedFor(d, i); lacked != "" && c.fits(d, i) {
 			return missingCapabilities(lacked)
 		}
 	}

@@ -51,7 +51,7 @@ func New(config Config, view *View, random *rand.Rand) *Site {
 	c := &core{Config: config, rand: random, cached: map[string]bool{}}
 	c.describeSelf()
 	s := &Site{core: c, lender: newLender(c), lastSeq: config.FirstSeq}
-	s.home = newHome(c, view, func() Load { return Load{Free: s.lender.free(), BatchDelay: c.batchDelay} })
+	s.home = newHome(c, view, func() Load { return Load{Free: s.lender.free(false), BatchDelay: c.batchDelay} })
 	s.lender.applyClosure()
 	return s
 }
@@ -159,12 +159,6 @@ func (s *Site) Checkpointed(now Time, worker WorkerID, id job.AttemptID, checkpo
 func (s *Site) Finished(now Time, worker WorkerID, id job.AttemptID, outcome job.Outcome) {
 	s.core.now = now
 	s.lender.runner.finished(worker, id, outcome)
-}
-
-// Capacity gives what the batch system has idle on each usable node of a kind.
-func (s *Site) Capacity(now Time, kind string, idle []job.Resources) {
-	s.core.now = now
-	s.lender.pilots.setIdle(kind, idle)
 }
 
 // Summary issues a new summary of this site.

@@ -13,6 +13,8 @@ type Stats struct {
 	Workers, QueuedPilots int
 	// SetAside are the machines that get no tasks but trials.
 	SetAside []SetAside
+	// PilotProblems say for whom pilots keep failing, and why.
+	PilotProblems []string
 	// Flows has every site with which there is work in hand, this one included.
 	Flows map[SiteID]Flow
 }
@@ -32,6 +34,7 @@ func (s *Site) Stats(now Time) Stats {
 	stats := Stats{
 		OpenJobs: s.OpenJobs(), WaitingCores: h.queues.backlog, WaitingShapes: len(h.queues.byKey),
 		Offers: len(l.offers.byID), QueuedPilots: len(l.pilots.awaited), SetAside: l.health.list(now), Flows: map[SiteID]Flow{},
+		PilotProblems: l.pilots.trouble.problems(now),
 	}
 	for _, q := range h.queues.byKey {
 		stats.WaitingTasks += q.waiting

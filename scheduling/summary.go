@@ -40,6 +40,30 @@ type Kind struct {
 	Margin time.Duration `cbor:"8,keyasint,omitempty"`
 	// Capabilities are what these nodes can do, beyond what the whole site can.
 	Capabilities job.Capabilities `cbor:"9,keyasint,omitempty"`
+	// GPUTasksOnly keeps tasks that ask for no GPU off the nodes.
+	GPUTasksOnly bool `cbor:"10,keyasint,omitempty"`
+	// UncountedCores are those of the nodes that add nothing to the site's total: another kind has the same nodes, or
+	// the site uses only so many cores at once.
+	UncountedCores int `cbor:"11,keyasint,omitempty"`
+	// Routes lead to batch nodes, the preferred ones first. Only the site itself knows them. A batch kind that lists none
+	// has one, for everyone.
+	Routes []Route `cbor:"-"`
+
+	// forGuests is set in a site's own view of itself. A confined task gets these nodes as a guest does, even at home.
+	forGuests *Kind
+}
+
+// slots is how many tasks of a shape all of the nodes could hold.
+func (k *Kind) slots(shape *job.Shape) int {
+	return k.Node.Slots(k.countable(shape.Resources)) * k.Nodes / shape.Nodes
+}
+
+// countable leaves the disk out of a need if the kind's batch system does not count any. Unknown disk is not zero disk.
+func (k *Kind) countable(need job.Resources) job.Resources {
+	if k.Batch && k.Node.Disk == 0 {
+		need.Disk = 0
+	}
+	return need
 }
 
 // TimeLimit is the most that a task may ask for, if MaxTime is set.
@@ -73,7 +97,8 @@ func (s *Summary) lacks(needed job.Capabilities, kind *Kind) job.Capabilities {
 func (s *Summary) Cores() int {
 	cores := 0
 	for i := range s.Kinds {
-		cores += s.Kinds[i].Node.Cores * s.Kinds[i].Nodes
+		all := s.Kinds[i].Node.Cores * s.Kinds[i].Nodes
+		cores += all - min(max(s.Kinds[i].UncountedCores, 0), all)
 	}
 	return cores
 }

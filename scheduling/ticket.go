@@ -3,6 +3,8 @@ package scheduling
 import (
 	"cmp"
 	"slices"
+
+	"forage/job"
 )
 
 // ticket is a home's record of a Ticket that is out with one lender. The lender's record is a request.
@@ -20,7 +22,9 @@ type ticket struct {
 	answered bool
 	fetching bool   // the lender may fetch the data, and does not have it yet
 	reason   string // why the lender's workers are failing, if it has said that they are
-	starting startingWorkers
+	// batchReason is why the lender's batch system keeps a worker waiting, if it has said.
+	batchReason string
+	starting    startingWorkers
 	// savesUntil is when the lender expects to start a task that it saves room for. givesWayUntil is the time that it was
 	// told to beat.
 	savesUntil, givesWayUntil Time
@@ -69,6 +73,9 @@ func (ts *ticketSender) open(q *queue, c *contact, summary *Summary, cost fetchC
 func (ts *ticketSender) tell(t *ticket, want Want) {
 	ts.noteTold(t, want)
 	message := &Ticket{ID: t.queue.id, Shape: t.queue.shape, Want: want, Fetch: t.fetching, NoRerun: t.queue.noRerun}
+	if !t.own {
+		message.Shape.Route = job.Route{}
+	}
 	t.givesWayUntil = 0
 	if !t.own && t.savesUntil <= ts.now && t.queue.savedUntil > ts.now {
 		t.givesWayUntil, message.Elsewhere = t.queue.savedUntil, t.queue.savedUntil-ts.now
@@ -190,7 +197,7 @@ func (ts *ticketSender) onAnswer(c *contact, answer *Answer) {
 	case Dropped:
 		ts.replace(t)
 	default:
-		t.reason, t.savesUntil = answer.Reason, ts.now+answer.Saves
+		t.reason, t.batchReason, t.savesUntil = answer.Reason, answer.BatchReason, ts.now+answer.Saves
 		if (answer.Standing == Queued || answer.Workers < t.asked) && c.load != nil {
 			c.queued.add(queuedShapeOf(t.queue, t.kinds), c.load, ts.now)
 		}

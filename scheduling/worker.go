@@ -18,7 +18,9 @@ type Worker struct {
 	// Left is the time that remains until the batch system ends it, and 0 for a standing worker.
 	Left time.Duration
 	// Machine is the batch system's name for a pilot's node, if that is known.
-	Machine  string
+	Machine string
+	// Ran is the time since a pilot's worker started.
+	Ran      time.Duration
 	MaxTasks int // the most tasks that it can hold at once, or 0 for no limit
 }
 
@@ -155,6 +157,9 @@ func (wt *workerTable) reserveSlot(w *worker, d *demand) *slot {
 
 func (wt *workerTable) freeSlot(s *slot) {
 	w := s.worker
+	if w.pilot != nil {
+		w.pilot.tenancy.noteUse(w, wt.now)
+	}
 	w.free, w.slots = w.free.Plus(s.demand.shape.Resources), without(w.slots, s)
 	s.demand.charge(-1)
 	wt.stock.promise(-s.demand.shape.Room)

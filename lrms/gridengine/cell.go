@@ -18,6 +18,8 @@ const cellLasts = 10 * time.Minute
 // for them.
 type cell struct {
 	memory, gpus complexAttribute
+	// otherMemory are further resources for memory that a job must ask for, or of which it would get a default.
+	otherMemory []complexAttribute
 	// environments gives, by queue, a parallel environment that keeps a job's slots on one host.
 	environments map[string]string
 	read         time.Time
@@ -93,18 +95,30 @@ func values(config, key string) []string {
 // parseComplexes reads qconf -sc: name, shortcut, type, relation, requestable, consumable and more.
 func parseComplexes(text string) *cell {
 	consumables := map[string]complexAttribute{}
+	var required []complexAttribute
 	for line := range strings.Lines(text) {
-		if f := strings.Fields(line); len(f) >= 6 && f[4] != "NO" && f[5] != "NO" {
-			consumables[f[0]] = complexAttribute{name: f[0], consumable: true, perSlot: f[5] == "YES"}
+		f := strings.Fields(line)
+		if len(f) < 6 || f[4] == "NO" {
+			continue
+		}
+		attribute := complexAttribute{name: f[0], consumable: f[5] != "NO", perSlot: f[5] == "YES"}
+		if attribute.consumable {
+			consumables[f[0]] = attribute
+		}
+		hasDefault := attribute.consumable && len(f) > 6 && amount(f[6]) > 0
+		if slices.Contains([]string{"m_mem_free", "mem_free", "virtual_free", "h_vmem"}, f[0]) && (f[4] == "FORCED" || hasDefault) {
+			required = append(required, attribute)
 		}
 	}
 	// Where no memory is counted, mem_free at least keeps a worker off a host that is short of it.
-	return &cell{
+	c := &cell{
 		memory: cmp.Or(consumables["m_mem_free"], consumables["mem_free"], consumables["virtual_free"], consumables["h_vmem"],
 			complexAttribute{name: "mem_free"}),
 		gpus:         cmp.Or(consumables["gpu"], consumables["gpus"], consumables["ngpus"]),
 		environments: map[string]string{},
 	}
+	c.otherMemory = slices.DeleteFunc(required, func(a complexAttribute) bool { return a.name == c.memory.name })
+	return c
 }
 
 // request returns the options that ask for a worker's cores, memory and GPUs.
@@ -112,11 +126,11 @@ func (c *cell) request(w *batch.Submission) ([]string, error) {
 	var args []string
 	slots := int64(w.Needs.Cores)
 	if slots > 1 {
-		environment := c.environments[w.Kind.Partition]
+		environment := c.environments[w.Route.Partition]
 		if environment == "" {
 			return nil, fmt.Errorf("queue %q has no parallel environment with allocation_rule $pe_slots; "+
 				"add one, or set the kind's cores to 1",
-				w.Kind.Partition)
+				w.Route.Partition)
 		}
 		args = append(args, "-pe", environment, fmt.Sprint(slots))
 	}
@@ -126,13 +140,17 @@ func (c *cell) request(w *batch.Submission) ([]string, error) {
 		}
 		return amount
 	}
-	if memory := w.Needs.Memory; memory > 0 {
-		if c.memory.name == "h_vmem" {
+	for _, resource := range append([]complexAttribute{c.memory}, c.otherMemory...) {
+		memory := w.Needs.Memory
+		if memory == 0 {
+			break
+		}
+		if resource.name == "h_vmem" {
 			// It limits address space, of which a Go program reserves far more than it uses.
 			const reserved = 2 << 30
 			memory = min(memory+reserved, w.Kind.Memory.Bytes-slots<<20)
 		}
-		args = append(args, "-l", fmt.Sprintf("%s=%dM", c.memory.name, share(c.memory, batch.Megabytes(memory))))
+		args = append(args, "-l", fmt.Sprintf("%s=%dM", resource.name, share(resource, batch.Megabytes(memory))))
 	}
 	if w.Needs.GPUs > 0 {
 		if c.gpus.name == "" {

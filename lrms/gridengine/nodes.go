@@ -59,7 +59,11 @@ func (s *system) Nodes(ctx context.Context) ([]batch.Node, error) {
 		return nil, err
 	}
 	wanted := strings.TrimSuffix("slots,mem_total,h_rt,s_rt,"+c.memory.name+","+c.gpus.name, ",")
-	text, err := s.run.Output(ctx, "qstat", "-xml", "-f", "-F", wanted, "-r", "-u", "*", "-s", "rs")
+	users := batch.Self()
+	if c.gpus.name != "" { // only the running jobs of all users show how many GPUs a host has
+		users = "*"
+	}
+	text, err := s.run.Output(ctx, "qstat", "-xml", "-f", "-F", wanted, "-r", "-u", users, "-s", "rs")
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +106,7 @@ func (c *cell) node(q *queueInstance, taken map[string]float64) batch.Node {
 	queue, host, _ := strings.Cut(q.Name, "@")
 	value := func(name string) float64 { return amount(lookUp(q.Resources, name)) }
 	// Every state of a queue, such as disabled, unknown or in alarm, closes it to new jobs.
-	n := batch.Node{Name: host, Partition: queue, Usable: q.State == ""}
+	n := batch.Node{Name: host, Host: host, Partition: queue, Usable: q.State == ""}
 	n.Total = job.Resources{
 		Cores: batch.Count(q.Total), Memory: int64(value("mem_total")), GPUs: int(math.Round(value(c.gpus.name) + taken[host])),
 	}

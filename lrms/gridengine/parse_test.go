@@ -61,9 +61,17 @@ func TestNodes(t *testing.T) {
 }
 
 func TestRequestUsesTheCellsOwnResources(t *testing.T) {
-	w := &batch.Submission{Kind: lrms.KindSettings{Partition: "wide", Memory: job.Size{Bytes: 64 << 30}}}
+	w := &batch.Submission{Kind: lrms.KindSettings{Memory: job.Size{Bytes: 64 << 30}}}
+	w.Route.Partition = "wide"
 	w.Needs.Cores, w.Needs.Memory, w.Needs.GPUs = 4, 2<<30, 1
 	if args, err := exampleCell().request(w); err != nil || strings.Join(args, " ") != "-pe smp 4 -l h_vmem=1024M -l gpu=1" {
+		t.Error(args, err)
+	}
+	w.Needs.Cores, w.Needs.GPUs = 1, 0
+	strict := parseComplexes("mem_free mf MEMORY <= YES YES 0 0\nh_vmem h_vmem MEMORY <= YES YES 512M 0\n" +
+		"virtual_free vf MEMORY <= FORCED NO 0 0")
+	args, err := strict.request(w)
+	if err != nil || strings.Join(args, " ") != "-l mem_free=2048M -l h_vmem=4096M -l virtual_free=2048M" {
 		t.Error(args, err)
 	}
 }

@@ -1,6 +1,7 @@
 package gridengine
 
 import (
+	"cmp"
 	"context"
 	"encoding/xml"
 	"slices"
@@ -44,8 +45,8 @@ func parseListing(text string) (*listing, error) {
 }
 
 // Query lists the jobs. If some are in an error state, it makes one more call to get all of their reasons.
-func (s *system) Query(ctx context.Context, prefix string) ([]batch.Entry, error) {
-	text, err := s.run.Output(ctx, "qstat", "-xml", "-u", "*", "-s", "a")
+func (s *system) Query(ctx context.Context, prefix, account string) ([]batch.Entry, error) {
+	text, err := s.run.Output(ctx, "qstat", "-xml", "-u", cmp.Or(account, "*"), "-s", "a")
 	if err != nil {
 		return nil, err
 	}
@@ -73,6 +74,9 @@ func parseQueue(text, prefix string) (entries []batch.Entry, inError []string, e
 		}
 		e := batch.Entry{Worker: interpret(j.State), Name: j.Name, Owner: j.Owner, Parked: true}
 		e.ID = j.Number
+		if e.State == lrms.Running {
+			e.Cores = batch.Count(j.Slots)
+		}
 		entries = append(entries, e)
 		if strings.Contains(j.State, "E") {
 			inError = append(inError, j.Number)
@@ -98,7 +102,8 @@ func interpret(state string) lrms.Worker {
 			State: lrms.Ended, Cause: lrms.Evicted, Reason: "Grid Engine stopped the worker and put it back in the queue",
 		}
 	case has("h"):
-		return lrms.Worker{State: lrms.Ended, Cause: lrms.Failed, Reason: "Grid Engine holds the worker in state " + state}
+		reason := "Grid Engine holds the worker in state " + state
+		return lrms.Worker{State: lrms.Ended, Cause: lrms.Failed, Refusal: lrms.RefusedRequest, Reason: reason}
 	}
 	return lrms.Worker{State: lrms.Queued}
 }

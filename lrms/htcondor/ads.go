@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"runtime"
 	"strings"
+	"time"
 
 	"forage/job"
 	"forage/lrms"
@@ -65,6 +66,9 @@ type jobAd struct {
 	HoldSubcode number        `json:"HoldReasonSubCode"`
 	Removal     field[string] `json:"RemoveReason"`
 	Rejection   field[string] `json:"LastRejMatchReason"`
+	Cores       number        `json:"CpusProvisioned"`
+	GPUs        number        `json:"GPUsProvisioned"`
+	Seconds     number        `json:"RemoteWallClockTime"` // 0 until it has ended
 }
 
 // The values of JobStatus.
@@ -82,11 +86,12 @@ const (
 const (
 	holdByPolicy        = 3
 	holdSpoolingInput   = 16
+	holdOutOfResources  = 34
 	holdJobDuration     = 46
 	holdExecuteDuration = 47
 )
 
-func (s *system) Query(ctx context.Context, prefix string) ([]batch.Entry, error) {
+func (s *system) Query(ctx context.Context, prefix, _ string) ([]batch.Entry, error) {
 	text, err := s.run.Output(ctx, "condor_q", "-allusers", "-json", "-attributes", attributes[jobAd](),
 		"-constraint", fmt.Sprintf("substr(ForageWorker, 0, %d) =?= %q", len(prefix), prefix))
 	if err != nil {
@@ -101,6 +106,8 @@ func parseQueue(text string) ([]batch.Entry, error) {
 	for i, ad := range ads {
 		entries[i] = batch.Entry{Worker: ad.interpret(), Name: ad.Name.value, Owner: ad.Owner.value, Parked: ad.Status.value != removed}
 		entries[i].ID = fmt.Sprintf("%d.%d", ad.Cluster.value, ad.Process.value)
+		entries[i].Cores, entries[i].GPUs = int(ad.Cores.value), int(ad.GPUs.value)
+		entries[i].Ran = time.Duration(min(ad.Seconds.value, 1<<30)) * time.Second
 	}
 	return entries, err
 }
@@ -129,11 +136,17 @@ func (ad *jobAd) interpret() lrms.Worker {
 	case held:
 		switch code := ad.HoldCode.value; {
 		case code == holdSpoolingInput:
-			return lrms.Worker{State: lrms.Queued, Reason: ad.Hold.value}
+			return lrms.Worker{State: lrms.Queued, Starting: true, Reason: ad.Hold.value}
 		case code == holdJobDuration, code == holdExecuteDuration, code == holdByPolicy && ad.HoldSubcode.value == timeLimitSubcode:
 			w.Reason = "HTCondor ended the worker at its time limit"
+		case code == holdOutOfResources:
+			w.Cause, w.Reason = lrms.Failed, "HTCondor stopped the worker, whose tasks used too much; "+
+				"ask for more with --memory or --disk: "+ad.Hold.value
 		default:
 			w.Cause, w.Reason = lrms.Failed, "HTCondor holds the worker: "+ad.Hold.value
+			if ad.Starts.value == 0 {
+				w.Refusal = lrms.RefusedRequest
+			}
 		}
 	default:
 		return lrms.Worker{State: lrms.Queued, Reason: fmt.Sprint("HTCondor reports the unknown state ", ad.Status.value)}
@@ -143,6 +156,7 @@ func (ad *jobAd) interpret() lrms.Worker {
 
 type slotAd struct {
 	Name          field[string] `json:"Name"`
+	Machine       field[string] `json:"Machine"`
 	State         field[string] `json:"State"`
 	Partitionable field[bool]   `json:"PartitionableSlot"`
 	Draining      field[bool]   `json:"Draining"`
@@ -156,6 +170,7 @@ type slotAd struct {
 	TotalDisk     number        `json:"TotalSlotDisk"`
 	TotalGPUs     number        `json:"TotalSlotGPUs"`
 	GPUModel      field[string] `json:"GPUs_DeviceName"`
+	GPUMemory     number        `json:"GPUs_GlobalMemoryMb"`
 }
 
 // Nodes gives each slot as a node, since a job cannot span two. A dynamic slot is part of another.
@@ -176,7 +191,8 @@ func parseNodes(text string) ([]batch.Node, error) {
 		free := job.Resources{
 			Cores: int(ad.Cores.value), Memory: ad.Memory.value << 20, Disk: ad.Disk.value << 10, GPUs: int(ad.GPUs.value),
 		}
-		n := batch.Node{Name: ad.Name.value, Total: free, GPUModel: ad.GPUModel.value}
+		n := batch.Node{Name: ad.Name.value, Total: free, GPUModel: ad.GPUModel.value, GPUMemory: ad.GPUMemory.value << 20}
+		n.Host, n.WholeNodes = ad.Machine.value, !ad.Partitionable.value // a static slot goes whole to one job
 		if ad.Partitionable.value {
 			n.Total = job.Resources{
 				Cores: int(ad.TotalCores.value), Memory: ad.TotalMemory.value << 20,

@@ -6,6 +6,7 @@
 package htcondor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,10 +24,7 @@ const scriptFile, programFile = "worker.sh", "forage"
 // timeLimitSubcode marks the hold by which a worker is stopped at its time limit.
 const timeLimitSubcode = 4770
 
-type system struct {
-	run      *batch.Runner
-	settings lrms.Settings
-}
+type system struct{ run *batch.Runner }
 
 // New returns a driver that keeps a record of each worker in dir.
 func New(settings lrms.Settings, dir string) (lrms.Batch, error) {
@@ -43,8 +41,12 @@ func open(settings lrms.Settings) (batch.System, error) {
 	switch {
 	case settings.QOS != "":
 		return nil, &lrms.SettingError{Key: "qos", Problem: useOptions}
+	case settings.LendQOS != "":
+		return nil, &lrms.SettingError{Key: "lend_qos", Problem: useOptions}
 	case len(settings.Partitions) > 0:
 		return nil, &lrms.SettingError{Key: "partitions", Problem: useOptions}
+	case len(settings.LendPartitions) > 0:
+		return nil, &lrms.SettingError{Key: "lend_partitions", Problem: useOptions}
 	}
 	if err := checkOptions("options", settings.Options); err != nil {
 		return nil, err
@@ -58,7 +60,7 @@ func open(settings lrms.Settings) (batch.System, error) {
 			return nil, err
 		}
 	}
-	return &system{settings: settings, run: batch.NewRunner(&settings, []string{"CONDOR_CONFIG=", "_CONDOR_", "_condor_"}, nil)}, nil
+	return &system{run: batch.NewRunner(&settings, []string{"CONDOR_CONFIG=", "_CONDOR_", "_condor_"}, nil)}, nil
 }
 
 var assignment = batch.Pattern(`^\+?[\w.]+ *=.*[^\\]$`)
@@ -94,7 +96,7 @@ exec "$PWD/%[2]s" "$@"
 
 // description returns the submit description. The admin's lines come before those that Forage relies on, because
 // the last one wins.
-func (s *system) description(w *batch.Submission) string {
+func description(w *batch.Submission) string {
 	lines := []string{fmt.Sprint("request_cpus = ", w.Needs.Cores)}
 	add := func(wanted bool, format string, value int64) {
 		if wanted {
@@ -102,13 +104,15 @@ func (s *system) description(w *batch.Submission) string {
 		}
 	}
 	add(w.Needs.Memory > 0, "request_memory = %dM", batch.Megabytes(w.Needs.Memory))
-	add(w.Needs.Disk > 0, "request_disk = %dM", batch.Megabytes(w.Needs.Disk))
+	// HTCondor's default is about 1 GB, and a task that names no disk may use 10. Half of its cores' share is safe to ask for.
+	disk := cmp.Or(w.Needs.Disk, min(10<<30, w.Kind.Disk.Bytes/int64(2*w.Kind.Cores))*int64(w.Needs.Cores))
+	add(disk > 0, "request_disk = %dM", batch.Megabytes(disk))
 	add(w.Needs.GPUs > 0, "request_gpus = %d", int64(w.Needs.GPUs))
 	if w.Needs.GPUs > 0 && w.Kind.GPUModel != "" {
 		lines = append(lines, strings.ReplaceAll(fmt.Sprintf("require_gpus = DeviceName == %q", w.Kind.GPUModel), "$", "$(DOLLAR)"))
 	}
-	if s.settings.Account != "" {
-		lines = append(lines, "accounting_group = "+s.settings.Account)
+	if w.Route.Account != "" {
+		lines = append(lines, "accounting_group = "+w.Route.Account)
 	}
 	return strings.Join(append(lines, w.Options...), "\n") + fmt.Sprintf(`
 universe = vanilla
@@ -138,11 +142,11 @@ queue
 }
 
 // avoiding returns the requirements that keep a worker off some nodes.
-func avoiding(nodes []string) (requirements string) {
-	for _, node := range nodes {
-		requirements += fmt.Sprintf(" && TARGET.Machine != %q", node)
+func avoiding(nodes []string) string {
+	if len(nodes) == 0 {
+		return ""
 	}
-	return requirements
+	return fmt.Sprintf(" && !stringListIMember(TARGET.Machine, %q)", strings.Join(nodes, ","))
 }
 
 func (s *system) Submit(ctx context.Context, w *batch.Submission) (string, error) {
@@ -156,7 +160,7 @@ func (s *system) Submit(ctx context.Context, w *batch.Submission) (string, error
 		return "", err
 	}
 	reply, err := s.run.Run(ctx, batch.Command{
-		Args: []string{"condor_submit", "-terse", "-"}, Input: []byte(s.description(w)), Account: w.Account, Bare: true,
+		Args: []string{"condor_submit", "-terse", "-"}, Input: []byte(description(w)), Account: w.Account, Bare: true,
 	})
 	if err != nil {
 		return "", err

@@ -53,7 +53,9 @@ func interpret(state, reason string) lrms.Worker {
 	case "failed":
 		return ended(lrms.Failed, "the worker failed")
 	case "held":
-		return ended(lrms.Failed, "the batch system holds the worker")
+		w := ended(lrms.Failed, "the batch system holds the worker")
+		w.Refusal = lrms.RefusedRequest
+		return w
 	}
 	return lrms.Worker{State: lrms.Queued, Reason: "the list command reports the unknown state " + state}
 }
@@ -82,6 +84,8 @@ func parseNode(line string) (batch.Node, error) {
 	numbers := map[string]int{
 		"cores": 0, "memory_mb": 0, "disk_mb": 0, "gpus": 0,
 		"used_cores": 0, "used_memory_mb": 0, "used_gpus": 0, "max_seconds": 0, "max_nodes": 0,
+		"min_nodes": 0, "whole_nodes": 0, "core_step": 0, "max_memory_mb_per_core": 0,
+		"gpu_memory_mb": 0, "free_seconds": 0, "default": 0,
 	}
 	for _, word := range strings.Fields(line) {
 		key, value, _ := strings.Cut(word, "=")
@@ -107,5 +111,8 @@ func parseNode(line string) (batch.Node, error) {
 		Cores: numbers["used_cores"], Memory: int64(numbers["used_memory_mb"]) << 20, GPUs: numbers["used_gpus"],
 	})
 	n.MaxTime, n.MaxNodes = time.Duration(numbers["max_seconds"])*time.Second, cmp.Or(numbers["max_nodes"], 1)
+	n.MinNodes, n.WholeNodes, n.CoreStep = numbers["min_nodes"], numbers["whole_nodes"] > 0, numbers["core_step"]
+	n.MemoryPerCore, n.GPUMemory = int64(numbers["max_memory_mb_per_core"])<<20, int64(numbers["gpu_memory_mb"])<<20
+	n.FreeFor, n.Default = time.Duration(numbers["free_seconds"])*time.Second, numbers["default"] > 0
 	return n, nil
 }

@@ -15,13 +15,13 @@ import (
 // not captured from a real server.
 func pbs(t *testing.T, command, output string) string {
 	dir := t.TempDir()
-	for _, program := range []string{"qstat", "pbsnodes"} {
+	for _, program := range []string{"qselect", "qstat", "pbsnodes"} {
 		if err := os.WriteFile(filepath.Join(dir, program), []byte("#!/bin/sh\nprintf %s "+batch.Quote(output)), 0o755); err != nil {
 			t.Fatal(err)
 		}
 	}
 	cmd := exec.Command("../../examples/pbs/" + command)
-	cmd.Env = []string{"PATH=" + dir + ":/usr/bin:/bin", "FORAGE_PREFIX=forage-t-"}
+	cmd.Env = []string{"PATH=" + dir + ":/usr/bin:/bin", "FORAGE_PREFIX=forage-t-", "FORAGE_USER=ann"}
 	text, err := cmd.Output()
 	if err != nil {
 		t.Fatal(err)

@@ -60,13 +60,13 @@ func (s *system) Submit(ctx context.Context, w *batch.Submission) (string, error
 	reply, err := s.run.Run(ctx, batch.Command{
 		Args: slices.Concat(s.settings.Script.Submit, w.Options), Input: []byte(script), Account: w.Account, Bare: true,
 		Env: []string{
-			"FORAGE_NAME=" + w.Name, "FORAGE_OWNER=" + w.Label(), "FORAGE_KIND=" + w.Kind.Name, "FORAGE_PARTITION=" + w.Kind.Partition,
+			"FORAGE_NAME=" + w.Name, "FORAGE_OWNER=" + w.Label(), "FORAGE_KIND=" + w.Kind.Name, "FORAGE_PARTITION=" + w.Route.Partition,
 			"FORAGE_FEATURES=" + strings.Join(w.Kind.Features, ","), "FORAGE_AVOID=" + strings.Join(w.Avoid, ","),
-			"FORAGE_ACCOUNT=" + s.settings.Account, "FORAGE_QOS=" + s.settings.QOS,
+			"FORAGE_ACCOUNT=" + w.Route.Account, "FORAGE_QOS=" + w.Route.QOS,
 			fmt.Sprint("FORAGE_NODES=", w.Needs.Nodes), fmt.Sprint("FORAGE_CORES=", w.Needs.Cores),
 			fmt.Sprint("FORAGE_GPUS=", w.Needs.GPUs),
 			fmt.Sprint("FORAGE_MEMORY_MB=", batch.Megabytes(w.Needs.Memory)), fmt.Sprint("FORAGE_DISK_MB=", batch.Megabytes(w.Needs.Disk)),
-			fmt.Sprint("FORAGE_SECONDS=", batch.Seconds(w.Limit)),
+			fmt.Sprint("FORAGE_SECONDS=", batch.Seconds(w.Limit)), "FORAGE_GPU_MODEL=" + w.Kind.GPUModel,
 		},
 	})
 	if err != nil {
@@ -86,8 +86,9 @@ func (s *system) Cancel(ctx context.Context, e batch.Entry) error {
 	return err
 }
 
-func (s *system) Query(ctx context.Context, prefix string) ([]batch.Entry, error) {
-	text, err := s.run.Run(ctx, batch.Command{Args: s.settings.Script.List, Env: []string{"FORAGE_PREFIX=" + prefix}})
+func (s *system) Query(ctx context.Context, prefix, account string) ([]batch.Entry, error) {
+	env := []string{"FORAGE_PREFIX=" + prefix, "FORAGE_USER=" + account}
+	text, err := s.run.Run(ctx, batch.Command{Args: s.settings.Script.List, Env: env})
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package slurm
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -11,38 +12,37 @@ import (
 )
 
 const nodeFormat = "NodeList:|,Partition:|,Available:|,StateLong:|,CPUsState:|,Memory:|,AllocMem:|,Disk:|," +
-	"Gres:|,GresUsed:|,Time:|,Size:|,Features:|,FreeMem:"
+	"Gres:|,GresUsed:|,Time:|,Size:|,Features:|,FreeMem:|,OverSubscribe:"
 
 func (s *system) Nodes(ctx context.Context) ([]batch.Node, error) {
-	args := []string{"sinfo", "--noheader", "--Node", "--Format=" + nodeFormat}
-	if len(s.settings.Partitions) > 0 {
-		args = append(args, "--all") // the admin may have named a hidden partition
-	}
+	args := []string{"sinfo", "--noheader", "--all", "--Node", "--Format=" + nodeFormat}
 	text, err := s.run.Output(ctx, append(args, s.clusters...)...)
 	if err != nil {
 		return nil, err
 	}
 	nodes, err := parseNodes(text)
-	if err == nil {
-		s.lastNodes.Store(&nodes)
+	if err != nil {
+		return nil, err
 	}
-	return slices.Clone(nodes), err
+	rules, gaps := s.readRules(ctx, nodes), parseGaps(s.show(ctx, "reservation"), s.reservation, time.Now())
+	for i := range nodes {
+		n := &nodes[i]
+		rules.apply(n)
+		n.FreeFor, n.WholeNodes = gaps[n.Host], n.WholeNodes || slices.Contains(s.settings.Options, "--exclusive")
+	}
+	s.lastNodes.Store(&nodes)
+	return slices.Clone(nodes), nil
 }
 
-// countsMemory reports whether a partition's nodes can be asked for memory.
-func (s *system) countsMemory(ctx context.Context, partition string) bool {
-	if s.lastNodes.Load() == nil {
-		if _, err := s.Nodes(ctx); err != nil {
-			return true // nearly all clusters count memory
-		}
-	}
-	return !slices.ContainsFunc(*s.lastNodes.Load(), func(n batch.Node) bool {
-		return n.Partition == partition && n.MemoryUncounted
-	})
+// countsMemory reports whether a partition's nodes can be asked for memory, as nearly all can.
+func (s *system) countsMemory(partition string) bool {
+	nodes := s.lastNodes.Load()
+	isUncounted := func(n batch.Node) bool { return n.Partition == partition && n.MemoryUncounted }
+	return nodes == nil || !slices.ContainsFunc(*nodes, isUncounted)
 }
 
 func parseNodes(text string) ([]batch.Node, error) {
-	var inDefault, others []batch.Node
+	var nodes []batch.Node
 	cluster := ""
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
@@ -51,7 +51,7 @@ func parseNodes(text string) ([]batch.Node, error) {
 			continue
 		}
 		f := strings.Split(line, "|")
-		if len(f) != 14 || strings.Count(f[4], "/") != 3 {
+		if len(f) != 15 || strings.Count(f[4], "/") != 3 {
 			return nil, batch.Unreadable("sinfo", line)
 		}
 		cores := strings.Split(f[4], "/") // allocated, idle, other, total
@@ -60,28 +60,35 @@ func parseNodes(text string) ([]batch.Node, error) {
 		if uncounted {
 			memory = int64(batch.Count(f[13])) << 20
 		}
-		gpus, model := parseGPUs(f[8])
-		used, _ := parseGPUs(f[9])
 		partition, isDefault := strings.CutSuffix(f[1], "*")
 		n := batch.Node{
 			Name: jobID(f[0], cluster), Partition: partition, Usable: f[2] == "up" && usable(f[3]),
-			GPUModel: model, MemoryUncounted: uncounted,
-			Total: job.Resources{Cores: batch.Count(cores[3]), Memory: memory, Disk: disk, GPUs: gpus},
+			Host: f[0], Default: isDefault, MemoryUncounted: uncounted,
+			Total: job.Resources{Cores: batch.Count(cores[3]), Memory: memory, Disk: disk},
 			Idle: job.Resources{
-				Cores: batch.Count(cores[1]), Memory: memory - int64(batch.Count(f[6]))<<20, Disk: disk, GPUs: gpus - used,
+				Cores: batch.Count(cores[1]), Memory: memory - int64(batch.Count(f[6]))<<20, Disk: disk,
 			},
-			MaxTime: parseLimit(f[10]), MaxNodes: batch.Count(f[11][strings.LastIndex(f[11], "-")+1:]),
 		}
+		least, most, isRange := strings.Cut(f[11], "-")
+		if !isRange {
+			most = least
+		}
+		n.MaxTime, n.MinNodes, n.MaxNodes, n.WholeNodes = parseLimit(f[10]), countNodes(least), countNodes(most), f[14] == "EXCLUSIVE"
+		addGPUs(&n, parseGPUs(f[8]), parseGPUs(f[9]))
 		if f[12] != "(null)" && f[12] != "" {
 			n.Features = strings.Split(f[12], ",")
 		}
-		if isDefault {
-			inDefault = append(inDefault, n)
-		} else {
-			others = append(others, n)
-		}
+		nodes = append(nodes, n)
 	}
-	return slices.Concat(inDefault, others), nil
+	return nodes, nil
+}
+
+// countNodes reads a number that sinfo may have shortened, as in "2K".
+func countNodes(text string) int {
+	if thousands, found := strings.CutSuffix(text, "K"); found {
+		return min(batch.Count(thousands), 1<<10) << 10
+	}
+	return batch.Count(text)
 }
 
 // usable reports whether a node in a state accepts jobs. A state may end in marks. ~ and # mean that Slurm powers
@@ -93,20 +100,34 @@ func usable(state string) bool {
 
 var gresDetail = batch.Pattern(`\([^)]*\)`)
 
-// parseGPUs reads a list like "gpu:a100:4(S:0-1),mps:400". The model is empty if there are several.
-func parseGPUs(gres string) (count int, model string) {
-	var models []string
+// parseGPUs counts by model the GPUs in a list like "gpu:a100:4(S:0-1),mps:400". Those without a type have the model "".
+func parseGPUs(gres string) map[string]int {
+	counts := map[string]int{}
 	for item := range strings.SplitSeq(gresDetail().ReplaceAllString(gres, ""), ",") {
-		if parts := strings.Split(item, ":"); parts[0] == "gpu" && len(parts) > 1 {
-			count += batch.Count(parts[len(parts)-1])
-			models = append(models, strings.Join(parts[1:len(parts)-1], ":"))
+		if parts := strings.Split(item, ":"); parts[0] == "gpu" && len(parts) > 1 && batch.Count(parts[len(parts)-1]) > 0 {
+			model := strings.Trim(strings.TrimSuffix(strings.Join(parts[1:len(parts)-1], ":"), "no_consume"), ":")
+			counts[model] += batch.Count(parts[len(parts)-1])
 		}
 	}
-	models = slices.Compact(models)
-	if len(models) == 1 {
-		model = models[0]
+	return counts
+}
+
+// addGPUs gives a node its GPUs. It lists their types only if there are several, and each GPU has one.
+func addGPUs(n *batch.Node, total, used map[string]int) {
+	for _, model := range slices.Sorted(maps.Keys(total)) {
+		n.Total.GPUs += total[model]
+		n.GPUTypes = append(n.GPUTypes, batch.GPUType{Model: model, Total: total[model], Idle: total[model] - used[model]})
 	}
-	return count, model
+	n.Idle.GPUs = n.Total.GPUs
+	for _, count := range used {
+		n.Idle.GPUs -= count
+	}
+	if len(total) == 1 {
+		n.GPUModel = n.GPUTypes[0].Model
+	}
+	if len(total) == 1 || total[""] > 0 {
+		n.GPUTypes = nil
+	}
 }
 
 // parseLimit reads [[DAYS-]HOURS:]MINUTES:SECONDS, and gives 0 for "infinite".

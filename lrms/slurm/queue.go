@@ -13,10 +13,13 @@ import (
 const outputMark = "forage: "
 
 // Slurm escapes nothing, so the comment, which can hold anything, comes last.
-const queueFormat = "Name:|,JobID:|,UserName:|,State:|,exit_code:|,Reason:|,Comment:"
+const queueFormat = "Name:|,JobID:|,UserName:|,State:|,exit_code:|,NumCPUs:|,TimeUsed:|,tres-alloc:|,Reason:|,Comment:"
 
-func (s *system) Query(ctx context.Context, prefix string) ([]batch.Entry, error) {
+func (s *system) Query(ctx context.Context, prefix, account string) ([]batch.Entry, error) {
 	args := []string{"squeue", "--noheader", "--all", "--states=all", "--Format=" + queueFormat}
+	if account != "" { // only for one account does the controller send less than its whole queue
+		args = append(args, "--user="+account)
+	}
 	text, err := s.run.Output(ctx, append(args, s.clusters...)...)
 	if err != nil {
 		return nil, err
@@ -32,15 +35,19 @@ func parseQueue(text, prefix string) ([]batch.Entry, error) {
 		if name, ok := strings.CutPrefix(line, "CLUSTER: "); ok {
 			cluster = name
 		}
-		f := strings.SplitN(line, "|", 7)
+		f := strings.SplitN(line, "|", 10)
 		// Anyone can name a job so that its line looks wrong. That must not fail the query.
-		if len(f) < 7 || !strings.HasPrefix(f[0], prefix) || batch.Count(f[1]) == 0 {
+		if len(f) < 10 || !strings.HasPrefix(f[0], prefix) || batch.Count(f[1]) == 0 {
 			continue
 		}
 		e := batch.Entry{Name: f[0], Owner: f[2]}
-		e.Worker, e.Parked = interpret(f[3], batch.Count(f[4]), f[5])
+		e.Worker, e.Parked = interpret(f[3], waitStatus(f[4]), f[8])
+		e.Ran = parseLimit(f[6])
+		if e.Ran > 0 || e.State == lrms.Running {
+			e.Cores, e.GPUs = batch.Count(f[5]), countGPUs(f[7])
+		}
 		e.ID = jobID(f[1], cluster)
-		if output, ok := strings.CutPrefix(f[6], outputMark); ok && e.State == lrms.Ended {
+		if output, ok := strings.CutPrefix(f[9], outputMark); ok && e.State == lrms.Ended {
 			e.Output = batch.Tail(output)
 		}
 		entries = append(entries, e)
@@ -51,6 +58,21 @@ func parseQueue(text, prefix string) ([]batch.Entry, error) {
 	return entries, nil
 }
 
+// waitStatus reads an exit code, which is a wait status up to Slurm 22.05, and STATUS:SIGNAL from 23.02 on.
+func waitStatus(text string) int {
+	if status, signal, found := strings.Cut(text, ":"); found {
+		return min(batch.Count(status), 0xff)<<8 | min(batch.Count(signal), 0x7f)
+	}
+	return batch.Count(text)
+}
+
+// countGPUs reads a list like "cpu=4,gres/gpu=2". Slurm lists GPUs only if it accounts for them.
+func countGPUs(allocated string) int {
+	_, count, _ := strings.Cut(allocated, "gres/gpu=")
+	count, _, _ = strings.Cut(count, ",")
+	return batch.Count(count)
+}
+
 // interpret turns a job's state, wait status and reason into a worker's. Parked is as in batch.Entry.
 func interpret(state string, status int, reason string) (w lrms.Worker, parked bool) {
 	ended := func(cause lrms.Cause, text string) lrms.Worker {
@@ -59,14 +81,19 @@ func interpret(state string, status int, reason string) (w lrms.Worker, parked b
 	switch state {
 	case "PENDING":
 		if stuck(reason) {
-			return ended(lrms.Failed, "Slurm will not start the worker: "+reason), true
+			w = ended(lrms.Failed, "Slurm will not start the worker: "+reason)
+			w.Refusal = reachOf(reason)
+			return w, true
+		}
+		if strings.HasSuffix(strings.ReplaceAll(reason, "_", " "), "requeued held") {
+			return ended(lrms.Failed, "the worker's node could not start it: "+reason), true
 		}
 		if reason == "None" {
 			reason = ""
 		}
 		return lrms.Worker{State: lrms.Queued, Reason: reason}, false
 	case "CONFIGURING", "POWER_UP_NODE":
-		return lrms.Worker{State: lrms.Queued, Reason: "its nodes are starting"}, false
+		return lrms.Worker{State: lrms.Queued, Starting: true, Reason: "its nodes are starting"}, false
 	case "REQUEUED", "REQUEUE_FED", "EXPEDITING":
 		return ended(lrms.Evicted, "Slurm stopped the worker and put it back in the queue"), true
 	case "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT":
@@ -103,11 +130,12 @@ func interpret(state string, status int, reason string) (w lrms.Worker, parked b
 func stuck(reason string) bool {
 	switch reason {
 	case "JobHeldAdmin", "JobHeldUser", "PartitionTimeLimit", "BadConstraints", "InvalidAccount", "InvalidQOS",
-		"AccountNotAllowed", "QOSNotAllowed", "DependencyNeverSatisfied":
+		"AccountNotAllowed", "QOSNotAllowed", "DependencyNeverSatisfied", "MaxMemPerLimit", "ReservationInvalid":
 		return true
 	}
-	return strings.Contains(reason, "PerJob") ||
-		strings.HasSuffix(reason, "requeued held") || strings.HasSuffix(reason, "requeued_held")
+	// For a partition's AllowQos, AllowAccounts and AllowGroups, squeue prints a sentence.
+	return strings.Contains(reason, "PerJob") || strings.HasSuffix(reason, "PerNode") || strings.HasPrefix(reason, "QOSMin") ||
+		strings.Contains(strings.ReplaceAll(reason, "_", " "), "permitted to use this partition")
 }
 
 // failure describes how a worker failed, from its wait status.

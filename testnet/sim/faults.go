@@ -101,7 +101,7 @@ func (r *faultRun) anyPeer() *peer { return r.peers[r.rand.IntN(len(r.peers))] }
 func (r *faultRun) addSite(i int) {
 	config := scheduling.Config{
 		Name: fmt.Sprintf("site%d", i), LostAfter: faultLostAfter, MaxAttempts: 5,
-		Pilots: scheduling.PilotPolicy{MaxQueued: 3},
+		Pilots: scheduling.PilotPolicy{MaxQueued: 3, BundleCores: bundleCores},
 	}
 	cores := r.rand.IntN(7)
 	if i == 0 {
@@ -118,7 +118,18 @@ func (r *faultRun) addSite(i int) {
 	if r.rand.IntN(3) == 0 {
 		config.Policy = r.drawPolicy()
 	}
-	r.addFaultyPeer(config, batch)
+	if batch && r.rand.IntN(3) == 0 {
+		allocateWholeNodes(&config.Kinds[0])
+	}
+	p := r.addFaultyPeer(config, batch)
+	if batch && r.rand.IntN(3) == 0 {
+		p.machines.cluster.maxPilots = 1
+	}
+}
+
+func allocateWholeNodes(kind *scheduling.Kind) {
+	terms := job.Terms{WholeNodes: true, CoreStep: kind.Node.Cores}
+	kind.Routes = []scheduling.Route{{Terms: terms}, {Terms: terms, Guests: true}}
 }
 
 // machineKinds makes a kind of one machine for each number of cores. No two machines of a federation share a name.
@@ -131,12 +142,13 @@ func machineKinds(site string, cores []int, batch bool) (kinds []scheduling.Kind
 }
 
 // addFaultyPeer adds a peer that has a store to restart from, and hears only the gossip that reaches it.
-func (r *faultRun) addFaultyPeer(config scheduling.Config, batch bool) {
+func (r *faultRun) addFaultyPeer(config scheduling.Config, batch bool) *peer {
 	p := r.addPeer(config)
 	p.store.disk, p.view = newDisk(), &scheduling.View{}
 	if batch {
 		p.addCluster(r.upTo(5 * time.Second))
 	}
+	return p
 }
 
 func (r *faultRun) isBroken(w *worker) bool { return r.now < r.brokenUntil[w.Kind] }

@@ -28,7 +28,7 @@ func newLab(e *experiment, weight func(*scheduling.Candidate) float64, hidesData
 		config := scheduling.Config{
 			Name: site.Name, LostAfter: lostAfter, Weight: weight,
 			// As under the baselines, a job runs again however often its lender goes.
-			MaxAttempts: 1 << 30, Pilots: scheduling.PilotPolicy{MaxQueued: max(site.Cores/4, 4)},
+			MaxAttempts: 1 << 30, Pilots: scheduling.PilotPolicy{MaxQueued: max(site.Cores/4, 4), BundleCores: bundleCores},
 		}
 		if site.Cores > 0 {
 			config.Kinds = []scheduling.Kind{{Name: "node", Nodes: 1, Node: job.Resources{Cores: site.Cores}, Batch: site.BatchDelay > 0}}

@@ -73,19 +73,25 @@ func (r *rush) addSite(i int) {
 	if declared.Batch && r.sometimes(2) {
 		declared.AllCores = 4
 	}
+	if declared.Batch && sizes[0] == 4 && r.sometimes(2) {
+		allocateWholeNodes(&config.Kinds[0])
+	}
 	r.addDeclared(config, declared, sound)
 }
 
 // addDeclared adds a peer with the caps that the checker is told of. The first of its machines are the sound ones.
 func (r *rush) addDeclared(config scheduling.Config, declared check.Site, sound int) {
-	config.LostAfter, config.MaxAttempts = faultLostAfter, 5
+	config.LostAfter, config.MaxAttempts, config.Pilots.BundleCores = faultLostAfter, 5, bundleCores
 	config.Pilots.MaxCores, config.Policy.MaxCores = declared.AllCores, declared.GuestCores
 	if declared.UserCores > 0 {
 		config.Policy.Admit = func(home scheduling.SiteID, shape *job.Shape) scheduling.Grant {
 			return scheduling.Grant{Caps: []scheduling.Cap{{Group: shape.Owner + "@" + string(home), Cores: declared.UserCores}}}
 		}
 	}
-	r.addFaultyPeer(config, declared.Batch)
+	p := r.addFaultyPeer(config, declared.Batch)
+	if declared.Batch {
+		declared.Stranded = p.machines.cluster.stranded
+	}
 	var names []string
 	var sizes []job.Resources
 	for _, kind := range config.Kinds[:sound] {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -33,8 +34,10 @@ func onClusters(t *testing.T, script, account string, vars []string, clusters ..
 			}
 			for _, pair := range vars {
 				name, value, _ := strings.Cut(pair, "=")
-				if name == "PATH" {
-					value = env.Getenv("PATH") + ":" + value
+				if name == "PATH" { // the scripts' own tools stay first, and the cluster's come before the system's
+					tools, rest, _ := strings.Cut(env.Getenv("PATH"), ":")
+					own, _, _ := strings.Cut(value, ":")
+					value = tools + ":" + own + ":" + rest + ":" + value
 				}
 				env.Setenv(name, value)
 				env.Setenv("PEER_ENV", env.Getenv("PEER_ENV")+" "+name)
@@ -88,6 +91,43 @@ func TestOnSlurm(t *testing.T) {
 			onClusters(t, script, cluster.Account, nil, cluster)
 		})
 	}
+}
+
+// TestOnACampus uses a cluster of unlike nodes, overlapping partitions and an accounting database, under both versions of Slurm.
+func TestOnACampus(t *testing.T) {
+	t.Parallel()
+	e2e.Slow(t)
+	rigtest.NeedRoot(t, "a Slurm with limits, which do not bind the account that runs it")
+	var scripts sync.WaitGroup // they mostly wait, and t.Parallel would allow only one for each core
+	for version, newer := range map[string]bool{"22.05": false, "24.11": true} {
+		scripts.Go(func() {
+			t.Run(version, func(t *testing.T) {
+				for _, script := range []string{"routes", "nodes", "limits"} {
+					t.Run(script, func(t *testing.T) {
+						cluster := rigtest.Slurm(t, rigtest.Options{Tuned: true, Campus: true, Accounting: true, Newer: newer})
+						cluster.Run(t, "sh", "-ec", campusAccounts)
+						onClusters(t, script, cluster.Account, nil, cluster)
+					})
+				}
+			})
+		})
+	}
+	scripts.Wait()
+}
+
+const campusAccounts = `
+sacctmgr -i add qos spare MaxWall=02:00:00
+sacctmgr -i add qos narrow MaxTRESPerJob=cpu=2 Flags=DenyOnLimit
+sacctmgr -i add qos few MaxJobsPerUser=2
+sacctmgr -i add account physics,grid,small,other
+sacctmgr -i add user nobody Account=physics,grid DefaultAccount=physics QOS=normal,spare,narrow,few
+sacctmgr -i add user nobody Account=small MaxSubmitJobs=2
+until setpriv --reuid=nobody sbatch --test-only --account=small --wrap true; do sleep 0.2; done`
+
+func TestOnlyThePeersHostOpensTheStore(t *testing.T) {
+	t.Parallel()
+	rigtest.NeedRoot(t, "another host name")
+	e2e.Scripts{Files: []string{"testdata/login_nodes.txtar"}}.Run(t)
 }
 
 func TestAClusterWhoseScratchIsNoexec(t *testing.T) {

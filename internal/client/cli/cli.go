@@ -98,7 +98,7 @@ func (a *app) sections() []console.Section {
 		{Title: "Data", Commands: []*cobra.Command{a.mounts(), a.data()}},
 		{Title: "Watching", Commands: []*cobra.Command{a.web(), a.status(), a.usageReport()}},
 		{Title: "Running a site", Commands: []*cobra.Command{
-			a.initSite(), a.serve(), a.invite(), a.join(), a.doctor(), a.revoke(), a.leave(), a.reload(),
+			a.initSite(), a.serve(), a.invite(), a.join(), a.doctor(), a.nodes(), a.revoke(), a.leave(), a.reload(),
 			a.drain(), a.resume(), a.backup(), a.restore(), a.worker(),
 		}},
 	}

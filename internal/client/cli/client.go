@@ -14,6 +14,7 @@ import (
 	"forage/api"
 	"forage/internal/client/console"
 	"forage/internal/net/via"
+	"forage/internal/site/sitedir"
 	"forage/internal/task/workerwire"
 )
 
@@ -66,7 +67,9 @@ func (a *app) openTunnel(command *cobra.Command) error {
 
 // holdsSite reports whether there is a site whose peer is worth waiting for. With --via there is, or the tunnel
 // would not have opened.
-func (a *app) holdsSite() bool { return a.tunnel != nil || a.Dir.HoldsSite() }
+func (a *app) holdsSite() bool {
+	return a.tunnel != nil || (a.Dir.HoldsSite() && sitedir.CheckHost(a.Dir) == nil)
+}
 
 // homeSees reports whether a folder here is at the same path on the peer's machine.
 func (a *app) homeSees(ctx context.Context, folder string) bool {

@@ -72,7 +72,7 @@ func describeSpec(fields *console.Table, spec *job.Spec) {
 		needs = append(needs, job.FormatBytes(spec.Disk)+" of disk")
 	}
 	if spec.GPUs > 0 {
-		needs = append(needs, words.Count(spec.GPUs, "GPU"))
+		needs = append(needs, describeGPUs(spec.GPUs, spec.GPUChoice))
 	}
 	text := strings.Join(needs, ", ")
 	if spec.Nodes > 1 {
@@ -83,6 +83,9 @@ func describeSpec(fields *console.Table, spec *job.Spec) {
 	}
 	fields.Field("Command", console.ShellWords(spec.Command))
 	fields.Field("Needs", text+", for up to "+job.FormatDuration(spec.Time))
+	if spec.Route != (job.Route{}) {
+		fields.Field("At home", spec.Route.String())
+	}
 	fields.Field("Array", spec.Array.String())
 	fields.Field("Variables", describeVariables(spec.Env))
 	fields.Field("Inputs", console.ShellWords(inputPaths(spec)))

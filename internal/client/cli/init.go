@@ -87,6 +87,7 @@ func (a *app) creating(command *cobra.Command, create siteMaker) *cobra.Command 
 			return err
 		}
 		return a.Result(created, func() {
+			a.Warn(created.Warnings)
 			a.Say("made site %s in %s, with %s; its settings are in config.toml there",
 				created.Name, created.Dir, words.Count(created.Cores, "core"))
 			if created.WorkerListen != "" {
@@ -101,9 +102,14 @@ func batchFlags(options *setup.Options) *pflag.FlagSet {
 	flags, batch := pflag.NewFlagSet("", pflag.ContinueOnError), &options.Batch
 	flags.SortFlags = false
 	flags.BoolVar(&options.Shared, "shared", false, "submit each user's batch jobs as that user, through a sudoers rule")
-	flags.StringSliceVar(&batch.Partitions, "partition", nil, "use only the partition or queue of this `name` (repeatable)")
+	flags.StringSliceVar(&batch.Partitions, "partition", nil,
+		"use only the partition or queue of this `name`; with --lend-partition, for this site's own users (repeatable)")
+	flags.StringSliceVar(&batch.LendPartitions, "lend-partition", nil,
+		"run other sites' tasks only in the partition or queue of this `name` (repeatable)")
 	flags.StringVar(&batch.Account, "account", "", "the `name` that the batch system charges")
 	flags.StringVar(&batch.QOS, "qos", "", "the `name` of the quality of service to ask for")
+	flags.StringVar(&batch.LendAccount, "lend-account", "", "the `name` that is charged for other sites' tasks (default: --account)")
+	flags.StringVar(&batch.LendQOS, "lend-qos", "", "the `name` of the quality of service for other sites' tasks (default: --qos)")
 	flags.StringArrayVar(&batch.Options, "batch-option", nil, "a further `option` for each submit (repeatable)")
 	flags.StringVar(&batch.Spool, "spool", "",
 		"the `folder` for workers' tokens and errors, not used by slurm (default: in the site's directory)")

@@ -105,6 +105,7 @@ func (a *app) follow(ctx context.Context, client *api.Client, id job.ID, spec *j
 			}
 		}).Stop()
 	}
+	defer a.tellRefusals(ctx, client, id)()
 	if err := a.copyLogs(ctx, client, id, spec.Array, true); err != nil {
 		return fmt.Errorf("cannot show the output of job %s: %w; the job is not cancelled, "+
 			"so go on with `forage logs -f %[1]s` or `forage cancel %[1]s`", id, err)

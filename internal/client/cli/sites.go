@@ -33,7 +33,9 @@ func (a *app) sites() *cobra.Command {
 				}
 				var total job.Resources
 				for _, kind := range site.Kinds {
-					total = total.Plus(kind.Times(kind.Nodes))
+					all := kind.Times(kind.Nodes)
+					all.Memory -= kind.Memory / int64(max(kind.Cores, 1)) * int64(kind.UncountedCores)
+					total = total.Plus(all)
 				}
 				rows.Row(site.Name, strconv.Itoa(site.Cores), strconv.Itoa(site.FreeCores), strconv.Itoa(site.Backlog),
 					job.FormatBytes(total.Memory), strconv.Itoa(total.GPUs), siteStatus(&site))

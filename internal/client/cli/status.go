@@ -30,6 +30,9 @@ func (a *app) status() *cobra.Command {
 			for _, problem := range status.Problems {
 				fields.Field("problem", problem)
 			}
+			for _, warning := range status.Warnings {
+				fields.Field("warning", warning)
+			}
 			for _, machine := range status.SetAside {
 				fields.Field("set aside", describeSetAside(machine))
 			}

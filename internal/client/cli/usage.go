@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/csv"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,7 +23,9 @@ func (a *app) usageReport() *cobra.Command {
 		Short: "Report core-hours lent and borrowed",
 		Long: "Report the core-hours of tasks that have ended: lent to other sites, borrowed from them, and this site's\n" +
 			"own. Another site's balance is the core-hours that it has given to this site, less those that it has\n" +
-			"taken. Balances halve each week. A site with a higher balance is served sooner.",
+			"taken. Balances halve each week. A site with a higher balance is served sooner.\n\n" +
+			"Evicted work was thrown away at this site, and idle time was held by its batch jobs without a task. Allocated is\n" +
+			"all that was held here, as the batch system's own accounting shows it. GPU-hours are listed if there are any.",
 	}
 	command.Flags().StringVar(&by, "by", string(api.BySite), "group by `site`, organisation, user, day or hour")
 	command.Flags().Var(console.TimeFlag(&period), "since", "count only this far back, like 30d (default: all)")
@@ -40,7 +43,11 @@ func (a *app) usageReport() *cobra.Command {
 			return err
 		}
 		if asCSV {
-			records := [][]string{{by, "tasks", "lent_core_hours", "borrowed_core_hours", "own_core_hours", "balance_core_hours"}}
+			records := [][]string{{
+				by, "tasks", "lent_core_hours", "borrowed_core_hours", "own_core_hours", "balance_core_hours",
+				"evicted_core_hours", "idle_core_hours", "allocated_core_hours", "lent_gpu_hours", "borrowed_gpu_hours", "own_gpu_hours",
+				"evicted_gpu_hours", "idle_gpu_hours", "allocated_gpu_hours", "evicted_elsewhere_core_hours",
+			}}
 			for _, use := range uses {
 				use.Name = inertCell(use.Name)
 				records = append(records, usageCells(&use, 6))
@@ -48,9 +55,13 @@ func (a *app) usageReport() *cobra.Command {
 			return csv.NewWriter(a.Stdout).WriteAll(records)
 		}
 		return a.Result(uses, func() {
-			rows := a.Table(strings.ToUpper(by), "TASKS", "LENT", "BORROWED", "OWN", "BALANCE")
+			headings := []string{strings.ToUpper(by), "TASKS", "LENT", "BORROWED", "OWN", "BALANCE", "EVICTED", "IDLE", "ALLOCATED"}
+			if slices.ContainsFunc(uses, func(use api.Usage) bool { return use.AllocatedGPU+use.BorrowedGPU > 0 }) {
+				headings = append(headings, "GPU LENT", "GPU BORROWED", "GPU OWN", "GPU EVICTED", "GPU IDLE", "GPU ALLOCATED")
+			}
+			rows := a.Table(headings...)
 			for _, use := range uses {
-				rows.Row(usageCells(&use, 2)...)
+				rows.Row(usageCells(&use, 2)[:len(headings)]...)
 			}
 			rows.Print()
 		})
@@ -82,6 +93,7 @@ func usageBy(ctx context.Context, client *api.Client, by string, since time.Time
 		sum.Lent += hour.Lent
 		sum.Borrowed += hour.Borrowed
 		sum.Own += hour.Own
+		sum.Allocation = sum.Plus(hour.Allocation)
 	}
 	return uses, err
 }
@@ -92,7 +104,11 @@ func usageCells(use *api.Usage, decimals int) []string {
 	if use.Balance != nil {
 		balance = hours(*use.Balance)
 	}
-	return []string{use.Name, strconv.Itoa(use.Tasks), hours(use.Lent), hours(use.Borrowed), hours(use.Own), balance}
+	return []string{
+		use.Name, strconv.Itoa(use.Tasks), hours(use.Lent), hours(use.Borrowed), hours(use.Own), balance,
+		hours(use.Evicted), hours(use.Idle), hours(use.Allocated), hours(use.LentGPU), hours(use.BorrowedGPU), hours(use.OwnGPU),
+		hours(use.EvictedGPU), hours(use.IdleGPU), hours(use.AllocatedGPU), hours(use.EvictedElsewhere),
+	}
 }
 
 // inertCell keeps a spreadsheet from taking another site's text for a formula.

@@ -39,8 +39,9 @@ func (a *app) wait() *cobra.Command {
 		var failure error
 		jobs := make([]api.Job, len(ids))
 		for i, id := range ids {
-			stop := a.showProgress(ctx, id, lines)
+			stop, stopTelling := a.showProgress(ctx, id, lines), a.tellRefusals(ctx, client, id)
 			jobs[i], err = client.Wait(ctx, id)
+			stopTelling()
 			stop()
 			if errors.Is(err, context.DeadlineExceeded) {
 				return fmt.Errorf("timed out after %s: job %s has not ended; it goes on, and `forage why %s` says where it stands",

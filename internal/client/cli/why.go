@@ -3,12 +3,14 @@ package cli
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"forage/api"
 	"forage/internal/client/console"
+	"forage/internal/clock"
 	"forage/job"
 )
 
@@ -43,4 +45,27 @@ func (a *app) printVerdicts(verdicts []api.Verdict) {
 		rows.Row(v.Site, v.Status, v.Detail)
 	}
 	rows.Print()
+}
+
+// tellRefusals says when a batch system refuses a job that the user waits for, until stop is called. Such a job may otherwise
+// wait for ever in silence.
+func (a *app) tellRefusals(ctx context.Context, client *api.Client, id job.ID) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		told, pauses := map[string]bool{}, clock.Backoff{First: 2 * time.Second, Max: 30 * time.Second}
+		for clock.Sleep(ctx, pauses.Next()) {
+			why, _ := client.Why(ctx, id) // whatever waits for the job reports a peer that is away
+			for _, verdict := range why.Sites {
+				if verdict.Code == "batch_refused" && !told[verdict.Site] {
+					told[verdict.Site] = true
+					a.Say("warning: job %s cannot start at %s: %s", id, verdict.Site, verdict.Detail)
+				}
+			}
+		}
+	})
+	return func() {
+		cancel()
+		watcher.Wait()
+	}
 }

@@ -24,6 +24,8 @@ func TestHTCondor(t *testing.T) {
 		condorFile("Output = o\nerror=e\nWhenToTransferOutput = ON_EXIT", "format=htcondor", "command=./run.sh", "inputs=run.sh",
 			"stdout=o", "stderr=e", "changed=true", "folder=.", "warn="),
 		condorFile("request_memory = 2048 # why\nrequest_disk = 1024\nRequestCpus = 2*2", "memory=2G", "disk=1M", "cores=4"),
+		condorFile("request_gpus = 1\ngpus_minimum_memory = 20G\naccounting_group = lab", "gpu_memory=20G", "route=account lab"),
+		condorFile("request_gpus = 1\nrequire_gpus = GlobalMemoryMb >= 40000", "require=gpu_memory >= 40000 * MiB", "warn="),
 		condorFile("request_memory = $(MEM:1 GB)\n+MaxRuntime = 7/2*60", "memory=1G", "time=3m"),
 		condorFile(`+JobFlavour = "workday"`, "time=8h"),
 		condorFile("request_memory = ifthenelse(MemoryUsage =!= undefined, MAX({MemoryUsage * 2, 1}), 512)", "memory=512M"),

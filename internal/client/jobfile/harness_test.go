@@ -100,6 +100,7 @@ func facts(plan *draft.Plan, submission *api.Submission) []string {
 			"name": spec.Name, "command": strings.Join(task.Command, "|"), "env": strings.Join(task.Env, "|"),
 			"cores": spec.Cores, "nodes": spec.Nodes, "ntasks": spec.NTasks,
 			"gpus": spec.GPUs, "memory": job.Size{Bytes: spec.Memory}, "disk": job.Size{Bytes: spec.Disk},
+			"gpu_type": spec.GPUType, "gpu_memory": job.Size{Bytes: spec.GPUMemory}, "route": spec.Route,
 			"time": job.FormatDuration(spec.Time), "array": spec.Array, "at_once": spec.AtOnce,
 			"rows": spec.Table != nil, "inputs": strings.Join(inputs, "|"), "outputs": strings.Join(task.Outputs, "|"),
 			"stdin": task.Stdin, "stdout": task.Stdout, "stderr": task.Stderr,

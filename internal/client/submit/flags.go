@@ -78,7 +78,11 @@ func (f *Flags) registerNeeds(flags *pflag.FlagSet) {
 		"MPI ranks on all nodes together; sets --cores if that is left out (default: one for each core)")
 	flags.Var(console.SizeFlag(&f.given.Memory), "memory", "memory limit, like 2G (default: the site's, per core)")
 	flags.Var(console.SizeFlag(&f.given.Disk), "disk", "disk space for each task, like 10G")
-	flags.Var(console.CountFlag(&f.given.GPUs, 0), "gpus", "GPUs for each task")
+	flags.Func("gpus", "GPUs for each task: `[TYPE:]N`, like 2, a100:2 or 1g.5gb:1", func(text string) (err error) {
+		f.given.GPUs, f.given.GPUType, err = draft.GPUs(text)
+		return err
+	})
+	flags.Var(console.SizeFlag(&f.given.GPUMemory), "gpu-memory", "the least memory of each GPU, like 40G; implies --gpus 1")
 	flags.Var(console.TimeFlag(&f.given.Time), "time", "time limit, like 90m or 2d (default: the site's)")
 	flags.StringArrayVar(&f.given.Env, "env", nil, "set `K=V`, or pass K on from your environment (repeatable)")
 	flags.StringVar(&f.image, "image", "", "run in a container: an Apptainer image `file`, or its name as data")
@@ -104,6 +108,9 @@ func (f *Flags) registerPlacement(flags *pflag.FlagSet) {
 	flags.StringVar(&f.given.Require, "require", "", "run only where this `expression` holds, like 'arch == \"amd64\"'")
 	flags.StringVar(&f.given.Rank, "rank", "", "prefer sites where this `expression` is higher, like free_cores")
 	flags.StringArrayVar(&f.given.Sites, "site", nil, "run only at the site of this `name` (repeatable)")
+	flags.StringVar(&f.given.Route.Partition, "partition", "", "in this site's own batch system, use the partition of this `name`")
+	flags.StringVar(&f.given.Route.Account, "account", "", "in this site's own batch system, charge the account of this `name`")
+	flags.StringVar(&f.given.Route.QOS, "qos", "", "in this site's own batch system, ask for the quality of service of this `name`")
 	flags.BoolVar(&f.given.HoldForSite, "hold-for-site", false, "accept the job even if no present member could run it")
 	flags.IntVar(&f.given.Priority, "priority", 0, "your waiting jobs start in order of priority, highest first")
 	flags.Func("after", "start once the job of this `ID` has succeeded (repeatable)", func(ids string) error {

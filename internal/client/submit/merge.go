@@ -90,6 +90,14 @@ func (f *Flags) overrideNeeds(j *draft.Job) {
 	ifGiven(f, "memory", &j.Memory, f.given.Memory)
 	ifGiven(f, "disk", &j.Disk, f.given.Disk)
 	ifGiven(f, "gpus", &j.GPUs, f.given.GPUs)
+	ifGiven(f, "gpus", &j.GPUType, f.given.GPUType)
+	if f.set.Changed("gpus") && j.GPUs == 0 {
+		j.GPUMemory = 0
+	}
+	ifGiven(f, "gpu-memory", &j.GPUMemory, f.given.GPUMemory)
+	if j.GPUChoice != (job.GPUChoice{}) && !f.set.Changed("gpus") {
+		j.GPUs = max(j.GPUs, 1)
+	}
 	ifGiven(f, "time", &j.Time, f.given.Time)
 }
 
@@ -98,6 +106,9 @@ func (f *Flags) overrideOthers(j *draft.Job) {
 	ifGiven(f, "require", &j.Require, f.given.Require)
 	ifGiven(f, "rank", &j.Rank, f.given.Rank)
 	ifGiven(f, "site", &j.Sites, f.given.Sites)
+	ifGiven(f, "partition", &j.Route.Partition, f.given.Route.Partition)
+	ifGiven(f, "account", &j.Route.Account, f.given.Route.Account)
+	ifGiven(f, "qos", &j.Route.QOS, f.given.Route.QOS)
 	ifGiven(f, "hold-for-site", &j.HoldForSite, f.given.HoldForSite)
 	ifGiven(f, "priority", &j.Priority, f.given.Priority)
 	ifGiven(f, "no-rerun", &j.NoRerun, f.given.NoRerun)

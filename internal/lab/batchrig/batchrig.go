@@ -35,6 +35,12 @@ type Options struct {
 	Cores int
 	// Nodes can be above 1 for Slurm only.
 	Nodes int
+	// Campus gives Slurm five unlike nodes and overlapping partitions instead, as scripts/slurm.sh lists them.
+	Campus bool
+	// Accounting gives Slurm a database, and makes it enforce associations, limits and QOS. It starts without any account.
+	Accounting bool
+	// Newer starts Slurm 24.11, from $FORAGE_NEWER_SLURM_PREFIX or /opt/forage-slurm.
+	Newer bool
 	// Tuned shortens the scheduler's timers, which otherwise have their defaults.
 	Tuned bool
 	// Config holds further lines of slurm.conf, of condor_config, or of Grid Engine's scheduler configuration.
@@ -61,13 +67,27 @@ type Cluster struct {
 
 // Slurm starts a Slurm cluster whose nodes are n1, n2 and so on.
 func Slurm(o Options) (*Cluster, error) {
-	nodes := max(1, o.Nodes)
-	c, err := prepare("Slurm", "slurm.sh", "", nodes+1, "slurmctld", "slurmd", "sbatch", "munged")
+	nodes, tools, programs := max(1, o.Nodes), "", []string{"slurmctld", "slurmd", "sbatch", "munged"}
+	args := []string{strconv.Itoa(nodes)}
+	if o.Campus {
+		nodes, args = 5, append(args, "campus")
+	}
+	if o.Accounting {
+		programs, args = append(programs, "slurmdbd", "mariadbd"), append(args, "accounting")
+	}
+	if o.Newer {
+		tools = filepath.Join(cmp.Or(os.Getenv("FORAGE_NEWER_SLURM_PREFIX"), "/opt/forage-slurm"), "tools")
+		if err := find("Slurm 24.11", tools, []string{"slurmd"}); err != nil {
+			return nil, err
+		}
+	}
+	const sparePorts = 2 // for the nodes that a test adds
+	c, err := prepare("Slurm", "slurm.sh", tools, 2+nodes+sparePorts, programs...)
 	if err != nil {
 		return nil, err
 	}
 	c.Env = append(c.Env, "SLURM_CONF="+filepath.Join(c.Dir, "slurm.conf"))
-	return c, c.start(o, []string{strconv.Itoa(nodes)},
+	return c, c.start(o, args,
 		"SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1")
 }
 

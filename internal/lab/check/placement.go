@@ -39,6 +39,9 @@ type Site struct {
 	AllCores, GuestCores, UserCores int
 	// Batch says that a batch system has the machines, and holds cores back by rules of its own.
 	Batch bool
+	// Stranded, if set, counts the idle cores of the busy pilots that cannot take a task of a job: they are another account's, or
+	// have too little time or memory left. Such cores come free only with their pilot.
+	Stranded func(*Job) int
 }
 
 // User is a job's owner at its home.
@@ -181,9 +184,18 @@ func (j *placedJob) couldEverRunAt(s *site) bool {
 		slices.ContainsFunc(s.machines, func(m *machine) bool { return j.accepts(m) && m.size.Covers(j.Needs.Resources) })
 }
 
+func (s *site) stranded(j *placedJob) int {
+	if s.Stranded == nil {
+		return 0
+	}
+	return s.Stranded(&j.Job)
+}
+
 // fitsOn reports whether a task of j could start on m now.
 func (j *placedJob) fitsOn(m *machine) bool {
 	s := m.site
-	return m.free.Covers(j.Needs.Resources) && j.accepts(m) && j.isAllowedAt(s) &&
-		s.capsAllow(j, s.cores, s.guestCores, s.coresOf[j.User])
+	free, stranded := m.free, s.stranded(j)
+	free.Cores -= stranded
+	return free.Covers(j.Needs.Resources) && j.accepts(m) && j.isAllowedAt(s) &&
+		s.capsAllow(j, s.cores+stranded, s.guestCores+stranded, s.coresOf[j.User]+stranded)
 }

@@ -76,7 +76,8 @@ func (p *Placement) findUnexcused(now time.Duration, wasted []*machine) *machine
 	var excuse func(m *machine, tried map[*placedJob]bool) bool
 	excuse = func(m *machine, tried map[*placedJob]bool) bool {
 		for _, j := range p.jobs {
-			if m.site.Batch && j.Needs.Cores > 1 && j.couldEverRunAt(m.site) {
+			// Pilots may be emptying for a job that none of them can take.
+			if m.site.Batch && j.couldEverRunAt(m.site) && (j.Needs.Cores > 1 || m.site.stranded(j) > 0) {
 				return true
 			}
 			if tried[j] || !j.isBlockedAt(m.site) {

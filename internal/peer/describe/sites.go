@@ -30,7 +30,7 @@ func Site(member *engine.Member) api.Site {
 		}
 		site.Kinds = append(site.Kinds, api.Kind{
 			Name: kind.Name, Resources: kind.Node, Nodes: kind.Nodes, MaxTimeSeconds: kind.MaxTime.Seconds(), Attributes: attributes,
-			Capabilities: kind.Capabilities.Names(),
+			Capabilities: kind.Capabilities.Names(), UncountedCores: kind.UncountedCores,
 		})
 	}
 	return site

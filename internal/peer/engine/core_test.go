@@ -101,7 +101,8 @@ func TestAPilotIsAsLargeAsItsRecordSays(t *testing.T) {
 	batch := scheduling.Kind{Name: "batch", Nodes: 1, Node: job.Resources{Cores: 8}, Batch: true}
 	s := newStepper(t, batch)
 	s.Accept(0, oneJob("a"))
-	s.expect("commit, launch on batch of 8 cores", engine.BatchSurveyed{Idle: map[string][]job.Resources{"batch": {{Cores: 1}}}})
+	idle := map[string][]job.Vacancy{"batch": {{Resources: job.Resources{Cores: 1}}}}
+	s.expect("commit, launch on batch of 8 cores", engine.BatchSurveyed{Idle: idle})
 	s.Accept(0, oneJob("b"))
 	s.Apply(0, engine.WorkerUp{Worker: s.effects.State().Pilot.ID, Kind: "batch", Remaining: time.Hour})
 	if err := s.Step(0); err != nil || strings.Count(s.effects.Take(), "start") != 1 {

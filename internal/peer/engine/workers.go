@@ -122,14 +122,36 @@ func (e NodesExamined) apply(c *Core, now scheduling.Time) {
 }
 
 // BatchSurveyed gives what the batch system has idle on each usable node, by kind. A kind that is missing has nothing idle.
-type BatchSurveyed struct{ Idle map[string][]job.Resources }
+type BatchSurveyed struct{ Idle map[string][]job.Vacancy }
 
 func (e BatchSurveyed) apply(c *Core, now scheduling.Time) {
 	for i := range c.machines.kinds {
 		name := c.machines.kinds[i].Name
-		c.site.Capacity(now, name, e.Idle[name])
+		c.site.Vacancies(now, name, e.Idle[name])
 	}
 }
+
+// BatchChanged replaces the kinds of the batch system's nodes. Each keeps the attributes that it has been given since.
+type BatchChanged struct{ Kinds []scheduling.Kind }
+
+func (e BatchChanged) apply(c *Core, now scheduling.Time) {
+	m := &c.machines
+	kinds := slices.DeleteFunc(slices.Clone(m.kinds), func(kind scheduling.Kind) bool { return kind.Batch })
+	for _, kind := range e.Kinds {
+		kind.Attributes = merged(m.kind(kind.Name).Attributes, kind.Attributes)
+		kinds = append(kinds, kind)
+	}
+	m.kinds = kinds
+	c.site.SetKinds(now, m.kinds)
+}
+
+// PilotSighted tells what the batch system says of a pilot.
+type PilotSighted struct {
+	Worker   scheduling.WorkerID
+	Sighting scheduling.Sighting
+}
+
+func (e PilotSighted) apply(c *Core, now scheduling.Time) { c.site.Sighted(now, e.Worker, e.Sighting) }
 
 // WorkerUp says that a worker has connected.
 type WorkerUp struct {
@@ -137,8 +159,8 @@ type WorkerUp struct {
 	// Kind is the kind of node that a standing worker has to itself. For a pilot the Core knows better.
 	Kind   string
 	Runner runas.Runner
-	// Remaining is the time until the batch system ends a pilot.
-	Remaining time.Duration
+	// Remaining is the time until the batch system ends a pilot, and Ran the time since its worker started.
+	Remaining, Ran time.Duration
 	// MaxTasks is the most tasks that the worker can hold at once, or 0 for no limit.
 	MaxTasks int
 	// Node is the batch system's name for a pilot's node.
@@ -151,8 +173,8 @@ func (e WorkerUp) apply(c *Core, now scheduling.Time) {
 	c.machines.runners[e.Worker] = e.Runner
 	worker := scheduling.Worker{ID: e.Worker, Kind: e.Kind, Size: c.machines.kind(e.Kind).Node, MaxTasks: e.MaxTasks}
 	if pilot, isPilot := c.machines.pilots[e.Worker]; isPilot {
-		worker.Kind, worker.Size, worker.Left = pilot.Kind, pilot.Shape.Resources, e.Remaining
-		worker.Machine = e.Node
+		worker.Kind, worker.Size, worker.Left = pilot.Kind, pilot.Room(), e.Remaining
+		worker.Machine, worker.Ran = e.Node, e.Ran
 	}
 	c.site.WorkerUp(now, worker, e.Attempts)
 }

@@ -27,6 +27,12 @@ func (h *handlers) history(r *request) ([]api.Period, error) {
 	return h.Site.History(r.Context(), r.caller, r.since())
 }
 
+func (h *handlers) nodes(r *request) (api.Nodes, error) { return h.Site.Nodes(r.Context(), r.caller) }
+
+func (h *handlers) detectNodes(r *request) (api.Nodes, error) {
+	return h.Site.DetectNodes(r.Context(), r.caller)
+}
+
 func (h *handlers) status(r *request) (api.Status, error) {
 	return h.Site.Status(r.Context(), r.caller)
 }

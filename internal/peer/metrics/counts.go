@@ -101,6 +101,9 @@ func (c *Counts) Observe(self scheduling.SiteID, out *scheduling.Output, now tim
 	c.observeJobs(&out.Changes, now)
 	c.observeAttempts(self, &out.Changes)
 	for _, use := range out.Changes.Usage {
+		if use.Use != scheduling.UseWork {
+			continue
+		}
 		role := borrowed
 		if use.Site == self {
 			role = own

@@ -13,7 +13,7 @@ var commandNames = [...]string{"capacity", "submit", "list", "cancel"}
 
 // Driver wraps a batch driver, and counts and times its calls.
 type Driver struct {
-	lrms.Batch
+	lrms.Cluster
 	Counts *Counts
 	silent atomic.Pointer[error]
 }
@@ -34,7 +34,7 @@ func (d *Driver) count(ctx context.Context, name string, began time.Time, err *e
 // Capacity implements lrms.Driver.
 func (d *Driver) Capacity(ctx context.Context) (kinds []lrms.Kind, err error) {
 	defer d.count(ctx, "capacity", time.Now(), &err)
-	if kinds, err = d.Batch.Capacity(ctx); ctx.Err() == nil {
+	if kinds, err = d.Cluster.Capacity(ctx); ctx.Err() == nil {
 		d.silent.Store(new(err))
 	}
 	return kinds, err
@@ -43,17 +43,17 @@ func (d *Driver) Capacity(ctx context.Context) (kinds []lrms.Kind, err error) {
 // Submit implements lrms.Driver.
 func (d *Driver) Submit(ctx context.Context, request lrms.Request) (err error) {
 	defer d.count(ctx, "submit", time.Now(), &err)
-	return d.Batch.Submit(ctx, request)
+	return d.Cluster.Submit(ctx, request)
 }
 
 // List implements lrms.Driver.
 func (d *Driver) List(ctx context.Context) (workers []lrms.Worker, err error) {
 	defer d.count(ctx, "list", time.Now(), &err)
-	return d.Batch.List(ctx)
+	return d.Cluster.List(ctx)
 }
 
 // Cancel implements lrms.Driver.
 func (d *Driver) Cancel(ctx context.Context, tag string) (err error) {
 	defer d.count(ctx, "cancel", time.Now(), &err)
-	return d.Batch.Cancel(ctx, tag)
+	return d.Cluster.Cancel(ctx, tag)
 }

@@ -100,6 +100,9 @@ func (m *Monitor) read(ctx context.Context) reading {
 	if m.Batch != nil && m.Batch.Silent() != nil {
 		faults = append(faults, fmt.Errorf("the batch system does not answer: %w", m.Batch.Silent()))
 	}
+	for _, problem := range status.PilotProblems {
+		faults = append(faults, errors.New(problem))
+	}
 	if r.status != nil && status.Workers == 0 && live.Started.Machine.Cores > 0 {
 		faults = append(faults, errors.New("no worker runs on the peer's machine; the peer's log says why"))
 	}
@@ -118,6 +121,11 @@ func (m *Monitor) Problems(ctx context.Context) []string { return m.read(ctx).pr
 func (m *Monitor) Status(ctx context.Context) (api.Status, error) {
 	r := m.read(ctx)
 	status := api.Status{Version: version.String(), StartedAt: m.StartedAt, Problems: r.problems, Flows: []api.Flow{}}
+	if m.Batch != nil {
+		for _, note := range m.Batch.Drift() {
+			status.Warnings = append(status.Warnings, note+"; see `forage nodes`")
+		}
+	}
 	if r.status == nil {
 		return status, ctx.Err()
 	}

@@ -32,6 +32,7 @@ import (
 	"forage/internal/site/sitedir"
 	"forage/internal/task/questions"
 	"forage/job"
+	"forage/lrms"
 	"forage/scheduling"
 )
 
@@ -85,7 +86,7 @@ func New(t *testing.T) *Site {
 		Credentials: credentials, Settings: s.Settings, Engine: s.startEngine(watchers, log), Store: s.Store, Cache: s.Cache,
 		Keeper: keeper, Watchers: watchers, Log: log,
 		Federation: alone, Accounts: alone, Deliveries: alone, System: alone, Processes: alone, Running: alone,
-		Reloader: alone, Monitor: alone,
+		Reloader: alone, Monitor: alone, Cluster: alone,
 	})
 	s.Admin, s.Ada, s.Bob = s.local(os.Getuid()), s.local(61001), s.local(61002)
 	return s
@@ -186,3 +187,7 @@ func (surroundings) Providers(context.Context, cid.Cid) <-chan peer.AddrInfo {
 	close(none)
 	return none
 }
+
+func (surroundings) SubmitsAs(string) bool   { return false }
+func (surroundings) BatchKinds() []lrms.Kind { return nil }
+func (surroundings) Drift() []string         { return nil }

@@ -3,6 +3,7 @@ package pool
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -28,12 +29,17 @@ type Batch struct {
 	Known []string
 	// Capacity hears what is idle. It gets nil when the batch system does not answer.
 	Capacity func([]lrms.Kind)
+	// Sighted hears what the batch system says of a pilot, before any WorkerGone that follows from it.
+	Sighted func(*lrms.Worker)
 }
 
 // Pilot is a worker to submit.
 type Pilot struct {
 	ID, Kind string
 	Needs    job.Needs
+	Route    job.Route
+	// Require is the condition of the tasks that it is for.
+	Require string
 	// Account is the local account to submit as; empty is the peer's own.
 	Account string
 	// Owner is the user@site for whom it runs.
@@ -42,6 +48,13 @@ type Pilot struct {
 	Avoid []string
 	// Limit is when the batch system ends it, and Margin the last part of that, in which no further task may run.
 	Limit, Margin time.Duration
+	// LeastLimit is the shortest Limit that is still of use.
+	LeastLimit time.Duration
+}
+
+// isLike reports whether the batch system would give two pilots the same answer.
+func (p *Pilot) isLike(other *Pilot) bool {
+	return p.Account == other.Account && p.Kind == other.Kind && p.Route == other.Route && p.Needs == other.Needs
 }
 
 // pilot is where a worker stands with the batch system. It is under the pool's mu.
@@ -58,6 +71,8 @@ type pilotEnd struct {
 	cause    job.Cause
 	reason   string
 	at, next time.Time // when it was decided, and when next to try the cancellation
+	// refusal is set if the batch system would not take it.
+	refusal lrms.Refusal
 }
 
 // batch is the pool's state of its batch system.
@@ -107,7 +122,7 @@ func (p *Pool) Retire(id string) {
 // caller must hold mu.
 func (p *Pool) endPilot(w *worker, cause job.Cause, reason string, grace time.Duration) {
 	if now := time.Now(); w.pilot.end == nil {
-		w.pilot.end = &pilotEnd{cause, reason, now, now.Add(grace)}
+		w.pilot.end = &pilotEnd{cause: cause, reason: reason, at: now, next: now.Add(grace)}
 		p.batch.work.Wake()
 	}
 }
@@ -169,7 +184,21 @@ func (p *Pool) cancelPilot(w *worker) {
 			return
 		}
 	}
+	if v.refusal != 0 {
+		p.opts.Batch.Sighted(&lrms.Worker{Tag: w.id, State: lrms.Ended, Cause: lrms.Failed, Refusal: v.refusal})
+	}
 	p.giveUp(w, v.cause, v.reason)
+}
+
+// endUnsubmitted ends a pilot whose submit has failed, and the unsent ones whose submits would fail in the same way. The refusal
+// is 0 if the fault is not known to be the request's. The caller must hold mu.
+func (p *Pool) endUnsubmitted(w *worker, reason string, refusal lrms.Refusal) {
+	for _, other := range append([]*worker{w}, p.batch.unsent...) {
+		if other.pilot.end == nil && other.pilot.isLike(&w.pilot.Pilot) {
+			p.endPilot(other, job.CauseSite, reason, 0)
+			other.pilot.end.refusal = refusal
+		}
+	}
 }
 
 func (p *Pool) cameUp(w *worker) bool {
@@ -178,18 +207,18 @@ func (p *Pool) cameUp(w *worker) bool {
 	return w.cameUp
 }
 
-// nextToSubmit skips an account whose last submit has failed, until a survey has looked for that pilot.
+// nextToSubmit skips the pilots that are like one whose submit has failed, until a survey has looked for that one.
 func (p *Pool) nextToSubmit() *worker {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	inDoubt := map[string]bool{}
+	var inDoubt []*Pilot
 	for _, w := range p.workers {
 		if w.origin == piloted && w.pilot.submitError != "" && !w.cameUp {
-			inDoubt[w.pilot.Account] = true
+			inDoubt = append(inDoubt, &w.pilot.Pilot)
 		}
 	}
 	for i, w := range p.batch.unsent {
-		if !inDoubt[w.pilot.Account] && w.pilot.end == nil {
+		if !slices.ContainsFunc(inDoubt, w.pilot.isLike) && w.pilot.end == nil {
 			p.batch.unsent = slices.Delete(p.batch.unsent, i, i+1)
 			return w
 		}
@@ -201,18 +230,22 @@ func (p *Pool) submitPilot(w *worker) {
 	b, request := &p.opts.Batch, w.pilot.Pilot
 	setup := p.setup(w.id)
 	setup.Peer, setup.Scratch = &p.opts.Endpoint, b.Scratch
-	setup.Nodes, setup.Limit, setup.Margin = request.Needs.Nodes, request.Limit, request.Margin
+	setup.Nodes, setup.Limit, setup.Margin, setup.GPUs = request.Needs.Nodes, request.Limit, request.Margin, request.Needs.GPUs
 	if setup.Nodes > 1 {
 		setup.Scratch = b.SharedScratch
 	}
 	err := p.submit(b.Driver, setup, lrms.Request{
 		Command: b.Command, Kind: request.Kind, Needs: request.Needs, Account: request.Account, Owner: request.Owner,
-		Avoid: request.Avoid,
+		Avoid: request.Avoid, Route: request.Route, Limit: request.Limit, LeastLimit: request.LeastLimit, Require: request.Require,
 	})
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	w.pilot.sent = time.Now()
-	if err != nil {
+	if refusal, refused := errors.AsType[*lrms.RefusalError](err); refused {
+		p.opts.Log.Warn("the batch system has refused a worker",
+			"worker", w.id, "for", request.Owner, "route", request.Route, "error", err)
+		p.endUnsubmitted(w, err.Error(), refusal.Refusal)
+	} else if err != nil {
 		p.opts.Log.Warn("a submit has failed; will look whether the worker exists all the same",
 			"worker", w.id, "error", err)
 		w.pilot.submitError = cmp.Or(err.Error(), "the submit failed")

@@ -96,6 +96,7 @@ func onCluster(t *testing.T, known []string, jobs []lrms.Worker, test func(*clus
 		}
 		opts := Options{Dir: t.TempDir(), Secret: []byte("secret"), Events: c.events, LostAfter: lostAfter, Batch: Batch{
 			Driver: c, Interval: interval, SubmitGap: time.Second, Known: known, Capacity: func([]lrms.Kind) {},
+			Sighted: func(*lrms.Worker) {},
 		}}
 		opts.Cache = must(files.OpenCache(t.TempDir()))
 		if err := opts.complete(); err != nil {

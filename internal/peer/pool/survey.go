@@ -24,8 +24,9 @@ const (
 func (p *Pool) watchBatch() {
 	interval := p.opts.Batch.Interval
 	for {
-		p.surveyCapacity()
+		// In this order, a pilot whose nodes are no longer idle is known to run on them.
 		busy := p.surveyPilots()
+		p.surveyCapacity()
 		if !clock.Sleep(p.ctx, interval) {
 			return
 		}
@@ -67,6 +68,7 @@ func (p *Pool) surveyPilots() (busy bool) {
 	listed := make(map[string]*lrms.Worker, len(list))
 	for i := range list {
 		listed[list[i].Tag] = &list[i]
+		p.opts.Batch.Sighted(&list[i])
 	}
 	p.mu.Lock()
 	for _, w := range p.workers {
@@ -104,13 +106,12 @@ func (p *Pool) judge(w *worker, entry *lrms.Worker, answered bool) {
 		p.endPilot(w, w.blame(cause), reason, 0)
 	case w.link != nil:
 	case pilot.submitError != "" && !w.cameUp:
-		// If the pilot turns up later, it is cancelled, and refused if it connects. The unsent pilots of the same
-		// account end too, since their submits would fail in the same way.
-		for _, other := range append([]*worker{w}, p.batch.unsent...) {
-			if other.pilot.Account == pilot.Account {
-				p.endPilot(other, job.CauseSite, pilot.submitError, 0)
-			}
+		// If the pilot turns up later, it is cancelled, and refused if it connects.
+		var refusal lrms.Refusal
+		if answered { // the batch system is up, so the fault lay in the request
+			refusal = lrms.RefusedRequest
 		}
+		p.endUnsubmitted(w, pilot.submitError, refusal)
 	case entry == nil && answered:
 		p.endPilot(w, w.blame(job.CauseEvicted), "the batch system no longer has the worker", 0)
 	case w.cameUp && time.Since(w.changed) > p.opts.LostAfter:

@@ -16,7 +16,9 @@ const maxSteps = 100_000
 
 // plan is a submission, seen as the jobs that will run. Those are the submission itself, or else its steps.
 type plan struct {
-	whole *api.Submission
+	// warnings are for the submitter, of what has been left out of the specs.
+	warnings []string
+	whole    *api.Submission
 	// given has the jobs in the caller's order, and sorted has each of them after those that it awaits.
 	given, sorted []*api.Submission
 	byID          map[job.ID]*api.Submission

@@ -19,6 +19,7 @@ func TestEveryFieldOfAJobIsRestrictedOrKnownToBeHarmless(t *testing.T) {
 		"Sites":     {Sites: []string{"north", "south"}},
 		"Priority":  {Priority: 2},
 		"Folder":    {Folder: "/home/ada"},
+		"Route":     {Route: job.Route{Account: "physics"}},
 		"InPlace":   {InPlace: true},
 		"Notify":    {Notify: &job.Notify{Email: "stranger@example.org"}},
 		"Parent":    {Parent: "another"},
@@ -31,7 +32,7 @@ func TestEveryFieldOfAJobIsRestrictedOrKnownToBeHarmless(t *testing.T) {
 	// These say only what runs and what it needs. The job is confined, and each lender's policy bounds its needs.
 	harmless := []string{
 		"Name", "Command", "Env", "Cores", "Memory", "Disk", "GPUs", "Nodes", "Time", "Array", "Outputs", "Require", "Rank", "NoRerun",
-		"NTasks", "Table", "AtOnce", "Retries", "Checkpoint", "OutputBytes", "LeaveOver", "CopiedAt",
+		"NTasks", "Table", "AtOnce", "Retries", "Checkpoint", "OutputBytes", "LeaveOver", "CopiedAt", "GPUType", "GPUMemory",
 		"Stdin", "Stdout", "Stderr", "WorkDir", "Dialect", "Programs", "Prologue", "Image", "Fed", "ReturnChanged",
 		// These only lay out the job's own jail. The home replaces the Offer, and the Origin has a test of its own.
 		"Symlinks", "HomeFolder", "Startup", "HomeEnv", "System", "SystemNeeds", "StartsContainers", "Offer", "Origin",

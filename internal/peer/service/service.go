@@ -48,6 +48,8 @@ type Federation interface {
 type Accounts interface {
 	// IsGuest reports whether an account is kept for other sites' tasks.
 	IsGuest(user string) bool
+	// SubmitsAs reports whether a user's batch jobs are submitted under that user's own account.
+	SubmitsAs(user string) bool
 	// Warning says why a user's jobs cannot run here as that user, if they cannot.
 	Warning(ctx context.Context, user string) string
 }
@@ -102,6 +104,7 @@ type Options struct {
 	Running    Running
 	Reloader   Reloader
 	Monitor    Monitor
+	Cluster    Cluster
 }
 
 // Service holds all use cases of one peer. They are safe for concurrent use.
@@ -152,13 +155,14 @@ func New(o Options) *Service {
 		Callers: &Callers{self: h.id, store: o.Store, accounts: o.Accounts, processes: o.Processes},
 		Submissions: &Submissions{
 			thisSite: h, find: find, data: data, engine: o.Engine, accounts: o.Accounts, deliveries: o.Deliveries, mounts: mounts,
+			cluster: o.Cluster,
 		},
 		Jobs:  &Jobs{thisSite: h, find: find, store: o.Store, engine: o.Engine, watchers: o.Watchers},
 		Tasks: &Tasks{thisSite: h, find: find, data: data, store: o.Store, cache: o.Cache, watchers: o.Watchers, running: o.Running},
 		Data:  data,
 		Site: &Site{
 			thisSite: h, find: find, federationID: o.Credentials.Federation.String(), store: o.Store, engine: o.Engine,
-			cache: o.Cache, reloader: o.Reloader, monitor: o.Monitor,
+			cache: o.Cache, reloader: o.Reloader, monitor: o.Monitor, cluster: o.Cluster,
 		},
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 
 	"forage/api"
 	"forage/internal/files"
@@ -14,7 +15,7 @@ import (
 	"forage/internal/peer/store"
 )
 
-// Site shows the site and its federation (this file and usage.go), and lets the admin steer it (admin.go).
+// Site shows the site and its federation (this file, nodes.go and usage.go), and lets the admin steer it (admin.go).
 type Site struct {
 	*thisSite
 	find         *finder
@@ -24,6 +25,9 @@ type Site struct {
 	engine       *engine.Engine
 	reloader     Reloader
 	monitor      Monitor
+	cluster      Cluster
+	// detecting keeps two detections from writing the config at once.
+	detecting sync.Mutex
 }
 
 // Peer describes this site, and says who the caller is taken for.

@@ -30,6 +30,7 @@ type Submissions struct {
 	accounts   Accounts
 	deliveries Deliveries
 	mounts     *Mounts
+	cluster    Cluster
 }
 
 // Submit stores a job or a workflow, whose inputs must have been uploaded. It may change the submission.
@@ -113,6 +114,9 @@ func (s *Submissions) prepare(ctx context.Context, c Caller, submission *api.Sub
 }
 
 func (s *Submissions) prepareSpec(c Caller, p *plan, spec *job.Spec) error {
+	if warning := s.settleRoute(c, spec); !slices.Contains(p.warnings, warning) {
+		p.warnings = append(p.warnings, warning)
+	}
 	s.settings.Current().Jobs.Fill(spec)
 	if err := c.restrict(spec); err != nil {
 		return err
@@ -144,6 +148,7 @@ func (s *Submissions) admit(ctx context.Context, c Caller, p *plan, ask func() (
 	if err != nil {
 		return nil, s.explainRefusal(p, err)
 	}
+	warnings = append(warnings, p.warnings...)
 	warnings = append(warnings, s.notMember(), s.accounts.Warning(ctx, c.user), s.find.expiryWarning(ctx, c.user))
 	if p.anySpec(func(spec *job.Spec) bool { return spec.Folder != "" && spec.HasOutputs() || spec.WritesToMounts() }) &&
 		p.actsAsOwner() != nil {

@@ -72,14 +72,21 @@ func (s *Site) rowsOf(use *store.Usage, home scheduling.SiteID, by api.Grouping)
 
 func (s *Site) addUse(sum *api.Usage, use *store.Usage) {
 	sum.Tasks += use.Tasks
+	work := use.Work
 	switch {
 	case !use.Lent:
-		sum.Borrowed += use.CoreHours
+		sum.Borrowed += work.Cores
+		sum.Allocation = sum.Plus(api.Allocation{BorrowedGPU: work.GPUs, EvictedElsewhere: use.Evicted.Cores})
+		return
 	case use.Site == s.id:
-		sum.Own += use.CoreHours
+		sum.Own, sum.OwnGPU = sum.Own+work.Cores, sum.OwnGPU+work.GPUs
 	default:
-		sum.Lent += use.CoreHours
+		sum.Lent, sum.LentGPU = sum.Lent+work.Cores, sum.LentGPU+work.GPUs
 	}
+	sum.Allocation = sum.Plus(api.Allocation{
+		Evicted: use.Evicted.Cores, EvictedGPU: use.Evicted.GPUs, Idle: use.Idle.Cores, IdleGPU: use.Idle.GPUs,
+		Allocated: work.Cores + use.Evicted.Cores + use.Idle.Cores, AllocatedGPU: work.GPUs + use.Evicted.GPUs + use.Idle.GPUs,
+	})
 }
 
 // History gives the site's use by the hour. Every user may see it, as they may see the sums by site.
@@ -87,10 +94,15 @@ func (s *Site) History(ctx context.Context, c Caller, since time.Time) ([]api.Pe
 	if err := c.Require(User); err != nil {
 		return nil, err
 	}
-	hours, err := s.store.History(ctx, s.id, since)
-	periods := make([]api.Period, len(hours))
-	for i, hour := range hours {
-		periods[i] = api.Period(hour)
+	hours, err := s.store.History(ctx, since)
+	periods := []api.Period{}
+	for len(hours) > 0 {
+		start, sum := hours[0].Start, api.Usage{}
+		for ; len(hours) > 0 && hours[0].Start.Equal(start); hours = hours[1:] {
+			s.addUse(&sum, &hours[0].Usage)
+		}
+		periods = append(periods,
+			api.Period{Start: start, Tasks: sum.Tasks, Lent: sum.Lent, Borrowed: sum.Borrowed, Own: sum.Own, Allocation: sum.Allocation})
 	}
 	return periods, err
 }

@@ -32,8 +32,8 @@ type Manager struct {
 	Federation Federation
 	Accounts   runas.Accounts
 	Log        *slog.Logger
-	// Reloaded is called when a new config has been adopted.
-	Reloaded func()
+	// Reloaded is called when a new config has been adopted. Its error says what has stayed as it was.
+	Reloaded func(context.Context) error
 
 	// mu is held from a reading of the file or the machine until the engine has it, so that readings stay in order.
 	mu     sync.Mutex
@@ -69,8 +69,10 @@ func (m *Manager) Reload(ctx context.Context) (warnings []string, err error) {
 		return nil, err
 	}
 	m.record(change.Sensed)
-	m.Reloaded()
 	warnings = m.Review(fresh)
+	if err := m.Reloaded(ctx); err != nil {
+		warnings = append(warnings, err.Error())
+	}
 	m.Log.Info("read the config again", "warnings", warnings)
 	return warnings, nil
 }

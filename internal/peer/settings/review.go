@@ -23,7 +23,8 @@ func needRestart(started, fresh *config.Config) (warnings []string) {
 	}
 	note("listen", started.Listen == fresh.Listen)
 	note("announce", started.Announce == fresh.Announce)
-	note("driver or [batch]", started.Driver == fresh.Driver && reflect.DeepEqual(started.Batch, fresh.Batch))
+	note("driver or [batch]",
+		started.Driver == fresh.Driver && reflect.DeepEqual(started.Batch.Restarting(), fresh.Batch.Restarting()))
 	note("[machine]", started.Machine == fresh.Machine)
 	note("[workers]", started.Workers == fresh.Workers)
 	note("[data]", reflect.DeepEqual(started.Data, fresh.Data))

@@ -10,31 +10,37 @@ import (
 
 const hourMillis = 3600_000
 
-// addUsage adds to the totals of the present hour. Neighbouring entries that differ only in their core-hours
-// become one statement, since the tasks of an array often end in one commit.
+// addUsage adds to the totals of the present hour. Neighbouring entries of one row become one statement, since the tasks of an
+// array often end in one commit.
 func (b *batch) addUsage(uses []scheduling.Usage) {
 	for len(uses) > 0 {
-		sum, tasks := uses[0], 1
-		for ; tasks < len(uses); tasks++ {
-			next := uses[tasks]
-			if next.Lent != sum.Lent || next.Site != sum.Site || next.Owner != sum.Owner || next.Organisations != sum.Organisations {
-				break
-			}
-			sum.CoreHours += next.CoreHours
+		sum := Usage{Lent: uses[0].Lent, Site: uses[0].Site, Owner: uses[0].Owner, Organisations: uses[0].Organisations}
+		for len(uses) > 0 && sum.add(&uses[0]) {
+			uses = uses[1:]
 		}
-		b.add(`INSERT INTO usage (hour, lent, site, owner, organisations, tasks, core_hours)
-			VALUES (:hour, :lent, :site, :owner, :organisations, :tasks, :core_hours)
-			ON CONFLICT DO UPDATE SET tasks = tasks + excluded.tasks, core_hours = core_hours + excluded.core_hours`,
+		b.add(`INSERT INTO usage (hour, lent, site, owner, organisations, tasks, core_hours, gpu_hours,
+				evicted_core_hours, evicted_gpu_hours, idle_core_hours, idle_gpu_hours)
+			VALUES (:hour, :lent, :site, :owner, :organisations, :tasks,
+				:cores, :gpus, :evicted_cores, :evicted_gpus, :idle_cores, :idle_gpus)
+			ON CONFLICT DO UPDATE SET tasks = tasks + excluded.tasks,
+				core_hours = core_hours + excluded.core_hours, gpu_hours = gpu_hours + excluded.gpu_hours,
+				evicted_core_hours = evicted_core_hours + excluded.evicted_core_hours,
+				evicted_gpu_hours = evicted_gpu_hours + excluded.evicted_gpu_hours,
+				idle_core_hours = idle_core_hours + excluded.idle_core_hours, idle_gpu_hours = idle_gpu_hours + excluded.idle_gpu_hours`,
 			named{
 				{"hour", b.now / hourMillis},
 				{"lent", sum.Lent},
 				{"site", sum.Site},
 				{"owner", sum.Owner},
 				{"organisations", sum.Organisations},
-				{"tasks", tasks},
-				{"core_hours", sum.CoreHours},
+				{"tasks", sum.Tasks},
+				{"cores", sum.Work.Cores},
+				{"gpus", sum.Work.GPUs},
+				{"evicted_cores", sum.Evicted.Cores},
+				{"evicted_gpus", sum.Evicted.GPUs},
+				{"idle_cores", sum.Idle.Cores},
+				{"idle_gpus", sum.Idle.GPUs},
 			})
-		uses = uses[tasks:]
 	}
 }
 
@@ -43,37 +49,63 @@ func (b *batch) addBalance(balance scheduling.Balance) {
 		named{{"site", balance.Site}, {"given", balance.Given}, {"taken", balance.Taken}, {"now", b.now}})
 }
 
-// Usage is the sum of some tasks' use.
+// Usage is the sum of some entries of scheduling.Usage. Tasks counts those of work.
 type Usage struct {
-	scheduling.Usage
-	Tasks int
+	Lent                 bool
+	Site                 scheduling.SiteID
+	Owner, Organisations string
+	Tasks                int
+	Work, Evicted, Idle  scheduling.Hours
 }
 
-// Usage adds up the tasks that ended in or after the hour of a time.
+// add reports false, and adds nothing, for an entry of another row.
+func (u *Usage) add(use *scheduling.Usage) bool {
+	if use.Lent != u.Lent || use.Site != u.Site || use.Owner != u.Owner || use.Organisations != u.Organisations {
+		return false
+	}
+	hours := &u.Work
+	switch use.Use {
+	case scheduling.UseWork:
+		u.Tasks++
+	case scheduling.UseEvicted:
+		hours = &u.Evicted
+	case scheduling.UseIdle:
+		hours = &u.Idle
+	}
+	hours.Cores, hours.GPUs = hours.Cores+use.CoreHours, hours.GPUs+use.GPUHours
+	return true
+}
+
+const usageSums = `sum(tasks), sum(core_hours), sum(gpu_hours), sum(evicted_core_hours), sum(evicted_gpu_hours),
+	sum(idle_core_hours), sum(idle_gpu_hours)`
+
+// scan reads a row that has some columns and then usageSums.
+func (u *Usage) scan(rows *sql.Rows, first ...any) error {
+	first = append(first, &u.Tasks, &u.Work.Cores, &u.Work.GPUs)
+	return rows.Scan(append(first, &u.Evicted.Cores, &u.Evicted.GPUs, &u.Idle.Cores, &u.Idle.GPUs)...)
+}
+
+// Usage adds up what has ended in or after the hour of a time.
 func (s *Store) Usage(ctx context.Context, since time.Time) ([]Usage, error) {
 	return query(ctx, s, func(rows *sql.Rows) (u Usage, err error) {
-		err = rows.Scan(&u.Lent, &u.Site, &u.Owner, &u.Organisations, &u.Tasks, &u.CoreHours)
+		err = u.scan(rows, &u.Lent, &u.Site, &u.Owner, &u.Organisations)
 		return u, err
-	}, `SELECT lent, site, owner, organisations, sum(tasks), sum(core_hours)
-		FROM usage WHERE hour >= ? GROUP BY lent, site, owner, organisations`,
+	}, `SELECT lent, site, owner, organisations, `+usageSums+` FROM usage WHERE hour >= ? GROUP BY lent, site, owner, organisations`,
 		since.UnixMilli()/hourMillis)
 }
 
-// Hour is the core-hours of the tasks that ended in one hour.
+// Hour is the usage that ended in one hour, in one direction with one site.
 type Hour struct {
-	Start               time.Time
-	Tasks               int
-	Lent, Borrowed, Own float64
+	Start time.Time
+	Usage
 }
 
-// History lists the hours in which any task ended, starting with the hour of since. The argument self is this
-// site.
-func (s *Store) History(ctx context.Context, self scheduling.SiteID, since time.Time) ([]Hour, error) {
+// History lists the usage of each hour that has any, starting with the hour of since.
+func (s *Store) History(ctx context.Context, since time.Time) ([]Hour, error) {
 	return query(ctx, s, func(rows *sql.Rows) (h Hour, err error) {
-		err = rows.Scan((*instant)(&h.Start), &h.Tasks, &h.Lent, &h.Borrowed, &h.Own)
+		err = h.scan(rows, (*instant)(&h.Start), &h.Lent, &h.Site)
 		return h, err
-	}, `SELECT hour * :hour_millis, sum(tasks), total(core_hours) FILTER (WHERE lent AND site != :self),
-			total(core_hours) FILTER (WHERE NOT lent), total(core_hours) FILTER (WHERE lent AND site = :self)
-		FROM usage WHERE hour >= :since GROUP BY hour ORDER BY hour`,
-		named{{"self", self}, {"since", since.UnixMilli() / hourMillis}, {"hour_millis", hourMillis}})
+	}, `SELECT hour * :hour_millis, lent, site, `+usageSums+`
+		FROM usage WHERE hour >= :since GROUP BY hour, lent, site ORDER BY hour`,
+		named{{"since", since.UnixMilli() / hourMillis}, {"hour_millis", hourMillis}})
 }

@@ -44,6 +44,9 @@ func (a *Accounts) IsGuest(user string) bool {
 	return a.Shared && user != a.Peer && (user == a.Guest || slices.Contains(a.settings.Current().GuestAccounts(), user))
 }
 
+// SubmitsAs reports whether a user's batch jobs are submitted under that user's own account.
+func (a *Accounts) SubmitsAs(user string) bool { return a.Submitter(user, true) == user }
+
 // Warning says why a user's jobs cannot run at this site under the user's own account. It returns "" if they can.
 func (a *Accounts) Warning(ctx context.Context, user string) string {
 	if a.Shared {

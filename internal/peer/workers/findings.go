@@ -123,6 +123,14 @@ func (f *findings) review() {
 	f.tell()
 }
 
+// repeat tells the engine of the findings again, after it has been given its kinds anew.
+func (f *findings) repeat() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.told.Attributes = nil
+	f.tell()
+}
+
 // tell posts the verdicts if they have changed. The caller must hold mu.
 func (f *findings) tell() {
 	policy := sitepolicy.Confinement(f.settings.Current())

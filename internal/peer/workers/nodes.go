@@ -17,6 +17,9 @@ import (
 	"forage/scheduling"
 )
 
+// workerMemory is twice what a worker maps, so that a batch system's limit does not strike before a task's own.
+const workerMemory = 64 << 20
+
 // Nodes is what the scheduler has to know of a site's hardware.
 type Nodes struct {
 	// Kinds are the peer's own machine, if tasks may use it, and then the batch system's kinds of node.
@@ -30,7 +33,10 @@ func describeNodes(o *Options, attributes engine.SoftwareChanged) Nodes {
 	own, batch := &o.Settings.Started.Machine, &o.Settings.Started.Batch
 	nodes := Nodes{
 		JoinedAttributes: attributes.Joined,
-		Pilots:           scheduling.PilotPolicy{MaxQueued: batch.MaxQueued, MaxCores: batch.MaxCores, SingleUse: !batch.ReuseWorkers},
+		Pilots: scheduling.PilotPolicy{
+			MaxQueued: batch.MaxQueued, MaxCores: batch.MaxCores, SingleUse: !batch.ReuseWorkers,
+			BundleCores: batch.PilotCores, WorkerMemory: workerMemory, Margin: lrms.Margin,
+		},
 	}
 	if !o.Accounts.GuestApart() {
 		nodes.Pilots.NoGuestSpan = fmt.Sprintf("it has no separate account for other sites' tasks, which one of several nodes needs; "+
@@ -43,22 +49,22 @@ func describeNodes(o *Options, attributes engine.SoftwareChanged) Nodes {
 		})
 	}
 	if o.Batch != nil {
-		for _, found := range o.Batch.Kinds() {
-			kind := scheduling.Kind{
-				Name: found.Name, Attributes: found.Attributes, Node: found.Node, Nodes: found.Nodes,
-				MaxTime: found.MaxTime, Batch: true, MaxSpan: found.MaxNodes,
-			}
-			kind.FitBatchLimits(lrms.Margin, batch.MaxCores)
-			nodes.Kinds = append(nodes.Kinds, kind)
-		}
+		nodes.Kinds = append(nodes.Kinds, batchKinds(o.Batch.Kinds(), o.Settings)...)
 	}
-	for i := range nodes.Kinds {
-		kind := &nodes.Kinds[i]
-		kind.Capabilities = engine.NodeCapabilities
-		kind.Attributes[levelAttribute], kind.Attributes[job.HomeSystemsAttribute] = expr.Text(""), expr.Bool(true)
-		maps.Copy(kind.Attributes, attributes.Site)
-	}
+	nodes.Kinds = withSiteAttributes(nodes.Kinds, attributes.Site)
 	return nodes
+}
+
+// withSiteAttributes returns copies of some kinds with the site's attributes, and with all that no worker has yet found lacking.
+func withSiteAttributes(kinds []scheduling.Kind, site expr.Attributes) []scheduling.Kind {
+	kinds = slices.Clone(kinds)
+	for i := range kinds {
+		kind := &kinds[i]
+		kind.Capabilities, kind.Attributes = engine.NodeCapabilities, maps.Clone(kind.Attributes)
+		kind.Attributes[levelAttribute], kind.Attributes[job.HomeSystemsAttribute] = expr.Text(""), expr.Bool(true)
+		maps.Copy(kind.Attributes, site)
+	}
+	return kinds
 }
 
 func batchOptions(o *Options, r *reports) pool.Batch {
@@ -66,6 +72,6 @@ func batchOptions(o *Options, r *reports) pool.Batch {
 	return pool.Batch{
 		Driver: o.Batch, Command: slices.Concat([]string{cmp.Or(batch.Program, o.Command[0])}, o.Command[1:]),
 		Interval: batch.PollInterval.Duration, SubmitGap: time.Minute / time.Duration(batch.SubmitsPerMinute),
-		Scratch: batch.Scratch, SharedScratch: batch.SharedScratch, Capacity: r.capacity,
+		Scratch: batch.Scratch, SharedScratch: batch.SharedScratch, Capacity: r.capacity, Sighted: r.sighted,
 	}
 }

@@ -46,11 +46,12 @@ func (w *Workers) Release(a scheduling.WorkerAttempt) { w.Pool.Release(string(a.
 func (w *Workers) Launch(record scheduling.Pilot, kind scheduling.Kind) {
 	owner, atHome := record.Shape.Owner, record.Home == w.self && !record.Shape.Confined
 	pilot := pool.Pilot{
-		ID: string(record.ID), Kind: record.Kind, Needs: record.Shape.Needs,
+		ID: string(record.ID), Kind: record.Kind, Needs: record.Needs(),
+		Route: record.Route, Avoid: record.Avoid, Require: record.Shape.Require,
 		Account: w.accounts.WithGuest(record.Account).Submitter(owner, atHome), Owner: owner + "@" + w.names.Name(record.Home),
 	}
-	pilot.Needs.Time, pilot.Avoid = record.Time, record.Avoid
 	pilot.Limit, pilot.Margin = record.BatchTime(&kind, lrms.Margin)
+	pilot.LeastLimit = min(record.LeastTime()+lrms.Margin, pilot.Limit)
 	w.findings.expect(record)
 	w.Pool.Launch(pilot)
 }

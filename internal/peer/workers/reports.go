@@ -14,6 +14,7 @@ import (
 
 // reports implements pool.Events. It turns what the workers and the batch system say into events for the engine.
 type reports struct {
+	cluster  *clusterWatch // nil at a site without a batch system
 	engine   *engine.Engine
 	findings *findings
 	// first is closed by noteFirst, once the engine has been told of any free cores.
@@ -29,7 +30,7 @@ func newReports(e *engine.Engine, f *findings) *reports {
 func (r *reports) WorkerUp(id string, self *workerwire.Self, attempts []job.AttemptID) {
 	up := engine.WorkerUp{
 		Worker: scheduling.WorkerID(id), Kind: setup.OwnMachine, Runner: runas.Runner{User: self.User, Root: self.Root},
-		Remaining: self.Left, MaxTasks: max(self.MaxTasks, 0), Attempts: attempts,
+		Remaining: self.Left, Ran: self.Ran, MaxTasks: max(self.MaxTasks, 0), Attempts: attempts,
 	}
 	if lrms.IsNodeName(self.NodeName) {
 		up.Node = self.NodeName
@@ -74,10 +75,23 @@ func (r *reports) Finished(id string, attempt job.AttemptID, outcome job.Outcome
 }
 
 func (r *reports) capacity(kinds []lrms.Kind) {
-	idle := make(map[string][]job.Resources, len(kinds))
-	for _, kind := range kinds {
-		idle[kind.Name] = kind.Idle
-	}
-	r.engine.Post(engine.BatchSurveyed{Idle: idle})
+	r.cluster.surveyed(kinds)
 	r.noteFirst()
+}
+
+func (r *reports) sighted(entry *lrms.Worker) {
+	sighting := scheduling.Sighting{State: scheduling.BatchEnded, Cores: entry.Cores, GPUs: entry.GPUs, Ran: entry.Ran}
+	switch {
+	case entry.Refusal == lrms.RefusedForNow:
+		sighting.State = scheduling.BatchOverLimit
+	case entry.Refusal == lrms.RefusedRoute:
+		sighting.State = scheduling.BatchForbidden
+	case entry.Refusal == lrms.RefusedRequest:
+		sighting.State = scheduling.BatchRefused
+	case entry.State == lrms.Running || entry.Starting:
+		sighting.State = scheduling.BatchRunning
+	case entry.State == lrms.Queued:
+		sighting.State, sighting.Reason = scheduling.BatchPending, entry.Reason
+	}
+	r.engine.Post(engine.PilotSighted{Worker: scheduling.WorkerID(entry.Tag), Sighting: sighting})
 }

@@ -1,7 +1,7 @@
 // Package workers connects a peer's engine to the site's workers. It is the real [engine.Workers].
 //
 // Package pool keeps the links to the workers, and knows nothing of scheduling. This package stands between the two.
-// It describes the site's nodes to the scheduler (nodes.go, software.go), turns the scheduler's decisions into orders
+// It describes the site's nodes to the scheduler (nodes.go, cluster.go, software.go), turns the scheduler's decisions into orders
 // for the pool (orders.go), and turns the pool's reports into events (reports.go). It also finds out whether the
 // site can act as a given user (accounts.go), and keeps what the workers have found out about their nodes (findings.go).
 package workers
@@ -56,7 +56,7 @@ type Options struct {
 	// Command starts a worker.
 	Command []string
 	// Batch is nil at a site without a batch system.
-	Batch lrms.Batch
+	Batch lrms.Cluster
 	// Saved tells of the workers and pilots from before a restart.
 	Saved *scheduling.Saved
 
@@ -106,6 +106,9 @@ func Open(ctx context.Context, o Options) (*Workers, error) {
 		LocalCores: started.Machine.Cores,
 	}
 	if o.Batch != nil {
+		w.reports.cluster = &clusterWatch{
+			driver: o.Batch, settings: o.Settings, engine: o.Engine, software: w.software, findings: w.findings,
+		}
 		options.Batch = batchOptions(&o, w.reports)
 	}
 	recall(o.Saved, &options)
@@ -174,5 +177,27 @@ func (w *Workers) Inventory() *software.Inventory { return w.software.inventory.
 // Examined returns what the latest worker of each kind has found out about its node.
 func (w *Workers) Examined() []sandbox.Examined { return w.findings.all() }
 
-// Reconfigured judges the nodes by the config that has just been read. It may wait for the engine.
-func (w *Workers) Reconfigured() { w.findings.review() }
+// Reconfigured takes up the config that has just been read. It may wait for the engine and the batch system.
+func (w *Workers) Reconfigured(ctx context.Context) error {
+	w.findings.review()
+	if w.reports.cluster == nil {
+		return nil
+	}
+	return w.reports.cluster.reconfigure(ctx)
+}
+
+// BatchKinds returns the batch system's kinds of node, with what was idle at the last survey.
+func (w *Workers) BatchKinds() []lrms.Kind {
+	if w.reports.cluster == nil {
+		return nil
+	}
+	return w.reports.cluster.kinds()
+}
+
+// Drift says where the batch system differs from the config.
+func (w *Workers) Drift() []string {
+	if w.reports.cluster == nil {
+		return nil
+	}
+	return w.reports.cluster.driver.Drift()
+}

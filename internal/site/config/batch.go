@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"errors"
+	"os"
 	"time"
 
 	"forage/internal/site/drivers"
@@ -15,6 +16,8 @@ import (
 type Batch struct {
 	Shared           bool         `toml:"shared"`
 	MaxCores         int          `toml:"max_cores"`
+	PilotCores       int          `toml:"pilot_cores"`
+	KeepGPUNodes     bool         `toml:"keep_gpu_nodes"`
 	MaxQueued        int          `toml:"max_queued"`
 	ReuseWorkers     bool         `toml:"reuse_workers"`
 	SubmitsPerMinute int          `toml:"submits_per_minute"`
@@ -38,15 +41,25 @@ partitions = {{list .Partitions}}
 # What the batch system charges (an account, accounting group or project), and the quality of service.
 account = {{text .Account}}
 qos = {{text .QOS}}
+# The same three for other sites' tasks. Each that is empty leaves those with the setting above.
+lend_partitions = {{list .LendPartitions}}
+lend_account = {{text .LendAccount}}
+lend_qos = {{text .LendQOS}}
+# Whether nodes with GPUs are kept for the tasks that ask for one. A new site starts with true.
+keep_gpu_nodes = {{.KeepGPUNodes}}
 # Further arguments of the submit command; for HTCondor, lines of the submit description.
 options = {{list .Options}}
 # NAME=VALUE pairs that the batch system's commands get on top of the peer's environment.
 env = {{list .Env}}
-# The most cores that this site's workers may use or wait for, all together. 0 sets no limit.
+# The most cores that the batch system may allocate to this site's workers, queued or running, all
+# together. 0 sets no limit.
 max_cores = {{.MaxCores}}
-# How many workers may wait in the queue while no node is idle.
+# The most cores of a worker that runs several tasks side by side, on nodes that are shared. With 1 each
+# worker is sized for one task. Where the batch system gives out whole nodes, a worker uses all of its node.
+pilot_cores = {{.PilotCores}}
+# How many workers may wait in the batch queue.
 max_queued = {{.MaxQueued}}
-# Whether a worker goes on to further tasks of the same owner. With false each task is a batch job.
+# Whether a worker goes on to further tasks of the same account. With false each task is a batch job.
 reuse_workers = {{.ReuseWorkers}}
 # How much Forage asks of the batch system. It submits at most this many workers a minute. In each
 # poll_interval it asks once for the state of its workers, and once for idle nodes. A command that
@@ -77,38 +90,52 @@ cancel = {{list .Script.Cancel}}
 capacity = {{list .Script.Capacity}}
 {{- end}}
 
-# The kinds of node that were detected. The sizes are those of one node. A job that fits no kind is
-# refused. To lend less, remove a kind or lower its numbers. max_nodes is the most nodes that one task
-# may use. A max_time of "0s" sets no limit. Jobs can --require a kind's partition, features and
-# gpu_model.
-{{- range .Kinds}}
-[[batch.kind]]
-name = {{text .Name}}
-partition = {{text .Partition}}
-nodes = {{.Nodes}}
-cores = {{.Cores}}
-memory = {{text .Memory}}
-disk = {{text .Disk}}
-gpus = {{.GPUs}}
-gpu_model = {{text .GPUModel}}
-features = {{list .Features}}
-max_time = {{text .MaxTime}}
-max_nodes = {{.MaxNodes}}
-options = {{list .Options}}
-{{end}}{{end}}`
+# A partition that needs an account or a QOS of its own gets a table like this one. Several for one
+# partition are tried in their order. for is "home", "guests", or "" for both. A max_time other than "0s"
+# takes the place of the limit that the batch system shows.
+# [[batch.route]]
+# partition = "gpu"
+# account = "physics-gpu"
+# qos = ""
+# for = ""
+# max_time = "0s"
+
+` + kindsComment + kindsTemplate + `{{end}}`
 
 func defaultBatch() Batch {
-	return Batch{MaxQueued: 10, ReuseWorkers: true, SubmitsPerMinute: 120, PollInterval: job.Duration{Duration: 10 * time.Second}}
+	return Batch{
+		PilotCores: 32, MaxQueued: 10, ReuseWorkers: true, SubmitsPerMinute: 120,
+		PollInterval: job.Duration{Duration: 10 * time.Second},
+	}
 }
 
 // UsesBatch reports whether the driver is that of a batch system.
 func (c *Config) UsesBatch() bool { return c.Driver != drivers.Local }
+
+// GuestSubmitter is the account under which a shared site submits other sites' workers. It is empty at a personal site.
+func (c *Config) GuestSubmitter() string {
+	if c.Batch.Shared || os.Getuid() == 0 {
+		return c.Lending.Account
+	}
+	return ""
+}
+
+// Restarting returns the settings without those that a reload applies.
+func (b Batch) Restarting() Batch {
+	b.Kinds, b.Routes, b.Seen, b.KeepGPUNodes = nil, nil, lrms.Seen{}, false
+	b.Partitions, b.Account, b.QOS, b.LendPartitions, b.LendAccount, b.LendQOS = nil, "", "", nil, "", ""
+	return b
+}
 
 func (c *Config) validateBatch() error {
 	b, rules := &c.Batch, new(tomlfile.Rules)
 	rules.Need(c.Workers.Listen != "", "workers.listen",
 		`must be set, like "0.0.0.0:4870", so that the batch system's nodes can reach the peer`)
 	rules.Need(b.MaxCores >= 0, "batch.max_cores", "must not be negative")
+	rules.Need(b.PilotCores >= 1, "batch.pilot_cores", "must be at least 1")
+	kinds := len(b.KindsInUse()) + min(c.Machine.Cores, 1)
+	rules.Need(kinds <= lrms.MaxKinds, "batch.kind", "gives the site %d kinds of node, and other sites can be told of only %d; "+
+		"`forage nodes --detect` merges them", kinds, lrms.MaxKinds)
 	rules.Need(b.MaxQueued >= 1, "batch.max_queued", "must be at least 1, or a busy cluster would never run a task")
 	rules.Need(b.SubmitsPerMinute >= 1, "batch.submits_per_minute", "must be at least 1")
 	rules.Need(b.PollInterval.Duration >= time.Second, "batch.poll_interval", "must be at least 1s")

@@ -60,14 +60,16 @@ address = {{text .Workers.Address}}
 
 // Render returns the config as a file with comments. It is for a new site, and writes no rules, limits or
 // organisations.
-func (c *Config) Render() ([]byte, error) {
+func (c *Config) Render() ([]byte, error) { return render(fileTemplate, c) }
+
+func render[T *Config | *Batch](source string, values T) ([]byte, error) {
 	helpers := template.FuncMap{"text": quote, "list": list, "table": table, "drivers": drivers.Names}
-	t, err := template.New("config").Funcs(helpers).Parse(fileTemplate)
+	t, err := template.New("config").Funcs(helpers).Parse(source)
 	if err != nil {
 		return nil, err
 	}
 	var file bytes.Buffer
-	err = t.Execute(&file, c)
+	err = t.Execute(&file, values)
 	return file.Bytes(), err
 }
 

@@ -1,12 +1,13 @@
 // Package doctor checks a site, and says how to mend what is wrong.
 //
 // Each check is a function that returns one finding: passed, skipped, warned or failed, with a detail and a fix.
-// Examine runs the checks that need no peer, in the process of `forage doctor` (machine.go, confinement.go). When the peer runs,
-// it calls Peer.Examine instead (peer.go), which adds the checks of the network. The last check, which runs a real
-// job, is in package probe.
+// Examine runs the checks that need no peer, in the process of `forage doctor` (machine.go, confinement.go, batch.go).
+// When the peer runs, it calls Peer.Examine instead (peer.go), which adds the checks of the network. The last check,
+// which runs a real job, is in package probe.
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -47,7 +48,7 @@ func Examine(ctx context.Context, dir sitedir.Dir, examineNode NodeExaminer) ([]
 	if !dir.HoldsSite() {
 		return nil, sitedir.NoSiteError(dir)
 	}
-	if err := sitedir.CheckOwner(dir); err != nil {
+	if err := cmp.Or(sitedir.CheckOwner(dir), sitedir.CheckHost(dir)); err != nil {
 		return nil, err
 	}
 	settings, err := config.Load(dir.Config())

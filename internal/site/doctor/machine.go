@@ -2,13 +2,11 @@ package doctor
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -21,7 +19,6 @@ import (
 	"forage/internal/site/sitedir"
 	"forage/internal/task/account"
 	"forage/job"
-	"forage/lrms"
 )
 
 func checkConfig(dir sitedir.Dir, err error, warnings []string) finding {
@@ -68,8 +65,8 @@ func checkDirectory(dir sitedir.Dir) finding {
 	if syscall.Statfs(string(dir), &disk) == nil && disk.Type == unix.TMPFS_MAGIC {
 		return warned(string(dir)+" is in memory, so a reboot loses the site's key and jobs",
 			"move it to a disk with `forage backup` and `forage restore`")
-	} else if disk.Type == unix.NFS_SUPER_MAGIC {
-		return warned(string(dir)+" is on NFS, where the store is slow and a lost lock can damage it",
+	} else if name := dir.SharedFileSystem(); name != "" {
+		return warned(string(dir)+" is on "+name+", where the store is slow, and other hosts can reach the site only with --via",
 			"move it to a local disk with `forage backup` and `forage restore`")
 	}
 	return fine("%s has its key and store, closed to other accounts", dir)
@@ -129,49 +126,4 @@ func checkPorts(settings *config.Config) finding {
 		free = append(free, port[1])
 	}
 	return fine("free: %s", cmp.Or(strings.Join(free, ", "), "none is needed"))
-}
-
-const (
-	noBatch   = "the driver is local"
-	mendBatch = "make the batch system's commands work for the peer's account, through its PATH or batch.env"
-)
-
-func checkBatch(ctx context.Context, settings *config.Config, driver lrms.Batch) finding {
-	kinds, err := driver.Capacity(ctx)
-	if err != nil {
-		return failed("cannot ask which nodes are idle: "+err.Error(), mendBatch)
-	}
-	workers, err := driver.List(ctx)
-	if err != nil {
-		return failed("cannot list the site's batch jobs: "+err.Error(), mendBatch)
-	}
-	user := account.UserName(os.Getuid())
-	if switchesAccounts(settings) {
-		user = settings.Lending.Account
-	}
-	if err := driver.CheckAccount(ctx, user); err != nil {
-		return refused(user, err)
-	}
-	nodes, free := 0, 0
-	for _, kind := range kinds {
-		nodes, free = nodes+len(kind.Idle), free+kind.Free.Cores
-	}
-	if !slices.ContainsFunc(kinds, func(k lrms.Kind) bool { return len(k.Idle) > 0 }) {
-		return warned(settings.Driver+" answers, but has no usable node with anything idle",
-			"if its nodes are up and not all busy, compare them with [[batch.kind]] in config.toml")
-	}
-	return fine("%s answers; idle cores: %d, usable nodes: %d, batch jobs of this site: %d",
-		settings.Driver, free, nodes, len(workers))
-}
-
-// refused reports that the batch system cannot be used as an account. A driver's error ends with its advice, after
-// a semicolon, and that becomes the fix. If the advice is a sudoers rule, the group of the site's users is added
-// to it.
-func refused(account string, err error) finding {
-	text := err.Error()
-	end := strings.LastIndex(text, "; ")
-	if end < 0 {
-		return failed(text, mendBatch)
-	}
-	return failed(text[:end], strings.Replace(text[end+2:], "ALL=("+account+")", "ALL=(%forage-users, "+account+")", 1))
 }

@@ -25,7 +25,7 @@ type Peer struct {
 	// Review returns the peer's warnings about a config.
 	Review func(*config.Config) []string
 	Mesh   *mesh.Mesh
-	Driver lrms.Batch // nil without a batch system
+	Driver lrms.Cluster // nil without a batch system
 	// Nodes are what the workers have found out about their machines.
 	Nodes []sandbox.Examined
 	// Problems are what keeps the site from its work, as /health reports them.
@@ -40,7 +40,7 @@ func (p *Peer) Examine(ctx context.Context) api.Examination {
 	found := api.Examination{KeyFile: keyFile(p.Dir), BatchKinds: []string{}}
 	batch := skipped(noBatch)
 	if p.Driver != nil {
-		batch = checkBatch(ctx, p.Started, p.Driver)
+		batch = checkBatch(ctx, p.Current, p.Driver)
 		for _, kind := range p.Driver.Kinds() {
 			found.BatchKinds = append(found.BatchKinds, kind.Name)
 		}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"forage/job"
 	"forage/lrms"
 	"forage/lrms/gridengine"
 	"forage/lrms/htcondor"
@@ -26,6 +27,8 @@ type Driver struct {
 	Name string
 	// NeedsScripts says that the admin supplies the driver's commands, with `forage init --scripts`.
 	NeedsScripts bool
+	// dialect is that of the batch system's own job files, if the driver knows which system it is.
+	dialect job.Dialect
 
 	// detect and open are nil for the local driver.
 	detect func(ctx context.Context, given lrms.Settings) (lrms.Settings, error)
@@ -35,14 +38,19 @@ type Driver struct {
 // registry lists the drivers in the order in which users are shown them.
 var registry = []Driver{
 	{Name: Local},
-	{Name: "slurm", detect: slurm.Detect, open: slurm.New},
-	{Name: "htcondor", detect: htcondor.Detect, open: htcondor.New},
-	{Name: "gridengine", detect: gridengine.Detect, open: gridengine.New},
+	{Name: "slurm", dialect: job.Slurm, detect: slurm.Detect, open: slurm.New},
+	{Name: "htcondor", dialect: job.HTCondor, detect: htcondor.Detect, open: htcondor.New},
+	{Name: "gridengine", dialect: job.GridEngine, detect: gridengine.Detect, open: gridengine.New},
 	{Name: "script", detect: script.Detect, open: script.New, NeedsScripts: true},
 }
 
 // UsesBatch reports whether the driver submits workers to a batch system.
 func (d Driver) UsesBatch() bool { return d.open != nil }
+
+// Speaks reports whether a job in a dialect may have been written for the driver's batch system.
+func (d Driver) Speaks(dialect job.Dialect) bool {
+	return d.dialect == "" || dialect == "" || d.dialect == dialect
+}
 
 // Names lists the names of all drivers.
 func Names() []string {
@@ -73,12 +81,14 @@ func Detect(ctx context.Context, name string, given lrms.Settings) (lrms.Setting
 
 // Open starts the named batch driver, which keeps its records in dir. If the driver objects to a setting, the error is
 // an *lrms.SettingError, to which config.Locate can add the line.
-func Open(name string, settings lrms.Settings, dir string) (lrms.Batch, error) {
+func Open(name string, settings lrms.Settings, dir string) (lrms.Cluster, error) {
 	driver, err := findBatch(name)
 	if err != nil {
 		return nil, err
 	}
-	return driver.open(settings, dir)
+	batch, err := driver.open(settings, dir)
+	cluster, _ := batch.(lrms.Cluster) // every driver of the registry is one
+	return cluster, err
 }
 
 func findBatch(name string) (Driver, error) {

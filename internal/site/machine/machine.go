@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"forage/internal/expr"
+	"forage/internal/gpumodel"
 	"forage/internal/task/gpu"
 	"forage/job"
 )
@@ -36,15 +37,30 @@ type Machine struct {
 // Every attribute is present, and is empty if it is unknown.
 func Detect() Machine {
 	m, found := describe(os.DirFS("/"), runtime.NumCPU()), gpu.Find()
-	if len(found.GPUs) == 0 || found.GPUs[0].Model == "" {
-		if queried := queryGPUs(); len(queried) > 0 {
+	if found.Vendor == gpu.NVIDIA { // only its own program tells the memory
+		queried := queryGPUs()
+		if len(queried) > 0 && (len(found.GPUs) == 0 || found.GPUs[0].Model == "") {
 			found.GPUs = queried
 		}
+		for i := range found.GPUs {
+			if j := slices.IndexFunc(queried, func(g gpu.GPU) bool { return g.UUID == found.GPUs[i].UUID }); j >= 0 {
+				found.GPUs[i].Memory = queried[j].Memory
+			}
+		}
 	}
-	if gpus := found.Chosen(os.LookupEnv); len(gpus) > 0 {
-		m.GPUs, m.Attributes["gpu_model"] = len(gpus), expr.Text(gpus[0].Model)
-	}
+	m.setGPUs(found.Chosen(os.LookupEnv))
 	return m
+}
+
+// setGPUs describes the GPUs by the one with the least memory, since a task may be given any of them.
+func (m *Machine) setGPUs(gpus []gpu.GPU) {
+	if len(gpus) == 0 {
+		return
+	}
+	memory := func(g gpu.GPU) int64 { return cmp.Or(gpumodel.Nominal(g.Memory), gpumodel.Memory(g.Model)) }
+	least := slices.MinFunc(gpus, func(a, b gpu.GPU) int { return cmp.Compare(memory(a), memory(b)) })
+	m.GPUs = len(gpus)
+	m.Attributes[job.GPUModelAttribute], m.Attributes[job.GPUMemoryAttribute] = expr.Text(least.Model), expr.Number(memory(least))
 }
 
 // FreeDisk returns the bytes that an ordinary user can still write below path.
@@ -79,13 +95,13 @@ func describe(root fs.FS, cores int) Machine {
 	return Machine{
 		Resources: withinCgroup(root, job.Resources{Cores: cores, Memory: kib << 10}),
 		Attributes: expr.Attributes{
-			"os":         expr.Text(runtime.GOOS),
-			"arch":       expr.Text(runtime.GOARCH),
-			"kernel":     expr.Text(read(root, "proc/sys/kernel/osrelease")),
-			"cpu_model":  expr.Text(cmp.Or(value(cpu, "model name"), value(cpu, "cpu"), value(cpu, "CPU part"))),
-			"cpu_vendor": expr.Text(cmp.Or(value(cpu, "vendor_id"), value(cpu, "CPU implementer"))),
-			"cpu_flags":  expr.List(flags),
-			"gpu_model":  expr.Text(""),
+			"os":                  expr.Text(runtime.GOOS),
+			"arch":                expr.Text(runtime.GOARCH),
+			"kernel":              expr.Text(read(root, "proc/sys/kernel/osrelease")),
+			"cpu_model":           expr.Text(cmp.Or(value(cpu, "model name"), value(cpu, "cpu"), value(cpu, "CPU part"))),
+			"cpu_vendor":          expr.Text(cmp.Or(value(cpu, "vendor_id"), value(cpu, "CPU implementer"))),
+			"cpu_flags":           expr.List(flags),
+			job.GPUModelAttribute: expr.Text(""), job.GPUMemoryAttribute: expr.Number(0),
 		},
 	}
 }
@@ -112,14 +128,17 @@ func withinCgroup(root fs.FS, r job.Resources) job.Resources {
 func queryGPUs() []gpu.GPU {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	output, err := exec.CommandContext(ctx, "nvidia-smi", "--query-gpu=uuid,name", "--format=csv,noheader").Output()
+	output, err := exec.CommandContext(ctx, "nvidia-smi",
+		"--query-gpu=uuid,name,memory.total", "--format=csv,noheader,nounits").Output()
 	if err != nil {
 		return nil
 	}
 	var gpus []gpu.GPU
 	for line := range strings.Lines(string(output)) {
-		if uuid, model, ok := strings.Cut(line, ","); ok {
-			gpus = append(gpus, gpu.GPU{Model: strings.TrimSpace(model), UUID: uuid})
+		if uuid, rest, ok := strings.Cut(line, ","); ok {
+			model, memory, _ := strings.Cut(rest, ",")
+			mebibytes, _ := strconv.ParseUint(strings.TrimSpace(memory), 10, 31)
+			gpus = append(gpus, gpu.GPU{Model: strings.TrimSpace(model), UUID: uuid, Memory: int64(mebibytes) << 20})
 		}
 	}
 	return gpus

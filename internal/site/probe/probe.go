@@ -51,7 +51,11 @@ func Run(ctx context.Context, client *api.Client, site *api.Examination, options
 	if self.Cores == 0 {
 		return check(api.CheckSkipped, "the site has no cores", ""), nil
 	}
-	receipt, err := client.Submit(ctx, submission(self.Name, site, options.Kind))
+	probe := submission(self.Name, site, options.Kind)
+	if nodes, err := client.Nodes(ctx); err == nil && hasOnlyGPUs(nodes.Kinds, options.Kind) {
+		probe.GPUs = 1
+	}
+	receipt, err := client.Submit(ctx, probe)
 	if _, refused := errors.AsType[*api.Error](err); refused {
 		return check(api.CheckFailed, "the site refused it: "+err.Error(),
 			"compare its kinds of node, which `forage sites --json` lists, with config.toml"), nil
@@ -86,6 +90,19 @@ func Run(ctx context.Context, client *api.Client, site *api.Examination, options
 	return judge(output.String()), nil
 }
 
+// hasOnlyGPUs reports whether the batch nodes that guests may use, or those of one kind, all have GPUs.
+func hasOnlyGPUs(kinds []api.OwnKind, name string) (all bool) {
+	for _, kind := range kinds {
+		if (name == "" || name == kind.Name) && slices.ContainsFunc(kind.Routes, func(r api.Route) bool { return r.Guests }) {
+			if kind.GPUs == 0 {
+				return false
+			}
+			all = true
+		}
+	}
+	return all
+}
+
 // refusal is why the site's nodes take no confined task.
 type refusal string
 
@@ -94,9 +111,9 @@ func (r refusal) Error() string { return string(r) }
 // watchForRefusal ends the wait for a probe that the site will not start. A batch node's faults show only once the
 // probe's own worker has examined it.
 func watchForRefusal(ctx context.Context, client *api.Client, id job.ID, giveUp context.CancelCauseFunc) {
-	const cannotConfine = "cannot_confine"
+	final := []string{"cannot_confine", "batch_refused", "core_cap"}
 	for clock.Sleep(ctx, 500*time.Millisecond) {
-		if why, err := client.Why(ctx, id); err == nil && len(why.Sites) > 0 && why.Sites[0].Code == cannotConfine {
+		if why, err := client.Why(ctx, id); err == nil && len(why.Sites) > 0 && slices.Contains(final, why.Sites[0].Code) {
 			giveUp(refusal(why.Sites[0].Detail))
 		}
 	}

@@ -14,7 +14,9 @@ import (
 	"forage/identity"
 	"forage/internal/net/mesh"
 	"forage/internal/peer/store"
+	"forage/internal/site/config"
 	"forage/internal/site/sitedir"
+	"forage/lrms"
 )
 
 // Created describes a site that Init or Join has made.
@@ -27,6 +29,8 @@ type Created struct {
 	// WorkerListen is empty if the site takes no workers from other machines.
 	WorkerListen string `json:"worker_listen,omitempty"`
 	Cores        int    `json:"cores"`
+	// Warnings say what the admin should know before starting the site.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Init founds a federation with a new site in it.
@@ -96,7 +100,24 @@ func create(ctx context.Context, options Options, enrol enrolFunc) (created Crea
 	return Created{
 		Name: credentials.Name, ID: credentials.ID.String(), Federation: credentials.Federation.String(),
 		Dir: options.Dir, Listen: settings.Listen, WorkerListen: settings.Workers.Listen, Cores: lentCores(settings),
+		Warnings: warningsFor(&options, settings),
 	}, os.WriteFile(dir.Config(), text, 0o644)
+}
+
+func warningsFor(options *Options, settings *config.Config) (warnings []string) {
+	if detection := options.Batch.Detection; detection != nil {
+		warnings = detection.Notes
+	}
+	kinds := settings.Batch.Kinds
+	if len(kinds) > 0 && !slices.ContainsFunc(kinds, func(k lrms.KindSettings) bool { return k.GPUs == 0 }) {
+		warnings = append(warnings,
+			"all nodes have GPUs, so only jobs that ask for one can run here; batch.keep_gpu_nodes = false changes that")
+	}
+	if name := sitedir.Dir(options.Dir).SharedFileSystem(); name != "" {
+		warnings = append(warnings, fmt.Sprintf("%s is on %s, where the store is slower than on a local disk. "+
+			"While the peer runs, only its host can use the site directly, and others need --via", options.Dir, name))
+	}
+	return warnings
 }
 
 // claim makes the folders of a new site. The function that it returns removes them, with all that the site has put

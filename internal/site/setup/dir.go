@@ -1,6 +1,7 @@
 // Package setup does the work on a site's directory that needs no running peer.
 //
 //   - create.go makes a site, by founding a federation or joining one. setup.go works out its first config.
+//   - detect.go brings the config's kinds of node up to date.
 //   - backup.go and restore.go copy a site to one file and back.
 //   - tokens.go issues invitations for sites, and tokens for machines.
 //
@@ -22,8 +23,11 @@ import (
 	"forage/internal/site/sitedir"
 )
 
-// Load reads a site's credentials and config.
+// Load reads a site's credentials and config. It fails on any host but the one that runs the site's peer.
 func Load(dir sitedir.Dir) (*identity.Credentials, *config.Config, error) {
+	if err := sitedir.CheckHost(dir); err != nil {
+		return nil, nil, err
+	}
 	credentials, err := identity.Load(string(dir))
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && !dir.HoldsSite():

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net"
-	"time"
 
 	"forage/internal/site/config"
 	"forage/internal/site/drivers"
@@ -95,20 +94,18 @@ func (s *Options) detectMachine(settings *config.Config) error {
 
 func (s *Options) detectBatch(ctx context.Context, settings *config.Config) (err error) {
 	batch := &settings.Batch
+	batch.Shared, batch.KeepGPUNodes = s.Shared, true
+	s.Batch.Detection = &lrms.Detection{GuestAccount: settings.GuestSubmitter()}
 	if batch.Settings, err = drivers.Detect(ctx, settings.Driver, s.Batch); err != nil {
 		return err
 	}
-	batch.Shared = s.Shared
 	if s.Cores != nil {
 		batch.MaxCores = *s.Cores
 	}
 	fitDefaultMemory(settings, batch.Kinds[0].Cores, batch.Kinds[0].Memory.Bytes)
-	// A job with the default time must fit some partition twice, so that its worker has time for a further task.
-	var longest time.Duration
-	for _, kind := range batch.Kinds {
-		longest = max(longest, cmp.Or(kind.MaxTime.Duration/2, settings.Jobs.DefaultTime.Duration))
-	}
-	settings.Jobs.DefaultTime.Duration = min(settings.Jobs.DefaultTime.Duration, longest)
+	// A job with the default time must fit the preferred route twice, so that its worker has time for a further task.
+	usual := &settings.Jobs.DefaultTime.Duration
+	*usual = min(*usual, cmp.Or(s.Batch.Detection.PreferredLimit/2, *usual))
 	return nil
 }
 
@@ -123,9 +120,12 @@ func fitDefaultMemory(settings *config.Config, cores int, memory int64) {
 
 // lentCores counts the cores that tasks may use at a site.
 func lentCores(settings *config.Config) int {
-	cores := 0
+	cores, counted := 0, map[string]bool{}
 	for _, kind := range settings.Batch.Kinds {
-		cores += kind.Cores * kind.Nodes
+		if kind.GPUModel == "" || !counted[kind.Hosts] { // a node with two types of GPU is in two kinds
+			cores += kind.Cores * kind.Nodes
+		}
+		counted[kind.Hosts] = kind.GPUModel != ""
 	}
 	return settings.Machine.Cores + min(cores, cmp.Or(settings.Batch.MaxCores, cores))
 }

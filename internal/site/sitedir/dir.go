@@ -1,5 +1,5 @@
-// Package sitedir knows where a site keeps its files, and locks the directory for one peer at a time.
-// It imports nothing else of Forage, so any part can ask for a path.
+// Package sitedir knows where a site keeps its files, and locks the directory for one peer at a time, on one host.
+// It is a leaf, so any part can ask for a path.
 package sitedir
 
 import (

@@ -1,6 +1,7 @@
 package sitedir
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -31,7 +32,7 @@ func CheckOwner(dir Dir) error {
 // Lock claims a site's directory for this process, until unlock is called or the process ends. It uses a record
 // lock, because the kernel can say which process has one. A process ID written in the file could be stale.
 func Lock(dir Dir) (unlock func() error, err error) {
-	if err := CheckOwner(dir); err != nil {
+	if err := cmp.Or(CheckOwner(dir), CheckHost(dir)); err != nil {
 		return nil, err
 	}
 	file, err := os.OpenFile(dir.Lock(), os.O_RDWR|os.O_CREATE, 0o600)

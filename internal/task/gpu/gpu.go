@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -30,6 +31,8 @@ type GPU struct {
 	Model, UUID string
 	// Device is the path that only a task with this GPU may open.
 	Device string
+	// Memory is in bytes, and 0 if the kernel does not tell.
+	Memory int64
 }
 
 // Machine has the GPUs of one vendor that this process can open, in the order in which the vendor's runtime numbers them.
@@ -95,7 +98,7 @@ func nvidiaGPUs(root fs.FS) (gpus []GPU) {
 		}
 		// A container is told of all the host's GPUs, but has devices only for its own.
 		if device := "/dev/nvidia" + facts["Device Minor"]; slices.Contains(devices, device) {
-			gpus = append(gpus, GPU{facts["Model"], facts["GPU UUID"], device})
+			gpus = append(gpus, GPU{Model: facts["Model"], UUID: facts["GPU UUID"], Device: device})
 		}
 	}
 	if len(described) == 0 {
@@ -114,7 +117,8 @@ func renderingGPUs(root fs.FS, vendorID string) (gpus []GPU) {
 		card := path.Join("sys/class/drm", path.Base(device), "device")
 		if read(root, card+"/vendor") == vendorID && !strings.Contains(read(root, card+"/uevent"), builtIn) {
 			model := cmp.Or(read(root, card+"/product_name"), vendorID+":"+read(root, card+"/device"))
-			gpus = append(gpus, GPU{model, "GPU-" + read(root, card+"/unique_id"), device})
+			memory, _ := strconv.ParseInt(read(root, card+"/mem_info_vram_total"), 10, 50)
+			gpus = append(gpus, GPU{model, "GPU-" + read(root, card+"/unique_id"), device, memory})
 		}
 	}
 	return gpus

@@ -67,10 +67,13 @@ func TestGrants(t *testing.T) {
 			nvidia, "nvidia0 nvidia2", "CUDA=0;ROCR=0", pilot(0), "[nvidiactl nvidia1 nvidia-caps/cap1] [CUDA=0 ROCR=0]",
 		},
 		"one that does not":    {nvidia, "", "CUDA=1;ROCR=1", pilot(0), "[nvidiactl nvidia0] [CUDA=0 ROCR=0]"},
-		"its own user":         {nvidia, "", "CUDA=1", Request{[]int{0}, true, false}, "[nvidiactl nvidia0] [CUDA=1]"},
+		"its own user":         {nvidia, "", "CUDA=1", Request{Indexes: []int{0}, InBatchJob: true}, "[nvidiactl nvidia0] [CUDA=1]"},
 		"one that names UUIDs": {nvidia, "", "CUDA=GPU-cccc", pilot(0), "[nvidiactl nvidia1] [CUDA=GPU-cccc]"},
 		"Grid Engine":          {nvidia, "", "SGE_HGR_gpu=gpu0 gpu2", pilot(0, 1), "[nvidiactl nvidia2 nvidia1] [CUDA=0,1]"},
 		"one that names none":  {nvidia, "nvidia0 nvidia1", "", pilot(0), "[nvidiactl nvidia2 nvidia-caps/cap1] []"},
+		"a whole node for which none is named": {
+			nvidia, "", "", Request{Indexes: []int{1}, InBatchJob: true, HasAll: true}, "[nvidiactl nvidia0] [CUDA=1]",
+		},
 		"a slice": {
 			nvidia, "nvidia0", "CUDA=MIG-1", pilot(0), "[nvidiactl nvidia2 nvidia1 nvidia-caps/cap1] [CUDA=MIG-1]",
 		},

@@ -83,6 +83,8 @@ type Request struct {
 	// Indexes count among the GPUs that the worker has been told to use.
 	Indexes    []int
 	InBatchJob bool
+	// HasAll says that the batch job has every GPU that the worker can open, so that they can be shared out among its tasks.
+	HasAll bool
 	// Confined says that the task will be able to open only the devices of its grant.
 	Confined bool
 }
@@ -106,7 +108,7 @@ func (m Machine) Grant(r Request, env Lookup) (Grant, error) {
 		}
 		return g, nil
 	}
-	if variable == "" && r.InBatchJob {
+	if variable == "" && r.InBatchJob && !r.HasAll {
 		return m.openAll(), nil // the batch system has not said which are the job's, and a guess could be another job's
 	}
 	if last := slices.Max(r.Indexes); slices.Min(r.Indexes) < 0 || variable != "" && last >= len(names) {

@@ -45,10 +45,40 @@ func (a *attempt) allocation() []string {
 	if a.Task.Nodes > 1 || a.Task.NTasks > 0 {
 		env = append(env, "OMP_NUM_THREADS="+strconv.Itoa(a.view().Threads()))
 	}
+	if a.Task.Nodes == 1 {
+		env = append(env, a.shareOfAllocation()...)
+	}
 	if os.Getenv("SLURM_JOB_ID") == "" {
 		return env
 	}
 	return append(env, a.view().SlurmRanks()...)
+}
+
+// shareOfAllocation cuts the batch job's sizes down to the task's, since other tasks may run beside it.
+func (a *attempt) shareOfAllocation() (env []string) {
+	cores, gpus := int64(a.Task.Cores), int64(a.Task.GPUs)
+	for name, value := range map[string]int64{
+		"SLURM_CPUS_ON_NODE": cores, "SLURM_JOB_CPUS_PER_NODE": cores, "NSLOTS": cores, "PBS_NP": cores, "PBS_NUM_PPN": cores,
+		"SLURM_MEM_PER_NODE": (a.Task.Memory + 1<<20 - 1) >> 20, "SLURM_GPUS_ON_NODE": gpus,
+	} {
+		if os.Getenv(name) != "" {
+			env = append(env, fmt.Sprint(name, "=", value))
+		}
+	}
+	slices.Sort(env)
+	return env
+}
+
+// endTimeVariable is set by a job script that knows when its batch job ends, in seconds since 1970.
+const endTimeVariable = "FORAGE_END_TIME"
+
+// trueLimit returns a pilot's time limit and margin. The batch system may have given it less time than was asked for.
+func trueLimit(limit, margin time.Duration, endTime string, now time.Time) (time.Duration, time.Duration) {
+	end, err := strconv.ParseInt(strings.TrimSpace(endTime), 10, 40)
+	if left := time.Unix(end, 0).Sub(now); err == nil && left > 0 && left < limit {
+		return left, min(margin, left/2)
+	}
+	return limit, margin
 }
 
 // hosts names the task's nodes, this one first.

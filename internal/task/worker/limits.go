@@ -79,7 +79,7 @@ func (a *attempt) timeLimit() (time.Duration, error) {
 			"run it where the limit is longer",
 			job.FormatDuration(remaining), job.FormatDuration(asked))}
 	}
-	reason := fmt.Sprintf("its worker had only %s left when the inputs had arrived", job.FormatDuration(remaining))
+	reason := fmt.Sprintf("the batch system's time limit left it only %s", job.FormatDuration(remaining))
 	return remaining, &ending{job.CauseSite, reason}
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"forage/internal/task/questions"
 	"forage/internal/task/workerwire"
@@ -118,7 +119,7 @@ func (w *worker) describe() workerwire.Self {
 	}
 	if w.inBatchJob() {
 		self.Left = max(w.timeRemaining()-w.setup.Margin, 1)
-		self.NodeName = nodeName()
+		self.NodeName, self.Ran = nodeName(), time.Since(w.began)
 	}
 	return self
 }

@@ -41,7 +41,7 @@ func TestTaskIsStoppedBeforeItsBatchJob(t *testing.T) {
 	}{
 		{30 * time.Minute, 0, true, "its time limit of 30m"},
 		{time.Hour, 0, true, "the batch system's time limit"},
-		{time.Hour, 20 * time.Minute, false, "when the inputs had arrived"},
+		{time.Hour, 20 * time.Minute, false, "left it only 39m"},
 	} {
 		w := &worker{setup: workerwire.Setup{Limit: time.Hour, Margin: 2 * time.Minute}, began: time.Now().Add(-c.late)}
 		a := &attempt{worker: w, Assignment: &workerwire.Assignment{Task: job.Task{Needs: job.Needs{Time: c.asked}}}}
@@ -49,6 +49,17 @@ func TestTaskIsStoppedBeforeItsBatchJob(t *testing.T) {
 		if _, own := errors.AsType[*failure](end); allowed+stopGrace >= w.timeRemaining() ||
 			own != c.jobsOwn || !strings.Contains(end.Error(), c.reason) {
 			t.Errorf("%+v: after %s: %v", c, allowed, end)
+		}
+	}
+}
+
+func TestAPilotGoesByTheLimitThatItWasReallyGiven(t *testing.T) {
+	for endTime, want := range map[string][2]time.Duration{
+		"1060\n": {time.Minute, 30 * time.Second}, "99999": {time.Hour, 2 * time.Minute}, "": {time.Hour, 2 * time.Minute},
+		"N/A": {time.Hour, 2 * time.Minute}, "900": {time.Hour, 2 * time.Minute},
+	} {
+		if limit, margin := trueLimit(time.Hour, 2*time.Minute, endTime, time.Unix(1000, 0)); [2]time.Duration{limit, margin} != want {
+			t.Errorf("%q gave %s and %s", endTime, limit, margin)
 		}
 	}
 }

@@ -139,6 +139,7 @@ func (w *worker) main(ctx context.Context) error {
 	defer stop()
 	if w.inBatchJob() {
 		w.continued = make(chan os.Signal, 1)
+		w.setup.Limit, w.setup.Margin = trueLimit(w.setup.Limit, w.setup.Margin, os.Getenv(endTimeVariable), time.Now())
 		signal.Notify(w.continued, syscall.SIGCONT)
 		defer signal.Stop(w.continued)
 	}

@@ -38,6 +38,8 @@ type Setup struct {
 	Nodes  int           `cbor:"9,keyasint,omitempty"`
 	Limit  time.Duration `cbor:"10,keyasint,omitempty"`
 	Margin time.Duration `cbor:"11,keyasint,omitempty"`
+	// GPUs are those that a pilot has asked for on each node.
+	GPUs int `cbor:"12,keyasint,omitempty"`
 }
 
 // Hello opens a connection. With none of Get, Put, Call and Mounts, that is the control connection.
@@ -80,6 +82,8 @@ type Self struct {
 	MaxTasks int `cbor:"9,keyasint,omitempty"`
 	// NodeName is the batch system's name for a pilot's node.
 	NodeName string `cbor:"10,keyasint,omitempty"`
+	// Ran is the time since a pilot's worker started.
+	Ran time.Duration `cbor:"11,keyasint,omitempty"`
 }
 
 // Machine is what a worker that was started by hand lends.

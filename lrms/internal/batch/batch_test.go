@@ -22,8 +22,9 @@ type forgetful struct {
 	spool Spool
 }
 
-func (*forgetful) Traits() Traits                                 { return Traits{Spools: true, ExitRecord: true} }
-func (*forgetful) Query(context.Context, string) ([]Entry, error) { return nil, nil }
+func (*forgetful) Traits() Traits                                         { return Traits{Spools: true, ExitRecord: true} }
+func (*forgetful) Query(context.Context, string, string) ([]Entry, error) { return nil, nil }
+func (*forgetful) Nodes(context.Context) ([]Node, error)                  { return nil, nil }
 func (f *forgetful) Submit(_ context.Context, s *Submission) (string, error) {
 	f.spool = s.Spool
 	return "1", nil
@@ -80,7 +81,7 @@ func TestExitRecordIsNotAwaitedForEver(t *testing.T) {
 
 func TestWarningComesAfterTheWorkerHasStoppedAnOverdueTask(t *testing.T) {
 	for _, limit := range []time.Duration{time.Minute, 24 * time.Hour} {
-		if early := limit - (&Submission{Limit: limit}).Warning(); early <= 0 || early > 5*time.Second {
+		if early := limit - (&Submission{Request: lrms.Request{Limit: limit}}).Warning(); early <= 0 || early > 5*time.Second {
 			t.Errorf("the warning comes %s before a limit of %s", early, limit)
 		}
 	}
@@ -126,7 +127,7 @@ func TestScriptTakesASignalNearItsLimitForTheLimit(t *testing.T) {
 	// The worker waits until the script traps SIGUSR1.
 	const worker = `until grep -q '^SigCgt:.*[2367abef]..$' /proc/$PPID/status; do :; done; kill -USR1 $PPID; exec sleep 600`
 	for limit, want := range map[time.Duration]string{0: "time limit", time.Hour: "preempted"} {
-		s := Submission{Limit: limit, Spool: Spool(t.TempDir())}
+		s := Submission{Request: lrms.Request{Limit: limit}, Spool: Spool(t.TempDir())}
 		s.Command = []string{"sh", "-c", worker}
 		if err := os.WriteFile(filepath.Join(string(s.Spool), InputFile), nil, 0o600); err != nil {
 			t.Fatal(err)

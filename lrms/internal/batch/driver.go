@@ -7,25 +7,28 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"forage/job"
 	"forage/lrms"
 )
 
-// Driver makes a System an lrms.Batch.
+// Driver makes a System an lrms.Cluster.
 type Driver struct {
 	system   System
 	traits   Traits
-	settings lrms.Settings
+	settings lrms.Settings // as it was opened with; the layout has the present kinds and routes
 	dir      string
 	prefix   string // begins the name of each of this site's batch jobs
 
-	mu      sync.Mutex // guards records, and is never locked while a command runs
-	records map[string]*record
+	mu        sync.Mutex // guards records, and is never locked while a command runs
+	records   map[string]*record
+	hasListed bool // the queue has been read once, so that jobs without a record have been adopted
+
+	layoutMu sync.Mutex // orders the changes of layout
+	layout   atomic.Pointer[layout]
 }
 
 // New returns a driver that keeps a record of each worker in dir, which it makes.
@@ -34,22 +37,10 @@ func New(open Open, settings lrms.Settings, dir string) (lrms.Batch, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := settings.Validate(); err != nil {
-		return nil, err
-	}
 	traits := system.Traits()
-	for i, k := range settings.Kinds {
-		if k.MaxNodes > 1 && !traits.MultiNode {
-			return nil, &lrms.SettingError{
-				Key: fmt.Sprintf("kind.%d.max_nodes", i+1), Problem: "must be 1: a worker of " + traits.Name + " holds one node",
-			}
-		}
-	}
-	settings.Kinds = slices.DeleteFunc(slices.Clone(settings.Kinds), func(k lrms.KindSettings) bool {
-		return !inUse(settings.Partitions, k.Partition)
-	})
-	if len(settings.Kinds) == 0 {
-		return nil, &lrms.SettingError{Key: "kind", Problem: "must describe at least one kind of node in the partitions in use"}
+	d := &Driver{system: system, traits: traits, prefix: "forage-" + settings.Tag + "-"}
+	if err := d.Use(settings); err != nil {
+		return nil, err
 	}
 	dir, err = filepath.Abs(dir)
 	if err == nil {
@@ -64,7 +55,7 @@ func New(open Open, settings lrms.Settings, dir string) (lrms.Batch, error) {
 			Key: "spool", Problem: fmt.Sprintf("must be a path of letters, digits and . _ - + @ /, which %q is not", settings.Spool),
 		}
 	}
-	d := &Driver{system: system, traits: traits, settings: settings, dir: dir, prefix: "forage-" + settings.Tag + "-"}
+	d.settings, d.dir = settings, dir
 	if d.records, err = loadRecords(dir); err != nil {
 		return nil, err
 	}
@@ -81,7 +72,7 @@ func validTag(tag string) bool { return tagPattern().MatchString(tag) }
 
 // Submit implements lrms.Driver. A tag is submitted once, even if that seemed to fail.
 func (d *Driver) Submit(ctx context.Context, request lrms.Request) error {
-	s, err := d.prepare(request)
+	s, err := d.prepare(ctx, request)
 	if err != nil {
 		return err
 	}
@@ -104,6 +95,9 @@ func (d *Driver) Submit(ctx context.Context, request lrms.Request) error {
 	if err == nil {
 		r.ID, r.seenAt = id, time.Now()
 		_ = d.store(request.Tag, r) // without its ID, the job is found by its name
+	}
+	if _, refused := errors.AsType[*lrms.RefusalError](err); refused {
+		d.forget(request.Tag)
 	}
 	cancelledMeanwhile := r.Cancelled
 	d.mu.Unlock()
@@ -135,40 +129,6 @@ func (d *Driver) submit(ctx context.Context, s *Submission) (string, error) {
 		err = d.explainSudo(ctx, s.Account, err)
 	}
 	return id, err
-}
-
-// prepare checks a request, and refuses one that no node could run. Batch systems accept many such jobs, and keep
-// them pending for ever.
-func (d *Driver) prepare(request lrms.Request) (*Submission, error) {
-	i := slices.IndexFunc(d.settings.Kinds, func(k lrms.KindSettings) bool { return k.Name == request.Kind })
-	if i < 0 {
-		return nil, fmt.Errorf("the settings have no kind of node named %q", request.Kind)
-	}
-	kind, needs := d.settings.Kinds[i], request.Needs
-	limit := cmp.Or(kind.MaxTime.Duration, needs.Time+lrms.Margin)
-	switch {
-	case !validTag(request.Tag):
-		return nil, fmt.Errorf("%q is not a worker's tag", request.Tag)
-	case len(request.Command) == 0 || !filepath.IsAbs(request.Command[0]):
-		return nil, errors.New("a worker's command must start with an absolute path")
-	case slices.ContainsFunc(request.Avoid, func(node string) bool { return !lrms.IsNodeName(node) }):
-		return nil, fmt.Errorf("%q are not all names of nodes", request.Avoid)
-	case needs.Cores < 1 || needs.Nodes < 1 || needs.Time <= 0 || !needs.Covers(job.Resources{}):
-		return nil, errors.New("a worker needs at least one core, one node and some time")
-	case !kind.Node().Covers(needs.Resources):
-		return nil, fmt.Errorf("a node of kind %s is too small for the worker: it has %d cores, %s of memory, %s of disk and %d GPUs",
-			kind.Name, kind.Cores, kind.Memory, kind.Disk, kind.GPUs)
-	case needs.Nodes > d.Kinds()[i].MaxNodes:
-		return nil, fmt.Errorf("a worker of kind %s cannot hold %d nodes: the most is %d",
-			kind.Name, needs.Nodes, d.Kinds()[i].MaxNodes)
-	case needs.Time > limit:
-		return nil, fmt.Errorf("a worker of kind %s cannot run for %s: the limit is %s",
-			kind.Name, job.FormatDuration(needs.Time), kind.MaxTime)
-	}
-	return &Submission{
-		Request: request, Name: d.prefix + request.Tag, Kind: kind, Limit: min(needs.Time+lrms.Margin, limit),
-		Options: slices.Concat(d.settings.Options, kind.Options),
-	}, checkAccountName(request.Account)
 }
 
 // Cancel implements lrms.Driver. It asks for no status, unless the job's ID is in doubt.

@@ -34,7 +34,11 @@ func (d *Driver) List(ctx context.Context) ([]lrms.Worker, error) {
 // workers, and the errors of those cancellations by tag. The next survey tries a failed one again.
 func (d *Driver) survey(ctx context.Context) ([]lrms.Worker, map[string]error, error) {
 	began := time.Now()
-	entries, err := d.system.Query(ctx, d.prefix)
+	account, hasAny := d.soleAccount()
+	if !hasAny {
+		return nil, nil, nil
+	}
+	entries, err := d.system.Query(ctx, d.prefix, account)
 	if err != nil {
 		return nil, nil, fmt.Errorf("ask %s for the workers: %w", d.traits.Name, err)
 	}
@@ -46,12 +50,30 @@ func (d *Driver) survey(ctx context.Context) ([]lrms.Worker, map[string]error, e
 	return workers, refused, nil
 }
 
+// soleAccount returns the account that has all of the site's batch jobs, or "" if there are several. It reports false if the
+// site is known to have none, so that an idle site costs the batch system no query.
+func (d *Driver) soleAccount() (account string, hasAny bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.hasListed {
+		account = Self()
+	}
+	for _, r := range d.records {
+		if account != "" && r.Account != account {
+			return "", true
+		}
+		account = r.Account
+	}
+	return account, account != ""
+}
+
 // reconcile brings the records up to date with the result of a query that began at the given time. It returns the
 // workers to report, and the batch jobs that were cancelled and are still in the queue.
 func (d *Driver) reconcile(entries []Entry, began time.Time) (workers []lrms.Worker, unwanted []Entry) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	found := d.match(entries)
+	d.hasListed = true
 	for _, tag := range slices.Sorted(maps.Keys(d.records)) {
 		r := d.records[tag]
 		e, listed := found[tag]

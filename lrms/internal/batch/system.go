@@ -6,12 +6,12 @@
 //   - driver.go submits and cancels. It writes a record of each worker to disk first (record.go), so that
 //     a peer which crashes finds its workers again.
 //   - list.go compares those records with the batch system's queue, which it reads with one query.
-//   - kinds.go groups the nodes into kinds, and finds what is idle.
+//   - detect.go and group.go sort the nodes (machines.go) into kinds. layout.go finds each kind's nodes again in every
+//     survey, routes.go the ways to ask for them, and kinds.go what is idle. prepare.go keeps a worker to its kind.
 //   - runner.go runs the commands, with a timeout and, where needed, through sudo (account.go).
 //   - script.go and spool.go get a worker's token to it unseen, and its errors back.
 //
-// A Driver starts no goroutine of its own. Its one mutex guards the records, and is never locked while a command
-// runs.
+// A Driver starts no goroutine of its own. None of its mutexes is locked while a command runs.
 package batch
 
 import (
@@ -26,12 +26,13 @@ import (
 
 // System is one batch system's commands.
 type System interface {
-	// Nodes lists every node once for each partition that it is in, the default partition first.
+	// Nodes lists every node once for each partition that it is in.
 	Nodes(ctx context.Context) ([]Node, error)
 	// Submit returns the batch job's ID.
 	Submit(ctx context.Context, s *Submission) (string, error)
-	// Query lists batch jobs with one command, among them all whose names have the prefix.
-	Query(ctx context.Context, prefix string) ([]Entry, error)
+	// Query lists batch jobs with one command, among them all whose names have the prefix. If an account is given, only its
+	// jobs are wanted.
+	Query(ctx context.Context, prefix, account string) ([]Entry, error)
 	// Cancel removes a batch job. One that is already gone is no error.
 	Cancel(ctx context.Context, e Entry) error
 	// Traits says how the system differs from others.
@@ -66,26 +67,43 @@ type Traits struct {
 // Node is one machine in one partition.
 type Node struct {
 	Name, Partition string
-	Total, Idle     job.Resources
+	// Host is the name by which a job is kept off the node, if that is not Name. Several nodes may be parts of one host.
+	Host        string
+	Total, Idle job.Resources
 	// Usable is false for a node that takes no new job.
 	Usable bool
 	// MemoryUncounted says that the system does not know the node's memory. Total has what is unused now.
 	MemoryUncounted bool
 	GPUModel        string
 	Features        []string
-	// MaxTime and MaxNodes are the partition's limits; 0 sets none.
-	MaxTime  time.Duration
-	MaxNodes int
+	// GPUMemory is that of each GPU, if the system knows it. GPUTypes is set in place of GPUModel if there are several.
+	GPUMemory int64
+	GPUTypes  []GPUType
+	// Arch is Go's name for the processor, if the system knows it.
+	Arch string
+	// FreeFor, if set, is the time until the node is reserved for something else.
+	FreeFor time.Duration
+
+	// The rest is of the partition. QOSTimes has the time limit of each QOS that sets one.
+	job.Terms
+	QOSTimes                     map[string]time.Duration
+	Default, Preemptible, Hidden bool
 }
 
-// Submission is a checked request. Only Command and Input may hold arbitrary text.
+// GPUType is those of a node's GPUs that are of one model.
+type GPUType struct {
+	Model       string
+	Total, Idle int
+}
+
+// Submission is a checked request, whose Route and Limit are set. Only Command, Input and Require may hold arbitrary text.
 type Submission struct {
 	lrms.Request
 	// Name is the name of the batch job.
 	Name string
 	Kind lrms.KindSettings
-	// Limit is the time to ask for, margin included.
-	Limit time.Duration
+	// Allowed are the kind's hosts on the route that are not to be avoided, as far as they are known.
+	Allowed []string
 	// Options are the admin's further arguments: first those for the site, then those for the kind.
 	Options []string
 	Spool   Spool

@@ -156,6 +156,10 @@ func (d *description) requirements() {
 	j := d.job
 	d.count(&j.Cores, 1, "requestcpus")
 	d.count(&j.GPUs, 0, "requestgpus")
+	if j.GPUs > 0 { // HTCondor too heeds these only then
+		d.expression("requiregpus", classad.Require)
+		d.size(&j.GPUMemory, draft.MiB, "gpusminimummemory")
+	}
 	d.size(&j.Memory, draft.MiB, "requestmemory")
 	d.size(&j.Disk, draft.KiB, "requestdisk")
 	d.ifSet(func(value draft.Mention) error {
@@ -188,6 +192,9 @@ func (d *description) schedulingOptions() {
 	d.count(&j.Retries, 0, "maxretries")
 	d.count(&j.AtOnce, 1, "maxmaterialize")
 	d.count(&j.Priority, -1<<20, "priority", "prio")
+	if group := d.get("accountinggroup"); group.Text != "" {
+		d.plan.AddRoute(j, group.At, "accounting_group", job.Route{Account: group.Text})
+	}
 	address := d.get("notifyuser")
 	d.ifSet(func(value draft.Mention) error {
 		when := strings.ToLower(value.Text)

@@ -88,7 +88,7 @@ func (s *submit) readJobs(at draft.Place, statements []statement) ([]*draft.Job,
 }
 
 // poolOnlyCommands are the commands that have a meaning only in an HTCondor pool.
-const poolOnlyCommands = "accountinggroup accountinggroupuser concurrencylimits niceuser jobleaseduration x509userproxy " +
+const poolOnlyCommands = "accountinggroupuser concurrencylimits niceuser jobleaseduration x509userproxy " +
 	"usex509userproxy useoauthservices gridresource streamoutput streamerror leaveinqueue copytospool " +
 	"coresize imagesize maxidle wantgracefulremoval jobmaxvacatetime killsig logxml jobadinformationattrs"
 

@@ -52,6 +52,12 @@ type settings struct {
 	Disk   job.Size     `toml:"disk"`
 	Time   job.Duration `toml:"time"`
 
+	GPUType   string   `toml:"gpu_type"`
+	GPUMemory job.Size `toml:"gpu_memory"`
+	Partition string   `toml:"partition"`
+	Account   string   `toml:"account"`
+	QOS       string   `toml:"qos"`
+
 	Inputs        []string          `toml:"inputs"`
 	Data          map[string]string `toml:"data"`
 	From          []source          `toml:"from"`
@@ -213,6 +219,8 @@ func (r *reader) add(s *settings) error {
 		},
 		Priority: value(s.Priority), NoRerun: value(s.NoRerun), InPlace: value(s.InPlace),
 		OutputBytes: s.OutputSize.Bytes, LeaveOver: s.LeaveOver.Bytes, AllowData: s.AllowData, Notify: (*job.Notify)(s.Notify),
+		GPUChoice: job.GPUChoice{GPUType: s.GPUType, GPUMemory: s.GPUMemory.Bytes},
+		Route:     job.Route{Partition: s.Partition, Account: s.Account, QOS: s.QOS},
 	}
 	j.HoldForSite = value(s.HoldForSite)
 	if c := s.Checkpoint; c != nil {

@@ -14,9 +14,9 @@ import (
 
 // These lists hold the options of Grid Engine's qsub, by what Forage does with them.
 const (
-	gridEngineSiteOnly = "-A -P -q -R -ac -ar -binding -c -ckpt -dc -dl -jc -js -jsv -masterq -pty -sc -shell -sync -w -now"
+	gridEngineSiteOnly = "-A -R -ac -ar -binding -c -ckpt -dc -dl -jc -js -jsv -masterq -pty -sc -shell -sync -w -now"
 	gridEngineSwitches = "-V -cwd -hard -soft -notify -terse -clear -h -verify"
-	gridEngineHonoured = "-M -N -S -a -b -e -hold_jid -hold_jid_ad -i -j -l -m -o -p -pe -r -t -tc -v -wd"
+	gridEngineHonoured = "-M -N -P -S -a -b -e -hold_jid -hold_jid_ad -i -j -l -m -o -p -pe -q -r -t -tc -v -wd"
 )
 
 // gridEngine reads the directives of Grid Engine's qsub.
@@ -108,6 +108,10 @@ func (g *gridEngine) set(at draft.Place, name, value string) (err error) {
 		err = g.after(at, "afterany", strings.Split(value, ","))
 	case "-a":
 		err = unsupported("a start time", "submit the job when it may start")
+	case "-q":
+		g.plan.AddRoute(j, at, name+" "+value, job.Route{Partition: value})
+	case "-P":
+		g.plan.AddRoute(j, at, name+" "+value, job.Route{Account: value})
 	case "-b": // the file is a script, whatever this says
 	default:
 		g.plan.Ignore(at, name+" "+value)
@@ -139,6 +143,10 @@ func (g *gridEngine) resource(at draft.Place, key, value string) (err error) {
 		if g.job.GPUs, err = draft.Count(cmp.Or(value, "1"), 0); strings.EqualFold(value, "true") {
 			g.job.GPUs, err = 1, nil
 		}
+	case draft.OneOf(key, "gpu_type gpu_model") && !strings.ContainsAny(value, "*|!"):
+		g.job.GPUType = value
+	case draft.OneOf(key, "gpu_mem gpu_memory"):
+		g.job.GPUMemory, err = gridEngineSize(value)
 	case draft.OneOf(key, "tmpfs tmp_free scratch"):
 		g.job.Disk, err = gridEngineSize(value)
 	default:

@@ -88,7 +88,11 @@ func (p *pbs) set(at draft.Place, name, value string) error {
 		return p.attributes(at, value)
 	case "-a":
 		return unsupported("a start time", "submit the job when it may start")
-	case "-q", "-A", "-P", "-k", "-c", "-u", "-R", "-T":
+	case "-q":
+		p.plan.AddRoute(p.job, at, name+" "+value, job.Route{Partition: value})
+	case "-A":
+		p.plan.AddRoute(p.job, at, name+" "+value, job.Route{Account: value})
+	case "-P", "-k", "-c", "-u", "-R", "-T":
 		p.plan.Ignore(at, name+" "+value)
 	default:
 		return errors.New("this is no option of qsub that is known here; mend it, or switch the line off with ##PBS")
@@ -119,7 +123,7 @@ func (p *pbs) resource(at draft.Place, key, value string) (err error) {
 	j := p.job
 	sizes := map[string]*int64{
 		"mem": &p.memory, "vmem": &p.virtual, "pmem": &j.MemoryPerCore, "pvmem": &p.virtualPerCore,
-		"file": &j.Disk, "jobfs": &j.Disk, "scratch_local": &j.Disk,
+		"file": &j.Disk, "jobfs": &j.Disk, "scratch_local": &j.Disk, "gpu_mem": &j.GPUMemory,
 	}
 	switch key {
 	case "walltime":
@@ -130,6 +134,8 @@ func (p *pbs) resource(at draft.Place, key, value string) (err error) {
 		p.processes, err = draft.Count(value, 1)
 	case "ngpus", "gpus":
 		j.GPUs, err = draft.Count(value, 0)
+	case "gpu_type", "gpu_model":
+		j.GPUType = value
 	case "nodes", "select":
 		err = p.chunks(at, key, value)
 	case "place":
@@ -169,7 +175,7 @@ func (p *pbs) chunks(at draft.Place, kind, text string) (err error) {
 			j.Env = append(j.Env, "OMP_NUM_THREADS="+value)
 		case "mem":
 			j.Memory, err = qsubSize(value)
-		case "gpus", "ngpus", "scratch_local":
+		case "gpus", "ngpus", "gpu_type", "gpu_model", "gpu_mem", "scratch_local":
 			err = p.resource(at, key, value)
 		default:
 			p.plan.Ignore(at, "the node property "+key)

@@ -15,14 +15,14 @@ import (
 // These lists hold the long options of sbatch, by what Forage does with them.
 const (
 	// slurmHonoured are the options that Forage follows.
-	slurmHonoured = "array chdir container container-image cpus-per-gpu cpus-per-task dependency error export gpus " +
+	slurmHonoured = "account array chdir container container-image cpus-per-gpu cpus-per-task dependency error export gpus " +
 		"gpus-per-node gpus-per-task gres input job-name mail-type mail-user mem mem-per-cpu mem-per-gpu " +
-		"nodes ntasks ntasks-per-gpu ntasks-per-node output priority tasks-per-node time tmp workdir"
+		"nodes ntasks ntasks-per-gpu ntasks-per-node output partition priority qos tasks-per-node time tmp workdir"
 	// slurmSiteOnly are the options that have a meaning only at the old site.
-	slurmSiteOnly = "account acctg-freq batch cluster cluster-constraint clusters comment core-spec cores-per-socket " +
+	slurmSiteOnly = "acctg-freq batch cluster cluster-constraint clusters comment core-spec cores-per-socket " +
 		"cpu-freq cpu_bind cpu-bind delay-boot distribution exclude extra extra-node-info gid gpu-bind " +
 		"gpu_cmode gpu-freq gres-flags hint kill-on-invalid-dep licenses mcs-label mem-bind network nodefile " +
-		"nodelist ntasks-per-core ntasks-per-socket partition power prefer profile qos reservation " +
+		"nodelist ntasks-per-core ntasks-per-socket power prefer profile reservation " +
 		"sockets-per-node switches thread-spec threads-per-core time-min uid wait-all-nodes wckey"
 	// slurmWarned are options that Forage follows in part, or not at all.
 	slurmWarned = "begin constraint deadline mincpus open-mode signal"
@@ -78,7 +78,8 @@ func (s *slurm) option(at draft.Place, words []string) ([]string, error) {
 	if !given && !draft.OneOf(name, slurmSwitches) && len(rest) > 0 && !strings.HasPrefix(rest[0], "--") {
 		value, rest = rest[0], rest[1:]
 	}
-	if given && value == "" && draft.OneOf(name, "mail-user "+slurmSiteOnly) && (len(rest) == 0 || strings.HasPrefix(rest[0], "-")) {
+	mayBeBlank := draft.OneOf(name, "account mail-user partition qos "+slurmSiteOnly)
+	if given && value == "" && mayBeBlank && (len(rest) == 0 || strings.HasPrefix(rest[0], "-")) {
 		return rest, nil // a template has a blank here that the user did not fill in
 	}
 	if (value == "" || value == "=") && !draft.OneOf(name, slurmSwitches) {
@@ -115,7 +116,7 @@ func (s *slurm) set(at draft.Place, name, value string) (err error) {
 	case counts[name] != nil:
 		*counts[name], err = draft.Count(value, 1)
 	case gpus[name] != nil:
-		*gpus[name], err = s.countGPUs(at, value)
+		*gpus[name], err = s.countGPUs(value)
 	case texts[name] != nil:
 		*texts[name] = draft.Mention{At: at, Text: value}
 	case draft.OneOf(name, slurmSiteOnly):
@@ -135,6 +136,12 @@ func (s *slurm) setOther(at draft.Place, name, value string) (err error) {
 	switch name {
 	case "job-name":
 		j.Name = value
+	case "partition":
+		s.plan.AddRoute(j, at, "--partition", job.Route{Partition: value})
+	case "account":
+		s.plan.AddRoute(j, at, "--account", job.Route{Account: value})
+	case "qos":
+		s.plan.AddRoute(j, at, "--qos", job.Route{QOS: value})
 	case "nodes":
 		least, _, _ := strings.Cut(value, "-")
 		j.Nodes, err = draft.Count(least, 1)
@@ -196,17 +203,11 @@ func (s *slurm) memory(at draft.Place, name, value string) error {
 	return err
 }
 
-// countGPUs reads [MODEL:]N, or a model alone.
-func (s *slurm) countGPUs(at draft.Place, value string) (int, error) {
-	model, count, found := strings.Cut(value, ":")
-	if _, err := strconv.Atoi(value); err == nil {
-		return draft.Count(value, 0)
-	} else if !found {
-		count = "1"
-	}
-	s.plan.Warn(at, "the GPU type %s is ignored, since each site has its own names; "+
-		"to insist on one, add --require 'gpu_model.contains(\"%s\")'", model, strings.ToUpper(model))
-	return draft.Count(count, 0)
+// countGPUs reads [TYPE:]N, and keeps the type for the job.
+func (s *slurm) countGPUs(value string) (count int, err error) {
+	count, gpuType, err := draft.GPUs(value)
+	s.job.GPUType = cmp.Or(gpuType, s.job.GPUType)
+	return count, err
 }
 
 // genericResources reads --gres. Forage understands only its GPUs.
@@ -214,7 +215,7 @@ func (s *slurm) genericResources(at draft.Place, list string) (err error) {
 	for entry := range strings.SplitSeq(list, ",") {
 		if kind, rest, _ := strings.Cut(strings.TrimPrefix(entry, "gres/"), ":"); !strings.EqualFold(kind, "gpu") {
 			s.plan.Ignore(at, "--gres="+entry)
-		} else if s.job.GPUs, err = s.countGPUs(at, cmp.Or(rest, "1")); err != nil {
+		} else if s.job.GPUs, err = s.countGPUs(cmp.Or(rest, "1")); err != nil {
 			break
 		}
 	}
