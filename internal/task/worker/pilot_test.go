@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -79,15 +80,21 @@ func TestExitIsNoResultIfTheWorkerIsEndedWithIt(t *testing.T) {
 		{"death by SIGTERM", 143, time.Millisecond, 500 * time.Millisecond, false, true},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			w := &worker{setup: workerwire.Setup{Limit: 2 * time.Hour}, continued: make(chan os.Signal, 1)}
+			w := &worker{setup: workerwire.Setup{Limit: 2 * time.Hour}, herald: herald{signals: make(chan os.Signal, 1)}}
 			w.working, w.exit = context.WithCancelCause(t.Context())
 			if c.heralded {
-				w.continued <- syscall.SIGCONT
+				w.herald.signals <- syscall.SIGCONT
 			}
 			defer time.AfterFunc(c.signalledIn, func() { w.exit(evicted) }).Stop()
-			if end := w.awaitSharedSignal(c.code, c.ran); isEviction(end) != c.evicted {
-				t.Errorf("%s ends with %v", c.name, end)
+			var tasks sync.WaitGroup
+			for range 3 { // one signal stands for all the tasks of a pilot
+				tasks.Go(func() {
+					if end := w.awaitSharedSignal(c.code, c.ran); isEviction(end) != c.evicted {
+						t.Errorf("%s ends with %v", c.name, end)
+					}
+				})
 			}
+			tasks.Wait()
 		})
 	}
 }

@@ -93,9 +93,8 @@ type worker struct {
 	working context.Context
 	exit    context.CancelCauseFunc
 	// alive ends a little later, when the outcomes are delivered or the time for that is up. It closes every connection.
-	alive context.Context
-	// continued keeps a SIGCONT until a task ends. It is nil outside a batch job; see awaitSharedSignal.
-	continued chan os.Signal
+	alive  context.Context
+	herald herald
 	// running counts the attempts that still have processes or files on the machine.
 	running sync.WaitGroup
 	// directories numbers the tasks' directories.
@@ -138,10 +137,10 @@ func (w *worker) main(ctx context.Context) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGUSR2, syscall.SIGXCPU)
 	defer stop()
 	if w.inBatchJob() {
-		w.continued = make(chan os.Signal, 1)
+		w.herald.signals, w.herald.isCertain = make(chan os.Signal, 1), os.Getenv("SLURM_JOB_ID") != ""
 		w.setup.Limit, w.setup.Margin = trueLimit(w.setup.Limit, w.setup.Margin, os.Getenv(endTimeVariable), time.Now())
-		signal.Notify(w.continued, syscall.SIGCONT)
-		defer signal.Stop(w.continued)
+		signal.Notify(w.herald.signals, syscall.SIGCONT)
+		defer signal.Stop(w.herald.signals)
 	}
 	if err := w.open(); err != nil {
 		return err
