@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -15,20 +16,25 @@ import (
 	"forage/testnet"
 )
 
-// slurmBench is a Slurm cluster of 8 slots that lends to a home without cores. All of them have
-// their default settings.
+// slurmBench is a Slurm cluster that lends to a home without cores. All of them have their default settings.
 type slurmBench struct {
 	*testing.B
 	*rigtest.Cluster
 	net *testnet.Net
+	dir string // of the cluster's site
 }
 
-func newSlurmBench(b *testing.B) *slurmBench {
-	s := &slurmBench{B: b, Cluster: rigtest.Slurm(b, rigtest.Options{Cores: 8}), net: federation(b, 0, 0)}
-	binary, dir := e2e.Binary(b), filepath.Join(e2e.Dir(b), "cluster")
-	s.Cluster.Run(b, binary, "join", s.forage("invite"), "--dir", dir, "--name", "cluster",
-		"--listen", "127.0.0.1:0", "--driver", "slurm")
-	peer := s.Command("", binary, "serve", "--dir", dir)
+func newSlurmBench(b *testing.B, options rigtest.Options, flags ...string) *slurmBench {
+	s := &slurmBench{B: b, Cluster: rigtest.Slurm(b, options), net: federation(b, 0, 0), dir: filepath.Join(e2e.Dir(b), "cluster")}
+	if options.Accounting {
+		s.Cluster.Run(b, "sh", "-ec", `sacctmgr -i add account grid; sacctmgr -i add user $0 Account=grid
+			until setpriv --reuid=$0 sbatch --test-only --wrap true; do sleep 0.2; done`, s.Account)
+	}
+	binary := e2e.Binary(b)
+	s.Cluster.Run(b, append([]string{
+		binary, "join", s.forage("invite"), "--dir", s.dir, "--name", "cluster", "--listen", "127.0.0.1:0", "--driver", "slurm",
+	}, flags...)...)
+	peer := s.Command("", binary, "serve", "--dir", s.dir)
 	if err := peer.Start(); err != nil {
 		b.Fatal(err)
 	}
@@ -36,7 +42,8 @@ func newSlurmBench(b *testing.B) *slurmBench {
 		_ = peer.Process.Signal(os.Interrupt)
 		_ = peer.Wait()
 	})
-	s.await(func() bool { return regexp.MustCompile(`cluster +8 +8 `).MatchString(s.forage("sites")) })
+	allFree := regexp.MustCompile(fmt.Sprintf(`cluster +%d +%[1]d `, options.Cores*max(options.Nodes, 1)))
+	s.await(func() bool { return allFree.MatchString(s.forage("sites")) })
 	return s
 }
 
@@ -60,7 +67,7 @@ func (s *slurmBench) awaitEmptyQueue() {
 
 // 200 tasks of `true`, from the submit to an empty cluster until all have ended.
 func BenchmarkSlurmArray(b *testing.B) {
-	s := newSlurmBench(b)
+	s := newSlurmBench(b, rigtest.Options{Cores: 8})
 	var through, direct time.Duration
 	for b.Loop() {
 		start := time.Now()
@@ -82,7 +89,7 @@ func BenchmarkSlurmArray(b *testing.B) {
 // From the start of a worker's batch script to that of its task, by the kernel's ticks of 10 ms.
 func BenchmarkSlurmStartAfterWorker(b *testing.B) {
 	const task = `field() { cut -d' ' -f$1 /proc/$2/stat; }; echo $(( $(field 22 $$) - $(field 22 $(field 4 $PPID)) ))`
-	s := newSlurmBench(b)
+	s := newSlurmBench(b, rigtest.Options{Cores: 8})
 	var times []time.Duration
 	for b.Loop() {
 		ticks, err := strconv.Atoi(s.forage("run", "--", "sh", "-c", task))
@@ -98,7 +105,7 @@ func BenchmarkSlurmStartAfterWorker(b *testing.B) {
 // The share of allocated core time, by Slurm's log, that tasks of a minute leave unused. One task for
 // each slot is the worst case, since no worker gets a second.
 func BenchmarkSlurmIdleShare(b *testing.B) {
-	s := newSlurmBench(b)
+	s := newSlurmBench(b, rigtest.Options{Cores: 8})
 	for b.Loop() {
 		s.forage("run", "--array", "1-8", "--", "sleep", "60")
 		s.awaitEmptyQueue()
