@@ -379,3 +379,12 @@ func TestBothSitesBookCancelledWork(t *testing.T) {
 		t.Errorf("%v hours were taken, and %v given", taken, given)
 	}
 }
+
+func TestAJobIsToldWhatItsOwnPartitionLacks(t *testing.T) {
+	s := newCluster(t, usualPilots, clusterKind("small", 1, 4, routes("short", job.Terms{})...),
+		clusterKind("large", 1, 8, routes("long", job.Terms{})...))
+	id := s.submit("ann", 1, time.Minute, func(spec *job.Spec) { spec.Cores, spec.Route.Partition = 9, "short" })
+	if v := s.why(id); !strings.HasSuffix(v.Detail, "it has 4 in the partition short") {
+		t.Errorf("%+v", v)
+	}
+}
