@@ -2,6 +2,7 @@ package lrms
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"forage/job"
@@ -25,6 +26,8 @@ type Route struct {
 	job.Terms
 	// Guests says that the route is for other sites' tasks. Otherwise it is for the site's own users.
 	Guests bool
+	// Rank orders the routes of all kinds together, the lowest first.
+	Rank int
 }
 
 // Refusal is how far a batch system's refusal of a worker reaches. The zero value is no refusal.
@@ -39,6 +42,9 @@ const (
 	// RefusedForNow says that the account has too many jobs.
 	RefusedForNow
 )
+
+// ErrUnanswered is wrapped by a Submit that has failed for want of an answer, which says nothing of the request.
+var ErrUnanswered = errors.New("the batch system did not answer")
 
 // RefusalError is a Submit that the batch system has turned down for certain, so the worker does not exist.
 type RefusalError struct {

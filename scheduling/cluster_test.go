@@ -190,7 +190,7 @@ func TestOnlyAsManyPilotsEmptyAsARivalCanUse(t *testing.T) {
 func TestAPilotFitsTheGapBeforeAReservation(t *testing.T) {
 	s := newCluster(t, usualPilots, clusterKind("k", 1, 8, routes("p", job.Terms{})...))
 	s.surveyIdle(25 * time.Minute)
-	s.submit("ann", 1, 10*time.Minute)
+	s.submit("ann", 1, 16*time.Minute) // without a batch system that is rounded up to 30
 	if limit, _ := s.last().BatchTime(&s.core.Kinds[0], 2*time.Minute); limit != 24*time.Minute {
 		t.Errorf("the pilot asks for %s", limit)
 	}
@@ -386,5 +386,64 @@ func TestAJobIsToldWhatItsOwnPartitionLacks(t *testing.T) {
 	id := s.submit("ann", 1, time.Minute, func(spec *job.Spec) { spec.Cores, spec.Route.Partition = 9, "short" })
 	if v := s.why(id); !strings.HasSuffix(v.Detail, "it has 4 in the partition short") {
 		t.Errorf("%+v", v)
+	}
+}
+
+func TestPilotsFromBeforeAChangeOfHostsTakeNoMoreTasks(t *testing.T) {
+	s := wholeNodes(t, usualPilots)
+	s.submit("ann", 1000, time.Minute)
+	running, queued := s.launched[0], s.launched[1]
+	s.connect(running)
+	kinds := slices.Clone(s.core.Kinds)
+	kinds[0].Edition++
+	s.SetKinds(s.now, kinds)
+	for _, loan := range slices.Clone(s.started) {
+		s.finish(loan)
+	}
+	s.advance(pilotIdle)
+	if len(s.started) != 128 || !slices.Contains(s.retired, running.ID) || !slices.Contains(s.retired, queued.ID) {
+		t.Errorf("%d tasks have started, and %v have left", len(s.started), s.retired)
+	}
+	s.surveyIdle(0)
+	s.advance(pilotIdle)
+	if s.last().Edition != 1 {
+		t.Errorf("no pilot has taken their place: %+v", s.last())
+	}
+}
+
+func TestRoutesAreRankedAcrossKindsAndMeetTheRequirement(t *testing.T) {
+	kind := func(name string, routes ...Route) Kind {
+		k := clusterKind(name, 1, 8, routes...)
+		k.Attributes = expr.Attributes{partitionAttribute: expr.Text(routes[0].Partition)}
+		return k
+	}
+	short := Route{Route: job.Route{Partition: "short"}, Terms: job.Terms{MaxTime: time.Hour}}
+	long, spare := Route{Route: job.Route{Partition: "long"}, Rank: 1}, Route{Route: job.Route{Partition: "spare"}, Rank: 2}
+	for require, want := range map[string]string{"": "long", `partition == "spare"`: "spare", `partition == "short"`: ""} {
+		s := newCluster(t, usualPilots, kind("small", short, spare), kind("large", short, long, spare))
+		s.submit("ann", 1, 3*time.Hour, func(spec *job.Spec) { spec.Require = require })
+		if len(s.launched) != min(len(want), 1) || (want != "" && s.last().Route.Partition != want) {
+			t.Errorf("%q got %+v", require, s.launched)
+		}
+	}
+}
+
+func TestALimitOnSubmitsHoldsForEveryKindAndIsGivenAsTheReason(t *testing.T) {
+	s := newCluster(t, usualPilots, clusterKind("a", 1, 8, routes("p", job.Terms{})...),
+		clusterKind("b", 1, 8, routes("p", job.Terms{})...))
+	id := s.submit("ann", 1, time.Minute)
+	s.refuse(*s.last(), BatchOverLimit, "AssocMaxSubmitJobLimit")
+	s.advance(10 * time.Second)
+	s.expectLaunched(1)
+	if v := s.why(id); !strings.Contains(v.Detail, "AssocMaxSubmitJobLimit") {
+		t.Errorf("%+v", v)
+	}
+}
+
+func TestOnlyTheWholeNodesThatTheCapAllowsAreAdvertised(t *testing.T) {
+	policy := usualPilots
+	policy.MaxCores = 200
+	if summary := wholeNodes(t, policy).Summary(); summary.Cores() != 128 || summary.FreeCores() != 128 {
+		t.Errorf("%d of %d cores are free", summary.FreeCores(), summary.Cores())
 	}
 }

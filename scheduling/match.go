@@ -93,10 +93,10 @@ func (m *matcher) fit(shape *job.Shape, site *Summary, kind *Kind) misfit {
 		return tooLittleMemory
 	case kind.countable(shape.Resources).Disk > kind.Node.Disk:
 		return tooLittleDisk
+	case shape.GPUs > 0 && kind.Node.GPUs > 0 && !kind.hasGPUsOf(shape.GPUChoice):
+		return wrongGPUs
 	case shape.GPUs > kind.Node.GPUs:
 		return tooFewGPUs
-	case shape.GPUs > 0 && !kind.hasGPUsOf(shape.GPUChoice):
-		return wrongGPUs
 	case shape.Nodes > kind.maxSpan():
 		return tooFewNodes
 	case kind.MaxTime > 0 && shape.Time > kind.TimeLimit() && !shape.Divisible:
@@ -109,6 +109,11 @@ func (m *matcher) fit(shape *job.Shape, site *Summary, kind *Kind) misfit {
 		return keptForGPUs
 	case shape.Require == "":
 		return fits
+	case kind.hasRoutesFor(shape.Require):
+		if slices.ContainsFunc(kind.Routes, func(r Route) bool { return r.suits(shape, kind) && m.meetsOn(&r, shape, site, kind) }) {
+			return fits
+		}
+		return requirementUnmet
 	}
 	met := memoized(&m.met, requirementOn{shape.Require, kind}, func() bool {
 		met, _ := m.evaluate(shape.Require, site.Name, kind) // a requirement that cannot be evaluated is not met
@@ -118,6 +123,16 @@ func (m *matcher) fit(shape *job.Shape, site *Summary, kind *Kind) misfit {
 		return fits
 	}
 	return requirementUnmet
+}
+
+// fitsBatchOf reports whether any of a site's batch kinds fits.
+func (m *matcher) fitsBatchOf(shape *job.Shape, summary *Summary) bool {
+	for i := range summary.Kinds {
+		if kind := &summary.Kinds[i]; kind.Batch && m.fit(shape, summary, kind) == fits {
+			return true
+		}
+	}
+	return false
 }
 
 // fitsSite reports whether any of a site's kinds fits.

@@ -12,8 +12,8 @@ import (
 type members struct {
 	*core
 	view      *View
-	startedAt Time                 // when this site was restored
-	mayRound  map[roundingKey]bool // caches roundingIsFree
+	startedAt Time                      // when this site was restored
+	rounded   map[roundingKey]job.Needs // caches roundIfFree
 }
 
 // Expel ends all dealings with a site that is no longer a member, and takes it out of the view. Its
@@ -72,14 +72,15 @@ func (m *members) hasAlternative(j *openJob, patience time.Duration, ruledOut fu
 
 // ShapeOf returns the shape under which a job waits. Time, memory and disk are rounded up so that similar
 // jobs share tickets, unless the larger shape would not fit a site that the exact one fits. That happens to
-// a job that asks for all the memory or time that a site has.
+// a job that asks for all the memory or time that a site has. Where a batch system could run the job, its time is rounded only to
+// the minute, since a longer pilot may miss a gap before a reservation, or exceed a limit that no one has told of.
 //
 // What a job needs, capabilities included, is decided by job.Spec.Shape alone. This package only rounds it.
 func (s *Site) ShapeOf(owner string, spec *job.Spec) job.Shape {
 	return s.home.members.roundIfFree(spec.Shape(owner))
 }
 
-// roundingKey is all that roundingIsFree depends on.
+// roundingKey is all that roundIfFree depends on.
 type roundingKey struct {
 	needs        job.Needs
 	require      string
@@ -99,9 +100,15 @@ func (m *members) roundIfFree(exact job.Shape) job.Shape {
 	key := roundingKey{
 		exact.Needs, exact.Require, exact.Divisible, exact.Capabilities, exact.GPUChoice, exact.Route, m.self, m.view.version,
 	}
-	if memoized(&m.mayRound, key, func() bool { return m.roundingIsFree(&exact, &rounded) }) {
-		return rounded
-	}
+	exact.Needs = memoized(&m.rounded, key, func() job.Needs {
+		if m.find(func(summary *Summary) bool { return m.matcher.fitsBatchOf(&exact, summary) }) {
+			rounded.Time = (exact.Time + time.Minute - 1).Truncate(time.Minute)
+		}
+		if m.roundingIsFree(&exact, &rounded) {
+			return rounded.Needs
+		}
+		return exact.Needs
+	})
 	return exact
 }
 

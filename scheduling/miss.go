@@ -71,8 +71,12 @@ func (m *matcher) describe(why misfit, shape *job.Shape, site *Summary, kind *Ki
 		missing := site.lacks(shape.Capabilities, kind)
 		return miss{missingCapabilities(missing), 0.001 * float64(len(missing.Names()))}
 	case wrongGPUs:
-		return miss{refusalf(CodeWrongGPUs, "the job needs %s and it has %s", describeGPUs(shape.GPUType, shape.GPUMemory),
-			describeAllGPUs(shape, site)), 0.02}
+		refused := refusalf(CodeWrongGPUs, "the job needs %s and it has %s",
+			describeGPUs(shape.GPUType, shape.GPUMemory), describeAllGPUs(site))
+		if slices.ContainsFunc(site.Kinds, func(k Kind) bool { return k.Nodes*k.Node.GPUs > 0 && k.hasGPUsOf(shape.GPUChoice) }) {
+			return miss{refused, 1.25} // what the right GPUs lack says more
+		}
+		return miss{refused, 0.02}
 	case keptForGPUs:
 		return miss{refusal{CodeKeptForGPUs, "it keeps the nodes that would fit for jobs that ask for a GPU; " +
 			"its admin can change that with batch.keep_gpu_nodes"}, 0.005}
@@ -90,13 +94,13 @@ func (m *matcher) describe(why misfit, shape *job.Shape, site *Summary, kind *Ki
 	}
 }
 
-// describeAllGPUs names the first few sorts of GPU of which a site has enough on one node.
-func describeAllGPUs(shape *job.Shape, site *Summary) string {
+// describeAllGPUs names the first few sorts of GPU that a site has.
+func describeAllGPUs(site *Summary) string {
 	var sorts []string
 	for i := range site.Kinds {
 		kind := &site.Kinds[i]
 		sort := describeGPUs(kind.Attributes[job.GPUModelAttribute].Text, kind.gpuMemory())
-		if kind.Nodes > 0 && kind.Node.GPUs >= shape.GPUs && !kind.hasGPUsOf(shape.GPUChoice) && !slices.Contains(sorts, sort) {
+		if kind.Nodes > 0 && kind.Node.GPUs > 0 && !slices.Contains(sorts, sort) {
 			sorts = append(sorts, sort)
 		}
 	}

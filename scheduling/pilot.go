@@ -53,6 +53,8 @@ type Pilot struct {
 	// Ran is how long the batch job had run when the record was stored, and Booked what its tasks had used by then.
 	Ran    time.Duration `cbor:"13,keyasint,omitempty"`
 	Booked Hours         `cbor:"14,keyasint,omitzero"`
+	// Edition is that of its kind when it was launched.
+	Edition uint32 `cbor:"15,keyasint,omitempty"`
 }
 
 // Room is what a pilot's tasks can use of each of its nodes.
@@ -159,7 +161,7 @@ func (pf *pilotFleet) addFree(byKind []job.Resources, guests bool) {
 	for kind, nodes := range pf.vacancies {
 		isOpen, onlyWhole := pf.trouble.openness(&kinds[kind], guests)
 		for i := 0; isOpen && i < len(nodes); i++ {
-			if node := nodes[i].Resources; nodes[i].Empty || !onlyWhole {
+			if node := nodes[i].Resources; !onlyWhole || (nodes[i].Empty && kinds[kind].wholeCores() <= spare) {
 				node.Cores = min(node.Cores/max(nodes[i].Kinds, 1), spare)
 				spare -= node.Cores
 				byKind[kind] = byKind[kind].Plus(node)

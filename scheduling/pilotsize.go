@@ -43,7 +43,7 @@ type pilotOrder struct {
 func (c *core) size(o *pilotOrder) (Pilot, bool) {
 	d, route, kind := o.demand, &o.route, &c.Kinds[o.route.kind]
 	p := Pilot{Kind: kind.Name, Home: d.borrower.site, Shape: d.shape, Account: d.account, Route: route.Route.Route}
-	p.WholeNodes = route.WholeNodes
+	p.WholeNodes, p.Edition = route.WholeNodes, kind.Edition
 	for p.Slots = c.mostSlots(o); p.Slots > 0; p.Slots-- {
 		p.Allocation = route.allocation(kind, kind.countable(d.shape.Resources).Times(p.Slots))
 		fitsNode := p.Slots == 1 || p.WholeNodes || len(o.nodes) == 0 || o.nodes[0].Covers(p.Allocation)
@@ -83,10 +83,10 @@ func (c *core) mostSlots(o *pilotOrder) int {
 
 // turns is how many of the waiting tasks there are for each slot that the batch system could give their demand.
 func (c *core) turns(o *pilotOrder) int {
-	shape, slots, last := &o.demand.shape, 0, -1
+	shape, slots, isCounted := &o.demand.shape, 0, make([]bool, len(c.Kinds))
 	for _, route := range c.routesOf(o.demand) {
-		if kind := &c.Kinds[route.kind]; route.kind != last {
-			slots, last = slots+kind.slots(shape), route.kind
+		if !isCounted[route.kind] {
+			slots, isCounted[route.kind] = slots+c.Kinds[route.kind].slots(shape), true
 		}
 	}
 	return o.wanted / max(tighter(slots, c.Pilots.MaxCores/shape.Cores), 1)

@@ -23,7 +23,12 @@ type stall struct {
 }
 
 func (s *stall) holdsBack(d *demand, id routeID, now Time) bool {
-	return now < s.until && s.route == id && s.submitter == d.submitter() && s.needs.Within(d.shape.Needs)
+	return now < s.until && s.covers(id) && s.submitter == d.submitter() && s.needs.Within(d.shape.Needs)
+}
+
+// covers reports whether a stall is of a route. A limit on submits holds whatever the nodes are.
+func (s *stall) covers(id routeID) bool {
+	return s.route == id || (s.isFull && s.route.Route == id.Route)
 }
 
 // findStall returns what would hold a demand's pilot back on a route although nodes are idle, or nil.

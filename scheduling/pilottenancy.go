@@ -42,7 +42,9 @@ func (pf *pilotFleet) serves(p *pilot, d *demand) bool {
 	if p.submitter() != d.submitter() || p.Shape.Nodes != d.shape.Nodes || (d.shape.Nodes > 1 && p.demand.owner != d.owner) {
 		return false
 	}
-	isOnRoute := func(r kindRoute) bool { return r.id == p.route() || (r.id.kind == p.Kind && p.Size.Cores == 0) }
+	isOnRoute := func(r kindRoute) bool {
+		return (r.id == p.route() || (r.id.kind == p.Kind && p.Size.Cores == 0)) && pf.Kinds[r.kind].Edition == p.Edition
+	}
 	return slices.ContainsFunc(pf.routesOf(d), isOnRoute)
 }
 
@@ -54,7 +56,7 @@ func (pf *pilotFleet) isOpen(w *worker) bool {
 			return false
 		}
 	}
-	return !p.tenancy.hasFailed
+	return !p.tenancy.hasFailed && (w.kind < 0 || pf.Kinds[w.kind].Edition == p.Edition)
 }
 
 // mayRun reports whether a pilot's worker, which has room, may take a task of r. The unserved requests are those that come

@@ -115,7 +115,7 @@ func (pt *pilotTrouble) openness(kind *Kind, guests bool) (isOpen, onlyWhole boo
 	onlyWhole = true
 	for _, route := range routes {
 		isStalled := slices.ContainsFunc(pt.stalls, func(s *stall) bool {
-			return pt.now < s.until && s.submitter.guest == guests && s.route == routeID{kind.Name, route.Route}
+			return pt.now < s.until && s.submitter.guest == guests && s.covers(routeID{kind.Name, route.Route})
 		})
 		if !isStalled && kind.Nodes > 0 {
 			isOpen, onlyWhole = true, onlyWhole && route.WholeNodes

@@ -2,9 +2,12 @@ package scheduling
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"forage/internal/expr"
 	"forage/job"
 )
 
@@ -14,6 +17,8 @@ type Route struct {
 	job.Terms
 	// Guests says that the route is for other sites' tasks. Otherwise it is for the site's own users.
 	Guests bool
+	// Rank orders the routes of all kinds together, the lowest first.
+	Rank int
 
 	// hasOnlyGPUs says that every kind in the route's partition is kept for tasks with GPUs.
 	hasOnlyGPUs bool
@@ -55,7 +60,8 @@ func (c *core) kindsSeenBy(guests bool) []Kind {
 		k.shrinkToRoutes(c.Pilots.Margin)
 		cores := k.Node.Cores*k.Nodes - k.UncountedCores
 		if c.Pilots.MaxCores > 0 {
-			cores = min(cores, c.Pilots.MaxCores-counted)
+			spare := c.Pilots.MaxCores - counted
+			cores = min(cores, spare-spare%max(k.wholeCores(), 1))
 		}
 		k.UncountedCores, counted = k.Node.Cores*k.Nodes-cores, counted+cores
 	}
@@ -74,6 +80,7 @@ func (k *Kind) shrinkToRoutes(margin time.Duration) {
 		k.Nodes, k.UncountedCores = 0, 0
 		return
 	}
+	k.setPartition(k.Routes[0].Partition)
 	longest, widest := k.Routes[0].MaxTime, k.Routes[0].MaxNodes
 	for _, r := range k.Routes {
 		longest, widest = looser(longest, r.MaxTime), looser(widest, r.MaxNodes)
@@ -131,9 +138,9 @@ func (c *core) routesOf(d *demand) []kindRoute {
 		return d.routes
 	}
 	d.routes, d.routesFrom = nil, c.self
-	kinds := c.selfFor(d.isGuest()).Kinds
+	site := c.selfFor(d.isGuest())
 	for i, fits := range c.fittingKinds(d) {
-		kind := &kinds[i]
+		kind := &site.Kinds[i]
 		if !fits || !kind.Batch {
 			continue
 		}
@@ -146,12 +153,47 @@ func (c *core) routesOf(d *demand) []kindRoute {
 			if kind.MaxTime > 0 {
 				r.MaxTime = tighter(r.MaxTime, kind.TimeLimit())
 			}
-			if id := (routeID{kind.Name, r.Route}); r.suits(&d.shape, kind) && !hasRoute(d.routes, id) {
+			id := routeID{kind.Name, r.Route}
+			if r.suits(&d.shape, kind) && !hasRoute(d.routes, id) && c.matcher.meetsOn(&r, &d.shape, site, kind) {
 				d.routes = append(d.routes, kindRoute{r, i, id})
 			}
 		}
 	}
+	slices.SortStableFunc(d.routes, func(a, b kindRoute) int { return a.Rank - b.Rank })
 	return d.routes
+}
+
+// meetsOn reports whether a kind that fits a shape also meets its requirement in the partition of one route.
+func (m *matcher) meetsOn(route *Route, shape *job.Shape, site *Summary, kind *Kind) bool {
+	if !kind.hasRoutesFor(shape.Require) {
+		return true
+	}
+	there := *kind
+	there.setPartition(route.Partition)
+	met, _ := m.evaluate(shape.Require, site.Name, &there)
+	return met
+}
+
+const partitionAttribute = "partition"
+
+// hasRoutesFor reports whether a requirement may hold on some of a kind's routes and not on others.
+func (k *Kind) hasRoutesFor(require string) bool {
+	return len(k.Routes) > 0 && strings.Contains(require, partitionAttribute)
+}
+
+func (k *Kind) setPartition(name string) {
+	if _, has := k.Attributes[partitionAttribute]; has {
+		k.Attributes = maps.Clone(k.Attributes)
+		k.Attributes[partitionAttribute] = expr.Text(name)
+	}
+}
+
+// wholeCores is what the batch system allocates for a node, if each of a kind's routes gives only whole ones. Otherwise it is 0.
+func (k *Kind) wholeCores() int {
+	if len(k.Routes) == 0 || slices.ContainsFunc(k.Routes, func(r Route) bool { return !r.WholeNodes }) {
+		return 0
+	}
+	return max(k.Routes[0].CoreStep, k.Node.Cores)
 }
 
 func hasRoute(routes []kindRoute, id routeID) bool {

@@ -48,6 +48,8 @@ type Kind struct {
 	// Routes lead to batch nodes, the preferred ones first. Only the site itself knows them. A batch kind that lists none
 	// has one, for everyone.
 	Routes []Route `cbor:"-"`
+	// Edition changes when the admin changes which hosts the kind has. A pilot of another edition may be on one that is not lent.
+	Edition uint32 `cbor:"-"`
 
 	// forGuests is set in a site's own view of itself. A confined task gets these nodes as a guest does, even at home.
 	forGuests *Kind

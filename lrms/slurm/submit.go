@@ -2,6 +2,7 @@ package slurm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,6 +19,22 @@ const tellEndTime = `export FORAGE_END_TIME="${SLURM_JOB_END_TIME:-$(SLURM_TIME_
 	timeout 10 squeue --noheader --jobs="$SLURM_JOB_ID" --format=%e 2>/dev/null)}"
 `
 
+// tellGPUsOfType is for a job that gets more GPUs than it has asked for, as it does with a whole node. They may be of several
+// types, and only a step shows which are of the wanted one.
+func tellGPUsOfType(s *batch.Submission) string {
+	if s.Needs.GPUs == 0 || s.Kind.GPUModel == "" || s.Needs.Nodes > 1 {
+		return ""
+	}
+	return fmt.Sprintf(`if [ "$(echo "${SLURM_JOB_GPUS:-}" | tr , ' ' | wc -w)" -gt %d ]; then
+	export FORAGE_GPUS_OF_TYPE="$(timeout 60 srun --ntasks=1 --gres=%s printenv SLURM_STEP_GPUS </dev/null)"
+fi
+`, s.Needs.GPUs, batch.Quote(gres(s)))
+}
+
+func gres(s *batch.Submission) string {
+	return strings.Replace(fmt.Sprintf("gpu:%s:%d", s.Kind.GPUModel, s.Needs.GPUs), "::", ":", 1)
+}
+
 // script returns the job script. It puts the end of a failed worker's errors in the job's comment, where the next
 // status query finds it. The token in the script is safe, since Slurm shows a script only to its owner and to
 // admins.
@@ -26,7 +43,7 @@ func script(s *batch.Submission) string {
 	if s.Owner != "" {
 		owner = " (for " + s.Label() + ")"
 	}
-	return batch.Prologue + tellEndTime + batch.SetArgs(s.Command) +
+	return batch.Prologue + tellEndTime + tellGPUsOfType(s) + batch.SetArgs(s.Command) +
 		`errors=$(mktemp) && exec 2>"$errors" 5<"$errors" && rm "$errors"
 ` + batch.OpenInput(s.Input) + batch.Supervise + fmt.Sprintf(`if [ $status != 0 ] && [ -z "$signalled" ]; then
 	timeout 10 scontrol update JobId="$SLURM_JOB_ID" Comment="%s$(tail -c %d <&5 | tr -c '[:print:]' ' ')%s"
@@ -78,6 +95,8 @@ func (s *system) sbatch(ctx context.Context, w *batch.Submission, more ...string
 	})
 	if err != nil && refusalPattern().MatchString(err.Error()) && !doubtPattern().MatchString(err.Error()) {
 		err = &lrms.RefusalError{Cause: err, Refusal: reachOf(err.Error())}
+	} else if err != nil && (doubtPattern().MatchString(err.Error()) || errors.Is(err, context.DeadlineExceeded)) {
+		err = fmt.Errorf("%w: %w", lrms.ErrUnanswered, err)
 	}
 	return reply, err
 }
@@ -102,7 +121,7 @@ func (s *system) arguments(w *batch.Submission) []string {
 	add(len(features) > 0, "--constraint", strings.Join(features, "&"))
 	add(needs.Memory > 0 && s.countsMemory(route.Partition), "--mem", fmt.Sprintf("%dM", batch.Megabytes(needs.Memory)))
 	add(needs.Disk > 0, "--tmp", fmt.Sprintf("%dM", batch.Megabytes(needs.Disk)))
-	add(needs.GPUs > 0, "--gres", strings.Replace(fmt.Sprintf("gpu:%s:%d", w.Kind.GPUModel, needs.GPUs), "::", ":", 1))
+	add(needs.GPUs > 0, "--gres", gres(w))
 	// On several nodes each core is a slot, so that srun and mpirun start one rank on each.
 	add(needs.Nodes > 1, "--ntasks-per-node", fmt.Sprint(needs.Cores))
 	add(needs.Nodes == 1, "--ntasks", "1")

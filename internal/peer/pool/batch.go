@@ -38,6 +38,8 @@ type Pilot struct {
 	ID, Kind string
 	Needs    job.Needs
 	Route    job.Route
+	// WholeNodes says that no other job runs on its nodes.
+	WholeNodes bool
 	// Require is the condition of the tasks that it is for.
 	Require string
 	// Account is the local account to submit as; empty is the peer's own.
@@ -62,6 +64,7 @@ type pilot struct {
 	Pilot
 	sent        time.Time // when its submit returned; zero until then
 	submitError string    // why its submit failed; cleared if the batch system lists it all the same
+	unanswered  bool      // that failure was for want of an answer
 	running     time.Time // when it was first seen to run
 	end         *pilotEnd // nil until the pool decides that it has ended, or must end
 }
@@ -231,6 +234,7 @@ func (p *Pool) submitPilot(w *worker) {
 	setup := p.setup(w.id)
 	setup.Peer, setup.Scratch = &p.opts.Endpoint, b.Scratch
 	setup.Nodes, setup.Limit, setup.Margin, setup.GPUs = request.Needs.Nodes, request.Limit, request.Margin, request.Needs.GPUs
+	setup.WholeNode = request.WholeNodes
 	if setup.Nodes > 1 {
 		setup.Scratch = b.SharedScratch
 	}
@@ -248,7 +252,7 @@ func (p *Pool) submitPilot(w *worker) {
 	} else if err != nil {
 		p.opts.Log.Warn("a submit has failed; will look whether the worker exists all the same",
 			"worker", w.id, "error", err)
-		w.pilot.submitError = cmp.Or(err.Error(), "the submit failed")
+		w.pilot.submitError, w.pilot.unanswered = cmp.Or(err.Error(), "the submit failed"), errors.Is(err, lrms.ErrUnanswered)
 	}
 	p.batch.survey.Wake()
 }

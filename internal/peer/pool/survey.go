@@ -108,7 +108,7 @@ func (p *Pool) judge(w *worker, entry *lrms.Worker, answered bool) {
 	case pilot.submitError != "" && !w.cameUp:
 		// If the pilot turns up later, it is cancelled, and refused if it connects.
 		var refusal lrms.Refusal
-		if answered { // the batch system is up, so the fault lay in the request
+		if answered && !pilot.unanswered { // the batch system is up, so the fault lay in the request
 			refusal = lrms.RefusedRequest
 		}
 		p.endUnsubmitted(w, pilot.submitError, refusal)

@@ -2,6 +2,8 @@ package service
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	"forage/api"
 	"forage/internal/peer/describe"
@@ -46,6 +48,8 @@ func (s *Site) DetectNodes(ctx context.Context, c Caller) (api.Nodes, error) {
 		return api.Nodes{}, err
 	}
 	nodes, err := s.Nodes(ctx, c)
-	nodes.Notes = append(append([]string{}, notes...), reloaded.Warnings...)
+	drift := strings.Join(nodes.Notes, "; ") // the detection's own notes have that already
+	warnings := slices.DeleteFunc(reloaded.Warnings, func(w string) bool { return w == drift })
+	nodes.Notes = append(append([]string{}, notes...), warnings...)
 	return nodes, err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"forage/api"
 	"forage/internal/peer/engine"
@@ -18,7 +19,9 @@ const maxSteps = 100_000
 type plan struct {
 	// warnings are for the submitter, of what has been left out of the specs.
 	warnings []string
-	whole    *api.Submission
+	// defaultTime is what a job of the plan has got for want of its own, or 0.
+	defaultTime time.Duration
+	whole       *api.Submission
 	// given has the jobs in the caller's order, and sorted has each of them after those that it awaits.
 	given, sorted []*api.Submission
 	byID          map[job.ID]*api.Submission

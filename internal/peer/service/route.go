@@ -36,8 +36,11 @@ func (s *Submissions) settleRoute(c Caller, spec *job.Spec) (warning string) {
 	case spec.Confined || c.foreign() || !s.accounts.SubmitsAs(c.user):
 		why = "this site does not submit the job's workers under your account"
 	default:
+		if spec.Route.QOS != "" && !driver.HasQOS {
+			warning, spec.Route.QOS = "the job's choice of QOS "+spec.Route.QOS+" is ignored: this site's batch system has none", ""
+		}
 		spec.Time = cmp.Or(spec.Time, s.defaultTimeOn(spec.Route, routes))
-		return ""
+		return warning
 	}
 	warning = fmt.Sprintf("the job's choice of %s is ignored: %s", spec.Route, why)
 	spec.Route = job.Route{}

@@ -117,7 +117,11 @@ func (s *Submissions) prepareSpec(c Caller, p *plan, spec *job.Spec) error {
 	if warning := s.settleRoute(c, spec); !slices.Contains(p.warnings, warning) {
 		p.warnings = append(p.warnings, warning)
 	}
+	hasNoTime := spec.Time == 0
 	s.settings.Current().Jobs.Fill(spec)
+	if hasNoTime {
+		p.defaultTime = spec.Time
+	}
 	if err := c.restrict(spec); err != nil {
 		return err
 	}
@@ -181,6 +185,8 @@ func (s *Submissions) explainRefusal(p *plan, err error) error {
 	switch notMember := s.notMember(); {
 	case notMember != "":
 		return Refuse(api.CodeNotMember, "%v; %s", err, notMember)
+	case errors.Is(err, scheduling.ErrNoSite) && strings.Contains(err.Error(), "asks for "+job.FormatDuration(p.defaultTime)+" "):
+		return Refuse(api.CodeNoSiteFits, "%v; the job has this site's default time, so give it a shorter --time", err)
 	case errors.Is(err, scheduling.ErrNoSite):
 		return Refuse(api.CodeNoSiteFits, "%v; change the job, or add --hold-for-site to wait for a site that fits", err)
 	}

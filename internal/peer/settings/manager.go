@@ -32,7 +32,7 @@ type Manager struct {
 	Federation Federation
 	Accounts   runas.Accounts
 	Log        *slog.Logger
-	// Reloaded is called when a new config has been adopted. Its error says what has stayed as it was.
+	// Reloaded is called when a new config has been adopted. Its error is a warning for the admin.
 	Reloaded func(context.Context) error
 
 	// mu is held from a reading of the file or the machine until the engine has it, so that readings stay in order.

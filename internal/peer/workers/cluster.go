@@ -3,7 +3,9 @@ package workers
 import (
 	"context"
 	"errors"
+	"hash/crc32"
 	"reflect"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -37,10 +39,16 @@ func batchKinds(found []lrms.Kind, live *settings.Live) (kinds []scheduling.Kind
 			Name: k.Name, Attributes: k.Attributes, Node: k.Node, Nodes: k.Nodes, MaxTime: k.MaxTime, Batch: true, MaxSpan: k.MaxNodes,
 			GPUTasksOnly: k.Node.GPUs > 0 && live.Current().Batch.KeepGPUNodes,
 		}
+		for _, listed := range live.Current().Batch.Kinds {
+			if listed.Name == k.Name { // the hosts that are found change whenever a machine comes or goes
+				kind.Edition = crc32.ChecksumIEEE([]byte(listed.Hosts))
+			}
+		}
 		kind.FitBatchLimits(lrms.Margin, live.Started.Batch.MaxCores)
 		kind.UncountedCores = min(k.SharedNodes, kind.Nodes) * kind.Node.Cores
 		for _, route := range k.Routes {
-			kind.Routes = append(kind.Routes, scheduling.Route{Route: route.Route, Terms: route.Terms, Guests: route.Guests})
+			kind.Routes = append(kind.Routes,
+				scheduling.Route{Route: route.Route, Terms: route.Terms, Guests: route.Guests, Rank: route.Rank})
 		}
 		kinds = append(kinds, kind)
 	}
@@ -69,7 +77,7 @@ func (c *clusterWatch) tellKinds() {
 	}
 }
 
-// reconfigure takes up the kinds and routes of the config that has just been read.
+// reconfigure takes up the kinds and routes of the config that has just been read. Its error is a warning for the admin.
 func (c *clusterWatch) reconfigure(ctx context.Context) error {
 	if config := c.settings.Current(); config.Driver != c.settings.Started.Driver {
 		return nil
@@ -78,6 +86,9 @@ func (c *clusterWatch) reconfigure(ctx context.Context) error {
 	}
 	found, _ := c.driver.Capacity(ctx) // the pool's own survey reports a failure
 	c.surveyed(found)
+	if drift := c.driver.Drift(); len(drift) > 0 {
+		return errors.New(strings.Join(drift, "; "))
+	}
 	return nil
 }
 

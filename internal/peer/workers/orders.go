@@ -46,7 +46,7 @@ func (w *Workers) Release(a scheduling.WorkerAttempt) { w.Pool.Release(string(a.
 func (w *Workers) Launch(record scheduling.Pilot, kind scheduling.Kind) {
 	owner, atHome := record.Shape.Owner, record.Home == w.self && !record.Shape.Confined
 	pilot := pool.Pilot{
-		ID: string(record.ID), Kind: record.Kind, Needs: record.Needs(),
+		ID: string(record.ID), Kind: record.Kind, Needs: record.Needs(), WholeNodes: record.WholeNodes,
 		Route: record.Route, Avoid: record.Avoid, Require: record.Shape.Require,
 		Account: w.accounts.WithGuest(record.Account).Submitter(owner, atHome), Owner: owner + "@" + w.names.Name(record.Home),
 	}

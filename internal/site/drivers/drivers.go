@@ -27,6 +27,8 @@ type Driver struct {
 	Name string
 	// NeedsScripts says that the admin supplies the driver's commands, with `forage init --scripts`.
 	NeedsScripts bool
+	// HasQOS says that its batch system may know of a quality of service.
+	HasQOS bool
 	// dialect is that of the batch system's own job files, if the driver knows which system it is.
 	dialect job.Dialect
 
@@ -38,10 +40,10 @@ type Driver struct {
 // registry lists the drivers in the order in which users are shown them.
 var registry = []Driver{
 	{Name: Local},
-	{Name: "slurm", dialect: job.Slurm, detect: slurm.Detect, open: slurm.New},
+	{Name: "slurm", dialect: job.Slurm, detect: slurm.Detect, open: slurm.New, HasQOS: true},
 	{Name: "htcondor", dialect: job.HTCondor, detect: htcondor.Detect, open: htcondor.New},
 	{Name: "gridengine", dialect: job.GridEngine, detect: gridengine.Detect, open: gridengine.New},
-	{Name: "script", detect: script.Detect, open: script.New, NeedsScripts: true},
+	{Name: "script", detect: script.Detect, open: script.New, NeedsScripts: true, HasQOS: true},
 }
 
 // UsesBatch reports whether the driver submits workers to a batch system.

@@ -74,6 +74,12 @@ func TestGrants(t *testing.T) {
 		"a whole node for which none is named": {
 			nvidia, "", "", Request{Indexes: []int{1}, InBatchJob: true, HasAll: true}, "[nvidiactl nvidia0] [CUDA=1]",
 		},
+		"a whole node of several types": {
+			nvidia, "", "CUDA=0,1,2;SLURM_JOB_GPUS=0,1,2;FORAGE_GPUS_OF_TYPE=2", pilot(0), "[nvidiactl nvidia1] [CUDA=0]",
+		},
+		"one whose types are not known": {
+			nvidia, "", "CUDA=0,1,2;SLURM_JOB_GPUS=0,1,2;FORAGE_GPUS_OF_TYPE=", pilot(0), "srun has not said",
+		},
 		"a slice": {
 			nvidia, "nvidia0", "CUDA=MIG-1", pilot(0), "[nvidiactl nvidia2 nvidia1 nvidia-caps/cap1] [CUDA=MIG-1]",
 		},

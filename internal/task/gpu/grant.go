@@ -13,6 +13,7 @@ const (
 	zeVariable   = "ZE_AFFINITY_MASK"
 	// gridEngineVariable is read by no runtime. It names the job's GPUs, like "gpu0 gpu2".
 	gridEngineVariable = "SGE_HGR_gpu"
+	ofTypeVariable     = "FORAGE_GPUS_OF_TYPE"
 	orderVariable      = "CUDA_DEVICE_ORDER"
 )
 
@@ -111,6 +112,10 @@ func (m Machine) Grant(r Request, env Lookup) (Grant, error) {
 	if variable == "" && r.InBatchJob && !r.HasAll {
 		return m.openAll(), nil // the batch system has not said which are the job's, and a guess could be another job's
 	}
+	var err error
+	if r.Indexes, err = amongType(r.Indexes, env); err != nil {
+		return Grant{}, err
+	}
 	if last := slices.Max(r.Indexes); slices.Min(r.Indexes) < 0 || variable != "" && last >= len(names) {
 		return Grant{}, fmt.Errorf("the worker has no GPU %d, since its %s is %q; lower the site's count of GPUs",
 			last, variable, strings.Join(names, ","))
@@ -119,6 +124,25 @@ func (m Machine) Grant(r Request, env Lookup) (Grant, error) {
 	g, err := m.devicesOf(chosen, r.InBatchJob && len(r.Indexes) >= len(m.GPUs))
 	g.Env = m.variables(r, chosen, env, r.Confined && len(g.Others) > 0)
 	return g, err
+}
+
+// amongType turns indexes among the GPUs of a pilot's type into indexes among all that Slurm has given it. The job script lists
+// the former only if the two differ.
+func amongType(indexes []int, env Lookup) (translated []int, err error) {
+	list, differ := env(ofTypeVariable)
+	if !differ {
+		return indexes, nil
+	}
+	all, _ := env("SLURM_JOB_GPUS")
+	ofType := splitNames(list)
+	for _, index := range indexes {
+		if index < 0 || index >= len(ofType) || !slices.Contains(splitNames(all), ofType[index]) {
+			return nil, fmt.Errorf("srun has not said which of the job's GPUs (%s) are of the wanted type; "+
+				"check that it works on the nodes", all)
+		}
+		translated = append(translated, slices.Index(splitNames(all), ofType[index]))
+	}
+	return translated, nil
 }
 
 // pick returns some of the names. Without names, a GPU is known by its index.

@@ -54,7 +54,7 @@ func (a *attempt) takeShare() (err error) {
 	}
 	// A container that is not in a jail is shown every GPU by its runtime.
 	request := gpu.Request{Indexes: a.GPUs, InBatchJob: a.worker.inBatchJob()}
-	request.HasAll = len(gpus.GPUs) > 0 && a.worker.setup.GPUs >= len(gpus.GPUs)
+	request.HasAll = a.worker.setup.WholeNode || (len(gpus.GPUs) > 0 && a.worker.setup.GPUs >= len(gpus.GPUs))
 	request.Confined = a.walls.Jail || a.walls.Landlock > 0 && !a.walls.Contained
 	if a.gpus, err = gpus.Grant(request, os.LookupEnv); err != nil || !a.Confined {
 		return err

@@ -40,6 +40,8 @@ type Setup struct {
 	Margin time.Duration `cbor:"11,keyasint,omitempty"`
 	// GPUs are those that a pilot has asked for on each node.
 	GPUs int `cbor:"12,keyasint,omitempty"`
+	// WholeNode says that no other batch job runs beside a pilot.
+	WholeNode bool `cbor:"13,keyasint,omitempty"`
 }
 
 // Hello opens a connection. With none of Get, Put, Call and Mounts, that is the control connection.

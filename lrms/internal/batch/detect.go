@@ -111,6 +111,8 @@ func (d *detector) replaceKinds(machines []*machine) {
 		d.note("the %d kinds were too many, and have all been replaced", len(s.Kinds))
 		s.Kinds = nil
 	}
+	// Such a config has no record of what its admin has left out.
+	isOfFirstRelease := s.Seen.Hosts == "" && slices.ContainsFunc(s.Kinds, func(k lrms.KindSettings) bool { return k.Hosts == "" })
 	l := newLayout(*s, machines)
 	s.Kinds = nil
 	var unnamed []lrms.KindSettings
@@ -122,6 +124,11 @@ func (d *detector) replaceKinds(machines []*machine) {
 				unnamed = append(unnamed, k)
 			}
 		}
+	}
+	if isOfFirstRelease && len(s.Kinds) > 0 && len(l.strangers) > 0 {
+		d.note("left out the nodes %.200s, since their kinds may have been removed on purpose; "+
+			"to use them, delete the table [batch.seen] from config.toml, and detect again", hostsOf(l.strangers))
+		l.strangers = nil
 	}
 	groups := groupNew(s, l.strangers, comfortableKinds-len(s.Kinds)-len(unnamed))
 	slices.SortStableFunc(groups, func(a, b group) int {

@@ -180,6 +180,21 @@ func TestAKindOfTheFirstReleaseKeepsItsNodesAndNoOthers(t *testing.T) {
 	}
 }
 
+func TestTheFirstDetectionOfAnOldConfigAddsNoNodes(t *testing.T) {
+	cluster := new(described).add("c1", "main", 8).add("g1", "main", 4, mixedGPUs)
+	old := lrms.KindSettings{Name: "main", Partition: "main", Nodes: 1, Cores: 8, Memory: job.Size{Bytes: 8 << 30}}
+	settings, notes := cluster.detect(t, lrms.Settings{Tag: "t", Kinds: []lrms.KindSettings{old}})
+	settings, _ = cluster.detect(t, settings)
+	if len(settings.Kinds) != 1 || !strings.Contains(notes, "left out the nodes g1") {
+		t.Fatalf("%s: %+v", notes, settings.Kinds)
+	}
+	settings.Seen = lrms.Seen{}
+	settings, _ = cluster.detect(t, settings)
+	if len(settings.Kinds) != 3 {
+		t.Errorf("%+v", settings.Kinds)
+	}
+}
+
 func TestEachSideHasItsOwnPartitionsAccountsAndQOS(t *testing.T) {
 	cluster := new(described).add("c1", "main debug spare", 8, func(n *Node) {
 		n.QOSTimes = map[string]time.Duration{"low": time.Minute}

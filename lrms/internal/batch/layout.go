@@ -186,6 +186,11 @@ func (l *layout) drift() (notes []string) {
 	if len(strangers) > 0 {
 		notes = append(notes, fmt.Sprintf("no kind has the nodes %.200s, with %s", hostsOf(strangers), words.Count(cores, "core")))
 	}
+	for _, name := range slices.Concat(l.settings.Partitions, l.settings.LendPartitions) {
+		if !slices.ContainsFunc(l.kinds, func(k placedKind) bool { return slices.Contains(k.Partitions(), name) }) {
+			notes = append(notes, "the settings name the partition "+name+", which no kind is in")
+		}
+	}
 	for i := range l.kinds {
 		k := &l.kinds[i]
 		switch {

@@ -43,13 +43,32 @@ func (l *layout) routes(k *placedKind) (routes []lrms.Route) {
 		for _, partition := range partitions {
 			for _, route := range routesIn(&l.settings, partition, guests) {
 				if terms, exists := k.termsOn(&route); exists && k.canRun() {
-					route.Terms = terms
+					route.Terms, route.Rank = terms, k.rankOf(partition, named)
 					routes = append(routes, route)
 				}
 			}
 		}
 	}
 	return routes
+}
+
+// rankOf orders the partitions of all kinds: as the admin has named them, or else by their sort. A kind that lists no hosts
+// keeps its place among the kinds.
+func (k *placedKind) rankOf(partition string, named []string) int {
+	if k.Hosts == "" || len(k.members) == 0 {
+		return 0
+	}
+	switch n := cmp.Or(k.members[0].in(partition), &Node{}); {
+	case len(named) > 0:
+		return slices.Index(named, partition)
+	case n.Default:
+		return 0
+	case n.Preemptible:
+		return 3
+	case n.WholeNodes:
+		return 2
+	}
+	return 1
 }
 
 // termsOn gives a route's terms for a kind. It reports false if the kind's machines have all left the partition.
