@@ -86,17 +86,23 @@ func BenchmarkSlurmArray(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 }
 
-// From the start of a worker's batch script to that of its task, by the kernel's ticks of 10 ms.
+// slurmLogTime is the layout of the times in Slurm's logs.
+const slurmLogTime = "2006-01-02T15:04:05.000"
+
+// From when the node launches a worker's batch job, by its log, to the start of the task.
 func BenchmarkSlurmStartAfterWorker(b *testing.B) {
-	const task = `field() { cut -d' ' -f$1 /proc/$2/stat; }; echo $(( $(field 22 $$) - $(field 22 $(field 4 $PPID)) ))`
 	s := newSlurmBench(b, rigtest.Options{Cores: 8})
+	launches := regexp.MustCompile(`(?m)^\[(\S+)\] Launching batch job`)
 	var times []time.Duration
 	for b.Loop() {
-		ticks, err := strconv.Atoi(s.forage("run", "--", "sh", "-c", task))
-		if err != nil {
-			b.Fatal(err)
+		nanoseconds, err := strconv.ParseInt(s.forage("run", "--", "date", "+%s%N"), 10, 64)
+		log, _ := os.ReadFile(filepath.Join(s.Dir, "slurmd-n1.log"))
+		found := launches.FindAllSubmatch(log, -1)
+		if err != nil || found == nil {
+			b.Fatalf("%v: %s", err, log)
 		}
-		times = append(times, time.Duration(ticks)*10*time.Millisecond)
+		launched, _ := time.ParseInLocation(slurmLogTime, string(found[len(found)-1][1]), time.Local)
+		times = append(times, time.Unix(0, nanoseconds).Sub(launched))
 		s.awaitEmptyQueue()
 	}
 	reportTimes(b, times)
@@ -118,7 +124,7 @@ func BenchmarkSlurmIdleShare(b *testing.B) {
 	started := map[string]time.Time{}
 	events := regexp.MustCompile(`(?m)^\[(\S+)\] .*(Allocate|Started|_job_complete:) JobId=(\d+) (?:NodeList|in|done)`)
 	for _, event := range events.FindAllStringSubmatch(string(log), -1) {
-		at, _ := time.Parse("2006-01-02T15:04:05.000", event[1])
+		at, _ := time.Parse(slurmLogTime, event[1])
 		if id := event[3]; event[2] != "_job_complete:" {
 			started[id] = at
 		} else {

@@ -85,7 +85,7 @@ func (r *faultRun) stored(p *peer, changes *scheduling.Changes) {
 		}
 		r.history.State(tally.Job, tally.State)
 	}
-	r.tally.Pilots += len(changes.Pilots)
+	r.tally.Pilots += len(changes.PilotsDone) // a record is stored many times, and removed once
 	r.gathered += len(changes.Gathered)
 }
 

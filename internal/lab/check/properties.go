@@ -66,6 +66,11 @@ func (p *Placement) isWasted(now time.Duration, m *machine) bool {
 			}
 		}
 	}
+	// Pilots may be emptying for a job that none of them can take. Their cores are free only once they have gone.
+	isLeftOut := func(j *placedJob) bool { return j.couldEverRunAt(m.site) && m.site.stranded(j) > 0 }
+	if m.wasted != nil && m.site.Batch && slices.ContainsFunc(p.jobs, isLeftOut) {
+		m.wasted = nil
+	}
 	return m.wasted != nil && now > m.wastedSince+p.bounds.Grace
 }
 
@@ -76,8 +81,7 @@ func (p *Placement) findUnexcused(now time.Duration, wasted []*machine) *machine
 	var excuse func(m *machine, tried map[*placedJob]bool) bool
 	excuse = func(m *machine, tried map[*placedJob]bool) bool {
 		for _, j := range p.jobs {
-			// Pilots may be emptying for a job that none of them can take.
-			if m.site.Batch && j.couldEverRunAt(m.site) && (j.Needs.Cores > 1 || m.site.stranded(j) > 0) {
+			if m.site.Batch && j.Needs.Cores > 1 && j.couldEverRunAt(m.site) {
 				return true
 			}
 			if tried[j] || !j.isBlockedAt(m.site) {
