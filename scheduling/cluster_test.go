@@ -447,3 +447,16 @@ func TestOnlyTheWholeNodesThatTheCapAllowsAreAdvertised(t *testing.T) {
 		t.Errorf("%d of %d cores are free", summary.FreeCores(), summary.Cores())
 	}
 }
+
+func TestAPilotThatStartsBetweenTheTwoQueriesOfASurveyIsKept(t *testing.T) {
+	s := newCluster(t, usualPilots, clusterKind("big", 1, 8, routes("whole", job.Terms{WholeNodes: true, CoreStep: 8})...))
+	s.submit("ann", 3, time.Minute)
+	s.advance(time.Second)
+	s.Sighted(s.now, s.last().ID, Sighting{State: BatchPending})
+	s.Vacancies(s.now, "big", []job.Vacancy{{}})
+	s.advance(0)
+	s.advance(time.Second)
+	if len(s.retired) != 0 || len(s.launched) != 1 {
+		t.Errorf("%d of %d pilots were withdrawn", len(s.retired), len(s.launched))
+	}
+}

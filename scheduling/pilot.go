@@ -196,6 +196,7 @@ func (pf *pilotFleet) claimRoom(p *pilot) {
 	allocation := pf.Kinds[p.kind].countable(p.allocation())
 	chosen := pf.vacancies.choose(p.kind, p.Shape.Nodes, allocation, p.WholeNodes, pf.now+p.Time)
 	claim(chosen, &p.Pilot)
+	p.seen.mayHaveStarted = p.starting && chosen == nil
 	p.seen.hasRoom, p.seen.hasRoomForOne = chosen != nil, chosen != nil
 	if chosen == nil && p.Slots > 1 {
 		one := pf.Kinds[p.kind].countable(p.Shape.Resources)

@@ -96,9 +96,13 @@ func (pp *pilotPlanner) spareBesideSavings(r *request) int {
 // pilot does not make way for a newer one, since that may turn out not to start either.
 func (pp *pilotPlanner) withdrawUnneeded(round *pilotRound) {
 	for _, p := range slices.Clone(pp.fleet.awaited) {
-		if (p.isTooLarge() || !pp.seat(p, round)) && pp.now >= p.keepUntil {
+		switch {
+		case p.seen.mayHaveStarted && p.kind >= 0 && p.demand.requests > 0:
+			pp.seat(p, round)
+			round.count(p, 1)
+		case (p.isTooLarge() || !pp.seat(p, round)) && pp.now >= p.keepUntil:
 			pp.withdraw(p, round)
-		} else {
+		default:
 			round.count(p, 1)
 		}
 	}

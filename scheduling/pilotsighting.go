@@ -47,6 +47,9 @@ type sightings struct {
 	// hasRoom says that the last survey showed idle nodes for it, and hasRoomForOne that it did for one of its tasks.
 	hasRoom, hasRoomForOne bool
 	running                bool
+	// mayHaveStarted says that its nodes were first seen taken in the last survey. They may have gone to the pilot itself, just
+	// after the query for pilots.
+	mayHaveStarted bool
 	// pendingSince is when it was first seen pending. isQueued says that it has stayed so, and reason says why.
 	pendingSince Time
 	isQueued     bool

@@ -24,7 +24,7 @@ const (
 func (p *Pool) watchBatch() {
 	interval := p.opts.Batch.Interval
 	for {
-		// In this order, a pilot whose nodes are no longer idle is known to run on them.
+		// In this order, the nodes of a pilot that is seen to run are never counted as idle.
 		busy := p.surveyPilots()
 		p.surveyCapacity()
 		if !clock.Sleep(p.ctx, interval) {

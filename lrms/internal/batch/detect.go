@@ -62,6 +62,7 @@ func (d *detector) checkNamed(nodes []Node) error {
 			partitions = append(partitions, n.Partition)
 		}
 	}
+	slices.Sort(partitions)
 	for _, name := range slices.Concat(d.settings.Partitions, d.settings.LendPartitions) {
 		if !slices.Contains(partitions, name) {
 			return fmt.Errorf("%s has no partition or queue %q; choose from %q", d.traits.Name, name, partitions)
