@@ -108,12 +108,8 @@ func (pt *pilotTrouble) openness(kind *Kind, guests bool) (isOpen, onlyWhole boo
 			return false, false
 		}
 	}
-	routes := kind.Routes
-	if len(routes) == 0 {
-		routes = []Route{{}}
-	}
 	onlyWhole = true
-	for _, route := range routes {
+	for _, route := range kind.allRoutes() {
 		isStalled := slices.ContainsFunc(pt.stalls, func(s *stall) bool {
 			return pt.now < s.until && s.submitter.guest == guests && s.covers(routeID{kind.Name, route.Route})
 		})

@@ -144,11 +144,7 @@ func (c *core) routesOf(d *demand) []kindRoute {
 		if !fits || !kind.Batch {
 			continue
 		}
-		routes := kind.Routes
-		if len(routes) == 0 {
-			routes = []Route{{}}
-		}
-		for _, r := range routes {
+		for _, r := range kind.allRoutes() {
 			r.Account, r.QOS = cmp.Or(d.shape.Route.Account, r.Account), cmp.Or(d.shape.Route.QOS, r.QOS)
 			if kind.MaxTime > 0 {
 				r.MaxTime = tighter(r.MaxTime, kind.TimeLimit())
@@ -194,6 +190,14 @@ func (k *Kind) wholeCores() int {
 		return 0
 	}
 	return max(k.Routes[0].CoreStep, k.Node.Cores)
+}
+
+// allRoutes returns a batch kind's routes. One that lists none has a single route without terms.
+func (k *Kind) allRoutes() []Route {
+	if len(k.Routes) == 0 {
+		return []Route{{}}
+	}
+	return k.Routes
 }
 
 func hasRoute(routes []kindRoute, id routeID) bool {

@@ -51,8 +51,11 @@ func (a *app) explain(err error) error {
 		return fmt.Errorf("you may not reach the site in %s; ask its admin to let others enter that directory", a.Dir)
 	case !a.Dir.HoldsSite():
 		return sitedir.NoSiteError(a.Dir)
-	case sitedir.CheckHost(a.Dir) != nil:
-		return sitedir.CheckHost(a.Dir)
+	}
+	if elsewhere := sitedir.CheckHost(a.Dir); elsewhere != nil {
+		return elsewhere
+	}
+	switch {
 	case (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)) && a.Dir.IsService():
 		return fmt.Errorf("the peer of the site in %s is not running; its admin starts it with %s", a.Dir, a.howToStart())
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED):
