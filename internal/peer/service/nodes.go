@@ -48,7 +48,8 @@ func (s *Site) DetectNodes(ctx context.Context, c Caller) (api.Nodes, error) {
 		return api.Nodes{}, err
 	}
 	nodes, err := s.Nodes(ctx, c)
-	drift := strings.Join(nodes.Notes, "; ") // the detection's own notes have that already
+	// The reload warns of the same differences from the cluster as the detection does, and the admin needs them only once.
+	drift := strings.Join(nodes.Notes, "; ")
 	warnings := slices.DeleteFunc(reloaded.Warnings, func(w string) bool { return w == drift })
 	nodes.Notes = append(append([]string{}, notes...), warnings...)
 	return nodes, err

@@ -54,7 +54,8 @@ func (t *taskCaller) restrictForeign(spec *job.Spec) error {
 			return Refuse(api.CodeNotForTasks, "this task's job was not given --allow-data %.80q, and so cannot pass that on", pattern)
 		}
 	}
-	spec.Confined, spec.Route = true, parent.Route // an account or a QOS is a right of the owner's
+	// A task at another site must not choose which account or QOS its owner is charged under.
+	spec.Confined, spec.Route = true, parent.Route
 	return t.restrictMounts(spec)
 }
 

@@ -40,7 +40,8 @@ func batchKinds(found []lrms.Kind, live *settings.Live) (kinds []scheduling.Kind
 			GPUTasksOnly: k.Node.GPUs > 0 && live.Current().Batch.KeepGPUNodes,
 		}
 		for _, listed := range live.Current().Batch.Kinds {
-			if listed.Name == k.Name { // the hosts that are found change whenever a machine comes or goes
+			// The edition follows the hosts in the config, so that a machine which comes or goes by itself ends no pilot.
+			if listed.Name == k.Name {
 				kind.Edition = crc32.ChecksumIEEE([]byte(listed.Hosts))
 			}
 		}
