@@ -58,7 +58,7 @@ func makeSite(ts *testscript.TestScript, _ bool, args []string) {
 	if !slices.Contains(args, "--driver") {
 		command = append(command, "--memory", "16G")
 	}
-	if !strings.Contains(strings.Join(args, " "), "-listen") {
+	if !slices.Contains(args, "--listen") && !slices.Contains(args, "--no-listen") {
 		command = append(command, "--listen", "127.0.0.1:0")
 	}
 	ts.Check(ts.Exec("forage", append(command, args[1:]...)...))
