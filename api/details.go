@@ -53,7 +53,21 @@ type Attempt struct {
 	Checkpoint string     `json:"checkpoint,omitempty"`
 	BoundAt    time.Time  `json:"bound_at"`
 	StartedAt  *time.Time `json:"started_at"`
-	EndedAt    *time.Time `json:"ended_at"`
+	// EndedAt is when its command ended, even if its home heard of that only later.
+	EndedAt *time.Time `json:"ended_at"`
+	// Salvaged marks an attempt whose task was cancelled, and whose files come back all the same.
+	Salvaged bool `json:"salvaged,omitempty"`
+	// Asked is what it was given, which may differ from the job's present needs.
+	Asked job.Needs `json:"asked"`
+	// Its worker has measured these, on the first node. They are 0 until it has ended, and from a site of the first release.
+	Node       string  `json:"node"`
+	RunSeconds float64 `json:"run_seconds"`
+	CPUSeconds float64 `json:"cpu_seconds"`
+	PeakMemory int64   `json:"peak_memory_bytes"`
+	PeakDisk   int64   `json:"peak_disk_bytes"`
+	// Passed is the limit for which it was ended, if it was. LastLine is the end of the standard error of one that failed.
+	Passed   job.Limit `json:"passed_limit,omitempty"`
+	LastLine string    `json:"last_line,omitempty"`
 }
 
 // Event is one line of a job's history, timed by its home's clock.

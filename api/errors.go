@@ -52,6 +52,7 @@ const (
 	CodeDuplicateJob  ErrorCode = "duplicate_job"
 	CodeAwaitsFailure ErrorCode = "awaits_failure"
 	CodeNoSiteFits    ErrorCode = "no_site_fits"
+	CodeCannotChange  ErrorCode = "cannot_change"
 	CodeCannotRetry   ErrorCode = "cannot_retry"
 	CodeStillStopping ErrorCode = "still_stopping"
 	CodeNotRunning    ErrorCode = "not_running"

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"net/http"
 	"net/url"
 	"strconv"
 	"time"
@@ -13,7 +12,9 @@ import (
 // Job is the present state of a job. For an array, Site, ExitCode and Reason are those of the first task
 // that failed, or else of the latest task.
 type Job struct {
-	ID          job.ID     `json:"id"`
+	ID job.ID `json:"id"`
+	// Number names the job as its ID does, at its home. It is also the job's SLURM_JOB_ID.
+	Number      int64      `json:"number"`
 	Name        string     `json:"name"`
 	Owner       string     `json:"owner"`
 	State       job.State  `json:"state"`
@@ -27,8 +28,10 @@ type Job struct {
 	KeptUntil *time.Time `json:"kept_until"`
 	// Unfetched says that some task has outputs that the owner has not fetched.
 	Unfetched bool `json:"unfetched"`
-	// Held says that a restore has held the job, until Client.Release.
+	// Held says that its owner or a restore has held the job, until Client.Release.
 	Held bool `json:"held"`
+	// Returning counts the cancelled tasks whose files are still on their way. A list of jobs leaves it out.
+	Returning int `json:"returning,omitempty"`
 	// Warning is the first warning that any of the job's results had. Details has them all.
 	Warning string `json:"warning,omitempty"`
 	// IsWorkflow says that Tasks counts steps. Each step is a job, and names its Workflow.
@@ -50,7 +53,7 @@ type TaskCounts struct {
 type Filter struct {
 	Owner string
 	State job.State
-	// Search is part of a name, or the start of an ID.
+	// Search is part of a name, the start of an ID, or a number.
 	Search string
 	// Before asks for the page after the one that ended with this job.
 	Before job.ID
@@ -68,7 +71,7 @@ func (c *Client) Jobs(ctx context.Context, f Filter) ([]Job, error) {
 	})
 }
 
-// Job returns where a job stands. The ID "last" means the caller's newest job, here and in every call.
+// Job returns where a job stands. Here and in every call, the ID may be a job's number, or "last" for the caller's newest job.
 func (c *Client) Job(ctx context.Context, id job.ID) (Job, error) {
 	return get[Job](ctx, c, jobPath(id, ""), nil)
 }
@@ -80,21 +83,6 @@ func (c *Client) Wait(ctx context.Context, id job.ID) (ended Job, err error) {
 		return err
 	})
 	return ended, err
-}
-
-// Cancel ends a job, unless it has ended, and returns it. Its tasks stop as their sites hear of it.
-func (c *Client) Cancel(ctx context.Context, id job.ID) (Job, error) {
-	return call[Job](ctx, c, http.MethodPost, jobPath(id, "/cancel"), nil, nil)
-}
-
-// Release lets a held job run, and returns it.
-func (c *Client) Release(ctx context.Context, id job.ID) (Job, error) {
-	return call[Job](ctx, c, http.MethodPost, jobPath(id, "/release"), nil, nil)
-}
-
-// Retry runs those tasks of an ended job again that did not succeed. For a workflow, it does so with the steps.
-func (c *Client) Retry(ctx context.Context, id job.ID) (Job, error) {
-	return call[Job](ctx, c, http.MethodPost, jobPath(id, "/retry"), nil, nil)
 }
 
 // Progress is a job, with a count of its tasks at each site. The sites are in order of name.
@@ -120,6 +108,19 @@ func (c *Client) Progress(ctx context.Context, id job.ID) (Progress, error) {
 type Explanation struct {
 	Job
 	Sites []Verdict `json:"sites"`
+	// Place is set while tasks wait for a slot.
+	Place *Place `json:"place,omitempty"`
+	// EstimatedStart is when its next task may start. It is set only where that can be foreseen.
+	EstimatedStart *time.Time `json:"estimated_start,omitempty"`
+}
+
+// Place is where a job stands in its home's queue.
+type Place struct {
+	// Position counts from 1, among the owner's jobs that wait for a slot. TasksAhead are those of the jobs before it.
+	Position   int `json:"position"`
+	TasksAhead int `json:"tasks_ahead"`
+	// OthersTasks are the waiting tasks of the home's other users, who take turns with the owner.
+	OthersTasks int `json:"others_tasks"`
 }
 
 // Verdict is where a job stands with one site.

@@ -165,19 +165,98 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/failures:
+    get:
+      operationId: failures
+      summary: Group the failed tasks by reason
+      parameters:
+        - {$ref: "#/components/parameters/id"}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Failures"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/stats:
+    get:
+      operationId: stats
+      summary: Sum up what the tasks have used, and suggest a request
+      parameters:
+        - {$ref: "#/components/parameters/id"}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Stats"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/tasks:
+    get:
+      operationId: tasks
+      summary: List a page of tasks, filtered and sorted
+      parameters:
+        - {$ref: "#/components/parameters/id"}
+        - {name: state, in: query, schema: {type: string}, description: "Only tasks in this state."}
+        - {name: site, in: query, schema: {type: string}, description: "Only tasks whose latest attempt is at this site."}
+        - {name: failure, in: query, schema: {type: integer, minimum: 0}, description: "Only the tasks of the group of failures with this key."}
+        - {name: sort, in: query, schema: {type: string}, description: "One of task, time, cpu, memory, disk, exit_code and attempts."}
+        - {name: descending, in: query, schema: {type: boolean}, description: "Put the highest first."}
+        - {name: after, in: query, schema: {type: string}, description: "The next of the page before."}
+        - {name: limit, in: query, schema: {type: integer, minimum: 0}, description: "100 unless set. More than 1,000 gives 1,000."}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/TaskPage"}}}}
+        default: {$ref: "#/components/responses/Error"}
   /v1/jobs/{id}/cancel:
     post:
       operationId: cancel
       summary: End a job, unless it has ended
       parameters:
         - {$ref: "#/components/parameters/id"}
+        - {name: discard, in: query, schema: {type: boolean}, description: "Throw away the files of the tasks that are running."}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/tasks/cancel:
+    post:
+      operationId: cancelTasks
+      summary: End some tasks of a job
+      parameters:
+        - {$ref: "#/components/parameters/id"}
+        - {name: tasks, in: query, schema: {type: string}, description: "Their indexes, like 3,7-9."}
+        - {name: discard, in: query, schema: {type: boolean}, description: "Throw away the files of the tasks that are running."}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
         default: {$ref: "#/components/responses/Error"}
   /v1/jobs/{id}/retry:
     post:
       operationId: retry
-      summary: Run again the tasks or steps that did not succeed
+      summary: Run again the tasks or steps that failed or were cancelled
+      parameters:
+        - {$ref: "#/components/parameters/id"}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/repair:
+    post:
+      operationId: repair
+      summary: Run chosen tasks again, or with other needs or files
+      parameters:
+        - {$ref: "#/components/parameters/id"}
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Repair"}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/update:
+    post:
+      operationId: update
+      summary: Change a job for the tasks that have yet to start
+      parameters:
+        - {$ref: "#/components/parameters/id"}
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Amendment"}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Changed"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/hold:
+    post:
+      operationId: hold
+      summary: Keep the waiting tasks from starting
       parameters:
         - {$ref: "#/components/parameters/id"}
       responses:
@@ -186,7 +265,7 @@ paths:
   /v1/jobs/{id}/release:
     post:
       operationId: release
-      summary: Let a job run that a restore has held
+      summary: Let a held job run
       parameters:
         - {$ref: "#/components/parameters/id"}
       responses:
@@ -507,11 +586,57 @@ components:
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
   # The rest is made from the Go types, whose names its descriptions use, by "go generate ./internal/tests/manual".
   schemas:
+    Amendment:
+      description: Amendment changes a job that has been submitted. It reaches the tasks that have yet to start. A field that is nil leaves that part of the job as it is.
+      type: object
+      properties:
+        at_once:
+          type: integer
+        begin_at_ms:
+          type: integer
+          format: int64
+        cores:
+          type: integer
+        disk_bytes:
+          type: integer
+          format: int64
+        gpu_memory_bytes:
+          type: integer
+          format: int64
+        gpu_type:
+          type: string
+        gpus:
+          type: integer
+        max_memory_bytes:
+          type: integer
+          format: int64
+        memory_bytes:
+          type: integer
+          format: int64
+        name:
+          type: string
+        priority:
+          type: integer
+        rank:
+          type: string
+        retries:
+          type: integer
+        route:
+          allOf: [{$ref: '#/components/schemas/JobRoute'}]
+        sites:
+          type: array
+          items: {type: string}
+        time_ns:
+          type: integer
+          format: int64
     Attempt:
       description: Attempt is one binding of a task to a site.
       type: object
-      required: [task, number, site, phase, final, exit_code, reason, bound_at, started_at, ended_at]
+      required: [task, number, site, phase, final, exit_code, reason, bound_at, started_at, ended_at, asked, node, run_seconds, cpu_seconds, peak_memory_bytes, peak_disk_bytes]
       properties:
+        asked:
+          description: Asked is what it was given, which may differ from the job's present needs.
+          allOf: [{$ref: '#/components/schemas/Needs'}]
         bound_at:
           type: string
           format: date-time
@@ -524,7 +649,10 @@ components:
         checkpoint:
           description: Checkpoint, on the last attempt of a task that has not succeeded, is the CID of the state that it would resume from.
           type: string
+        cpu_seconds:
+          type: number
         ended_at:
+          description: EndedAt is when its command ended, even if its home heard of that only later.
           type: string
           format: date-time
           nullable: true
@@ -537,8 +665,13 @@ components:
         in_place:
           description: InPlace says that the task wrote to its submit folder itself, and Partial that Outputs may lack files that it made there.
           type: boolean
+        last_line:
+          type: string
         left:
           type: boolean
+        node:
+          description: Its worker has measured these, on the first node. They are 0 until it has ended, and from a site of the first release.
+          type: string
         number:
           type: integer
         output_bytes:
@@ -550,11 +683,26 @@ components:
           type: string
         partial:
           type: boolean
+        passed_limit:
+          description: Passed is the limit for which it was ended, if it was. LastLine is the end of the standard error of one that failed.
+          type: string
+          enum: [disk, memory, processes, time]
+        peak_disk_bytes:
+          type: integer
+          format: int64
+        peak_memory_bytes:
+          type: integer
+          format: int64
         phase:
           description: Phase is bound, staging, running, returning or ended.
           type: string
         reason:
           type: string
+        run_seconds:
+          type: number
+        salvaged:
+          description: Salvaged marks an attempt whose task was cancelled, and whose files come back all the same.
+          type: boolean
         site:
           type: string
         started_at:
@@ -578,6 +726,65 @@ components:
           description: Streams has the Outputs and Changes of final attempts by CID, each as a CAR stream. Verify them.
           type: object
           additionalProperties: {type: string, format: byte}
+    Changed:
+      description: Changed is a job that has just been changed.
+      type: object
+      required: [id, number, name, owner, state, site, exit_code, reason, tasks, submitted_at, ended_at, kept_until, unfetched, held]
+      properties:
+        ended_at:
+          type: string
+          format: date-time
+          nullable: true
+        exit_code:
+          type: integer
+          nullable: true
+        held:
+          description: Held says that its owner or a restore has held the job, until Client.Release.
+          type: boolean
+        id:
+          type: string
+        is_workflow:
+          description: IsWorkflow says that Tasks counts steps. Each step is a job, and names its Workflow.
+          type: boolean
+        kept_until:
+          description: KeptUntil is when a job that has ended is removed, with its logs and files.
+          type: string
+          format: date-time
+          nullable: true
+        name:
+          type: string
+        number:
+          description: Number names the job as its ID does, at its home. It is also the job's SLURM_JOB_ID.
+          type: integer
+          format: int64
+        owner:
+          type: string
+        reason:
+          type: string
+        returning:
+          description: Returning counts the cancelled tasks whose files are still on their way. A list of jobs leaves it out.
+          type: integer
+        site:
+          type: string
+        state:
+          type: string
+          enum: [cancelled, failed, running, succeeded, waiting]
+        submitted_at:
+          type: string
+          format: date-time
+        tasks:
+          allOf: [{$ref: '#/components/schemas/TaskCounts'}]
+        unfetched:
+          description: Unfetched says that some task has outputs that the owner has not fetched.
+          type: boolean
+        warning:
+          description: Warning is the first warning that any of the job's results had. Details has them all.
+          type: string
+        warnings:
+          type: array
+          items: {type: string}
+        workflow:
+          type: string
     Check:
       description: Check is one line of `forage doctor`.
       type: object
@@ -678,7 +885,7 @@ components:
     Details:
       description: Details is a job with its spec and a page of its history.
       type: object
-      required: [id, name, owner, state, site, exit_code, reason, tasks, submitted_at, ended_at, kept_until, unfetched, held, spec, attempts, events]
+      required: [id, number, name, owner, state, site, exit_code, reason, tasks, submitted_at, ended_at, kept_until, unfetched, held, spec, attempts, events]
       properties:
         attempts:
           type: array
@@ -696,7 +903,7 @@ components:
           type: integer
           nullable: true
         held:
-          description: Held says that a restore has held the job, until Client.Release.
+          description: Held says that its owner or a restore has held the job, until Client.Release.
           type: boolean
         id:
           type: string
@@ -713,10 +920,17 @@ components:
         next_task:
           description: NextTask is set if there may be another page. It is the index of the task with which that page begins.
           type: integer
+        number:
+          description: Number names the job as its ID does, at its home. It is also the job's SLURM_JOB_ID.
+          type: integer
+          format: int64
         owner:
           type: string
         reason:
           type: string
+        returning:
+          description: Returning counts the cancelled tasks whose files are still on their way. A list of jobs leaves it out.
+          type: integer
         site:
           type: string
         spec:
@@ -765,7 +979,7 @@ components:
         code:
           description: Code names the kind of failure, for programs. A peer from before there were codes leaves it empty.
           type: string
-          enum: [attempt_over, awaits_failure, bad_host, bad_job, bad_request, bad_upload, cache_full, cannot_retry, data_damaged, data_in_use, data_set, disk_full, duplicate_job, forbidden, internal, no_dashboard, no_outputs, no_site_fits, no_such_data, no_such_job, no_such_route, no_such_share, no_such_site, no_such_task, not_admin, not_for_tasks, not_member, not_reloaded, not_revoked, not_running, not_signed_in, outputs_gone, site_unreachable, still_stopping, stopping, store_unreadable, task_refused, too_large, too_many_connections, too_many_jobs, unhealthy, upload_expired]
+          enum: [attempt_over, awaits_failure, bad_host, bad_job, bad_request, bad_upload, cache_full, cannot_change, cannot_retry, data_damaged, data_in_use, data_set, disk_full, duplicate_job, forbidden, internal, no_dashboard, no_outputs, no_site_fits, no_such_data, no_such_job, no_such_route, no_such_share, no_such_site, no_such_task, not_admin, not_for_tasks, not_member, not_reloaded, not_revoked, not_running, not_signed_in, outputs_gone, site_unreachable, still_stopping, stopping, store_unreadable, task_refused, too_large, too_many_connections, too_many_jobs, unhealthy, upload_expired]
         error:
           description: Message says what failed and what to do, for people. Its wording may change.
           type: string
@@ -808,17 +1022,21 @@ components:
     Explanation:
       description: Explanation says why a job waits. If no task waits for a slot, Sites lists only the sites at which a task is delayed.
       type: object
-      required: [id, name, owner, state, site, exit_code, reason, tasks, submitted_at, ended_at, kept_until, unfetched, held, sites]
+      required: [id, number, name, owner, state, site, exit_code, reason, tasks, submitted_at, ended_at, kept_until, unfetched, held, sites]
       properties:
         ended_at:
           type: string
           format: date-time
           nullable: true
+        estimated_start:
+          description: EstimatedStart is when its next task may start. It is set only where that can be foreseen.
+          type: string
+          format: date-time
         exit_code:
           type: integer
           nullable: true
         held:
-          description: Held says that a restore has held the job, until Client.Release.
+          description: Held says that its owner or a restore has held the job, until Client.Release.
           type: boolean
         id:
           type: string
@@ -832,16 +1050,123 @@ components:
           nullable: true
         name:
           type: string
+        number:
+          description: Number names the job as its ID does, at its home. It is also the job's SLURM_JOB_ID.
+          type: integer
+          format: int64
         owner:
           type: string
+        place:
+          description: Place is set while tasks wait for a slot.
+          allOf: [{$ref: '#/components/schemas/Place'}]
         reason:
           type: string
+        returning:
+          description: Returning counts the cancelled tasks whose files are still on their way. A list of jobs leaves it out.
+          type: integer
         site:
           type: string
         sites:
           type: array
           nullable: true
           items: {$ref: '#/components/schemas/Verdict'}
+        state:
+          type: string
+          enum: [cancelled, failed, running, succeeded, waiting]
+        submitted_at:
+          type: string
+          format: date-time
+        tasks:
+          allOf: [{$ref: '#/components/schemas/TaskCounts'}]
+        unfetched:
+          description: Unfetched says that some task has outputs that the owner has not fetched.
+          type: boolean
+        warning:
+          description: Warning is the first warning that any of the job's results had. Details has them all.
+          type: string
+        workflow:
+          type: string
+    Failure:
+      description: Failure is a group of failed tasks. Its texts are those of its first task.
+      type: object
+      required: [key, count, tasks, unlisted, exit_code, reason, last_line, first]
+      properties:
+        count:
+          type: integer
+        exit_code:
+          type: integer
+          nullable: true
+        first:
+          description: First is the result of its first task.
+          allOf: [{$ref: '#/components/schemas/Attempt'}]
+        key:
+          description: Key chooses the group in a TaskFilter.
+          type: integer
+          format: int64
+        last_line:
+          type: string
+        passed_limit:
+          type: string
+          enum: [disk, memory, processes, time]
+        reason:
+          type: string
+        step:
+          description: Step is the ID of the step that the tasks belong to, and StepName its name, if the job is a workflow.
+          type: string
+        step_name:
+          type: string
+        tasks:
+          description: Tasks are the indexes, like "3,7-9". A large, scattered group lists only its first ones, and counts the rest in Unlisted.
+          type: string
+        unlisted:
+          type: integer
+    Failures:
+      description: Failures is a job with its failed tasks, in groups that have failed alike.
+      type: object
+      required: [id, number, name, owner, state, site, exit_code, reason, tasks, submitted_at, ended_at, kept_until, unfetched, held, groups, other_tasks]
+      properties:
+        ended_at:
+          type: string
+          format: date-time
+          nullable: true
+        exit_code:
+          type: integer
+          nullable: true
+        groups:
+          description: Groups has the largest first. OtherTasks counts the failed tasks that are in none of them.
+          type: array
+          nullable: true
+          items: {$ref: '#/components/schemas/Failure'}
+        held:
+          description: Held says that its owner or a restore has held the job, until Client.Release.
+          type: boolean
+        id:
+          type: string
+        is_workflow:
+          description: IsWorkflow says that Tasks counts steps. Each step is a job, and names its Workflow.
+          type: boolean
+        kept_until:
+          description: KeptUntil is when a job that has ended is removed, with its logs and files.
+          type: string
+          format: date-time
+          nullable: true
+        name:
+          type: string
+        number:
+          description: Number names the job as its ID does, at its home. It is also the job's SLURM_JOB_ID.
+          type: integer
+          format: int64
+        other_tasks:
+          type: integer
+        owner:
+          type: string
+        reason:
+          type: string
+        returning:
+          description: Returning counts the cancelled tasks whose files are still on their way. A list of jobs leaves it out.
+          type: integer
+        site:
+          type: string
         state:
           type: string
           enum: [cancelled, failed, running, succeeded, waiting]
@@ -923,6 +1248,9 @@ components:
           description: PerTask takes the place of CID when each task has its own content, in the array's order.
           type: array
           items: {type: string}
+        role:
+          type: string
+          enum: ["", program, script]
         shared:
           description: Shared marks stored data. ReturnChanged does not bring back what a task changes in it.
           type: boolean
@@ -930,10 +1258,13 @@ components:
           description: The home sets Size and Away. Size is that of the content, or of the largest in PerTask, or 0 if it is unknown. Away says that the home has no copy of the content.
           type: integer
           format: int64
+        source:
+          description: Source is the submitter's own path for the content, which may hold placeholders, and Role how it was read. They serve only to read it again, and never leave the home.
+          type: string
     Job:
       description: Job is the present state of a job. For an array, Site, ExitCode and Reason are those of the first task that failed, or else of the latest task.
       type: object
-      required: [id, name, owner, state, site, exit_code, reason, tasks, submitted_at, ended_at, kept_until, unfetched, held]
+      required: [id, number, name, owner, state, site, exit_code, reason, tasks, submitted_at, ended_at, kept_until, unfetched, held]
       properties:
         ended_at:
           type: string
@@ -943,7 +1274,7 @@ components:
           type: integer
           nullable: true
         held:
-          description: Held says that a restore has held the job, until Client.Release.
+          description: Held says that its owner or a restore has held the job, until Client.Release.
           type: boolean
         id:
           type: string
@@ -957,10 +1288,17 @@ components:
           nullable: true
         name:
           type: string
+        number:
+          description: Number names the job as its ID does, at its home. It is also the job's SLURM_JOB_ID.
+          type: integer
+          format: int64
         owner:
           type: string
         reason:
           type: string
+        returning:
+          description: Returning counts the cancelled tasks whose files are still on their way. A list of jobs leaves it out.
+          type: integer
         site:
           type: string
         state:
@@ -1103,6 +1441,26 @@ components:
         system:
           description: System is set if the site's admin offers its system.
           allOf: [{$ref: '#/components/schemas/System'}]
+    Needs:
+      description: 'Needs is what one task asks for: Resources on each of Nodes nodes, for at most Time.'
+      type: object
+      required: [cores, memory_bytes, disk_bytes, gpus, nodes, time_ns]
+      properties:
+        cores:
+          type: integer
+        disk_bytes:
+          type: integer
+          format: int64
+        gpus:
+          type: integer
+        memory_bytes:
+          type: integer
+          format: int64
+        nodes:
+          type: integer
+        time_ns:
+          type: integer
+          format: int64
     Nodes:
       description: Nodes is what the site itself has to run tasks on.
       type: object
@@ -1258,6 +1616,19 @@ components:
           format: date-time
         tasks:
           type: integer
+    Place:
+      description: Place is where a job stands in its home's queue.
+      type: object
+      required: [position, tasks_ahead, others_tasks]
+      properties:
+        others_tasks:
+          description: OthersTasks are the waiting tasks of the home's other users, who take turns with the owner.
+          type: integer
+        position:
+          description: Position counts from 1, among the owner's jobs that wait for a slot. TasksAhead are those of the jobs before it.
+          type: integer
+        tasks_ahead:
+          type: integer
     Preview:
       description: Preview is what would become of a submission.
       type: object
@@ -1291,7 +1662,7 @@ components:
     Progress:
       description: Progress is a job, with a count of its tasks at each site. The sites are in order of name.
       type: object
-      required: [id, name, owner, state, site, exit_code, reason, tasks, submitted_at, ended_at, kept_until, unfetched, held, sites]
+      required: [id, number, name, owner, state, site, exit_code, reason, tasks, submitted_at, ended_at, kept_until, unfetched, held, sites]
       properties:
         ended_at:
           type: string
@@ -1301,7 +1672,7 @@ components:
           type: integer
           nullable: true
         held:
-          description: Held says that a restore has held the job, until Client.Release.
+          description: Held says that its owner or a restore has held the job, until Client.Release.
           type: boolean
         id:
           type: string
@@ -1315,10 +1686,17 @@ components:
           nullable: true
         name:
           type: string
+        number:
+          description: Number names the job as its ID does, at its home. It is also the job's SLURM_JOB_ID.
+          type: integer
+          format: int64
         owner:
           type: string
         reason:
           type: string
+        returning:
+          description: Returning counts the cancelled tasks whose files are still on their way. A list of jobs leaves it out.
+          type: integer
         site:
           type: string
         sites:
@@ -1354,13 +1732,33 @@ components:
     Receipt:
       description: Receipt says that a job is durably stored.
       type: object
-      required: [id, warnings]
+      required: [id, number, warnings]
       properties:
         id:
           type: string
+        number:
+          type: integer
+          format: int64
         warnings:
           type: array
           nullable: true
+          items: {type: string}
+    Refresh:
+      description: Refresh replaces the files that a job took from its submitter with those files as they are now.
+      type: object
+      properties:
+        copied_at_ms:
+          description: CopiedAt is when the files were read, in Unix milliseconds.
+          type: integer
+          format: int64
+        inputs:
+          description: Inputs take the place of all those that are Refreshable.
+          type: array
+          nullable: true
+          items: {$ref: '#/components/schemas/Input'}
+        linked:
+          description: Linked takes the place of the Origin's.
+          type: array
           items: {type: string}
     Reloaded:
       description: Reloaded says that the peer has taken up its config.
@@ -1371,6 +1769,27 @@ components:
           type: array
           nullable: true
           items: {type: string}
+    Repair:
+      description: Repair says which tasks are to run again, and how.
+      type: object
+      properties:
+        cores:
+          type: integer
+        disk_bytes:
+          type: integer
+          format: int64
+        memory_bytes:
+          type: integer
+          format: int64
+        refresh:
+          description: Refresh applies to all the tasks that start from now on. Its inputs must have been uploaded.
+          allOf: [{$ref: '#/components/schemas/Refresh'}]
+        tasks:
+          description: Tasks, if set, are the indexes of the only ones, like "3,7-9".
+          type: string
+        time_ns:
+          type: integer
+          format: int64
     Replica:
       description: Replica is a site from which the caller could have some data.
       type: object
@@ -1382,6 +1801,21 @@ components:
           format: date-time
         site:
           type: string
+    Resize:
+      description: Resize gives tasks other needs. A field that is 0 leaves that need as it is.
+      type: object
+      properties:
+        cores:
+          type: integer
+        disk_bytes:
+          type: integer
+          format: int64
+        memory_bytes:
+          type: integer
+          format: int64
+        time_ns:
+          type: integer
+          format: int64
     Route:
       description: Route is one way to ask the batch system for a kind of node.
       type: object
@@ -1502,6 +1936,13 @@ components:
           description: After are jobs that must succeed first. The jobs that an input is From must do so too.
           type: array
           items: {type: string}
+        after_any:
+          description: AfterAny are jobs that must end first, however they do. AfterFailure are jobs that must fail or be cancelled first.
+          type: array
+          items: {type: string}
+        after_failure:
+          type: array
+          items: {type: string}
         allow_data:
           description: AllowData are names of the owner's data, or glob patterns, that a task at another site may read.
           type: array
@@ -1512,6 +1953,10 @@ components:
         at_once:
           description: AtOnce, if set, is the most tasks that may run at a time.
           type: integer
+        begin_at_ms:
+          description: BeginAt, if set, is the earliest start of a task, in Unix milliseconds on the home's clock.
+          type: integer
+          format: int64
         checkpoint:
           description: Checkpoint, if set, says how tasks save their state. Time is then that of all attempts together, and a task may run at a site whose time limit is shorter.
           allOf: [{$ref: '#/components/schemas/Checkpointing'}]
@@ -1554,6 +1999,9 @@ components:
           type: string
         gpus:
           type: integer
+        hold:
+          description: Hold submits the job on hold, so that it waits for its owner to release it.
+          type: boolean
         home_env:
           description: HomeEnv are variables that make sense only in the home's system, such as those that say which modules are loaded.
           type: array
@@ -1572,6 +2020,10 @@ components:
           items: {$ref: '#/components/schemas/Input'}
         leave_over_bytes:
           description: LeaveOver, if set, leaves a task's outputs at its lender if they take so many bytes or more.
+          type: integer
+          format: int64
+        max_memory_bytes:
+          description: MaxMemory, if set, lets a task that runs out of memory run again with more, up to so many bytes.
           type: integer
           format: int64
         memory_bytes:
@@ -1618,6 +2070,10 @@ components:
           type: boolean
         rank:
           type: string
+        refreshed_at_ms:
+          description: RefreshedAt is the CopiedAt of the last Refresh. The home sets it.
+          type: integer
+          format: int64
         require:
           description: Require and Rank are CEL expressions over a site's attributes.
           type: string
@@ -1669,6 +2125,99 @@ components:
         work_dir:
           description: WorkDir is the folder below the task's directory in which the command starts.
           type: string
+    Spread:
+      description: Spread sums up one measure, over the Count tasks that have it.
+      type: object
+      required: [count, least, mean, most]
+      properties:
+        count:
+          type: integer
+        least:
+          type: number
+        mean:
+          type: number
+        most:
+          type: number
+    Stats:
+      description: Stats is a job with what its tasks have used. It counts the attempts that gave tasks their results.
+      type: object
+      required: [id, number, name, owner, state, site, exit_code, reason, tasks, submitted_at, ended_at, kept_until, unfetched, held, asked, run_seconds, cpu_seconds, cores, peak_memory_bytes, peak_disk_bytes, over_memory, over_time, over_disk, suggested]
+      properties:
+        asked:
+          description: Asked is the job's present needs.
+          allOf: [{$ref: '#/components/schemas/Needs'}]
+        cores:
+          description: Cores is CPUSeconds over RunSeconds, for the tasks that ran for half a second or more.
+          allOf: [{$ref: '#/components/schemas/Spread'}]
+        cpu_seconds:
+          allOf: [{$ref: '#/components/schemas/Spread'}]
+        ended_at:
+          type: string
+          format: date-time
+          nullable: true
+        exit_code:
+          type: integer
+          nullable: true
+        held:
+          description: Held says that its owner or a restore has held the job, until Client.Release.
+          type: boolean
+        id:
+          type: string
+        is_workflow:
+          description: IsWorkflow says that Tasks counts steps. Each step is a job, and names its Workflow.
+          type: boolean
+        kept_until:
+          description: KeptUntil is when a job that has ended is removed, with its logs and files.
+          type: string
+          format: date-time
+          nullable: true
+        name:
+          type: string
+        number:
+          description: Number names the job as its ID does, at its home. It is also the job's SLURM_JOB_ID.
+          type: integer
+          format: int64
+        over_disk:
+          type: integer
+        over_memory:
+          description: These count the tasks that were ended for a limit, and so would have used more.
+          type: integer
+        over_time:
+          type: integer
+        owner:
+          type: string
+        peak_disk_bytes:
+          allOf: [{$ref: '#/components/schemas/Spread'}]
+        peak_memory_bytes:
+          allOf: [{$ref: '#/components/schemas/Spread'}]
+        reason:
+          type: string
+        returning:
+          description: Returning counts the cancelled tasks whose files are still on their way. A list of jobs leaves it out.
+          type: integer
+        run_seconds:
+          allOf: [{$ref: '#/components/schemas/Spread'}]
+        site:
+          type: string
+        state:
+          type: string
+          enum: [cancelled, failed, running, succeeded, waiting]
+        submitted_at:
+          type: string
+          format: date-time
+        suggested:
+          description: Suggested would fit all of those tasks, with some room to spare. A field that is 0 has no suggestion.
+          allOf: [{$ref: '#/components/schemas/Resize'}]
+        tasks:
+          allOf: [{$ref: '#/components/schemas/TaskCounts'}]
+        unfetched:
+          description: Unfetched says that some task has outputs that the owner has not fetched.
+          type: boolean
+        warning:
+          description: Warning is the first warning that any of the job's results had. Details has them all.
+          type: string
+        workflow:
+          type: string
     Status:
       description: Status is what the site is doing just now, for all its users together.
       type: object
@@ -1708,7 +2257,7 @@ components:
     Step:
       description: Step is a job in a workflow.
       type: object
-      required: [id, name, owner, state, site, exit_code, reason, tasks, submitted_at, ended_at, kept_until, unfetched, held, after]
+      required: [id, number, name, owner, state, site, exit_code, reason, tasks, submitted_at, ended_at, kept_until, unfetched, held, after]
       properties:
         after:
           type: array
@@ -1722,7 +2271,7 @@ components:
           type: integer
           nullable: true
         held:
-          description: Held says that a restore has held the job, until Client.Release.
+          description: Held says that its owner or a restore has held the job, until Client.Release.
           type: boolean
         id:
           type: string
@@ -1736,10 +2285,17 @@ components:
           nullable: true
         name:
           type: string
+        number:
+          description: Number names the job as its ID does, at its home. It is also the job's SLURM_JOB_ID.
+          type: integer
+          format: int64
         owner:
           type: string
         reason:
           type: string
+        returning:
+          description: Returning counts the cancelled tasks whose files are still on their way. A list of jobs leaves it out.
+          type: integer
         site:
           type: string
         state:
@@ -1766,6 +2322,13 @@ components:
           description: After are jobs that must succeed first. The jobs that an input is From must do so too.
           type: array
           items: {type: string}
+        after_any:
+          description: AfterAny are jobs that must end first, however they do. AfterFailure are jobs that must fail or be cancelled first.
+          type: array
+          items: {type: string}
+        after_failure:
+          type: array
+          items: {type: string}
         allow_data:
           description: AllowData are names of the owner's data, or glob patterns, that a task at another site may read.
           type: array
@@ -1776,6 +2339,10 @@ components:
         at_once:
           description: AtOnce, if set, is the most tasks that may run at a time.
           type: integer
+        begin_at_ms:
+          description: BeginAt, if set, is the earliest start of a task, in Unix milliseconds on the home's clock.
+          type: integer
+          format: int64
         checkpoint:
           description: Checkpoint, if set, says how tasks save their state. Time is then that of all attempts together, and a task may run at a site whose time limit is shorter.
           allOf: [{$ref: '#/components/schemas/Checkpointing'}]
@@ -1818,6 +2385,9 @@ components:
           type: string
         gpus:
           type: integer
+        hold:
+          description: Hold submits the job on hold, so that it waits for its owner to release it.
+          type: boolean
         hold_for_site:
           description: HoldForSite accepts a job that no present member could run.
           type: boolean
@@ -1842,6 +2412,10 @@ components:
           items: {$ref: '#/components/schemas/Input'}
         leave_over_bytes:
           description: LeaveOver, if set, leaves a task's outputs at its lender if they take so many bytes or more.
+          type: integer
+          format: int64
+        max_memory_bytes:
+          description: MaxMemory, if set, lets a task that runs out of memory run again with more, up to so many bytes.
           type: integer
           format: int64
         memory_bytes:
@@ -1888,6 +2462,10 @@ components:
           type: boolean
         rank:
           type: string
+        refreshed_at_ms:
+          description: RefreshedAt is the CopiedAt of the last Refresh. The home sets it.
+          type: integer
+          format: int64
         require:
           description: Require and Rank are CEL expressions over a site's attributes.
           type: string
@@ -1918,7 +2496,7 @@ components:
         stdout:
           type: string
         steps:
-          description: Steps make the submission a workflow. Of a workflow's own spec, only Name, After and Notify are used.
+          description: Steps make the submission a workflow. Of a workflow's own spec, only Name, Notify and what says when it may start are used.
           type: array
           items: {$ref: '#/components/schemas/Submission'}
         symlinks:
@@ -2006,6 +2584,20 @@ components:
           type: array
           nullable: true
           items: {type: array, items: {type: string}}
+    Task:
+      description: Task is where one task of a job stands.
+      type: object
+      required: [task, state, attempt]
+      properties:
+        attempt:
+          description: Attempt is the one that gave its result, or else the latest. It is nil if the task has had none.
+          allOf: [{$ref: '#/components/schemas/Attempt'}]
+          nullable: true
+        state:
+          type: string
+          enum: [cancelled, failed, running, succeeded, waiting]
+        task:
+          type: integer
     TaskCounts:
       description: TaskCounts counts a job's tasks by state.
       type: object
@@ -2023,6 +2615,17 @@ components:
           type: integer
         waiting:
           type: integer
+    TaskPage:
+      description: TaskPage is a page of a job's tasks. Next is empty on the last.
+      type: object
+      required: [tasks]
+      properties:
+        next:
+          type: string
+        tasks:
+          type: array
+          nullable: true
+          items: {$ref: '#/components/schemas/Task'}
     Usage:
       description: Usage is the core-hours of the tasks of one site, organisation or user, by this site's own books.
       type: object

@@ -20,13 +20,15 @@ type Submission struct {
 	HoldForSite bool `json:"hold_for_site,omitempty"`
 	// ID, if set, must come from job.NewID. It lets a job's text, and other steps, refer to the job.
 	ID job.ID `json:"id,omitempty"`
-	// Steps make the submission a workflow. Of a workflow's own spec, only Name, After and Notify are used.
+	// Steps make the submission a workflow. Of a workflow's own spec, only Name, Notify and what says when it may
+	// start are used.
 	Steps []Submission `json:"steps,omitempty"`
 }
 
 // Receipt says that a job is durably stored.
 type Receipt struct {
 	ID       job.ID   `json:"id"`
+	Number   int64    `json:"number"`
 	Warnings []string `json:"warnings"`
 }
 
@@ -63,7 +65,11 @@ func post[T any](ctx context.Context, c *Client, path string, submission *Submis
 	if err != nil {
 		return result, err
 	}
-	body, err := json.Marshal(submission)
+	return postJSON[T](ctx, c, path, submission)
+}
+
+func postJSON[T, Body any](ctx context.Context, c *Client, path string, value Body) (result T, err error) {
+	body, err := json.Marshal(value)
 	if err != nil {
 		return result, err
 	}

@@ -1,7 +1,9 @@
 package job
 
 import (
+	"bytes"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -77,6 +79,53 @@ type Outcome struct {
 	Partial bool `cbor:"15,keyasint,omitempty"`
 	// Held is the time for which the lender has booked the attempt's slot, or 0 if it has not said.
 	Held time.Duration `cbor:"16,keyasint,omitempty"`
+	// Measures and Node are the worker's word on what the task used, and where. The first release sends neither.
+	Measures `cbor:"17,keyasint,omitzero"`
+	Node     string `cbor:"18,keyasint,omitempty"`
+	// Passed is the limit for which the task was ended, if it was. Read it through PassedLimit.
+	Passed Limit `cbor:"19,keyasint,omitempty"`
+	// LastLine is the end of the standard error of a command that failed, without anything that the worker has added.
+	LastLine string `cbor:"20,keyasint,omitempty"`
+}
+
+// Measures is what an attempt has used, on its first node.
+type Measures struct {
+	// PeakMemory and PeakDisk are the most bytes that it was seen to hold at a time.
+	PeakMemory int64 `cbor:"1,keyasint,omitempty"`
+	PeakDisk   int64 `cbor:"2,keyasint,omitempty"`
+	// CPU is the processor time of all its processes.
+	CPU time.Duration `cbor:"3,keyasint,omitempty"`
+}
+
+// Limit names one of a task's limits.
+type Limit string
+
+// The limits for which a task can be ended.
+const (
+	MemoryLimit  Limit = "memory"
+	TimeLimit    Limit = "time"
+	DiskLimit    Limit = "disk"
+	ProcessLimit Limit = "processes"
+)
+
+// PassedLimit returns the limit for which the task was ended, or "". The first release names it only in its reason.
+func (o *Outcome) PassedLimit() Limit {
+	for _, limit := range [...]Limit{MemoryLimit, TimeLimit, DiskLimit} {
+		if o.Passed == "" && strings.HasPrefix(o.Reason, "passed its "+string(limit)+" limit") {
+			return limit
+		}
+	}
+	return o.Passed
+}
+
+// MaxLastLineBytes bounds Outcome.LastLine.
+const MaxLastLineBytes = 300
+
+// LastLine returns the last line of a log that is not blank, or the start of that line if it is long.
+func LastLine(log []byte) string {
+	log = bytes.TrimSpace(log)
+	line := bytes.TrimSpace(log[bytes.LastIndexAny(log, "\r\n")+1:])
+	return strings.ToValidUTF8(string(line[:min(len(line), MaxLastLineBytes)]), "")
 }
 
 // Checkpoint is a task's complete state, as saved at one time.

@@ -15,6 +15,14 @@ import (
 // staysAtHome lists the fields of a Spec that reach neither its tasks nor its shape. A struct stands for all its fields.
 var staysAtHome = map[string]string{
 	"Rank":            "the home orders the lenders",
+	"AfterAny":        "the home waits",
+	"AfterFailure":    "the home waits",
+	"Hold":            "the home waits",
+	"BeginAt":         "the home waits",
+	"MaxMemory":       "the home raises the memory",
+	"RefreshedAt":     "the home delivers",
+	"Inputs[].Source": "only the submitter reads it",
+	"Inputs[].Role":   "only the submitter reads it",
 	"Sites":           "the home chooses whom to ask",
 	"Priority":        "the home orders its own queue",
 	"NoRerun":         "the home decides whether a task runs again",
@@ -35,6 +43,7 @@ var anyValue = map[string]string{
 	"AtOnce":           "it is only compared",
 	"LeaveOver":        "it is only compared",
 	"CopiedAt":         "it is only compared",
+	"RefreshedAt":      "the home replaces what the user sent",
 	"Array[].Step":     "a step past the end of its range leaves one index",
 	"Inputs[].Size":    "the home replaces what the user sent",
 	"Checkpoint.Every": "the task's time limit comes first",

@@ -26,7 +26,21 @@ type Input struct {
 	Part bool `cbor:"8,keyasint,omitempty" json:"part,omitempty"`
 	// Shared marks stored data. ReturnChanged does not bring back what a task changes in it.
 	Shared bool `cbor:"9,keyasint,omitempty" json:"shared,omitempty"`
+	// Source is the submitter's own path for the content, which may hold placeholders, and Role how it was read. They serve only
+	// to read it again, and never leave the home.
+	Source string `cbor:"10,keyasint,omitempty" json:"source,omitempty"`
+	Role   Role   `cbor:"11,keyasint,omitempty" json:"role,omitempty"`
 }
+
+// Role is what an input's Source was read as.
+type Role string
+
+// A program is made executable. A script is the job file itself.
+const (
+	PlainRole   Role = ""
+	ProgramRole Role = "program"
+	ScriptRole  Role = "script"
+)
 
 // Layout is where the outputs of an array go, when they are another job's input.
 type Layout string

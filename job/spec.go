@@ -61,6 +61,18 @@ type Spec struct {
 	GPUChoice `cbor:"29,keyasint,omitzero"`
 	// Route is the partition, account and QOS for tasks that run in the home's own batch system.
 	Route Route `cbor:"30,keyasint,omitzero" json:"route,omitzero"`
+
+	// AfterAny are jobs that must end first, however they do. AfterFailure are jobs that must fail or be cancelled first.
+	AfterAny     []ID `cbor:"31,keyasint,omitempty" json:"after_any,omitempty"`
+	AfterFailure []ID `cbor:"32,keyasint,omitempty" json:"after_failure,omitempty"`
+	// Hold submits the job on hold, so that it waits for its owner to release it.
+	Hold bool `cbor:"33,keyasint,omitempty" json:"hold,omitempty"`
+	// BeginAt, if set, is the earliest start of a task, in Unix milliseconds on the home's clock.
+	BeginAt int64 `cbor:"34,keyasint,omitempty" json:"begin_at_ms,omitempty"`
+	// MaxMemory, if set, lets a task that runs out of memory run again with more, up to so many bytes.
+	MaxMemory int64 `cbor:"35,keyasint,omitempty" json:"max_memory_bytes,omitempty"`
+	// RefreshedAt is the CopiedAt of the last Refresh. The home sets it.
+	RefreshedAt int64 `cbor:"36,keyasint,omitempty" json:"refreshed_at_ms,omitempty"`
 }
 
 // Launch is how a command is started. The zero value just runs it.
@@ -142,9 +154,9 @@ func (s *Spec) Shape(owner string) Shape {
 	return shape
 }
 
-// Awaits lists, once each, the jobs that must succeed first.
+// Awaits lists, once each, the jobs that must end first.
 func (s *Spec) Awaits() []ID {
-	ids := slices.Clone(s.After)
+	ids := slices.Concat(s.After, s.AfterAny, s.AfterFailure)
 	for _, input := range s.Inputs {
 		if input.From != "" {
 			ids = append(ids, input.From)
@@ -152,6 +164,23 @@ func (s *Spec) Awaits() []ID {
 	}
 	slices.Sort(ids)
 	return slices.Compact(ids)
+}
+
+// Accepts reports whether the job may start after one that it awaits has ended in a state.
+func (s *Spec) Accepts(awaited ID, ended State) bool {
+	if ended == Succeeded {
+		return !slices.Contains(s.AfterFailure, awaited)
+	}
+	isSource := func(input Input) bool { return input.From == awaited }
+	return !slices.Contains(s.After, awaited) && !slices.ContainsFunc(s.Inputs, isSource)
+}
+
+// Numbers is how many job numbers the job takes. Each task of a batch script has its own, as under Slurm.
+func (s *Spec) Numbers() int {
+	if s.Dialect == "" {
+		return 1
+	}
+	return s.Array.Count()
 }
 
 // HasOutputs reports whether the tasks return files.

@@ -26,6 +26,8 @@ type Task struct {
 	Divided bool `cbor:"14,keyasint,omitempty"`
 
 	World `cbor:"15,keyasint,omitzero"`
+	// Number is the job's number at its home, for a task with a Dialect. It is 0 from a home of the first release.
+	Number int64 `cbor:"16,keyasint,omitempty"`
 }
 
 // Ranks is the number of MPI ranks that the task is for.
@@ -90,7 +92,7 @@ func (t *Task) Size() int {
 		}
 	}
 	for _, input := range t.Inputs {
-		size += len(input.Path) + len(input.CID) + len(input.From) + len(input.Layout) + 2*overhead
+		size += len(input.Path) + len(input.CID) + len(input.From) + len(input.Layout) + len(input.Source) + len(input.Role) + 2*overhead
 		for _, cid := range input.PerTask {
 			size += len(cid) + overhead
 		}

@@ -25,6 +25,7 @@ const (
 	maxBytes     = 1 << 50
 	maxTime      = 366 * 24 * time.Hour
 	maxPathBytes = 4096
+	lastBeginAt  = 7_258_118_400_000 // the year 2200, in Unix milliseconds
 	// maxReferenceBytes bounds whatever names something else: a CID, a name of data, a job, a site or an address.
 	maxReferenceBytes = 1024
 	// maxExpressionBytes only bounds what is stored. The compiler of expressions has a stricter limit of its own.
@@ -77,7 +78,7 @@ func (s *Spec) ValidateInputs() error {
 
 // validateInputList checks all that can be said of the inputs without filling in their placeholders.
 func (s *Spec) validateInputList() error {
-	if count := len(s.After) + len(s.Inputs); count > maxPerTask {
+	if count := len(s.After) + len(s.AfterAny) + len(s.AfterFailure) + len(s.Inputs); count > maxPerTask {
 		return fmt.Errorf("the job has %d inputs and jobs to await, and the limit is %d; join some in a step of their own",
 			count, maxPerTask)
 	}
@@ -116,6 +117,8 @@ func (i *Input) validate(tasks int) error {
 		checkLength("the CID of an input", maxReferenceBytes, i.PerTask...),
 		checkLength("the job that an input is from", maxReferenceBytes, i.From),
 		checkLength("the layout of an input", maxNameBytes, i.Layout),
+		checkLength("the source of an input", maxPathBytes, i.Source),
+		checkLength("the role of an input", maxNameBytes, i.Role),
 	)
 }
 
@@ -128,7 +131,7 @@ func (s *Spec) validateLengths() error {
 		checkLength("the requirement", maxExpressionBytes, s.Require),
 		checkLength("the rank", maxExpressionBytes, s.Rank),
 		checkLength("the name of a site", maxReferenceBytes, s.Sites...),
-		checkLength("the name of a job to await", maxReferenceBytes, s.After...),
+		checkLength("the name of a job to await", maxReferenceBytes, slices.Concat(s.After, s.AfterAny, s.AfterFailure)...),
 		checkLength("the ID of the parent job", maxReferenceBytes, s.Parent),
 		checkLength("the job's folder", maxPathBytes, s.Folder),
 		checkLength("the checkpoint's path", maxPathBytes, cmp.Or(s.Checkpoint, &Checkpointing{}).Path),
@@ -157,6 +160,12 @@ func (s *Spec) validateOptions() error {
 		return fmt.Errorf("the size of outputs must be between 0 and %s", FormatBytes(maxBytes))
 	case s.NoRerun && (s.Retries > 0 || s.Checkpoint != nil):
 		return errors.New("a no-rerun job cannot have retries or checkpoints, since those run it again; drop one of the two")
+	case s.NoRerun && s.MaxMemory > 0:
+		return errors.New("a no-rerun job cannot have --max-memory, since that runs it again; drop one of the two")
+	case s.MaxMemory < 0 || s.MaxMemory > maxBytes:
+		return fmt.Errorf("the most memory must be between 0 and %s", FormatBytes(maxBytes))
+	case s.BeginAt < 0 || s.BeginAt > lastBeginAt:
+		return errors.New("the time to begin must lie between the years 1970 and 2200")
 	case (s.InPlace || s.Folder != "") && (!filepath.IsAbs(s.Folder) || strings.ContainsRune(s.Folder, 0)):
 		return fmt.Errorf("the job's folder %q must be an absolute path", s.Folder)
 	case s.InPlace && s.Checkpoint != nil:

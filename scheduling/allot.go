@@ -79,7 +79,7 @@ func worthWaitingUntil(now Time, delay time.Duration) Time { return now + delay 
 func (al *allotter) addSources(t *ticket) {
 	t.allotted = 0
 	// The home may well turn such a lender's slots down, so its workers must not replace others.
-	if q := t.queue; q.waiting > 0 && (q.jobs[0].avoids(t.contact.site) || t.contact.isDistrustedFor(q.shape.Owner)) {
+	if q := t.queue; q.waiting > 0 && (q.lots[0].avoids(t.contact.site) || t.contact.isDistrustedFor(q.shape.Owner)) {
 		return
 	}
 	add := func(workers int, at Time) {

@@ -31,8 +31,8 @@ func (a *asker) ticketTarget(q *queue) int {
 func withTicketsForTasks(few int, q *queue) int { return min(few+3*q.waiting/4, maxTickets) }
 
 // recount is called whenever the number of a job's waiting tasks may have changed.
-func (a *asker) recount(j *openJob) {
-	q, added := a.queues.recount(j)
+func (a *asker) recount(l *lot, waiting int) {
+	q, added := a.queues.recount(l, waiting)
 	if added > 0 {
 		a.askSelf(q) // at once, so that the site's lender knows of its own users before it serves anyone
 	}

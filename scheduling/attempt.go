@@ -1,6 +1,7 @@
 package scheduling
 
 import (
+	"cmp"
 	"fmt"
 
 	"forage/job"
@@ -35,6 +36,9 @@ type attempt struct {
 
 func (a *attempt) open() bool { return a.Phase != job.PhaseEnded }
 
+// asked returns what the attempt was given.
+func (a *attempt) asked() job.Needs { return cmp.Or(a.Asked, a.task.job.Spec.Needs) }
+
 // attemptTracker follows attempts from their binding to their end, by what their lenders report.
 type attemptTracker struct {
 	*core
@@ -42,6 +46,7 @@ type attemptTracker struct {
 	checkpoints *checkpointKeeper
 	results     *resultKeeper
 	doubts      *doubtJudge
+	grower      *grower
 	distrust    *distrustJudge
 	recaller    *recaller
 }
@@ -82,7 +87,7 @@ func (at *attemptTracker) onReport(c *contact, report *Report) {
 func (at *attemptTracker) reopen(a *attempt, c *contact) {
 	t, j := a.task, a.task.job
 	if !t.hasOpenAttempt() {
-		j.again = without(j.again, t)
+		t.lot.again = without(t.lot.again, t)
 		j.Running++
 		at.jobs.changed(j)
 	}
@@ -169,7 +174,11 @@ func (at *attemptTracker) end(a *attempt, outcome job.Outcome) {
 	}
 	switch {
 	case t.ended:
+		if a.Salvaged {
+			at.results.bringBack(a)
+		}
 		at.jobs.forgetIfSettled(t)
+	case outcome.Cause == job.CauseJob && at.grower.runsAgainLarger(a):
 	case outcome.Cause == job.CauseJob:
 		at.doubts.commandEnded(a)
 		return
@@ -185,7 +194,7 @@ func (at *attemptTracker) end(a *attempt, outcome job.Outcome) {
 			"seem to be gone; submit the job that made them again, or retry once that lender is back", t.failedFetches())
 		at.results.record(a)
 	case len(t.attempts) >= maxBindings && t.attemptsWithoutProgress() >= maxBindings:
-		a.Outcome.Reason += fmt.Sprintf("; the task has now been bound %d times", len(t.attempts))
+		a.Outcome.Reason += fmt.Sprintf("; the task has now been sent to a site %d times", len(t.attempts))
 		at.results.record(a)
 	default:
 		at.jobs.requeue(t)
@@ -195,14 +204,15 @@ func (at *attemptTracker) end(a *attempt, outcome job.Outcome) {
 
 // book records an ended attempt by its lender's figure, but for no longer than it was bound or than was asked for.
 func (at *attemptTracker) book(a *attempt) {
-	j, outcome := a.task.job, a.Outcome
+	shape, outcome := a.task.job.Shape, a.Outcome
+	shape.Needs = a.asked()
 	switch {
 	case outcome.Held > 0 && a.isRestored:
-		at.bookBorrowed(a.Lender, &j.Shape, a.use, min(outcome.Held, j.Spec.Time))
+		at.bookBorrowed(a.Lender, &shape, a.use, min(outcome.Held, shape.Time))
 	case outcome.Held > 0:
-		at.bookBorrowed(a.Lender, &j.Shape, a.use, min(outcome.Held, j.Spec.Time, a.endedAt-a.boundAt))
+		at.bookBorrowed(a.Lender, &shape, a.use, min(outcome.Held, shape.Time, a.endedAt-a.boundAt))
 	case outcome.Cause == job.CauseJob || outcome.Checkpoint.CID != "": // a lender of the first release gives no figure
-		at.bookBorrowed(a.Lender, &j.Shape, UseWork, min(max(a.endedAt-a.runningAt, 0), j.Spec.Time))
+		at.bookBorrowed(a.Lender, &shape, UseWork, min(max(a.endedAt-a.runningAt, 0), shape.Time))
 	}
 }
 

@@ -60,22 +60,21 @@ func (b *binder) fill(bind *Bind, t *ticket, slots int) (mayTakeMore bool) {
 
 // pickTask takes the foremost waiting task that may go to a lender, or returns nil.
 func (b *binder) pickTask(q *queue, c *contact) *task {
-	const mostJobs = 256 // the top of a heap is nearly in order
-	for _, j := range q.jobs[:min(len(q.jobs), mostJobs)] {
-		probe := j.avoids(c.site) // a probe must be a task that has never run
-		if probe && !b.doubts.takeProbe(j, c.site) {
+	const mostLots = 256 // the top of a heap is nearly in order
+	for _, l := range q.lots[:min(len(q.lots), mostLots)] {
+		probe := l.avoids(c.site) // a probe must be a task that has never run
+		if probe && !b.doubts.takeProbe(l.job, c.site) {
 			continue
 		}
-		if i := slices.IndexFunc(j.again, func(t *task) bool { return !probe && !b.keepsAway(t, c) }); i >= 0 {
-			t := j.again[i]
+		if i := slices.IndexFunc(l.again, func(t *task) bool { return !probe && !b.keepsAway(t, c) }); i >= 0 {
+			t := l.again[i]
 			// Closing the gap from the front costs nothing in the usual case, where i is 0.
-			copy(j.again[1:], j.again[:i])
-			j.again = j.again[1:]
+			copy(l.again[1:], l.again[:i])
+			l.again = l.again[1:]
 			return t
 		}
-		if j.Bound < j.count {
-			j.Bound++
-			return j.addTask(j.Spec.Array.Index(j.Bound - 1))
+		if l.isUsual() && l.job.countFresh() > 0 {
+			return l.job.takeFresh()
 		}
 	}
 	return nil
@@ -84,14 +83,14 @@ func (b *binder) pickTask(q *queue, c *contact) *task {
 // keepsAway reports whether a task should stay away from a distrusted lender that has failed it before. Otherwise
 // the same foremost task would test that lender every time, and would use up its attempts.
 func (b *binder) keepsAway(t *task, c *contact) bool {
-	return c.isDistrustedFor(t.job.Shape.Owner) && t.wasFailedBy(c.site) && b.members.hasAlternative(t.job, 0, t.wasFailedBy)
+	return c.isDistrustedFor(t.job.Shape.Owner) && t.wasFailedBy(c.site) && b.members.hasAlternative(t.lot, 0, t.wasFailedBy)
 }
 
 // bind begins an attempt.
 func (b *binder) bind(t *task, c *contact, offer OfferID) Binding {
 	j := t.job
 	id := job.AttemptID{Job: j.ID, Task: t.index, Number: len(t.attempts) + 1, Token: b.rand.Uint64()}
-	record := Attempt{ID: id, Lender: c.site, Offer: offer, Phase: job.PhaseBound}
+	record := Attempt{ID: id, Lender: c.site, Offer: offer, Phase: job.PhaseBound, Asked: t.lot.needs(), Resize: t.lot.resize}
 	a := &attempt{Attempt: record, task: t, boundAt: b.now, runningAt: b.now}
 	t.attempts = append(t.attempts, a)
 	c.follow(a, b.now)
@@ -103,6 +102,10 @@ func (b *binder) bind(t *task, c *contact, offer OfferID) Binding {
 	}
 	b.jobs.changed(j)
 	binding := Binding{Attempt: id, Task: j.Spec.Task(t.index)}
+	binding.Task.Needs = a.Asked
+	if j.Spec.Dialect != "" {
+		binding.Task.Number = j.Seq
+	}
 	resume(&binding.Task, j.checkpoints[t.index])
 	b.recaller.bound(a, binding.Task.Resume)
 	return binding

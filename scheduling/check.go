@@ -48,7 +48,7 @@ func (m *members) checkSites(sites []string) error {
 
 // checkShape refuses a shape that fits none of the permitted sites, and names the one that comes nearest.
 func (m *members) checkShape(shape job.Shape, sites []string) error {
-	if m.find(func(summary *Summary) bool { return m.permits(sites, summary) && m.matcher.fitsSite(&shape, summary) }) {
+	if m.fitsAny(&shape, sites) {
 		return nil
 	}
 	if shape.Require != "" {

@@ -50,19 +50,21 @@
 //	scout             scout.go, queued.go       tickets for lenders that have room now
 //	saverChoice       savers.go                 which lenders save room for a blocked queue
 //	asker             ask.go                    when to ask, and how many lenders
-//	jobTable          jobs.go                   open jobs and tasks, and what to store of them
+//	jobTable          jobs.go, lot.go           open jobs and tasks, and what to store of them
 //	workflows         workflow.go               ends, cancellations, and jobs that await others
 //	checkpointKeeper  checkpoint.go             each task's saved state
 //	resultKeeper      result.go                 results, retries and deliveries
 //	doubtJudge        doubt.go                  failures that may come from a site's missing software
 //	lossJudge         leftoutputs.go            jobs whose inputs were left at a lender, and are gone
+//	grower            grow.go                   more memory for tasks that run out
+//	steering          steer.go                  holds, amendments, and tasks that are cancelled alone
 //	recaller          recall.go                 tasks whose inputs are slow to reach their lender
 //	distrustJudge     distrust.go               lenders that are broken
 //	attemptTracker    attempt.go                reports and results from lenders
 //	binder            bind.go                   which tasks go to an offer
 //	watchdog          watchdog.go               lost messages and silent lenders
-//	jobLoader         loader.go                 submit, restart and retry
-//	explainer         explain.go                why a job waits
+//	jobLoader         loader.go, retry.go       submit, restart and retry
+//	explainer         explain.go, prospect.go   why a job waits, and for how long
 //
 // The parts of the lender (lender.go) are:
 //

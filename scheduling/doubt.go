@@ -66,7 +66,7 @@ func cannotRun(exitCode int) bool { return exitCode == 126 || exitCode == 127 }
 func (dj *doubtJudge) commandEnded(a *attempt) {
 	t, j := a.task, a.task.job
 	switch {
-	case j.count == 1 || (j.doubts != nil && j.doubts.over):
+	case j.count == 1 || !t.lot.isUsual() || (j.doubts != nil && j.doubts.over):
 		dj.results.retryOrRecord(a)
 		return
 	case a.Outcome.Succeeded():
@@ -101,7 +101,7 @@ func (dj *doubtJudge) isSuspect(a *attempt) bool {
 	if a.endedAt > max(a.boundAt, a.runningAt)+quickFailure {
 		return false
 	}
-	return (d != nil && d.avoided > 0) || dj.members.hasAlternative(j, 0, func(site SiteID) bool { return site == a.Lender })
+	return (d != nil && d.avoided > 0) || dj.members.hasAlternative(&j.usual, 0, func(site SiteID) bool { return site == a.Lender })
 }
 
 // strike counts a quick failure against its site. A program that could not even run has the site avoided at once.
@@ -124,7 +124,7 @@ func (dj *doubtJudge) changeTrial(j *openJob, site SiteID, change func(*trial)) 
 	if j.doubts == nil {
 		j.doubts = &doubts{trials: map[SiteID]*trial{}}
 		j.doubts.timer.fire = func() {
-			dj.queues.stopSkipping(j.queue)
+			dj.queues.stopSkipping(j.usual.queue)
 			dj.resolve(j)
 		}
 	}
@@ -145,14 +145,14 @@ func (dj *doubtJudge) changeTrial(j *openJob, site SiteID, change func(*trial)) 
 	case wasAvoided && !t.avoided():
 		j.doubts.avoided--
 		j.Avoided = without(slices.Clone(j.Avoided), site)
-		dj.queues.stopSkipping(j.queue)
+		dj.queues.stopSkipping(j.usual.queue)
 	}
 }
 
 // takeProbe reports whether a site that a job avoids is due for one fresh task. If so, the caller must bind one.
 func (dj *doubtJudge) takeProbe(j *openJob, site SiteID) bool {
 	t := j.doubts.trials[site]
-	due := dj.now >= t.probeAt && j.Bound < j.count
+	due := dj.now >= t.probeAt && j.countFresh() > 0
 	if due {
 		t.probeAt = dj.now + maxBackoff // the probe's own strike may bring this forward
 	}
@@ -177,7 +177,7 @@ func (dj *doubtJudge) resolve(j *openJob) {
 	}
 	if d.avoided > 0 && dj.hasNowhereBetter(j) {
 		d.over, j.Avoided = true, nil
-		dj.queues.stopSkipping(j.queue)
+		dj.queues.stopSkipping(j.usual.queue)
 	}
 	dj.apply(j, dj.ruleByEvidence)
 	if j.Running > 0 || j.unbound() > 0 {
@@ -199,13 +199,21 @@ func (dj *doubtJudge) resolve(j *openJob) {
 	})
 }
 
+// forgetEnded drops the deferred failures of tasks that have been cancelled, and decides the rest anew.
+func (dj *doubtJudge) forgetEnded(j *openJob) {
+	if j.doubts != nil {
+		j.doubts.deferred = slices.DeleteFunc(j.doubts.deferred, func(a *attempt) bool { return a.task.ended })
+		dj.resolve(j)
+	}
+}
+
 // hasNowhereBetter reports whether a job should give up avoiding sites.
 func (dj *doubtJudge) hasNowhereBetter(j *openJob) bool {
 	if j.Succeeded == 0 {
-		return j.doubts.avoided >= maxAvoided || !dj.members.hasAlternative(j, 0, j.avoids)
+		return j.doubts.avoided >= maxAvoided || !dj.members.hasAlternative(&j.usual, 0, j.avoids)
 	}
 	// The job has succeeded somewhere, so it is worth waiting for a site that is offline.
-	return !dj.members.hasAlternative(j, dj.LostAfter, j.avoids)
+	return !dj.members.hasAlternative(&j.usual, dj.LostAfter, j.avoids)
 }
 
 // ruleByEvidence rules on one deferred failure. If only time will tell, it sets the job's timer.
@@ -251,7 +259,7 @@ func (dj *doubtJudge) restoreAvoided(j *openJob) {
 // stored. It shows in a last attempt whose command ended, but which gave no result and used up no retry.
 func (dj *doubtJudge) restoreDeferred(t *task) bool {
 	last := t.attempts[len(t.attempts)-1]
-	if last.Outcome.Cause != job.CauseJob || last.Retried || last.Past {
+	if last.Outcome.Cause != job.CauseJob || last.Retried || last.Outgrown || last.Past {
 		return false
 	}
 	dj.strike(last)

@@ -1,6 +1,7 @@
 package scheduling
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -50,8 +51,8 @@ func (s *Site) Explain(now Time, id job.ID) []Verdict {
 		return nil
 	}
 	var verdicts []Verdict
-	if j.queue != nil {
-		verdicts = s.home.explainer.verdicts(j.queue, j, s.Sites(now))
+	if l := j.foremostLot(); l != nil {
+		verdicts = s.home.explainer.verdicts(l.queue, j, s.Sites(now))
 	}
 	for _, entry := range s.Sites(now) {
 		if code, detail := s.home.explainer.delay(j, entry); code != "" {
@@ -73,21 +74,35 @@ func (s *Site) Holdup(id job.ID) string {
 	open := s.home.jobs.byID
 	j := open[id]
 	switch {
-	case j == nil || j.State.Ended() || j.Steps > 0:
+	case j == nil || j.State.Ended():
+	case j.Steps > 0:
+		return s.holdupOfSteps(j)
 	case j.awaited > 0:
 		for _, id := range j.Spec.Awaits() {
 			if awaited := open[id]; awaited != nil && !awaited.State.Ended() {
 				return fmt.Sprintf("it awaits %s, which is %s", awaited.nameForUser(), awaited.State)
+			} else if awaited != nil && awaited.isStopping() {
+				return fmt.Sprintf("it awaits %s, whose cancelled tasks are still stopping", awaited.nameForUser())
 			}
 		}
 	case j.gathering:
 		return "its inputs are being put together from the outputs of other jobs"
-	case j.queue != nil:
-		return s.home.explainer.missingData(j.queue)
+	case j.foremostLot() != nil:
+		return s.home.explainer.missingData(j.foremostLot().queue)
 	case j.Spec.AtOnce > 0 && j.unbound() > 0:
 		return "it may run " + words.Count(j.Spec.AtOnce, "task") + " at once"
 	}
 	return ""
+}
+
+// holdupOfSteps says what the first step of a workflow waits for, if none of its steps runs.
+func (s *Site) holdupOfSteps(workflow *openJob) string {
+	i := slices.IndexFunc(workflow.steps, func(step *openJob) bool { return !step.State.Ended() })
+	if i < 0 || workflow.Running > 0 {
+		return ""
+	}
+	step := workflow.steps[i]
+	return "its " + step.nameForUser() + " is next, and " + cmp.Or(s.Holdup(step.ID), "waits for a site to start it")
 }
 
 // Sites lists this site and then the others, each with the freshest load that is known of it.
@@ -165,7 +180,7 @@ func (e *explainer) verdict(q *queue, j *openJob, entry Entry) (Status, Code, st
 	if nearest, missed := e.matcher.nearestMiss(&q.shape, entry.Summary); missed {
 		return StatusUnfit, nearest.code, nearest.reason
 	}
-	if j.avoids(entry.Site) {
+	if q == j.usual.queue && j.avoids(entry.Site) {
 		return StatusAvoided, CodeSoftwareMissing, j.doubts.trials[entry.Site].describe()
 	}
 	c, refused := e.contacts.bySite[entry.Site], q.refusals[entry.Site]
@@ -194,9 +209,9 @@ func (e *explainer) verdict(q *queue, j *openJob, entry Entry) (Status, Code, st
 	case e.candidates.isTooSlowFor(q, entry.Site):
 		return StatusNotAsked, CodeSlowLink, "inputs have lately been slow to reach it, so other sites come first; " + load
 	case q.seat == waitsForSeat:
-		return StatusNotAsked, CodeOtherShapesFirst, fmt.Sprintf("%d other shapes of job at this site hold tickets first", maxSeats)
+		return StatusNotAsked, CodeOtherShapesFirst, fmt.Sprintf("%d groups of other jobs from this site have their turn first", maxSeats)
 	default:
-		return StatusNotAsked, CodeNotDrawn, "other sites were drawn first; " + load
+		return StatusNotAsked, CodeNotDrawn, "other sites are being asked first; " + load
 	}
 }
 
@@ -257,9 +272,9 @@ func (t *ticket) verdict(load string, now Time) (Status, Code, string) {
 	case !t.answered:
 		return StatusAsked, CodeUnanswered, "it has not answered yet"
 	case t.fetching:
-		return StatusFetching, CodeFetching, "it is fetching the job's inputs, and offers slots once it has them; " + load
+		return StatusFetching, CodeFetching, "it is fetching the job's inputs, and can start tasks once it has them; " + load
 	case t.starting.count > 0:
-		return StatusStarting, CodeWorkersStarting, "its batch system is starting workers with " + words.Count(t.starting.count, "slot")
+		return StatusStarting, CodeWorkersStarting, "its batch system is starting workers for " + words.Count(t.starting.count, "task")
 	case t.reason != "":
 		return StatusQueued, CodeWorkersFailing, "its workers are failing: " + t.reason
 	case t.batchReason != "":
@@ -271,6 +286,6 @@ func (t *ticket) verdict(load string, now Time) (Status, Code, string) {
 	case t.covered > 0 && t.allotted == 0:
 		return StatusQueued, CodeQueued, "it starts no worker, since other sites start theirs sooner; " + load
 	default:
-		return StatusQueued, CodeQueued, "it holds a ticket until a slot frees; " + load
+		return StatusQueued, CodeQueued, "the job is in its queue until enough is free; " + load
 	}
 }

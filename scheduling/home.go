@@ -31,6 +31,8 @@ type home struct {
 	results     *resultKeeper
 	doubts      *doubtJudge
 	losses      *lossJudge
+	grower      *grower
+	steering    *steering
 
 	// These parts bind tasks and follow them at their lenders.
 	distrust *distrustJudge
@@ -67,19 +69,21 @@ func newHome(c *core, view *View, ownLoad func() Load) *home {
 		candidates: h.candidates, seats: h.seats, scout: h.scout, savers: h.savers,
 	}
 
-	h.jobs = &jobTable{core: c, contacts: h.contacts, asker: h.asker, byID: map[job.ID]*openJob{}}
+	h.jobs = &jobTable{core: c, members: h.members, contacts: h.contacts, asker: h.asker, byID: map[job.ID]*openJob{}}
 	h.workflows = &workflows{core: c, jobs: h.jobs}
 	h.checkpoints = &checkpointKeeper{core: c}
 	h.results = &resultKeeper{core: c, replicas: h.replicas, jobs: h.jobs, workflows: h.workflows, checkpoints: h.checkpoints}
 	h.doubts = &doubtJudge{core: c, members: h.members, queues: h.queues, jobs: h.jobs, results: h.results}
 	h.losses = &lossJudge{core: c, members: h.members, workflows: h.workflows}
 
+	h.grower = &grower{core: c, members: h.members, jobs: h.jobs}
+	h.steering = &steering{core: c, jobs: h.jobs, results: h.results, doubts: h.doubts}
 	h.recaller = &recaller{core: c, replicas: h.replicas, candidates: h.candidates, ownLoad: ownLoad}
 	h.recaller.timer.fire = h.recaller.check
 	h.distrust = &distrustJudge{core: c, queues: h.queues, tickets: h.tickets, seats: h.seats}
 	h.attempts = &attemptTracker{
 		core: c, jobs: h.jobs, checkpoints: h.checkpoints, results: h.results, doubts: h.doubts,
-		distrust: h.distrust, recaller: h.recaller,
+		grower: h.grower, distrust: h.distrust, recaller: h.recaller,
 	}
 	h.binder = &binder{
 		core: c, members: h.members, contacts: h.contacts, queues: h.queues, tickets: h.tickets, scout: h.scout,
@@ -123,8 +127,8 @@ func (h *home) reviewNext() bool {
 	}
 	if len(q.skipped) > 0 && h.queues.isDueToSearch(q) {
 		// The jobs avoid some sites in favour of others, which may have gone since.
-		for _, j := range slices.Clone(q.jobs) {
-			h.doubts.resolve(j)
+		for _, l := range slices.Clone(q.lots) {
+			h.doubts.resolve(l.job)
 		}
 	}
 	h.asker.review(q)

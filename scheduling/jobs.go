@@ -2,6 +2,7 @@ package scheduling
 
 import (
 	"slices"
+	"time"
 
 	"forage/job"
 )
@@ -13,13 +14,14 @@ type openJob struct {
 	count int // of its tasks, or of its steps
 	// tasks are those that have been bound and are not settled, by index. A task that was never bound has no record.
 	tasks   map[int]*task
-	again   []*task // the tasks that wait to be bound again
-	changed bool    // it is listed in changedJobs
-
-	// The queueTable keeps these.
-	queue     *queue // while tasks wait
-	heapIndex int
-	queued    int // the tasks that the queue counts
+	usual   lot
+	resized []*lot
+	// changed says that it is listed in changedJobs, and revised that its spec must be stored too.
+	changed, revised bool
+	// begin is set until the time at which the job may begin.
+	begin timer
+	// usualRun is how long its tasks have lately taken to succeed, or 0.
+	usualRun time.Duration
 
 	// These belong to workflows, checkpointKeeper, resultKeeper and doubtJudge, in that order.
 	links
@@ -29,31 +31,39 @@ type openJob struct {
 }
 
 // unbound counts the job's tasks that still need a slot.
-func (j *openJob) unbound() int { return j.count - j.Bound + len(j.again) }
-
-// waiting counts the job's tasks that could be bound now.
-func (j *openJob) waiting() int {
-	switch {
-	case j.State.Ended() || j.Held || j.blocked() || j.Steps > 0:
-		return 0
-	case j.Spec.AtOnce > 0:
-		return max(min(j.unbound(), j.Spec.AtOnce-j.Running), 0)
+func (j *openJob) unbound() (n int) {
+	for l := range j.lots() {
+		n += l.unbound()
 	}
-	return j.unbound()
+	return n
 }
 
-func (j *openJob) addTask(index int) *task {
+// allowance is the most of the job's tasks that could be bound now.
+func (j *openJob) allowance() int {
+	switch {
+	case j.State.Ended() || j.Held || j.HeldByOwner || j.begin.isSet() || j.blocked() || j.Steps > 0:
+		return 0
+	case j.Spec.AtOnce > 0:
+		return max(j.Spec.AtOnce-j.Running, 0)
+	}
+	return j.count
+}
+
+func (j *openJob) addTask(index int, l *lot) *task {
 	if j.tasks == nil {
 		j.tasks = map[int]*task{}
 	}
-	t := &task{job: j, index: index}
+	t := &task{job: j, lot: l, index: index}
 	j.tasks[index] = t
 	return t
 }
 
+func (j *openJob) setRecord(record *Job) { j.Job, j.usual.shape = record, &record.Shape }
+
 // task is one element of a job's array, from the time when it is first bound.
 type task struct {
 	job      *openJob
+	lot      *lot
 	index    int
 	attempts []*attempt
 	ended    bool // it has its result, or is cancelled
@@ -75,6 +85,7 @@ func (t *task) countAttempts(match func(*attempt) bool) (n int) {
 // which then has the record stored and keeps the job's queue in step.
 type jobTable struct {
 	*core
+	members  *members
 	contacts *contactTable
 	asker    *asker
 
@@ -84,7 +95,12 @@ type jobTable struct {
 }
 
 func (jt *jobTable) add(record *Job, tally Tally) *openJob {
-	j := &openJob{Job: record, Tally: tally, count: record.Count()}
+	j := &openJob{Tally: tally, count: record.Count()}
+	j.usual.job = j
+	j.setRecord(record)
+	if record.Delay > 0 && !tally.State.Ended() {
+		jt.delay(j, record.Delay)
+	}
 	jt.byID[record.ID] = j
 	return j
 }
@@ -102,15 +118,45 @@ func (jt *jobTable) findAttempt(id job.AttemptID) *attempt {
 	return nil
 }
 
-// release takes a job off hold. It reports false if the job was not on hold.
-func (jt *jobTable) release(id job.ID) bool {
-	j := jt.byID[id]
-	if j == nil || !j.Held {
-		return false
+// findOpen returns a job that has not ended, or nil.
+func (jt *jobTable) findOpen(id job.ID) *openJob {
+	if j := jt.byID[id]; j != nil && !j.State.Ended() {
+		return j
 	}
-	j.Held = false
+	return nil
+}
+
+// delay keeps a job's tasks from being bound for some time from now, in place of any earlier delay.
+func (jt *jobTable) delay(j *openJob, wait time.Duration) {
+	jt.timers.stop(&j.begin)
+	if wait > 0 {
+		j.begin.fire = func() { jt.recount(j) }
+		jt.timers.set(&j.begin, jt.now+wait)
+	}
+	jt.recount(j)
+}
+
+// revise gives a job another spec, and moves its waiting tasks to the queues that go with that.
+func (jt *jobTable) revise(j *openJob, spec *job.Spec) {
+	record := *j.Job // the caller may still be reading the old one
+	record.Spec = *spec
+	record.Shape = jt.shapeFor(&record, spec.Needs)
+	for l := range j.lots() {
+		jt.asker.recount(l, 0)
+	}
+	j.setRecord(&record)
+	for _, l := range j.resized {
+		l.shape = new(jt.shapeFor(&record, l.needs()))
+	}
+	j.revised = true
 	jt.changed(j)
-	return true
+}
+
+// moveTask gives a task the needs of another lot. If the task waits, the caller must move it between the lots' lists.
+func (jt *jobTable) moveTask(t *task, to *lot) {
+	last := t.attempts[len(t.attempts)-1]
+	t.lot, last.Resize = to, to.resize
+	jt.attemptChanged(last)
 }
 
 // setState changes a job's state, and keeps its workflow's counts in step.
@@ -126,9 +172,20 @@ func (jt *jobTable) setState(j *openJob, state job.State) {
 // requeue makes a task that counted as running wait to be bound again.
 func (jt *jobTable) requeue(t *task) {
 	j := t.job
-	j.again = append(j.again, t)
+	t.lot.again = append(t.lot.again, t)
 	j.Running--
 	jt.changed(j)
+}
+
+// cancelTask ends a task. With salvage, its newest open attempt is to return its files.
+func (jt *jobTable) cancelTask(t *task, salvage bool) {
+	for _, a := range slices.Backward(t.attempts) {
+		if a.open() {
+			a.Salvaged = salvage
+			break
+		}
+	}
+	jt.endTask(t)
 }
 
 // endTask marks a task as needing no more attempts, and stops those that may still be running.
@@ -138,7 +195,7 @@ func (jt *jobTable) endTask(t *task) {
 		a.TaskEnded = true
 		jt.attemptChanged(a)
 		if a.open() || a.Lost {
-			jt.send(a.Lender, Message{Stop: &Stop{Attempt: a.ID}})
+			jt.send(a.Lender, Message{Stop: &Stop{Attempt: a.ID, Salvage: a.Salvaged}})
 		}
 		if a.open() {
 			jt.contacts.expectAnswer(a.contact)
@@ -151,11 +208,21 @@ func (jt *jobTable) forgetIfSettled(t *task) {
 	if t.ended && !slices.ContainsFunc(t.attempts, func(a *attempt) bool { return !a.Settled() }) {
 		delete(t.job.tasks, t.index)
 		jt.changed(t.job)
+		if j := t.job; len(j.tasks) == 0 && j.quiet.fire != nil {
+			jt.timers.set(&j.quiet, jt.now)
+		}
 	}
 }
 
 // recount brings a job's queue up to date, after a change that needs no storing.
-func (jt *jobTable) recount(j *openJob) { jt.asker.recount(j) }
+func (jt *jobTable) recount(j *openJob) {
+	allowance := j.allowance()
+	for l := range j.lots() {
+		waiting := min(l.unbound(), allowance)
+		jt.asker.recount(l, waiting)
+		allowance -= waiting
+	}
+}
 
 // changed brings a job's queue up to date, and has its tally stored.
 func (jt *jobTable) changed(j *openJob) {
@@ -182,7 +249,10 @@ func (jt *jobTable) collectChanges(changes *Changes) {
 	}
 	for i := 0; i < len(jt.changedJobs); i++ { // the list grows when a step's state changes its workflow
 		j := jt.changedJobs[i]
-		j.changed = false
+		if j.revised {
+			changes.Revised = append(changes.Revised, j.Job)
+		}
+		j.changed, j.revised = false, false
 		switch {
 		case j.State.Ended() && len(j.tasks) == 0:
 			delete(jt.byID, j.ID)

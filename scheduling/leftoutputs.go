@@ -51,8 +51,8 @@ func (lj *lossJudge) searched(r *replica, found bool) {
 		return
 	}
 	for _, q := range slices.Clone(r.queues) {
-		for _, j := range slices.Clone(q.jobs) {
-			lj.failIfItNeeds(j, r, why)
+		for _, l := range slices.Clone(q.lots) {
+			lj.failIfItNeeds(l.job, r, why)
 		}
 	}
 }

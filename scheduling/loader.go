@@ -2,7 +2,7 @@ package scheduling
 
 import "forage/job"
 
-// jobLoader turns records into open jobs: at submit, after a restart, and when an owner retries jobs that have ended.
+// jobLoader turns records into open jobs: at submit, after a restart, and when an owner retries tasks (retry.go).
 type jobLoader struct {
 	*core
 	contacts    *contactTable
@@ -15,7 +15,7 @@ type jobLoader struct {
 
 func (jl *jobLoader) submit(records []*Job) {
 	for _, record := range records {
-		jl.jobs.add(record, Tally{Job: record.ID, State: job.Waiting})
+		jl.jobs.add(record, Tally{Job: record.ID, State: job.Waiting, HeldByOwner: record.Spec.Hold})
 	}
 	jl.out.Changes.Jobs = append(jl.out.Changes.Jobs, records...)
 	for _, record := range records {
@@ -43,7 +43,7 @@ func (jl *jobLoader) restore(saved *Saved) {
 	}
 	for _, t := range jl.restoreAttempts(saved.Attempts) {
 		if !t.ended && !t.hasOpenAttempt() && !jl.doubts.restoreDeferred(t) {
-			t.job.again = append(t.job.again, t)
+			t.lot.again = append(t.lot.again, t)
 		}
 	}
 	for _, j := range jobs {
@@ -58,12 +58,12 @@ func (jl *jobLoader) restoreAttempts(records []Attempt) (tasks []*task) {
 		j := jl.jobs.byID[record.ID.Job]
 		t := j.tasks[record.ID.Task]
 		if t == nil {
-			t = j.addTask(record.ID.Task)
+			t = j.addTask(record.ID.Task, &j.usual)
 			t.ended = record.TaskEnded
 			tasks = append(tasks, t)
 		}
 		a := &attempt{Attempt: record, task: t, isRestored: true, boundAt: jl.now, runningAt: jl.now - record.Ran}
-		t.attempts = append(t.attempts, a)
+		t.attempts, t.lot = append(t.attempts, a), jl.jobs.lotFor(j, record.Resize)
 		if a.open() {
 			c := jl.contacts.findOrAdd(a.Lender)
 			c.follow(a, jl.now)
@@ -74,46 +74,4 @@ func (jl *jobLoader) restoreAttempts(records []Attempt) (tasks []*task) {
 		}
 	}
 	return tasks
-}
-
-func (jl *jobLoader) retry(rerun *Rerun) {
-	jobs := jl.addSaved(rerun.Jobs, rerun.Checkpoints)
-	for _, record := range rerun.Attempts {
-		jl.addPastAttempt(record)
-	}
-	for _, j := range jobs {
-		j.workflow = jl.jobs.byID[j.Workflow] // before link, so that setState corrects the workflow's counts
-		jl.jobs.setState(j, job.Waiting)
-		j.ExitCode, j.Reason, j.Warning, j.Blame, j.Avoided = nil, "", "", "", nil
-		if j.Steps == 0 {
-			j.Failed = 0
-		}
-	}
-	for _, j := range jobs {
-		jl.workflows.link(j)
-	}
-	for _, j := range jobs {
-		if blame := rerun.Blocked[j.ID]; blame != "" && !j.State.Ended() {
-			jl.workflows.cancelBecauseOf(j, blame, "job "+string(blame)+", which it awaits, has not succeeded")
-		}
-		if j.Steps == 0 {
-			jl.results.endJobIfDone(j) // a job that was cancelled during its last delivery has no task to run
-		}
-		jl.jobs.changed(j)
-	}
-}
-
-// addPastAttempt makes an attempt's task wait again, and marks the attempt so that it counts against no limit.
-func (jl *jobLoader) addPastAttempt(record Attempt) {
-	j := jl.jobs.byID[record.ID.Job]
-	t := j.tasks[record.ID.Task]
-	if t == nil {
-		t = j.addTask(record.ID.Task)
-		j.again = append(j.again, t)
-		jl.checkpoints.resetClock(t)
-	}
-	record.Past, record.Final, record.Lost, record.TaskEnded = true, false, false, false
-	a := &attempt{Attempt: record, task: t}
-	t.attempts = append(t.attempts, a)
-	jl.jobs.attemptChanged(a)
 }

@@ -18,6 +18,7 @@ type loan struct {
 	phase      job.Phase
 	since      Time   // when it started, and later when it got its outcome
 	stopping   bool   // its worker has been told to stop it
+	salvages   bool   // its home wants its files all the same
 	evictedFor string // the reason, if that was this lender's idea
 
 	// The pipeline keeps these.

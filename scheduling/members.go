@@ -55,13 +55,18 @@ func (m *members) permits(sites []string, summary *Summary) bool {
 	return allowed(sites, summary) && m.isDestination(summary)
 }
 
-// hasAlternative reports whether some site that is not ruled out could run a job. A site that is offline
+// fitsAny reports whether a shape fits some site that a job with this list of sites may go to.
+func (m *members) fitsAny(shape *job.Shape, sites []string) bool {
+	return m.find(func(summary *Summary) bool { return m.permits(sites, summary) && m.matcher.fitsSite(shape, summary) })
+}
+
+// hasAlternative reports whether some site that is not ruled out could run a lot. A site that is offline
 // still counts until it has been so for the time given as patience. Just after a restart, so does a site
 // that has yet to be heard.
-func (m *members) hasAlternative(j *openJob, patience time.Duration, ruledOut func(SiteID) bool) bool {
+func (m *members) hasAlternative(l *lot, patience time.Duration, ruledOut func(SiteID) bool) bool {
 	usable := func(summary *Summary) bool {
-		return !ruledOut(summary.Site) && !j.avoids(summary.Site) && m.permits(j.Spec.Sites, summary) &&
-			(j.queue == nil || m.now >= j.queue.refusals[summary.Site].until) && m.matcher.fitsSite(&j.Shape, summary)
+		return !ruledOut(summary.Site) && !l.avoids(summary.Site) && m.permits(l.job.Spec.Sites, summary) &&
+			(l.queue == nil || m.now >= l.queue.refusals[summary.Site].until) && m.matcher.fitsSite(l.shape, summary)
 	}
 	return usable(m.self) || slices.ContainsFunc(m.view.entries, func(e Entry) bool {
 		yetToBeHeard := e.At == LongAgo && m.now < m.startedAt+doubtFor

@@ -129,6 +129,8 @@ type Stop struct {
 	Recall  bool          `cbor:"2,keyasint,omitempty"`
 	// Staging extends a recall to an attempt whose inputs are still on their way.
 	Staging bool `cbor:"3,keyasint,omitempty"`
+	// Salvage asks for the files that the task has written so far. A lender of the first release throws them away.
+	Salvage bool `cbor:"4,keyasint,omitempty"`
 }
 
 // Ack says that the home has stored a result, or has no use for it.
@@ -265,6 +267,10 @@ func validateOutcome(o *job.Outcome) error {
 		!validFile(o.Changes, 0) ||
 		max(len(o.Stdout.Text), len(o.Stderr.Text)) > job.InlineLogBytes {
 		return errors.New("result over a size limit")
+	}
+	if !validFile("", o.PeakMemory) || !validFile("", o.PeakDisk) || o.CPU < 0 || o.Ran < 0 ||
+		max(len(o.Node), len(o.Passed)) > maxOwnerBytes || len(o.LastLine) > job.MaxLastLineBytes {
+		return errors.New("result with measures out of range")
 	}
 	return validateCheckpoint(o.Checkpoint)
 }

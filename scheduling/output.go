@@ -38,10 +38,12 @@ type WorkerAttempt struct {
 }
 
 // Halt is an order to stop an attempt. With Save, a task that keeps checkpoints is first warned, and its state saved.
+// With Salvage, the outcome has the files that the task has written so far.
 type Halt struct {
 	Worker  WorkerID
 	Attempt job.AttemptID
 	Save    bool
+	Salvage bool
 }
 
 // Prefetch asks for a file that a home's ticket names. Answer with Holds or NotFetched.
@@ -81,7 +83,8 @@ func (o *Output) reset() {
 	c := &o.Changes
 	*o = Output{
 		Changes: Changes{
-			Jobs: c.Jobs[:0], Gathered: c.Gathered[:0], Tallies: c.Tallies[:0], Attempts: c.Attempts[:0], Checkpoints: c.Checkpoints[:0],
+			Jobs: c.Jobs[:0], Gathered: c.Gathered[:0], Revised: c.Revised[:0],
+			Tallies: c.Tallies[:0], Attempts: c.Attempts[:0], Checkpoints: c.Checkpoints[:0],
 			Loans: c.Loans[:0], LoansDone: c.LoansDone[:0], Pilots: c.Pilots[:0], PilotsDone: c.PilotsDone[:0],
 			Balances: c.Balances[:0], Usage: c.Usage[:0],
 		},

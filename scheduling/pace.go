@@ -64,7 +64,7 @@ func (f *candidateFinder) isTooSlowFor(q *queue, site SiteID) bool {
 	if slow < slowStaging || f.now >= min(q.since+slow, q.shunsSlowUntil()) || q.waiting == 0 {
 		return false
 	}
-	return f.members.hasAlternative(q.jobs[0], 0, func(other SiteID) bool {
+	return f.members.hasAlternative(q.lots[0], 0, func(other SiteID) bool {
 		return f.replicas.stagingTime(other, q.stagingBytes) > slow/muchQuicker
 	})
 }

@@ -30,7 +30,7 @@ type queue struct {
 	environments []job.Mount
 	id           TicketID // of all its tickets
 	sites        []string // the only ones that the jobs may go to, if they name any
-	jobs         jobHeap
+	lots         lotHeap
 	waiting      int  // tasks
 	since        Time // when the queue was made
 	timer        timer
@@ -89,7 +89,7 @@ func (q *queue) want() Want {
 	if q.waiting == 0 {
 		return Want{}
 	}
-	want := q.jobs[0].place()
+	want := q.lots[0].job.place()
 	want.Tasks = min(q.waiting, maxWant)
 	return want
 }
@@ -106,25 +106,25 @@ type queueTable struct {
 	backlog  int // the cores that all waiting tasks ask for
 }
 
-// recount makes a job's queue count the tasks that wait now. It returns the queue and the change in its
+// recount makes a lot's queue count so many of its tasks as waiting. It returns the queue and the change in its
 // count, or nil and 0 if nothing has changed.
-func (qt *queueTable) recount(j *openJob) (q *queue, added int) {
-	added = j.waiting() - j.queued
+func (qt *queueTable) recount(l *lot, waiting int) (q *queue, added int) {
+	added = waiting - l.queued
 	if added == 0 {
 		return nil, 0
 	}
-	j.queued += added
-	if j.queue == nil {
-		j.queue = qt.findOrAdd(j.Job)
-		j.queue.stagingBytes = stagingBytes(j.Spec.Inputs)
-		heap.Push(&j.queue.jobs, j)
+	l.queued = waiting
+	if l.queue == nil {
+		l.queue = qt.findOrAdd(l.job.Job, l.shape)
+		l.queue.stagingBytes = stagingBytes(l.job.Spec.Inputs)
+		heap.Push(&l.queue.lots, l)
 	}
-	q = j.queue
+	q = l.queue
 	q.waiting += added
 	qt.backlog += added * q.shape.TotalCores()
-	if j.queued == 0 {
-		heap.Remove(&q.jobs, j.heapIndex)
-		j.queue = nil
+	if l.queued == 0 {
+		heap.Remove(&q.lots, l.heapIndex)
+		l.queue = nil
 	}
 	if added > 0 && q.skipped != nil {
 		qt.stopSkipping(q) // the new tasks may be able to go to those lenders
@@ -135,8 +135,8 @@ func (qt *queueTable) recount(j *openJob) (q *queue, added int) {
 	return q, added
 }
 
-func (qt *queueTable) findOrAdd(j *Job) *queue {
-	key := queueKey{shape: j.Shape, rank: j.Spec.Rank, sitesKey: strings.Join(j.Spec.Sites, "\x00"), dataKey: dataKey(&j.Spec)}
+func (qt *queueTable) findOrAdd(j *Job, shape *job.Shape) *queue {
+	key := queueKey{shape: *shape, rank: j.Spec.Rank, sitesKey: strings.Join(j.Spec.Sites, "\x00"), dataKey: dataKey(&j.Spec)}
 	key.priority, key.noRerun, key.environmentsKey = j.Spec.Priority, j.Spec.NoRerun, environmentsKey(&j.Spec)
 	for _, input := range j.Spec.Inputs {
 		if key.dataKey != "" && input.Size >= job.LargeBytes && input.CID != "" && !input.Away {
@@ -242,26 +242,28 @@ func (qt *queueTable) forgetOwnRefusals() {
 	}
 }
 
-// jobHeap is a container/heap of jobs in their waiting order.
-type jobHeap []*openJob
+// lotHeap is a container/heap of lots in the waiting order of their jobs.
+type lotHeap []*lot
 
-func (h *jobHeap) Len() int           { return len(*h) }
-func (h *jobHeap) Less(i, j int) bool { return compareWaiting((*h)[i].place(), (*h)[j].place()) < 0 }
+func (h *lotHeap) Len() int { return len(*h) }
+func (h *lotHeap) Less(i, j int) bool {
+	return compareWaiting((*h)[i].job.place(), (*h)[j].job.place()) < 0
+}
 
-func (h *jobHeap) Swap(i, j int) {
+func (h *lotHeap) Swap(i, j int) {
 	s := *h
 	s[i], s[j] = s[j], s[i]
 	s[i].heapIndex, s[j].heapIndex = i, j
 }
 
-func (h *jobHeap) Push(j any) {
-	j.(*openJob).heapIndex = len(*h)
-	*h = append(*h, j.(*openJob))
+func (h *lotHeap) Push(l any) {
+	l.(*lot).heapIndex = len(*h)
+	*h = append(*h, l.(*lot))
 }
 
-func (h *jobHeap) Pop() any {
+func (h *lotHeap) Pop() any {
 	last := len(*h) - 1
-	j := (*h)[last]
+	l := (*h)[last]
 	*h = slices.Delete(*h, last, last+1)
-	return j
+	return l
 }

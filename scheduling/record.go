@@ -10,6 +10,7 @@ import (
 type Changes struct {
 	Jobs        []*Job
 	Gathered    []*Job // jobs again, with the inputs that have come from other jobs
+	Revised     []*Job // jobs again, with another spec; to store after Gathered
 	Tallies     []Tally
 	Attempts    []Attempt
 	Checkpoints []TaskCheckpoint
@@ -23,20 +24,22 @@ type Changes struct {
 
 // Empty reports whether there is nothing to store.
 func (c *Changes) Empty() bool {
-	ofHome := len(c.Jobs) + len(c.Gathered) + len(c.Tallies) + len(c.Attempts) + len(c.Checkpoints)
+	ofHome := len(c.Jobs) + len(c.Gathered) + len(c.Revised) + len(c.Tallies) + len(c.Attempts) + len(c.Checkpoints)
 	ofLender := len(c.Loans) + len(c.LoansDone) + len(c.Pilots) + len(c.PilotsDone)
 	return ofHome+ofLender+len(c.Balances)+len(c.Usage) == 0
 }
 
-// Job is the part of a job's record that does not change, except once if its inputs come from other jobs.
+// Job is the part of a job's record that seldom changes. A new one then takes its place.
 type Job struct {
 	ID    job.ID
-	Seq   int64     // rises in the order of submission
+	Seq   int64     // the job's number, which rises in the order of submission
 	Shape job.Shape // from Site.ShapeOf
 	Spec  job.Spec
 	// Steps, if set, makes the job a workflow of so many jobs, each of which names it as its Workflow.
 	Steps    int
 	Workflow job.ID
+	// Delay is set by the caller, as the time from now until the spec's BeginAt. It is not stored.
+	Delay time.Duration
 }
 
 // Count is the number of the job's tasks, or of a workflow's steps.
@@ -54,12 +57,13 @@ type TaskCheckpoint struct {
 type Tally struct {
 	Job   job.ID
 	State job.State
-	// Held keeps the tasks from being bound until Site.Release.
-	Held bool
-	// Bound counts the tasks, in the array's order, that have had an attempt.
+	// Held and HeldByOwner each keep the tasks from being bound until Site.Release. Held comes from the restore of a backup.
+	Held, HeldByOwner bool
+	// Bound counts the tasks that have had an attempt. They are the first of the array, unless Fresh lists the others.
 	Bound                      int
+	Fresh                      Fresh
 	Running, Succeeded, Failed int
-	// Cancelled counts a workflow's cancelled steps.
+	// Cancelled counts a workflow's cancelled steps, or the tasks that were cancelled apart from their job.
 	Cancelled int
 	// Blame is the job for whose failure this one was cancelled.
 	Blame job.ID
@@ -71,6 +75,20 @@ type Tally struct {
 	Site     SiteID
 	ExitCode *int
 	Reason   string
+}
+
+// Fresh lists the tasks that have never been bound. It is empty unless some tasks were cancelled apart from the rest.
+type Fresh struct {
+	Waiting   job.Positions `cbor:"1,keyasint,omitempty"`
+	Cancelled job.Positions `cbor:"2,keyasint,omitempty"`
+}
+
+// FreshTasks returns Fresh for a job of so many tasks, with the lists filled in even where Bound alone tells them.
+func (t *Tally) FreshTasks(count int) Fresh {
+	if len(t.Fresh.Waiting)+len(t.Fresh.Cancelled) == 0 {
+		return Fresh{Waiting: job.Between(t.Bound, count)}
+	}
+	return t.Fresh
 }
 
 // Attempt is a home's record of one binding. A task's state follows from its attempts.
@@ -92,6 +110,14 @@ type Attempt struct {
 	Past bool
 	// Undelivered is set while the outputs have yet to be written to the job's folder, and Delivered once they are.
 	Undelivered, Delivered bool
+	// Outgrown marks a failure for lack of memory, after which the task was given more.
+	Outgrown bool
+	// Salvaged marks an attempt whose task was cancelled, and whose files are wanted all the same.
+	Salvaged bool
+	// Asked is what the attempt was given. It is zero in a record from before a job's needs could change.
+	Asked job.Needs
+	// Resize, on a task's last attempt, is how the needs of its next one differ from its job's.
+	Resize job.Resize
 	// Ran is set by the store, as the time since the attempt began to run.
 	Ran time.Duration
 }

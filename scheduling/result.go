@@ -37,19 +37,35 @@ func (rk *resultKeeper) record(a *attempt) {
 	a.Final = true
 	j.Running--
 	if j.Failed == 0 {
-		j.Site, j.Reason, j.ExitCode = a.Lender, a.Outcome.Reason, nil
-		if a.Outcome.Cause == job.CauseJob {
-			j.ExitCode = &a.Outcome.ExitCode
-		}
+		j.reportResult(&a.Attempt)
 	}
 	if a.Outcome.Succeeded() {
 		j.Succeeded++
+		j.usualRun = smooth(j.usualRun, a.Outcome.Ran)
 		rk.checkpoints.set(a.task, job.Checkpoint{})
 	} else {
 		j.Failed++
 	}
 	j.warn(a.Outcome.Warnings...)
-	if j.Spec.Folder != "" && a.Outcome.Left {
+	rk.bringBack(a)
+	if a.Outcome.Started {
+		rk.replicas.environmentsSent(j.Job, a.Lender)
+	}
+	rk.jobs.endTask(a.task)
+	rk.endJobIfDone(j)
+}
+
+// reportResult makes an ended attempt the one that the job's own record tells of.
+func (j *openJob) reportResult(a *Attempt) {
+	j.Site, j.Reason, j.ExitCode = a.Lender, a.Outcome.Reason, nil
+	if a.Outcome.Cause == job.CauseJob {
+		j.ExitCode = &a.Outcome.ExitCode
+	}
+}
+
+// bringBack has an ended attempt's files written to where its job wants them.
+func (rk *resultKeeper) bringBack(a *attempt) {
+	if j := a.task.job; j.Spec.Folder != "" && a.Outcome.Left {
 		j.warn("outputs of leave_over or more have stayed where they were made; " +
 			"`forage fetch " + string(j.ID) + "` writes them to the folder")
 	}
@@ -57,11 +73,6 @@ func (rk *resultKeeper) record(a *attempt) {
 		rk.deliver(a)
 	}
 	a.Delivered = a.Outcome.InPlace
-	if a.Outcome.Started {
-		rk.replicas.environmentsSent(j.Job, a.Lender)
-	}
-	rk.jobs.endTask(a.task)
-	rk.endJobIfDone(j)
 }
 
 // warn keeps the first warning that a job gets.
@@ -75,10 +86,13 @@ func (j *openJob) warn(warnings ...string) {
 // job end finds its files in place.
 func (rk *resultKeeper) endJobIfDone(j *openJob) {
 	switch {
-	case j.State.Ended() || j.undelivered > 0 || j.Succeeded+j.Failed < j.count:
+	case j.State.Ended() || j.undelivered > 0 || j.Succeeded+j.Failed+j.Cancelled < j.count:
 		rk.jobs.changed(j)
 	case j.Failed > 0:
 		rk.workflows.endJob(j, job.Failed)
+	case j.Cancelled > 0:
+		j.ExitCode, j.Reason = nil, cancelledOnRequest
+		rk.workflows.endJob(j, job.Cancelled)
 	default:
 		j.ExitCode = new(0)
 		rk.workflows.endJob(j, job.Succeeded)

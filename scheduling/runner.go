@@ -180,6 +180,7 @@ func (rn *runner) onStop(from SiteID, stop *Stop) {
 	case loan.slot == nil:
 		rn.pipeline.returnHome(loan, "stopped before it started")
 	case !stop.Recall || (loan.phase <= stop.lastPhase() && loan.slot.worker.up):
+		loan.salvages = stop.Salvage
 		rn.stop(loan, "")
 	}
 }
@@ -195,5 +196,6 @@ func (s *Stop) lastPhase() job.Phase {
 // stop tells a loan's worker to end it. With a reason it is an eviction, and the task may first save its state.
 func (rn *runner) stop(loan *loan, evictedFor string) {
 	loan.stopping, loan.evictedFor = true, evictedFor
-	rn.out.Stop = append(rn.out.Stop, Halt{Worker: loan.Worker, Attempt: loan.Attempt, Save: evictedFor != ""})
+	halt := Halt{Worker: loan.Worker, Attempt: loan.Attempt, Save: evictedFor != "", Salvage: loan.salvages}
+	rn.out.Stop = append(rn.out.Stop, halt)
 }

@@ -16,7 +16,7 @@ type saverChoice struct {
 }
 
 // mostSavers is how many lenders may save room for q: one for each job, and two for an array.
-func (q *queue) mostSavers() int { return min(q.waiting, max(len(q.jobs), 2)) }
+func (q *queue) mostSavers() int { return min(q.waiting, max(len(q.lots), 2)) }
 
 // review has the lenders give way that are not among the soonest, or lets all save again if too few are left.
 func (sc *saverChoice) review(q *queue) {

@@ -57,22 +57,16 @@ func New(config Config, view *View, random *rand.Rand) *Site {
 }
 
 // Submit accepts one job, or a workflow and its steps. The specs must be valid, and each step must come after
-// the steps that it awaits. Any other job that they await must have succeeded, or be yet to end.
+// the steps that it awaits. Any other job that they await must be yet to end, or have ended as they accept.
 func (s *Site) Submit(now Time, jobs ...*Job) {
 	s.core.now = now
 	s.home.loader.submit(jobs)
 }
 
-// Cancel ends a job and stops its attempts. It reports false if the job had ended.
+// Cancel ends a job and stops its attempts, whose files are thrown away. It reports false if the job had ended.
 func (s *Site) Cancel(now Time, id job.ID) bool {
-	s.core.now = now
-	return s.home.workflows.cancelOnRequest(id)
-}
-
-// Release lets a held job's tasks be bound. It reports false if the job was not held.
-func (s *Site) Release(now Time, id job.ID) bool {
-	s.core.now = now
-	return s.home.jobs.release(id)
+	cancelled, _ := s.CancelTasks(now, id, Cancellation{}) // only a choice of tasks can be refused
+	return cancelled
 }
 
 // Receive takes a message from another member. A malformed one is dropped, and the error says why.

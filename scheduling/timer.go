@@ -9,6 +9,8 @@ type timer struct {
 	fire  func()
 }
 
+func (t *timer) isSet() bool { return t.index > 0 }
+
 // timers is a heap. Each entry repeats its timer's time, so that comparing touches no other memory.
 type timers []timerEntry
 

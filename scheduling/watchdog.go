@@ -107,7 +107,7 @@ func (w *watchdog) withdrawUnanswered(c *contact) (awaitsAnswer bool) {
 // lender's answer is overdue.
 func (w *watchdog) chase(a *attempt) bool {
 	if a.TaskEnded || w.now >= a.boundAt+recallAfter {
-		w.send(a.Lender, Message{Stop: &Stop{Attempt: a.ID, Recall: !a.TaskEnded}})
+		w.send(a.Lender, Message{Stop: &Stop{Attempt: a.ID, Recall: !a.TaskEnded, Salvage: a.Salvaged}})
 	}
 	return a.TaskEnded || w.now >= a.boundAt+retryWait
 }

@@ -3,19 +3,21 @@ package scheduling
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"forage/job"
 )
 
+const cancelledOnRequest = "cancelled on request"
+
 // links are a job's ties to other jobs.
 type links struct {
-	awaited    int        // how many jobs have yet to succeed before this one may start
+	awaited    int        // how many jobs have yet to end before this one may start
 	gathering  bool       // their outputs are being put together into its inputs
 	dependents []*openJob // the jobs that await this one
 	workflow   *openJob   // of which this job is a step
 	steps      []*openJob // if this job is a workflow
+	quiet      timer      // fires once the cancelled tasks of an ended job have stopped, if dependents wait for that
 }
 
 func (l *links) blocked() bool { return l.awaited > 0 || l.gathering }
@@ -27,7 +29,7 @@ type workflows struct {
 	jobs *jobTable
 }
 
-// link ties a job to its workflow and to the open jobs that it awaits. Any others that it awaits have succeeded.
+// link ties a job to its workflow and to the open jobs that it awaits. Any others that it awaits have ended as it accepts.
 func (wf *workflows) link(j *openJob) {
 	j.workflow = wf.jobs.byID[j.Workflow]
 	if j.workflow != nil {
@@ -37,9 +39,12 @@ func (wf *workflows) link(j *openJob) {
 		return
 	}
 	for _, id := range j.Spec.Awaits() {
-		if awaited := wf.jobs.byID[id]; awaited != nil && !awaited.State.Ended() {
+		if awaited := wf.jobs.byID[id]; awaited != nil && (!awaited.State.Ended() || awaited.isStopping()) {
 			awaited.dependents = append(awaited.dependents, j)
 			j.awaited++
+			if awaited.isStopping() {
+				wf.tellDependents(awaited)
+			}
 		}
 	}
 	wf.gatherIfDue(j)
@@ -80,7 +85,8 @@ func (wf *workflows) gathered(id job.ID, inputs []job.Input, problem string) {
 		return
 	}
 	record.Shape.Room = record.Spec.Shape("").Room
-	j.Job, j.gathering = &record, false
+	j.setRecord(&record)
+	j.gathering = false
 	wf.out.Changes.Gathered = append(wf.out.Changes.Gathered, j.Job)
 	wf.jobs.changed(j)
 }
@@ -88,6 +94,7 @@ func (wf *workflows) gathered(id job.ID, inputs []job.Input, problem string) {
 // endJob gives a job its last state, and passes that on to whatever waits for it.
 func (wf *workflows) endJob(j *openJob, state job.State) {
 	wf.jobs.setState(j, state)
+	wf.timers.stop(&j.begin)
 	wf.jobs.changed(j)
 	if j.Spec.Notify != nil {
 		wf.out.Notify = true
@@ -95,18 +102,32 @@ func (wf *workflows) endJob(j *openJob, state job.State) {
 	if w := j.workflow; w != nil && !w.State.Ended() {
 		wf.stepEnded(w, j)
 	}
-	for _, next := range j.dependents {
+	wf.tellDependents(j)
+}
+
+// isStopping reports whether an ended job has cancelled tasks that may still be running, or returning their files.
+func (j *openJob) isStopping() bool {
+	return j.State.Ended() && (j.State == job.Cancelled || j.Cancelled > 0) && len(j.tasks) > 0
+}
+
+// tellDependents passes a job's end on to the jobs that await it. Those that may start do so only once it is quiet, or a
+// job that tidies up would run beside the tasks that it is to follow.
+func (wf *workflows) tellDependents(j *openJob) {
+	dependents := j.dependents
+	j.dependents = nil
+	for _, next := range dependents {
 		switch {
 		case next.State.Ended():
-		case state != job.Succeeded:
+		case !next.Spec.Accepts(j.ID, j.State):
 			wf.cancelBecauseOf(next, cmp.Or(j.Blame, j.ID), j.reasonForDependents())
+		case j.isStopping():
+			j.dependents, j.quiet.fire = append(j.dependents, next), func() { wf.tellDependents(j) }
 		default:
 			next.awaited--
 			wf.gatherIfDue(next)
 			wf.jobs.recount(next)
 		}
 	}
-	j.dependents = nil
 }
 
 // stepEnded ends a workflow once all its steps have ended. The first step to fail gives it its reason.
@@ -134,45 +155,45 @@ func (wf *workflows) stepEnded(w, step *openJob) {
 	}
 }
 
-// cancelOnRequest cancels a job, or every step of a workflow. It reports false if the job had ended.
-func (wf *workflows) cancelOnRequest(id job.ID) bool {
-	j := wf.jobs.byID[id]
-	if j == nil || j.State.Ended() {
-		return false
-	}
+// cancelOnRequest cancels a job, or every step of a workflow.
+func (wf *workflows) cancelOnRequest(j *openJob, salvage bool) {
 	// The last steps go first, so that no step's reason blames a step that it awaits.
 	for _, step := range slices.Backward(j.steps) {
-		wf.cancelOnRequest(step.ID)
+		if !step.State.Ended() {
+			wf.cancelOnRequest(step, salvage)
+		}
 	}
 	if j.Steps == 0 {
-		wf.cancel(j, "cancelled on request")
+		wf.cancel(j, cancelledOnRequest, salvage)
 	}
-	return true
 }
 
-// cancelBecauseOf cancels a job that cannot run because another has not succeeded. A retry of the other brings it back.
+// cancelBecauseOf cancels a job that cannot run because of how another has ended. A retry of the other brings it back.
 func (wf *workflows) cancelBecauseOf(j *openJob, blame job.ID, reason string) {
 	j.Blame = blame
-	wf.cancel(j, reason)
+	wf.cancel(j, reason, true)
 }
 
-func (wf *workflows) cancel(j *openJob, reason string) {
-	j.again, j.Running, j.Held, j.ExitCode, j.Reason = nil, 0, false, nil, reason
+func (wf *workflows) cancel(j *openJob, reason string, salvage bool) {
+	j.Running, j.Held, j.HeldByOwner, j.ExitCode, j.Reason = 0, false, false, nil, reason
 	wf.endJob(j, job.Cancelled)
-	wf.endTasks(j)
+	wf.endTasks(j, salvage)
 }
 
 // fail ends a job of which no task runs, and no further one can.
 func (wf *workflows) fail(j *openJob, reason string) {
-	j.again, j.Failed, j.ExitCode, j.Reason = nil, j.count-j.Succeeded, nil, reason
+	j.Failed, j.ExitCode, j.Reason = j.count-j.Succeeded-j.Cancelled, nil, reason
 	wf.endJob(j, job.Failed)
-	wf.endTasks(j)
+	wf.endTasks(j, false)
 }
 
-func (wf *workflows) endTasks(j *openJob) {
-	for _, index := range slices.Sorted(maps.Keys(j.tasks)) {
-		if t := j.tasks[index]; !t.ended {
-			wf.jobs.endTask(t)
+func (wf *workflows) endTasks(j *openJob, salvage bool) {
+	for l := range j.lots() {
+		l.again = nil
+	}
+	for _, t := range j.tasksInOrder() {
+		if !t.ended {
+			wf.jobs.cancelTask(t, salvage)
 		}
 	}
 }
@@ -182,6 +203,8 @@ func (j *openJob) reasonForDependents() string {
 	switch {
 	case j.Blame != "":
 		return j.Reason
+	case j.State == job.Succeeded:
+		return j.nameForUser() + " has succeeded, and this job was to run only after its failure"
 	case j.State == job.Cancelled:
 		return j.nameForUser() + ", which it awaits, was cancelled"
 	}

@@ -96,7 +96,7 @@ func siteWithEndedJob(b *testing.B, spec job.Spec, tasks int, result func(*files
 	spec.Array = job.Array{{First: 1, Last: tasks, Step: 1}}
 	shape := job.Shape{Owner: account.UserName(os.Getuid())}
 	changes := scheduling.Changes{
-		Jobs:    []*scheduling.Job{{ID: id, Seq: records.NextSeq(), Shape: shape, Spec: spec}},
+		Jobs:    []*scheduling.Job{{ID: id, Seq: records.TakeNumbers(1), Shape: shape, Spec: spec}},
 		Tallies: []scheduling.Tally{{Job: id, State: job.Succeeded, Bound: tasks, Succeeded: tasks}},
 	}
 	for task := 1; task <= tasks; task++ {

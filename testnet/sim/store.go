@@ -64,9 +64,9 @@ func (s *store) States(ids []job.ID) (map[job.ID]job.State, error) {
 	return states, nil
 }
 
-func (s *store) NextSeq() int64 {
-	s.lastSeq++
-	return s.lastSeq
+func (s *store) TakeNumbers(count int) int64 {
+	s.lastSeq += int64(count)
+	return s.lastSeq - int64(count) + 1
 }
 
 func (s *store) load() *scheduling.Saved {
@@ -98,7 +98,7 @@ func (d *disk) commit(changes *scheduling.Changes) {
 	for _, j := range changes.Jobs {
 		d.jobs[j.ID] = scheduling.SavedJob{Job: j}
 	}
-	for _, j := range changes.Gathered {
+	for _, j := range slices.Concat(changes.Gathered, changes.Revised) {
 		d.jobs[j.ID] = scheduling.SavedJob{Job: j, Tally: d.jobs[j.ID].Tally}
 	}
 	for _, tally := range changes.Tallies {

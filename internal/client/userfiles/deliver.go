@@ -52,6 +52,8 @@ type Returned struct {
 	Task             int
 	Site             identity.Site
 	Outputs, Changes string
+	// BoundAt tells whether the task had its job's files from before a refresh, or from after. Without a refresh it may be zero.
+	BoundAt time.Time
 }
 
 // NewDelivery describes what a task of a job has returned. A site writes to no mount that it was not allowed to read.
@@ -69,6 +71,9 @@ func NewDelivery(id job.ID, spec *job.Spec, submitted time.Time, returned Return
 	d.Spare(func(m *job.Mount) bool { return len(m.Sites) > 0 && !returned.Site.In(m.Sites) })
 	if copied := time.UnixMilli(spec.CopiedAt); spec.CopiedAt > 0 && copied.Before(submitted) {
 		d.Submitted = copied
+	}
+	if refreshed := time.UnixMilli(spec.RefreshedAt); spec.RefreshedAt > 0 && returned.BoundAt.After(refreshed) {
+		d.Submitted = refreshed
 	}
 	for _, pattern := range slices.Concat(spec.Outputs, []string{spec.Stdout, spec.Stderr}) {
 		if pattern != "" {

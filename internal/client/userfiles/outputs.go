@@ -102,7 +102,7 @@ func (f fetching) job(ctx context.Context, id job.ID, step string) error {
 		small := &bundles{client: f.Client, job: details.ID, wanted: details.Tasks.Total > 1}
 		defer small.mark(ctx)
 		for i := range details.Attempts {
-			if attempt := &details.Attempts[i]; attempt.Final {
+			if attempt := &details.Attempts[i]; attempt.Final || attempt.Salvaged && attempt.Phase == job.PhaseEnded.String() {
 				if err := f.task(ctx, details, attempt, step, small); err != nil {
 					return err
 				}
@@ -112,7 +112,7 @@ func (f fetching) job(ctx context.Context, id job.ID, step string) error {
 	})
 }
 
-// task fetches the outputs of the attempt that gave a task its result.
+// task fetches the outputs of the attempt that gave a task its result, or that was running when it was cancelled.
 func (f fetching) task(ctx context.Context, details *api.Details, attempt *api.Attempt, step string, small *bundles) error {
 	place, prefix := cmp.Or(step, "."), ""
 	if step != "" {
@@ -134,7 +134,7 @@ func (f fetching) task(ctx context.Context, details *api.Details, attempt *api.A
 	}
 	returned := Returned{
 		Task: attempt.Task, Site: identity.Site{Name: attempt.Site},
-		Outputs: attempt.Outputs, Changes: attempt.Changes,
+		Outputs: attempt.Outputs, Changes: attempt.Changes, BoundAt: attempt.BoundAt,
 	}
 	if attempt.Left && f.Leave {
 		warn(fmt.Sprintf("the outputs (%s) stay at %s as %s; `forage fetch %s` brings them",

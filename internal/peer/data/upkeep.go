@@ -30,7 +30,7 @@ type upkeep struct {
 // stored runs on the engine's loop. The cache protects a new file until the store refers to it, and this ends that
 // protection for the files that a commit has named. From then on the store's records decide whether they are kept.
 func (u *upkeep) stored(changes *scheduling.Changes) {
-	for _, jobs := range [...][]*scheduling.Job{changes.Jobs, changes.Gathered} {
+	for _, jobs := range [...][]*scheduling.Job{changes.Jobs, changes.Gathered, changes.Revised} {
 		for _, j := range jobs {
 			u.cache.Unprotect(j.Spec.Files()...)
 		}

@@ -113,6 +113,14 @@ func (q *Queues) write(writer *ownersProcess, delivery scheduling.Delivery) (use
 	}
 	site := identity.Site{ID: string(delivery.Lender), Name: q.SiteName(delivery.Lender)}
 	returned := userfiles.Returned{Task: delivery.Attempt.Task, Site: site, Outputs: delivery.Outputs, Changes: delivery.Changes}
+	if id := delivery.Attempt; j.Spec.RefreshedAt > 0 {
+		attempts, err := q.Store.Attempts(q.ctx, &record, id.Task, id.Task, 1)
+		if err != nil {
+			return userfiles.Receipt{}, err
+		} else if id.Number <= len(attempts) {
+			returned.BoundAt = attempts[id.Number-1].At[job.PhaseBound]
+		}
+	}
 	parcel := userfiles.NewDelivery(j.ID, &j.Spec, record.SubmittedAt, returned)
 	parcel.Spare(func(m *job.Mount) bool { return m.Copy != "" }) // it may lie on another machine
 	var streams []io.Reader

@@ -64,7 +64,7 @@ func (f *fixture) deliver(id job.ID, owner, folder string) {
 	_, err = tree.WriteTo(&stream)
 	must(f.t, err)
 	must(f.t, f.Cache.Put(tree.CID(), &stream))
-	j := &scheduling.Job{ID: id, Seq: f.Store.NextSeq(), Shape: job.Shape{Owner: owner}}
+	j := &scheduling.Job{ID: id, Seq: f.Store.TakeNumbers(1), Shape: job.Shape{Owner: owner}}
 	j.Spec = job.Spec{Folder: folder, Outputs: []string{string(id)}}
 	must(f.t, f.Store.Commit(&scheduling.Changes{Jobs: []*scheduling.Job{j}}, time.Now()))
 	f.Add(scheduling.Delivery{Job: j, Attempt: job.AttemptID{Job: id}, Outputs: tree.CID()})

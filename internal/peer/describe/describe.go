@@ -5,6 +5,7 @@
 package describe
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -29,7 +30,8 @@ func Job(j *store.Job, names Names, keepFor time.Duration) api.Job {
 		counts.Waiting = rest
 	}
 	described := api.Job{
-		ID: j.Job, Name: j.Name, Owner: j.Owner, State: j.State, Tasks: counts, Held: j.Held && !j.State.Ended(),
+		ID: j.Job, Number: j.Seq, Name: j.Name, Owner: j.Owner, State: j.State, Tasks: counts,
+		Held:      (j.Held || j.HeldByOwner) && !j.State.Ended(),
 		Unfetched: j.Unfetched, SubmittedAt: j.SubmittedAt, EndedAt: timeOrNil(j.EndedAt), Warning: j.Warning,
 		IsWorkflow: j.IsWorkflow, Workflow: j.Workflow,
 	}
@@ -42,6 +44,8 @@ func Job(j *store.Job, names Names, keepFor time.Duration) api.Job {
 	} else if j.Held {
 		described.Reason = "it is held, since it is marked no-rerun and may have run after the backup that this site " +
 			"was restored from; `forage release` lets it run"
+	} else if j.HeldByOwner {
+		described.Reason = fmt.Sprintf("it is held; `forage release %d` lets its waiting tasks start", j.Seq)
 	}
 	return described
 }
@@ -53,21 +57,36 @@ func timeOrNil(t time.Time) *time.Time {
 	return &t
 }
 
-// Attempt describes one attempt of a task.
-func Attempt(a *store.Attempt, names Names) api.Attempt {
+// Attempt describes one attempt of a task, whose job has some needs.
+func Attempt(a *store.Attempt, ofJob job.Needs, names Names) api.Attempt {
 	described := api.Attempt{
 		Task: a.ID.Task, Number: a.ID.Number, Site: names.Name(a.Lender), Phase: a.Phase.String(), Final: a.Final,
-		BoundAt: a.At[job.PhaseBound], StartedAt: timeOrNil(a.At[job.PhaseRunning]), EndedAt: timeOrNil(a.At[job.PhaseEnded]),
+		BoundAt: a.At[job.PhaseBound], StartedAt: timeOrNil(a.At[job.PhaseRunning]), EndedAt: timeOrNil(endOf(a)),
+		Salvaged: a.Salvaged, Asked: cmp.Or(a.Asked, ofJob),
 	}
 	if o := a.Outcome; o != nil {
 		described.Cause, described.Reason, described.Warnings, described.Outputs = o.Cause, o.Reason, o.Warnings, o.Outputs
 		described.Changes, described.InPlace, described.Partial = o.Changes, o.InPlace, o.Partial
 		described.OutputBytes, described.Left = o.OutputBytes, o.Left
+		described.Node, described.RunSeconds, described.CPUSeconds = o.Node, o.Ran.Seconds(), o.CPU.Seconds()
+		described.PeakMemory, described.PeakDisk = o.PeakMemory, o.PeakDisk
+		described.Passed, described.LastLine = o.PassedLimit(), store.LastLine(o)
 		if o.Cause == job.CauseJob {
 			described.ExitCode = &o.ExitCode
 		}
 	}
 	return described
+}
+
+// endOf returns when an attempt's command ended. Its home may have heard of that much later.
+func endOf(a *store.Attempt) time.Time {
+	heard := a.At[job.PhaseEnded]
+	if a.Outcome == nil || a.Outcome.Ran == 0 || a.At[job.PhaseRunning].IsZero() {
+		return heard
+	} else if ended := a.At[job.PhaseRunning].Add(a.Outcome.Ran); ended.Before(heard) {
+		return ended
+	}
+	return heard
 }
 
 // History lists what has happened to a job, by time. It is derived from the times of the attempts, so that keeping
@@ -100,9 +119,12 @@ func History(j *store.Job, attempts []store.Attempt, isArray bool, home string, 
 func outcome(o *job.Outcome) string {
 	text := map[job.Cause]string{
 		job.CauseJob: fmt.Sprintf("exit code %d", o.ExitCode), job.CauseSite: "the site failed",
-		job.CauseEvicted: "evicted", job.CauseRecalled: "recalled",
+		job.CauseEvicted: "evicted", job.CauseRecalled: "stopped",
 	}[o.Cause]
-	if o.Reason != "" && o.Reason != text {
+	if o.Ran >= time.Second {
+		text += " after " + job.FormatDuration(o.Ran.Round(time.Second))
+	}
+	if o.Reason != "" {
 		text += ": " + o.Reason
 	}
 	return text

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"time"
 
 	"forage/job"
 	"forage/scheduling"
@@ -20,9 +21,28 @@ func (e *Engine) Submit(ctx context.Context, s *Submission) (warnings []string, 
 	return warnings, err
 }
 
-// Cancel ends a job and stops its attempts. It does nothing to a job that has ended.
-func (e *Engine) Cancel(ctx context.Context, id job.ID) error {
-	return e.change(ctx, func(c *Core, now scheduling.Time) (effect, error) { return inCommitIf(c.Cancel(now, id)), nil })
+// Cancel ends a job or some of its tasks, and stops their attempts. It reports false if all of those had ended.
+func (e *Engine) Cancel(ctx context.Context, id job.ID, order scheduling.Cancellation) (cancelled bool, err error) {
+	err = e.change(ctx, func(c *Core, now scheduling.Time) (_ effect, err error) {
+		cancelled, err = c.site.CancelTasks(now, id, order)
+		return inCommitIf(cancelled), err
+	})
+	return cancelled, err
+}
+
+// Hold keeps a job's waiting tasks from starting. It does nothing to a job that has ended.
+func (e *Engine) Hold(ctx context.Context, id job.ID) error {
+	return e.change(ctx, func(c *Core, now scheduling.Time) (effect, error) { return inCommitIf(c.site.Hold(now, id)), nil })
+}
+
+// Amend changes an open job, as scheduling.Site.Amend does. It refuses with a *PlacementError.
+func (e *Engine) Amend(ctx context.Context, id job.ID, amendment *job.Amendment, delay time.Duration) error {
+	return e.change(ctx, func(c *Core, now scheduling.Time) (effect, error) {
+		if err := c.site.Amend(now, id, amendment, delay); err != nil {
+			return unchanged, &PlacementError{id, err}
+		}
+		return inCommit, nil
+	})
 }
 
 // Release lets the tasks of a held job run. It does nothing to any other job.
@@ -37,10 +57,10 @@ func inCommitIf(changed bool) effect {
 	return unchanged
 }
 
-// Retry runs the unsuccessful tasks of an ended job again. The rerun has the stored records of that job, and of those
+// Retry runs unsuccessful tasks again. The rerun has the stored records of their job, and of those
 // that were cancelled because of it. Retry refuses with a *StillOpenError or a *HopelessWaitError.
-func (e *Engine) Retry(ctx context.Context, id job.ID, rerun *scheduling.Rerun) error {
-	return e.change(ctx, func(c *Core, now scheduling.Time) (effect, error) { return inCommit, c.retry(now, id, rerun) })
+func (e *Engine) Retry(ctx context.Context, rerun *scheduling.Rerun) error {
+	return e.change(ctx, func(c *Core, now scheduling.Time) (effect, error) { return inCommit, c.retry(now, rerun) })
 }
 
 // GiveUpStopping stops waiting for lenders that are out of reach to confirm that a job's tasks have ended.

@@ -24,8 +24,8 @@ type Store interface {
 	SetDrain(scheduling.Drain) error
 	// States gives the stored state of those of the jobs that exist.
 	States([]job.ID) (map[job.ID]job.State, error)
-	// NextSeq numbers a new job. The numbers rise.
-	NextSeq() int64
+	// TakeNumbers sets so many rising numbers aside for a new job, and returns the first.
+	TakeNumbers(count int) int64
 }
 
 // Network reaches the other sites.

@@ -131,7 +131,7 @@ func TestOnlyAChangeThatIsInTheStalledCommitWaitsForIt(t *testing.T) {
 		p.submit(ctx, "first")
 		p.effects.With(func(s *enginetest.State) { s.BeforeCommit = func() { p.failWrites(errFull) } })
 		caught, duplicate := p.submit(ctx, "caught"), p.submit(ctx, "first")
-		idleCancel := inBackground(func() error { return p.Cancel(ctx, "unknown") })
+		idleCancel := inBackground(func() error { return p.cancel(ctx, "unknown") })
 		drain := inBackground(func() error { _, err := p.Drain(ctx, scheduling.Drain{On: true}); return err })
 		reload := inBackground(func() error { return p.Reconfigure(ctx, engine.Reconfiguration{Adopt: func() { adopted = true }}) })
 		release()
@@ -292,13 +292,14 @@ func expectRefusal[E error](t *testing.T, p *peer, s *engine.Submission) {
 func TestSubmissionsThatCouldNeverRunAreRefusedWhole(t *testing.T) {
 	withPeer(t, func(t *testing.T, p *peer) {
 		ctx := t.Context()
-		if err := errors.Join(<-p.submit(ctx, "open"), <-p.submit(ctx, "ended"), p.Cancel(ctx, "ended")); err != nil {
+		if err := errors.Join(<-p.submit(ctx, "open"), <-p.submit(ctx, "ended"), p.cancel(ctx, "ended")); err != nil {
 			t.Fatal(err)
 		}
 		expectRefusal[*engine.DuplicateError](t, p, oneJob("open"))
 		expectRefusal[*engine.DuplicateError](t, p, oneJob("ended"))
 		waiting := oneJob("waiting")
 		waiting.Awaited = []job.ID{"open", "ended"}
+		waiting.Jobs[0].Spec.After = waiting.Awaited
 		expectRefusal[*engine.HopelessWaitError](t, p, waiting)
 		expectRefusal[*engine.TooManyJobsError](t, p, &engine.Submission{Jobs: make([]engine.NewJob, engine.MaxOpenJobs)})
 		two := oneJob("narrow")
@@ -312,4 +313,9 @@ func TestSubmissionsThatCouldNeverRunAreRefusedWhole(t *testing.T) {
 			t.Errorf("a job that may wait for a site got %q, %v", warnings, err)
 		}
 	})
+}
+
+func (p *peer) cancel(ctx context.Context, id job.ID) error {
+	_, err := p.Cancel(ctx, id, scheduling.Cancellation{})
+	return err
 }

@@ -50,14 +50,19 @@ func (e *Engine) Holdup(ctx context.Context, id job.ID) (string, error) {
 // Explanation says why a job waits.
 type Explanation struct {
 	Verdicts []scheduling.Verdict
-	Holdup   string
+	Prospect scheduling.Prospect
 }
 
 // Explain says where a job stands with each site.
 func (e *Engine) Explain(ctx context.Context, id job.ID) (Explanation, error) {
 	return query(ctx, e, func(c *Core, now scheduling.Time) Explanation {
-		return Explanation{Verdicts: c.site.Explain(now, id), Holdup: c.site.Holdup(id)}
+		return Explanation{Verdicts: c.site.Explain(now, id), Prospect: c.site.Prospect(now, id)}
 	})
+}
+
+// Check says why no site could run a valid spec, if none could.
+func (e *Engine) Check(ctx context.Context, spec *job.Spec) (unfit, err error) {
+	return query(ctx, e, func(c *Core, _ scheduling.Time) error { return c.site.Check(spec) })
 }
 
 // NotLending says why the site starts no other site's task just now. It returns "" if the site does lend.

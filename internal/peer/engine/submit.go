@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"forage/job"
 	"forage/scheduling"
@@ -25,6 +26,8 @@ type Submission struct {
 	Chosen []job.ID
 	// Awaited are the earlier jobs that these await.
 	Awaited []job.ID
+	// Number is set by Accept, to that of the workflow or of the one job.
+	Number int64
 }
 
 // NewJob is one job of a Submission.
@@ -33,6 +36,8 @@ type NewJob struct {
 	Spec *job.Spec
 	// HoldForSite accepts the job even if no present member could run it.
 	HoldForSite bool
+	// Delay is the time from now until the spec's BeginAt.
+	Delay time.Duration
 }
 
 // TooManyJobsError refuses a submission that would take the site past MaxOpenJobs.
@@ -47,7 +52,7 @@ type DuplicateError struct{ Job job.ID }
 
 func (e *DuplicateError) Error() string { return fmt.Sprintf("there is a job %s already", e.Job) }
 
-// HopelessWaitError refuses a job that would await one which has failed or been cancelled.
+// HopelessWaitError refuses a job that would await one which has ended in a way that it does not accept.
 type HopelessWaitError struct {
 	Awaited job.ID
 	State   job.State
@@ -104,8 +109,8 @@ func (c *Core) checkIDs(s *Submission) error {
 			return &DuplicateError{id}
 		}
 	}
-	for _, id := range s.Awaited {
-		if cannotSucceed(states[id]) {
+	for i := 0; i < len(s.Jobs) && len(s.Awaited) > 0; i++ {
+		if id := awaitedInVain(s.Jobs[i].Spec, states); id != "" {
 			return &HopelessWaitError{id, states[id]}
 		}
 	}
@@ -130,7 +135,15 @@ func (c *Core) states(ids []job.ID) (map[job.ID]job.State, error) {
 	return states, nil
 }
 
-func cannotSucceed(state job.State) bool { return state == job.Failed || state == job.Cancelled }
+// awaitedInVain returns a job that a spec awaits, and that has ended in a way that the spec does not accept, or "".
+func awaitedInVain(spec *job.Spec, states map[job.ID]job.State) job.ID {
+	for _, id := range spec.Awaits() {
+		if state := states[id]; state.Ended() && !spec.Accepts(id, state) {
+			return id
+		}
+	}
+	return ""
+}
 
 // Accept gives the scheduler a submission without checking it. Engine.Submit checks it first.
 func (c *Core) Accept(now scheduling.Time, s *Submission) {
@@ -138,16 +151,18 @@ func (c *Core) Accept(now scheduling.Time, s *Submission) {
 	for i, j := range s.Jobs {
 		shape := c.site.ShapeOf(s.Owner, j.Spec)
 		shape.Organisations = s.Organisations
-		records[i] = &scheduling.Job{ID: j.ID, Seq: c.effects.Store.NextSeq(), Shape: shape, Spec: *j.Spec}
+		records[i] = &scheduling.Job{ID: j.ID, Seq: c.effects.Store.TakeNumbers(j.Spec.Numbers()), Shape: shape, Spec: *j.Spec, Delay: j.Delay}
 	}
 	if workflow := s.Workflow; workflow != nil {
 		for _, step := range records {
 			step.Workflow = workflow.ID
 		}
 		records = append(records, &scheduling.Job{
-			ID: workflow.ID, Seq: c.effects.Store.NextSeq(), Shape: job.Shape{Owner: s.Owner}, Spec: *workflow.Spec, Steps: len(s.Jobs),
+			ID: workflow.ID, Seq: c.effects.Store.TakeNumbers(1), Shape: job.Shape{Owner: s.Owner},
+			Spec: *workflow.Spec, Steps: len(s.Jobs),
 		})
 	}
+	s.Number = records[len(records)-1].Seq
 	c.site.Submit(now, records...)
 }
 
@@ -163,7 +178,7 @@ func (e *StillOpenError) Error() string {
 }
 
 // retry opens the ended jobs of a rerun again. It refuses if the job that the user named could still not run.
-func (c *Core) retry(now scheduling.Time, named job.ID, rerun *scheduling.Rerun) error {
+func (c *Core) retry(now scheduling.Time, rerun *scheduling.Rerun) error {
 	if id := c.site.Unsettled(rerun); id != "" {
 		return &StillOpenError{id}
 	}
@@ -180,13 +195,11 @@ func (c *Core) retry(now scheduling.Time, named job.ID, rerun *scheduling.Rerun)
 		return err
 	}
 	for _, saved := range rerun.Jobs {
-		for _, id := range saved.Job.Spec.Awaits() {
-			if cannotSucceed(states[id]) {
-				rerun.Blocked[saved.Job.ID] = id
-			}
+		if id := awaitedInVain(&saved.Job.Spec, states); id != "" {
+			rerun.Blocked[saved.Job.ID] = id
 		}
 	}
-	if awaited := rerun.Blocked[named]; awaited != "" {
+	if awaited := rerun.Blocked[rerun.Repair.Job]; awaited != "" {
 		return &HopelessWaitError{awaited, states[awaited]}
 	}
 	c.site.Retry(now, rerun)

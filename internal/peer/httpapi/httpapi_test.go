@@ -52,7 +52,8 @@ const (
 		GET /v1/jobs/{id}/wait, GET /v1/jobs/{id}/progress, GET /v1/jobs/{id}/log, GET /v1/jobs/{id}/outputs,
 		GET /v1/jobs/{id}/bundle, POST /v1/jobs/{id}/fetched,
 		POST /v1/jobs/{id}/cancel, POST /v1/jobs/{id}/retry, GET /v1/jobs/{id}/running, POST /v1/jobs/{id}/stdin,
-		GET /v1/mounts,`
+		GET /v1/jobs/{id}/failures, GET /v1/jobs/{id}/stats, GET /v1/jobs/{id}/tasks, POST /v1/jobs/{id}/tasks/cancel,
+		POST /v1/jobs/{id}/repair, GET /v1/mounts,`
 	forTheAdmin = `POST /v1/checks, POST /v1/reload, POST /v1/drain, POST /v1/resume, POST /v1/revoke, POST /v1/leave,
 		POST /v1/nodes/detect,`
 )
@@ -148,7 +149,7 @@ func FuzzSubmission(f *testing.F) {
 		"inputs": [{"path": "{task}", "per_task": ["a"]}]}`)
 	f.Add(`{"steps": [{"name": "a", "id": "aaaaaaaaaa", "command": ["x"]}, {"command": ["y"], "after": ["aaaaaaaaaa"]}]}`)
 	f.Fuzz(func(t *testing.T, body string) {
-		submission, err := readSubmission(io.NopCloser(strings.NewReader(body)))
+		submission, err := readDescription[api.Submission](io.NopCloser(strings.NewReader(body)))
 		if err != nil {
 			return
 		}

@@ -49,8 +49,18 @@ func (h *handlers) routes() []route {
 		{"GET /v1/jobs/{id}/why", anyTask, reply(h.why), nil},
 		{"GET /v1/jobs/{id}/wait", anyTask, reply(h.wait), nil},
 		{"GET /v1/jobs/{id}/progress", anyTask, reply(h.progress), nil},
-		{"POST /v1/jobs/{id}/cancel", anyTask, reply(h.cancel), nil},
+		{"GET /v1/jobs/{id}/failures", anyTask, reply(h.failures), nil},
+		{"GET /v1/jobs/{id}/stats", anyTask, reply(h.stats), nil},
+		{
+			"GET /v1/jobs/{id}/tasks", anyTask, reply(h.listTasks),
+			parameters{"state": text, "site": text, "failure": number, "sort": text, "descending": onOff, "after": text, "limit": number},
+		},
+		{"POST /v1/jobs/{id}/cancel", anyTask, reply(h.cancel), parameters{"discard": onOff}},
+		{"POST /v1/jobs/{id}/tasks/cancel", anyTask, reply(h.cancelTasks), parameters{"tasks": text, "discard": onOff}},
 		{"POST /v1/jobs/{id}/retry", anyTask, reply(h.retry), nil},
+		{"POST /v1/jobs/{id}/repair", anyTask, reply(h.repair), nil},
+		{"POST /v1/jobs/{id}/update", homeTask, reply(h.update), nil},
+		{"POST /v1/jobs/{id}/hold", homeTask, reply(h.hold), nil},
 		{"POST /v1/jobs/{id}/release", homeTask, reply(h.release), nil},
 
 		{

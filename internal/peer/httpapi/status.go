@@ -18,7 +18,7 @@ var codesByStatus = map[int][]api.ErrorCode{
 	},
 	http.StatusConflict: {
 		api.CodeDuplicateJob, api.CodeAwaitsFailure, api.CodeCannotRetry, api.CodeStillStopping, api.CodeNotRunning,
-		api.CodeUploadExpired, api.CodeDataInUse, api.CodeDataSet,
+		api.CodeCannotChange, api.CodeUploadExpired, api.CodeDataInUse, api.CodeDataSet,
 	},
 	http.StatusGone:                  {api.CodeOutputsGone},
 	http.StatusRequestEntityTooLarge: {api.CodeTooLarge},

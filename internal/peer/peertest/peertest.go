@@ -117,7 +117,7 @@ func (s *Site) Running(lender scheduling.SiteID, spec job.Spec) scheduling.Attem
 	id := job.NewID()
 	attempt := scheduling.Attempt{ID: job.AttemptID{Job: id, Number: 1, Token: 7}, Lender: lender, Phase: job.PhaseRunning}
 	s.Commit(&scheduling.Changes{
-		Jobs:    []*scheduling.Job{{ID: id, Seq: s.Store.NextSeq(), Shape: job.Shape{Owner: Ada}, Spec: spec}},
+		Jobs:    []*scheduling.Job{{ID: id, Seq: s.Store.TakeNumbers(1), Shape: job.Shape{Owner: Ada}, Spec: spec}},
 		Tallies: []scheduling.Tally{{Job: id, State: job.Running, Bound: 1, Running: 1}}, Attempts: []scheduling.Attempt{attempt},
 	})
 	return attempt

@@ -132,13 +132,21 @@ func (p *Pool) Start(worker string, assignment Assignment) {
 
 // Stop ends an attempt with SIGTERM, and SIGKILL a few seconds later. Finished follows with
 // job.CauseRecalled, also if the worker never had the attempt, unless the result came first.
-func (p *Pool) Stop(worker string, id job.AttemptID) { p.stop(worker, id, false) }
+func (p *Pool) Stop(worker string, id job.AttemptID) { p.stop(worker, workerwire.Order{Stop: &id}) }
+
+// Salvage is like Stop, but the task returns the files that it has written.
+func (p *Pool) Salvage(worker string, id job.AttemptID) {
+	p.stop(worker, workerwire.Order{Stop: &id, Salvage: true})
+}
 
 // Evict is like Stop, but a task that keeps checkpoints is warned, and ends with job.CauseEvicted and
 // its last one. A Stop cuts that short.
-func (p *Pool) Evict(worker string, id job.AttemptID) { p.stop(worker, id, true) }
+func (p *Pool) Evict(worker string, id job.AttemptID) {
+	p.stop(worker, workerwire.Order{Stop: &id, Save: true})
+}
 
-func (p *Pool) stop(worker string, id job.AttemptID, save bool) {
+func (p *Pool) stop(worker string, order workerwire.Order) {
+	id := *order.Stop
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	w := p.workers[worker]
@@ -146,7 +154,8 @@ func (p *Pool) stop(worker string, id job.AttemptID, save bool) {
 		p.attempts[id] = &attempt{worker: w}
 	}
 	if a := p.attempts[id]; a != nil && a.worker == w {
-		a.stop = &workerwire.Order{Stop: &id, Save: save && (a.stop == nil || a.stop.Save)}
+		order.Save = order.Save && (a.stop == nil || a.stop.Save)
+		a.stop = &order
 		w.link.send(*a.stop)
 	}
 }

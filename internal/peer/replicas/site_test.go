@@ -179,7 +179,7 @@ func (s *site) commit(changes scheduling.Changes) { must(s.t, s.Store.Commit(&ch
 // submit stores a waiting job.
 func (s *site) submit(id job.ID, owner string, inputs ...job.Input) {
 	s.commit(scheduling.Changes{Jobs: []*scheduling.Job{
-		{ID: id, Seq: s.Store.NextSeq(), Shape: job.Shape{Owner: owner}, Spec: job.Spec{Inputs: inputs}},
+		{ID: id, Seq: s.Store.TakeNumbers(1), Shape: job.Shape{Owner: owner}, Spec: job.Spec{Inputs: inputs}},
 	}})
 }
 

@@ -26,7 +26,7 @@ func (ts *Tasks) Bundle(ctx context.Context, c Caller, name string, from int) (a
 			break
 		}
 		bundle.NextTask = a.ID.Task + 1
-		if a.Final && a.Outcome != nil {
+		if (a.Final || a.Salvaged) && a.Outcome != nil {
 			size += ts.addResults(&bundle, a.Outcome)
 		}
 	}

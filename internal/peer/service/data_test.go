@@ -46,7 +46,7 @@ func canRead(t *testing.T, s *peertest.Site, c service.Caller, ref string) bool 
 	contentErr := s.Data.Content(t.Context(), c, ref, service.ContentRequest{To: got})
 	receipt, submitErr := s.Submissions.Submit(t.Context(), c, reading)
 	if submitErr == nil { // An open job would itself be a right to the file.
-		expect(t, "cancel", failure(s.Jobs.Cancel(t.Context(), c, string(receipt.ID))), "")
+		expect(t, "cancel", failure(s.Jobs.Cancel(t.Context(), c, string(receipt.ID), "", false)), "")
 	}
 	data, _ := s.Data.Get(t.Context(), c, ref, false)
 	can := got.Len() > 0

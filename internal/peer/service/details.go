@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"math"
+	"slices"
 	"sort"
 
 	"forage/api"
@@ -52,7 +53,10 @@ func (js *Jobs) Details(ctx context.Context, c Caller, name string, tasks TaskRa
 		Events: describe.History(j, attempts, len(spec.Array) > 0, js.name, js.federation),
 	}
 	for i := range attempts {
-		details.Attempts[i] = describe.Attempt(&attempts[i], js.federation)
+		details.Attempts[i] = describe.Attempt(&attempts[i], spec.Needs, js.federation)
+	}
+	if tasks.Only != nil && j.Tasks > 1 && j.State.Ended() { // the job's end tells of another task
+		details.Events = slices.DeleteFunc(details.Events, func(e api.Event) bool { return e.Event == string(j.State) })
 	}
 	if len(attempts) >= maxPage && first != last {
 		details.NextTask = new(attempts[len(attempts)-1].ID.Task + 1)

@@ -1,9 +1,11 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -19,7 +21,7 @@ type finder struct {
 	store *store.Store
 }
 
-// job returns the job with a name. The name is an ID, "last" for the caller's newest job, or WORKFLOW.STEP.
+// job returns the job with a name. The name is an ID, a number, "last" for the caller's newest job, or WORKFLOW.STEP.
 func (f *finder) job(ctx context.Context, c Caller, name string) (*store.Job, error) {
 	id, stepName, isStep := strings.Cut(name, ".")
 	j, err := f.byID(ctx, c, id)
@@ -41,7 +43,7 @@ func (f *finder) byID(ctx context.Context, c Caller, id string) (*store.Job, err
 	case id == "last":
 		return f.newest(ctx, c)
 	}
-	j, err := f.store.Job(ctx, job.ID(id))
+	j, task, err := f.lookUp(ctx, id)
 	switch {
 	case errors.Is(err, store.ErrNoJob):
 		return nil, Refuse(api.CodeNoSuchJob,
@@ -50,8 +52,53 @@ func (f *finder) byID(ctx context.Context, c Caller, id string) (*store.Job, err
 	case err == nil && j.Owner != c.user && !c.admin:
 		return nil, Refuse(api.CodeForbidden,
 			"job %s belongs to another user; only its owner or this site's admin may see or cancel it", id)
+	case task != nil:
+		return nil, Refuse(api.CodeNoSuchJob, "%s is the number of task %d of job %d; name the job as %[3]d, or that task as %[3]d_%[2]d",
+			id, *task, j.Seq)
 	}
 	return &j, err
+}
+
+// lookUp finds a job by its ID or its number. If the number is that of one of an array's later tasks, it also returns that
+// task's index.
+func (f *finder) lookUp(ctx context.Context, name string) (j store.Job, task *int, err error) {
+	j, err = f.store.Job(ctx, job.ID(name))
+	number, notNumber := strconv.ParseUint(name, 10, 63)
+	if !errors.Is(err, store.ErrNoJob) || notNumber != nil {
+		return j, nil, err
+	}
+	if j, err = f.store.JobAtOrBefore(ctx, int64(number)); err != nil || j.Seq == int64(number) {
+		return j, nil, err
+	}
+	spec, err := f.store.Brief(ctx, &j)
+	if position := int64(number) - j.Seq; err == nil && position < int64(spec.Numbers()) {
+		return j, new(spec.Array.Index(int(position))), nil
+	}
+	return j, nil, cmp.Or(err, store.ErrNoJob)
+}
+
+// tasks returns a job's array, and the positions in it of a list of indexes. Those are nil if the list is empty.
+func (f *finder) tasks(ctx context.Context, j *store.Job, indexes string) (job.Array, job.Positions, error) {
+	spec, err := f.store.Brief(ctx, j)
+	if err != nil || indexes == "" {
+		return spec.Array, nil, err
+	} else if j.IsWorkflow {
+		return nil, nil, Refuse(api.CodeBadRequest, "job %s is a workflow; name one of its steps, as in %[1]s.NAME", j.Job)
+	}
+	wanted, err := job.ParseArray(indexes)
+	if err != nil {
+		return nil, nil, Refuse(api.CodeBadRequest, "%.300v", err)
+	}
+	chosen, err := spec.Array.Choose(wanted)
+	if err != nil {
+		return nil, nil, Refuse(api.CodeTooLarge, "%v", err)
+	}
+	for _, r := range wanted { // a range may span gaps in the array, but one that meets no task is a mistake
+		if among, _ := spec.Array.Choose(job.Array{r}); r.Step == 1 && len(among) == 0 || len(chosen) == 0 {
+			return nil, nil, checkTask(j, &spec, r.First)
+		}
+	}
+	return spec.Array, chosen, nil
 }
 
 func (f *finder) newest(ctx context.Context, c Caller) (*store.Job, error) {
@@ -67,9 +114,9 @@ func (f *finder) newest(ctx context.Context, c Caller) (*store.Job, error) {
 
 // submittedBy returns a job that a foreign task's own job has submitted. Its refusal does not tell whether any other exists.
 func (f *finder) submittedBy(ctx context.Context, c Caller, id string) (*store.Job, error) {
-	j, err := f.store.Job(ctx, job.ID(id))
+	j, task, err := f.lookUp(ctx, id)
 	var spec job.Spec
-	if err == nil && j.Owner == c.user {
+	if err == nil && task == nil && j.Owner == c.user {
 		spec, err = f.store.Brief(ctx, &j)
 	}
 	if errors.Is(err, store.ErrNoJob) || err == nil && spec.Parent != c.task.job {

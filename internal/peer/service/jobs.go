@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"forage/api"
+	"forage/internal/clock"
 	"forage/internal/peer/describe"
 	"forage/internal/peer/engine"
 	"forage/internal/peer/store"
@@ -26,7 +28,9 @@ type Jobs struct {
 	store    *store.Store
 	engine   *engine.Engine
 	watchers *Watchers
-	// retrying lets one retry run at a time. Only a retry changes a job that has ended, so the records that one has
+	// submissions has the rules that a change to a job shares with a submit.
+	submissions *Submissions
+	// retrying lets one retry run at a time. Only a retry changes a task that has ended, so the records that one has
 	// read stay true until the engine has them.
 	retrying sync.Mutex
 }
@@ -42,18 +46,38 @@ func (js *Jobs) Get(ctx context.Context, c Caller, name string) (api.Job, error)
 
 // describeWithHoldup adds what holds up a waiting job, which only the engine knows.
 func (js *Jobs) describeWithHoldup(ctx context.Context, j *store.Job) api.Job {
+	// An engine or a query that fails must not hide the job's record.
 	described := js.describeJob(j)
-	if j.State == job.Waiting && !j.Held {
-		// An engine that cannot answer must not hide the job's record.
+	if j.State == job.Cancelled || j.Cancelled > 0 {
+		described.Returning, _ = js.store.Returning(ctx, j)
+	}
+	if described.Tasks.Waiting == 0 || described.Held {
+		return described
+	}
+	if begin := js.beginOf(ctx, j); begin != nil {
+		described.Reason = "it is to begin at " + begin.Format(time.DateTime+" MST")
+	} else {
 		described.Reason, _ = js.engine.Holdup(ctx, j.Job)
 	}
 	return described
 }
 
+// beginOf returns the time at which a job may begin, or nil if it may by now.
+func (js *Jobs) beginOf(ctx context.Context, j *store.Job) *time.Time {
+	if spec, err := js.store.Brief(ctx, j); err == nil && untilBegin(&spec) > 0 {
+		return new(time.UnixMilli(spec.BeginAt))
+	}
+	return nil
+}
+
 // describeAgain reads a job anew, after something has changed it.
 func (js *Jobs) describeAgain(ctx context.Context, id job.ID) (api.Job, error) {
 	j, err := js.store.Job(ctx, id)
-	return js.describeJob(&j), err
+	described := js.describeJob(&j)
+	if err == nil && (j.State == job.Cancelled || j.Cancelled > 0) {
+		described.Returning, err = js.store.Returning(ctx, &j)
+	}
+	return described, err
 }
 
 // List returns a page of jobs, the newest first. Only the admin sees other users' jobs.
@@ -107,7 +131,7 @@ func (js *Jobs) Progress(ctx context.Context, c Caller, name string) (api.Progre
 	return progress, err
 }
 
-// Wait returns once a job has ended.
+// Wait returns once a job has ended. It then gives cancelled tasks a while to return their files.
 func (js *Jobs) Wait(ctx context.Context, c Caller, name string) (api.Job, error) {
 	j, err := js.find.job(ctx, c, name)
 	if err != nil {
@@ -115,38 +139,16 @@ func (js *Jobs) Wait(ctx context.Context, c Caller, name string) (api.Job, error
 	}
 	ended, stop := js.watchers.watch(ctx, j.Job, noTask)
 	defer stop()
-	if described, err := js.describeAgain(ctx, j.Job); err != nil || described.State.Ended() {
-		return described, err
+	described, err := js.describeAgain(ctx, j.Job)
+	if err == nil && !described.State.Ended() {
+		<-ended.Done()
+		described, err = js.describeAgain(ctx, j.Job)
 	}
-	<-ended.Done()
-	if err := ctx.Err(); err != nil {
-		return api.Job{}, err
+	const pause, mostPauses = 50 * time.Millisecond, 200
+	for pauses := 0; err == nil && described.Returning > 0 && pauses < mostPauses && clock.Sleep(ctx, pause); pauses++ {
+		described, err = js.describeAgain(ctx, j.Job)
 	}
-	return js.describeAgain(ctx, j.Job)
-}
-
-// Cancel ends a job and stops its tasks. It returns the job as it is afterwards.
-func (js *Jobs) Cancel(ctx context.Context, c Caller, name string) (api.Job, error) {
-	return js.steer(ctx, c, name, js.engine.Cancel)
-}
-
-// Release lets a held job run. It returns the job as it is afterwards.
-func (js *Jobs) Release(ctx context.Context, c Caller, name string) (api.Job, error) {
-	if err := c.Require(HomeTask); err != nil {
-		return api.Job{}, err
-	}
-	return js.steer(ctx, c, name, js.engine.Release)
-}
-
-func (js *Jobs) steer(ctx context.Context, c Caller, name string, change func(context.Context, job.ID) error) (api.Job, error) {
-	j, err := js.find.job(ctx, c, name)
-	if err == nil {
-		err = change(ctx, j.Job)
-	}
-	if err != nil {
-		return api.Job{}, err
-	}
-	return js.describeAgain(ctx, j.Job)
+	return described, cmp.Or(ctx.Err(), err)
 }
 
 // Why explains, site by site, why a job waits.
@@ -159,7 +161,15 @@ func (js *Jobs) Why(ctx context.Context, c Caller, name string) (api.Explanation
 	if err != nil {
 		return api.Explanation{}, err
 	}
-	described, err := js.describeAgain(ctx, j.Job)
-	described.Reason = cmp.Or(described.Reason, found.Holdup)
-	return api.Explanation{Job: described, Sites: describe.Verdicts(found.Verdicts)}, err
+	*j, err = js.store.Job(ctx, j.Job)
+	explanation := api.Explanation{Job: js.describeWithHoldup(ctx, j), Sites: describe.Verdicts(found.Verdicts)}
+	if p := found.Prospect; p.Place > 0 {
+		explanation.Place = &api.Place{Position: p.Place, TasksAhead: p.TasksAhead, OthersTasks: p.OthersTasks}
+	}
+	if wait := found.Prospect.Start; wait > 0 {
+		explanation.EstimatedStart = new(time.Now().Add(wait))
+	} else if !j.State.Ended() && !explanation.Held {
+		explanation.EstimatedStart = js.beginOf(ctx, j)
+	}
+	return explanation, err
 }

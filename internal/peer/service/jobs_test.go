@@ -49,8 +49,8 @@ func TestOnlyItsOwnerAndTheAdminGetAtAJob(t *testing.T) {
 		for what, err := range map[string]error{
 			"get": failure(s.Jobs.Get(ctx, *c, id)), "details": failure(s.Jobs.Details(ctx, *c, id, service.TaskRange{})),
 			"why": failure(s.Jobs.Why(ctx, *c, id)), "wait": failure(s.Jobs.Wait(ctx, *c, id)),
-			"progress": failure(s.Jobs.Progress(ctx, *c, id)), "cancel": failure(s.Jobs.Cancel(ctx, *c, id)),
-			"release": failure(s.Jobs.Release(ctx, *c, id)), "retry": failure(s.Jobs.Retry(ctx, *c, id)),
+			"progress": failure(s.Jobs.Progress(ctx, *c, id)), "cancel": failure(s.Jobs.Cancel(ctx, *c, id, "", false)),
+			"release": failure(s.Jobs.Release(ctx, *c, id)), "retry": failure(s.Jobs.Retry(ctx, *c, id, &api.Repair{})),
 			"log":     s.Tasks.Log(ctx, *c, attempt, service.LogRequest{}),
 			"outputs": s.Tasks.Outputs(ctx, *c, attempt, service.ContentRequest{}),
 			"files":   failure(s.Tasks.ListFiles(ctx, *c, task, "")), "file": s.Tasks.ReadFile(ctx, *c, task, "f", nil),
@@ -152,7 +152,7 @@ func TestOnlyTheLenderOfAnOpenAttemptSpeaksForIt(t *testing.T) {
 func TestEachRefusalOfASubmissionHasItsCode(t *testing.T) {
 	s, ctx := peertest.New(t), t.Context()
 	cancelled := submit(t, s, s.Ada, simple())
-	expect(t, "cancel", failure(s.Jobs.Cancel(ctx, s.Ada, cancelled)), "")
+	expect(t, "cancel", failure(s.Jobs.Cancel(ctx, s.Ada, cancelled, "", false)), "")
 	for _, c := range []struct {
 		want   api.ErrorCode
 		change func(*api.Submission)
@@ -184,18 +184,18 @@ func TestARetryResumesTheJobsThatAwaitedTheOneRetried(t *testing.T) {
 	first, awaiting := submit(t, s, s.Ada, simple()), simple()
 	awaiting.After = []job.ID{job.ID(first)}
 	second := submit(t, s, s.Ada, awaiting)
-	expect(t, "an open job", failure(s.Jobs.Retry(ctx, s.Ada, first)), api.CodeCannotRetry)
+	expect(t, "an open job", failure(s.Jobs.Retry(ctx, s.Ada, first, &api.Repair{})), api.CodeCannotRetry)
 	ended := make(chan job.State)
 	go func() {
 		j, _ := s.Jobs.Wait(ctx, s.Ada, second)
 		ended <- j.State
 	}()
-	expect(t, "cancel", failure(s.Jobs.Cancel(ctx, s.Ada, first)), "")
+	expect(t, "cancel", failure(s.Jobs.Cancel(ctx, s.Ada, first, "", false)), "")
 	if state := <-ended; state != job.Cancelled {
 		t.Errorf("the second job ended as %s", state)
 	}
-	expect(t, "the second alone", failure(s.Jobs.Retry(ctx, s.Ada, second)), api.CodeAwaitsFailure)
-	expect(t, "the first", failure(s.Jobs.Retry(ctx, s.Ada, first)), "")
+	expect(t, "the second alone", failure(s.Jobs.Retry(ctx, s.Ada, second, &api.Repair{})), api.CodeAwaitsFailure)
+	expect(t, "the first", failure(s.Jobs.Retry(ctx, s.Ada, first, &api.Repair{})), "")
 	if j, err := s.Jobs.Get(ctx, s.Ada, second); err != nil || j.State != job.Waiting ||
 		!strings.Contains(j.Reason, "awaits job "+first) {
 		t.Errorf("the second job is %+v, %v", j, err)
@@ -207,7 +207,7 @@ func TestOwnersAreWarnedOfUnfetchedOutputsInTheLastQuarter(t *testing.T) {
 	for c, daysAgo := range map[*service.Caller]int{&s.Ada: 22, &s.Bob: 23} {
 		id := job.NewID()
 		if err := s.Store.Commit(&scheduling.Changes{
-			Jobs:     []*scheduling.Job{{ID: id, Seq: s.Store.NextSeq(), Shape: job.Shape{Owner: c.User()}}},
+			Jobs:     []*scheduling.Job{{ID: id, Seq: s.Store.TakeNumbers(1), Shape: job.Shape{Owner: c.User()}}},
 			Tallies:  []scheduling.Tally{{Job: id, State: job.Succeeded}},
 			Attempts: []scheduling.Attempt{{ID: job.AttemptID{Job: id}, Final: true, Outcome: &job.Outcome{Outputs: "cid"}}},
 		}, time.Now().AddDate(0, 0, -daysAgo)); err != nil {

@@ -62,10 +62,12 @@ func newPlan(whole *api.Submission) (*plan, error) {
 	// What the whole workflow awaits is awaited by its first steps, which are those that await no other step.
 	for _, step := range p.sorted {
 		if !slices.ContainsFunc(step.Awaits(), func(id job.ID) bool { return p.byID[id] != nil }) {
-			step.After = append(step.After, whole.After...)
+			step.After, step.AfterAny = append(step.After, whole.After...), append(step.AfterAny, whole.AfterAny...)
+			step.AfterFailure = append(step.AfterFailure, whole.AfterFailure...)
 		}
+		step.Hold, step.BeginAt = step.Hold || whole.Hold, max(step.BeginAt, whole.BeginAt)
 	}
-	whole.Spec = job.Spec{Name: cmp.Or(whole.Name, "workflow"), Notify: whole.Notify}
+	whole.Spec = job.Spec{Name: cmp.Or(whole.Name, "workflow"), Notify: whole.Notify, Hold: whole.Hold}
 	// A workflow has only a name and an address to check, so they are put into the least spec that is valid.
 	least := job.Spec{Name: whole.Name, Notify: whole.Notify, Command: []string{"-"}}
 	least.Cores, least.Nodes, least.Time = 1, 1, 1
@@ -143,7 +145,7 @@ func (p *plan) about(j *api.Submission, err error) error {
 func (p *plan) submission(owner string) *engine.Submission {
 	s := &engine.Submission{Owner: owner, Jobs: make([]engine.NewJob, len(p.sorted)), Chosen: p.chosen, Awaited: p.awaited}
 	for i, j := range p.sorted {
-		s.Jobs[i] = engine.NewJob{ID: j.ID, Spec: &j.Spec, HoldForSite: j.HoldForSite || p.whole.HoldForSite}
+		s.Jobs[i] = engine.NewJob{ID: j.ID, Spec: &j.Spec, HoldForSite: j.HoldForSite || p.whole.HoldForSite, Delay: untilBegin(&j.Spec)}
 	}
 	if p.isWorkflow() {
 		s.Workflow = &engine.NewJob{ID: p.whole.ID, Spec: &p.whole.Spec}

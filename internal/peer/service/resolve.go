@@ -41,9 +41,19 @@ func (r *resolver) resolveSpec(ctx context.Context, spec *job.Spec) error {
 			return err
 		}
 	}
-	for i := range spec.After {
-		if err := r.resolveJob(ctx, &spec.After[i], false); err != nil {
-			return err
+	for _, awaited := range [...][]job.ID{spec.After, spec.AfterAny, spec.AfterFailure} {
+		for i := range awaited {
+			if err := r.resolveJob(ctx, &awaited[i], false); err != nil {
+				return err
+			}
+		}
+	}
+	for _, id := range spec.AfterFailure {
+		if !spec.Accepts(id, job.Failed) {
+			return Refuse(api.CodeBadJob, "the job awaits both the success and the failure of job %s; use --after-any for either", id)
+		} else if r.plan.isWorkflow() && r.plan.byID[id] != nil {
+			return Refuse(api.CodeBadJob, "a step cannot await the failure of another, since the workflow could then never succeed; "+
+				"use after_any, or submit it apart with --after-failure")
 		}
 	}
 	return nil

@@ -28,9 +28,10 @@ func TestEveryFieldOfAJobIsRestrictedOrKnownToBeHarmless(t *testing.T) {
 		"Mounts":    {World: job.World{Mounts: []job.Mount{{Path: "/home/ada"}}}},
 	}
 	// What these name is looked up with the caller's rights, in resolve.go.
-	resolved := []string{"Inputs", "After"}
+	resolved := []string{"Inputs", "After", "AfterAny", "AfterFailure"}
 	// These say only what runs and what it needs. The job is confined, and each lender's policy bounds its needs.
 	harmless := []string{
+		"Hold", "BeginAt", "MaxMemory", "RefreshedAt",
 		"Name", "Command", "Env", "Cores", "Memory", "Disk", "GPUs", "Nodes", "Time", "Array", "Outputs", "Require", "Rank", "NoRerun",
 		"NTasks", "Table", "AtOnce", "Retries", "Checkpoint", "OutputBytes", "LeaveOver", "CopiedAt", "GPUType", "GPUMemory",
 		"Stdin", "Stdout", "Stderr", "WorkDir", "Dialect", "Programs", "Prologue", "Image", "Fed", "ReturnChanged",

@@ -149,17 +149,18 @@ func New(o Options) *Service {
 	find := &finder{thisSite: h, store: o.Store}
 	data := &Data{thisSite: h, store: o.Store, cache: o.Cache, keeper: o.Keeper, log: o.Log}
 	mounts := &Mounts{thisSite: h, store: o.Store, deliveries: o.Deliveries, system: o.System}
+	submissions := &Submissions{
+		thisSite: h, find: find, data: data, engine: o.Engine, accounts: o.Accounts, deliveries: o.Deliveries, mounts: mounts,
+		cluster: o.Cluster,
+	}
 	return &Service{
-		Mounts:  mounts,
-		name:    h.name,
-		Callers: &Callers{self: h.id, store: o.Store, accounts: o.Accounts, processes: o.Processes},
-		Submissions: &Submissions{
-			thisSite: h, find: find, data: data, engine: o.Engine, accounts: o.Accounts, deliveries: o.Deliveries, mounts: mounts,
-			cluster: o.Cluster,
-		},
-		Jobs:  &Jobs{thisSite: h, find: find, store: o.Store, engine: o.Engine, watchers: o.Watchers},
-		Tasks: &Tasks{thisSite: h, find: find, data: data, store: o.Store, cache: o.Cache, watchers: o.Watchers, running: o.Running},
-		Data:  data,
+		Mounts:      mounts,
+		name:        h.name,
+		Callers:     &Callers{self: h.id, store: o.Store, accounts: o.Accounts, processes: o.Processes},
+		Submissions: submissions,
+		Jobs:        &Jobs{thisSite: h, find: find, store: o.Store, engine: o.Engine, watchers: o.Watchers, submissions: submissions},
+		Tasks:       &Tasks{thisSite: h, find: find, data: data, store: o.Store, cache: o.Cache, watchers: o.Watchers, running: o.Running},
+		Data:        data,
 		Site: &Site{
 			thisSite: h, find: find, federationID: o.Credentials.Federation.String(), store: o.Store, engine: o.Engine,
 			cache: o.Cache, reloader: o.Reloader, monitor: o.Monitor, cluster: o.Cluster,

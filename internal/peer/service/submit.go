@@ -46,7 +46,7 @@ func (s *Submissions) Submit(ctx context.Context, c Caller, submission *api.Subm
 	groups := sync.OnceValue(func() []string { return account.GroupNames(c.user) })
 	accepted.Organisations = strings.Join(s.settings.Current().Gatekeeper().Vouch(c.user, groups), ",")
 	warnings, err := s.admit(ctx, c, p, func() ([]string, error) { return s.engine.Submit(ctx, accepted) })
-	return api.Receipt{ID: p.whole.ID, Warnings: warnings}, err
+	return api.Receipt{ID: p.whole.ID, Number: accepted.Number, Warnings: warnings}, err
 }
 
 // Preview says what would become of a submission, before its inputs are uploaded. It stores nothing.
@@ -117,10 +117,17 @@ func (s *Submissions) prepareSpec(c Caller, p *plan, spec *job.Spec) error {
 	if warning := s.settleRoute(c, spec); !slices.Contains(p.warnings, warning) {
 		p.warnings = append(p.warnings, warning)
 	}
-	hasNoTime := spec.Time == 0
+	hasNoTime, hasNoMemory := spec.Time == 0, spec.Memory == 0
 	s.settings.Current().Jobs.Fill(spec)
 	if hasNoTime {
 		p.defaultTime = spec.Time
+	}
+	spec.RefreshedAt = 0
+	if hasNoMemory && spec.MaxMemory > 0 {
+		spec.Memory = min(spec.Memory, spec.MaxMemory)
+	} else if spec.MaxMemory > 0 && spec.MaxMemory < spec.Memory {
+		return Refuse(api.CodeBadJob, "--max-memory is less than the %s of memory that a task starts with; raise it, or lower --memory",
+			job.FormatBytes(spec.Memory))
 	}
 	if err := c.restrict(spec); err != nil {
 		return err
@@ -173,9 +180,12 @@ func (s *Submissions) explainRefusal(p *plan, err error) error {
 	if _, is := errors.AsType[*engine.DuplicateError](err); is {
 		return Refuse(api.CodeDuplicateJob, "%v; if you sent it twice, it has been accepted once", err)
 	}
-	if wait, is := errors.AsType[*engine.HopelessWaitError](err); is {
+	if wait, is := errors.AsType[*engine.HopelessWaitError](err); is && wait.State == job.Succeeded {
+		return Refuse(api.CodeAwaitsFailure, "job %s has succeeded, so a job that awaits its failure would never run", wait.Awaited)
+	} else if is {
 		return Refuse(api.CodeAwaitsFailure,
-			"job %s, which this one would await, has ended as %s; run `forage retry %[1]s` first", wait.Awaited, wait.State)
+			"job %s, which this one would await, has ended as %s; run `forage retry %[1]s` first, or use --after-any",
+			wait.Awaited, wait.State)
 	}
 	placement, is := errors.AsType[*engine.PlacementError](err)
 	if !is {

@@ -19,18 +19,29 @@ type Attempt struct {
 
 // attemptColumns are the columns that scanAttempt reads, from attempts joined with jobs.
 const attemptColumns = `id, task, number, token, lender, offer, phase, lost, final, task_ended, retried, past, undelivered,
-	bound_at, staging_at, running_at, returning_at, attempts.ended_at, outcome`
+	bound_at, staging_at, running_at, returning_at, attempts.ended_at, outcome, terms, salvaged`
 
-func scanAttempt(rows *sql.Rows) (a Attempt, err error) {
+func scanAttempt(rows *sql.Rows) (Attempt, error) { return scanAttemptAnd(rows) }
+
+// scanAttemptAnd reads attemptColumns, and any further columns into more.
+func scanAttemptAnd(rows *sql.Rows, more ...any) (a Attempt, err error) {
 	var token, offer int64
-	var outcome []byte
+	var outcome, given []byte
 	at := func(phase job.Phase) *instant { return (*instant)(&a.At[phase]) }
-	err = rows.Scan(&a.ID.Job, &a.ID.Task, &a.ID.Number, &token, &a.Lender, &offer, &a.Phase, &a.Lost, &a.Final, &a.TaskEnded,
+	err = rows.Scan(append([]any{
+		&a.ID.Job, &a.ID.Task, &a.ID.Number, &token, &a.Lender, &offer, &a.Phase, &a.Lost, &a.Final, &a.TaskEnded,
 		&a.Retried, &a.Past, &a.Undelivered,
-		at(job.PhaseBound), at(job.PhaseStaging), at(job.PhaseRunning), at(job.PhaseReturning), at(job.PhaseEnded), &outcome)
+		at(job.PhaseBound), at(job.PhaseStaging), at(job.PhaseRunning), at(job.PhaseReturning), at(job.PhaseEnded), &outcome,
+		&given, &a.Salvaged,
+	}, more...)...)
 	a.ID.Token, a.Offer = uint64(token), scheduling.OfferID(offer)
 	if err == nil && outcome != nil {
 		a.Outcome, err = wire.Unmarshal[*job.Outcome](outcome)
+	}
+	if err == nil && given != nil {
+		var t terms
+		t, err = wire.Unmarshal[terms](given)
+		a.Asked, a.Resize, a.Outgrown = t.Asked, t.Resize, t.Outgrown
 	}
 	return a, err
 }

@@ -9,8 +9,8 @@ import (
 	"forage/scheduling"
 )
 
-// NextSeq returns the Seq for a new job.
-func (s *Store) NextSeq() int64 { return s.lastSeq.Add(1) }
+// TakeNumbers sets some job numbers aside, and returns the first, which is the Seq for a new job.
+func (s *Store) TakeNumbers(count int) int64 { return s.lastSeq.Add(int64(count)) - int64(count) + 1 }
 
 // Commit stores all the changes or none. They have reached the disk when it returns.
 func (s *Store) Commit(changes *scheduling.Changes, now time.Time) error {
@@ -87,18 +87,26 @@ func (b *batch) nowIf(happened bool) sql.NullInt64 {
 
 func (b *batch) addJobs(changes *scheduling.Changes) {
 	isNew := make(map[job.ID]bool, len(changes.Jobs))
+	var lastNumber int64
 	for _, j := range changes.Jobs {
-		isNew[j.ID] = true
+		isNew[j.ID], lastNumber = true, max(lastNumber, j.Seq+int64(j.Spec.Numbers())-1)
 		b.addNewJob(j)
+	}
+	if lastNumber > 0 {
+		b.add(`UPDATE starts SET last_number = max(last_number, ?)`, lastNumber)
 	}
 	for _, j := range changes.Gathered {
 		b.add(`DELETE FROM awaits WHERE job = ?`, j.Seq)
 		b.addSpec(j)
 	}
+	for _, j := range changes.Revised {
+		b.add(`UPDATE jobs SET name = ? WHERE seq = ?`, j.Spec.Name, j.Seq)
+		b.addSpec(j)
+	}
 	for i := range changes.Tallies {
 		t := &changes.Tallies[i]
 		// The row of a new job already says that it waits and that nothing has happened to it.
-		asInserted := isNew[t.Job] && t.State == job.Waiting && t.Bound+t.Succeeded+t.Failed+t.Cancelled == 0
+		asInserted := isNew[t.Job] && t.State == job.Waiting && !t.HeldByOwner && t.Bound+t.Succeeded+t.Failed+t.Cancelled == 0
 		if !asInserted {
 			b.addTally(t)
 		}
@@ -138,7 +146,11 @@ func (b *batch) addSpec(j *scheduling.Job) {
 
 // addTally updates a job's row. The time of its end is kept once set, and cleared when a retry opens the job again.
 func (b *batch) addTally(t *scheduling.Tally) {
-	b.add(`UPDATE jobs SET state = :state, held = :held, avoided = :avoided,
+	var fresh sql.Null[[]byte]
+	if len(t.Fresh.Waiting)+len(t.Fresh.Cancelled) > 0 {
+		fresh = nullUnless(true, wire.Marshal(t.Fresh))
+	}
+	b.add(`UPDATE jobs SET state = :state, held = :held, held_by_owner = :held_by_owner, fresh = :fresh, avoided = :avoided,
 			bound = :bound, running = :running, succeeded = :succeeded, failed = :failed, cancelled = :cancelled,
 			site = :site, exit_code = :exit_code, reason = :reason, warning = :warning, blame = :blame,
 			ended_at = iif(:ended, coalesce(ended_at, :now), NULL)
@@ -146,6 +158,8 @@ func (b *batch) addTally(t *scheduling.Tally) {
 		named{
 			{"state", t.State},
 			{"held", t.Held},
+			{"held_by_owner", t.HeldByOwner},
+			{"fresh", fresh},
 			{"avoided", siteList(t.Avoided)},
 			{"bound", t.Bound},
 			{"running", t.Running},
@@ -172,64 +186,4 @@ func (b *batch) addCheckpoint(c *scheduling.TaskCheckpoint) {
 	b.add(`INSERT OR REPLACE INTO checkpoints (job, task, cid, size, ran)
 		SELECT seq, :task, :cid, :size, :ran FROM jobs WHERE id = :job`,
 		named{{"task", c.Task}, {"cid", c.CID}, {"size", c.Size}, {"ran", int64(c.Ran)}, {"job", c.Job}})
-}
-
-// putAttempt adds or updates an attempt. Each phase keeps the time at which it was first stored.
-//
-// The start of running may be known only from the outcome, as the time of this commit less the time that the task ran.
-// The update moves that back by the time spent on returning, but never to before the staging or the binding.
-const putAttempt = `
-	INSERT INTO attempts (job, task, number, token, lender, offer, phase,
-		lost, final, task_ended, retried, past, undelivered, settled, succeeded,
-		bound_at, staging_at, running_at, returning_at, ended_at, outcome)
-	SELECT seq, :task, :number, :token, :lender, :offer, :phase,
-		:lost, :final, :task_ended, :retried, :past, :undelivered, :settled, :succeeded,
-		:bound_at, :staging_at, :running_at, :returning_at, :ended_at, :outcome
-	FROM jobs WHERE id = :job
-	ON CONFLICT DO UPDATE SET phase = excluded.phase, lost = excluded.lost, final = excluded.final,
-		task_ended = excluded.task_ended, retried = excluded.retried, past = excluded.past, undelivered = excluded.undelivered,
-		settled = excluded.settled, succeeded = excluded.succeeded, outcome = excluded.outcome,
-		staging_at = coalesce(staging_at, excluded.staging_at),
-		running_at = coalesce(running_at,
-			max(excluded.running_at - coalesce(excluded.ended_at - returning_at, 0), coalesce(staging_at, bound_at))),
-		returning_at = coalesce(returning_at, excluded.returning_at),
-		ended_at = iif(excluded.ended_at IS NULL, NULL, coalesce(attempts.ended_at, excluded.ended_at))`
-
-func (b *batch) addAttempt(a *scheduling.Attempt) {
-	var outcome sql.Null[[]byte]
-	runningAt := b.nowIf(a.Phase == job.PhaseRunning)
-	if a.Outcome != nil {
-		// A short task is reported once, so the home may never have heard of its start.
-		runningAt = sql.NullInt64{Int64: b.now - a.Outcome.Ran.Milliseconds(), Valid: a.Outcome.Ran > 0}
-		outcome = sql.Null[[]byte]{V: wire.Marshal(a.Outcome), Valid: true}
-		b.addResults(a)
-		if a.Final && a.Outcome.Outputs+a.Outcome.Changes != "" && !a.Undelivered && !a.Delivered {
-			b.add(`INSERT OR IGNORE INTO unfetched (job, task) SELECT seq, ? FROM jobs WHERE id = ?`, a.ID.Task, a.ID.Job)
-			b.add(`UPDATE jobs SET unfetched = 1 WHERE id = ? AND NOT unfetched`, a.ID.Job)
-		}
-	}
-	// SQLite's integers are signed, so the token and the offer, which are random, are stored by their bits.
-	b.add(putAttempt, named{
-		{"task", a.ID.Task},
-		{"number", a.ID.Number},
-		{"token", int64(a.ID.Token)},
-		{"lender", a.Lender},
-		{"offer", int64(a.Offer)},
-		{"phase", a.Phase},
-		{"lost", a.Lost},
-		{"final", a.Final},
-		{"task_ended", a.TaskEnded},
-		{"retried", a.Retried},
-		{"past", a.Past},
-		{"undelivered", a.Undelivered},
-		{"settled", a.Settled()},
-		{"succeeded", a.Final && a.Outcome.Succeeded()},
-		{"bound_at", b.now},
-		{"staging_at", b.nowIf(a.Phase == job.PhaseStaging)},
-		{"running_at", runningAt},
-		{"returning_at", b.nowIf(a.Phase == job.PhaseReturning)},
-		{"ended_at", b.nowIf(a.Phase == job.PhaseEnded)},
-		{"outcome", outcome},
-		{"job", a.ID.Job},
-	})
 }

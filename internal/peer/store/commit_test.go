@@ -17,7 +17,7 @@ func BenchmarkCommit(b *testing.B) {
 	for b.Loop() {
 		var start, end scheduling.Changes
 		for range 100 {
-			seq := s.NextSeq()
+			seq := s.TakeNumbers(1)
 			id := job.AttemptID{Job: job.ID(fmt.Sprint("job", seq)), Number: 1}
 			start.Jobs = append(start.Jobs, &scheduling.Job{ID: id.Job, Seq: seq, Shape: job.Shape{Owner: "ann"}, Spec: spec})
 			start.Tallies = append(start.Tallies, scheduling.Tally{Job: id.Job, State: job.Running, Bound: 1, Running: 1})

@@ -36,4 +36,4 @@ func (e engineStore) States(ids []job.ID) (map[job.ID]job.State, error) {
 	return e.store.States(context.Background(), ids)
 }
 
-func (e engineStore) NextSeq() int64 { return e.store.NextSeq() }
+func (e engineStore) TakeNumbers(count int) int64 { return e.store.TakeNumbers(count) }

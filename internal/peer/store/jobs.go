@@ -8,7 +8,9 @@ import (
 	"math"
 	"strings"
 	"time"
+	"unicode"
 
+	"forage/internal/wire"
 	"forage/job"
 	"forage/scheduling"
 )
@@ -32,17 +34,21 @@ type Job struct {
 }
 
 const jobColumns = `seq, id, owner, name, tasks, submitted_at, jobs.ended_at, state, bound, running, jobs.succeeded, failed,
-	site, exit_code, reason, held, unfetched, avoided, warning, cancelled, blame, is_workflow, workflow`
+	site, jobs.exit_code, reason, held, unfetched, avoided, warning, cancelled, blame, is_workflow, workflow, held_by_owner, fresh`
 
 func scanJob(rows *sql.Rows) (Job, error) { return scanJobAnd(rows) }
 
 // scanJobAnd reads jobColumns, and any further columns into more.
 func scanJobAnd(rows *sql.Rows, more ...any) (j Job, err error) {
+	var fresh []byte
 	err = rows.Scan(append([]any{
 		&j.Seq, &j.Job, &j.Owner, &j.Name, &j.Tasks, (*instant)(&j.SubmittedAt), (*instant)(&j.EndedAt), &j.State,
 		&j.Bound, &j.Running, &j.Succeeded, &j.Failed, &j.Site, &j.ExitCode, &j.Reason, &j.Held, &j.Unfetched,
-		(*siteList)(&j.Avoided), &j.Warning, &j.Cancelled, &j.Blame, &j.IsWorkflow, &j.Workflow,
+		(*siteList)(&j.Avoided), &j.Warning, &j.Cancelled, &j.Blame, &j.IsWorkflow, &j.Workflow, &j.HeldByOwner, &fresh,
 	}, more...)...)
+	if err == nil && fresh != nil {
+		j.Fresh, err = wire.Unmarshal[scheduling.Fresh](fresh)
+	}
 	return j, err
 }
 
@@ -80,6 +86,11 @@ func (s *Store) Job(ctx context.Context, id job.ID) (Job, error) {
 	return first(query(ctx, s, scanJob, `SELECT `+jobColumns+` FROM jobs WHERE id = ?`, id))
 }
 
+// JobAtOrBefore finds the job with a number, or else the last one before that number.
+func (s *Store) JobAtOrBefore(ctx context.Context, number int64) (Job, error) {
+	return first(query(ctx, s, scanJob, `SELECT `+jobColumns+` FROM jobs WHERE seq <= ? ORDER BY seq DESC LIMIT 1`, number))
+}
+
 // Spec returns what was submitted, with the site's defaults filled in. Its cost grows with a sweep, unlike Brief's.
 func (s *Store) Spec(ctx context.Context, j *Job) (job.Spec, error) {
 	return first(query(ctx, s, scanRecord[job.Spec], `SELECT spec FROM specs WHERE job = ?`, j.Seq))
@@ -100,7 +111,7 @@ func first[T any](rows []T, err error) (T, error) {
 type Filter struct {
 	Owner  string
 	State  job.State
-	Search string // part of a name, or the start of an ID
+	Search string // part of a name, the start of an ID, or a number
 	Before int64  // only jobs with a lower Seq; 0 starts at the newest
 	Limit  int
 }
@@ -118,9 +129,27 @@ func (s *Store) Jobs(ctx context.Context, f Filter) ([]Job, error) {
 		text, args = text+` AND state = ?`, append(args, f.State)
 	}
 	if f.Search != "" {
-		text, args = text+` AND (instr(lower(name), lower(?)) OR instr(id, lower(?)) = 1)`, append(args, f.Search, f.Search)
+		text += ` AND (name GLOB ? OR instr(id, lower(?)) = 1 OR CAST(seq AS TEXT) = ?)`
+		args = append(args, inAnyCase(f.Search), f.Search, f.Search)
 	}
 	return query(ctx, s, scanJob, text+` ORDER BY seq DESC LIMIT ?`, append(args, f.Limit)...)
+}
+
+// inAnyCase returns a pattern for GLOB that finds a text in any letter case. SQLite itself knows only the cases of ASCII.
+func inAnyCase(text string) string {
+	pattern := []rune{'*'}
+	for _, r := range text {
+		if r == '^' { // it would negate a class
+			pattern = append(pattern, r)
+			continue
+		}
+		pattern = append(pattern, '[', r)
+		for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
+			pattern = append(pattern, other)
+		}
+		pattern = append(pattern, ']')
+	}
+	return string(pattern) + "*"
 }
 
 // Unannounced lists up to 100 ended jobs whose owners have yet to get the notice that they asked for. It starts

@@ -59,7 +59,7 @@ func TestABriefIsTheSpecWithoutItsListsOfTasks(t *testing.T) {
 	}
 }
 
-func TestTheJobsOfAnEarlierFormatGetBriefsAndParts(t *testing.T) {
+func TestTheJobsOfAnEarlierFormatGetBriefsPartsAndFailures(t *testing.T) {
 	path, j := filepath.Join(t.TempDir(), "store.db"), sweep("sweep", 1, 5)
 	first, err := migrations.ReadFile("migrations/001_first.sql")
 	must(t, err)
@@ -71,17 +71,28 @@ func TestTheJobsOfAnEarlierFormatGetBriefsAndParts(t *testing.T) {
 	_, err = old.writer.Exec(`INSERT INTO jobs (seq, id, owner, name, tasks, submitted_at, is_workflow, workflow, notify)
 		VALUES (1, 'sweep', 'ann', '', 5, 0, 0, '', 0)`)
 	must(t, err)
-	must(t, old.Commit(&scheduling.Changes{Attempts: []scheduling.Attempt{
-		{ID: job.AttemptID{Job: j.ID, Task: 1, Number: 1}, Lender: "north", Phase: job.PhaseRunning}, succeeded(j.ID, 2),
-	}}, time.Now()))
+	failed := &job.Outcome{Cause: job.CauseJob, ExitCode: 3, Stderr: job.Log{Text: []byte("reading\nno such file\n")}}
+	_, err = old.writer.Exec(`INSERT INTO attempts (job, task, number, token, lender, offer, phase, lost, final, task_ended, retried,
+			past, undelivered, settled, succeeded, bound_at, ended_at, outcome)
+		VALUES (1, 1, 1, 0, 'north', 0, 3, 0, 0, 0, 0, 0, 0, 0, 0, 0, NULL, NULL),
+			(1, 2, 1, 0, 'north', 0, 5, 0, 1, 1, 0, 0, 0, 1, 1, 0, 1, ?), (1, 3, 1, 0, 'north', 0, 5, 0, 1, 1, 0, 0, 0, 1, 0, 0, 1, ?)`,
+		wire.Marshal(succeeded(j.ID, 2).Outcome), wire.Marshal(failed))
+	must(t, err)
 	must(t, old.Close())
 
 	s, err := Open(path)
 	must(t, err)
 	defer s.Close()
 	expectBrief(t, s, j)
-	if parts, err := s.Parts(t.Context(), read(t, s, j.ID)); err != nil || !slices.Equal(parts, []Part{{"north", 1, 1, 0}}) {
+	if parts, err := s.Parts(t.Context(), read(t, s, j.ID)); err != nil || !slices.Equal(parts, []Part{{"north", 1, 1, 1}}) {
 		t.Errorf("the parts are %v, %v", parts, err)
+	}
+	groups, err := s.Failures(t.Context(), read(t, s, j.ID), j.Spec.Array, 10)
+	if err != nil || len(groups) != 1 || groups[0].Tasks.String() != "3" || LastLine(groups[0].First.Outcome) != "no such file" {
+		t.Errorf("the failures are %+v, %v", groups, err)
+	}
+	if next := s.TakeNumbers(1); next != 2 {
+		t.Errorf("the next job is number %d", next)
 	}
 }
 
@@ -95,8 +106,8 @@ func succeeded(id job.ID, task int) scheduling.Attempt {
 func TestPartsCountTheAttemptsHoweverTheyChange(t *testing.T) {
 	s, _ := create(t)
 	rapid.Check(t, func(r *rapid.T) {
-		whole := &scheduling.Job{ID: job.NewID(), Seq: s.NextSeq(), Steps: 2}
-		array, single := sweep(job.NewID(), s.NextSeq(), 3), &scheduling.Job{ID: job.NewID(), Seq: s.NextSeq()}
+		whole := &scheduling.Job{ID: job.NewID(), Seq: s.TakeNumbers(1), Steps: 2}
+		array, single := sweep(job.NewID(), s.TakeNumbers(1), 3), &scheduling.Job{ID: job.NewID(), Seq: s.TakeNumbers(1)}
 		array.Workflow, single.Workflow = whole.ID, whole.ID
 		changes, latest := scheduling.Changes{Jobs: []*scheduling.Job{whole, array, single}}, map[job.AttemptID]scheduling.Attempt{}
 		for range rapid.IntRange(0, 30).Draw(r, "changes") {

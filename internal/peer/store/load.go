@@ -87,6 +87,9 @@ func scanSavedJob(rows *sql.Rows) (scheduling.SavedJob, error) {
 	if j.Shape, err = wire.Unmarshal[job.Shape](shape); err == nil {
 		j.Spec, err = wire.Unmarshal[job.Spec](spec)
 	}
+	if j.Spec.BeginAt > 0 {
+		j.Delay = time.Until(time.UnixMilli(j.Spec.BeginAt))
+	}
 	return scheduling.SavedJob{Job: j, Tally: row.Tally}, err
 }
 

@@ -30,6 +30,9 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
+// completions do what a migration cannot, since SQL cannot decode a record. The key is the migration's number.
+var completions = map[int]func(*sql.Tx) error{briefsFormat: addEarlierBriefs, failuresFormat: numberEarlierFailures}
+
 // sharedReaders is how many queries can run at once. Further ones wait for a connection.
 const sharedReaders = 4
 
@@ -43,7 +46,7 @@ type Store struct {
 	// loopReader has one connection, for the reads that the scheduler's loop waits on. Long listings can therefore
 	// never hold up the scheduler.
 	loopReader database
-	// lastSeq is the highest Seq that a job has been given.
+	// lastSeq is the highest number that a job or one of its tasks has been given.
 	lastSeq atomic.Int64
 }
 
@@ -72,7 +75,7 @@ func open(path, mode string, upgrade bool) (*Store, error) {
 	}
 	if err == nil {
 		var last int64
-		err = s.writer.QueryRow(`SELECT coalesce(max(seq), 0) FROM jobs`).Scan(&last)
+		err = s.writer.QueryRow(`SELECT last_number FROM starts`).Scan(&last)
 		s.lastSeq.Store(last)
 	}
 	if err != nil {
@@ -118,8 +121,8 @@ func (s *Store) migrate(steps fs.FS, upgrade bool) error {
 		}
 		if err := s.transact(func(tx *sql.Tx) error {
 			_, err := tx.Exec(fmt.Sprintf("%s;\nPRAGMA user_version = %d", script, version+1))
-			if err == nil && version+1 == briefsFormat {
-				err = addEarlierBriefs(tx)
+			if complete := completions[version+1]; err == nil && complete != nil {
+				err = complete(tx)
 			}
 			return err
 		}); err != nil {

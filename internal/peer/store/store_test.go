@@ -72,7 +72,7 @@ func TestARestartFindsExactlyTheOpenRecords(t *testing.T) {
 		Jobs:     []scheduling.SavedJob{{Job: changes.Jobs[1], Tally: changes.Tallies[1]}},
 		Attempts: changes.Attempts[1:], Loans: changes.Loans, Pilots: changes.Pilots, Balances: changes.Balances,
 	}
-	if !reflect.DeepEqual(saved, want) || s.NextSeq() != 3 {
+	if !reflect.DeepEqual(saved, want) || s.TakeNumbers(1) != 3 {
 		t.Fatalf("loaded %+v\nwant   %+v", saved, want)
 	}
 }

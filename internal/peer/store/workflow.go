@@ -1,14 +1,11 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
-	"slices"
 
 	"forage/internal/wire"
 	"forage/job"
-	"forage/scheduling"
 )
 
 // Step is a job of a workflow, with the jobs that it awaits.
@@ -73,39 +70,4 @@ func (s *Store) Outputs(ctx context.Context, j *Job) ([]Outputs, error) {
 		outputs.Partial = outcome.Partial
 		return outputs, err
 	}, `SELECT task, outcome FROM attempts WHERE job = ? AND succeeded ORDER BY task`, j.Seq)
-}
-
-// toRetry is the condition for the jobs that a retry of :id concerns. It starts from that job, or from its steps
-// if it is a workflow. It then adds, again and again, the jobs that were cancelled because a chosen one failed,
-// and the workflows of chosen steps. Only jobs that failed or were cancelled count. The + keeps SQLite from using
-// the index on state, which would read every failed job.
-const toRetry = `+state IN ('failed', 'cancelled') AND id IN (WITH RECURSIVE chosen (id, workflow) AS (
-		SELECT id, workflow FROM jobs
-			WHERE (id = :id OR (workflow = :id AND workflow != '')) AND +state IN ('failed', 'cancelled')
-		UNION SELECT jobs.id, jobs.workflow FROM chosen JOIN jobs ON blame = chosen.id AND blame != ''
-		UNION SELECT workflow, '' FROM chosen WHERE workflow != '')
-	SELECT id FROM chosen)`
-
-// Rerun reads all the records that a retry of a job concerns. It takes three queries, so a job that fails between
-// them is omitted altogether.
-func (s *Store) Rerun(ctx context.Context, id job.ID) (*scheduling.Rerun, error) {
-	root := named{{"id", id}}
-	jobs, jobsErr := s.savedJobs(ctx, toRetry, root)
-	checkpoints, checkpointsErr := s.checkpoints(ctx, toRetry, root)
-	attempts, attemptsErr := query(ctx, s, scanAttempt, `SELECT `+attemptColumns+`
-		FROM jobs CROSS JOIN attempts ON seq = job WHERE `+toRetry+`
-		AND NOT EXISTS (SELECT 1 FROM attempts AS other WHERE other.job = seq AND other.task = attempts.task AND other.succeeded)
-		ORDER BY job, task, number`, root)
-	read := map[job.ID]bool{}
-	for _, saved := range jobs {
-		read[saved.Job.ID] = true
-	}
-	rerun := &scheduling.Rerun{Jobs: jobs, Blocked: map[job.ID]job.ID{}}
-	rerun.Checkpoints = slices.DeleteFunc(checkpoints, func(c scheduling.TaskCheckpoint) bool { return !read[c.Job] })
-	for _, a := range attempts {
-		if read[a.ID.Job] {
-			rerun.Attempts = append(rerun.Attempts, a.Attempt)
-		}
-	}
-	return rerun, cmp.Or(jobsErr, checkpointsErr, attemptsErr)
 }

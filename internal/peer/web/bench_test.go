@@ -25,7 +25,7 @@ func fill(b *testing.B, site *testnet.Site, jobs int) job.ID {
 	var changes scheduling.Changes
 	for i := range jobs {
 		j := &scheduling.Job{
-			ID: job.NewID(), Seq: book.NextSeq(), Shape: job.Shape{Owner: fmt.Sprint("user", i%20)},
+			ID: job.NewID(), Seq: book.TakeNumbers(1), Shape: job.Shape{Owner: fmt.Sprint("user", i%20)},
 			Spec: job.Spec{Name: fmt.Sprintf("job-%06d", i)},
 		}
 		changes.Jobs = append(changes.Jobs, j)

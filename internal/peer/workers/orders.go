@@ -32,10 +32,13 @@ func (w *Workers) Start(loan *scheduling.Loan, runner runas.Runner) {
 
 // Stop implements engine.Workers.
 func (w *Workers) Stop(halt scheduling.Halt) {
-	if halt.Save {
-		w.Pool.Evict(string(halt.Worker), halt.Attempt)
-	} else {
-		w.Pool.Stop(string(halt.Worker), halt.Attempt)
+	switch worker := string(halt.Worker); {
+	case halt.Salvage:
+		w.Pool.Salvage(worker, halt.Attempt)
+	case halt.Save:
+		w.Pool.Evict(worker, halt.Attempt)
+	default:
+		w.Pool.Stop(worker, halt.Attempt)
 	}
 }
 

@@ -50,9 +50,12 @@ func (v *View) ranksOn(node int) int { return (v.Ranks() + v.Task.Nodes - 1 - no
 // Threads is the number of cores for each rank.
 func (v *View) Threads() int { return v.Task.Cores / v.ranksOn(0) }
 
-// jobNumber stands for the job's ID in a dialect, since scripts do arithmetic on the ID. It has nine digits, even
-// after any task's position is added.
+// jobNumber stands for the job's ID in a dialect, since scripts do arithmetic on the ID. A home of the first release
+// gives no number. One of nine digits is then made from the ID, with room to add any task's position.
 func (v *View) jobNumber() int {
+	if v.Task.Number > 0 {
+		return int(v.Task.Number)
+	}
 	sum := fnv.New32a()
 	sum.Write([]byte(v.Attempt.Job))
 	return 100_000_000 + int(sum.Sum32()%800_000_000)

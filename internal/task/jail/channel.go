@@ -58,6 +58,7 @@ type started struct {
 
 type exited struct {
 	Status unix.WaitStatus
+	Use    proc.Use
 	// Alone says that no other process of the task remains. Changed says that the task has changed its keeper.
 	Alone, Changed bool
 	// Denied is from the gate of the jail's guard, if it has one.

@@ -209,7 +209,12 @@ func (k *keeper) start(o order, streams []int) (answer started) {
 func await(command int) (report exited) {
 	for flags := unix.WALL; ; {
 		var status unix.WaitStatus
-		switch pid, err := unix.Wait4(-1, &status, flags, nil); {
+		var usage unix.Rusage
+		pid, err := unix.Wait4(-1, &status, flags, &usage)
+		if pid > 0 {
+			report.Use.Add(&usage)
+		}
+		switch {
 		case pid == command:
 			report.Status, flags = status, flags|unix.WNOHANG
 		case pid == 0 || errors.Is(err, unix.ECHILD):

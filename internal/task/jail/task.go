@@ -41,6 +41,12 @@ func (t *Task) Status() unix.WaitStatus {
 	return t.report.Status
 }
 
+// Use waits for the command, and returns what the processes had used that had ended by then.
+func (t *Task) Use() proc.Use {
+	<-t.exited
+	return t.report.Use
+}
+
 // Lost waits for the command, and returns ErrKeeperEnded if its Status is not its own doing.
 func (t *Task) Lost() error {
 	<-t.exited

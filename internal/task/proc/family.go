@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -130,9 +131,13 @@ func (f *Family) Aside(run func()) {
 func (f *Family) reap() {
 	for {
 		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
+		var usage unix.Rusage
+		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, &usage)
 		if err != nil || pid <= 0 {
 			return
+		}
+		if t := cmp.Or(f.commands[pid], f.orphans[pid]); t != nil {
+			t.use.Add(&usage)
 		}
 		if t := f.commands[pid]; t != nil {
 			t.status = status

@@ -19,6 +19,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,10 +28,14 @@ import (
 type Process struct {
 	PID, Parent, Group, Session int
 	Threads                     int
-	Start                       uint64 // clock ticks after boot
-	Resident                    int64  // bytes
-	Ended                       bool   // it only waits to be reaped
+	Start                       uint64        // clock ticks after boot
+	Resident                    int64         // bytes
+	CPU                         time.Duration // its own, and that of the children that it has reaped
+	Ended                       bool          // it only waits to be reaped
 }
+
+// clockTick is the unit of times in /proc, on every architecture that Forage is built for.
+const clockTick = 10 * time.Millisecond
 
 func file(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 
@@ -52,6 +57,7 @@ func Read(pid int) (Process, error) {
 	return Process{
 		PID: pid, Parent: int(field(4)), Group: int(field(5)), Session: int(field(6)), Threads: int(field(20)),
 		Start: uint64(field(22)), Resident: field(24) * int64(os.Getpagesize()),
+		CPU:   time.Duration(field(14)+field(15)+field(16)+field(17)) * clockTick,
 		Ended: (fields[0] == "Z" || fields[0] == "X") && field(20) <= 1,
 	}, nil
 }

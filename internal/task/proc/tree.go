@@ -21,6 +21,7 @@ type Tree struct {
 	tmpdir string
 	exited chan struct{}
 	status unix.WaitStatus
+	use    Use // under the family's mu
 }
 
 // PID returns the number that the command has, or had.
@@ -33,6 +34,13 @@ func (t *Tree) Exited() <-chan struct{} { return t.exited }
 func (t *Tree) Status() unix.WaitStatus {
 	<-t.exited
 	return t.status
+}
+
+// Use returns what the processes have used that have been reaped so far.
+func (t *Tree) Use() Use {
+	t.family.mu.Lock()
+	defer t.family.mu.Unlock()
+	return t.use
 }
 
 // Processes returns the task's living processes.

@@ -44,6 +44,7 @@ var (
 type failure struct {
 	code   int
 	reason string
+	passed job.Limit // if it has gone over one
 }
 
 func (f *failure) Error() string { return f.reason }
@@ -51,12 +52,15 @@ func (f *failure) Error() string { return f.reason }
 // attempt is the worker's record of one attempt, from its first order until the peer releases it. Each group of
 // fields has its own owner.
 type attempt struct {
-	// These fields are set by addAttempt and never replaced, so any goroutine may read them. The logs and the feed
-	// have locks of their own. Only run changes the Task, before and after the command runs.
+	// These fields are set by addAttempt and never replaced, so any goroutine may read them. The logs, the feed
+	// and the gauge have locks of their own. Only run changes the Task, before and after the command runs.
 	*workerwire.Assignment
 	worker         *worker
 	stdout, stderr *log
 	feed           feed
+	gauge          gauge
+	// salvaging says that the task's owner has cancelled it, and wants its files all the same.
+	salvaging atomic.Bool
 	// runCtx ends when the task should stop: on a Stop or Release order, or when the worker must exit. Its cause
 	// says why.
 	runCtx context.Context
@@ -147,7 +151,7 @@ func (a *attempt) log(stream job.Stream) *log {
 
 // run takes the attempt through its whole life. It reports the outcome only when the task's processes and files are gone.
 func (a *attempt) run() {
-	a.outcome.Cause = job.CauseJob
+	a.outcome.Cause, a.outcome.Node = job.CauseJob, a.worker.nodeName
 	err := a.stage()
 	if err == nil {
 		err = a.execute()
@@ -166,12 +170,18 @@ func (a *attempt) run() {
 			a.worker.mounts.systems.Remove(a.Home)
 		}
 		made = a.findResults(alone)
+	} else if a.outcome.Started && a.outcome.Cause == job.CauseRecalled && a.salvaging.Load() {
+		made = a.findResults(alone)
 	}
 	if !made.empty() || a.stdout.isSpooled() || a.stderr.isSpooled() {
 		a.advance(job.PhaseReturning)
 	}
 	if !made.empty() {
-		a.recordError(a.returnResults(&made))
+		err := a.returnResults(&made)
+		if err != nil && a.outcome.Cause != job.CauseJob {
+			a.warn("the cancelled task's files could not be brought back: " + err.Error())
+		}
+		a.recordError(err)
 	}
 	a.outcome.Stdout = a.returnLog(a.stdout)
 	a.outcome.Stderr = a.returnLog(a.stderr)
@@ -188,7 +198,7 @@ func (a *attempt) stage() (err error) {
 	}
 	dialect.NameLogs(&a.Task, a.Attempt)
 	if err := a.Task.Validate(); err != nil {
-		return &failure{exitCannotRun, err.Error()}
+		return &failure{code: exitCannotRun, reason: err.Error()}
 	}
 	if err := a.awaitDescriptors(); err != nil {
 		return err
@@ -217,9 +227,7 @@ func (a *attempt) recordError(err error) {
 	}
 	o.Reason = fmt.Sprintf("%.*s", maxReasonChars, err.Error())
 	if f, ok := errors.AsType[*failure](err); ok {
-		if o.ExitCode == 0 {
-			o.ExitCode = f.code
-		}
+		o.ExitCode, o.Passed = cmp.Or(o.ExitCode, f.code), f.passed
 	} else if e, ok := errors.AsType[*ending](err); ok {
 		o.Cause = e.cause
 	} else if r, ok := errors.AsType[*workerwire.Refusal](err); ok && r.Cause == job.CauseRecalled {

@@ -28,6 +28,7 @@ const (
 type processTree interface {
 	Exited() <-chan struct{}
 	Status() unix.WaitStatus
+	Use() proc.Use
 	Running() bool
 	Processes() []proc.Process
 	Signal(unix.Signal)
@@ -55,11 +56,14 @@ func (a *attempt) execute() error {
 	a.mounted.abort()
 	stuck := tree.End()
 	a.outcome.Ran = time.Since(began)
+	onDisk := a.measureDisk(a.logCtx)
+	a.gauge.note(job.Measures{PeakDisk: onDisk.bytes})
 	saver.end()
 	if stuck != nil {
 		a.warn(stuck.Error())
 	}
 	err = cmp.Or(a.mounted.err(), err, a.leaveCgroup(stuck != nil))
+	a.outcome.Measures = a.gauge.conclude(tree.Use())
 	status := tree.Status()
 	a.outcome.ExitCode = status.ExitStatus()
 	if status.Signaled() {
@@ -79,7 +83,7 @@ func (a *attempt) execute() error {
 	}
 	if err == nil && (a.Task.Disk > 0 || a.outcome.ExitCode != 0 && a.diskLimit() > 0) {
 		// The disk limit also applies to a task that ends between two polls.
-		err = a.checkDisk(a.measureDisk(a.runCtx))
+		err = a.checkDisk(onDisk)
 	}
 	return err
 }
@@ -143,18 +147,18 @@ func (a *attempt) fork(command proc.Command, streams []uintptr, cgroup proc.Entr
 func (a *attempt) explainNotRunnable(command proc.Command, why *proc.NotRunnable) error {
 	switch name := command.Args[0]; {
 	case why.Errno == unix.EACCES:
-		return &failure{exitCannotRun, fmt.Sprintf("%.200q is not executable, or the task may not read it; "+
+		return &failure{code: exitCannotRun, reason: fmt.Sprintf("%.200q is not executable, or the task may not read it; "+
 			"use chmod +x and send it as an input", why.Program)}
 	case why.Errno == unix.ENOENT || why.Errno == unix.ENOTDIR:
-		return &failure{exitNotFound, fmt.Sprintf("the interpreter or loader of %.200q does not exist here; "+
+		return &failure{code: exitNotFound, reason: fmt.Sprintf("the interpreter or loader of %.200q does not exist here; "+
 			"check its #! line, also for a carriage return", why.Program)}
 	case why.Errno != 0:
-		return &failure{exitCannotRun, why.Error()}
+		return &failure{code: exitCannotRun, reason: why.Error()}
 	case strings.Contains(name, "/"):
-		return &failure{exitNotFound, fmt.Sprintf("%.200q does not exist here; send it as an input", name)}
+		return &failure{code: exitNotFound, reason: fmt.Sprintf("%.200q does not exist here; send it as an input", name)}
 	default:
 		path := strings.TrimPrefix(proc.Variable(command.Env, "PATH"), a.seen.tools.path(a.Task.Nodes)+":")
-		return &failure{exitNotFound, fmt.Sprintf("command %.200q was not found in PATH=%s; "+
+		return &failure{code: exitNotFound, reason: fmt.Sprintf("command %.200q was not found in PATH=%s; "+
 			"send it as an input and run it as ./%.200[1]s, or require a site that has it", name, path)}
 	}
 }

@@ -30,7 +30,7 @@ type share struct {
 func (a *attempt) chooseWalls() (err error) {
 	switch {
 	case a.Task.Dir != "" && (a.Confined || a.Apart || !filepath.IsAbs(a.Task.Dir)):
-		return &failure{exitCannotRun, "it is to run in its submit folder, which takes a worker at its home that runs as its owner; " +
+		return &failure{code: exitCannotRun, reason: "it is to run in its submit folder, which takes a worker at its home that runs as its owner; " +
 			"send what it needs as inputs, or ask the site's admin to run the peer as root or with batch.shared"}
 	case !a.Confined && a.Apart && a.Policy.NoNetwork:
 		return errors.New("the site forbids network use, and a task of several nodes cannot be held to that; run it at another site")

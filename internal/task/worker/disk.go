@@ -32,27 +32,28 @@ func (a *attempt) diskLimit() int64 {
 
 func (a *attempt) checkDisk(use diskUse) error {
 	limit, whose, used := a.diskLimit(), "its", use.bytes
-	if use.tooDeep {
-		return overLimit("the limit of %d folders within each other; see whether it copies a folder into itself", maxDepth)
+	if use.tooDeep && (limit > 0 || a.Confined) {
+		return overLimit(job.DiskLimit, "the limit of %d folders within each other; see whether it copies a folder into itself",
+			maxDepth)
 	} else if limit == 0 || used <= limit {
 		return nil
 	}
 	if a.Task.Disk == 0 {
 		whose = "the site's default"
 	}
-	return overLimit("%s disk limit of %s, with %s in use; ask for more with --disk",
+	return overLimit(job.DiskLimit, "%s disk limit of %s, with %s in use; ask for more with --disk",
 		whose, job.FormatBytes(limit), job.FormatBytes(used))
 }
 
 // watchDisk is one poll of the task's use of the disk.
 func (a *attempt) watchDisk(ctx context.Context, tree processTree) error {
 	use := a.measureDisk(ctx)
-	if !a.Confined {
-		return a.checkDisk(use)
+	if a.Confined {
+		onDisk, _ := a.unnamed(tree.Processes())
+		use.bytes += onDisk
 	}
-	onDisk, _ := a.unnamed(tree.Processes())
-	use.bytes += onDisk
-	if err := a.checkDisk(use); err != nil {
+	a.gauge.note(job.Measures{PeakDisk: use.bytes})
+	if err := a.checkDisk(use); err != nil || !a.Confined {
 		return err
 	}
 	return a.checkFilling(use.bytes)

@@ -101,14 +101,14 @@ func (a *attempt) bringInputs(inputs []job.Input) error {
 	defer root.Close()
 	for _, input := range inputs {
 		if err := files.CheckCID(input.CID); err != nil {
-			return &failure{exitCannotRun, fmt.Sprintf("input %.200q: %v", input.Path, err)}
+			return &failure{code: exitCannotRun, reason: fmt.Sprintf("input %.200q: %v", input.Path, err)}
 		}
 		err := a.bring(root, input, false)
 		if damaged(err) {
 			err = a.bring(root, input, true)
 		}
 		if refusal, ok := errors.AsType[*workerwire.Refusal](err); ok && refusal.Cause == job.CauseJob {
-			return &failure{exitCannotRun, fmt.Sprintf("input %.200q: %v", input.Path, err)}
+			return &failure{code: exitCannotRun, reason: fmt.Sprintf("input %.200q: %v", input.Path, err)}
 		} else if err != nil {
 			return fmt.Errorf("input %.200q: %w", input.Path, err)
 		}
@@ -213,7 +213,7 @@ func (a *attempt) unpack(root *os.Root, input job.Input, r io.Reader, large file
 		} else if err == nil || damaged(err) || machineTrouble(err) {
 			return err
 		}
-		return &failure{exitCannotRun, err.Error()} // it clashes with another input
+		return &failure{code: exitCannotRun, reason: err.Error()} // it clashes with another input
 	})
 }
 

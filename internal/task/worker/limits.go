@@ -1,8 +1,10 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"syscall"
 	"time"
 
@@ -14,6 +16,8 @@ import (
 const (
 	memoryPeriod = 200 * time.Millisecond
 	diskPeriod   = time.Second
+	// unlimitedDiskPeriod is for a task whose disk is only measured.
+	unlimitedDiskPeriod = 10 * time.Second
 	// costRatio stretches the period of a slow check, so that it takes at most a tenth of one core.
 	costRatio = 10
 )
@@ -32,9 +36,11 @@ func (a *attempt) supervise(tree processTree, saver *saver) error {
 	limit := time.NewTimer(allowed - grace)
 	defer limit.Stop()
 	defer watch(within, memoryPeriod, func() error { return a.checkProcesses(tree) }, end).Stop()
-	if a.diskLimit() > 0 || a.Confined {
-		defer watch(within, diskPeriod, func() error { return a.watchDisk(within, tree) }, end).Stop()
+	period := diskPeriod
+	if a.diskLimit() == 0 && !a.Confined {
+		period = unlimitedDiskPeriod
 	}
+	defer watch(within, period, func() error { return a.watchDisk(within, tree) }, end).Stop()
 	select {
 	case <-tree.Exited():
 		return nil
@@ -72,11 +78,11 @@ func (a *attempt) timeLimit() (time.Duration, error) {
 	code := exitSignal + int(syscall.SIGTERM)
 	switch {
 	case !a.worker.inBatchJob() || asked <= remaining:
-		return asked, &failure{code, fmt.Sprintf("passed its time limit of %s; ask for more with --time",
+		return asked, &failure{code: code, passed: job.TimeLimit, reason: fmt.Sprintf("passed its time limit of %s; ask for more with --time",
 			job.FormatDuration(asked))}
 	case asked-remaining <= a.worker.setup.Margin:
-		return remaining, &failure{code, fmt.Sprintf("passed the batch system's time limit, which left it %s of the %s asked for; "+
-			"run it where the limit is longer",
+		return remaining, &failure{code: code, passed: job.TimeLimit, reason: fmt.Sprintf(
+			"passed the batch system's time limit, which left it %s of the %s asked for; run it where the limit is longer",
 			job.FormatDuration(remaining), job.FormatDuration(asked))}
 	}
 	reason := fmt.Sprintf("the batch system's time limit left it only %s", job.FormatDuration(remaining))
@@ -101,6 +107,7 @@ func watch(ctx context.Context, period time.Duration, check func() error, fail c
 // terminate sends SIGTERM, and SIGKILL after stopGrace. It waits for all of the task's processes and not only for the
 // command, since a shell dies at once while its child tidies up.
 func (a *attempt) terminate(tree processTree) {
+	a.gauge.noteProcesses(tree.Processes())
 	a.signal(tree, syscall.SIGTERM)
 	awaitEnd(context.Background(), tree, stopGrace)
 	tree.Signal(syscall.SIGKILL)
@@ -148,18 +155,20 @@ func (a *attempt) enterCgroup() {
 }
 
 // overLimit returns the failure of a task that has gone over one of its limits.
-func overLimit(format string, args ...any) error {
-	return &failure{exitSignal + int(syscall.SIGKILL), "passed " + fmt.Sprintf(format, args...)}
+func overLimit(limit job.Limit, format string, args ...any) error {
+	return &failure{code: exitSignal + int(syscall.SIGKILL), passed: limit, reason: "passed " + fmt.Sprintf(format, args...)}
 }
 
 func (a *attempt) tooManyProcesses() error {
-	return overLimit("the site's limit of %d processes and threads; start fewer, or ask for more --cores", a.processLimit())
+	return overLimit(job.ProcessLimit, "the site's limit of %d processes and threads; start fewer, or ask for more --cores",
+		a.processLimit())
 }
 
 func (a *attempt) checkCgroup() error {
 	switch memory, processes := a.cgroup.Exceeded(); {
 	case memory:
-		return overLimit("its memory limit of %s; ask for more with --memory", job.FormatBytes(a.Task.Memory))
+		a.gauge.note(job.Measures{PeakMemory: a.Task.Memory})
+		return overLimit(job.MemoryLimit, "its memory limit of %s; ask for more with --memory", job.FormatBytes(a.Task.Memory))
 	case processes:
 		return a.tooManyProcesses()
 	}
@@ -177,6 +186,7 @@ func (a *attempt) checkProcesses(tree processTree) error {
 	for _, p := range processes {
 		threads += p.Threads
 	}
+	a.gauge.noteProcesses(processes)
 	if limit := a.processLimit(); limit > 0 && threads > limit {
 		return a.tooManyProcesses()
 	}
@@ -197,9 +207,7 @@ func (a *attempt) leaveCgroup(stuck bool) error {
 
 // checkMemory counts what the kernel could not take back from the task. It leaves out the pages of files on a disk.
 func (a *attempt) checkMemory(processes []proc.Process) error {
-	if a.Task.Memory == 0 {
-		return nil
-	}
+	limit := cmp.Or(a.Task.Memory, math.MaxInt64)
 	var inFiles int64
 	if a.Confined {
 		_, inFiles = a.unnamed(processes)
@@ -210,7 +218,8 @@ func (a *attempt) checkMemory(processes []proc.Process) error {
 		used += p.Resident
 	}
 	// The exact one can count twice while a child is between vfork and exec, so it must agree with itself.
-	for try := 0; try < 2 && used > a.Task.Memory; try++ {
+	isMeasured := used > limit || a.gauge.wantsExact(used)
+	for try := 0; isMeasured && try < 2 && (try == 0 || used > limit); try++ {
 		var private, shared int64
 		for _, p := range processes {
 			memory := p.Memory()
@@ -218,9 +227,12 @@ func (a *attempt) checkMemory(processes []proc.Process) error {
 		}
 		used = private + max(shared, inFiles) // files in memory may be mapped as well, so those two cannot be added
 	}
-	if used <= a.Task.Memory {
+	if isMeasured {
+		a.gauge.note(job.Measures{PeakMemory: used})
+	}
+	if used <= limit {
 		return nil
 	}
-	return overLimit("its memory limit of %s, with %s in use; ask for more with --memory",
+	return overLimit(job.MemoryLimit, "its memory limit of %s, with %s in use; ask for more with --memory",
 		job.FormatBytes(a.Task.Memory), job.FormatBytes(used))
 }

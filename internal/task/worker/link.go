@@ -164,7 +164,7 @@ func (w *worker) obey(l *link, order *workerwire.Order) {
 			w.running.Go(w.addAttempt(order.Start).run)
 		}
 	case order.Stop != nil:
-		w.stop(*order.Stop, order.Save)
+		w.stop(order)
 	case order.Release != nil:
 		if a := w.attempts[*order.Release]; a != nil {
 			delete(w.attempts, a.Attempt)
@@ -184,14 +184,18 @@ func (w *worker) obey(l *link, order *workerwire.Order) {
 }
 
 // stop obeys a Stop order. The caller must hold mu.
-func (w *worker) stop(id job.AttemptID, save bool) {
+func (w *worker) stop(order *workerwire.Order) {
+	id := *order.Stop
 	a := w.attempts[id]
 	if a == nil {
 		// A record of the unknown attempt keeps a late Start from running it, and gives the peer its outcome.
 		a = w.addAttempt(&workerwire.Assignment{Attempt: id})
 		defer w.running.Go(a.run)
 	}
-	if save && a.Task.Checkpoint != nil {
+	if order.Salvage {
+		a.salvaging.Store(true)
+	}
+	if order.Save && a.Task.Checkpoint != nil {
 		a.stop(evicted)
 	} else {
 		a.recall()

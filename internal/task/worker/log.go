@@ -117,13 +117,25 @@ func (l *log) take(data []byte) {
 	l.write(data)
 }
 
-// end completes the log once the task's processes are gone. It does not wait for the pipe to close, since a process
-// outside the task may have been handed it. It returns any error from writing the copy.
-func (l *log) end() error {
+// stopReading takes the last of the pipe, once the task's processes are gone. It does not wait for the pipe to close, since a
+// process outside the task may have been handed it.
+func (l *log) stopReading() {
 	if l.pipe != nil {
 		_ = l.pipe.SetReadDeadline(time.Now()) // fails only if it is drained already
 		<-l.drained
 	}
+}
+
+// tail returns the end of a log that is no longer being read into.
+func (l *log) tail(ctx context.Context) []byte {
+	const tailBytes = 16 << 10
+	text, _, _ := l.read(ctx, l.size-tailBytes, false)
+	return text
+}
+
+// end completes the log, and returns any error from writing the copy.
+func (l *log) end() error {
+	l.stopReading()
 	if l.file != nil {
 		l.fileErr = errors.Join(l.fileErr, l.file.Close())
 	}

@@ -32,7 +32,7 @@ var (
 
 // explainMissing tells the owner of a confined task which of its home's paths it lacked, and what it wrote in vain.
 func (a *attempt) explainMissing() {
-	const mostNamed, tailBytes = 3, 16 << 10
+	const mostNamed = 3
 	if !a.Confined {
 		return
 	}
@@ -44,8 +44,7 @@ func (a *attempt) explainMissing() {
 	var paths []string
 	advice := map[string]string{}
 	for _, l := range [...]*log{a.stderr, a.stdout} {
-		text, _, _ := l.read(a.logCtx, l.size-tailBytes, false) // the log has ended, so its size is fixed
-		for _, line := range slices.Backward(bytes.Split(text, []byte("\n"))) {
+		for _, line := range slices.Backward(bytes.Split(l.tail(a.logCtx), []byte("\n"))) {
 			for _, path := range complainedOf(line) {
 				if one := a.adviceFor(path, line); one != "" && advice[path] == "" {
 					paths, advice[path] = append(paths, path), one

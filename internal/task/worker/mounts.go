@@ -77,7 +77,7 @@ func (a *attempt) bringMounts() error {
 		var err error
 		switch refusal := jail.CheckPath(one.Path); {
 		case refusal != nil && (one.Kind != job.SystemMount || one.Path != "/etc"):
-			return &failure{exitCannotRun, refusal.Error()}
+			return &failure{code: exitCannotRun, reason: refusal.Error()}
 		case one.Kind == job.EnvironmentMount && !one.OnDemand():
 			err = a.bringEnvironment(source, index, &one)
 		case one.Copy == "" && a.worker.node.Load().NoFUSE == "":

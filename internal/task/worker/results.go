@@ -118,12 +118,19 @@ func (a *attempt) isSharedData(name string) bool {
 
 // returnResults has the peer store the task's outputs and its changes.
 func (a *attempt) returnResults(r *results) error {
-	// A task that is stopped now keeps its result, if that is returned within the grace.
+	// A task that is stopped now keeps its result, if that is returned within the grace. Files that are salvaged
+	// may take as long as the worker lasts.
 	ctx, cancel := context.WithCancelCause(a.logCtx)
 	defer cancel(nil)
+	giveUp := func() { cancel(context.Cause(a.runCtx)) }
 	defer context.AfterFunc(a.runCtx, func() {
+		if clock.Sleep(ctx, stopGrace) && !a.salvaging.Load() {
+			giveUp()
+		}
+	})()
+	defer context.AfterFunc(a.worker.working, func() {
 		if clock.Sleep(ctx, stopGrace) {
-			cancel(context.Cause(a.runCtx))
+			giveUp()
 		}
 	})()
 	err := r.err
@@ -143,7 +150,7 @@ func (a *attempt) returnResults(r *results) error {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case errors.Is(err, files.ErrTooMany) || errors.Is(err, files.ErrTooLarge):
-		return &failure{exitFailed, "outputs: " + err.Error()}
+		return &failure{code: exitFailed, reason: "outputs: " + err.Error()}
 	default:
 		return fmt.Errorf("return the outputs: %w", err)
 	}
@@ -186,7 +193,7 @@ func (a *attempt) returnChanges(ctx context.Context, changes []mount.Written) er
 		return fmt.Errorf("%w have changed: the limit is %d; pack them into an archive", files.ErrTooMany, mount.MaxChanges)
 	}
 	if i := slices.IndexFunc(changes, func(c mount.Written) bool { return len(c.Name) >= unix.PathMax }); i >= 0 {
-		return &failure{exitFailed, fmt.Sprintf("the path %.200s... is too long to bring back; pack it into an archive",
+		return &failure{code: exitFailed, reason: fmt.Sprintf("the path %.200s... is too long to bring back; pack it into an archive",
 			changes[i].Name)}
 	}
 	var carried int64

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"forage/job"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -55,7 +57,7 @@ func (a *attempt) prepareFiles() error {
 	if t.Dir != "" {
 		return a.account.Do(func() error {
 			if info, err := os.Stat(t.Dir + "/."); err != nil || !info.IsDir() {
-				return &failure{exitCannotRun, fmt.Sprintf("the folder %.200q is gone, or %s cannot enter it on this node; "+
+				return &failure{code: exitCannotRun, reason: fmt.Sprintf("the folder %.200q is gone, or %s cannot enter it on this node; "+
 					"submit from one that the site's nodes share",
 					t.Dir, a.account.Name)}
 			}
@@ -135,7 +137,7 @@ func fileFailure(action, name string, err error, fix string) error {
 			return fmt.Errorf("%s %.200q: %w", action, name, err)
 		}
 	}
-	return &failure{exitCannotRun, fmt.Sprintf("cannot %s %.200q: %v; %s", action, name, err, fix)}
+	return &failure{code: exitCannotRun, reason: fmt.Sprintf("cannot %s %.200q: %v; %s", action, name, err, fix)}
 }
 
 // logsMerged says that both streams go to one file. They then share a pipe, which keeps their order.
@@ -192,10 +194,32 @@ func (a *attempt) closeStdin() {
 	}
 }
 
+// concludeErrors notes the last line of a failed task's standard error. If the task was ended for a limit, it then says so there,
+// since the log's file is all that some users look at.
+func (a *attempt) concludeErrors() {
+	l := a.stderr
+	if a.logsMerged() {
+		l = a.stdout
+	}
+	l.stopReading()
+	tail := l.tail(a.logCtx)
+	a.outcome.LastLine = job.LastLine(tail)
+	if a.outcome.Passed == "" {
+		return
+	}
+	if len(tail) > 0 && tail[len(tail)-1] != '\n' {
+		l.take([]byte("\n"))
+	}
+	l.take([]byte("forage: the task was ended, since it " + a.outcome.Reason + "\n"))
+}
+
 // closeStreams completes the logs. The task's processes must be gone.
 func (a *attempt) closeStreams() {
 	a.closeStdin()
 	a.feed.close()
+	if a.outcome.Started && !a.outcome.Succeeded() {
+		a.concludeErrors()
+	}
 	for _, l := range [...]*log{a.stdout, a.stderr} {
 		if err := l.end(); err != nil {
 			a.warn("a log's file is incomplete, and `forage logs` may have more: " + err.Error())

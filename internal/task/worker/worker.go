@@ -67,20 +67,21 @@ const scratchPrefix = "forage-"
 // worker is the state of one worker process.
 type worker struct {
 	// These fields are fixed once open has returned. The caches among them have locks of their own.
-	setup   workerwire.Setup
-	machine *workerwire.Machine  // nil unless the worker was started by hand
-	linked  func(warning string) // called whenever the peer accepts the worker; may be nil
-	began   time.Time
-	user    string
-	scratch string // holds the folders of all tasks
-	family  *proc.Family
-	sandbox *sandbox.Sandbox
-	tools   tools
-	inputs  inputCache
-	spares  spares
-	jails   jails
-	mounts  mountCaches
-	visits  visits
+	setup    workerwire.Setup
+	machine  *workerwire.Machine  // nil unless the worker was started by hand
+	linked   func(warning string) // called whenever the peer accepts the worker; may be nil
+	began    time.Time
+	user     string
+	nodeName string
+	scratch  string // holds the folders of all tasks
+	family   *proc.Family
+	sandbox  *sandbox.Sandbox
+	tools    tools
+	inputs   inputCache
+	spares   spares
+	jails    jails
+	mounts   mountCaches
+	visits   visits
 	// node is what the worker has found out about its machine. It is replaced under mu, and never changed.
 	node       atomic.Pointer[workerwire.Node]
 	gpus       gpu.Machine
@@ -159,6 +160,7 @@ func (w *worker) open() (err error) {
 	}
 	syscall.Umask(0o022)
 	w.began, w.user = time.Now(), account.UserName(os.Geteuid())
+	w.nodeName = fmt.Sprintf("%.60s", nodeName())
 	w.holding = make(chan struct{}, maxTasks(proc.OpenFileLimit()))
 	w.attempts, w.accounts, w.imageTrials = map[job.AttemptID]*attempt{}, map[string]knownAccount{}, imageTrials{}
 	if w.scratch, err = realPath(w.scratchParent()); err != nil {

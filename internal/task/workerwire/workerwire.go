@@ -180,6 +180,8 @@ type Order struct {
 	// Save goes with Stop: a task that keeps checkpoints is warned, and its last one taken.
 	Save bool `cbor:"9,keyasint,omitempty"`
 	Ask  *Ask `cbor:"10,keyasint,omitempty"`
+	// Salvage goes with Stop: the outcome is to have the files that the task has written so far.
+	Salvage bool `cbor:"11,keyasint,omitempty"`
 }
 
 // Read asks for part of a log.

@@ -189,9 +189,12 @@ func TestOpenAPIIsCurrent(t *testing.T) {
 	s, scope := newSchemas(t), code(t)["api"].Types.Scope()
 	s.lenient = true
 	s.of(scope.Lookup("Submission").Type())
+	s.of(scope.Lookup("Repair").Type())
+	s.of(code(t)["job"].Types.Scope().Lookup("Amendment").Type())
 	s.lenient = false
 	for _, match := range regexp.MustCompile(schemaPrefix+`(\w+)`).FindAllStringSubmatch(written, -1) {
-		object := cmp.Or(scope.Lookup(match[1]), code(t)["apiwire"].Types.Scope().Lookup(match[1]))
+		object := cmp.Or(scope.Lookup(match[1]), code(t)["apiwire"].Types.Scope().Lookup(match[1]),
+			code(t)["job"].Types.Scope().Lookup(match[1]))
 		if object == nil {
 			t.Fatalf("package api has no type %s", match[1])
 		}

@@ -109,10 +109,10 @@ func (r *Recorder) States(ids []job.ID) (map[job.ID]job.State, error) {
 	return states, nil
 }
 
-// NextSeq implements engine.Store.
-func (r *Recorder) NextSeq() int64 {
-	r.With(func(s *State) { s.Seq++ })
-	return r.State().Seq
+// TakeNumbers implements engine.Store.
+func (r *Recorder) TakeNumbers(count int) int64 {
+	r.With(func(s *State) { s.Seq += int64(count) })
+	return r.State().Seq - int64(count) + 1
 }
 
 // Send implements engine.Network.
