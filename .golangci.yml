@@ -65,7 +65,7 @@ linters:
         scheduling:
           list-mode: strict
           files: ["**/scheduling/*.go", "!$test"]
-          allow: [cmp, container/heap, errors, fmt, maps, math, path, slices, strconv, strings, time,
+          allow: [cmp, container/heap, errors, fmt, iter, maps, math, path, slices, strconv, strings, time,
             forage/job, forage/internal/clock, forage/internal/expr, forage/internal/gpumodel, forage/internal/words]
         leaves:
           list-mode: lax

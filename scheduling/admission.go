@@ -58,7 +58,7 @@ func (ad *admission) judgeShape(d *demand) (kinds []bool, refused refusal) {
 		return nil, refusalf(CodeTooManyResults, "it holds %d results that this site has not collected", b.unacknowledged)
 	}
 	if !b.own && len(b.requests) >= maxRequests {
-		return nil, refusalf(CodeTooManyTickets, "it already holds %d tickets from this site", maxRequests)
+		return nil, refusalf(CodeTooManyTickets, "it already has %d groups of this site's jobs in its queue", maxRequests)
 	}
 	refused = ad.gate.admit(d)
 	if refused.refuses() {

@@ -23,7 +23,7 @@ func (in *intake) onBind(from SiteID, bind *Bind) {
 	if o == nil {
 		for _, binding := range bind.Bindings {
 			if in.loans.findOf(from, binding.Attempt) == nil { // otherwise this Bind is a repeat
-				in.loans.sendUnrecorded(from, binding.Attempt, job.Outcome{Cause: job.CauseRecalled, Reason: "the offer had lapsed"})
+				in.loans.sendUnrecorded(from, binding.Attempt, job.Outcome{Cause: job.CauseRecalled, Reason: "it reached the site too late"})
 			}
 		}
 		return
@@ -72,9 +72,9 @@ func (in *intake) check(binding *Binding, d *demand, places int) (outcome job.Ou
 	var problem string
 	switch {
 	case places == 0:
-		problem = "it came beyond the slots on offer"
+		problem = "the site had no room for it"
 	case !binding.Task.Within(d.shape.Needs) || (d.shape.Divisible && binding.Task.Checkpoint == nil):
-		problem = "it needs more than its ticket said"
+		problem = "it needs more than was asked for"
 	case binding.Task.Dir != "" && !d.borrower.own:
 		problem = "only a site's own tasks may run in place"
 	case len(binding.Attempt.Job) > maxOwnerBytes || in.loans.byAttempt[binding.Attempt] != nil:

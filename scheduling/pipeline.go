@@ -55,7 +55,7 @@ func (p *pipeline) add(loan *loan, r *request) {
 	if len(r.ahead) == 1 {
 		p.requests = append(p.requests, r)
 	}
-	loan.timer = &timer{fire: func() { p.returnHome(loan, "no slot freed in time") }}
+	loan.timer = &timer{fire: func() { p.returnHome(loan, "no room came free in time") }}
 	p.timers.set(loan.timer, p.now+aheadWait)
 }
 

@@ -72,7 +72,7 @@ func (s *Site) firstRoomFor(l *lot) (first Time, cores int) {
 	for _, t := range l.queue.tickets {
 		at, freed := never, job.Resources{}
 		for _, r := range s.releasesAt(t.contact) {
-			if freed = freed.Plus(r.size); freed.Covers(l.shape.Resources.Times(l.shape.Nodes)) {
+			if freed = freed.Plus(r.size); freed.Covers(l.shape.Times(l.shape.Nodes)) {
 				at = min(at, r.at)
 			}
 		}
@@ -94,7 +94,7 @@ func (s *Site) releasesAt(c *contact) (releases []release) {
 		if end < s.core.now { // it is slower than the others of its job
 			end = a.runningAt + asked.Time
 		}
-		releases = append(releases, release{end, a.task.lot.shape.Resources.Times(asked.Nodes)})
+		releases = append(releases, release{end, a.task.lot.shape.Times(asked.Nodes)})
 	}
 	for _, w := range s.lender.workers.all {
 		for _, held := range w.slots {

@@ -2,15 +2,19 @@ package cli
 
 import (
 	"context"
+	"math"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"forage/api"
 	"forage/internal/client/console"
+	"forage/internal/client/jobfile/draft"
 	"forage/internal/client/submit"
 	"forage/internal/site/sitedir"
+	"forage/job"
 )
 
 var (
@@ -33,4 +37,48 @@ func (a *app) completeJob(command *cobra.Command, _ []string, typed string) (ids
 		}
 	}
 	return ids, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
+}
+
+// lastIndex asks for a job's details without its attempts.
+const lastIndex = math.MaxInt32
+
+// slurmTask matches Slurm's name for a task of an array, as in the log slurm-57_3.out.
+var slurmTask = draft.Pattern(`^([0-9a-z]+)_(\d+)$`)
+
+// takeTask moves the index in a first argument like 57_3 to --task, for a command that is about one task.
+func takeTask(command *cobra.Command, args []string) error {
+	flag := command.Flags().Lookup("task")
+	if flag == nil || flag.Value.Type() != "N" || len(args) == 0 {
+		return nil
+	}
+	match := slurmTask().FindStringSubmatch(args[0])
+	if match == nil {
+		return nil
+	} else if flag.Changed {
+		return console.Usage("%s names a task already; leave out --task", args[0])
+	}
+	args[0] = match[1]
+	return command.Flags().Set("task", match[2])
+}
+
+func tasksFlag(tasks *job.Array) pflag.Value {
+	return console.ParsedFlag(tasks, func(text string) (job.Array, error) {
+		given, _, err := draft.Indexes(text)
+		if err == nil && len(*tasks) > 0 {
+			given, _, err = draft.Indexes(tasks.String() + "," + text)
+		}
+		return given, err
+	}, "indexes")
+}
+
+// withTasks returns the job and the tasks that an argument like 57_3 names. For any other, the tasks are those of --task.
+func withTasks(name job.ID, ofFlag job.Array) (job.ID, job.Array, error) {
+	match := slurmTask().FindStringSubmatch(string(name))
+	if match == nil {
+		return name, ofFlag, nil
+	} else if ofFlag != nil {
+		return "", nil, console.Usage("%s names a task already; leave out --task", name)
+	}
+	tasks, err := job.ParseArray(match[2])
+	return job.ID(match[1]), tasks, err
 }

@@ -91,8 +91,8 @@ func (a *app) root(extensions []Extension) *cobra.Command {
 func (a *app) sections() []console.Section {
 	return []console.Section{
 		{Title: "Jobs", Commands: []*cobra.Command{
-			a.run(), a.submit(), a.jobs(), a.show(), a.why(), a.logs(), a.wait(), a.fetch(),
-			a.cancel(), a.retry(), a.release(), a.sites(),
+			a.run(), a.submit(), a.jobs(), a.show(), a.stats(), a.why(), a.logs(), a.wait(), a.fetch(),
+			a.cancel(), a.retry(), a.hold(), a.release(), a.update(), a.sites(),
 		}},
 		{Title: "Running tasks", Commands: []*cobra.Command{a.listTaskFiles(), a.readTaskFile(), a.signalTask()}},
 		{Title: "Data", Commands: []*cobra.Command{a.mounts(), a.data()}},
@@ -138,13 +138,17 @@ func plainSwitches(help func(*cobra.Command, []string)) func(*cobra.Command, []s
 	}
 }
 
-// command gives a command its action. The tunnel of --via is opened first, and a job's ID can be completed by the shell.
+// command gives a command its action. The tunnel of --via is opened first, and a job's ID can be completed by the shell
+// or carry a task's index.
 func (a *app) command(command *cobra.Command, run console.Action) *cobra.Command {
 	if _, operands, _ := strings.Cut(command.Use, " "); strings.HasPrefix(operands, "ID") && command.ValidArgsFunction == nil {
 		command.ValidArgsFunction = a.completeJob
 	}
 	return a.Command(command, func(ctx context.Context, args []string) error {
 		if err := a.openTunnel(command); err != nil {
+			return err
+		}
+		if err := takeTask(command, args); err != nil {
 			return err
 		}
 		return run(ctx, args)

@@ -7,34 +7,49 @@ import (
 	"github.com/spf13/cobra"
 
 	"forage/api"
+	"forage/internal/client/submit"
 	"forage/job"
 )
 
-func (a *app) cancel() *cobra.Command {
+func (a *app) hold() *cobra.Command {
 	return a.controlling(&cobra.Command{
-		Use:   "cancel ID...",
-		Short: "Cancel jobs",
-		Long:  "Cancel jobs. Their tasks get SIGTERM, then SIGKILL. A site that is out of reach is told when it is back.",
-	}, (*api.Client).Cancel)
+		Use:   "hold ID...",
+		Short: "Keep jobs' waiting tasks from starting",
+		Long:  "Keep the waiting tasks of jobs from starting, until `forage release`. Tasks that are running go on.",
+	}, (*api.Client).Hold)
 }
 
 func (a *app) release() *cobra.Command {
 	return a.controlling(&cobra.Command{
 		Use:   "release ID...",
-		Short: "Let jobs run that a restore has put on hold",
-		Long: "`forage restore` puts jobs marked --no-rerun on hold, because they may have run after the backup was\n" +
-			"made. Release them once you know that they did not.",
+		Short: "Let held jobs run",
+		Long: "Let jobs run that `forage hold` or --hold has held. `forage restore` also holds jobs marked --no-rerun, because\n" +
+			"they may have run after the backup was made. Release those once you know that they did not.",
 	}, (*api.Client).Release)
 }
 
-func (a *app) retry() *cobra.Command {
-	return a.controlling(&cobra.Command{
-		Use:   "retry ID...",
-		Short: "Run again what failed or was cancelled",
-		Long: `Run a job's tasks, or a workflow's steps, again if they failed or were cancelled. Results that succeeded
-are kept. Steps that were cancelled because they depended on a failed step run too. A task with a
-checkpoint resumes from it.`,
-	}, (*api.Client).Retry)
+func (a *app) update() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "update ID... [flags]",
+		Short:   "Change jobs for the tasks that still wait",
+		Long:    "Change what the waiting tasks of jobs ask for, and where and when they may run. Tasks that are running keep\nwhat they have.",
+		Example: "  forage update last --memory 8G --at-once 20",
+	}
+	flags := submit.RegisterAmending(command.Flags())
+	command.SetFlagErrorFunc(explainUnchangeable)
+	return a.controlling(command, func(client *api.Client, ctx context.Context, id job.ID) (api.Job, error) {
+		if _, err := flags.For(job.Route{}); err != nil {
+			return api.Job{}, err
+		}
+		details, err := client.Brief(ctx, id, lastIndex)
+		if err != nil {
+			return api.Job{}, err
+		}
+		amendment, _ := flags.For(details.Spec.Route)
+		changed, err := client.Update(ctx, details.ID, amendment)
+		a.Warn(changed.Warnings)
+		return changed.Job, err
+	})
 }
 
 // jobChange is a method of the client that changes one job.
@@ -44,22 +59,26 @@ type jobChange func(*api.Client, context.Context, job.ID) (api.Job, error)
 func (a *app) controlling(command *cobra.Command, do jobChange) *cobra.Command {
 	command.Args = someJobs
 	return a.reporting(command, func(ctx context.Context, args []string) error {
-		var failure error
-		client, jobs := a.client(), []api.Job{}
-		for _, id := range args {
-			j, err := do(client, ctx, job.ID(id))
-			if isRefusal(err) {
-				a.Say("%v", err) // One wrong ID should not stop the command for the other jobs.
-				failure = exitStatus(1)
-				continue
-			} else if err != nil {
-				return err
-			}
-			jobs = append(jobs, j)
-			if j.State == job.Succeeded || j.State == job.Failed {
-				a.Say("job %s had already %s", j.ID, j.State)
-			}
-		}
-		return errors.Join(a.Result(jobs, func() {}), failure)
+		return a.changeEach(ctx, args, do)
 	})
+}
+
+func (a *app) changeEach(ctx context.Context, ids []string, do jobChange) error {
+	var failure error
+	client, jobs := a.client(), []api.Job{}
+	for _, id := range ids {
+		j, err := do(client, ctx, job.ID(id))
+		if isRefusal(err) {
+			a.Say("%v", err) // One wrong ID should not stop the command for the other jobs.
+			failure = exitStatus(1)
+			continue
+		} else if err != nil {
+			return err
+		}
+		jobs = append(jobs, j)
+		if hadEnded := j.State == job.Succeeded || j.State == job.Failed; hadEnded && j.Tasks.Cancelled == 0 {
+			a.Say("job %s had already %s", j.ID, j.State)
+		}
+	}
+	return errors.Join(a.Result(jobs, func() {}), failure)
 }

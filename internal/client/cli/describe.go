@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"forage/api"
 	"forage/internal/client/console"
@@ -36,6 +37,14 @@ func describeState(j *api.Job) string {
 		text += " with exit code " + strconv.Itoa(*j.ExitCode)
 	}
 	return text + reasonSuffix(j)
+}
+
+// describeEnd is describeState, with where to look next if several tasks may have failed.
+func describeEnd(j *api.Job) string {
+	if j.Tasks.Total > 1 && j.Tasks.Failed > 0 {
+		return fmt.Sprintf("%s; `forage show %s --failed` says which and why", describeState(j), j.ID)
+	}
+	return describeState(j)
 }
 
 // reasonSuffix returns a colon and the job's reason, unless the reason would add nothing to its state.
@@ -78,11 +87,14 @@ func describeSpec(fields *console.Table, spec *job.Spec) {
 	if spec.Nodes > 1 {
 		text += " on each of " + words.Count(spec.Nodes, "node")
 	}
-	if spec.NTasks > 0 {
+	if spec.NTasks > 1 {
 		text += ", for " + words.Count(spec.NTasks, "MPI rank")
 	}
 	fields.Field("Command", console.ShellWords(spec.Command))
 	fields.Field("Needs", text+", for up to "+job.FormatDuration(spec.Time))
+	if spec.MaxMemory > 0 {
+		fields.Field("May grow to", job.FormatBytes(spec.MaxMemory)+" of memory")
+	}
 	if spec.Route != (job.Route{}) {
 		fields.Field("At home", spec.Route.String())
 	}
@@ -106,9 +118,18 @@ func describeSpec(fields *console.Table, spec *job.Spec) {
 func describeOptions(fields *console.Table, spec *job.Spec) {
 	var after []string
 	for _, id := range spec.Awaits() {
+		switch {
+		case !spec.Accepts(id, job.Succeeded):
+			id += " has failed"
+		case spec.Accepts(id, job.Failed):
+			id += " has ended"
+		}
 		after = append(after, string(id))
 	}
 	fields.Field("After", strings.Join(after, ", "))
+	if spec.BeginAt > 0 {
+		fields.Field("Begins", time.UnixMilli(spec.BeginAt).Format(time.DateTime+" MST"))
+	}
 	fields.Field("Image", spec.Image)
 	logs := slices.DeleteFunc([]string{spec.Stdout, spec.Stderr}, func(name string) bool { return name == "" })
 	fields.Field("Logs", console.ShellWords(slices.Compact(logs)))

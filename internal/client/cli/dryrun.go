@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"forage/api"
 	"forage/internal/client/console"
@@ -47,18 +48,23 @@ type understoodJob struct {
 	// System is "home" or "lender", or is left out if that depends on the lender. SystemPaths are what it may read of the home's.
 	System      job.System `json:"system,omitempty"`
 	SystemPaths []string   `json:"system_paths,omitempty"`
-	// After has the names of steps, and the IDs of other jobs.
-	After      []string           `json:"after,omitempty"`
-	Priority   int                `json:"priority,omitempty"`
-	Retries    int                `json:"retries,omitempty"`
-	NoRerun    bool               `json:"no_rerun,omitempty"`
-	Checkpoint *job.Checkpointing `json:"checkpoint,omitempty"`
-	Notify     *job.Notify        `json:"notify,omitempty"`
-	Table      *job.Table         `json:"table,omitempty"`
-	Require    string             `json:"require"`
-	Rank       string             `json:"rank"`
-	OnlyAt     []string           `json:"only_at,omitempty"`
-	Sites      []api.Verdict      `json:"sites"`
+	// After has the names of steps, and the IDs of other jobs. AfterAny and AfterFailure repeat those that need not succeed.
+	After        []string           `json:"after,omitempty"`
+	AfterAny     []job.ID           `json:"after_any,omitempty"`
+	AfterFailure []job.ID           `json:"after_failure,omitempty"`
+	Hold         bool               `json:"hold,omitempty"`
+	BeginAt      int64              `json:"begin_at_ms,omitempty"`
+	MaxMemory    int64              `json:"max_memory_bytes,omitempty"`
+	Priority     int                `json:"priority,omitempty"`
+	Retries      int                `json:"retries,omitempty"`
+	NoRerun      bool               `json:"no_rerun,omitempty"`
+	Checkpoint   *job.Checkpointing `json:"checkpoint,omitempty"`
+	Notify       *job.Notify        `json:"notify,omitempty"`
+	Table        *job.Table         `json:"table,omitempty"`
+	Require      string             `json:"require"`
+	Rank         string             `json:"rank"`
+	OnlyAt       []string           `json:"only_at,omitempty"`
+	Sites        []api.Verdict      `json:"sites"`
 }
 
 type understoodMount struct {
@@ -68,7 +74,7 @@ type understoodMount struct {
 }
 
 func (a *app) dryRun(ctx context.Context, client *api.Client, plan *draft.Plan, submission *api.Submission) error {
-	previews, warnings, err := a.preview(ctx, client, submission)
+	previews, warnings, refusal, err := a.preview(ctx, client, submission)
 	if err != nil {
 		return err
 	}
@@ -80,7 +86,7 @@ func (a *app) dryRun(ctx context.Context, client *api.Client, plan *draft.Plan, 
 	for i := range previews {
 		report.Jobs = append(report.Jobs, understand(&previews[i], names))
 	}
-	return a.Result(report, func() {
+	return errors.Join(a.Result(report, func() {
 		for i := range previews[:min(len(previews), maxStepsShown)] {
 			if i > 0 {
 				fmt.Fprintln(a.Stdout)
@@ -92,30 +98,34 @@ func (a *app) dryRun(ctx context.Context, client *api.Client, plan *draft.Plan, 
 		}
 		a.Warn(report.Warnings)
 		a.sayWhatLeaves(plan)
-	})
+	}), refusal)
 }
 
-// preview asks the peer what would become of each job. Without a peer it returns the jobs with the usual defaults,
-// and a warning.
-func (a *app) preview(ctx context.Context, client *api.Client, submission *api.Submission) ([]api.Preview, []string, error) {
-	// HoldForSite makes the peer report a job that fits no site, instead of refusing it.
-	submission.HoldForSite = true
-	var offline []api.Preview
-	for i := range submission.Steps {
-		submission.Steps[i].HoldForSite = true
-		offline = append(offline, api.Preview{Spec: jobfile.WithDefaults(submission.Steps[i].Spec)})
-	}
+// preview asks the peer what would become of each job. It also returns the refusal that a submit would get for a job that fits no
+// site. Without a peer it returns the jobs with the usual defaults, and a warning.
+func (a *app) preview(
+	ctx context.Context, client *api.Client, submission *api.Submission,
+) (previews []api.Preview, warnings []string, refusal, err error) {
 	preview, err := client.Preview(ctx, submission)
+	if unfit, refused := errors.AsType[*api.Error](err); refused && unfit.Code == api.CodeNoSiteFits {
+		// HoldForSite makes the peer say how each site falls short.
+		refusal, submission.HoldForSite = err, true
+		preview, err = client.Preview(ctx, submission)
+		preview.Warnings = slices.DeleteFunc(preview.Warnings, func(w string) bool { return strings.HasSuffix(w, "waits for one that can") })
+	}
 	if errors.Is(err, api.ErrUnreachable) {
-		preview = api.Preview{Spec: jobfile.WithDefaults(submission.Spec), Steps: offline}
+		preview = api.Preview{Spec: jobfile.WithDefaults(submission.Spec)}
+		for i := range submission.Steps {
+			preview.Steps = append(preview.Steps, api.Preview{Spec: jobfile.WithDefaults(submission.Steps[i].Spec)})
+		}
 		const unchecked = "no site or expression was checked, and the defaults are the usual ones: "
 		preview.Warnings = []string{unchecked + a.explain(err).Error()}
 		err = nil
 	}
 	if len(preview.Steps) == 0 {
-		return []api.Preview{preview}, preview.Warnings, err
+		return []api.Preview{preview}, preview.Warnings, refusal, err
 	}
-	return preview.Steps, preview.Warnings, err
+	return preview.Steps, preview.Warnings, refusal, err
 }
 
 func understand(preview *api.Preview, names map[job.ID]string) understoodJob {
@@ -144,6 +154,10 @@ func understand(preview *api.Preview, names map[job.ID]string) understoodJob {
 		u.After = append(u.After, string(named(id, names)))
 	}
 	slices.Sort(u.After)
+	for _, id := range spec.AfterAny {
+		u.AfterAny = append(u.AfterAny, named(id, names))
+	}
+	u.AfterFailure, u.Hold, u.BeginAt, u.MaxMemory = spec.AfterFailure, spec.Hold, spec.BeginAt, spec.MaxMemory
 	return u
 }
 
@@ -158,9 +172,12 @@ func named(id job.ID, names map[job.ID]string) job.ID {
 func (a *app) printPreview(preview *api.Preview, names map[job.ID]string) {
 	spec := &preview.Spec
 	// The steps' IDs would mean nothing, since nothing is submitted.
-	for i, id := range spec.After {
-		spec.After[i] = named(id, names)
+	for _, awaited := range [...][]job.ID{spec.After, spec.AfterAny} {
+		for i, id := range awaited {
+			awaited[i] = named(id, names)
+		}
 	}
+	spec.Stdout, spec.Stderr = draft.ShowLog(spec.Stdout, "NUMBER", "NUMBER"), draft.ShowLog(spec.Stderr, "NUMBER", "NUMBER")
 	for i, input := range spec.Inputs {
 		spec.Inputs[i].From = named(input.From, names)
 	}

@@ -29,11 +29,12 @@ func (a *app) fetch() *cobra.Command {
 			return err
 		}
 		j := &fetched.Job
-		if !j.State.Ended() && j.Tasks.Succeeded+j.Tasks.Failed == 0 {
+		if !j.State.Ended() && j.Tasks.Succeeded+j.Tasks.Failed+len(fetched.Folders) == 0 {
 			return fmt.Errorf("job %s %s and has no result yet; run `forage wait %s` first", j.ID, describeState(j), j.ID)
 		}
 		return a.Result(fetched, func() {
 			a.Warn(fetched.Warnings)
+			a.sayReturning(j)
 			switch {
 			case !fetched.Declared:
 				a.Say("job %s has no --output, so there are no files; `forage logs %s` shows what it printed", j.ID, j.ID)

@@ -25,7 +25,7 @@ func (a *app) jobs() *cobra.Command {
 		"only jobs that are waiting, running, succeeded, failed or cancelled")
 	command.Flags().StringVar(&filter.Owner, "owner", "", "only this `user`'s jobs")
 	command.Flags().StringVar(&filter.Search, "search", "",
-		"only jobs with this `text` in their name, or at the start of their ID")
+		"only jobs with this `text` in their name, or at the start of their ID, or with this number")
 	command.Flags().Var(console.CountFlag(&limit, 1), "limit", "list at most so many (default: 100, or all with --json)")
 	command.Flags().StringVar((*string)(&filter.Before), "before", "", "only jobs older than the one with this `ID`")
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
@@ -69,7 +69,7 @@ func listJobs(ctx context.Context, client *api.Client, filter api.Filter, limit 
 }
 
 func (a *app) printJobs(jobs []api.Job) {
-	rows := a.Table("ID", "NAME", "OWNER", "STATE", "SITE", "DONE", "EXIT", "AGE")
+	rows := a.Table("ID", "NAME", "OWNER", "STATE", "SITE", "DONE", "EXIT", "AGE", "NUMBER")
 	for _, j := range jobs {
 		exit := ""
 		if j.ExitCode != nil {
@@ -80,7 +80,8 @@ func (a *app) printJobs(jobs []api.Job) {
 		if j.Held {
 			state += " (held)"
 		}
-		rows.Row(string(j.ID), j.Name, j.Owner, state, j.Site, done, exit, roughly(time.Since(j.SubmittedAt)))
+		rows.Row(string(j.ID), j.Name, j.Owner, state, j.Site, done, exit, roughly(time.Since(j.SubmittedAt)),
+			strconv.FormatInt(j.Number, 10))
 	}
 	rows.Print()
 }

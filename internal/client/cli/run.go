@@ -28,7 +28,7 @@ func (a *app) run() *cobra.Command {
 		Short: "Run a job, show its output live and fetch its files",
 		Long: "Submit a job, show its standard output and error as it runs, fetch its output files, and exit with its\n" +
 			"exit code. Ctrl-C cancels the job. Your standard input goes to its task. An array gets no standard input,\n" +
-			"and its output is shown one task after another.\n\n" + jobHelp,
+			"and its output is shown one task after another.\n\n" + jobHelp + "\n\n" + submit.SlurmHelp,
 		Example: "  forage run --input reads.fa --output hits.txt --time 2h -- ./search.sh reads.fa",
 		Args:    console.Arguments("a command after --", 1, console.Unlimited),
 	}
@@ -36,6 +36,7 @@ func (a *app) run() *cobra.Command {
 	command.Flags().StringVar(&to, "to", ".", "the `folder` that gets the outputs")
 	command.Flags().BoolVar(&noStdin, "no-stdin", false, "leave your standard input unread")
 	command.Flags().SetInterspersed(false)
+	command.SetFlagErrorFunc(explainStrayFlag)
 	return a.command(command, func(ctx context.Context, args []string) error {
 		plan, err := flags.ReadCommand(args)
 		if err != nil {
@@ -89,7 +90,7 @@ func (a *app) followOrCancel(
 	if err := a.follow(following, client, id, spec, to); following.Err() == nil && !errors.Is(err, syscall.EPIPE) {
 		return err
 	}
-	a.cancelRun(context.WithoutCancel(ctx), client, id)
+	a.cancelRun(context.WithoutCancel(ctx), client, id, spec)
 	if ctx.Err() == nil && following.Err() != nil {
 		return context.Cause(following)
 	}
@@ -101,7 +102,7 @@ func (a *app) follow(ctx context.Context, client *api.Client, id job.ID, spec *j
 	if console.IsTerminal(a.Stderr) {
 		defer time.AfterFunc(3*time.Second, func() {
 			if j, err := client.Job(ctx, id); err == nil && j.State == job.Waiting {
-				a.Say("job %s is waiting for a slot; `forage why %s` says why", id, id)
+				a.Say("job %s is waiting; `forage why %s` says why", id, id)
 			}
 		}).Stop()
 	}
@@ -127,7 +128,7 @@ func (a *app) follow(ctx context.Context, client *api.Client, id job.ID, spec *j
 		}
 	}
 	if ended.Reason != "" || len(spec.Array) > 0 {
-		a.Say("job %s %s", id, describeState(&ended))
+		a.Say("job %s %s", id, describeEnd(&ended))
 	}
 	if code := ended.ExitCode; code != nil && *code > 0 && *code < 256 {
 		return exitStatus(*code)
@@ -150,8 +151,11 @@ func (a *app) fetchEnded(ctx context.Context, client *api.Client, id job.ID, to 
 	}
 }
 
-func (a *app) cancelRun(ctx context.Context, client *api.Client, id job.ID) {
-	ended, err := client.Cancel(ctx, id)
+func (a *app) cancelRun(ctx context.Context, client *api.Client, id job.ID, spec *job.Spec) {
+	ended, err := client.CancelTasks(ctx, id, api.Cancellation{Discard: !spec.HasOutputs() && !spec.WritesToMounts()})
+	if err == nil && ended.Returning > 0 {
+		a.awaitReturning(ctx, &ended)
+	}
 	switch {
 	case err != nil:
 		a.Say("could not cancel job %s: %v; later, run `forage cancel %s`", id, a.explain(err), id)

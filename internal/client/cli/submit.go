@@ -2,15 +2,12 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"forage/api"
 	"forage/internal/client/console"
@@ -40,11 +37,11 @@ func (a *app) submit() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "submit [flags] (FILE [ARGUMENT...] | -- COMMAND...)",
 		Short: "Submit a job file or a command, and print the job's ID",
-		Long:  submitHelp + "\n\n" + jobHelp,
+		Long:  submitHelp + "\n\n" + jobHelp + "\n\n" + submit.SlurmHelp + " So do -n and -N.",
 		Example: "  forage submit align.sbatch\n" +
 			"  forage submit --array 1-100 --input data/{task}.csv --output fit.json -- ./fit.py data/{task}.csv\n" +
 			"  forage submit --each 'reads/*.fa' --output '{stem}.txt' --to hits -- ./search {file} {stem}.txt",
-		Args: console.Arguments("a command after --, or a job file", 1, console.Unlimited),
+		Args: cobra.ArbitraryArgs,
 	}
 	set := command.Flags()
 	flags := submit.Register(set)
@@ -79,6 +76,9 @@ func (a *app) submit() *cobra.Command {
 		receipt.Warnings = orEmpty(slices.Concat(plan.Warnings, receipt.Warnings))
 		if err := a.Result(receipt, func() { fmt.Fprintln(a.Stdout, receipt.ID) }); err != nil {
 			return fmt.Errorf("job %s is submitted, but its ID could not be printed: %w", receipt.ID, err)
+		}
+		if console.IsTerminal(a.Stdout) && !a.JSON && receipt.Number > 0 {
+			a.Say("its number is %d, which commands take in place of the ID", receipt.Number)
 		}
 		return nil
 	})
@@ -122,16 +122,4 @@ func (a *app) sayWhatLeaves(plan *draft.Plan) {
 	for _, note := range plan.Notes {
 		a.Say("%s", note)
 	}
-}
-
-// explainStrayFlag says where -- goes, for an unknown flag that follows a script or a command.
-func explainStrayFlag(command *cobra.Command, err error) error {
-	first := command.Flags().Arg(0)
-	if _, unknown := errors.AsType[*pflag.NotExistError](err); !unknown || first == "" {
-		return err
-	}
-	if _, missing := os.Stat(first); missing != nil {
-		return fmt.Errorf("%w; if %s is a command, put -- before it", err, first)
-	}
-	return fmt.Errorf("%w; if it is for the script, put -- after %s", err, first)
 }

@@ -51,7 +51,8 @@ func (a *app) wait() *cobra.Command {
 			}
 			a.sayWarnings(ctx, client, &jobs[i])
 			if jobs[i].State != job.Succeeded {
-				a.Say("job %s %s", jobs[i].ID, describeState(&jobs[i]))
+				a.Say("job %s %s", jobs[i].ID, describeEnd(&jobs[i]))
+				a.sayReturning(&jobs[i])
 				failure = exitStatus(1)
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"forage/api"
 	"forage/internal/client/console"
 	"forage/internal/clock"
+	"forage/internal/words"
 	"forage/job"
 )
 
@@ -23,12 +24,30 @@ func (a *app) why() *cobra.Command {
 		}
 		return a.Result(explanation, func() {
 			fmt.Fprintln(a.Stdout, console.Printable(fmt.Sprintf("job %s %s", explanation.ID, describeState(&explanation.Job))))
+			a.printProspect(&explanation)
 			a.printVerdicts(explanation.Sites)
 			if explanation.IsWorkflow && !explanation.State.Ended() {
 				a.Say("`forage show %s` draws its steps, and `forage why %[1]s.NAME` says why one waits", explanation.ID)
 			}
 		})
 	})
+}
+
+func (a *app) printProspect(explanation *api.Explanation) {
+	if place := explanation.Place; place != nil {
+		text := fmt.Sprintf("it has place %d among your waiting jobs", place.Position)
+		if place.TasksAhead > 0 {
+			text += ", behind " + words.Count(place.TasksAhead, "task")
+		}
+		if place.OthersTasks > 0 {
+			text += fmt.Sprintf("; other users here take turns with you, and have %s waiting", words.Count(place.OthersTasks, "task"))
+		}
+		fmt.Fprintln(a.Stdout, text)
+	}
+	if start := explanation.EstimatedStart; start != nil && explanation.Place != nil {
+		fmt.Fprintf(a.Stdout, "estimated start: in %s, at %s, going by time limits and by the tasks that have ended\n",
+			roughly(max(time.Until(*start), time.Second)), start.Local().Format("Mon 15:04"))
+	}
 }
 
 func (a *app) printVerdicts(verdicts []api.Verdict) {

@@ -96,6 +96,8 @@ func resolveLinks(steps []*draft.Job) error {
 		for _, link := range step.Links {
 			other := steps[byName[link.Step]]
 			switch {
+			case link.AnyEnd:
+				step.AfterAny = append(step.AfterAny, other.ID)
 			case link.Path == "":
 				step.After = append(step.After, other.ID)
 			case !other.HasOutputs():

@@ -82,7 +82,7 @@ func TestHTCondor(t *testing.T) {
 			"programs=[{linux amd64 ./sim.LINUX.X86_64} {linux arm64 ./sim.LINUX.aarch64}]"),
 		condorFile("executable = /bin/echo\nnotification = Error\nnotify_user = a@example.org\nmax_retries = 2",
 			"inputs=", "notify=&{a@example.org true}", "retries=2"),
-		condorFile("hold = True", "error=^job:2: "), condorFile("stray words", "error=^job:2: .*neither"),
+		condorFile("hold = True", "hold=true"), condorFile("stray words", "error=^job:2: .*neither"),
 	)
 }
 

@@ -107,6 +107,7 @@ func facts(plan *draft.Plan, submission *api.Submission) []string {
 			"work_dir": task.WorkDir, "changed": spec.ReturnChanged, "in_place": spec.InPlace,
 			"folder": strings.Replace(spec.Folder, plan.Folder, ".", 1), "require": spec.Require, "rank": spec.Rank,
 			"image": spec.Image, "programs": spec.Programs, "after": strings.Join(after, "|"),
+			"after_any": spec.AfterAny, "after_failure": spec.AfterFailure, "hold": spec.Hold, "begin": spec.BeginAt,
 			"notify": spec.Notify, "retries": spec.Retries, "priority": spec.Priority,
 			"mounts": strings.Join(mounts, "|"), "needs": spec.NeededCapabilities(),
 			"no_rerun": spec.NoRerun, "checkpoint": spec.Checkpoint,

@@ -25,7 +25,7 @@ func (b *Builder) followEarlier(ctx context.Context, j *draft.Job) {
 	if j.SentFolder == "" || b.plan.Workflow != nil {
 		return
 	}
-	for _, id := range j.After {
+	for _, id := range slices.Concat(j.After, j.AfterAny, j.AfterFailure) {
 		earlier, err := b.Earlier(id)
 		if err != nil || earlier.State.Ended() {
 			continue // an ended job has written its files, and the peer refuses an unknown one
@@ -36,7 +36,7 @@ func (b *Builder) followEarlier(ctx context.Context, j *draft.Job) {
 		switch {
 		case !mayWrite:
 		case liveFolder(j) != nil || b.readLiveInPlaceOfCopy(ctx, j):
-		case earlier.IsWorkflow || inside && earlier.Spec.InPlace:
+		case earlier.IsWorkflow || inside && (earlier.Spec.InPlace || j.Accepts(id, job.Failed)): // a failure's files are no input
 			j.HomeReasons = append(j.HomeReasons, draft.HomeReason{
 				Why: "job " + string(id) + " may yet write to its folder", Fix: "submit it once that has ended",
 			})

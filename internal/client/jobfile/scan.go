@@ -56,6 +56,7 @@ func separatelySent(j *draft.Job) []string {
 // input scans one Send. If each task has its own source, the input gets a CID for each task.
 func (b *Builder) input(ctx context.Context, j *draft.Job, send draft.Send) (job.Input, error) {
 	input, scan, sources := job.Input{Path: send.Path}, b.Inputs.Scan, send.PerTask
+	input.Source, input.Role = b.source(j, send)
 	switch {
 	case send.Text != "":
 		scan, sources = b.Inputs.ScanScript, []string{send.Text}

@@ -47,6 +47,10 @@ func (f *Flags) check(plan *draft.Plan) error {
 	}
 	sweeps := slices.DeleteFunc([]string{"array", "each", "table"}, func(name string) bool { return !f.set.Changed(name) })
 	switch {
+	case f.coresPerRank > 0 && f.given.Cores > 0:
+		return console.Usage("-c and --cores both give the cores; keep one")
+	case f.memoryPerCore > 0 && f.given.Memory > 0:
+		return console.Usage("--mem-per-cpu contradicts the other limit on memory; keep one")
 	case len(sweeps) > 1:
 		return console.Usage("--%s and --%s both say what the tasks are; keep one", sweeps[0], sweeps[1])
 	case len(sweeps) > 0 && (plan.Workflow != nil || plan.Jobs[0].Folded):

@@ -34,6 +34,10 @@ type Flags struct {
 	image, mail, folder string
 	mailOnFailure       bool
 	checkpoint          job.Checkpointing
+	// These are from options of Slurm's that Forage has no flag for.
+	coresPerRank  int
+	memoryPerCore int64
+	wrap          string
 }
 
 // Register adds to a set the flags that `forage run` and `forage submit` share.
@@ -44,7 +48,9 @@ func Register(flags *pflag.FlagSet) *Flags {
 	f.registerFiles(flags)
 	f.registerTasks(flags)
 	f.registerPlacement(flags)
+	f.registerStart(flags)
 	f.registerRecovery(flags)
+	f.registerSlurm(flags)
 	return f
 }
 
@@ -58,6 +64,7 @@ func (f *Flags) RegisterBatch() {
 	flags.Var(console.SizeFlag(&f.Builder.FolderLimit), "folder-limit",
 		"the largest folder that is sent with a script (default 1G)")
 	flags.StringVar(&f.format, "format", "", "the file's `format`, if it is not detected correctly: "+jobfile.Formats())
+	f.registerSbatch(flags)
 }
 
 // CheckIDs refuses what cannot be a job's ID, such as the empty output of a submit that failed.
@@ -77,13 +84,14 @@ func (f *Flags) registerNeeds(flags *pflag.FlagSet) {
 	flags.Var(console.CountFlag(&f.given.NTasks, 1), "ntasks",
 		"MPI ranks on all nodes together; sets --cores if that is left out (default: one for each core)")
 	flags.Var(console.SizeFlag(&f.given.Memory), "memory", "memory limit, like 2G (default: the site's, per core)")
+	flags.Var(console.SizeFlag(&f.given.MaxMemory), "max-memory", "run a task that runs out of memory again with more, up to this")
 	flags.Var(console.SizeFlag(&f.given.Disk), "disk", "disk space for each task, like 10G")
 	flags.Func("gpus", "GPUs for each task: `[TYPE:]N`, like 2, a100:2 or 1g.5gb:1", func(text string) (err error) {
 		f.given.GPUs, f.given.GPUType, err = draft.GPUs(text)
 		return err
 	})
 	flags.Var(console.SizeFlag(&f.given.GPUMemory), "gpu-memory", "the least memory of each GPU, like 40G; implies --gpus 1")
-	flags.Var(console.TimeFlag(&f.given.Time), "time", "time limit, like 90m or 2d (default: the site's)")
+	flags.Var(console.ParsedFlag(&f.given.Time, parseTime, "time"), "time", "time limit, like 90m or 2d (default: the site's)")
 	flags.StringArrayVar(&f.given.Env, "env", nil, "set `K=V`, or pass K on from your environment (repeatable)")
 	flags.StringVar(&f.image, "image", "", "run in a container: an Apptainer image `file`, or its name as data")
 	flags.Func("system",
@@ -108,17 +116,31 @@ func (f *Flags) registerPlacement(flags *pflag.FlagSet) {
 	flags.StringVar(&f.given.Require, "require", "", "run only where this `expression` holds, like 'arch == \"amd64\"'")
 	flags.StringVar(&f.given.Rank, "rank", "", "prefer sites where this `expression` is higher, like free_cores")
 	flags.StringArrayVar(&f.given.Sites, "site", nil, "run only at the site of this `name` (repeatable)")
-	flags.StringVar(&f.given.Route.Partition, "partition", "", "in this site's own batch system, use the partition of this `name`")
-	flags.StringVar(&f.given.Route.Account, "account", "", "in this site's own batch system, charge the account of this `name`")
-	flags.StringVar(&f.given.Route.QOS, "qos", "", "in this site's own batch system, ask for the quality of service of this `name`")
+	flags.StringVarP(&f.given.Route.Partition, "partition", "p", "",
+		"in this site's own batch system, use the partition of this `name`")
+	flags.StringVarP(&f.given.Route.Account, "account", "A", "",
+		"in this site's own batch system, charge the account of this `name`")
+	flags.StringVarP(&f.given.Route.QOS, "qos", "q", "",
+		"in this site's own batch system, ask for the quality of service of this `name`")
 	flags.BoolVar(&f.given.HoldForSite, "hold-for-site", false, "accept the job even if no present member could run it")
 	flags.IntVar(&f.given.Priority, "priority", 0, "your waiting jobs start in order of priority, highest first")
-	flags.Func("after", "start once the job of this `ID` has succeeded (repeatable)", func(ids string) error {
-		for id := range strings.SplitSeq(ids, ",") {
-			f.given.After = append(f.given.After, job.ID(id))
+}
+
+func (f *Flags) registerStart(flags *pflag.FlagSet) {
+	await := func(list *[]job.ID) func(string) error {
+		return func(ids string) error {
+			for id := range strings.SplitSeq(ids, ",") {
+				*list = append(*list, job.ID(id))
+			}
+			return CheckIDs(strings.Split(ids, ","))
 		}
-		return CheckIDs(strings.Split(ids, ","))
-	})
+	}
+	flags.Func("after", "start once the job of this `ID` has succeeded (repeatable)", await(&f.given.After))
+	flags.Func("after-any", "start once the job of this `ID` has ended, however it has (repeatable)", await(&f.given.AfterAny))
+	flags.Func("after-failure", "start once the job of this `ID` has failed or been cancelled (repeatable)", await(&f.given.AfterFailure))
+	flags.VarP(console.ParsedFlag(&f.given.BeginAt, parseBegin, "time"), "begin", "b",
+		"start no task before this time, like +2h, 18:00 or 2030-01-31T18:00")
+	flags.BoolVarP(&f.given.Hold, "hold", "H", false, "start no task until forage release")
 }
 
 func (f *Flags) registerRecovery(flags *pflag.FlagSet) {
@@ -171,7 +193,7 @@ func (f *Flags) registerFiles(flags *pflag.FlagSet) {
 }
 
 func (f *Flags) registerTasks(flags *pflag.FlagSet) {
-	flags.Func("array", "run a task for each of these `indexes`, like 1-100, 0-98:2 or 1,5,9; 1-100%10 runs 10 at once",
+	flags.FuncP("array", "a", "run a task for each of these `indexes`, like 1-100, 0-98:2 or 1,5,9; 1-100%10 runs 10 at once",
 		func(text string) (err error) {
 			var atOnce int
 			f.given.Array, atOnce, err = draft.Indexes(text)

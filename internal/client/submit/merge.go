@@ -30,7 +30,8 @@ func (f *Flags) Build(ctx context.Context, plan *draft.Plan) (*api.Submission, e
 	return submission, nil
 }
 
-// merge changes a plan as the flags say. The name, --after and --notify apply to a workflow as a whole, and all
+// merge changes a plan as the flags say. The name, --notify and what says when to start apply
+// to a workflow as a whole, and all
 // other flags to each of its steps.
 func (f *Flags) merge(plan *draft.Plan) error {
 	if err := f.check(plan); err != nil {
@@ -38,6 +39,9 @@ func (f *Flags) merge(plan *draft.Plan) error {
 	}
 	whole := cmp.Or(plan.Workflow, &plan.Jobs[0].Spec)
 	whole.Name, whole.After = cmp.Or(f.given.Name, whole.Name), append(whole.After, f.given.After...)
+	whole.AfterAny, whole.AfterFailure = append(whole.AfterAny, f.given.AfterAny...), append(whole.AfterFailure, f.given.AfterFailure...)
+	ifGiven(f, "begin", &whole.BeginAt, f.given.BeginAt)
+	ifGiven(f, "hold", &whole.Hold, f.given.Hold)
 	if f.mail != "" || f.mailOnFailure {
 		whole.Notify = &job.Notify{Email: cmp.Or(whole.Notify, &job.Notify{}).Email, OnFailure: f.mailOnFailure}
 		if f.mail != "" && f.mail != toOwner {
@@ -46,6 +50,7 @@ func (f *Flags) merge(plan *draft.Plan) error {
 	}
 	for _, j := range plan.Jobs {
 		f.overrideNeeds(j)
+		f.overrideBySlurm(j)
 		f.overrideOthers(j)
 		if err := cmp.Or(f.overrideTasks(plan, j), f.addFiles(plan, j)); err != nil {
 			return err
@@ -88,6 +93,7 @@ func (f *Flags) overrideNeeds(j *draft.Job) {
 		j.NTasks = min(max(j.NTasks, nodes), nodes*j.Cores)
 	}
 	ifGiven(f, "memory", &j.Memory, f.given.Memory)
+	ifGiven(f, "max-memory", &j.MaxMemory, f.given.MaxMemory)
 	ifGiven(f, "disk", &j.Disk, f.given.Disk)
 	ifGiven(f, "gpus", &j.GPUs, f.given.GPUs)
 	ifGiven(f, "gpus", &j.GPUType, f.given.GPUType)

@@ -15,10 +15,16 @@ import (
 // interpreters take a script as their first argument.
 var interpreters = []string{"sh", "bash", "python", "python3", "perl", "ruby", "Rscript", "julia", "node"}
 
+var slurmLogName = draft.Pattern(`%[jJAax]`)
+
 // warnOfMistakes warns about things that are allowed but probably not meant, and that would otherwise show only once
 // the job has run.
 func warnOfMistakes(plan *draft.Plan) {
 	for _, j := range plan.Jobs {
+		if i := slices.IndexFunc(j.Outputs, slurmLogName().MatchString); i >= 0 {
+			plan.Warn(j.At, "the output %q is a file to bring back, and not a log as under Slurm; "+
+				"name a log in a script, with #SBATCH --output", j.Outputs[i])
+		}
 		if i := slices.IndexFunc(j.Outputs, func(output string) bool { return strings.Contains(output, "**") }); i >= 0 {
 			plan.Warn(j.At, "in the output %q, ** matches only one level, as * does; "+
 				"name a folder to get all that is below it", j.Outputs[i])

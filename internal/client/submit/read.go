@@ -10,6 +10,7 @@ import (
 	"forage/internal/client/console"
 	"forage/internal/client/jobfile"
 	"forage/internal/client/jobfile/draft"
+	"forage/internal/client/jobfile/script"
 )
 
 // Read turns the arguments of `forage submit` into a plan. They name a job file, with arguments if it is a script,
@@ -24,6 +25,10 @@ func (f *Flags) Read(args []string, dashAt int) (*draft.Plan, error) {
 	}
 	args = f.takeAddress(args, len(args)-afterDash)
 	switch {
+	case f.set.Changed("wrap") && (len(args) > 0 || strings.TrimSpace(f.wrap) == ""):
+		return nil, console.Usage("--wrap takes the place of a job file; put the whole command after it, in quotes")
+	case f.set.Changed("wrap"):
+		return wrapPlan(f.wrap)
 	case len(args) == 0:
 		return nil, console.Usage("give a command after --, or a job file")
 	case len(args) == afterDash:
@@ -85,6 +90,15 @@ func (f *Flags) takeAddress(args []string, beforeDash int) []string {
 	}
 	f.mail = args[i]
 	return slices.Delete(slices.Clone(args), i, i+1)
+}
+
+// wrapPlan makes the plan of a script for Slurm that holds one shell command.
+func wrapPlan(command string) (*draft.Plan, error) {
+	plan, err := draft.NewPlan()
+	if err != nil {
+		return nil, err
+	}
+	return plan, jobfile.Read(plan, &draft.File{Name: "wrap", Text: "#!/bin/sh\n" + command + "\n", IsMadeUp: true}, script.Slurm)
 }
 
 // commandPlan makes the plan of one job that runs a command.

@@ -182,7 +182,7 @@ func (in *Inputs) Submit(ctx context.Context, client *api.Client, submission *ap
 			return api.Receipt{}, err
 		}
 	}
-	if err := in.upload(ctx, client); err != nil {
+	if err := in.Upload(ctx, client); err != nil {
 		return api.Receipt{}, err
 	}
 	receipt, err := client.Submit(ctx, submission)
@@ -190,8 +190,8 @@ func (in *Inputs) Submit(ctx context.Context, client *api.Client, submission *ap
 	return receipt, err
 }
 
-// upload sends the small inputs in parallel. It then sends the large ones one at a time, and shows their progress.
-func (in *Inputs) upload(ctx context.Context, client *api.Client) error {
+// Upload sends the small inputs in parallel. It then sends the large ones one at a time, and shows their progress.
+func (in *Inputs) Upload(ctx context.Context, client *api.Client) error {
 	one := func(ctx context.Context, tree *files.Tree, meter Meter) error {
 		return send(tree, meter, "sending inputs", func(r io.Reader) error { return client.Upload(ctx, tree.CID(), r) })
 	}

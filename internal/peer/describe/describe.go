@@ -38,13 +38,14 @@ func Job(j *store.Job, names Names, keepFor time.Duration) api.Job {
 	if j.State != job.Waiting && j.Site != "" {
 		described.Site = names.Name(j.Site)
 	}
-	if j.State.Ended() {
+	switch {
+	case j.State.Ended():
 		described.ExitCode, described.Reason = j.ExitCode, j.Reason
 		described.KeptUntil = new(j.EndedAt.Add(keepFor))
-	} else if j.Held {
+	case j.Held:
 		described.Reason = "it is held, since it is marked no-rerun and may have run after the backup that this site " +
 			"was restored from; `forage release` lets it run"
-	} else if j.HeldByOwner {
+	case j.HeldByOwner:
 		described.Reason = fmt.Sprintf("it is held; `forage release %d` lets its waiting tasks start", j.Seq)
 	}
 	return described

@@ -172,6 +172,15 @@ func (s *Submissions) admit(ctx context.Context, c Caller, p *plan, ask func() (
 	return slices.DeleteFunc(warnings, func(warning string) bool { return warning == "" }), nil
 }
 
+// mayFitLater reports whether a site that joins could run a job. It could not if the job is limited to sites that are known.
+func (s *Submissions) mayFitLater(spec *job.Spec) bool {
+	known := []string{s.name}
+	for _, member := range s.federation.Members() {
+		known = append(known, member.Name)
+	}
+	return len(spec.Sites) == 0 || slices.ContainsFunc(spec.Sites, func(site string) bool { return !slices.Contains(known, site) })
+}
+
 // explainRefusal adds the remedy to a refusal of the engine's. It leaves any other error as it is.
 func (s *Submissions) explainRefusal(p *plan, err error) error {
 	if _, is := errors.AsType[*engine.TooManyJobsError](err); is {
@@ -197,6 +206,8 @@ func (s *Submissions) explainRefusal(p *plan, err error) error {
 		return Refuse(api.CodeNotMember, "%v; %s", err, notMember)
 	case errors.Is(err, scheduling.ErrNoSite) && strings.Contains(err.Error(), "asks for "+job.FormatDuration(p.defaultTime)+" "):
 		return Refuse(api.CodeNoSiteFits, "%v; the job has this site's default time, so give it a shorter --time", err)
+	case errors.Is(err, scheduling.ErrNoSite) && !s.mayFitLater(&p.byID[placement.Job].Spec):
+		return Refuse(api.CodeNoSiteFits, "%v; change the job", err)
 	case errors.Is(err, scheduling.ErrNoSite):
 		return Refuse(api.CodeNoSiteFits, "%v; change the job, or add --hold-for-site to wait for a site that fits", err)
 	}

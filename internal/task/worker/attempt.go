@@ -36,7 +36,7 @@ func (e *ending) Error() string { return e.reason }
 
 var (
 	recalled = &ending{job.CauseRecalled, "stopped on request"}
-	evicted  = &ending{job.CauseEvicted, "the site took its slot back"}
+	evicted  = &ending{job.CauseEvicted, "the site took its cores back"}
 )
 
 // failure is an error that is the job's own fault, and so gives the task its result. The code becomes the exit

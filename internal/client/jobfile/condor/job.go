@@ -107,6 +107,7 @@ func (s *submit) describe(at draft.Place) (*draft.Job, error) {
 	d.refuseUnsupported()
 	d.requirements()
 	d.schedulingOptions()
+	j.Hold = d.truth("hold", false)
 	d.arguments()
 	d.environment()
 	d.files(d.universe())
@@ -118,9 +119,6 @@ func (d *description) refuseUnsupported() {
 		d.ifSet(func(draft.Mention) error {
 			return fmt.Errorf("%s cannot be honoured; remove it, if the job can do without", d.commands[key])
 		}, key)
-	}
-	if d.truth("hold", false) {
-		d.fail(d.get("hold").At.Errorf("a job cannot start on hold; submit it when it may run"))
 	}
 	if code := d.get("successexitcode"); code.Text != "" && code.Text != "0" {
 		d.fail(code.At.Errorf("only the exit code 0 is a success here; have the job exit with that"))

@@ -31,7 +31,7 @@ type Plan struct {
 	// Folder is the current folder. Relative paths in a Send start there.
 	Folder string
 	Jobs   []*Job
-	// Workflow is set if the Jobs are steps. Only its Name, After and Notify are used.
+	// Workflow is set if the Jobs are steps. Only its Name, Notify and what says when to start are used.
 	Workflow *job.Spec
 	Warnings []string
 	// Notes say what the user should know, though nothing is wrong.
@@ -145,7 +145,7 @@ type Send struct {
 	Source, Path string
 	// Program makes the input executable, and converts a script's Windows line ends.
 	Program bool
-	// Text, if set, is sent as an executable file, and Source is not read.
+	// Text, if set, is sent as an executable file, and Source only says where it is from.
 	Text string
 	// PerTask, if set, has a source for each task.
 	PerTask []string
@@ -153,6 +153,8 @@ type Send struct {
 
 // Link makes a step wait for the step of another name. If Path is set, that step's outputs are put there.
 type Link struct {
+	// AnyEnd lets the step run even if the other fails.
+	AnyEnd bool
 	At     Place
 	Step   string
 	Path   string

@@ -46,6 +46,8 @@ type File struct {
 	Name, Text string
 	// Converted says that Text differs from the bytes in the file.
 	Converted bool
+	// IsMadeUp says that there is no such file.
+	IsMadeUp bool
 }
 
 // At returns the place of a line, counted from 1.

@@ -100,12 +100,23 @@ func Span(first, count int) job.Array {
 	return job.Array{{First: first, Last: first + count - 1, Step: 1}}
 }
 
-// JobID reads the ID of a job to wait for.
+// The worker replaces these placeholders in the names of logs with the numbers that a script sees as its IDs.
+const (
+	JobNumber  = "{job-number}"
+	TaskNumber = "{task-number}"
+)
+
+// ShowLog writes a log's name for people, with some texts in place of the numbers.
+func ShowLog(name, jobNumber, taskNumber string) string {
+	return strings.NewReplacer(JobNumber, jobNumber, TaskNumber, taskNumber).Replace(name)
+}
+
+// JobID reads the ID or the number of a job to wait for.
 func JobID(text string) (job.ID, error) {
-	if id := job.ID(text); id.Valid() {
+	if id := job.ID(text); id.Valid() || text != "" && strings.Trim(text, "0123456789") == "" {
 		return id, nil
 	}
-	return "", fmt.Errorf("%q is not the ID of a Forage job; "+
+	return "", fmt.Errorf("%q is not the ID or number of a Forage job; "+
 		"write the one that `forage submit` printed, or drop this and use --after", text)
 }
 

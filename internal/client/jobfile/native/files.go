@@ -37,19 +37,43 @@ func (r *reader) inputs(j *draft.Job, s *settings) error {
 	return nil
 }
 
-// links adds the steps and earlier jobs that the job waits for, or takes outputs from.
-func (r *reader) links(j *draft.Job, s *settings) error {
-	for _, name := range s.After {
-		if r.step != "" {
-			j.Links = append(j.Links, draft.Link{At: r.at("after"), Step: name})
-			continue
+// awaitJobs adds the earlier jobs that a job or a whole workflow waits for.
+func (r *reader) awaitJobs(spec *job.Spec, s *settings) error {
+	for _, list := range [...]struct {
+		key   string
+		names []string
+		ids   *[]job.ID
+	}{{"after", s.After, &spec.After}, {"after_any", s.AfterAny, &spec.AfterAny}, {"after_failure", s.AfterFailure, &spec.AfterFailure}} {
+		for _, name := range list.names {
+			id, err := draft.JobID(name)
+			if err != nil {
+				return r.at(list.key).Wrap(err)
+			}
+			*list.ids = append(*list.ids, id)
 		}
-		id, err := draft.JobID(name)
-		if err != nil {
-			return r.at("after").Wrap(err)
-		}
-		j.After = append(j.After, id)
 	}
+	return nil
+}
+
+// await adds what a job waits for. A step names other steps.
+func (r *reader) await(j *draft.Job, s *settings) error {
+	if r.step == "" {
+		return r.awaitJobs(&j.Spec, s)
+	} else if len(s.AfterFailure) > 0 {
+		return r.at("after_failure").Errorf("a step cannot await the failure of another, since the workflow could then never succeed; " +
+			"use after_any, or submit it apart with --after-failure")
+	}
+	for _, name := range s.After {
+		j.Links = append(j.Links, draft.Link{At: r.at("after"), Step: name})
+	}
+	for _, name := range s.AfterAny {
+		j.Links = append(j.Links, draft.Link{At: r.at("after_any"), Step: name, AnyEnd: true})
+	}
+	return nil
+}
+
+// links adds the steps and earlier jobs that the job takes outputs from.
+func (r *reader) links(j *draft.Job, s *settings) error {
 	for _, from := range s.From {
 		at, path := r.at("from"), cmp.Or(from.Path, ".")
 		layout, known := layouts[from.Layout]

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"forage/internal/client/jobfile/draft"
 	"forage/internal/client/jobfile/sweep"
@@ -44,13 +45,14 @@ type settings struct {
 	Image    string            `toml:"image"`
 	Confined *bool             `toml:"confined"`
 
-	Cores  *int         `toml:"cores"`
-	Nodes  *int         `toml:"nodes"`
-	NTasks *int         `toml:"ntasks"`
-	GPUs   *int         `toml:"gpus"`
-	Memory job.Size     `toml:"memory"`
-	Disk   job.Size     `toml:"disk"`
-	Time   job.Duration `toml:"time"`
+	Cores     *int         `toml:"cores"`
+	Nodes     *int         `toml:"nodes"`
+	NTasks    *int         `toml:"ntasks"`
+	GPUs      *int         `toml:"gpus"`
+	Memory    job.Size     `toml:"memory"`
+	MaxMemory job.Size     `toml:"max_memory"`
+	Disk      job.Size     `toml:"disk"`
+	Time      job.Duration `toml:"time"`
 
 	GPUType   string   `toml:"gpu_type"`
 	GPUMemory job.Size `toml:"gpu_memory"`
@@ -89,12 +91,16 @@ type settings struct {
 	Sites       []string `toml:"sites"`
 	HoldForSite *bool    `toml:"hold_for_site"`
 
-	After      []string    `toml:"after"`
-	Priority   *int        `toml:"priority"`
-	Retries    *int        `toml:"retries"`
-	NoRerun    *bool       `toml:"no_rerun"`
-	Checkpoint *checkpoint `toml:"checkpoint"`
-	Notify     *notify     `toml:"notify"`
+	After        []string    `toml:"after"`
+	AfterAny     []string    `toml:"after_any"`
+	AfterFailure []string    `toml:"after_failure"`
+	Begin        string      `toml:"begin"`
+	Hold         *bool       `toml:"hold"`
+	Priority     *int        `toml:"priority"`
+	Retries      *int        `toml:"retries"`
+	NoRerun      *bool       `toml:"no_rerun"`
+	Checkpoint   *checkpoint `toml:"checkpoint"`
+	Notify       *notify     `toml:"notify"`
 }
 
 // source is a step or an earlier job, whose outputs are inputs.
@@ -132,14 +138,10 @@ func Read(plan *draft.Plan, file *draft.File) error {
 		return r.add(&doc.settings)
 	}
 	plan.Workflow = &job.Spec{Name: cmp.Or(doc.Name, draft.Stem(file.Name)), Notify: (*job.Notify)(doc.Notify)}
-	for _, text := range doc.After {
-		id, err := draft.JobID(text)
-		if err != nil {
-			return r.at("after").Wrap(err)
-		}
-		plan.Workflow.After = append(plan.Workflow.After, id)
+	if err := r.awaitJobs(plan.Workflow, &doc.settings); err != nil {
+		return err
 	}
-	doc.Name, doc.After, doc.Notify = "", nil, nil
+	doc.Name, doc.After, doc.AfterAny, doc.AfterFailure, doc.Notify = "", nil, nil, nil, nil
 	for i := range doc.Steps {
 		step := &doc.Steps[i]
 		r.step = "step." + strconv.Itoa(i+1)
@@ -222,7 +224,12 @@ func (r *reader) add(s *settings) error {
 		GPUChoice: job.GPUChoice{GPUType: s.GPUType, GPUMemory: s.GPUMemory.Bytes},
 		Route:     job.Route{Partition: s.Partition, Account: s.Account, QOS: s.QOS},
 	}
-	j.HoldForSite = value(s.HoldForSite)
+	j.HoldForSite, j.Hold, j.MaxMemory = value(s.HoldForSite), value(s.Hold), s.MaxMemory.Bytes
+	if s.Begin != "" {
+		if err := j.SetBegin(draft.Begin(s.Begin, time.Now())); err != nil {
+			return r.at("begin").Wrap(err)
+		}
+	}
 	if c := s.Checkpoint; c != nil {
 		j.Checkpoint = &job.Checkpointing{Path: c.Path, Every: c.Every.Duration, Signal: c.Signal, Grace: c.Grace.Duration}
 	}
@@ -244,7 +251,7 @@ func (r *reader) add(s *settings) error {
 		j.Env = append(j.Env, name+"="+s.Env[name])
 	}
 	r.plan.Jobs = append(r.plan.Jobs, j)
-	for _, part := range [...]func(*draft.Job, *settings) error{r.counts, r.requirements, r.tasks, r.inputs, r.links, r.command} {
+	for _, part := range [...]func(*draft.Job, *settings) error{r.counts, r.requirements, r.tasks, r.inputs, r.await, r.links, r.command} {
 		if err := part(j, s); err != nil {
 			return err
 		}

@@ -63,7 +63,9 @@ func (g *gridEngine) setSwitch(at draft.Place, name string) error {
 		g.startedAtHome = false
 	case "-soft", "-hard":
 		g.soft = name == "-soft"
-	case "-h", "-verify":
+	case "-h":
+		g.job.Hold = true
+	case "-verify":
 		return unsupported(name, "switch the line off with ##$, if the job can do without")
 	case "-notify":
 		g.plan.Warn(at, "-notify is ignored%s", slurmAdvice["signal"])
@@ -105,9 +107,9 @@ func (g *gridEngine) set(at draft.Place, name, value string) (err error) {
 	case "-p":
 		err = g.priority(value, 1)
 	case "-hold_jid", "-hold_jid_ad":
-		err = g.after(at, "afterany", strings.Split(value, ","))
+		err = after(&j.Spec, "afterany", strings.Split(value, ","))
 	case "-a":
-		err = unsupported("a start time", "submit the job when it may start")
+		err = j.SetBegin(draft.QsubBegin(value, time.Now()))
 	case "-q":
 		g.plan.AddRoute(j, at, name+" "+value, job.Route{Partition: value})
 	case "-P":
@@ -172,10 +174,10 @@ func (g *gridEngine) finish() error {
 }
 
 func (g *gridEngine) logs() (stdout, stderr string) {
-	variables := map[string]string{"JOB_ID": jobNumber, "JOB_NAME": g.fileName(), "TASK_ID": "undefined", "HOSTNAME": "node"}
-	usual := jobNumber
+	variables := map[string]string{"JOB_ID": draft.JobNumber, "JOB_NAME": g.fileName(), "TASK_ID": "undefined", "HOSTNAME": "node"}
+	usual := draft.JobNumber
 	if len(g.job.Array) > 0 {
-		variables["TASK_ID"], usual = job.TaskPlaceholder, jobNumber+"."+job.TaskPlaceholder
+		variables["TASK_ID"], usual = job.TaskPlaceholder, draft.JobNumber+"."+job.TaskPlaceholder
 	}
 	if g.stdin.Text != "" {
 		g.stdin.Text = g.qsubLog(g.stdin.Text, "", variables)

@@ -37,7 +37,10 @@ func (p *pbs) option(at draft.Place, words []string) ([]string, error) {
 	case word == "-V":
 		p.exportAll = true
 		return rest, nil
-	case draft.OneOf(word, "-I -h -X -x"):
+	case word == "-h":
+		p.job.Hold = true
+		return rest, nil
+	case draft.OneOf(word, "-I -X -x"):
 		return nil, unsupported(word, "switch the line off with ##PBS, if the job can do without")
 	case draft.OneOf(word, "-f -n -z"):
 		p.plan.Ignore(at, word)
@@ -87,7 +90,7 @@ func (p *pbs) set(at draft.Place, name, value string) error {
 	case "-W":
 		return p.attributes(at, value)
 	case "-a":
-		return unsupported("a start time", "submit the job when it may start")
+		return p.job.SetBegin(draft.QsubBegin(value, time.Now()))
 	case "-q":
 		p.plan.AddRoute(p.job, at, name+" "+value, job.Route{Partition: value})
 	case "-A":
@@ -106,7 +109,7 @@ func (p *pbs) attributes(at draft.Place, list string) error {
 		switch {
 		case key == "depend" || strings.HasPrefix(key, "after"):
 			parts := strings.Split(cmp.Or(value, key), ":")
-			err = p.after(at, parts[0], parts[1:])
+			err = after(&p.job.Spec, parts[0], parts[1:])
 		case key == "max_run_subjobs":
 			p.job.AtOnce, err = draft.Count(value, 1)
 		case key == "stagein" || key == "stageout":
@@ -204,11 +207,11 @@ func (p *pbs) finish() error {
 
 func (p *pbs) logs() (stdout, stderr string) {
 	variables := map[string]string{
-		"PBS_JOBID": taskNumber, "PBS_JOBNAME": p.fileName(), "PBS_O_WORKDIR": p.job.SentFolder,
+		"PBS_JOBID": draft.TaskNumber, "PBS_JOBNAME": p.fileName(), "PBS_O_WORKDIR": p.job.SentFolder,
 		"PBS_ARRAYID": job.TaskPlaceholder, "PBS_ARRAY_INDEX": job.TaskPlaceholder,
 	}
 	name := func(given, letter string) string {
-		usual := p.fileName() + "." + letter + jobNumber
+		usual := p.fileName() + "." + letter + draft.JobNumber
 		if len(p.job.Array) > 0 {
 			usual += cmp.Or(p.indexMark, ".") + job.TaskPlaceholder
 		}

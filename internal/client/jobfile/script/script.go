@@ -133,14 +133,20 @@ func (b *batch) sendScript(file *draft.File) []string {
 		text = "#!" + cmp.Or(b.shell.Text, "/bin/bash") + "\n" + file.Text
 	}
 	place, inside := draft.Below(j.SentFolder, b.plan.Abs(file.Name))
-	if !inside {
+	send := draft.Send{Source: file.Name, Text: text}
+	if !inside || file.IsMadeUp {
 		place = ".forage/" + filepath.Base(file.Name)
 	}
-	j.Sends, j.Command = append(j.Sends, draft.Send{Path: place, Text: text}), append([]string{j.Call(place)}, b.args...)
+	send.Path = place
+	if file.IsMadeUp {
+		send.Source = ""
+	}
+	j.Sends, j.Command = append(j.Sends, send), append([]string{j.Call(place)}, b.args...)
 	interpreter, _, _ := strings.Cut(text[len("#!"):], "\n")
 	// A script may look for other files beside itself. When the job runs in place, the copy is not beside
 	// them, so the job runs the original file.
-	if !file.Converted && (j.Dialect == "" && findsItself().MatchString(text) || findsItsFolder().MatchString(text)) {
+	if !file.Converted && !file.IsMadeUp &&
+		(j.Dialect == "" && findsItself().MatchString(text) || findsItsFolder().MatchString(text)) {
 		original, _ := filepath.Rel(j.SentFolder, b.plan.Abs(file.Name))
 		j.HomeProgram = append(strings.Fields(interpreter), j.Call(original))
 	}
@@ -193,20 +199,15 @@ func (b *batch) placeStream(at draft.Place, path string, access draft.Access) st
 // logPerTask adds the task's index to a log's name if all tasks would otherwise write the same file. Tasks at
 // different sites cannot share one.
 func (b *batch) logPerTask(at draft.Place, path string) string {
-	if path == "" || b.job.Array.Count() == 1 || b.job.Varies(path) || strings.Contains(path, taskNumber) {
+	if path == "" || b.job.Array.Count() == 1 || b.job.Varies(path) || strings.Contains(path, draft.TaskNumber) {
 		return path
 	}
 	ending := filepath.Ext(path)
 	own := strings.TrimSuffix(path, ending) + "-" + job.TaskPlaceholder + ending
-	b.plan.Warn(at, "all tasks would write %s, so each writes %s instead", path, own)
+	b.plan.Warn(at, "all tasks would write %s, so each writes %s instead",
+		draft.ShowLog(path, "NUMBER", "NUMBER"), draft.ShowLog(own, "NUMBER", "NUMBER"))
 	return own
 }
-
-// The worker replaces these placeholders in the names of logs with the numbers that the script sees as its IDs.
-const (
-	jobNumber  = "{job-number}"
-	taskNumber = "{task-number}"
-)
 
 // export adds variables from a list like A=1,B. A name with no value gets the submitter's value.
 func (b *batch) export(at draft.Place, list string) {
@@ -223,22 +224,26 @@ func (b *batch) export(at draft.Place, list string) {
 	}
 }
 
-// after makes the job wait for others. Forage can only wait for a job to succeed, so other kinds of dependency give a
-// warning or an error.
-func (b *batch) after(at draft.Place, kind string, ids []string) error {
+// after makes a job wait for others.
+func after(spec *job.Spec, kind string, ids []string) error {
+	var awaited *[]job.ID
 	switch {
-	case draft.OneOf(kind, "afterok aftercorr afterokarray") && len(ids) > 0:
-	case draft.OneOf(kind, "afterany afteranyarray") && len(ids) > 0:
-		b.plan.Warn(at, "the job waits for the others to succeed, and is cancelled if one of them fails")
-	default:
-		return unsupported("the dependency "+kind, "a job can only wait for others to succeed, as in afterok:ID")
+	case draft.OneOf(kind, "afterok aftercorr afterokarray"):
+		awaited = &spec.After
+	case draft.OneOf(kind, "afterany afteranyarray"):
+		awaited = &spec.AfterAny
+	case draft.OneOf(kind, "afternotok afternotokarray"):
+		awaited = &spec.AfterFailure
+	}
+	if awaited == nil || len(ids) == 0 {
+		return unsupported("the dependency "+kind, "a job can wait for others to end, with afterok:ID, afterany:ID or afternotok:ID")
 	}
 	for _, text := range ids {
 		id, err := draft.JobID(text)
 		if err != nil {
 			return err
 		}
-		b.job.After = append(b.job.After, id)
+		*awaited = append(*awaited, id)
 	}
 	return nil
 }

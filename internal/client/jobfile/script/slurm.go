@@ -17,7 +17,7 @@ const (
 	// slurmHonoured are the options that Forage follows.
 	slurmHonoured = "account array chdir container container-image cpus-per-gpu cpus-per-task dependency error export gpus " +
 		"gpus-per-node gpus-per-task gres input job-name mail-type mail-user mem mem-per-cpu mem-per-gpu " +
-		"nodes ntasks ntasks-per-gpu ntasks-per-node output partition priority qos tasks-per-node time tmp workdir"
+		"begin nodes ntasks ntasks-per-gpu ntasks-per-node output partition priority qos tasks-per-node time tmp workdir"
 	// slurmSiteOnly are the options that have a meaning only at the old site.
 	slurmSiteOnly = "acctg-freq batch cluster cluster-constraint clusters comment core-spec cores-per-socket " +
 		"cpu-freq cpu_bind cpu-bind delay-boot distribution exclude extra extra-node-info gid gpu-bind " +
@@ -25,7 +25,7 @@ const (
 		"nodelist ntasks-per-core ntasks-per-socket power prefer profile reservation " +
 		"sockets-per-node switches thread-spec threads-per-core time-min uid wait-all-nodes wckey"
 	// slurmWarned are options that Forage follows in part, or not at all.
-	slurmWarned = "begin constraint deadline mincpus open-mode signal"
+	slurmWarned = "constraint deadline mincpus open-mode signal"
 	// slurmRefused are the options that would change the result, and that Forage cannot follow.
 	slurmRefused = "bb bbf container-mounts export-file gpus-per-socket tres-per-task wrap"
 	// slurmSwitches take no value, or take one only after an =.
@@ -88,6 +88,16 @@ func (s *slurm) option(at draft.Place, words []string) ([]string, error) {
 	return rest, s.set(at, name, value)
 }
 
+// SlurmOption returns the long name of an option of sbatch, which is given by that or by its letter, or "".
+func SlurmOption(name string) string {
+	if len(name) == 1 {
+		return slurmLetters[name[0]]
+	} else if slices.Contains(slurmOptions, name) {
+		return name
+	}
+	return ""
+}
+
 // longOption returns an option's full name, or "" if it has none. sbatch accepts any abbreviation that fits only one
 // option.
 func longOption(name string) string {
@@ -121,7 +131,7 @@ func (s *slurm) set(at draft.Place, name, value string) (err error) {
 		*texts[name] = draft.Mention{At: at, Text: value}
 	case draft.OneOf(name, slurmSiteOnly):
 		s.plan.Ignore(at, "--"+name)
-	case draft.OneOf(name, slurmRefused), name == "hold", name == "test-only", name == "begin" && !strings.EqualFold(value, "now"):
+	case draft.OneOf(name, slurmRefused), name == "test-only":
 		return unsupported("--"+name, "switch the line off with ##SBATCH, if the job can do without")
 	case strings.HasPrefix(name, "mem"):
 		err = s.memory(at, name, value)
@@ -146,7 +156,7 @@ func (s *slurm) setOther(at draft.Place, name, value string) (err error) {
 		least, _, _ := strings.Cut(value, "-")
 		j.Nodes, err = draft.Count(least, 1)
 	case "time":
-		if j.Time, err = slurmTime(value); err == nil && j.Time == 0 {
+		if j.Time, err = SlurmTime(value); err == nil && j.Time == 0 {
 			s.plan.Warn(at, "every job has a time limit here, so it gets the site's default unless you add --time")
 		}
 	case "tmp":
@@ -156,7 +166,11 @@ func (s *slurm) setOther(at draft.Place, name, value string) (err error) {
 	case "gres":
 		err = s.genericResources(at, value)
 	case "dependency":
-		err = s.dependency(at, value)
+		err = SlurmDependency(&j.Spec, value)
+	case "begin":
+		err = j.SetBegin(draft.Begin(value, time.Now()))
+	case "hold":
+		j.Hold = true
 	case "export":
 		first, rest, _ := strings.Cut(value, ",")
 		s.exportAll = strings.EqualFold(first, "all")
@@ -222,13 +236,17 @@ func (s *slurm) genericResources(at draft.Place, list string) (err error) {
 	return err
 }
 
-func (s *slurm) dependency(at draft.Place, list string) error {
+// SlurmDependency makes a job wait as the value of --dependency says. A bare ID means afterany.
+func SlurmDependency(spec *job.Spec, list string) error {
 	if strings.Contains(list, "?") {
 		return unsupported("waiting for any one of several jobs", "join them with commas to wait for all")
 	}
 	for entry := range strings.SplitSeq(list, ",") {
 		parts := strings.Split(entry, ":")
-		if err := s.after(at, strings.ToLower(parts[0]), parts[1:]); err != nil {
+		if _, err := draft.JobID(entry); err == nil && !strings.HasPrefix(entry, "after") {
+			parts = []string{"afterany", entry}
+		}
+		if err := after(spec, strings.ToLower(parts[0]), parts[1:]); err != nil {
 			return err
 		}
 	}
@@ -237,8 +255,8 @@ func (s *slurm) dependency(at draft.Place, list string) error {
 
 var slurmClock = draft.Pattern(`^(?:(\d{1,5})-)?(\d{1,7})(?::(\d{1,7}))?(?::(\d{1,7}))?$`)
 
-// slurmTime parses a time in any of Slurm's forms. It returns 0 for no limit.
-func slurmTime(text string) (time.Duration, error) {
+// SlurmTime parses a time in any of Slurm's forms. It returns 0 for no limit.
+func SlurmTime(text string) (time.Duration, error) {
 	if draft.OneOf(strings.ToLower(text), "-1 infinite unlimited") {
 		return 0, nil
 	}
@@ -305,7 +323,7 @@ func (s *slurm) fill(pattern string) string {
 		}
 		zero := fmt.Sprintf("%0*d", width, 0)
 		return map[byte]string{
-			'A': jobNumber, 'a': job.TaskPlaceholder, 'J': taskNumber, 'j': taskNumber, 'N': "node", 'n': zero, 't': zero,
+			'A': draft.JobNumber, 'a': job.TaskPlaceholder, 'J': draft.TaskNumber, 'j': draft.TaskNumber, 'N': "node", 'n': zero, 't': zero,
 			's': "batch", 'u': userName(), 'x': s.fileName(), '%': "%",
 		}[letter]
 	})
