@@ -69,7 +69,7 @@ linters:
             forage/job, forage/internal/clock, forage/internal/expr, forage/internal/gpumodel, forage/internal/words]
         leaves:
           list-mode: lax
-          files: ["**/job/*.go", "**/internal/apiwire/*.go", "**/internal/clock/*.go", "**/internal/escape/*.go", "**/internal/expr/*.go", "**/internal/files/*.go", "**/internal/gpumodel/*.go", "**/internal/hostlist/*.go", "**/internal/signed/*.go", "**/internal/reach/*.go", "**/internal/task/gpu/*.go", "**/internal/task/cores/*.go", "**/internal/version/*.go", "**/internal/wire/*.go", "**/internal/words/*.go", "**/internal/site/sitedir/*.go", "**/internal/site/tomlfile/*.go", "**/internal/site/jobdefaults/*.go", "**/internal/task/account/*.go", "**/internal/task/questions/*.go", "**/internal/net/unixsock/*.go", "**/internal/peer/runas/*.go", "!$test"]
+          files: ["**/job/*.go", "**/internal/apiwire/*.go", "**/internal/clock/*.go", "**/internal/escape/*.go", "**/internal/expr/*.go", "**/internal/files/*.go", "**/internal/gpumodel/*.go", "**/internal/hostlist/*.go", "**/internal/signed/*.go", "**/internal/sockets/*.go", "**/internal/streams/*.go", "**/internal/reach/*.go", "**/internal/task/gpu/*.go", "**/internal/task/cores/*.go", "**/internal/version/*.go", "**/internal/wire/*.go", "**/internal/words/*.go", "**/internal/site/sitedir/*.go", "**/internal/site/tomlfile/*.go", "**/internal/site/jobdefaults/*.go", "**/internal/task/account/*.go", "**/internal/task/questions/*.go", "**/internal/net/unixsock/*.go", "**/internal/peer/runas/*.go", "!$test"]
           allow:
             [forage/job, forage/internal/clock, forage/internal/wire, forage/internal/net/unixsock]
           deny: &forage [{pkg: forage/, desc: see the layout in docs/architecture.md}]
@@ -122,7 +122,8 @@ linters:
           allow:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
             forage/internal/version, forage/identity, forage/internal/files, forage/internal/signed, forage/internal/net/,
-            forage/internal/task/questions]
+            forage/internal/task/questions,
+            forage/internal/streams]
           deny: *forage
         task:
           list-mode: lax
@@ -130,7 +131,8 @@ linters:
           allow:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
             forage/internal/version, forage/internal/files, forage/internal/net/unixsock, forage/internal/task/,
-            forage/internal/reach, forage/internal/mount, forage/internal/escape]
+            forage/internal/reach, forage/internal/mount, forage/internal/escape,
+            forage/internal/streams, forage/internal/sockets]
           deny: *forage
         site:
           list-mode: lax
@@ -151,7 +153,8 @@ linters:
             forage/internal/apiwire, forage/internal/files, forage/internal/net/, forage/internal/peer/,
             forage/internal/site/, forage/internal/task/account, forage/internal/task/proc, forage/internal/task/questions,
             forage/internal/task/sandbox, forage/internal/task/workerwire, forage/internal/client/userfiles,
-            forage/internal/mount, forage/internal/task/apptainer]
+            forage/internal/mount, forage/internal/task/apptainer,
+            forage/internal/streams, forage/internal/sockets]
           deny: *forage
         client:
           list-mode: lax
@@ -161,7 +164,8 @@ linters:
             forage/internal/version, forage/api, forage/identity, forage/lrms, forage/node, forage/internal/apiwire,
             forage/internal/files, forage/internal/client/, forage/internal/net/unixsock, forage/internal/net/via,
             forage/internal/site/, forage/internal/peer/web, forage/internal/task/srun, forage/internal/task/worker,
-            forage/internal/mount, forage/internal/escape]
+            forage/internal/mount, forage/internal/escape,
+            forage/internal/streams, forage/internal/sockets]
           deny: *forage
         lab:
           list-mode: lax
@@ -200,7 +204,8 @@ linters:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
             forage/internal/version, forage/api, forage/scheduling, forage/internal/apiwire, forage/internal/net/unixsock,
             forage/internal/peer/service, forage/internal/peer/settings, forage/internal/peer/web,
-            forage/internal/site/config, forage/internal/task/questions]
+            forage/internal/site/config, forage/internal/task/questions,
+            forage/internal/streams]
           deny: *forage
         below-the-service:
           list-mode: lax
@@ -238,7 +243,7 @@ linters:
           files: ["**/internal/task/workerwire/*.go", "!$test"]
           allow:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
-            forage/internal/version, forage/internal/task/questions]
+            forage/internal/version, forage/internal/task/questions, forage/internal/streams]
           deny: *forage
         site-without-peer:
           list-mode: lax

@@ -28,7 +28,7 @@ func (c *Client) Feed(ctx context.Context, id job.ID, r io.Reader) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	in := readAhead(ctx, r)
-	running, err := c.awaitRunning(ctx, id, 0)
+	running, err := c.awaitRunning(ctx, id, OnlyTask, 0)
 	for err == nil && running.Attempt > 0 {
 		feeding, stop := context.WithCancel(ctx)
 		attempt, done := running.Attempt, make(chan struct{})
@@ -38,7 +38,7 @@ func (c *Client) Feed(ctx context.Context, id job.ID, r io.Reader) error {
 				fail(err)
 			}
 		}()
-		running, err = c.awaitRunning(ctx, id, attempt)
+		running, err = c.awaitRunning(ctx, id, OnlyTask, attempt)
 		stop()
 		<-done
 	}
@@ -48,10 +48,10 @@ func (c *Client) Feed(ctx context.Context, id job.ID, r io.Reader) error {
 	return err
 }
 
-func (c *Client) awaitRunning(ctx context.Context, id job.ID, after int) (running RunningAttempt, err error) {
+func (c *Client) awaitRunning(ctx context.Context, id job.ID, task, after int) (running RunningAttempt, err error) {
 	quiet := &Client{http: c.http} // whoever follows the job's log says that the peer is away
 	err = quiet.persist(ctx, func() error {
-		running, err = get[RunningAttempt](ctx, c, jobPath(id, "/running"), url.Values{"after": {strconv.Itoa(after)}})
+		running, err = get[RunningAttempt](ctx, c, jobPath(id, "/running"), taskQuery(task, "after", strconv.Itoa(after)))
 		return err
 	})
 	return running, err

@@ -347,6 +347,19 @@ paths:
           description: As much as the file held when it was asked for.
           content: {application/octet-stream: {schema: {type: string, format: binary}}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/stream:
+    post:
+      operationId: stream
+      summary: Turn the connection into a stream to a running task, for a command, its terminal or a port
+      parameters:
+        - {$ref: "#/components/parameters/id"}
+        - {$ref: "#/components/parameters/task"}
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Stream"}}}
+      responses:
+        "101": {description: "The stream is open. Its frames are described in docs/api.md."}
+        default: {$ref: "#/components/responses/Error"}
   /v1/jobs/{id}/signal:
     post:
       operationId: signal

@@ -39,8 +39,12 @@ type RunningAttempt struct {
 	Site    string `json:"site"`
 }
 
-func taskQuery(task int, name, value string) url.Values {
-	query := url.Values{name: {value}}
+// taskQuery names a task, and adds pairs of a name and a value.
+func taskQuery(task int, pairs ...string) url.Values {
+	query := url.Values{}
+	for i := 0; i+1 < len(pairs); i += 2 {
+		query.Set(pairs[i], pairs[i+1])
+	}
 	if task != OnlyTask {
 		query.Set("task", strconv.Itoa(task))
 	}

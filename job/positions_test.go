@@ -40,7 +40,8 @@ func TestSetsOfTasksAgreeWithCountingOneByOne(t *testing.T) {
 		if a.Count() != len(indexes) {
 			t.Fatalf("%v has %d of %v, and not %d", array, len(indexes), some, a.Count())
 		}
-		if again, _ := array.Choose(ArrayOf(indexes)); len(indexes) > 0 && (!slices.Equal(again, a) || ArrayOf(indexes).Count() != a.Count()) {
+		if again, _ := array.Choose(ArrayOf(indexes)); len(indexes) > 0 &&
+			(!slices.Equal(again, a) || ArrayOf(indexes).Count() != a.Count()) {
 			t.Fatalf("%v is written as %v", indexes, ArrayOf(indexes))
 		}
 	}

@@ -99,7 +99,21 @@ type Launch struct {
 	Confined bool `cbor:"10,keyasint,omitempty" json:"confined,omitempty"`
 	// WorkDir is the folder below the task's directory in which the command starts.
 	WorkDir string `cbor:"11,keyasint,omitempty" json:"work_dir,omitempty"`
+	// Terminal, if set, runs the command on a terminal of that size, to which its owner can attach. All its output is then
+	// standard output.
+	Terminal *Terminal `cbor:"12,keyasint,omitempty" json:"terminal,omitempty"`
+	// Reach are ports of the home's loopback, which the task finds at the same ports of its own.
+	Reach []uint16 `cbor:"13,keyasint,omitempty" json:"reach,omitempty"`
 }
+
+// Terminal is the size of one, in characters.
+type Terminal struct {
+	Rows    uint16 `cbor:"1,keyasint" json:"rows"`
+	Columns uint16 `cbor:"2,keyasint" json:"columns"`
+}
+
+// CarriesStreams is the capability of a lender that gives tasks terminals, and leads their ports home.
+const CarriesStreams Capabilities = "streams"
 
 // Program is what runs on one operating system and architecture, as Go names them.
 type Program struct {
@@ -145,6 +159,9 @@ func (s *Spec) Shape(owner string) Shape {
 	}
 	if s.GPUChoice != (GPUChoice{}) {
 		shape.Capabilities = NewCapabilities(string(shape.Capabilities), string(ChoosesGPUs))
+	}
+	if s.Terminal != nil || len(s.Reach) > 0 {
+		shape.Capabilities = NewCapabilities(string(shape.Capabilities), string(CarriesStreams))
 	}
 	for _, input := range s.Inputs {
 		if len(input.PerTask) > 0 && input.Size >= LargeBytes {

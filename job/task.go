@@ -81,7 +81,7 @@ func (f *filler) inputs(ofJob []Input) []Input {
 // Size estimates the bytes that the task takes in a message. It counts every field whose length can vary.
 func (t *Task) Size() int {
 	const overhead = 8 // the encoding around one text or number
-	size := len(t.Array)*3*overhead + len(t.Dialect) + len(t.Resume.CID)
+	size := (3*len(t.Array)+len(t.Reach))*overhead + len(t.Dialect) + len(t.Resume.CID)
 	if t.Checkpoint != nil {
 		size += len(t.Checkpoint.Path) + len(t.Checkpoint.Signal)
 	}
@@ -92,7 +92,8 @@ func (t *Task) Size() int {
 		}
 	}
 	for _, input := range t.Inputs {
-		size += len(input.Path) + len(input.CID) + len(input.From) + len(input.Layout) + len(input.Source) + len(input.Role) + 2*overhead
+		size += len(input.Path) + len(input.CID) + len(input.From) + len(input.Layout) + 2*overhead
+		size += len(input.Source) + len(input.Role)
 		for _, cid := range input.PerTask {
 			size += len(cid) + overhead
 		}

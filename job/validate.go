@@ -20,6 +20,7 @@ const (
 	maxTaskBytes = 1 << 20
 	maxPerTask   = 250_000 // of a list with an item for each task, which must be short enough to decode from the store
 	maxSites     = 1000
+	maxReach     = 32
 	maxRetries   = 100
 	maxCount     = 1 << 20 // of cores, nodes or GPUs
 	maxBytes     = 1 << 50
@@ -237,6 +238,13 @@ func (t *Task) validateLaunch() error {
 		if place != "" && !isLocal(place) && (t.Dir == "" && !isMountedLog || strings.ContainsRune(place, 0)) {
 			return fmt.Errorf("%q lies outside the task's directory; give a relative path with no .. in it", place)
 		}
+	}
+	if len(t.Reach) > maxReach || slices.Contains(t.Reach, 0) ||
+		len(slices.Compact(slices.Sorted(slices.Values(t.Reach)))) < len(t.Reach) {
+		return fmt.Errorf("a job may reach up to %d ports, each once, and each between 1 and 65535", maxReach)
+	}
+	if t.Terminal != nil && (t.Fed || t.Stdin != "" || t.Stderr != "") {
+		return errors.New("a command on a terminal has no other standard input, and no standard error apart; drop one of the two")
 	}
 	if t.Image != "" && !slices.ContainsFunc(t.Inputs, func(input Input) bool { return input.Path == t.Image }) {
 		return fmt.Errorf("the image %q is none of the job's inputs", t.Image)

@@ -56,8 +56,10 @@ func Serve(ctx context.Context, options Options) error {
 		p.log.Info("no core counts as free until a worker or the batch system answers")
 	}
 	p.engine.Announce(apiCtx)
-	p.tasks.Connect(apiCtx,
-		running.Ways{Pool: p.workers.Pool, Mesh: p.network.Mesh, Transfer: p.files.Keeper.Transfer, Gate: p.api.Gate})
+	p.tasks.Connect(apiCtx, running.Ways{
+		Pool: p.workers.Pool, Mesh: p.network.Mesh, Transfer: p.files.Keeper.Transfer, Gate: p.api.Gate,
+		Settings: p.live, Audit: p.audit,
+	})
 	p.network.Start()
 	p.files.Start()
 	background.Go(p.api.Gate.Serve)

@@ -209,7 +209,8 @@ func (e *explainer) verdict(q *queue, j *openJob, entry Entry) (Status, Code, st
 	case e.candidates.isTooSlowFor(q, entry.Site):
 		return StatusNotAsked, CodeSlowLink, "inputs have lately been slow to reach it, so other sites come first; " + load
 	case q.seat == waitsForSeat:
-		return StatusNotAsked, CodeOtherShapesFirst, fmt.Sprintf("%d groups of other jobs from this site have their turn first", maxSeats)
+		return StatusNotAsked, CodeOtherShapesFirst,
+			fmt.Sprintf("%d groups of other jobs from this site have their turn first", maxSeats)
 	default:
 		return StatusNotAsked, CodeNotDrawn, "other sites are being asked first; " + load
 	}

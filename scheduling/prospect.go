@@ -72,7 +72,8 @@ func (s *Site) firstRoomFor(l *lot) (first Time, cores int) {
 	for _, t := range l.queue.tickets {
 		at, freed := never, job.Resources{}
 		for _, r := range s.releasesAt(t.contact) {
-			if freed = freed.Plus(r.size); freed.Covers(l.shape.Times(l.shape.Nodes)) {
+			freed = freed.Plus(r.size)
+			if freed.Covers(l.shape.Times(l.shape.Nodes)) {
 				at = min(at, r.at)
 			}
 		}

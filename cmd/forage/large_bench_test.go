@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"forage/api"
 	"forage/internal/files"
 	"forage/internal/net/mesh/meshtest"
 	"forage/internal/peer/store"
@@ -55,6 +56,40 @@ func BenchmarkOneTaskOfATable(b *testing.B) {
 	}
 }
 
+// The time of `forage show --failed` and `forage stats` for an array of a million tasks, of which few or all have failed.
+func BenchmarkFailuresOfAMillionTasks(b *testing.B) {
+	const tasks = 1_000_000
+	for name, every := range map[string]int{"1000 failed": 1000, "all failed": 1} {
+		b.Run(name, func(b *testing.B) {
+			net, id := siteWithEndedJob(b, job.Spec{Command: []string{"fit"}}, tasks, func(_ *files.Cache, task int) job.Outcome {
+				outcome := job.Outcome{Node: "n1", Measures: job.Measures{PeakMemory: int64(task), CPU: time.Second}}
+				if task%every == 0 {
+					outcome.ExitCode, outcome.LastLine = 1+task/every%3, fmt.Sprintf("cannot read in/%d.csv", task)
+				}
+				return outcome
+			})
+			for b.Loop() {
+				measure := func(unit, want string, args ...string) {
+					began := time.Now()
+					if got := forage(b, net, args...); !strings.Contains(got, want) {
+						b.Fatalf("%s printed %q", args[0], got)
+					}
+					b.ReportMetric(time.Since(began).Seconds(), unit)
+				}
+				measure("failed-s", "exit code 3", "show", id, "--failed")
+				measure("stats-s", "Suggested", "stats", id)
+				began := time.Now()
+				page, err := net.Sites[0].Client.Tasks(b.Context(), job.ID(id), api.TaskFilter{Sort: "memory", Descending: true})
+				if err != nil || page.Tasks[0].Index != tasks {
+					b.Fatal(page.Tasks[:1], err)
+				}
+				b.ReportMetric(time.Since(began).Seconds(), "sorted-page-s")
+			}
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
 // The peer's processor time for the first `forage fetch` of an array whose tasks have one small output each.
 func BenchmarkFetchOf100000Outputs(b *testing.B) {
 	const tasks = 100_000
@@ -83,7 +118,7 @@ func BenchmarkFetchOf100000Outputs(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 }
 
-// siteWithEndedJob starts a peer whose store has an array that has succeeded. No task is run to make it.
+// siteWithEndedJob starts a peer whose store has an array that has ended. No task is run to make it.
 func siteWithEndedJob(b *testing.B, spec job.Spec, tasks int, result func(*files.Cache, int) job.Outcome) (*testnet.Net, string) {
 	net := federation(b, 0, 0)
 	site, id := net.Sites[0], job.NewID()
@@ -102,6 +137,9 @@ func siteWithEndedJob(b *testing.B, spec job.Spec, tasks int, result func(*files
 	for task := 1; task <= tasks; task++ {
 		outcome := result(cache, task)
 		outcome.Cause, outcome.Started, outcome.Ran = job.CauseJob, true, time.Second
+		if tally := &changes.Tallies[0]; !outcome.Succeeded() {
+			tally.State, tally.Succeeded, tally.Failed = job.Failed, tally.Succeeded-1, tally.Failed+1
+		}
 		changes.Attempts = append(changes.Attempts, scheduling.Attempt{
 			ID: job.AttemptID{Job: id, Task: task, Number: 1}, Lender: scheduling.SiteID(site.ID), Phase: job.PhaseEnded,
 			Outcome: &outcome, Final: true, TaskEnded: true,

@@ -94,7 +94,9 @@ func (a *app) sections() []console.Section {
 			a.run(), a.submit(), a.jobs(), a.show(), a.stats(), a.why(), a.logs(), a.wait(), a.fetch(),
 			a.cancel(), a.retry(), a.hold(), a.release(), a.update(), a.sites(),
 		}},
-		{Title: "Running tasks", Commands: []*cobra.Command{a.listTaskFiles(), a.readTaskFile(), a.signalTask()}},
+		{Title: "Running tasks", Commands: []*cobra.Command{
+			a.listTaskFiles(), a.readTaskFile(), a.signalTask(), a.execInTask(), a.forward(),
+		}},
 		{Title: "Data", Commands: []*cobra.Command{a.mounts(), a.data()}},
 		{Title: "Watching", Commands: []*cobra.Command{a.web(), a.status(), a.usageReport()}},
 		{Title: "Running a site", Commands: []*cobra.Command{

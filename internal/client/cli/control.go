@@ -30,9 +30,10 @@ func (a *app) release() *cobra.Command {
 
 func (a *app) update() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "update ID... [flags]",
-		Short:   "Change jobs for the tasks that still wait",
-		Long:    "Change what the waiting tasks of jobs ask for, and where and when they may run. Tasks that are running keep\nwhat they have.",
+		Use:   "update ID... [flags]",
+		Short: "Change jobs for the tasks that still wait",
+		Long: "Change what the waiting tasks of jobs ask for, and where and when they may run. Tasks that are running " +
+			"keep\nwhat they have.",
 		Example: "  forage update last --memory 8G --at-once 20",
 	}
 	flags := submit.RegisterAmending(command.Flags())

@@ -111,7 +111,9 @@ func (a *app) preview(
 		// HoldForSite makes the peer say how each site falls short.
 		refusal, submission.HoldForSite = err, true
 		preview, err = client.Preview(ctx, submission)
-		preview.Warnings = slices.DeleteFunc(preview.Warnings, func(w string) bool { return strings.HasSuffix(w, "waits for one that can") })
+		preview.Warnings = slices.DeleteFunc(preview.Warnings, func(w string) bool {
+			return strings.HasSuffix(w, "waits for one that can")
+		})
 	}
 	if errors.Is(err, api.ErrUnreachable) {
 		preview = api.Preview{Spec: jobfile.WithDefaults(submission.Spec)}

@@ -40,7 +40,8 @@ func (a *app) printFailures(failures *api.Failures) {
 		if failures.Tasks.Total > 1 && !failures.IsWorkflow || group.First.Task > 0 {
 			task = " --task " + strconv.Itoa(group.First.Task)
 		}
-		fields.Field("Log", fmt.Sprintf("forage logs %s%s (at %s)", cmp.Or(string(group.Step), name), task, describePlace(&group.First)))
+		fields.Field("Log",
+			fmt.Sprintf("forage logs %s%s (at %s)", cmp.Or(string(group.Step), name), task, describePlace(&group.First)))
 		fields.Print()
 	}
 	if failures.OtherTasks > 0 && len(failures.Groups) > 0 {

@@ -40,5 +40,6 @@ func explainUnchangeable(_ *cobra.Command, err error) error {
 	case stray.GetSpecifiedName() == "hold":
 		return errors.New("use `forage hold` for that")
 	}
-	return fmt.Errorf("--%s cannot be changed once a job is submitted; cancel the job, and submit it again", stray.GetSpecifiedName())
+	return fmt.Errorf("--%s cannot be changed once a job is submitted; cancel the job, and submit it again",
+		stray.GetSpecifiedName())
 }

@@ -75,7 +75,8 @@ func (r *retrying) one(ctx context.Context, client *api.Client, name job.ID) (ap
 		j, err = client.Repair(ctx, before.ID, &repair)
 	}
 	if err == nil && !r.refresh && hasCopies(&before.Spec) {
-		r.Say("job %s runs again with your files as they were when it took them; `forage retry --refresh` sends them as they are now", j.ID)
+		r.Say("job %s runs again with your files as they were when it took them; "+
+			"`forage retry --refresh` sends them as they are now", j.ID)
 	}
 	return j, err
 }

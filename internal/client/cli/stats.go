@@ -94,7 +94,8 @@ func (a *app) printSuggestion(stats *api.Stats) {
 		limit job.Limit
 	}{{stats.OverMemory, job.MemoryLimit}, {stats.OverTime, job.TimeLimit}, {stats.OverDisk, job.DiskLimit}} {
 		if over.tasks > 0 {
-			a.Say("%s passed the %s limit, so that suggestion is a guess: twice what was used", words.Count(over.tasks, "task"), over.limit)
+			a.Say("%s passed the %s limit, so that suggestion is a guess: twice what was used", words.Count(over.tasks, "task"),
+				over.limit)
 		}
 	}
 	if unmeasured := stats.RunSeconds.Count - stats.PeakMemory.Count; unmeasured > 0 {

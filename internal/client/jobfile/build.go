@@ -117,6 +117,9 @@ func (b *Builder) finish(ctx context.Context, j *draft.Job) error {
 		return InvalidError{j.At.Errorf("the job has values for %d tasks and an array of %d; leave out the array",
 			len(j.Table.Rows), j.Array.Count())}
 	}
+	if len(j.Reach) > 0 && b.Remote {
+		b.plan.Warn(j.At, "--reach leads to the machine of the site's peer, and not to this one; `ssh -R` can lead on from there")
+	}
 	if !j.Folded {
 		if err := sweep.KeepAsData(b.plan, j); err != nil {
 			return InvalidError{err}

@@ -38,10 +38,12 @@ func RegisterAmending(flags *pflag.FlagSet) *Amending {
 	a := &f.amendment
 	flags.SortFlags = false
 	registerResize(flags, &a.Resize)
-	flags.Var(optional(&a.MaxMemory, job.ParseBytes, "size"), "max-memory", "the most memory for a task that runs out; 0 for no more")
+	flags.Var(optional(&a.MaxMemory, job.ParseBytes, "size"), "max-memory",
+		"the most memory for a task that runs out; 0 for no more")
 	flags.Func("gpus", "GPUs for each task: `[TYPE:]N`", func(text string) error {
 		count, gpuType, err := draft.GPUs(text)
-		if a.GPUs, a.GPUType = &count, &gpuType; count == 0 {
+		a.GPUs, a.GPUType = &count, &gpuType
+		if count == 0 {
 			a.GPUMemory = new(int64)
 		}
 		return err

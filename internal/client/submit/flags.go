@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -137,7 +138,8 @@ func (f *Flags) registerStart(flags *pflag.FlagSet) {
 	}
 	flags.Func("after", "start once the job of this `ID` has succeeded (repeatable)", await(&f.given.After))
 	flags.Func("after-any", "start once the job of this `ID` has ended, however it has (repeatable)", await(&f.given.AfterAny))
-	flags.Func("after-failure", "start once the job of this `ID` has failed or been cancelled (repeatable)", await(&f.given.AfterFailure))
+	flags.Func("after-failure", "start once the job of this `ID` has failed or been cancelled (repeatable)",
+		await(&f.given.AfterFailure))
 	flags.VarP(console.ParsedFlag(&f.given.BeginAt, parseBegin, "time"), "begin", "b",
 		"start no task before this time, like +2h, 18:00 or 2030-01-31T18:00")
 	flags.BoolVarP(&f.given.Hold, "hold", "H", false, "start no task until forage release")
@@ -176,6 +178,8 @@ func (f *Flags) registerFiles(flags *pflag.FlagSet) {
 		})
 	flags.StringArrayVar(&f.given.AllowData, "allow-data", nil,
 		"let tasks at other sites get your data whose name matches a `pattern`, like 'genome-*' (repeatable)")
+	flags.Var(console.ListFlag(&f.given.Reach, parsePort, "port"), "reach",
+		"lead the task's 127.0.0.1:PORT to that port of this machine (repeatable)")
 	flags.Func("from", "wait for a job, and put its outputs at a path: `[PATH=]ID` (repeatable)", func(text string) error {
 		path, id, placed := strings.Cut(text, "=")
 		if !placed {
@@ -190,6 +194,14 @@ func (f *Flags) registerFiles(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.given.Outputs, "output", nil, "bring back a `path` or glob (repeatable)")
 	flags.Var(console.SizeFlag(&f.given.OutputBytes), "output-size", "disk space to reserve for each task's outputs")
 	flags.Var(console.SizeFlag(&f.given.LeaveOver), "leave-over", "leave outputs of this size or more at the site that made them")
+}
+
+func parsePort(text string) (uint16, error) {
+	port, err := strconv.ParseUint(text, 10, 16)
+	if err != nil || port == 0 {
+		return 0, errors.New("a port is a number from 1 to 65535")
+	}
+	return uint16(port), nil
 }
 
 func (f *Flags) registerTasks(flags *pflag.FlagSet) {

@@ -39,7 +39,8 @@ func (f *Flags) merge(plan *draft.Plan) error {
 	}
 	whole := cmp.Or(plan.Workflow, &plan.Jobs[0].Spec)
 	whole.Name, whole.After = cmp.Or(f.given.Name, whole.Name), append(whole.After, f.given.After...)
-	whole.AfterAny, whole.AfterFailure = append(whole.AfterAny, f.given.AfterAny...), append(whole.AfterFailure, f.given.AfterFailure...)
+	whole.AfterAny = append(whole.AfterAny, f.given.AfterAny...)
+	whole.AfterFailure = append(whole.AfterFailure, f.given.AfterFailure...)
 	ifGiven(f, "begin", &whole.BeginAt, f.given.BeginAt)
 	ifGiven(f, "hold", &whole.Hold, f.given.Hold)
 	if f.mail != "" || f.mailOnFailure {
@@ -122,6 +123,7 @@ func (f *Flags) overrideOthers(j *draft.Job) {
 	ifGiven(f, "output-size", &j.OutputBytes, f.given.OutputBytes)
 	ifGiven(f, "leave-over", &j.LeaveOver, f.given.LeaveOver)
 	ifGiven(f, "allow-data", &j.AllowData, f.given.AllowData)
+	ifGiven(f, "reach", &j.Reach, f.given.Reach)
 	ifGiven(f, "in-place", &j.InPlace, f.given.InPlace)
 	ifGiven(f, "image", &j.Container, draft.Mention{Text: f.image})
 	if f.checkpoint != (job.Checkpointing{}) {

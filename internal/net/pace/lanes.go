@@ -26,6 +26,9 @@ const (
 	FollowedLogs
 	Mounts
 	Calls
+	// Terminals and Ports are streams to tasks.
+	Terminals
+	Ports
 	laneCount
 )
 

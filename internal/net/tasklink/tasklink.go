@@ -1,9 +1,10 @@
-// Package tasklink joins a running task and its home when they are at different sites. It has two protocols.
+// Package tasklink joins a running task and its home when they are at different sites. It has three protocols.
 //
 // With Ask, the home puts an owner's question (see package questions) to the task's lender, and gets one answer. With
-// Call, the lender opens a byte stream to the home's API for a task that has connected to its socket. Each question
-// and each call has a libp2p stream of its own, and is served on that stream's goroutine. The package checks only sizes
-// and numbers. The functions in Options decide whether a site has any business with an attempt.
+// Call, the lender opens a byte stream to the home's API for a task that has connected to its socket. With Open,
+// either site opens a stream of package streams (streams.go). Each of these has a libp2p stream of its own, and is served
+// on that stream's goroutine. The package checks only sizes and numbers. The functions in Options decide whether a site has
+// any business with an attempt.
 package tasklink
 
 import (
@@ -20,6 +21,7 @@ import (
 
 	"forage/internal/net/mesh"
 	"forage/internal/net/pace"
+	"forage/internal/streams"
 	"forage/internal/task/questions"
 	"forage/internal/wire"
 	"forage/job"
@@ -36,13 +38,15 @@ const (
 	questionBytes, openingBytes = questions.MaxPart + 16<<10, 1 << 10
 )
 
-// Options connect the links to the rest of the peer. Neither function may trust the attempt that it is given.
+// Options connect the links to the rest of the peer. No function may trust the attempt that it is given.
 type Options struct {
 	Mesh *mesh.Mesh
 	// Answer answers a site's question about an attempt that runs here.
 	Answer func(ctx context.Context, home peer.ID, question *questions.Question) (questions.Answer, error)
 	// Accept takes a connection that a lender has opened for one of this site's tasks, and must close it in the end.
 	Accept func(lender peer.ID, attempt job.AttemptID, conn net.Conn)
+	// Lead returns a connection towards where another site's stream leads, on which a verdict will come.
+	Lead func(ctx context.Context, from peer.ID, opening *streams.Opening) (net.Conn, error)
 }
 
 // Links serves other sites, and asks and calls them.
@@ -52,15 +56,15 @@ type Links struct {
 	// asking has a *semaphore.Weighted for each lender.
 	asking sync.Map
 
-	mu    sync.Mutex
-	calls map[peer.ID]int // how many calls each lender has open
+	calls, streams tally
 }
 
 // New registers the protocols. Questions end with ctx.
 func New(ctx context.Context, options Options) *Links {
-	l := &Links{Options: options, ctx: ctx, calls: map[peer.ID]int{}}
+	l := &Links{Options: options, ctx: ctx}
 	l.Mesh.Host().SetStreamHandler(questionsProtocol, l.serveQuestion)
 	l.Mesh.Host().SetStreamHandler(callsProtocol, l.serveCall)
+	l.Mesh.Host().SetStreamHandler(streamsProtocol, l.serveStream)
 	return l
 }
 
@@ -137,8 +141,8 @@ func (l *Links) Call(ctx context.Context, home peer.ID, attempt job.AttemptID) (
 
 func (l *Links) serveCall(stream network.Stream) {
 	lender := stream.Conn().RemotePeer()
-	c := &conn{Stream: pace.New(stream, pace.Calls), release: sync.OnceFunc(func() { l.count(lender, -1) })}
-	calls := l.count(lender, 1)
+	c := &conn{Stream: pace.New(stream, pace.Calls), release: sync.OnceFunc(func() { l.calls.add(lender, -1) })}
+	calls := l.calls.add(lender, 1)
 	if calls > maxCalls {
 		_ = c.Close()
 		return
@@ -155,17 +159,6 @@ func (l *Links) serveCall(stream network.Stream) {
 	}
 	_ = stream.SetDeadline(time.Time{})
 	l.Accept(lender, attempt, wire.Rest(c, r))
-}
-
-// count changes the number of a lender's open calls, and returns the new number.
-func (l *Links) count(lender peer.ID, more int) (calls int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.calls[lender] += more
-	if l.calls[lender] == 0 {
-		delete(l.calls, lender)
-	}
-	return l.calls[lender]
 }
 
 // conn is a stream as a net.Conn.

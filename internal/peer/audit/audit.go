@@ -11,10 +11,12 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"forage/job"
 	"forage/scheduling"
 )
 
@@ -23,11 +25,13 @@ type Names interface {
 	Name(scheduling.SiteID) string
 }
 
-// Log is a site's audit log. Only the engine's loop may write to it.
+// Log is a site's audit log. It is safe for concurrent use.
 type Log struct {
 	self  scheduling.SiteID
 	names Names
 	file  *os.File
+	// mu guards the rest.
+	mu sync.Mutex
 	// format writes lines into unwritten, so that all the ends of one step cost one system call.
 	format    *slog.Logger
 	unwritten bytes.Buffer
@@ -52,17 +56,32 @@ func (l *Log) Close() error { return l.file.Close() }
 
 // Starting records a task that is about to start under a local account.
 func (l *Log) Starting(loan *scheduling.Loan, account string) {
-	const maxCommand = 1000
 	if loan.Home != l.self {
-		command := fmt.Sprintf("%.*s", maxCommand, fmt.Sprintf("%q", loan.Task.Command))
+		l.mu.Lock()
+		defer l.mu.Unlock()
 		l.add("start", loan, slog.String("account", account), slog.Int("cores", loan.Task.TotalCores()),
-			slog.String("command", command))
+			describeCommand(loan.Task.Command))
 		l.write()
 	}
 }
 
+func describeCommand(command []string) slog.Attr {
+	return slog.String("command", fmt.Sprintf("%.1000s", fmt.Sprintf("%q", command)))
+}
+
+// Entering records a further command that a guest's owner is about to run inside it.
+func (l *Log) Entering(home scheduling.SiteID, attempt job.AttemptID, command []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.format.LogAttrs(context.Background(), slog.LevelInfo, "exec",
+		slog.String("home", string(home)), slog.String("attempt", attempt.String()), describeCommand(command))
+	l.write()
+}
+
 // Stepped implements engine.Observer. It records the tasks that have ended.
 func (l *Log) Stepped(out *scheduling.Output) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	for i := range out.Changes.Loans {
 		loan := &out.Changes.Loans[i]
 		if outcome := loan.Outcome; outcome != nil && loan.Home != l.self {

@@ -151,7 +151,10 @@ func (c *Core) Accept(now scheduling.Time, s *Submission) {
 	for i, j := range s.Jobs {
 		shape := c.site.ShapeOf(s.Owner, j.Spec)
 		shape.Organisations = s.Organisations
-		records[i] = &scheduling.Job{ID: j.ID, Seq: c.effects.Store.TakeNumbers(j.Spec.Numbers()), Shape: shape, Spec: *j.Spec, Delay: j.Delay}
+		records[i] = &scheduling.Job{
+			ID: j.ID, Seq: c.effects.Store.TakeNumbers(j.Spec.Numbers()), Shape: shape, Spec: *j.Spec,
+			Delay: j.Delay,
+		}
 	}
 	if workflow := s.Workflow; workflow != nil {
 		for _, step := range records {

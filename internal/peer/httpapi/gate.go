@@ -37,7 +37,7 @@ func newGate(ctx context.Context, server *http.Server, callers *service.Callers)
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx := r.Context()
 		c := ctx.Value(callKey{}).(*call)
-		go g.watch(ctx, c)
+		go g.watch(ctx, &c.claim, func() { _ = c.Close() })
 		// The claim is checked again for each request, since the attempt may have ended after the last one.
 		who := func() (service.Caller, error) { return callers.Task(ctx, &c.claim) }
 		routes.ServeHTTP(w, r.WithContext(withCaller(ctx, who)))
@@ -60,13 +60,24 @@ func (g *Gate) Admit(lender scheduling.SiteID, attempt job.AttemptID, conn net.C
 	}
 }
 
+// AdmitPort implements running.Gate.
+func (g *Gate) AdmitPort(
+	ctx context.Context, lender scheduling.SiteID, attempt job.AttemptID, port uint16, over func(),
+) (owner string, err error) {
+	claim := &service.TaskClaim{Lender: lender, Attempt: attempt}
+	if owner, err = g.callers.MayReach(ctx, claim, port); err == nil {
+		go g.watch(ctx, claim, over)
+	}
+	return owner, err
+}
+
 // watch hangs up on a request that outlasts its attempt. A lender could otherwise keep a submission half sent, and
 // complete it at any later time.
-func (g *Gate) watch(request context.Context, c *call) {
+func (g *Gate) watch(request context.Context, claim *service.TaskClaim, hangUp func()) {
 	const period = 2 * time.Second
 	for clock.Sleep(request, period) {
-		if g.callers.IsOver(request, &c.claim) {
-			_ = c.Close()
+		if g.callers.IsOver(request, claim) {
+			hangUp()
 			return
 		}
 	}

@@ -80,6 +80,7 @@ func (h *handlers) routes() []route {
 		},
 		{"GET /v1/jobs/{id}/files", homeTask, reply(h.listFiles), parameters{"task": number, "path": text}},
 		{"GET /v1/jobs/{id}/file", homeTask, h.readFile, parameters{"task": number, "path": text}},
+		{"POST /v1/jobs/{id}/stream", homeTask, h.stream, parameters{"task": number}},
 		{"POST /v1/jobs/{id}/signal", homeTask, reply(h.signal), parameters{"task": number, "signal": text}},
 
 		{"PUT /v1/files/{cid}", anyTask, reply(h.upload), nil},

@@ -1,14 +1,18 @@
 package httpapi
 
 import (
+	"context"
 	"encoding/json"
 	"io"
+	"net"
 	"net/http"
 
 	"forage/api"
 	"forage/internal/apiwire"
 	"forage/internal/peer/service"
+	"forage/internal/streams"
 	"forage/internal/task/questions"
+	"forage/internal/wire"
 	"forage/job"
 )
 
@@ -93,4 +97,23 @@ func (h *handlers) readFile(w http.ResponseWriter, r *request) error {
 
 func (h *handlers) signal(r *request) (api.RunningAttempt, error) {
 	return h.Tasks.Signal(r.Context(), r.caller, r.taskName(), r.text("signal"))
+}
+
+// stream turns the request's connection into a stream to a task.
+func (h *handlers) stream(w http.ResponseWriter, r *request) error {
+	wanted, err := readDescription[api.Stream](r.Body)
+	if err != nil {
+		return err
+	}
+	_, _ = io.Copy(io.Discard, io.LimitReader(r.Body, 1<<10)) // a last newline must not be taken for the stream's first byte
+	return h.Tasks.Stream(r.Context(), r.caller, r.taskName(), wanted, func(task net.Conn) {
+		defer task.Close()
+		owner, buffered, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			panic(http.ErrAbortHandler)
+		}
+		defer context.AfterFunc(r.Context(), func() { _ = task.Close() })()
+		_, _ = io.WriteString(owner, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: forage-stream\r\n\r\n")
+		streams.Splice(wire.Rest(owner, buffered.Reader), task)
+	})
 }

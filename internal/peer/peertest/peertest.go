@@ -9,6 +9,7 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"os"
 	"testing"
 	"time"
@@ -30,6 +31,7 @@ import (
 	"forage/internal/peer/store"
 	"forage/internal/site/config"
 	"forage/internal/site/sitedir"
+	"forage/internal/streams"
 	"forage/internal/task/questions"
 	"forage/job"
 	"forage/lrms"
@@ -172,6 +174,10 @@ func (surroundings) Revoke(context.Context, mesh.Order) (mesh.Outcome, error) {
 
 func (surroundings) ReadLog(context.Context, scheduling.SiteID, transfer.LogRequest) (transfer.LogChunk, error) {
 	return transfer.LogChunk{}, errAlone
+}
+
+func (surroundings) Open(context.Context, scheduling.SiteID, *streams.Opening) (net.Conn, error) {
+	return nil, errAlone
 }
 
 func (surroundings) Ask(context.Context, scheduling.SiteID, *questions.Question) (questions.Answer, error) {

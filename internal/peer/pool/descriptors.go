@@ -13,16 +13,16 @@ import (
 // quotas bounds the connections that workers make for their tasks, which would otherwise take the descriptors that the store
 // and the network need. Each kind has a bound of its own, so that inputs which wait for a home never hold up results.
 type quotas struct {
-	openFiles                 int
-	gets, puts, calls, mounts chan struct{}
-	complaints                rate.Sometimes
+	openFiles                          int
+	gets, puts, calls, mounts, streams chan struct{}
+	complaints                         rate.Sometimes
 }
 
 // newQuotas gives the tasks at most about half of the peer's descriptors. A connection for a file takes up to three.
 func newQuotas(openFiles int) *quotas {
 	quota := func(share int) chan struct{} { return make(chan struct{}, max(openFiles/share, 1)) }
 	return &quotas{
-		openFiles: openFiles, gets: quota(32), puts: quota(32), calls: quota(8), mounts: quota(8),
+		openFiles: openFiles, gets: quota(32), puts: quota(32), calls: quota(8), mounts: quota(8), streams: quota(8),
 		complaints: rate.Sometimes{Interval: 10 * time.Minute},
 	}
 }

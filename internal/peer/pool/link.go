@@ -94,6 +94,10 @@ func (p *Pool) serve(conn net.Conn, remote bool) {
 		p.quotas.pass(p.quotas.calls, p.opts.Log, func() { p.serveCall(conn, r, hello.Worker, hello.Call) })
 	case hello.Mounts != nil:
 		p.quotas.pass(p.quotas.mounts, p.opts.Log, func() { p.serveMounts(conn, r, hello.Worker, hello.Mounts) })
+	case hello.Opened != 0:
+		p.quotas.pass(p.quotas.streams, p.opts.Log, func() { p.serveOpened(conn, r, hello.Worker, hello.Opened) })
+	case hello.Reach != nil:
+		p.quotas.pass(p.quotas.streams, p.opts.Log, func() { p.serveReach(conn, r, hello.Worker, hello.Reach) })
 	case keepOpen(): // so that the last orders can be delivered
 		p.serveControl(conn, r, &hello, remote)
 	}
@@ -215,6 +219,7 @@ func (p *Pool) attach(w *worker, l *link, hello *workerwire.Hello) (attempts []j
 		return nil, false
 	}
 	w.link, w.cameUp, w.token = l, true, hello.Token
+	w.knowsStreams = hello.Self.Node != nil && hello.Self.Node.KnowsStreams
 	w.outdated = w.origin == standing && hello.Self.Outdated
 	if hello.Self.Footprint.Boot == proc.Boot() {
 		w.footprint = new(proc.Footprint(hello.Self.Footprint))

@@ -69,6 +69,8 @@ type Options struct {
 	FetchPatience time.Duration // two minutes if 0
 	// CallHome connects to the API of a task's home, after checking that the call names the attempt's real home.
 	CallHome func(context.Context, *workerwire.Call) (io.ReadWriteCloser, error)
+	// ReachHome is like CallHome, for a stream to one of the home's ports.
+	ReachHome func(context.Context, *workerwire.HomePort) (net.Conn, error)
 	// OpenMounts returns the source of an attempt's mounts, after the same check.
 	OpenMounts func(context.Context, *workerwire.Call) (mount.Source, error)
 	// Remote, if set, accepts workers on other machines, which find it at Endpoint. The pool closes it.

@@ -52,7 +52,8 @@ type Pool struct {
 	gone     map[string]string // why each worker was given up, so that it cannot come back
 	attempts map[job.AttemptID]*attempt
 	fetches  map[input]*fetch
-	lastRead uint64 // the number of the latest Read or Ask
+	lastRead uint64                   // the number of the latest Read or Ask
+	streams  map[uint64]awaitedStream // by the number of their Open
 	batch    batch
 }
 
@@ -88,7 +89,7 @@ func newPool(opts Options) *Pool {
 	p := &Pool{
 		opts: opts, superviseNow: clock.NewWakeup(), quotas: newQuotas(cmp.Or(opts.OpenFiles, proc.OpenFileLimit())),
 		workers: map[string]*worker{}, gone: map[string]string{},
-		attempts: map[job.AttemptID]*attempt{}, fetches: map[input]*fetch{},
+		streams: map[uint64]awaitedStream{}, attempts: map[job.AttemptID]*attempt{}, fetches: map[input]*fetch{},
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.restorePilots()

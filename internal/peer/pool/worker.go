@@ -32,16 +32,17 @@ type worker struct {
 	eventsMu sync.Mutex
 
 	// The fields below are under the pool's mu.
-	link      *link           // nil while it is down
-	linked    chan struct{}   // closed when link is next set, or the worker is gone
-	changed   time.Time       // when link was last cleared, or the record made
-	submitted time.Time       // zero unless this pool started it, as a standing worker
-	token     []byte          // the token that it last connected with
-	footprint *proc.Footprint // nil unless it is on this machine
-	cameUp    bool            // it has connected at least once
-	outdated  bool            // it is a standing worker whose program has been replaced
-	leaving   bool            // it has said that it is exiting
-	gone      bool            // the pool has given it up
+	link         *link           // nil while it is down
+	linked       chan struct{}   // closed when link is next set, or the worker is gone
+	changed      time.Time       // when link was last cleared, or the record made
+	submitted    time.Time       // zero unless this pool started it, as a standing worker
+	token        []byte          // the token that it last connected with
+	footprint    *proc.Footprint // nil unless it is on this machine
+	cameUp       bool            // it has connected at least once
+	outdated     bool            // it is a standing worker whose program has been replaced
+	knowsStreams bool            // it obeys an Open
+	leaving      bool            // it has said that it is exiting
+	gone         bool            // the pool has given it up
 }
 
 // add makes a worker's record. The caller must hold mu.

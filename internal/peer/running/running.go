@@ -1,7 +1,8 @@
 // Package running reaches the tasks that are running now, wherever they run.
 //
-// Three things travel between a running task and its home: its log, its owner's questions (to list or read its files,
-// signal it or feed it), and its own calls to the home's API. Each has two ends here. At the home, a method finds the
+// Four things travel between a running task and its home: its log, its owner's questions (to list or read its files,
+// signal it or feed it), its own calls to the home's API, and streams (streams.go).
+// Each has two ends here. At the home, a method finds the
 // lender and asks it, or takes a short cut if the lender is this site. At the lender, a method checks in the store that
 // the asking site really is the attempt's home, and then turns to the pool of workers.
 package running
@@ -18,8 +19,10 @@ import (
 	"forage/internal/net/mesh"
 	"forage/internal/net/tasklink"
 	"forage/internal/net/transfer"
+	"forage/internal/peer/audit"
 	"forage/internal/peer/network"
 	"forage/internal/peer/pool"
+	"forage/internal/peer/settings"
 	"forage/internal/peer/store"
 	"forage/internal/task/questions"
 	"forage/internal/task/workerwire"
@@ -27,9 +30,13 @@ import (
 	"forage/scheduling"
 )
 
-// Gate takes a task's connection to the API of this site, which is the task's home.
+// Gate takes a task's connections to the API and the ports of this site, which is the task's home.
 type Gate interface {
 	Admit(lender scheduling.SiteID, attempt job.AttemptID, conn net.Conn)
+	// AdmitPort returns the owner of an attempt that may reach a port here. It calls over once the attempt has ended, unless
+	// ctx ends first.
+	AdmitPort(ctx context.Context, lender scheduling.SiteID, attempt job.AttemptID, port uint16, over func()) (owner string,
+		err error)
 }
 
 // Ways are the parts of the peer that lead to tasks.
@@ -38,6 +45,9 @@ type Ways struct {
 	Mesh     *mesh.Mesh
 	Transfer *transfer.Transfer
 	Gate     Gate
+	// These decide which streams are allowed, and record them.
+	Settings *settings.Live
+	Audit    *audit.Log
 }
 
 // Tasks reaches running tasks. It is safe for concurrent use.
@@ -51,6 +61,7 @@ type Tasks struct {
 type openWays struct {
 	Ways
 	links *tasklink.Links
+	ctx   context.Context
 }
 
 var errStarting = errors.New("the peer is starting")
@@ -62,12 +73,12 @@ func New(self peer.ID, records *store.Store) *Tasks { return &Tasks{self: self, 
 // Connect opens the ways to the tasks, and serves other sites until ctx ends.
 func (t *Tasks) Connect(ctx context.Context, ways Ways) {
 	links := tasklink.New(ctx, tasklink.Options{
-		Mesh: ways.Mesh, Answer: t.answer,
+		Mesh: ways.Mesh, Answer: t.answer, Lead: t.lead,
 		Accept: func(lender peer.ID, attempt job.AttemptID, conn net.Conn) {
 			ways.Gate.Admit(network.SiteID(lender), attempt, conn)
 		},
 	})
-	t.open.Store(&openWays{ways, links})
+	t.open.Store(&openWays{ways, links, ctx})
 }
 
 // runsHere reports whether this site runs an attempt for the given home. If it does, the ways are open.

@@ -13,7 +13,7 @@ import (
 )
 
 // Tasks gets at single tasks: their logs (log.go), their outputs (this file), and while they run their files, signals
-// and standard input (running.go).
+// and standard input (running.go), and streams (streams.go).
 type Tasks struct {
 	*thisSite
 	find     *finder
@@ -22,6 +22,7 @@ type Tasks struct {
 	cache    *files.Cache
 	watchers *Watchers
 	running  Running
+	streams  streamCounts
 }
 
 // AttemptName is a caller's name for one attempt.

@@ -53,8 +53,9 @@ func (f *finder) byID(ctx context.Context, c Caller, id string) (*store.Job, err
 		return nil, Refuse(api.CodeForbidden,
 			"job %s belongs to another user; only its owner or this site's admin may see or cancel it", id)
 	case task != nil:
-		return nil, Refuse(api.CodeNoSuchJob, "%s is the number of task %d of job %d; name the job as %[3]d, or that task as %[3]d_%[2]d",
-			id, *task, j.Seq)
+		return nil,
+			Refuse(api.CodeNoSuchJob, "%s is the number of task %d of job %d; name the job as %[3]d, or that task as %[3]d_%[2]d",
+				id, *task, j.Seq)
 	}
 	return &j, err
 }

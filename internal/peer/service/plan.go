@@ -145,7 +145,10 @@ func (p *plan) about(j *api.Submission, err error) error {
 func (p *plan) submission(owner string) *engine.Submission {
 	s := &engine.Submission{Owner: owner, Jobs: make([]engine.NewJob, len(p.sorted)), Chosen: p.chosen, Awaited: p.awaited}
 	for i, j := range p.sorted {
-		s.Jobs[i] = engine.NewJob{ID: j.ID, Spec: &j.Spec, HoldForSite: j.HoldForSite || p.whole.HoldForSite, Delay: untilBegin(&j.Spec)}
+		s.Jobs[i] = engine.NewJob{
+			ID: j.ID, Spec: &j.Spec, HoldForSite: j.HoldForSite || p.whole.HoldForSite,
+			Delay: untilBegin(&j.Spec),
+		}
 	}
 	if p.isWorkflow() {
 		s.Workflow = &engine.NewJob{ID: p.whole.ID, Spec: &p.whole.Spec}

@@ -54,6 +54,11 @@ func (t *taskCaller) restrictForeign(spec *job.Spec) error {
 			return Refuse(api.CodeNotForTasks, "this task's job was not given --allow-data %.80q, and so cannot pass that on", pattern)
 		}
 	}
+	for _, port := range spec.Reach {
+		if !slices.Contains(parent.Reach, port) {
+			return Refuse(api.CodeNotForTasks, "this task's job was not given --reach %d, and so cannot pass that on", port)
+		}
+	}
 	// A task at another site must not choose which account or QOS its owner is charged under.
 	spec.Confined, spec.Route = true, parent.Route
 	return t.restrictMounts(spec)

@@ -24,6 +24,7 @@ func TestEveryFieldOfAJobIsRestrictedOrKnownToBeHarmless(t *testing.T) {
 		"Notify":    {Notify: &job.Notify{Email: "stranger@example.org"}},
 		"Parent":    {Parent: "another"},
 		"AllowData": {AllowData: []string{"*"}},
+		"Reach":     {Launch: job.Launch{Reach: []uint16{22}}},
 		"Confined":  {Launch: job.Launch{Confined: false}},
 		"Mounts":    {World: job.World{Mounts: []job.Mount{{Path: "/home/ada"}}}},
 	}
@@ -31,7 +32,7 @@ func TestEveryFieldOfAJobIsRestrictedOrKnownToBeHarmless(t *testing.T) {
 	resolved := []string{"Inputs", "After", "AfterAny", "AfterFailure"}
 	// These say only what runs and what it needs. The job is confined, and each lender's policy bounds its needs.
 	harmless := []string{
-		"Hold", "BeginAt", "MaxMemory", "RefreshedAt",
+		"Terminal", "Hold", "BeginAt", "MaxMemory", "RefreshedAt",
 		"Name", "Command", "Env", "Cores", "Memory", "Disk", "GPUs", "Nodes", "Time", "Array", "Outputs", "Require", "Rank", "NoRerun",
 		"NTasks", "Table", "AtOnce", "Retries", "Checkpoint", "OutputBytes", "LeaveOver", "CopiedAt", "GPUType", "GPUMemory",
 		"Stdin", "Stdout", "Stderr", "WorkDir", "Dialect", "Programs", "Prologue", "Image", "Fed", "ReturnChanged",

@@ -148,7 +148,9 @@ func (r *retrial) read(ctx context.Context) (*scheduling.Rerun, error) {
 	if r.repair.Tasks != nil {
 		unstarted = unstarted.Among(r.repair.Tasks)
 	}
-	hasTasks := len(unstarted) > 0 || slices.ContainsFunc(rerun.Attempts, func(a scheduling.Attempt) bool { return a.ID.Job == j.Job })
+	hasTasks := len(unstarted) > 0 || slices.ContainsFunc(rerun.Attempts, func(a scheduling.Attempt) bool {
+		return a.ID.Job == j.Job
+	})
 	switch isWhole := r.repair.ResizesJob(); {
 	case isWhole && len(rerun.Jobs) == 0, !isWhole && !hasTasks:
 		return nil, r.nothingToRetry(&j)

@@ -16,6 +16,7 @@ package service
 import (
 	"context"
 	"log/slog"
+	"net"
 
 	"forage/api"
 	"forage/identity"
@@ -27,6 +28,7 @@ import (
 	"forage/internal/peer/replicas"
 	"forage/internal/peer/settings"
 	"forage/internal/peer/store"
+	"forage/internal/streams"
 	"forage/internal/task/questions"
 	"forage/scheduling"
 )
@@ -69,6 +71,7 @@ type Processes interface {
 type Running interface {
 	ReadLog(ctx context.Context, lender scheduling.SiteID, request transfer.LogRequest) (transfer.LogChunk, error)
 	Ask(ctx context.Context, lender scheduling.SiteID, question *questions.Question) (questions.Answer, error)
+	Open(ctx context.Context, lender scheduling.SiteID, opening *streams.Opening) (net.Conn, error)
 }
 
 // Reloader reads config.toml again. If it fails, then nothing has changed.
@@ -159,8 +162,11 @@ func New(o Options) *Service {
 		Callers:     &Callers{self: h.id, store: o.Store, accounts: o.Accounts, processes: o.Processes},
 		Submissions: submissions,
 		Jobs:        &Jobs{thisSite: h, find: find, store: o.Store, engine: o.Engine, watchers: o.Watchers, submissions: submissions},
-		Tasks:       &Tasks{thisSite: h, find: find, data: data, store: o.Store, cache: o.Cache, watchers: o.Watchers, running: o.Running},
-		Data:        data,
+		Tasks: &Tasks{
+			thisSite: h, find: find, data: data, store: o.Store, cache: o.Cache, watchers: o.Watchers,
+			running: o.Running,
+		},
+		Data: data,
 		Site: &Site{
 			thisSite: h, find: find, federationID: o.Credentials.Federation.String(), store: o.Store, engine: o.Engine,
 			cache: o.Cache, reloader: o.Reloader, monitor: o.Monitor, cluster: o.Cluster,

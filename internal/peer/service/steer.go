@@ -79,7 +79,8 @@ func (js *Jobs) Update(ctx context.Context, c Caller, name string, amendment *jo
 	}
 	err = js.engine.Amend(ctx, j.Job, amendment, untilBegin(&spec))
 	if errors.Is(err, scheduling.ErrNotOpen) {
-		return changed, Refuse(api.CodeCannotChange, "job %s has ended; `forage retry` runs its failed tasks again, with other needs", j.Job)
+		return changed,
+			Refuse(api.CodeCannotChange, "job %s has ended; `forage retry` runs its failed tasks again, with other needs", j.Job)
 	} else if _, unplaceable := errors.AsType[*engine.PlacementError](err); unplaceable {
 		return changed, refuseUnfit(err)
 	} else if err != nil {
@@ -105,8 +106,9 @@ func (js *Jobs) checkAmendment(j *store.Job, spec *job.Spec, amendment *job.Amen
 	isNew := func(site string) bool { return !slices.Contains(allowed, site) }
 	hasFiles := spec.Origin != nil || len(spec.Mounts) > 0 || spec.InPlace || spec.Confined
 	if hasFiles && len(allowed) > 0 && (len(spec.Sites) == 0 || slices.ContainsFunc(spec.Sites, isNew)) {
-		return nil, Refuse(api.CodeCannotChange, "job %s was submitted for %s alone, and its files may go nowhere else; submit it again",
-			j.Job, strings.Join(allowed, ", "))
+		return nil,
+			Refuse(api.CodeCannotChange, "job %s was submitted for %s alone, and its files may go nowhere else; submit it again",
+				j.Job, strings.Join(allowed, ", "))
 	}
 	if err := spec.Validate(); err != nil {
 		return nil, Refuse(api.CodeBadJob, "%v", err)

@@ -50,8 +50,9 @@ func (js *Jobs) taskFilter(wanted api.TaskFilter) (filter store.TaskFilter, err 
 		After: store.TaskPlace{Key: -math.MaxInt64}, Limit: min(cmp.Or(wanted.Limit, defaultPage), maxPage) + 1,
 	}
 	if !filter.Order.Valid() {
-		return filter, Refuse(api.CodeBadRequest, "tasks cannot be sorted by %.40q; use task, time, cpu, memory, disk, exit_code or attempts",
-			wanted.Sort)
+		return filter,
+			Refuse(api.CodeBadRequest, "tasks cannot be sorted by %.40q; use task, time, cpu, memory, disk, exit_code or attempts",
+				wanted.Sort)
 	}
 	if wanted.State != "" {
 		if filter.State, err = job.ParseState(string(wanted.State)); err != nil {

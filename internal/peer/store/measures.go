@@ -26,7 +26,8 @@ func (s *Store) Measures(ctx context.Context, j *Job) (Measures, error) {
 	for _, column := range [...]string{"ran", "cpu", "peak_memory", "peak_disk", "cores"} {
 		text += "count(" + column + "), coalesce(min(" + column + "), 0), total(" + column + "), coalesce(max(" + column + "), 0), "
 	}
-	text += `count(*) FILTER (WHERE passed = 'memory'), count(*) FILTER (WHERE passed = 'time'), count(*) FILTER (WHERE passed = 'disk')
+	text += `count(*) FILTER (WHERE passed = 'memory'), count(*) FILTER (WHERE passed = 'time'),
+			count(*) FILTER (WHERE passed = 'disk')
 		FROM (SELECT ran, cpu, peak_memory, peak_disk, passed, iif(ran >= 500, 1.0 * cpu / ran, NULL) AS cores
 			FROM attempts WHERE job = ? AND final)`
 	return first(query(ctx, s, func(rows *sql.Rows) (m Measures, err error) {

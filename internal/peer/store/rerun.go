@@ -22,7 +22,8 @@ const toRetry = `+state IN ('failed', 'cancelled') AND id IN (WITH RECURSIVE cho
 
 // hasNotSucceeded is the condition for the attempts of the tasks that have failed or were cancelled.
 const hasNotSucceeded = `task_ended AND NOT attempts.succeeded
-	AND (final OR NOT EXISTS (SELECT 1 FROM attempts AS other WHERE other.job = seq AND other.task = attempts.task AND other.succeeded))`
+	AND (final OR NOT EXISTS (SELECT 1 FROM attempts AS other
+		WHERE other.job = seq AND other.task = attempts.task AND other.succeeded))`
 
 // Rerun reads all the records that a repair concerns, and completes the repair with what they say. The array is that of the
 // repair's job. Rerun takes several queries, so a job that fails between them is omitted altogether.

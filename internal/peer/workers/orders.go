@@ -6,6 +6,7 @@ import (
 	"forage/internal/peer/pool"
 	"forage/internal/peer/runas"
 	"forage/internal/site/sitepolicy"
+	"forage/internal/task/proc"
 	"forage/lrms"
 	"forage/scheduling"
 )
@@ -24,6 +25,9 @@ func (w *Workers) Start(loan *scheduling.Loan, runner runas.Runner) {
 	if !placement.Confined && assignment.Policy.Reach != nil {
 		// The admin has allowed a guest of several nodes, knowing that nothing limits its reach.
 		assignment.Policy.NoNetwork, assignment.Policy.Reach = false, nil
+	}
+	if loan.Home == w.self && len(loan.Task.Reach) > 0 {
+		assignment.HomeNetwork = proc.Network()
 	}
 	w.software.equip(&assignment)
 	w.audit.Starting(loan, cmp.Or(placement.Account, runner.User))

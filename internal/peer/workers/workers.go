@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"time"
 
 	"forage/identity"
@@ -38,9 +39,10 @@ type Inputs interface {
 	BringInput(ctx context.Context, home, owner, cid string) error
 }
 
-// Homes connects a running task to the API of its home.
+// Homes connects a running task to the API and the ports of its home.
 type Homes interface {
 	CallHome(context.Context, *workerwire.Call) (io.ReadWriteCloser, error)
+	ReachHome(context.Context, *workerwire.HomePort) (net.Conn, error)
 }
 
 // Mounts connects a task that runs here to the files at its home.
@@ -102,7 +104,7 @@ func Open(ctx context.Context, o Options) (*Workers, error) {
 		Dir: dir.Workers(), Site: o.Credentials.Name, Command: o.Command, LostAfter: started.Jobs.LostAfter.Duration,
 		Driver: local.New(dir.Workers()), KeepLocal: started.Machine.Cores > 0, Scratch: started.Machine.Scratch,
 		Hidden: []string{string(dir), o.Cache.Dir()}, Cache: o.Cache, Events: w.reports, Log: o.Log,
-		CallHome: o.Homes.CallHome, Fetch: o.Inputs.BringInput, OpenMounts: o.Mounts.OpenMounts,
+		CallHome: o.Homes.CallHome, ReachHome: o.Homes.ReachHome, Fetch: o.Inputs.BringInput, OpenMounts: o.Mounts.OpenMounts,
 		LocalCores: started.Machine.Cores,
 	}
 	if o.Batch != nil {

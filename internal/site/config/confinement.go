@@ -17,6 +17,7 @@ type Confinement struct {
 	Network             bool     `toml:"network"`
 	Reach               []string `toml:"reach"`
 	MultiNodeGuests     bool     `toml:"multi_node_guests"`
+	Streams             bool     `toml:"streams"`
 	Namespaces          bool     `toml:"namespaces"`
 	ProcessesPerCore    int      `toml:"processes_per_core"`
 	DefaultDisk         job.Size `toml:"default_disk"`
@@ -46,6 +47,10 @@ network = {{.Confinement.Network}}
 # Whether other sites' tasks may span several nodes. Such a task is NOT CONFINED: only its account
 # limits it, and it can use the whole network and the batch system. A new site starts with false.
 multi_node_guests = {{.Confinement.MultiNodeGuests}}
+# Whether the owner of another site's task may open a terminal in it, run further commands in it, use
+# its ports, and lead it to ports at its home. All of that is confined as the task is. A change applies
+# to new connections at once.
+streams = {{.Confinement.Streams}}
 # With false a task gets no namespaces even where its node has them. More programs then fail.
 namespaces = {{.Confinement.Namespaces}}
 # How many processes and threads a task may have for each of its cores.
@@ -64,7 +69,7 @@ lend_without_landlock = {{.Confinement.LendWithoutLandlock}}
 
 func defaultConfinement() Confinement {
 	return Confinement{
-		Network: true, Reach: []string{reach.All}, MultiNodeGuests: true, Namespaces: true,
+		Network: true, Reach: []string{reach.All}, MultiNodeGuests: true, Streams: true, Namespaces: true,
 		ProcessesPerCore: 512, DefaultDisk: job.Size{Bytes: 10 << 30}, KeepFree: job.Size{Bytes: 1 << 30},
 	}
 }

@@ -31,7 +31,8 @@ func Sharing(settings *config.Config, lookUp func(scheduling.SiteID) identity.Si
 			home := lookUp(id)
 			decision := gatekeeper.Decide(home, shape)
 			return scheduling.Grant{
-				Refusal:       cmp.Or(decision.Refusal, spanRefusal(&settings.Confinement, shape)),
+				Refusal: cmp.Or(decision.Refusal, spanRefusal(&settings.Confinement, shape),
+					streamsRefusal(&settings.Confinement, shape)),
 				Organisations: strings.Join(decision.Organisations, ","),
 				Accounts:      decision.Accounts,
 				Caps:          coreCaps(settings, home, shape.Owner, decision.Organisations),
@@ -63,6 +64,14 @@ func spanRefusal(c *config.Confinement, shape *job.Shape) string {
 			"its admin can set confinement.multi_node_guests"
 	}
 	return ""
+}
+
+// streamsRefusal says why a guest that needs a terminal or its home's ports is not allowed, or returns "".
+func streamsRefusal(c *config.Confinement, shape *job.Shape) string {
+	if c.Streams || job.CarriesStreams.MissingFrom(shape.Capabilities) != "" {
+		return ""
+	}
+	return "it allows no terminals or ports in other sites' tasks; its admin can set confinement.streams"
 }
 
 // coreCaps lists the caps that a task counts against: those of its site, its owner and its organisations.

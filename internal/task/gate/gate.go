@@ -25,6 +25,8 @@ const freshFor = 10 * time.Second
 // Gate judges the connections of one task at a time.
 type Gate struct {
 	list *reach.List
+	// Redirects has the port of loopback that Route gives in place of another there. It is set before the gate is used.
+	Redirects map[uint16]uint16
 
 	// lookUps is held while the listed hosts are looked up, and guards hostsLookedUp.
 	lookUps       sync.Mutex
@@ -136,6 +138,9 @@ func (g *Gate) Allows(to netip.AddrPort) bool {
 func (g *Gate) Route(to netip.AddrPort) (netip.AddrPort, bool) {
 	if g.IsNameServer(to) {
 		return g.standIn(to)
+	}
+	if port := g.Redirects[to.Port()]; port != 0 && to.Addr() == netip.AddrFrom4([4]byte{127, 0, 0, 1}) {
+		return netip.AddrPortFrom(to.Addr(), port), true
 	}
 	return to, g.Allows(to)
 }

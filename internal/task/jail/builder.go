@@ -3,6 +3,7 @@ package jail
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,6 +32,9 @@ type Spec struct {
 	// MemoryBytes is the machine's memory as the task sees it, and FileBytes the largest file that it can write.
 	// A value of 0 sets no limit.
 	MemoryBytes, FileBytes int64
+	// HomePorts are listened on in a network of its own. Redirects is for the gate of its guard.
+	HomePorts []uint16
+	Redirects map[uint16]uint16
 }
 
 // Builder makes a worker's jails. Once Examine has returned, it is safe for concurrent use.
@@ -149,6 +153,14 @@ func (b *Builder) plan(spec Spec, folder Folder) (*plan, *Jail, error) {
 		}
 		j.tunnel = tunnel.Open(j.gate)
 		p.Network = networkPlan{Node: j.gate.Node(), Services: j.gate.Services()}
+		for _, port := range spec.HomePorts {
+			p.Network.HomePorts = append(p.Network.HomePorts, netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port))
+		}
+		// The job's own choice of a port comes before a service that the admin offers there.
+		p.Network.Services = slices.DeleteFunc(p.Network.Services, func(at netip.AddrPort) bool {
+			return slices.Contains(p.Network.HomePorts, at)
+		})
+		j.served = slices.Concat(p.Network.Services, p.Network.HomePorts)
 	}
 	return p, j, nil
 }

@@ -13,7 +13,7 @@ import (
 	"forage/internal/wire"
 )
 
-// A keeper is sent one plan, and answers with ready. It is then sent one order at a time. It answers each with started
+// A keeper is sent one plan, and answers with ready. It is then sent one task at a time. It answers each with started
 // and, if the command did start, later with exited.
 
 type ready struct {
@@ -37,14 +37,20 @@ const (
 	rolePort
 	roleNames
 	roleProgram
+	roleHomePort
 	// roleFUSE comes alone, in a ready of its own before the real one.
 	roleFUSE
 )
 
-// order comes with the descriptors of the three standard streams.
+// order comes with the descriptors of the three standard streams, unless its command has a terminal. The master of that comes
+// with started.
 type order struct {
 	Command      proc.Command
 	MaxProcesses uint64
+	// Beside, if set, is the PID of the task that runs. The order is then for a companion, or with SocketFamily for a socket.
+	// A channel for its answers is its first descriptor.
+	Beside       int
+	SocketFamily int
 }
 
 // started has the command's PID in the jail. If that is 0, it has a Problem of the machine's, or else the fields of

@@ -10,13 +10,13 @@ type inheritance struct {
 	limits                     [unix.RLIMIT_RTTIME + 1]unix.Rlimit
 }
 
-// readInheritance describes the calling thread. What cannot be read stays zero.
-func readInheritance() (i inheritance) {
+// readInheritance describes a thread. What cannot be read stays zero.
+func readInheritance(thread int) (i inheritance) {
 	const oneProcess = 1
-	i.nice, _, _ = unix.RawSyscall(unix.SYS_GETPRIORITY, unix.PRIO_PROCESS, 0, 0)
-	i.policy, _, _ = unix.RawSyscall(unix.SYS_SCHED_GETSCHEDULER, 0, 0, 0)
-	i.diskPriority, _, _ = unix.RawSyscall(unix.SYS_IOPRIO_GET, oneProcess, 0, 0)
-	_ = unix.SchedGetaffinity(0, &i.processors)
+	i.nice, _, _ = unix.RawSyscall(unix.SYS_GETPRIORITY, unix.PRIO_PROCESS, uintptr(thread), 0)
+	i.policy, _, _ = unix.RawSyscall(unix.SYS_SCHED_GETSCHEDULER, uintptr(thread), 0, 0)
+	i.diskPriority, _, _ = unix.RawSyscall(unix.SYS_IOPRIO_GET, oneProcess, uintptr(thread), 0)
+	_ = unix.SchedGetaffinity(thread, &i.processors)
 	for resource := range i.limits {
 		_ = unix.Getrlimit(resource, &i.limits[resource])
 	}

@@ -6,10 +6,10 @@
 // the others. It starts one task at a time, from a thread that package sandbox has confined. Building a jail takes
 // far longer than starting a task, so a jail that a task has left as it found it can serve the next.
 //
-// The worker's side is Builder (builder.go), Jail (this file) and Task (task.go), with the plan that they send
-// (plan.go, view.go). The keeper's side is keeper.go, root.go, mounts.go and network.go. The two talk through one socket
-// (channel.go), and are always the same version. A Jail belongs to one goroutine at a time, except for InMemory and a
-// Task's methods.
+// The worker's side is Builder (builder.go), Jail (this file) and Task (task.go, beside.go), with the plan that they send
+// (plan.go, view.go). The keeper's side is keeper.go, serve.go, root.go, mounts.go and network.go. The two talk through one
+// socket (channel.go), and are always the same version. A Jail belongs to one goroutine at a time, except for InMemory and
+// a Task's methods.
 //
 // Start reading at Builder.Open, and then at keep.
 package jail
@@ -17,7 +17,10 @@ package jail
 import (
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -61,6 +64,11 @@ type Jail struct {
 	gate   *gate.Gate
 	tunnel *tunnel.Tunnel
 	shared sharedMemory
+	// served are the addresses in its own network at which the task does not itself listen. homePorts are the listeners at some.
+	served    []netip.AddrPort
+	homePorts []*os.File
+	// ordering is locked while an order is sent.
+	ordering sync.Mutex
 	// program and found are set in a trial jail, for the Builder to keep.
 	program *os.File
 	found   findings
@@ -85,6 +93,8 @@ func (j *Jail) adopt(roles []role, files []*os.File) (err error) {
 			err = errors.Join(err, j.tunnel.ServePort(file))
 		case roleNames:
 			err = errors.Join(err, j.tunnel.ServeNames(file))
+		case roleHomePort:
+			j.homePorts = append(j.homePorts, file)
 		case roleProgram:
 			j.program = file
 		default:
@@ -99,15 +109,11 @@ func (j *Jail) adopt(roles []role, files []*os.File) (err error) {
 // ended. A maxProcesses of 0 sets no RLIMIT_NPROC.
 func (j *Jail) Start(command proc.Command, streams []uintptr, maxProcesses uint64) (*Task, error) {
 	j.gate.TakeDenied() // that was the last task's
-	fds := make([]int, len(streams))
-	for i, fd := range streams {
-		fds[i] = int(fd)
-	}
-	if err := send(j.channel, order{command, maxProcesses}, fds); err != nil {
+	if err := j.order(order{Command: command, MaxProcesses: maxProcesses}, streams); err != nil {
 		j.spoiled = true
 		return nil, fmt.Errorf("the keeper of the task's namespaces has ended: %w", err)
 	}
-	answer, _, err := receive[started](j.channel)
+	answer, handed, err := receive[started](j.channel)
 	switch {
 	case err != nil: // the command may have begun, so the task counts as started, and as lost with its keeper
 		j.spoiled = true
@@ -118,9 +124,38 @@ func (j *Jail) Start(command proc.Command, streams []uintptr, maxProcesses uint6
 	case answer.Number == 0:
 		return nil, &proc.NotRunnable{Program: answer.Program, Errno: unix.Errno(answer.Errno)}
 	}
-	t := &Task{jail: j, number: answer.Number, exited: make(chan struct{})}
+	t := &Task{jail: j, number: answer.Number, Master: append(handed, -1)[0], exited: make(chan struct{})}
 	go t.await()
 	return t, nil
+}
+
+func (j *Jail) order(o order, streams []uintptr) error {
+	fds := make([]int, len(streams))
+	for i, fd := range streams {
+		fds[i] = int(fd)
+	}
+	j.ordering.Lock()
+	defer j.ordering.Unlock()
+	return send(j.channel, o, fds)
+}
+
+// Serves reports whether a listener in the jail's own network is the worker's, and not the task's.
+func (j *Jail) Serves(at netip.AddrPort) bool { return slices.Contains(j.served, at) }
+
+// HomePorts hands over the listeners for the spec's HomePorts.
+func (j *Jail) HomePorts() (listeners []*net.TCPListener, err error) {
+	defer func() {
+		closeAll(j.homePorts)
+		j.homePorts = nil
+	}()
+	for _, socket := range j.homePorts {
+		listener, err := net.FileListener(socket)
+		if err != nil {
+			return listeners, err
+		}
+		listeners = append(listeners, listener.(*net.TCPListener))
+	}
+	return listeners, nil
 }
 
 // InMemory returns the bytes in the jail's /dev/shm and System V IPC, and the device that has /dev/shm.
@@ -149,6 +184,7 @@ func (j *Jail) Close() error {
 		}
 		j.channel.close()
 		j.shared.close()
+		closeAll(j.homePorts)
 		if j.tunnel != nil {
 			j.tunnel.Close()
 		}

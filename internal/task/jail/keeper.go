@@ -2,11 +2,9 @@ package jail
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -39,7 +37,9 @@ type keeper struct {
 	// handed are the descriptors for the worker, and roles say what they are.
 	handed []int
 	roles  []role
-	// inheritance is what the first task inherited.
+	children
+	// thread is the confined one, and inheritance is what the first task inherited from it.
+	thread      int
 	inheritance inheritance
 	found       findings
 }
@@ -132,6 +132,7 @@ func (k *keeper) confine(run func() error) error {
 		if k.gate, err = gate.New(k.Policy.Reach.Entries); err != nil {
 			return err
 		}
+		k.gate.Redirects = k.Redirects
 	}
 	c := sandbox.Confinement{
 		Walls: k.Walls, Devices: k.Devices, Processors: k.Processors, Gate: k.gate,
@@ -156,70 +157,4 @@ func (k *keeper) confine(run func() error) error {
 		}
 		return run()
 	})
-}
-
-// serve runs one task after another. It returns when the worker has hung up.
-func (k *keeper) serve() error {
-	err := send(k.channel, ready{Roles: k.roles, Found: k.found}, k.handed)
-	closeDescriptors(k.handed)
-	k.inheritance = readInheritance()
-	for err == nil {
-		err = k.serveOne()
-	}
-	return err
-}
-
-func (k *keeper) serveOne() error {
-	o, streams, err := receive[order](k.channel)
-	if err != nil {
-		return err
-	}
-	answer := k.start(o, streams)
-	closeDescriptors(streams)
-	if err := send(k.channel, answer, nil); err != nil || answer.Number == 0 {
-		return err
-	}
-	report := await(answer.Number)
-	report.Denied, report.Changed = k.gate.TakeDenied(), readInheritance() != k.inheritance
-	return send(k.channel, report, nil)
-}
-
-func (k *keeper) start(o order, streams []int) (answer started) {
-	attr := &syscall.ProcAttr{Dir: o.Command.Dir, Env: o.Command.Env}
-	attr.Sys = &syscall.SysProcAttr{Credential: k.Account.Credential(), Setsid: true}
-	for _, fd := range streams {
-		attr.Files = append(attr.Files, uintptr(fd))
-	}
-	err := o.Command.Search(func(program string, args []string) (err error) {
-		answer.Number, err = k.entrance.ForkExec(program, args, attr)
-		return err
-	})
-	if notRunnable, isOwnFault := errors.AsType[*proc.NotRunnable](err); isOwnFault {
-		return started{Program: notRunnable.Program, Errno: int(notRunnable.Errno)}
-	} else if err != nil {
-		return started{Problem: err.Error()}
-	}
-	if o.MaxProcesses > 0 { // this fails as Tree.Limit does
-		_ = unix.Prlimit(answer.Number, unix.RLIMIT_NPROC, &unix.Rlimit{Cur: o.MaxProcesses, Max: o.MaxProcesses}, nil)
-	}
-	return answer
-}
-
-// await reaps the jail's processes until the command is among them. Every orphan in a jail is its keeper's child.
-func await(command int) (report exited) {
-	for flags := unix.WALL; ; {
-		var status unix.WaitStatus
-		var usage unix.Rusage
-		pid, err := unix.Wait4(-1, &status, flags, &usage)
-		if pid > 0 {
-			report.Use.Add(&usage)
-		}
-		switch {
-		case pid == command:
-			report.Status, flags = status, flags|unix.WNOHANG
-		case pid == 0 || errors.Is(err, unix.ECHILD):
-			report.Alone = err != nil
-			return report
-		}
-	}
 }

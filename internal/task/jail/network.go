@@ -40,6 +40,11 @@ func (k *keeper) buildNetwork() error {
 			return fmt.Errorf("listen at %s: %w", service, err)
 		}
 	}
+	for _, at := range k.Network.HomePorts {
+		if err := k.listen(at, roleHomePort, unix.SOCK_STREAM); err != nil {
+			return fmt.Errorf("listen at %s: %w", at, err)
+		}
+	}
 	if !k.Walls.Link {
 		return nil
 	}
@@ -62,11 +67,16 @@ func addAddress(to netlink.Link, addr netip.Addr) error {
 	return netlink.AddrReplace(to, &netlink.Addr{IPNet: alone, Flags: unix.IFA_F_NODAD})
 }
 
-func (k *keeper) listen(at netip.AddrPort, r role, kind int) error {
-	family, address := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Port: int(at.Port()), Addr: at.Addr().As16()})
+// SocketAddress returns an address as the kernel takes it.
+func SocketAddress(at netip.AddrPort) (family int, address unix.Sockaddr) {
 	if at.Addr().Is4() {
-		family, address = unix.AF_INET, &unix.SockaddrInet4{Port: int(at.Port()), Addr: at.Addr().As4()}
+		return unix.AF_INET, &unix.SockaddrInet4{Port: int(at.Port()), Addr: at.Addr().As4()}
 	}
+	return unix.AF_INET6, &unix.SockaddrInet6{Port: int(at.Port()), Addr: at.Addr().As16()}
+}
+
+func (k *keeper) listen(at netip.AddrPort, r role, kind int) error {
+	family, address := SocketAddress(at)
 	socket, err := unix.Socket(family, kind|unix.SOCK_CLOEXEC, 0)
 	if err == nil {
 		err = unix.Bind(socket, address)

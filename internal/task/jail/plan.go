@@ -59,6 +59,8 @@ type networkPlan struct {
 	Node gate.Node
 	// Services are the node's ports that the tunnel leads to.
 	Services []netip.AddrPort
+	// HomePorts lead to the task's home.
+	HomePorts []netip.AddrPort
 }
 
 // skeleton is a small file system that holds only the places of other mounts.

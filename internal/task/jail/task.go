@@ -18,6 +18,8 @@ type Task struct {
 	jail *Jail
 	// number is the command's PID inside the jail.
 	number int
+	// Master is that of the command's terminal, or -1. It is the caller's to close.
+	Master int
 	// exited is closed once report and lost are set.
 	exited chan struct{}
 	report exited

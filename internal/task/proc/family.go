@@ -30,12 +30,13 @@ type Family struct {
 	janitor janitor
 
 	// mu is locked for starting and for reaping, so that a child's number stays its own meanwhile.
-	mu       sync.Mutex
-	started  uint64
-	live     map[uint64]*Tree // by the task's part of the mark
-	commands map[int]*Tree    // by the first process, until that is reaped
-	orphans  map[int]*Tree    // the task that each orphan was found to belong to, or nil for none
-	stuck    map[int]bool     // orphans that did not end when killed
+	mu         sync.Mutex
+	started    uint64
+	live       map[uint64]*Tree   // by the task's part of the mark
+	commands   map[int]*Tree      // by the first process, until that is reaped
+	orphans    map[int]*Tree      // the task that each orphan was found to belong to, or nil for none
+	companions map[int]*Companion // which are also among the orphans
+	stuck      map[int]bool       // orphans that did not end when killed
 }
 
 // NewFamily makes scratch, for the directories of tasks, and leaves a footprint in stateDir.
@@ -54,6 +55,7 @@ func NewFamily(stateDir, scratch string) (*Family, error) {
 		cgroups:  cgroupPool{maxIdle: min(64, OpenFileLimit()/64)}, // each keeps two descriptors
 		stateDir: stateDir, exits: make(chan os.Signal, 1),
 		live: map[uint64]*Tree{}, commands: map[int]*Tree{}, orphans: map[int]*Tree{}, stuck: map[int]bool{},
+		companions: map[int]*Companion{},
 	}
 	membership, _ := os.ReadFile("/proc/self/cgroup")
 	cgroups := findCgroups(string(membership), "/sys/fs/cgroup", fmt.Sprintf("forage-%d-%d", self.PID, self.Start))
@@ -108,15 +110,20 @@ func (f *Family) Start(program string, args []string, attr *syscall.ProcAttr, tm
 	defer f.mu.Unlock()
 	f.started++
 	t := &Tree{family: f, mark: mark{f.footprint.Mark, f.footprint.Mark - f.started}, tmpdir: tmpdir, exited: make(chan struct{})}
-	if t.mark.worker != 0 {
-		_ = t.mark.apply() // without the mark, the session and TMPDIR still identify the task
-	}
 	var err error
-	if t.pid, err = cgroup.ForkExec(program, args, attr); err != nil {
+	if t.pid, err = t.fork(program, args, attr, cgroup); err != nil {
 		return nil, err
 	}
 	f.live[t.mark.task], f.commands[t.pid] = t, t
 	return t, nil
+}
+
+// fork starts a process with the task's mark. The caller must hold the family's mu.
+func (t *Tree) fork(program string, args []string, attr *syscall.ProcAttr, cgroup Entrance) (int, error) {
+	if t.mark.worker != 0 {
+		_ = t.mark.apply() // without the mark, the session and TMPDIR still identify the task
+	}
+	return cgroup.ForkExec(program, args, attr)
 }
 
 // Aside lets run start and wait for a child that is no task's. No task starts or ends meanwhile.
@@ -143,6 +150,11 @@ func (f *Family) reap() {
 			t.status = status
 			close(t.exited)
 		}
+		if c := f.companions[pid]; c != nil {
+			c.status = status
+			close(c.exited)
+		}
+		delete(f.companions, pid)
 		delete(f.commands, pid)
 		delete(f.orphans, pid)
 		delete(f.stuck, pid)

@@ -30,6 +30,13 @@ func Boot() string {
 	return string(id) + namespace
 }
 
+// Network identifies this boot and network namespace. Two processes have the same loopback only if it is the same for both.
+func Network() string {
+	id, _, _ := strings.Cut(Boot(), "\n")
+	namespace, _ := os.Readlink("/proc/self/ns/net")
+	return id + namespace
+}
+
 // machine names this machine across boots. The nodes of a cluster may share an image, and so need their host names too.
 func machine() string {
 	id, _ := os.ReadFile("/etc/machine-id")

@@ -10,12 +10,16 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"forage/job"
 )
 
 // Command is a program to start, as a shell would be given it.
 type Command struct {
 	Args, Env []string
 	Dir       string
+	// Terminal, if set, takes the place of the standard streams.
+	Terminal *job.Terminal
 }
 
 // Variable returns the last value that an environment gives a name.

@@ -1,10 +1,8 @@
 package sandbox
 
 import (
-	"bufio"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"net/netip"
 	"os"
 	"slices"
@@ -13,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"forage/internal/sockets"
 	"forage/internal/task/proc"
 )
 
@@ -181,20 +180,12 @@ func (g *guard) checkListeners(inodes []string) error {
 const unreadable = "unknown"
 
 // portListeners returns the inodes of the TCP sockets that listen on a port, at any address.
-func portListeners(port uint16) (inodes []string) {
-	const localAddress, state, inode, listening = 1, 3, 9, "0A"
-	for _, table := range [...]string{"/proc/net/tcp", "/proc/net/tcp6"} {
-		err := readTable(table, inode+1, func(fields []string) (more bool) {
-			if fields[state] == listening && strings.HasSuffix(fields[localAddress], fmt.Sprintf(":%04X", port)) {
-				inodes = append(inodes, fields[inode])
-			}
-			return fields[state] == listening // the kernel lists those first
-		})
-		if err != nil && !errors.Is(err, os.ErrNotExist) {
-			inodes = append(inodes, unreadable)
-		}
+func portListeners(port uint16) []string {
+	listeners, err := sockets.Listeners(sockets.Self, port)
+	if err != nil {
+		return []string{unreadable}
 	}
-	return inodes
+	return sockets.Inodes(listeners)
 }
 
 // abstractListeners returns the inodes of the Unix sockets that listen under an abstract name.
@@ -202,7 +193,7 @@ func abstractListeners(name string) (inodes []string) {
 	const flags, inode, path, listening = 3, 6, 7, "00010000"
 	// The kernel's table is ambiguous about white space, so a name counts as another that begins with the same word.
 	firstWord := strings.Fields(strings.ReplaceAll(name, "\x00", "@"))[0]
-	err := readTable("/proc/net/unix", path+1, func(fields []string) (more bool) {
+	err := sockets.ReadTable("/proc/net/unix", path+1, func(fields []string) (more bool) {
 		if fields[flags] == listening && fields[path] == firstWord {
 			inodes = append(inodes, fields[inode])
 		}
@@ -212,23 +203,6 @@ func abstractListeners(name string) (inodes []string) {
 		inodes = append(inodes, unreadable)
 	}
 	return inodes
-}
-
-// readTable passes the rows of one of the kernel's tables to visit, if they have enough columns.
-func readTable(path string, columns int, visit func(fields []string) (more bool)) error {
-	table, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer table.Close()
-	lines := bufio.NewScanner(table)
-	lines.Scan() // the heading
-	for lines.Scan() {
-		if fields := strings.Fields(lines.Text()); len(fields) >= columns && !visit(fields) {
-			break
-		}
-	}
-	return lines.Err()
 }
 
 // muteSocket returns a UDP socket that can never send. A guard could not judge where each datagram goes, but programs

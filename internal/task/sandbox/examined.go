@@ -55,6 +55,9 @@ func (e *Examined) Capabilities(policy *workerwire.Policy) job.Capabilities {
 		return ""
 	}
 	has := []string{string(job.KeepsTimes)}
+	if e.Node.KnowsStreams {
+		has = append(has, string(job.CarriesStreams))
+	}
 	if walls, _ := e.Walls(policy); walls.Jail {
 		has = append(has, string(job.ShowsMounts))
 		if e.Node.NoFUSE == "" {

@@ -93,6 +93,15 @@ type attempt struct {
 	stampsAtStart stamps
 	outcome       job.Outcome
 
+	// These fields are for the owner's streams (inside.go). admitting is locked while the command starts, and to set admitsNoMore
+	// once it has ended. env and terminal are fixed once the task is running.
+	admitting    sync.RWMutex
+	admitsNoMore bool
+	env          []string
+	terminal     *terminal
+	streams      atomic.Int32
+	reach        reaching
+
 	// cgroupMu guards cgroup, which may be nil. A last poll may outlast the task, and must not read a cgroup that
 	// has gone to another task by then.
 	cgroupMu sync.Mutex
@@ -162,6 +171,9 @@ func (a *attempt) run() {
 		_ = a.apiSocket.Close()
 	}
 
+	if warning := a.reach.close(); warning != "" && !a.outcome.Succeeded() {
+		a.warn(warning)
+	}
 	var made results
 	alone := a.worker.visits.end(a.visit)
 	if a.outcome.Started && a.outcome.Cause == job.CauseJob {
@@ -207,8 +219,8 @@ func (a *attempt) stage() (err error) {
 		return err
 	}
 	steps := [...]func() error{
-		a.settleAtHome, a.chooseWalls, a.worker.checkRoom, a.takeShare, a.bringMounts, a.makeFolders, a.writeStartup,
-		a.bringAllInputs, a.prepareFiles, a.noteInputs, a.openAPISocket,
+		a.settleAtHome, a.chooseWalls, a.worker.checkRoom, a.openReach, a.takeShare, a.bringMounts, a.makeFolders,
+		a.writeStartup, a.bringAllInputs, a.prepareFiles, a.noteInputs, a.openAPISocket,
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {

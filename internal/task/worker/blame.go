@@ -91,7 +91,7 @@ func (a *attempt) tryContainer() (printed []byte, failed bool, err error) {
 		return nil, false, err
 	}
 	defer output.Close()
-	tree, err := a.startCommand(trial, []uintptr{a.worker.null.Fd(), output.Fd(), output.Fd()})
+	tree, _, err := a.startCommand(trial, []uintptr{a.worker.null.Fd(), output.Fd(), output.Fd()})
 	if err != nil {
 		return nil, false, err
 	}

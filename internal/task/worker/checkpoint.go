@@ -263,9 +263,12 @@ func (s *saver) conclude(end error) error {
 	case limit.after < s.Task.Time:
 		return limit.overrun
 	}
-	return &failure{code: exitFailed, reason: fmt.Sprintf("it made no new checkpoint at %.200q in the %s that the site gives at a time, "+
-		"and so would never finish; have it save there more often, or on the warning signal",
-		s.Task.Checkpoint.Path, job.FormatDuration(limit.after))}
+	return &failure{
+		code: exitFailed,
+		reason: fmt.Sprintf("it made no new checkpoint at %.200q in the %s that the site gives at a time, "+
+			"and so would never finish; have it save there more often, or on the warning signal",
+			s.Task.Checkpoint.Path, job.FormatDuration(limit.after)),
+	}
 }
 
 // timeToSave is how much longer a worker that must exit stays for checkpoints. The caller must hold mu.

@@ -40,20 +40,27 @@ func (a *attempt) execute() error {
 	a.enterCgroup()
 	saver := a.newSaver()
 	starting := context.AfterFunc(a.runCtx, a.mounted.abort) // the command's own file may have to come from its home
+	a.admitting.Lock()
 	tree, err := a.start()
 	starting()
+	if err == nil {
+		a.worker.mu.Lock()
+		a.tree = tree
+		a.worker.mu.Unlock()
+	}
+	a.admitting.Unlock()
 	if err != nil {
 		return cmp.Or(a.leaveCgroup(false), a.mounted.err(), context.Cause(a.runCtx), err)
 	}
 	began := time.Now()
 	a.outcome.Started = true
-	a.worker.mu.Lock()
-	a.tree = tree
-	a.worker.mu.Unlock()
 	a.advance(job.PhaseRunning)
 	saver.begin(tree)
 	err = a.supervise(tree, saver)
 	a.mounted.abort()
+	a.admitting.Lock()
+	a.admitsNoMore = true
+	a.admitting.Unlock()
 	stuck := tree.End()
 	a.outcome.Ran = time.Since(began)
 	onDisk := a.measureDisk(a.logCtx)
@@ -65,9 +72,8 @@ func (a *attempt) execute() error {
 	err = cmp.Or(a.mounted.err(), err, a.leaveCgroup(stuck != nil))
 	a.outcome.Measures = a.gauge.conclude(tree.Use())
 	status := tree.Status()
-	a.outcome.ExitCode = status.ExitStatus()
+	a.outcome.ExitCode = exitCodeOf(status)
 	if status.Signaled() {
-		a.outcome.ExitCode = exitSignal + int(status.Signal())
 		a.outcome.Reason = fmt.Sprintf("ended by %s (%s)", unix.SignalName(status.Signal()), status.Signal())
 	}
 	denied := a.gate.TakeDenied()
@@ -100,48 +106,99 @@ func (a *attempt) start() (processTree, error) {
 	if err = cmp.Or(err, context.Cause(a.runCtx)); err != nil {
 		return nil, err
 	}
-	tree, err := a.startCommand(command, streams.all)
+	command.Terminal = a.Task.Terminal
+	tree, master, err := a.startCommand(command, streams.all)
+	if master >= 0 {
+		if a.terminal, err = openTerminal(master, a.stdout); err != nil {
+			a.stop(&ending{job.CauseSite, "cannot read the task's terminal: " + err.Error()})
+			return tree, nil
+		}
+	}
 	if notRunnable, isOwnFault := errors.AsType[*proc.NotRunnable](err); isOwnFault {
 		err = a.explainNotRunnable(command, notRunnable)
 	}
 	return tree, err
 }
 
-// startCommand forks any command under the task's account, and within its walls if the task is confined.
-func (a *attempt) startCommand(command proc.Command, streams []uintptr) (tree processTree, err error) {
+// startCommand starts any command as the task's first. It also returns the master of the command's terminal, or -1.
+func (a *attempt) startCommand(command proc.Command, streams []uintptr) (_ processTree, master int, err error) {
 	if a.lodging != nil {
-		tree, err = a.lodging.Start(command, streams, a.accountProcessLimit())
-		return tree, a.cgroup.Explain(err)
+		task, err := a.lodging.Start(command, streams, a.accountProcessLimit())
+		if err != nil {
+			return nil, -1, a.cgroup.Explain(err)
+		}
+		return task, task.Master, nil
 	}
 	if err := a.worker.family.EnsureJanitor(); err != nil {
-		return nil, err
+		return nil, -1, err
 	}
+	var tree *proc.Tree
+	started := make(chan struct{})
+	defer close(started)
+	master, err = a.fork(command, streams,
+		func(program string, args []string, attr *syscall.ProcAttr, cgroup proc.Entrance) (limited, error) {
+			var err error
+			tree, err = a.worker.family.Start(program, args, attr, proc.Variable(command.Env, "TMPDIR"), cgroup)
+			return tree, err
+		}, func() []proc.Process {
+			<-started
+			if tree == nil {
+				return nil
+			}
+			return tree.Processes()
+		})
+	return tree, master, err
+}
+
+// limited is a process that has just been forked.
+type limited interface {
+	Limit(resource int, value uint64)
+}
+
+// forker forks one program from the calling thread.
+type forker func(program string, args []string, attr *syscall.ProcAttr, cgroup proc.Entrance) (limited, error)
+
+// fork starts a command as a child of the worker, under the task's account, and within its walls if the task is confined. The
+// function processes lists the task's own. fork returns the master of the command's terminal, or -1.
+func (a *attempt) fork(command proc.Command, streams []uintptr, start forker, processes func() []proc.Process) (int, error) {
 	entrance, err := a.cgroup.OpenEntrance()
 	if err != nil {
-		return nil, err
+		return -1, err
 	}
 	defer entrance.Close()
-	fork := func() (*proc.Tree, error) { return a.fork(command, streams, entrance) }
-	if a.Confined {
-		tree, err = a.startConfined(fork)
-	} else {
-		err = a.account.Do(func() (err error) {
-			tree, err = fork()
+	attr, master, done, err := command.Prepare(streams, a.account.Credential())
+	if err != nil {
+		return -1, err
+	}
+	defer done()
+	if master >= 0 && a.account.Credential() != nil {
+		_ = unix.Fchown(int(attr.Files[0]), a.account.UID, a.account.GID) // without it, programs cannot open their terminal by name
+	}
+	var process limited
+	search := func() error {
+		return command.Search(func(program string, args []string) (err error) {
+			process, err = start(program, args, attr, entrance)
 			return err
 		})
 	}
-	return tree, a.cgroup.Explain(err)
+	if !a.Confined {
+		err = a.account.Do(search)
+	} else if err = a.confine(search, processes); err == nil {
+		a.limit(process)
+	}
+	if err != nil && master >= 0 {
+		_ = unix.Close(master)
+		master = -1
+	}
+	return master, a.cgroup.Explain(err)
 }
 
-// fork starts the command as a child of the worker, from the calling thread.
-func (a *attempt) fork(command proc.Command, streams []uintptr, cgroup proc.Entrance) (tree *proc.Tree, err error) {
-	attr := &syscall.ProcAttr{Dir: command.Dir, Env: command.Env, Files: streams}
-	attr.Sys = &syscall.SysProcAttr{Credential: a.account.Credential()}
-	err = command.Search(func(program string, args []string) (err error) {
-		tree, err = a.worker.family.Start(program, args, attr, proc.Variable(command.Env, "TMPDIR"), cgroup)
-		return err
-	})
-	return tree, err
+// exitCodeOf follows the shell.
+func exitCodeOf(status unix.WaitStatus) int {
+	if status.Signaled() {
+		return exitSignal + int(status.Signal())
+	}
+	return status.ExitStatus()
 }
 
 func (a *attempt) explainNotRunnable(command proc.Command, why *proc.NotRunnable) error {

@@ -30,8 +30,11 @@ type share struct {
 func (a *attempt) chooseWalls() (err error) {
 	switch {
 	case a.Task.Dir != "" && (a.Confined || a.Apart || !filepath.IsAbs(a.Task.Dir)):
-		return &failure{code: exitCannotRun, reason: "it is to run in its submit folder, which takes a worker at its home that runs as its owner; " +
-			"send what it needs as inputs, or ask the site's admin to run the peer as root or with batch.shared"}
+		return &failure{
+			code: exitCannotRun,
+			reason: "it is to run in its submit folder, which takes a worker at its home that runs as its owner; " +
+				"send what it needs as inputs, or ask the site's admin to run the peer as root or with batch.shared",
+		}
 	case !a.Confined && a.Apart && a.Policy.NoNetwork:
 		return errors.New("the site forbids network use, and a task of several nodes cannot be held to that; run it at another site")
 	case !a.Confined:
@@ -39,10 +42,13 @@ func (a *attempt) chooseWalls() (err error) {
 	case a.account.UID == 0:
 		return sandbox.ErrRoot
 	}
-	a.walls, err = sandbox.Choose(a.worker.node.Load(), &a.Policy, sandbox.Situation{
+	situation := sandbox.Situation{
 		Separate: a.Apart || a.account.Credential() != nil, InBatchJob: a.worker.inBatchJob(), Contained: a.Task.Image != "",
 		Nested: a.Task.StartsContainers && a.Software.Apptainer != "",
-	})
+	}
+	if a.walls, err = sandbox.Choose(a.worker.node.Load(), &a.Policy, situation); err == nil {
+		a.preferOwnNetwork(situation)
+	}
 	return err
 }
 
@@ -61,7 +67,9 @@ func (a *attempt) takeShare() (err error) {
 	}
 	a.processors, a.freeProcessors = a.worker.processors.Claim(a.Task.Cores)
 	if a.walls.Network == sandbox.GuardedNetwork && !a.walls.Jail {
-		a.gate, err = gate.New(a.Policy.Reach.Entries)
+		if a.gate, err = gate.New(a.Policy.Reach.Entries); err == nil {
+			a.gate.Redirects = a.reach.redirects
+		}
 	}
 	return err
 }
@@ -75,36 +83,22 @@ func (s *share) giveBack() {
 	}
 }
 
-// startConfined calls fork within the task's walls, for a task that has no jail.
-func (a *attempt) startConfined(fork func() (*proc.Tree, error)) (tree *proc.Tree, err error) {
-	started := make(chan struct{})
-	defer close(started)
-	c := sandbox.Confinement{
+// confine calls fork within the task's walls, for a task that has no jail.
+func (a *attempt) confine(fork func() error, processes func() []proc.Process) error {
+	return a.worker.sandbox.Confine(a.account, sandbox.Confinement{
 		Walls: a.walls, Folders: []string{a.work, a.tmp}, Tmp: a.tmp, Readable: a.Policy.Readable, Writable: a.Policy.Writable,
-		Devices: a.gpus.Devices, OtherGPUs: a.gpus.Others, Processors: a.processors, Gate: a.gate,
-	}
-	c.Processes = func() []proc.Process {
-		<-started
-		if tree == nil {
-			return nil
-		}
-		return tree.Processes()
-	}
-	err = a.worker.sandbox.Confine(a.account, c, func() (err error) {
-		tree, err = fork()
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	// These limits bound what the task can take between two polls.
+		Devices: a.gpus.Devices, OtherGPUs: a.gpus.Others, Processors: a.processors, Gate: a.gate, Processes: processes,
+	}, fork)
+}
+
+// limit bounds what a process can take between two polls.
+func (a *attempt) limit(process limited) {
 	if limit := a.fileLimit(); limit > 0 {
-		tree.Limit(unix.RLIMIT_FSIZE, uint64(limit))
+		process.Limit(unix.RLIMIT_FSIZE, uint64(limit))
 	}
 	if limit := a.accountProcessLimit(); limit > 0 {
-		tree.Limit(unix.RLIMIT_NPROC, limit)
+		process.Limit(unix.RLIMIT_NPROC, limit)
 	}
-	return tree, nil
 }
 
 // fileLimit is a little over the disk limit, so that the next poll names that limit. It is 0 if there is none.

@@ -26,7 +26,7 @@ func (a *attempt) contain(inner proc.Command) (proc.Command, error) {
 		return proc.Command{}, fmt.Errorf("the job has an image, and %w", err)
 	}
 	own := filepath.Join(a.private, containerFolder)
-	err = a.account.Do(func() error { return errors.Join(os.MkdirAll(own+"/shm", 0o700), os.Mkdir(own+"/empty", 0o700)) })
+	err = a.account.Do(func() error { return errors.Join(os.MkdirAll(own+"/shm", 0o700), os.MkdirAll(own+"/empty", 0o700)) })
 	if err != nil {
 		return proc.Command{}, fmt.Errorf("make the container's folder: %w", err)
 	}

@@ -40,8 +40,11 @@ func (a *attempt) environment() ([]string, error) {
 		"FORAGE_CONFINEMENT=" + string(a.walls.Level), workerwire.SocketVariable + "=" + a.seen.tmp + apiSocketName,
 	})
 	env = append(env, a.searchPaths(env)...)
-	env = append(env, a.additions(env)...)
-	// Programs disagree on which of two entries counts, so only the last is kept.
+	return lastOfEach(append(env, a.additions(env)...)), nil
+}
+
+// lastOfEach keeps only the last entry for each name, since programs disagree on which of two counts.
+func lastOfEach(env []string) []string {
 	slices.Reverse(env)
 	seen := make(map[string]bool, len(env))
 	env = slices.DeleteFunc(env, func(entry string) bool {
@@ -51,7 +54,7 @@ func (a *attempt) environment() ([]string, error) {
 		return repeated
 	})
 	slices.Reverse(env)
-	return env, nil
+	return env
 }
 
 // searchPaths returns the variables that add this node's own programs and libraries to those that the job looks for.

@@ -24,12 +24,13 @@ func (g *gauge) note(seen job.Measures) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.most = job.Measures{
-		PeakMemory: max(g.most.PeakMemory, seen.PeakMemory), PeakDisk: max(g.most.PeakDisk, seen.PeakDisk), CPU: max(g.most.CPU, seen.CPU),
+		PeakMemory: max(g.most.PeakMemory, seen.PeakMemory), PeakDisk: max(g.most.PeakDisk, seen.PeakDisk),
+		CPU: max(g.most.CPU, seen.CPU),
 	}
 }
 
-// noteProcesses takes all that one listing of a task's processes shows. Their processor time is needed in case they are killed, since
-// no parent then passes it on.
+// noteProcesses takes all that one listing of a task's processes shows. Their processor time is needed in case they are
+// killed, since no parent then passes it on.
 func (g *gauge) noteProcesses(processes []proc.Process) {
 	var seen job.Measures
 	for _, p := range processes {

@@ -57,6 +57,7 @@ func (a *attempt) lodge() (err error) {
 	key := lodgingKey{a.tenant(), a.limits(), jail.Spec{
 		Account: *a.account, Walls: a.walls, Policy: a.Policy, Devices: a.gpus.Devices, OtherGPUs: a.gpus.Others,
 		Processors: a.processors, MemoryBytes: a.Task.Memory, FileBytes: a.fileLimit(), View: a.mounted.view,
+		HomePorts: a.Task.Reach, Redirects: a.reach.redirects,
 	}}
 	defer context.AfterFunc(a.runCtx, a.mounted.abort)()
 	l := a.worker.jails.take(key)
@@ -67,7 +68,7 @@ func (a *attempt) lodge() (err error) {
 		}
 	}
 	a.lodging, a.work, a.tmp = l, l.folder.Work(), l.folder.Tmp()
-	return nil
+	return a.serveOwnPorts()
 }
 
 func (a *attempt) buildLodging(key lodgingKey) (l *lodging, err error) {
@@ -120,7 +121,7 @@ func (j *jails) leave(l *lodging) error {
 	memory, processes := l.cgroup.Exceeded()
 	inMemory, _ := l.InMemory()
 	spec := &l.key.spec
-	singleUse := spec.Walls.Contained || spec.Walls.Nested || !spec.View.Reusable()
+	singleUse := spec.Walls.Contained || spec.Walls.Nested || !spec.View.Reusable() || len(spec.HomePorts) > 0
 	if memory || processes || inMemory != 0 || singleUse || !l.usable() || !l.empty() {
 		return j.demolish(l)
 	}

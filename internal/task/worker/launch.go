@@ -21,6 +21,7 @@ func (a *attempt) launch() (proc.Command, error) {
 	if err != nil {
 		return proc.Command{}, err
 	}
+	a.env = env
 	l := proc.Command{Args: slices.Concat([]string{a.program()}, a.Task.Command[1:]), Env: env, Dir: a.startDir()}
 	if a.outcome.InPlace || a.hasLiveFolder() {
 		l.Args = a.scriptCommand()

@@ -78,8 +78,9 @@ func (a *attempt) timeLimit() (time.Duration, error) {
 	code := exitSignal + int(syscall.SIGTERM)
 	switch {
 	case !a.worker.inBatchJob() || asked <= remaining:
-		return asked, &failure{code: code, passed: job.TimeLimit, reason: fmt.Sprintf("passed its time limit of %s; ask for more with --time",
-			job.FormatDuration(asked))}
+		return asked,
+			&failure{code: code, passed: job.TimeLimit, reason: fmt.Sprintf("passed its time limit of %s; ask for more with --time",
+				job.FormatDuration(asked))}
 	case asked-remaining <= a.worker.setup.Margin:
 		return remaining, &failure{code: code, passed: job.TimeLimit, reason: fmt.Sprintf(
 			"passed the batch system's time limit, which left it %s of the %s asked for; run it where the limit is longer",

@@ -174,6 +174,8 @@ func (w *worker) obey(l *link, order *workerwire.Order) {
 		l.read(w.attempts[order.Read.Attempt], order.Read)
 	case order.Ask != nil:
 		l.ask(w.attempts[order.Ask.Attempt], order.Ask)
+	case order.Open != nil:
+		w.openStream(order.Open)
 	case order.Ping:
 		l.send(workerwire.Report{})
 	case order.Retire:

@@ -28,6 +28,9 @@ type log struct {
 	limit    int64
 	pipe     *os.File      // nil before open
 	drained  chan struct{} // closed when the pipe has been read to its end
+	// pass, if it is set before anything is read, is called in place of take, and must call that.
+	pass func([]byte)
+
 	// file, if it is set before open, gets a copy of the log. Only fileLimit cuts the copy short. These four fields
 	// belong to the goroutine that calls drain, until that ends.
 	file                 *os.File
@@ -69,10 +72,15 @@ func newPipe(account *sandbox.Account, kept int) (ours, theirs int, err error) {
 func (l *log) open(account *sandbox.Account) (theirs int, err error) {
 	ours, theirs, err := newPipe(account, readEnd)
 	if err == nil {
-		l.pipe, l.drained = os.NewFile(uintptr(ours), "log"), make(chan struct{})
-		go l.drain(ours)
+		l.readFrom(ours)
 	}
 	return theirs, err
+}
+
+// readFrom takes over a descriptor that does not block.
+func (l *log) readFrom(fd int) {
+	l.pipe, l.drained = os.NewFile(uintptr(fd), "log"), make(chan struct{})
+	go l.drain(fd)
 }
 
 func (l *log) drain(fd int) {
@@ -100,7 +108,9 @@ func (l *log) drain(fd int) {
 func (l *log) readOnce(fd int) (n int, err error) {
 	buffer := readBuffers.Get().(*[64 << 10]byte)
 	defer readBuffers.Put(buffer)
-	if n, err = unix.Read(fd, buffer[:]); n > 0 {
+	if n, err = unix.Read(fd, buffer[:]); n > 0 && l.pass != nil {
+		l.pass(buffer[:n])
+	} else if n > 0 {
 		l.take(buffer[:n])
 	}
 	return n, err

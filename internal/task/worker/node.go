@@ -14,7 +14,7 @@ import (
 
 // examine tries all that a confined task will need, so that the peer learns of a fault before any task meets it.
 func (w *worker) examine() {
-	node := &workerwire.Node{KnowsMounts: true}
+	node := &workerwire.Node{KnowsMounts: true, KnowsStreams: true}
 	node.Host, _ = os.Hostname()
 	w.family.Aside(func() { sandbox.Examine(node) })
 	w.jails.builder.Examine(node)

@@ -14,6 +14,7 @@
 // A confined task runs within the walls that package sandbox chooses for this node (confinement.go). Where the node
 // has namespaces, those include a jail, which the worker keeps for a moment for the same user's next task (jails.go).
 // The jail also shows the task its home's paths (mounts.go). A task at its own home may need none of that (athome.go).
+// The owner of a running task can open streams to it (inside.go), and the task to its home (reach.go).
 //
 // Start reading at attempt.run in attempt.go, and then at execute in command.go.
 package worker
@@ -82,6 +83,9 @@ type worker struct {
 	jails    jails
 	mounts   mountCaches
 	visits   visits
+	ports    sharedPorts
+	// streams counts those of all tasks.
+	streams atomic.Int32
 	// node is what the worker has found out about its machine. It is replaced under mu, and never changed.
 	node       atomic.Pointer[workerwire.Node]
 	gpus       gpu.Machine

@@ -1,6 +1,7 @@
 package workerwire
 
 import (
+	"forage/internal/streams"
 	"forage/internal/task/questions"
 	"forage/job"
 )
@@ -12,6 +13,19 @@ const SocketVariable = "FORAGE_SOCKET"
 type Call struct {
 	Attempt job.AttemptID `cbor:"1,keyasint"`
 	Home    string        `cbor:"2,keyasint"`
+}
+
+// HomePort is a connection that a task has made to one of its job's ports to reach.
+type HomePort struct {
+	Attempt job.AttemptID `cbor:"1,keyasint"`
+	Home    string        `cbor:"2,keyasint"`
+	Port    uint16        `cbor:"3,keyasint"`
+}
+
+// Open asks the worker to dial its peer for a stream, with the Number as its hello's Opened.
+type Open struct {
+	Number          uint64 `cbor:"1,keyasint"`
+	streams.Opening `cbor:"2,keyasint"`
 }
 
 // Ask is a question with a number, which the answer repeats. Asks and Reads draw their numbers from one counter.
@@ -66,6 +80,8 @@ type Node struct {
 	KnowsMounts bool   `cbor:"11,keyasint,omitempty"`
 	NoFUSE      string `cbor:"12,keyasint,omitempty"`
 	NoLayers    string `cbor:"13,keyasint,omitempty"`
+	// KnowsStreams is false for a worker that would ignore an Open.
+	KnowsStreams bool `cbor:"14,keyasint,omitempty"`
 }
 
 // Footprint is what it takes to recognise a worker's processes and to clean up after it. Package proc does both.

@@ -3,7 +3,7 @@
 //
 // The worker dials every connection and opens it with a Hello, which the peer answers with a Reply. On the one
 // control connection, Orders then go to the worker and Reports come back. Any other connection carries one file,
-// a task's call home, or its mounts. Orders and reports are idempotent, and are repeated on reconnecting.
+// a task's call home, its mounts, or a stream. Orders and reports are idempotent, and are repeated on reconnecting.
 //
 // A worker may be older than its peer, since it outlives an upgrade. Never reuse a key in a field tag.
 package workerwire
@@ -44,7 +44,7 @@ type Setup struct {
 	WholeNode bool `cbor:"13,keyasint,omitempty"`
 }
 
-// Hello opens a connection. With none of Get, Put, Call and Mounts, that is the control connection.
+// Hello opens a connection. With none of Get, Put, Call, Mounts, Opened and Reach, that is the control connection.
 type Hello struct {
 	Version int    `cbor:"1,keyasint"`
 	Worker  string `cbor:"2,keyasint"`
@@ -61,6 +61,9 @@ type Hello struct {
 	Call *Call `cbor:"8,keyasint,omitempty"`
 	// Mounts opens a connection for the requests of package mount, which follow at once. It gets no reply.
 	Mounts *Call `cbor:"9,keyasint,omitempty"`
+	// Opened answers an Open, and the worker's verdict follows. Reach opens a stream to the home, whose verdict is the reply.
+	Opened uint64    `cbor:"10,keyasint,omitempty"`
+	Reach  *HomePort `cbor:"11,keyasint,omitempty"`
 }
 
 // Self is what a worker says of itself.
@@ -151,6 +154,8 @@ type Assignment struct {
 	Software Software `cbor:"10,keyasint,omitzero"`
 	// HomeSystem has the task run in the system that its home has offered.
 	HomeSystem bool `cbor:"11,keyasint,omitempty"`
+	// HomeNetwork names the network of the peer, for a task that is at its home and has ports to reach.
+	HomeNetwork string `cbor:"12,keyasint,omitempty"`
 }
 
 // Software is the part of the site's settings that a task needs.
@@ -181,7 +186,8 @@ type Order struct {
 	Save bool `cbor:"9,keyasint,omitempty"`
 	Ask  *Ask `cbor:"10,keyasint,omitempty"`
 	// Salvage goes with Stop: the outcome is to have the files that the task has written so far.
-	Salvage bool `cbor:"11,keyasint,omitempty"`
+	Salvage bool  `cbor:"11,keyasint,omitempty"`
+	Open    *Open `cbor:"12,keyasint,omitempty"`
 }
 
 // Read asks for part of a log.

@@ -42,6 +42,7 @@ echo "done at $FORAGE_SITE, attempt $FORAGE_ATTEMPT"
 //	capture VAR               set a variable to the last command's output
 //	locate ID [FLAG...]       wait for a ./hold task to run, and print a path that leads to its directory
 //	release ID [FLAG...]      wait for a ./hold task to run, and let it finish
+//	stream-users              write terminal.py and ports.py, which use a task's terminal and ports as a person would
 //
 // A site's directory is $SITES/NAME, and $BINARY is the path of the forage binary.
 // Where the condition [root] holds, `exec as-user CMD` runs a command as "daemon".
@@ -90,6 +91,7 @@ func (s Scripts) Run(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"need": need, "make": makeSite, "configure": configure, "serve": serve, "signal": signal,
 			"online": online, "await": await, "capture": capture, "worker": worker, "locate": locate, "release": release,
+			"stream-users": writeStreamUsers,
 			"site": func(ts *testscript.TestScript, _ bool, args []string) {
 				makeSite(ts, false, args)
 				serve(ts, false, args[:1])

@@ -110,6 +110,8 @@ func TestWalls(t *testing.T) { atEachLevel(t, "walls") }
 
 func TestReach(t *testing.T) { atEachLevel(t, "reach") }
 
+func TestStreams(t *testing.T) { atEachLevel(t, "streams") }
+
 // directoryScript gives a world an account that only a name service knows. Like those of LDAP, the service's data is
 // not among the system's folders.
 const directoryScript = `mount -t tmpfs -o mode=755 users /var/lib/extrausers

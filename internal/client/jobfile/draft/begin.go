@@ -12,7 +12,8 @@ import (
 var (
 	slurmOffset = Pattern(`^(\d{1,9}) *(?:(second|minute|hour|day|week)s?)?$`)
 	offsetUnits = map[string]time.Duration{
-		"": time.Second, "second": time.Second, "minute": time.Minute, "hour": time.Hour, "day": 24 * time.Hour, "week": 168 * time.Hour,
+		"": time.Second, "second": time.Second, "minute": time.Minute, "hour": time.Hour, "day": 24 * time.Hour,
+		"week": 168 * time.Hour,
 	}
 	// namedTimes are those that sbatch knows.
 	namedTimes = map[string]string{"midnight": "00:00", "elevenses": "11:00", "noon": "12:00", "fika": "15:00", "teatime": "16:00"}
@@ -66,7 +67,8 @@ func QsubBegin(text string, now time.Time) (time.Time, error) {
 	const layout = "200601021504"
 	if match := qsubTime().FindStringSubmatch(text); match != nil {
 		given := match[1]
-		t, err := time.ParseInLocation(layout+"05", now.Format(layout)[:len(layout)-len(given)]+given+(match[2] + "00")[:2], now.Location())
+		t, err := time.ParseInLocation(layout+"05", now.Format(layout)[:len(layout)-len(given)]+given+(match[2] + "00")[:2],
+			now.Location())
 		if next, isOpen := map[int][3]int{4: {0, 0, 1}, 6: {0, 1, 0}, 8: {1, 0, 0}}[len(given)]; isOpen && t.Before(now) {
 			t = t.AddDate(next[0], next[1], next[2])
 		}

@@ -43,7 +43,11 @@ func (r *reader) awaitJobs(spec *job.Spec, s *settings) error {
 		key   string
 		names []string
 		ids   *[]job.ID
-	}{{"after", s.After, &spec.After}, {"after_any", s.AfterAny, &spec.AfterAny}, {"after_failure", s.AfterFailure, &spec.AfterFailure}} {
+	}{
+		{"after", s.After, &spec.After},
+		{"after_any", s.AfterAny, &spec.AfterAny},
+		{"after_failure", s.AfterFailure, &spec.AfterFailure},
+	} {
 		for _, name := range list.names {
 			id, err := draft.JobID(name)
 			if err != nil {
@@ -60,7 +64,8 @@ func (r *reader) await(j *draft.Job, s *settings) error {
 	if r.step == "" {
 		return r.awaitJobs(&j.Spec, s)
 	} else if len(s.AfterFailure) > 0 {
-		return r.at("after_failure").Errorf("a step cannot await the failure of another, since the workflow could then never succeed; " +
+		return r.at("after_failure").Errorf("a step cannot await the failure of another, " +
+			"since the workflow could then never succeed; " +
 			"use after_any, or submit it apart with --after-failure")
 	}
 	for _, name := range s.After {

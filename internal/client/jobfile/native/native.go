@@ -72,6 +72,7 @@ type settings struct {
 	OutputSize    job.Size          `toml:"output_size"`
 	LeaveOver     job.Size          `toml:"leave_over"`
 	AllowData     []string          `toml:"allow_data"`
+	Reach         []uint16          `toml:"reach"`
 	Mounts        []string          `toml:"mounts"`
 	System        string            `toml:"system"`
 	Folder        string            `toml:"folder"`
@@ -218,6 +219,7 @@ func (r *reader) add(s *settings) error {
 		Launch: job.Launch{
 			Stdin: s.Stdin, Stdout: s.Stdout, Stderr: s.Stderr, WorkDir: s.WorkDir, Fed: value(s.Fed), Dialect: job.Dialect(s.Dialect),
 			ReturnChanged: value(s.ReturnChanged), Prologue: value(s.Prologue) || len(s.Modules) > 0, Confined: value(s.Confined),
+			Reach: s.Reach,
 		},
 		Priority: value(s.Priority), NoRerun: value(s.NoRerun), InPlace: value(s.InPlace),
 		OutputBytes: s.OutputSize.Bytes, LeaveOver: s.LeaveOver.Bytes, AllowData: s.AllowData, Notify: (*job.Notify)(s.Notify),
@@ -251,7 +253,8 @@ func (r *reader) add(s *settings) error {
 		j.Env = append(j.Env, name+"="+s.Env[name])
 	}
 	r.plan.Jobs = append(r.plan.Jobs, j)
-	for _, part := range [...]func(*draft.Job, *settings) error{r.counts, r.requirements, r.tasks, r.inputs, r.await, r.links, r.command} {
+	parts := [...]func(*draft.Job, *settings) error{r.counts, r.requirements, r.tasks, r.inputs, r.await, r.links, r.command}
+	for _, part := range parts {
 		if err := part(j, s); err != nil {
 			return err
 		}

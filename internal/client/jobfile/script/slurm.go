@@ -323,7 +323,8 @@ func (s *slurm) fill(pattern string) string {
 		}
 		zero := fmt.Sprintf("%0*d", width, 0)
 		return map[byte]string{
-			'A': draft.JobNumber, 'a': job.TaskPlaceholder, 'J': draft.TaskNumber, 'j': draft.TaskNumber, 'N': "node", 'n': zero, 't': zero,
+			'A': draft.JobNumber, 'a': job.TaskPlaceholder, 'J': draft.TaskNumber, 'j': draft.TaskNumber, 'N': "node", 'n': zero,
+			't': zero,
 			's': "batch", 'u': userName(), 'x': s.fileName(), '%': "%",
 		}[letter]
 	})

@@ -167,6 +167,8 @@ func (d *descriptors) close() {
 
 func (a *attempt) openStreams(d *descriptors) error {
 	switch {
+	case a.Task.Terminal != nil:
+		return nil
 	case a.stdin != nil:
 		d.all = append(d.all, a.stdin.Fd())
 		_ = unix.SetNonblock(int(d.all[0]), false) // programs expect to wait
@@ -198,7 +200,7 @@ func (a *attempt) closeStdin() {
 // since the log's file is all that some users look at.
 func (a *attempt) concludeErrors() {
 	l := a.stderr
-	if a.logsMerged() {
+	if a.logsMerged() || a.terminal != nil {
 		l = a.stdout
 	}
 	l.stopReading()
@@ -217,6 +219,9 @@ func (a *attempt) concludeErrors() {
 func (a *attempt) closeStreams() {
 	a.closeStdin()
 	a.feed.close()
+	if a.terminal != nil {
+		a.terminal.close()
+	}
 	if a.outcome.Started && !a.outcome.Succeeded() {
 		a.concludeErrors()
 	}

@@ -1,0 +1,158 @@
+package jail
+
+import (
+	"errors"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"forage/internal/task/proc"
+)
+
+// children is what a keeper knows of the commands that it has started. Its mu is locked while one is started, so that none is
+// reaped before it is known.
+type children struct {
+	mu sync.Mutex
+	// command is the PID of the task's own command, or 0 between tasks.
+	command int
+	// companions has the channel on which to report each further command's exit, by PID.
+	companions map[int]*channel
+}
+
+// serve obeys orders on the confined thread, from which every command must be forked. It returns when the worker has hung up.
+func (k *keeper) serve() error {
+	err := send(k.channel, ready{Roles: k.roles, Found: k.found}, k.handed)
+	closeDescriptors(k.handed)
+	k.thread, k.companions = unix.Gettid(), map[int]*channel{}
+	k.inheritance = readInheritance(k.thread)
+	for err == nil {
+		var o order
+		var fds []int
+		if o, fds, err = receive[order](k.channel); err != nil {
+			break
+		}
+		if o.Beside == 0 {
+			err = k.startTask(o, fds)
+		} else if len(fds) > 0 {
+			k.serveBeside(o, newChannel(fds[0]), fds[1:])
+		}
+	}
+	return err
+}
+
+func (k *keeper) startTask(o order, streams []int) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	command, err := k.start(o, streams, k.channel)
+	k.command = command
+	if command != 0 {
+		go k.reap()
+	}
+	return err
+}
+
+// serveBeside gives a running task a companion, or gives the worker a socket in the task's network.
+func (k *keeper) serveBeside(o order, answers *channel, streams []int) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	switch {
+	case o.Beside != k.command: // the jail may hold another task by now
+		closeDescriptors(streams)
+	case o.SocketFamily != 0:
+		if socket, err := unix.Socket(o.SocketFamily, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0); err != nil {
+			_ = send(answers, started{Problem: err.Error()}, nil)
+		} else {
+			_ = send(answers, started{}, []int{socket})
+			_ = unix.Close(socket)
+		}
+	default:
+		if pid, _ := k.start(o, streams, answers); pid != 0 {
+			k.companions[pid] = answers
+			go k.hangUpWith(answers, pid)
+			return
+		}
+	}
+	answers.close()
+}
+
+// hangUpWith ends a companion when the worker sends anything on its channel.
+func (k *keeper) hangUpWith(answers *channel, pid int) {
+	_, _, _ = receive[order](answers)
+	proc.HangUp(func(signal unix.Signal) {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if k.companions[pid] == answers {
+			_ = unix.Kill(-pid, signal)
+		}
+	})
+}
+
+// start forks a command, closes its streams, and tells the worker how that went. It returns the PID, or 0.
+func (k *keeper) start(o order, streams []int, answers *channel) (pid int, err error) {
+	defer closeDescriptors(streams)
+	var files []uintptr
+	for _, fd := range streams {
+		files = append(files, uintptr(fd))
+	}
+	attr, master, done, err := o.Command.Prepare(files, k.Account.Credential())
+	if err != nil {
+		return 0, send(answers, started{Problem: err.Error()}, nil)
+	}
+	var handed []int
+	if master >= 0 {
+		handed = []int{master}
+		defer closeDescriptors(handed)
+	}
+	err = o.Command.Search(func(program string, args []string) (err error) {
+		pid, err = k.entrance.ForkExec(program, args, attr)
+		return err
+	})
+	done()
+	if notRunnable, isOwnFault := errors.AsType[*proc.NotRunnable](err); isOwnFault {
+		return 0, send(answers, started{Program: notRunnable.Program, Errno: int(notRunnable.Errno)}, nil)
+	} else if err != nil {
+		return 0, send(answers, started{Problem: err.Error()}, nil)
+	}
+	if o.MaxProcesses > 0 { // this fails as Tree.Limit does
+		_ = unix.Prlimit(pid, unix.RLIMIT_NPROC, &unix.Rlimit{Cur: o.MaxProcesses, Max: o.MaxProcesses}, nil)
+	}
+	return pid, send(answers, started{Number: pid}, handed)
+}
+
+// reap reaps the jail's processes until the task's command is among them, and then reports that. Every orphan in a jail is its
+// keeper's child.
+func (k *keeper) reap() {
+	var report exited
+	for flags := unix.WALL; ; {
+		var status unix.WaitStatus
+		var usage unix.Rusage
+		pid, err := unix.Wait4(-1, &status, flags, &usage)
+		if pid > 0 {
+			report.Use.Add(&usage)
+			if k.noteExit(pid, status) {
+				report.Status, flags = status, flags|unix.WNOHANG
+			}
+		} else if pid == 0 || errors.Is(err, unix.ECHILD) {
+			report.Alone = err != nil
+			break
+		}
+	}
+	report.Denied, report.Changed = k.gate.TakeDenied(), readInheritance(k.thread) != k.inheritance
+	_ = send(k.channel, report, nil) // a worker that has gone ends the keeper
+}
+
+// noteExit reports whether a process that has been reaped was the task's command.
+func (k *keeper) noteExit(pid int, status unix.WaitStatus) (wasCommand bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if answers := k.companions[pid]; answers != nil {
+		delete(k.companions, pid)
+		_ = send(answers, exited{Status: status}, nil) // a worker that has gone ends the keeper
+		answers.close()
+	}
+	if pid != k.command {
+		return false
+	}
+	k.command = 0
+	return true
+}
