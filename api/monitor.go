@@ -63,6 +63,8 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 type Link struct {
 	URL       string    `json:"url"`
 	ExpiresAt time.Time `json:"expires_at"`
+	// Allows are the further rights of the browser that opens it.
+	Allows []Right `json:"allows,omitempty"`
 }
 
 // SignIn returns a link to the dashboard, as the caller.

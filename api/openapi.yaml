@@ -86,6 +86,8 @@ paths:
     post:
       operationId: signIn
       summary: Make a link that signs the caller in to the dashboard, once
+      parameters:
+        - {name: allow, in: query, schema: {type: string}, description: "Further rights of the browser, like downloads,resize."}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Link"}}}}
         default: {$ref: "#/components/responses/Error"}
@@ -299,6 +301,44 @@ paths:
         - {$ref: "#/components/parameters/damaged"}
       responses:
         "200": {$ref: "#/components/responses/Content"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/outputs/files:
+    get:
+      operationId: listOutputs
+      summary: List the first 1,000 files of an attempt's outputs
+      parameters:
+        - {$ref: "#/components/parameters/id"}
+        - {$ref: "#/components/parameters/task"}
+        - {$ref: "#/components/parameters/attempt"}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/OutputListing"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/outputs/file:
+    get:
+      operationId: outputFile
+      summary: Read one file of an attempt's outputs, which does not mark them as fetched
+      parameters:
+        - {$ref: "#/components/parameters/id"}
+        - {$ref: "#/components/parameters/task"}
+        - {$ref: "#/components/parameters/attempt"}
+        - {name: number, in: query, required: true, schema: {type: integer, minimum: 1}, description: "The file's number in the list."}
+      responses:
+        "200":
+          description: Verified bytes. After a fault midway the connection is broken off.
+          content: {application/octet-stream: {schema: {type: string, format: binary}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/outputs/zip:
+    get:
+      operationId: outputsZip
+      summary: Read an attempt's outputs as a ZIP archive, which does not mark them as fetched
+      parameters:
+        - {$ref: "#/components/parameters/id"}
+        - {$ref: "#/components/parameters/task"}
+        - {$ref: "#/components/parameters/attempt"}
+      responses:
+        "200":
+          description: Verified bytes. After a fault midway the connection is broken off.
+          content: {application/octet-stream: {schema: {type: string, format: binary}}}
         default: {$ref: "#/components/responses/Error"}
   /v1/jobs/{id}/bundle:
     get:
@@ -1367,6 +1407,10 @@ components:
       type: object
       required: [url, expires_at]
       properties:
+        allows:
+          description: Allows are the further rights of the browser that opens it.
+          type: array
+          items: {type: string, enum: [downloads, resize]}
         expires_at:
           type: string
           format: date-time
@@ -1510,6 +1554,30 @@ components:
           description: Program, if set, runs the script's own file in Folder, since the script looks for other files beside itself.
           type: array
           items: {type: string}
+    OutputFile:
+      description: OutputFile is one file of an attempt's outputs.
+      type: object
+      required: [number, path, size_bytes]
+      properties:
+        number:
+          description: Number counts from 1. It chooses the file, since JSON cannot carry every path.
+          type: integer
+        path:
+          type: string
+        size_bytes:
+          type: integer
+          format: int64
+    OutputListing:
+      description: OutputListing is the first files of an attempt's outputs. More says that there are others.
+      type: object
+      required: [files, more]
+      properties:
+        files:
+          type: array
+          nullable: true
+          items: {$ref: '#/components/schemas/OutputFile'}
+        more:
+          type: boolean
     OwnKind:
       description: OwnKind is one of the site's own kinds of node. The resources are those of each node.
       type: object

@@ -2,31 +2,45 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"forage/api"
+	"forage/internal/client/console"
 	"forage/internal/peer/web"
 )
 
 func (a *app) web() *cobra.Command {
+	var allow []string
 	command := &cobra.Command{
 		Use:   "web",
 		Short: "Print a link that signs you in to the dashboard",
 		Long: "Print a link that signs you in to the site's dashboard. It works once, within ten minutes.\n" +
-			"With --via the dashboard is served on this machine, until Ctrl-C.",
-		Example: "  xdg-open \"$(forage web)\"\n  forage web --via login.example.org",
+			"With --via the dashboard is served on this machine, until Ctrl-C.\n\n" +
+			"The browser can look at jobs and their logs, and cancel, hold, release and retry them. With --allow downloads it\n" +
+			"can also download output files, and with --allow resize it can retry tasks with other cores, memory, disk or time.\n" +
+			"It can never submit a job, or give one other files.",
+		Example: "  xdg-open \"$(forage web)\"\n  forage web --allow downloads,resize\n  forage web --via login.example.org",
 	}
+	command.Flags().StringSliceVar(&allow, "allow", nil, "give the browser further `rights`: downloads, resize or both")
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
-		if a.tunnel != nil {
-			return a.webHere(ctx)
+		rights, err := api.ParseRights(strings.Join(allow, ","))
+		if err != nil {
+			return console.Usage("%v", err)
 		}
-		link, err := a.client().SignIn(ctx)
+		if a.tunnel != nil {
+			return a.webHere(ctx, rights)
+		}
+		link, err := a.client().SignInAllowing(ctx, rights...)
 		if err != nil {
 			return err
+		} else if len(link.Allows) < len(rights) {
+			return errors.New("the peer is of a version that knows no --allow; restart it after the upgrade, or leave the flag out")
 		}
 		return a.printLink(link, "from another machine, use `forage web --via HOST` there")
 	})
@@ -41,16 +55,16 @@ func (a *app) printLink(link api.Link, note string) error {
 
 // webHere serves the dashboard on this machine, through the tunnel of --via. So no port has to be forwarded, and the
 // peer needs none open.
-func (a *app) webHere(ctx context.Context) error {
+func (a *app) webHere(ctx context.Context, rights []api.Right) error {
 	peer, err := a.client().Peer(ctx)
 	if err != nil {
 		return err
 	}
-	pages, err := web.Open(ctx, "127.0.0.1:0", "", slog.New(slog.DiscardHandler))
+	pages, err := web.Open(ctx, &web.Options{Address: "127.0.0.1:0", Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
 	}
-	link := pages.SignIn(peer.User, web.Through(a.tunnel.Dial))
+	link := pages.SignIn(web.Account{User: peer.User}, rights, web.Through(a.tunnel.Dial))
 	if err := a.printLink(link, "the dashboard lasts until Ctrl-C"); err != nil {
 		return err
 	}

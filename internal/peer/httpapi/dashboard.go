@@ -15,10 +15,12 @@ import (
 	"forage/internal/site/config"
 )
 
-// Dashboard is the door for browsers. It takes no port until a user asks for a link, unless the admin has fixed one.
+// Dashboard is the door for browsers. It takes no port until a user asks for a link, unless the admin has fixed one, or
+// a browser is still signed in from before a restart.
 type Dashboard struct {
 	ctx      context.Context
 	routes   http.Handler
+	callers  *service.Callers
 	settings *settings.Live
 	log      *slog.Logger
 
@@ -28,22 +30,32 @@ type Dashboard struct {
 
 // Start listens at once if the admin has fixed the dashboard's port, so that a port which is taken stops the peer's start.
 func (d *Dashboard) Start() error {
-	if listen := d.settings.Started.Web.Listen; listen == "" || config.AnyPort(listen) {
-		return nil
+	listen, awaited := d.settings.Started.Web.Listen, web.Awaited(d.options())
+	if listen != "" && !config.AnyPort(listen) {
+		_, err := d.open()
+		return err
 	}
-	_, err := d.open()
-	return err
+	if awaited {
+		if _, err := d.open(); err != nil {
+			d.log.Warn("the dashboard is not back", "error", err)
+		}
+	}
+	return nil
+}
+
+func (d *Dashboard) options() *web.Options {
+	wanted := &d.settings.Started.Web
+	return &web.Options{Address: wanted.Listen, Public: wanted.URL, File: d.settings.Dir.Sessions(), Readmit: d.readmit, Log: d.log}
 }
 
 func (d *Dashboard) open() (*web.Dashboard, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	wanted := &d.settings.Started.Web
-	if wanted.Listen == "" {
+	if d.settings.Started.Web.Listen == "" {
 		return nil, errors.New("this site has no dashboard; its admin can set listen under [web] in config.toml, and restart the peer")
 	}
 	if d.pages == nil {
-		pages, err := web.Open(d.ctx, wanted.Listen, wanted.URL, d.log)
+		pages, err := web.Open(d.ctx, d.options())
 		if err != nil {
 			return nil, fmt.Errorf("%w; free that port, or change web.listen in %s", err, d.settings.Dir.Config())
 		}
@@ -53,13 +65,32 @@ func (d *Dashboard) open() (*web.Dashboard, error) {
 }
 
 // signIn returns a link that begins a session. The requests of that session reach the routes as the given caller.
-func (d *Dashboard) signIn(caller service.Caller) (api.Link, error) {
+func (d *Dashboard) signIn(caller service.Caller, allow string) (api.Link, error) {
+	rights, err := api.ParseRights(allow)
+	if err != nil {
+		return api.Link{}, service.Refuse(api.CodeBadRequest, "%v", err)
+	}
 	pages, err := d.open()
 	if err != nil {
 		return api.Link{}, service.Refuse(api.CodeNoDashboard, "%v", err)
 	}
+	return pages.SignIn(web.Account{User: caller.User(), UID: caller.UID()}, rights, d.as(caller)), nil
+}
+
+// readmit judges an account afresh, as the socket would. It may have been removed, or made the one for guests.
+func (d *Dashboard) readmit(who web.Account) (http.Handler, error) {
+	caller, err := d.callers.Local(who.UID)
+	if err != nil {
+		return nil, err
+	} else if caller.User() != who.User {
+		return nil, errors.New("that account has been removed or renamed")
+	}
+	return d.as(caller), nil
+}
+
+func (d *Dashboard) as(caller service.Caller) http.Handler {
 	who := identify(func() (service.Caller, error) { return caller, nil })
-	return pages.SignIn(caller.User(), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		d.routes.ServeHTTP(w, r.WithContext(withCaller(r.Context(), who)))
-	})), nil
+	})
 }

@@ -41,7 +41,7 @@ type API struct {
 // New returns an API that serves nobody until its doors are opened. All its requests end with ctx.
 func New(ctx context.Context, options Options) *API {
 	mux := http.NewServeMux()
-	dashboard := &Dashboard{ctx: ctx, routes: mux, settings: options.Settings, log: options.Log}
+	dashboard := &Dashboard{ctx: ctx, routes: mux, callers: options.Service.Callers, settings: options.Settings, log: options.Log}
 	h := &handlers{Service: options.Service, metrics: options.Metrics, dashboard: dashboard, log: options.Log}
 	for _, route := range h.routes() {
 		mux.Handle(route.pattern, h.serve(route))

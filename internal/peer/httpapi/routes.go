@@ -28,7 +28,7 @@ func (h *handlers) routes() []route {
 		{"GET /v1/status", user, reply(h.status), nil},
 		{"GET /v1/health", user, reply(h.health), nil},
 		{"GET /v1/metrics", user, h.scrape, nil},
-		{"POST /v1/signin", user, reply(h.signIn), nil},
+		{"POST /v1/signin", user, reply(h.signIn), parameters{"allow": text}},
 
 		{"POST /v1/checks", admin, reply(h.examine), nil},
 		{"POST /v1/nodes/detect", admin, reply(h.detectNodes), nil},
@@ -71,6 +71,9 @@ func (h *handlers) routes() []route {
 			"GET /v1/jobs/{id}/outputs", anyTask, h.outputs,
 			parameters{"task": number, "attempt": number, "offset": number, "damaged": onOff},
 		},
+		{"GET /v1/jobs/{id}/outputs/files", user, reply(h.listOutputs), parameters{"task": number, "attempt": number}},
+		{"GET /v1/jobs/{id}/outputs/file", user, h.outputFile, parameters{"task": number, "attempt": number, "number": number}},
+		{"GET /v1/jobs/{id}/outputs/zip", user, h.outputsZip, parameters{"task": number, "attempt": number}},
 		{"GET /v1/jobs/{id}/bundle", anyTask, reply(h.bundle), parameters{"from": number}},
 		{"POST /v1/jobs/{id}/fetched", anyTask, reply(h.markFetched), nil},
 		{"GET /v1/jobs/{id}/running", anyTask, reply(h.awaitRunning), parameters{"task": number, "after": number}},

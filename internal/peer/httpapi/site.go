@@ -46,7 +46,9 @@ func (h *handlers) scrape(w http.ResponseWriter, r *request) error {
 	return nil
 }
 
-func (h *handlers) signIn(r *request) (api.Link, error) { return h.dashboard.signIn(r.caller) }
+func (h *handlers) signIn(r *request) (api.Link, error) {
+	return h.dashboard.signIn(r.caller, r.text("allow"))
+}
 
 func (h *handlers) examine(r *request) (api.Examination, error) {
 	return h.Site.Examine(r.Context(), r.caller)

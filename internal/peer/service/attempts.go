@@ -103,7 +103,7 @@ func (ts *Tasks) Outputs(ctx context.Context, c Caller, name AttemptName, wanted
 		return cmp.Or[error](ts.checkTarget(ctx, t), Refuse(api.CodeNoOutputs, "task %d of job %s has no outputs", t.task, t.job.Job))
 	}
 	err = ts.sendOutputs(ctx, t.job.Owner, a.Outcome, wanted)
-	if err == nil && c.user == t.job.Owner {
+	if err == nil && c.user == t.job.Owner && !wanted.Looking {
 		_ = ts.store.Fetched(t.job, t.task) // Without the mark, the owner is at worst warned for nothing.
 	}
 	code := codeOf(err)

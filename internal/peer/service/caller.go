@@ -17,6 +17,7 @@ import (
 // request can change it. The zero value is nobody, who has no level of access.
 type Caller struct {
 	user string
+	uid  int
 	// admin is set for root, and for the account that runs the peer.
 	admin bool
 	// task is set for a running task, which speaks for its job's owner.
@@ -34,6 +35,9 @@ type taskCaller struct {
 
 // User names the local account on whose behalf the caller acts.
 func (c Caller) User() string { return c.user }
+
+// UID is the number of that account, unless the caller is a task.
+func (c Caller) UID() int { return c.uid }
 
 // foreign reports whether the caller is trusted only with data, and with the jobs that its own job has submitted.
 func (c Caller) foreign() bool { return c.task != nil && c.task.foreign }
@@ -116,7 +120,7 @@ func (cs *Callers) Local(uid int) (Caller, error) {
 	if cs.accounts.IsGuest(user) {
 		return Caller{}, Refuse(api.CodeForbidden, "%s runs other sites' tasks and may not use the peer; use your own account", user)
 	}
-	return Caller{user: user, admin: uid == 0 || uid == os.Getuid()}, nil
+	return Caller{user: user, uid: uid, admin: uid == 0 || uid == os.Getuid()}, nil
 }
 
 // TaskClaim is a lender's word that a connection comes from an attempt that it runs. One goroutine at a time may

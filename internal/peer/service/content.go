@@ -40,6 +40,8 @@ type ContentRequest struct {
 	Offset int64
 	// Damaged says that the caller has found a fault in the stream, so the site should check its copy first.
 	Damaged bool
+	// Looking says that outputs do not count as fetched, since the caller may keep only a part of them.
+	Looking bool
 	To      ContentSink
 }
 

@@ -2,6 +2,7 @@ package web_test
 
 import (
 	"fmt"
+	"net/url"
 	"os/exec"
 	"strings"
 	"testing"
@@ -24,6 +25,11 @@ type stage struct {
 	link         string
 }
 
+func (s *stage) await(id job.ID) api.Job {
+	s.Helper()
+	return await(s, s.home, id)
+}
+
 func TestDashboard(t *testing.T) {
 	b := newBrowser(t)
 	net := peers.Up(t, testnet.Plan{Name: "home"}, testnet.Plan{Name: "lender", Cores: 2})
@@ -36,7 +42,14 @@ func TestDashboard(t *testing.T) {
 		{"output", (*stage).output},
 		{"retry", (*stage).retry},
 		{"list", (*stage).list},
+		{"cancel", (*stage).cancel},
+		{"refusals", (*stage).refusals},
+		{"reasons", (*stage).reasons},
+		{"selection", (*stage).selection},
+		{"words", (*stage).words},
 		{"steps", (*stage).steps},
+		{"edges", (*stage).edges},
+		{"branches", (*stage).branches},
 		{"usage", (*stage).usage},
 		{"layout", (*stage).layout},
 		{"crowd", (*stage).crowd},
@@ -60,6 +73,8 @@ func (s *stage) flows() {
 	s.click("[name=cancel]")
 	s.click("[name=confirm]")
 	s.sees("h1", "cancelled")
+	s.sees(".attempt rect[data-role=cancelled]", "")
+	s.explainsItsBars()
 	if j, err := s.home.Client.Job(s.ctx, id); err != nil || j.State != job.Cancelled {
 		s.Errorf("the job is %s: %v", j.State, err)
 	}
@@ -78,6 +93,7 @@ func (s *stage) output() {
 	s.visit(pageOf(id))
 	s.sees("h1", markup)
 	s.sees(".output", markup+"\n/")
+	s.sees(".events", "sent to lender")
 	s.sees(".events", "running at lender")
 	if _, err := s.home.Client.Signal(s.ctx, id, 0, "USR1"); err != nil {
 		s.Fatal(err)
@@ -132,6 +148,17 @@ func (s *stage) list() {
 	s.do(chromedp.SendKeys(chromedp.CSS("[name=state]"), "f"))
 	s.counts("tbody tr", 1)
 	s.sees("tbody tr", "batch-07")
+
+	id := submit(s, s.home, script("Übung", "[ {task} != 2 ]", 3))
+	number := s.await(id).Number
+	s.resize(360, 800)
+	defer s.resize(1280, 800)
+	for _, search := range []string{"üBUNG", fmt.Sprint(number)} {
+		s.visit("#/jobs?search=" + url.QueryEscape(search))
+		s.sees("tbody tr code", fmt.Sprintf("%d · %s", number, id))
+		s.sees("tbody tr", "2 / 3 1 failed")
+	}
+	s.explainsItsBars()
 }
 
 // diamond is a workflow whose two middle steps run a line of shell each.
@@ -158,23 +185,29 @@ func (s *stage) steps() {
 }
 
 func (s *stage) usage() {
-	if _, err := s.home.Client.Wait(s.ctx, submit(s, s.home, script("brief", "sleep 0.1", 1))); err != nil {
-		s.Fatal(err)
-	}
+	s.await(submit(s, s.home, script("brief", "sleep 0.1", 1)))
+	s.eval("performance.clearResourceTimings()")
 	s.click(`nav a[href="#/usage"]`)
 	s.sees("tbody tr", "lender")
 	tallest := `Math.max(...[...document.querySelectorAll('.chart rect[data-role=%s]')].map((r) => r.height.baseVal.value))`
 	s.until(fmt.Sprintf(tallest+" > 20 && "+tallest+" === 0", "borrowed", "lent"))
+	// The range begins where that of `forage usage --since 24h` does.
+	s.until(`performance.getEntriesByType('resource').some((r) => r.name.includes('v1/usage')
+		&& Math.abs(Date.now() / 1000 - new URL(r.name).searchParams.get('since') - 24 * 3600) < 60)`)
+	s.counts(".chart rect[data-role=borrowed]", 25)
 	s.click(`a[href*="range=month"]`)
-	s.counts(".chart rect[data-role=borrowed]", 30)
+	s.counts(".chart rect[data-role=borrowed]", 31)
 }
 
 func (s *stage) layout() {
-	id := submit(s, s.home, script(strings.Repeat("long", 50), "echo "+strings.Repeat("wide", 200), 3))
+	id := submit(s, s.home, script(strings.Repeat("long", 50), "echo "+strings.Repeat("wide", 200)+" | tee /dev/stderr; exit 1", 3))
+	s.await(id)
 	defer s.resize(1280, 800)
 	for _, width := range []int64{360, 800, 1280} {
 		s.resize(width, 800)
-		for page, drawn := range map[string]string{"#/": ".map", "#/jobs": "table", pageOf(id): "button.attempt", "#/usage": "table"} {
+		for page, drawn := range map[string]string{
+			"#/": ".map", "#/jobs": "table", pageOf(id): ".page:has(.failures):has(.use) .tasks td", "#/usage": "table",
+		} {
 			s.visit(page)
 			s.sees(drawn, "")
 			if over := s.eval("document.documentElement.scrollWidth - innerWidth"); over != "0" {
@@ -242,10 +275,29 @@ func (s *stage) users() {
 		}
 		return strings.TrimSpace(string(output))
 	}
-	asUser("submit", "--name", "daemons", "--", "true")
-	roots := submit(s, s.home, script("roots", "exec sleep 600", 1))
+	asUser("submit", "--name", "daemons", "--", "sleep", "600")
+	roots := submit(s, s.home, script("roots", "echo for root alone; exec sleep 600", 1))
+	s.signIn(s.home)
+	old := s.newTab()
+	old.open(strings.Split(s.link, "#")[0] + pageOf(roots))
+	old.sees(".output", "for root alone")
+	rootsSession := s.eval("localStorage.getItem('forage-session')")
 	s.open(asUser("web"))
 	s.sees("#user", "daemon")
+	old.front()
+	old.sees("#user", "daemon")
+	old.sees(".notice", "belongs to another user")
+	if text := old.eval("document.body.textContent"); strings.Contains(text, "for root alone") {
+		s.Errorf("the first user's tab still says: %s", text)
+	}
+	if status := old.statusWith(rootsSession); status != "401" {
+		s.Errorf("the first user's session gets %s", status)
+	}
+	s.front()
+	s.visit("#/usage?by=user")
+	s.sees("h1", "of the site")
+	s.sees("h2", "Your part")
+	s.sees(".empty", "None of your tasks has ended")
 	s.visit("#/jobs")
 	s.sees("tbody tr", "daemons")
 	s.counts("tbody tr", 1)

@@ -2,8 +2,9 @@
 // signed in.
 //
 // A browser cannot prove which Unix user runs it. So `forage web` asks the peer, over its socket, for a link with
-// a one-time token. The page trades that token for a session (sessions.go), and sends the session's token with
-// each call. The handler in web.go forwards a short list of calls to the API as that user, and refuses all others.
+// a one-time token. The page trades that token for a session (signin.go, sessions.go), which can outlast a restart
+// (resume.go), and sends the session's token with each call. A short list of calls is forwarded to the API as that user,
+// some only if the user has allowed them (rights.go, downloads.go). All others are refused.
 //
 // Each listener has one goroutine, which ends with its context (listen.go). The pages are in static, and start at
 // app.js.
@@ -11,6 +12,7 @@ package web
 
 import (
 	"embed"
+	"fmt"
 	"io/fs"
 	"net"
 	"net/http"
@@ -29,50 +31,18 @@ var static embed.FS
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-// calls are all of the API that a browser may use. None submits a job or changes the site, so a
-// stolen session runs no command of its own.
-var calls = []string{
-	"GET /v1/peer", "GET /v1/status", "GET /v1/sites", "GET /v1/usage", "GET /v1/history", "GET /v1/jobs",
-	"GET /v1/jobs/{id}/details", "GET /v1/jobs/{id}/why", "GET /v1/jobs/{id}/log",
-	"POST /v1/jobs/{id}/cancel", "POST /v1/jobs/{id}/retry", "POST /v1/jobs/{id}/release",
-}
-
 // handler serves the pages to anyone, and the API to those with a session. Names are the host
 // names by which it may be reached, besides localhost.
 func handler(all *sessions, names []string) http.Handler {
 	mux := http.NewServeMux()
 	pages, _ := fs.Sub(static, "static") // fails only for a malformed name
 	mux.Handle("GET /", http.FileServerFS(pages))
-	mux.HandleFunc("POST /session", func(w http.ResponseWriter, r *http.Request) {
-		if token, ok := all.redeem(bearer(r)); ok {
-			apiwire.Answer(w, http.StatusOK, struct {
-				Token string `json:"token"`
-			}{token})
-		} else {
-			refuse(w, http.StatusUnauthorized, api.CodeNotSignedIn, "This link has been used or has expired.")
-		}
-	})
-	mux.HandleFunc("DELETE /session", func(w http.ResponseWriter, r *http.Request) {
-		all.end(bearer(r))
-		w.WriteHeader(http.StatusNoContent)
-	})
-	for _, pattern := range calls {
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			if asUser, ok := all.find(bearer(r)); ok {
-				r.Header.Del("Authorization")
-				asUser.ServeHTTP(w, r)
-			} else {
-				refuse(w, http.StatusUnauthorized, api.CodeNotSignedIn, "You are not signed in, or the peer has restarted.")
-			}
-		})
-	}
+	mux.HandleFunc("POST /session", all.signIn)
+	mux.HandleFunc("GET /session/challenge", all.tellChallenge)
+	mux.HandleFunc("PUT /session", all.signInAgain)
+	mux.Handle("DELETE /session", all.signedIn(all.signOut))
+	all.routeCalls(mux)
 	return guard(http.NewCrossOriginProtection().Handler(mux), names)
-}
-
-// bearer returns a request's token. The token is not kept in a cookie, because a browser would send a cookie along
-// with other pages' requests, and to every port of the host, where other users may listen.
-func bearer(r *http.Request) string {
-	return strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 }
 
 // guard adds the security headers to every answer, and refuses a request for an unknown host name.
@@ -107,6 +77,6 @@ func knownHost(hostPort string, names []string) bool {
 	return err == nil || isHost("localhost") || slices.ContainsFunc(names, isHost)
 }
 
-func refuse(w http.ResponseWriter, status int, code api.ErrorCode, message string) {
-	apiwire.Answer(w, status, api.Error{Code: code, Message: message})
+func refuse(w http.ResponseWriter, status int, code api.ErrorCode, format string, args ...any) {
+	apiwire.Answer(w, status, api.Error{Code: code, Message: fmt.Sprintf(format, args...)})
 }

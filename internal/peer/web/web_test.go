@@ -8,6 +8,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"forage/api"
 )
 
 // echo stands for the API as one user.
@@ -15,11 +17,29 @@ func echo(user string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "answered for "+user) })
 }
 
+// openSession signs a user in, and returns the session's token.
+func openSession(all *sessions, user string, asUser http.Handler, allows ...api.Right) string {
+	link, _ := all.invite(Account{User: user}, allows, asUser)
+	session, _ := all.redeem(link, nil)
+	return session.token.text
+}
+
+// ask makes a call such as "GET /v1/jobs".
+func ask(all *sessions, call, token, body string) *httptest.ResponseRecorder {
+	method, path, _ := strings.Cut(call, " ")
+	request, response := httptest.NewRequest(method, path, strings.NewReader(body)), httptest.NewRecorder()
+	request.Host = "localhost"
+	request.Header.Set("Authorization", "Bearer "+token)
+	handler(all, nil).ServeHTTP(response, request)
+	return response
+}
+
 func TestOnlyASessionFromTheDashboardsOwnPagesReachesTheAPI(t *testing.T) {
 	var all sessions
-	unopened, _ := all.invite("ann", echo("ann"))
-	link, _ := all.invite("bob", echo("bob"))
-	session, _ := all.redeem(link)
+	unopened, _ := all.invite(Account{User: "ann"}, nil, echo("ann"))
+	link, _ := all.invite(Account{User: "bob"}, nil, echo("bob"))
+	opened, _ := all.redeem(link, nil)
+	session := opened.token.text
 	for _, c := range []struct {
 		name, call, host, token string
 		header                  [2]string
@@ -47,6 +67,7 @@ func TestOnlyASessionFromTheDashboardsOwnPagesReachesTheAPI(t *testing.T) {
 			header: [2]string{"Sec-Fetch-Site", "cross-site"}, want: 403,
 		},
 		{name: "a submission", call: "POST /v1/jobs", host: "localhost", token: session, want: 405},
+		{name: "an update", call: "POST /v1/jobs/x/update", host: "localhost", token: session, want: 405},
 		{name: "a further link", call: "POST /v1/signin", host: "localhost", token: session, want: 405},
 		{name: "a job's files", call: "GET /v1/jobs/x/outputs", host: "localhost", token: session, want: 404},
 	} {
@@ -69,9 +90,7 @@ func TestLinksAndSessionsEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var all sessions
 		open := func(user string) string {
-			link, _ := all.invite(user, echo(user))
-			session, _ := all.redeem(link)
-			return session
+			return openSession(&all, user, echo(user))
 		}
 		expect := func(what, session string, want bool) {
 			t.Helper()
@@ -79,9 +98,9 @@ func TestLinksAndSessionsEnd(t *testing.T) {
 				t.Errorf("%s: live is %v", what, live)
 			}
 		}
-		late, _ := all.invite("ann", echo("ann"))
+		late, _ := all.invite(Account{User: "ann"}, nil, echo("ann"))
 		kept, signedOut, crowded := open("ann"), open("ann"), open("bob")
-		all.end(signedOut)
+		ask(&all, "DELETE /session", signedOut, "")
 		expect("after signing out", signedOut, false)
 		for range maxGrants {
 			expect("within the bound", crowded, true)
@@ -89,11 +108,31 @@ func TestLinksAndSessionsEnd(t *testing.T) {
 		}
 		expect("past the bound", crowded, false)
 		time.Sleep(linkLasts)
-		if _, ok := all.redeem(late); ok {
+		if _, ok := all.redeem(late, nil); ok {
 			t.Error("an old link signed in")
 		}
 		expect("another user's", kept, true)
 		time.Sleep(sessionLasts)
 		expect("after a day", kept, false)
+	})
+}
+
+func TestAStreamEndsWithItsSession(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var all sessions
+		endless := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+		began, lasted := time.Now(), make(chan time.Duration)
+		signedOut := openSession(&all, "ann", endless)
+		for _, token := range []string{signedOut, openSession(&all, "ann", endless)} {
+			go func() {
+				ask(&all, "GET /v1/jobs/x/log?follow=true", token, "")
+				lasted <- time.Since(began)
+			}()
+		}
+		time.Sleep(time.Hour)
+		ask(&all, "DELETE /session", signedOut, "")
+		if first, second := <-lasted, <-lasted; first != time.Hour || second != sessionLasts {
+			t.Errorf("the streams lasted %v and %v", first, second)
+		}
 	})
 }

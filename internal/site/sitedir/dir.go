@@ -99,6 +99,9 @@ func (d Dir) Store() string { return d.join("state", "store.db") }
 // Audit is the log of other sites' tasks.
 func (d Dir) Audit() string { return d.join("state", "audit.log") }
 
+// Sessions is the file of the browsers that are signed in to the dashboard.
+func (d Dir) Sessions() string { return d.join("state", "sessions.json") }
+
 // Files is the folder of inputs and results.
 func (d Dir) Files() string { return d.join("state", "files") }
 

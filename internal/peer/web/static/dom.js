@@ -41,6 +41,6 @@ export function patch(parent, ...children) {
 function update(old, fresh) {
   for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  old.onclick = fresh.onclick;
+  [old.onclick, old.onchange] = [fresh.onclick, fresh.onchange];
   patch(old, ...fresh.childNodes);
 }

@@ -1,7 +1,7 @@
 import { get } from './api.js';
 import { h, patch } from './dom.js';
 import { busy, drawMap, flowOf } from './map.js';
-import { ago, badge, bar, bytes, card, count, duration, empty, jobLink, legend, plural, progress, sum, table, tile, widthOf } from './parts.js';
+import { ago, badge, bar, bytes, card, count, duration, empty, jobLink, legend, plural, progress, progressLegend, sum, table, tile, widthOf } from './parts.js';
 
 function drawTiles(sites, status) {
   const self = sites.find((site) => site.self);
@@ -40,8 +40,8 @@ function drawSites(sites, status) {
 
 function drawLatest(jobs) {
   if (!jobs.length) return empty('No jobs yet. Try ', h('code', {}, 'forage run -- hostname'));
-  return h('ul.latest', {}, jobs.map((job) => h('li', { 'data-key': job.id }, h('a', { href: jobLink(job.id) },
-    h('b', {}, job.name), badge(job.state), progress(job.tasks), h('span.muted', {}, ago(job.submitted_at))))));
+  return [h('ul.latest', {}, jobs.map((job) => h('li', { 'data-key': job.id }, h('a', { href: jobLink(job.id) },
+    h('b', {}, job.name || job.id), badge(job.state), progress(job.tasks), h('span.muted', {}, ago(job.submitted_at)))))), progressLegend()];
 }
 
 export function federationPage() {

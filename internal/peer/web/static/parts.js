@@ -1,6 +1,8 @@
 // The formats and small pieces that several pages use.
 import { h, svg } from './dom.js';
 
+export const states = ['waiting', 'running', 'succeeded', 'failed', 'cancelled'];
+
 export const count = (n) => n.toLocaleString('en');
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? '' : 's'}`;
 export const sum = (list, of) => list.reduce((total, item) => total + of(item), 0);
@@ -44,7 +46,10 @@ export function bar(total, ...parts) {
   }));
 }
 
-export const progress = ({ total, succeeded, failed, running }) => bar(total, ['succeeded', succeeded], ['failed', failed], ['running', running]);
+// The part of a progress bar that is left empty stands for the tasks that wait.
+const progressParts = ['succeeded', 'failed', 'running', 'cancelled'];
+export const progress = (tasks) => bar(tasks.total, ...progressParts.map((state) => [state, tasks[state]]));
+export const progressLegend = () => legend(...[...progressParts, 'waiting'].map((state) => [state === 'waiting' ? 'rest' : state, state]));
 
 // table takes [heading, classes, cell of a row] for each column.
 export function table(rows, ...columns) {

@@ -1,6 +1,10 @@
-// Draws a job's attempts against time, and a workflow's steps by what they await.
-import { h, svg } from './dom.js';
-import { duration, jobLink, moment, plural, shorten } from './parts.js';
+// Draws a job's attempts against time, and a task's history.
+import { h, patch, svg } from './dom.js';
+import { card, duration, empty, legend, moment } from './parts.js';
+
+const [tasksShown, rowsInSight] = [40, 10];
+
+export const phaseName = (phase) => (phase === 'bound' ? 'sent' : phase);
 
 export function stateOf(attempt) {
   if (attempt.phase !== 'ended') return 'running';
@@ -8,7 +12,7 @@ export function stateOf(attempt) {
   return attempt.cause === 'site' ? 'failed' : 'cancelled';
 }
 
-export function drawAttempts(job, attempts, selected, select) {
+function drawAttempts(job, attempts, selected, select) {
   const first = Date.parse(job.submitted_at);
   const last = Math.max(first + 1, job.ended_at ? Date.parse(job.ended_at) : Date.now(), ...attempts.map((a) => Date.parse(a.ended_at ?? a.bound_at)));
   const percent = (time) => (100 * ((time ? Date.parse(time) : last) - first)) / (last - first);
@@ -18,10 +22,10 @@ export function drawAttempts(job, attempts, selected, select) {
   const rows = attempts.map((a) => {
     const began = a.started_at ?? a.bound_at;
     const name = [job.spec.array && `task ${a.task}`, (a.number > 1 || !job.spec.array) && `attempt ${a.number}`].filter(Boolean).join(', ');
-    return h('button.attempt', { 'data-key': `${a.task} ${a.number}`, 'aria-pressed': String(selected(a)), title: a.reason || a.phase, onclick: () => select(a) },
+    return h('button.attempt', { 'data-key': `${a.task} ${a.number}`, 'aria-pressed': String(selected(a)), title: a.reason || phaseName(a.phase), onclick: () => select(a) },
       h('span', {}, name), h('span.muted', {}, a.site),
       svg('svg', { role: 'img', 'aria-label': stateOf(a) }, span('staging', a.bound_at, began), span(stateOf(a), began, a.ended_at, 0.6)),
-      h('span.muted', {}, duration(((a.ended_at ? Date.parse(a.ended_at) : last) - Date.parse(began)) / 1000)));
+      h('span.muted', {}, duration(a.run_seconds || ((a.ended_at ? Date.parse(a.ended_at) : last) - Date.parse(began)) / 1000)));
   });
   return [h('div.attempts', {}, rows), h('div.attempt.axis', {}, h('div', {}, h('span', {}, 'submitted'), h('span', {}, `+${duration((last - first) / 1000)}`)))];
 }
@@ -29,44 +33,43 @@ export function drawAttempts(job, attempts, selected, select) {
 export function drawEvents(events) {
   return h('ol.events', {}, events.map((event) => h('li', {},
     h('time.muted', { datetime: event.time, title: moment(event.time) }, new Date(event.time).toLocaleTimeString()),
-    h('span', {}, h('b', {}, event.event), event.site && ` at ${event.site}`, event.attempt > 1 && `, attempt ${event.attempt}`, event.detail && h('span.muted', {}, ` ${event.detail}`)))));
+    h('span', {}, h('b', {}, phaseName(event.event)), event.site && ` ${event.event === 'bound' ? 'to' : 'at'} ${event.site}`, event.attempt > 1 && `, attempt ${event.attempt}`, event.detail && h('span.muted', {}, ` ${event.detail}`)))));
 }
 
-const [stepWidth, stepHeight, columnWidth, rowHeight, mostRows, mostColumns] = [168, 46, 216, 58, 12, 200];
-const urgency = ['failed', 'running', 'waiting', 'cancelled', 'succeeded'];
-
-// drawSteps relies on each step coming after those that it awaits.
-export function drawSteps(steps) {
-  const [depths, columns, places] = [new Map(), [], new Map()];
-  for (const step of steps) {
-    const depth = (step.after ?? []).reduce((deepest, id) => Math.max(deepest, (depths.get(id) ?? -1) + 1), 0);
-    depths.set(step.id, depth);
-    (columns[depth] ??= []).push(step);
-  }
-  // A very long chain shows only the part around the first step that has not succeeded.
-  const front = Math.max(columns.findIndex((column) => column.some((step) => step.state !== 'succeeded')), 0);
-  const shown = columns.splice(columns.length > mostColumns ? Math.max(front - 2, 0) : 0, mostColumns);
-  const rows = Math.max(...shown.map((column) => Math.min(column.length, mostRows + 1)));
-  const notes = [];
-  shown.forEach((column, i) => {
-    if (column.length > mostRows) {
-      column.sort((a, b) => urgency.indexOf(a.state) - urgency.indexOf(b.state));
-      notes.push(svg('text.note', { x: i * columnWidth + stepWidth / 2, y: mostRows * rowHeight + 16 }, `and ${plural(column.length - mostRows, 'more step')}`));
-    }
-    const top = (rows - Math.min(column.length, rows)) / 2;
-    column.slice(0, mostRows).forEach((step, row) => places.set(step.id, { step, x: i * columnWidth + 1, y: (top + row) * rowHeight + 1 }));
-  });
-  const edges = [...places.values()].flatMap((to) => (to.step.after ?? []).map((id) => places.get(id)).filter(Boolean).map((from) => {
-    const [x1, y1, x2, y2] = [from.x + stepWidth, from.y + stepHeight / 2, to.x, to.y + stepHeight / 2];
-    return svg('path.link', { d: `M${x1} ${y1} C${x1 + 28} ${y1} ${x2 - 28} ${y2} ${x2} ${y2}` });
-  }));
-  const boxes = [...places.values()].map(({ step, x, y }) => svg('a.step', { href: jobLink(step.id), 'data-role': step.state, 'data-key': step.id },
-    svg('title', {}, step.name),
-    svg('rect', { x, y, width: stepWidth, height: stepHeight, rx: 8 }),
-    svg('text.name', { x: x + 12, y: y + 19 }, shorten(step.name, 19)),
-    svg('text', { x: x + 12, y: y + 36 }, step.state, step.tasks.total > 1 && ` ${step.tasks.succeeded}/${step.tasks.total}`)));
-  return [
-    h('div.steps', {}, svg('svg', { width: (shown.length - 1) * columnWidth + stepWidth + 2, height: (rows - 1) * rowHeight + stepHeight + 2 }, edges, boxes, notes)),
-    columns.length > 0 && h('p.muted', {}, `${plural(columns.length, 'further stage')} are not drawn.`),
-  ];
+// timelineView shows the attempts of some tasks at a time. Choose gets what was typed as a task's index.
+export function timelineView({ change, choose }) {
+  const [attempts, pager] = [h('div'), h('div.pager')];
+  const goTo = h('input', { type: 'number', name: 'task', min: 0, placeholder: 'Go to task', 'aria-label': 'Go to task', onchange: () => choose(goTo.value) });
+  const key = legend(...['staging', 'running', 'succeeded', 'failed'].map((role) => [role, role]), ['cancelled', 'stopped']);
+  // The first task of each page that leads to this one.
+  let trail = [];
+  let inSight = [];
+  const turn = (pages) => () => {
+    trail = pages;
+    change({});
+  };
+  return {
+    element: card('Timeline', key, attempts, h('div.foot', {}, goTo, pager)),
+    from: () => trail.at(-1),
+    // reveal turns to a task, unless that is in sight. It needs the job only before the first update.
+    reveal(task, job) {
+      const seen = job ? job.attempts.slice(0, rowsInSight) : inSight;
+      if (task !== undefined && seen.length >= rowsInSight && !seen.some((a) => a.task === task)) trail = [task];
+      else if (task < trail.at(-1)) trail = [task];
+    },
+    update(job, current) {
+      const ahead = job.attempts.filter((a) => a.task >= (trail.at(-1) ?? 0));
+      const next = [...new Set(ahead.map((a) => a.task))][tasksShown] ?? job.next_task;
+      const shown = ahead.filter((a) => next === undefined || a.task < next);
+      const isCurrent = (a) => a.task === current?.task && a.number === current.number;
+      const select = (a) => change({ task: job.spec.array && a.task, attempt: a.number });
+      inSight = shown.slice(0, rowsInSight);
+      patch(attempts, shown.length ? drawAttempts(job, shown, isCurrent, select) : empty('No task has started here yet.'));
+      goTo.hidden = !job.spec.array;
+      patch(pager, (trail.length > 0 || next !== undefined) && [
+        h('button', { name: 'earlier', disabled: !trail.length, onclick: turn(trail.slice(0, -1)) }, 'Earlier tasks'),
+        h('button', { name: 'later', disabled: next === undefined, onclick: turn([...trail, next]) }, 'Later tasks'),
+      ]);
+    },
+  };
 }

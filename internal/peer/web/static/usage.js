@@ -2,11 +2,13 @@ import { get } from './api.js';
 import { h, patch, svg } from './dom.js';
 import { card, count, empty, hours, legend, sum, table, tile, widthOf } from './parts.js';
 
-// Each range is so many steps of this browser's calendar, ending with the present one.
+const hour = 3600e3;
+
+// Each range goes back so many days, as `forage usage --since` does. Its steps are the peer's hours, or this browser's days or months.
 const ranges = {
-  day: { label: '24 hours', steps: 24, start: (d, back) => new Date(new Date(d).setMinutes(0, 0, 0) - back * 3600e3), format: { hour: 'numeric', minute: '2-digit' } },
-  month: { label: '30 days', steps: 30, start: (d, back) => new Date(d.getFullYear(), d.getMonth(), d.getDate() - back), format: { day: 'numeric', month: 'short' } },
-  year: { label: '12 months', steps: 12, start: (d, back) => new Date(d.getFullYear(), d.getMonth() - back), format: { month: 'short' } },
+  day: { label: '24 hours', days: 1, start: (d, ahead) => new Date((Math.floor(d / hour) + ahead) * hour), format: { hour: 'numeric', minute: '2-digit' } },
+  month: { label: '30 days', days: 30, start: (d, ahead) => new Date(d.getFullYear(), d.getMonth(), d.getDate() + ahead), format: { day: 'numeric', month: 'short' } },
+  year: { label: '365 days', days: 365, start: (d, ahead) => new Date(d.getFullYear(), d.getMonth() + ahead), format: { month: 'short' } },
 };
 const groupings = { site: 'Site', organisation: 'Organisation', user: 'User' };
 
@@ -48,21 +50,25 @@ export function usagePage({ parameters }) {
   const choices = (name, labels) => h('div.segments', {}, Object.entries(labels).map(([value, label]) => h('a', {
     href: `#/usage?${new URLSearchParams({ ...chosen, [name]: value })}`, 'aria-current': String(chosen[name] === value),
   }, label.label ?? label)));
-  const [tiles, chart, list] = [h('div.tiles'), h('div'), h('div')];
+  const [tiles, chart, title, list] = [h('div.tiles'), h('div'), h('span'), h('div')];
   return {
-    element: h('div.page', {}, h('div.toolbar', {}, h('h1', {}, 'Usage'), choices('range', ranges)), tiles,
-      card('Core-hours', legend(['lent', 'lent'], ['borrowed', 'borrowed']), chart),
-      card('Accounts', choices('by', groupings), list)),
-    async update() {
-      const range = ranges[chosen.range];
-      const starts = Array.from({ length: range.steps }, (_, i) => range.start(new Date(), range.steps - 1 - i));
-      const since = Math.floor(starts[0] / 1000);
+    element: h('div.page', {}, h('div.toolbar', {}, h('h1', {}, 'Usage of the site'), choices('range', ranges)), tiles,
+      card('Core-hours of the whole site', legend(['lent', 'lent'], ['borrowed', 'borrowed']), chart),
+      card(title, choices('by', groupings), list)),
+    async update({ admin }) {
+      const [range, now, starts] = [ranges[chosen.range], Date.now(), []];
+      const from = new Date(now - range.days * 24 * hour);
+      while (range.start(from, starts.length) <= now) starts.push(range.start(from, starts.length));
+      const since = Math.floor(from / 1000);
+      // Only the admin sees other users' accounts.
+      const onlyOwn = !admin && chosen.by !== 'site';
       const [periods, uses] = await Promise.all([get('history', { since }), get('usage', { since, by: chosen.by })]);
       const total = (role) => hours(sum(periods, (period) => period[`${role}_core_hours`]));
       patch(tiles, tile('lent', 'Lent', total('lent'), 'core-hours for others'), tile('borrowed', 'Borrowed', total('borrowed'), 'core-hours elsewhere'),
-        tile('own', 'Own', total('own'), 'core-hours at home'), tile('staging', 'Tasks', count(sum(periods, (period) => period.tasks)), 'that have ended'));
+        tile('own', 'Own', total('own'), 'core-hours at home'), tile('staging', 'Tasks', count(sum(periods, (period) => period.tasks)), 'of all users, that have ended'));
       patch(chart, drawChart(starts, periods, range.format, widthOf(chart)));
-      patch(list, uses.length === 0 ? empty('No task has ended in this time.') : table(uses,
+      patch(title, onlyOwn ? 'Your part' : 'Accounts');
+      patch(list, uses.length === 0 ? empty(onlyOwn ? 'None of your tasks has ended in this time. The figures above count all users.' : 'No task has ended in this time.') : table(uses,
         [groupings[chosen.by], 'grow', (use) => h('b', {}, use.name)],
         ['Tasks', 'number wide', (use) => count(use.tasks)],
         ['Lent', 'number', (use) => hours(use.lent_core_hours)],
