@@ -151,7 +151,8 @@ func (b *browser) click(selector string) {
 func (b *browser) fill(selector, value string) {
 	b.Helper()
 	b.sees(selector, "")
-	b.eval(fmt.Sprintf(`((e) => { e.value = %s; ['input', 'change'].forEach((n) => e.dispatchEvent(new Event(n, { bubbles: true }))); })
+	b.eval(fmt.Sprintf(`((e) => { e.value = %s;
+		['input', 'change'].forEach((n) => e.dispatchEvent(new Event(n, { bubbles: true }))); })
 		(document.querySelector(%s))`, quoted(value), quoted(selector)))
 }
 

@@ -73,7 +73,8 @@ func (s *sessions) takeDownload(token string) (taken download, session grant, ok
 func (s *sessions) deliver(w http.ResponseWriter, r *http.Request) {
 	d, session, ok := s.takeDownload(r.PathValue("token"))
 	if !ok {
-		refuse(w, http.StatusGone, api.CodeNotSignedIn, "This download has been used or has expired. Start it again from its job's page.")
+		refuse(w, http.StatusGone, api.CodeNotSignedIn,
+			"This download has been used or has expired. Start it again from its job's page.")
 		return
 	}
 	call, err := http.NewRequestWithContext(r.Context(), http.MethodGet, d.target, http.NoBody)

@@ -32,9 +32,11 @@ func TestPictures(t *testing.T) {
 	}
 	finish("index", "sleep 2", 16, net.Sites[3], "north")
 	finish("calibrate", "sleep 1", 90, home, "campus")
-	fit := script("fit-model", `mkdir out; seq {task}00000 > out/fit-{task}.csv; echo done > out/notes.txt; echo "reading sample {task}"
+	fit := script("fit-model", `mkdir out; seq {task}00000 > out/fit-{task}.csv; echo done > out/notes.txt
+echo "reading sample {task}"
 case {task} in 7|19) head -c 300000000 /dev/zero | tail | sleep 9;;
-2[3-6]|31) echo "FileNotFoundError: no such file or directory: 'samples/{task}/counts.tsv'" >&2; exit 1;; esac; sleep 0.{task}`, 40, "coast")
+2[3-6]|31) echo "FileNotFoundError: no such file or directory: 'samples/{task}/counts.tsv'" >&2; exit 1;;
+esac; sleep 0.{task}`, 40, "coast")
 	fit.Memory, fit.Outputs = 128<<20, []string{"out"}
 	failed := await(t, home, submit(t, home, fit)).ID
 	single := await(t, home, submit(t, home, script("convert", "sleep 1; echo no header >&2; exit 2", 1))).ID

@@ -30,16 +30,16 @@ import (
 )
 
 // restart ends the peer of a testnet's first site with a signal, and starts it again.
-func restart(t *testing.T, sites *testnet.Net, signal syscall.Signal, meanwhile func()) {
-	t.Helper()
+func restart(tb testing.TB, sites *testnet.Net, signal syscall.Signal, meanwhile func()) {
+	tb.Helper()
 	home := sites.Sites[0]
 	if err := home.Signal(signal); err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 	<-home.Exited()
 	meanwhile()
-	if err := sites.Serve(t.Context(), home); err != nil {
-		t.Fatal(err)
+	if err := sites.Serve(tb.Context(), home); err != nil {
+		tb.Fatal(err)
 	}
 }
 
@@ -98,7 +98,9 @@ func TestASignInOutlastsARestart(t *testing.T) {
 	b.sees(".sign-in", "expired or was ended")
 
 	b.signIn(home)
-	restart(t, sites, syscall.SIGTERM, func() { edit(t, sitedir.Dir(home.Dir).Sessions(), `"user":"[^"]*"`, `"user":"predecessor"`) })
+	restart(t, sites, syscall.SIGTERM, func() {
+		edit(t, sitedir.Dir(home.Dir).Sessions(), `"user":"[^"]*"`, `"user":"predecessor"`)
+	})
 	b.sees(".sign-in", "removed or renamed")
 }
 
@@ -122,7 +124,8 @@ func TestLinksAndSessionsExpireInABrowser(t *testing.T) {
 	b, home := newBrowser(t), peers.Up(t, testnet.Plan{Name: "home", Cores: 1}).Sites[0]
 	asUser := web.Through(func(ctx context.Context) (net.Conn, error) { return unixsock.Dial(ctx, sitedir.Dir(home.Dir).Socket()) })
 	pages, err := web.Open(t.Context(), &web.Options{
-		Address: "127.0.0.1:0", Log: slog.New(slog.DiscardHandler), Readmit: func(web.Account) (http.Handler, error) { return asUser, nil },
+		Address: "127.0.0.1:0", Log: slog.New(slog.DiscardHandler),
+		Readmit: func(web.Account) (http.Handler, error) { return asUser, nil },
 	})
 	if err != nil {
 		t.Fatal(err)

@@ -47,7 +47,8 @@ func (s *stage) cancel() {
 	s.eval(`(window.posts = 0, window.realFetch ??= fetch,
 		window.fetch = (url, options) => (posts += options.method === 'POST', realFetch(url, options)))`)
 	var x, y float64
-	middle := `((r) => (r.x + r.width / 2) + ' ' + (r.y + r.height / 2))(document.querySelector('[name=confirm]').getBoundingClientRect())`
+	middle := `((r) => (r.x + r.width / 2) + ' ' + (r.y + r.height / 2))
+		(document.querySelector('[name=confirm]').getBoundingClientRect())`
 	if _, err := fmt.Sscan(s.eval(middle), &x, &y); err != nil {
 		s.Fatal(err)
 	}
@@ -67,7 +68,7 @@ func (s *stage) cancel() {
 	s.click("[name=confirm]")
 	s.sees(".counts", "1 cancelled")
 	s.sees(".counts", "1 running")
-	s.click("[name=retry]")
+	s.click("[name=retry-task]")
 	s.sees(".counts", "2 running")
 }
 
@@ -147,7 +148,7 @@ func (s *stage) words() {
 	if err != nil {
 		s.Fatal(err)
 	}
-	jargon := regexp.MustCompile(`(?i)ticket|\bbound\b|\bshape|\{[a-z-]+\}|undefined|NaN`)
+	jargon := regexp.MustCompile(`(?i:ticket|\bbound\b|\bshape)|\{[a-z-]+\}|undefined|NaN`)
 	for page, drawn := range map[string][2]string{
 		pageOf(id): {".page:has(.events li + li):has(.tasks td) dd", fmt.Sprintf("slurm-%d_*.out", j.Number)},
 		"#/":       {".flow", ""}, "#/jobs": {"td", "logged"}, "#/usage": {"td", "lender"},

@@ -86,7 +86,8 @@ func TestTasksThatRanOutOfMemoryAreRetriedWithMore(t *testing.T) {
 	b.sees(".use tr[data-key=Memory]", "64M")
 	b.sees(".card", "1 task ran out of memory")
 	b.click("[name=retry-group]")
-	b.until(`document.querySelector('dialog [name=tasks]').value === '2' && parseInt(document.querySelector('[name=memory]').value) >= 128`)
+	b.until(`document.querySelector('dialog [name=tasks]').value === '2'
+		&& parseInt(document.querySelector('[name=memory]').value) >= 128`)
 	for typed, refusal := range map[string]string{"lots": "is not a size", "900T": "no site"} {
 		b.fill("[name=memory]", typed)
 		b.counts("dialog .notice", 0)
@@ -141,7 +142,9 @@ func (b *browser) downloadsAll(j *api.Job) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	for name, want := range map[string][]byte{"out/deep/größe.txt": sequence(1000000), "out/empty": nil, "out/link": []byte("a.html")} {
+	for name, want := range map[string][]byte{
+		"out/deep/größe.txt": sequence(1000000), "out/empty": nil, "out/link": []byte("a.html"),
+	} {
 		got, err := fs.ReadFile(archive, name)
 		if err != nil {
 			b.Error(err)

@@ -3,7 +3,7 @@ import { query } from './parts.js';
 import { forgetSession, newKey, proofOf, session, storeSession } from './session.js';
 
 // A retry may wait 15 seconds for tasks that are still stopping.
-export const patience = { usual: 10_000, action: 30_000, long: 600_000 };
+export const patience = { usual: 10_000, action: 30_000, query: 120_000, listing: 600_000 };
 
 // A Refusal with status 0 had no answer.
 export class Refusal extends Error {

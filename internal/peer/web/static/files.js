@@ -14,7 +14,7 @@ export function filesView(signal, report) {
     const mine = Object.assign(shown, { reading: true, error: undefined });
     draw();
     try {
-      mine.listing = await get(`${mine.path}/outputs/files`, mine.which, { limit: patience.long, signal });
+      mine.listing = await get(`${mine.path}/outputs/files`, mine.which, { limit: patience.listing, signal });
     } catch (error) {
       mine.error = `The files could not be listed. ${error.message}`;
     }

@@ -64,10 +64,10 @@ export function jobPage({ id: name, parameters, signal, refresh }) {
     patch(use, error ? failed(error) : drawStats(job, found));
   });
 
-  // tellingTask is the first task that has failed, or else one that runs.
+  // tellingTask is the first task that has failed, or else one that runs. A search that takes too long must not cost the page.
   async function tellingTask() {
     const state = ['failed', 'running'].find((wanted) => job.tasks[wanted] > 0);
-    const found = state && await get(`jobs/${id}/tasks`, { state, limit: 1 }, { signal });
+    const found = state && await get(`jobs/${id}/tasks`, { state, limit: 1 }, { signal }).catch(() => null);
     return found?.tasks[0]?.task ?? job.spec.array[0].first;
   }
 
@@ -97,7 +97,7 @@ export function jobPage({ id: name, parameters, signal, refresh }) {
     }
     const [one, shown] = await chosenTask();
     if (timeline.element.hidden && shown !== undefined) timeline.reveal(shown, job);
-    timeline.update(job, task.update(one, shown));
+    timeline.update(job, task.update(one, shown, tasks.stateOf(shown)));
     tasks.element.hidden = !job.spec.array;
     task.element.hidden = timeline.element.hidden = false;
   }
@@ -121,8 +121,7 @@ export function jobPage({ id: name, parameters, signal, refresh }) {
       patch(refusal, actions.drawRefusal());
       patch(facts, h('section.card', {}, drawFacts(job)));
       patch(steps, job.steps?.length > 0 && card('Steps', null, drawSteps(job.steps)));
-      if (job.tasks.failed > 0 || job.is_workflow) askFailures(`jobs/${id}/failures`, {}, job.settled);
-      else patch(failures);
+      askFailures(`jobs/${id}/failures`, {}, job.settled);
       patch(why, !job.ended_at && drawWhy(await get(`jobs/${id}/why`, {}, { signal })));
       if (!job.is_workflow) await drawTasks();
       if (from !== timeline.from()) refresh();

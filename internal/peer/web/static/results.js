@@ -18,9 +18,9 @@ export function drawFailures(job, { groups, other_tasks: others }, { open, retry
   if (!groups.length) return null;
   const drawGroup = (group) => h('li', { 'data-key': `${group.step} ${group.key}` },
     h('div', {},
-      h('p', {}, h('b', {}, causeOf(group)), ' ', h('span.muted', {}, [
+      h('p', {}, h('b', {}, causeOf(group)), h('span.muted', {}, [
         group.step && `step ${shorten(group.step_name, 60)}`, group.count > 1 && `${count(group.count)} times`,
-        (job.spec.array || group.count > 1 || group.first.task > 0) && namesOf(group)].filter(Boolean).join(' · '))),
+        (job.spec.array || group.count > 1 || group.first.task > 0) && namesOf(group)].filter(Boolean).map((text) => ` · ${text}`))),
       group.last_line && h('code.last-line', {}, group.last_line)),
     h('div.buttons', {}, group.step ? h('a', { href: jobLink(group.step, { failure: group.key, task: group.first.task || undefined }) }, 'Open the step') : [
       job.spec.array && button('show-group', 'Show', () => open(group)),

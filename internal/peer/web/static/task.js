@@ -27,18 +27,19 @@ export function taskView({ view, change, actions, signal }) {
   const [output, files] = [outputView(signal), filesView(signal, actions.report)];
   const [head, side] = [h('div.card-head'), h('div')];
 
-  function drawButtons(task, attempts) {
-    const final = attempts.findLast((a) => a.final);
-    const ended = attempts.length > 0 && attempts.at(-1).phase === 'ended';
-    if (ended && final && stateOf(final) !== 'succeeded') return button('retry-task', 'Retry task', () => actions.retryTask(task));
-    return !(ended && final) && button('cancel-task', 'Cancel task', () => actions.cancel(task));
+  // Without its state from the table, a task that was cancelled cannot be told from one that waits to run again.
+  function drawButtons(job, task, listed) {
+    const last = job.attempts.at(-1);
+    const state = last?.final ? stateOf(last) : listed ?? (last && stateOf(last) === 'running' ? 'running' : undefined);
+    if (state === 'failed' || state === 'cancelled') return button('retry-task', 'Retry task', () => actions.retryTask(task));
+    return (state === 'running' || state === 'waiting') && button('cancel-task', 'Cancel task', () => actions.cancel(task));
   }
 
   return {
     element: h('div.split.task', {}, h('div.stack', {}, h('section.card', {}, head, output.element), files.element), side),
     lost: output.interrupt,
     // update takes the job with the history of only this task. It returns the attempt that it shows.
-    update(job, task) {
+    update(job, task, listedState) {
       const { attempts, spec } = job;
       // With no attempt chosen, the output follows the task from one attempt to the next.
       const current = attempts.find((a) => a.number === view.attempt) ?? attempts.findLast((a) => a.final) ?? attempts.at(-1);
@@ -49,8 +50,7 @@ export function taskView({ view, change, actions, signal }) {
       const save = () => download(`${path}/log`, { ...which, name: `${name}.${stream}.txt` }).catch(actions.report);
       patch(head, h('h2', {}, 'Output', h('span.muted', {}, spec.array && ` of task ${task}`, current && ` at ${current.site}`)),
         h('div.buttons', {}, h('div.segments', {}, tab('stdout'), tab('stderr')), current && button('save-log', 'Download', save)));
-      const buttons = spec.array && drawButtons(task, attempts);
-      patch(side, card('History', (!job.ended_at || buttons?.name === 'retry-task') && buttons,
+      patch(side, card('History', spec.array && drawButtons(job, task, listedState),
         spec.array && current?.run_seconds > 0 && drawUse(current), drawEvents(job.events), current?.warnings?.map((text) => h('p.notice', {}, text))));
       output.show(path, which);
       files.show(path, current, name);

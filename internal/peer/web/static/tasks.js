@@ -84,6 +84,7 @@ export function tasksView({ view, change, choose, signal }) {
   return {
     element: card('Tasks', filters, list, pager),
     refine,
+    stateOf: (index) => last.page?.tasks.find(({ task }) => task === index)?.state,
     update(job, sites) {
       const { state, site, failure, sort, descending, after } = view;
       const parameters = { state, site, failure, sort, descending, after, limit: pageSize };
