@@ -92,8 +92,8 @@ func (s *Site) releasesAt(c *contact) (releases []release) {
 	for _, a := range c.attempts {
 		asked := a.asked()
 		end := a.runningAt + a.task.job.expectedRun(asked)
-		if end < s.core.now { // it is slower than the others of its job
-			end = a.runningAt + asked.Time
+		if end < s.core.now { // it is slower than the others of its job, and may take as long again
+			end = a.runningAt + min(2*(s.core.now-a.runningAt), asked.Time)
 		}
 		releases = append(releases, release{end, a.task.lot.shape.Times(asked.Nodes)})
 	}

@@ -12,12 +12,15 @@ import (
 
 	"forage/internal/net/mesh/meshtest"
 	"forage/internal/tests/e2e"
+	"forage/internal/tests/e2e/peers"
 	"forage/testnet"
 )
 
 // eachWay runs a benchmark between two sites that are connected directly, and between two behind a relay.
 func eachWay(b *testing.B, run func(b *testing.B, home *testnet.Site)) {
-	b.Run("direct", func(b *testing.B) { run(b, federation(b, 0, 2).Sites[0]) })
+	b.Run("direct", func(b *testing.B) {
+run(b, peers.Up(b, testnet.Plan{Name: "home"}, testnet.Plan{Name: "lender", Cores: 2}).Sites[0])
+})
 	b.Run("relayed", func(b *testing.B) {
 		_, home := behindRelay(b)
 		run(b, home)

@@ -54,7 +54,7 @@ func TestANotebookInAGuestOpensInABrowserThroughARelay(t *testing.T) {
 	address := startAt(t, home, nil, "forward", id, "0:8888")
 
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(chromium), chromedp.DisableGPU, chromedp.NoSandbox,
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+		chromedp.WindowSize(1400, 900), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	ctx, giveUp := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer giveUp()
 	ctx, stop := chromedp.NewExecAllocator(ctx, options...)
@@ -64,19 +64,25 @@ func TestANotebookInAGuestOpensInABrowserThroughARelay(t *testing.T) {
 	for chromedp.Do(ctx, chromedp.Navigate("http://"+address+"/lab?token=secret")) != nil && ctx.Err() == nil { // until it listens
 		time.Sleep(200 * time.Millisecond)
 	}
-	const cell, answer = ".jp-Notebook .cm-content", ".jp-OutputArea-output pre"
-	meshtest.Must(t, chromedp.Do(ctx,
-		chromedp.WaitNotPresent(chromedp.CSS("#jupyterlab-splash")),
-		chromedp.Click(chromedp.CSS(`.jp-LauncherCard[data-category="Notebook"]`)),
-		chromedp.WaitVisible(chromedp.CSS(`.jp-Notebook-ExecutionIndicator[data-status="idle"]`)),
-		chromedp.SendKeys(chromedp.CSS(cell), "%env FORAGE_SITE"),
-		chromedp.Click(chromedp.CSS(`[data-command="notebook:run-cell-and-select-next"]`)),
-		chromedp.WaitVisible(chromedp.CSS(answer)),
-	))
-	shown, err := chromedp.Run(ctx, chromedp.Evaluate[string](`document.querySelector("`+answer+`").textContent`))
-	if err != nil || shown != "'lender'" {
-		t.Errorf("the cell shows %q: %v", shown, err)
+	until := func(condition string) {
+		for began := time.Now(); ; time.Sleep(200 * time.Millisecond) {
+			if holds, _ := chromedp.Run(ctx, chromedp.Evaluate[bool]("Boolean("+condition+")")); holds {
+				return
+			} else if time.Since(began) > 90*time.Second {
+				text, err := chromedp.Run(ctx, chromedp.Evaluate[string]("document.body.innerText"))
+				t.Fatalf("never true: %s; the page says %q (%v)", condition, text, err)
+			}
+		}
 	}
-	_, err = home.Client.Cancel(t.Context(), "last")
+	until(`document.querySelector('.jp-Notebook') || document.querySelector('.jp-LauncherCard[data-category="Notebook"]')?.click()`)
+	until(`document.querySelector('.jp-Notebook .cm-content')`)
+	meshtest.Must(t, chromedp.Do(ctx, chromedp.Click(chromedp.CSS(".jp-Notebook .cm-content"))))
+	until(`document.body.innerText.includes('(ipykernel) | Idle')`)
+	meshtest.Must(t, chromedp.Do(ctx,
+		chromedp.KeyEvent("%env FORAGE_SITE"),
+		chromedp.KeyEvent("\r", chromedp.KeyModifiers(chromedp.ModifierShift)),
+	))
+	until(`document.querySelector('.jp-OutputArea-output')?.innerText.includes("'lender'")`)
+	_, err := home.Client.Cancel(t.Context(), "last")
 	meshtest.Must(t, err)
 }

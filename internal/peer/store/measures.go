@@ -30,7 +30,7 @@ func (s *Store) Measures(ctx context.Context, j *Job) (Measures, error) {
 			count(*) FILTER (WHERE passed = 'disk')
 		FROM (SELECT ran, cpu, peak_memory, peak_disk, passed, iif(ran >= 500, 1.0 * cpu / ran, NULL) AS cores
 			FROM attempts WHERE job = ? AND final)`
-	return first(query(ctx, s, func(rows *sql.Rows) (m Measures, err error) {
+	return first(scan(ctx, s, j, func(rows *sql.Rows) (m Measures, err error) {
 		spreads := [...]*Spread{&m.Ran, &m.CPU, &m.Memory, &m.Disk, &m.Cores}
 		var into []any
 		for _, spread := range spreads {

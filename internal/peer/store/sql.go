@@ -92,13 +92,27 @@ func (d *database) rows(ctx context.Context, text string, args ...any) (*sql.Row
 	if err != nil {
 		return nil, err
 	}
-	// A query is never cancelled: interrupting one costs its connection, and all of them are short.
+	// A query is never cancelled: interrupting one costs its connection, and nearly all are short.
 	return statement.QueryContext(context.WithoutCancel(ctx), values...)
 }
 
 // query reads all the rows of a query, on one of the shared read connections.
 func query[T any](ctx context.Context, s *Store, scan func(*sql.Rows) (T, error), text string, args ...any) ([]T, error) {
 	return queryOn(ctx, &s.reader, scan, text, args...)
+}
+
+// scan is like query, for one that may read every attempt of a job. Those of large jobs take turns.
+func scan[T any](ctx context.Context, s *Store, j *Job, row func(*sql.Rows) (T, error), text string, args ...any) ([]T, error) {
+	const manyTasks = 50_000
+	if j.Bound > manyTasks {
+		select {
+		case s.scans <- struct{}{}:
+			defer func() { <-s.scans }()
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return query(ctx, s, row, text, args...)
 }
 
 func queryOn[T any](ctx context.Context, d *database, scan func(*sql.Rows) (T, error), text string, args ...any) ([]T, error) {

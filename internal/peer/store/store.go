@@ -46,6 +46,8 @@ type Store struct {
 	// loopReader has one connection, for the reads that the scheduler's loop waits on. Long listings can therefore
 	// never hold up the scheduler.
 	loopReader database
+	// scans has a value while a query reads all of a large job, so that such queries leave the other readers free.
+	scans chan struct{}
 	// lastSeq is the highest number that a job or one of its tasks has been given.
 	lastSeq atomic.Int64
 }
@@ -65,7 +67,7 @@ func open(path, mode string, upgrade bool) (*Store, error) {
 	if mode == "rw" && (errors.Is(err, fs.ErrNotExist) || (err == nil && info.Size() == 0)) {
 		return nil, fmt.Errorf("the store %s is missing or empty, and it holds this site's jobs; %s", path, restoreAdvice)
 	}
-	s := &Store{path: path}
+	s := &Store{path: path, scans: make(chan struct{}, 1)}
 	const writing = "&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_txlock=immediate"
 	const reading = "rw&_pragma=query_only(1)"
 	err = errors.Join(

@@ -66,7 +66,7 @@ func (s *Store) Tasks(ctx context.Context, j *Job, f TaskFilter) ([]Task, error)
 	if f.Failure != 0 {
 		where = " AND failure = :failure"
 	}
-	return query(ctx, s, func(rows *sql.Rows) (t Task, err error) {
+	return scan(ctx, s, j, func(rows *sql.Rows) (t Task, err error) {
 		t.Attempt, err = scanAttemptAnd(rows, &t.Key, &t.State)
 		t.Task = t.ID.Task
 		return t, err
