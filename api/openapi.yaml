@@ -2151,6 +2151,10 @@ components:
           type: boolean
         rank:
           type: string
+        reach:
+          description: Reach are ports of the home's loopback, which the task finds at the same ports of its own.
+          type: array
+          items: {type: integer}
         refreshed_at_ms:
           description: RefreshedAt is the CopiedAt of the last Refresh. The home sets it.
           type: integer
@@ -2200,6 +2204,9 @@ components:
         table:
           description: Table gives each task of a sweep its own values.
           allOf: [{$ref: '#/components/schemas/Table'}]
+        terminal:
+          description: Terminal, if set, runs the command on a terminal of that size, to which its owner can attach. All its output is then standard output.
+          allOf: [{$ref: '#/components/schemas/Terminal'}]
         time_ns:
           type: integer
           format: int64
@@ -2395,6 +2402,28 @@ components:
           type: string
         workflow:
           type: string
+    Stream:
+      description: Stream says what a stream to a running task is for. Set one of Command, Attach and Port.
+      type: object
+      properties:
+        attach:
+          description: Attach leads to the terminal of a job that has one. Its output is sent from Offset on.
+          type: boolean
+        command:
+          description: Command is run inside the task, with Env added to the task's variables, and on a terminal if that is set.
+          type: array
+          items: {type: string}
+        env:
+          type: array
+          items: {type: string}
+        offset:
+          type: integer
+          format: int64
+        port:
+          description: Port is one on which the task listens.
+          type: integer
+        terminal:
+          allOf: [{$ref: '#/components/schemas/Terminal'}]
     Submission:
       description: Submission is a request for a new job. Its inputs must have been uploaded.
       type: object
@@ -2543,6 +2572,10 @@ components:
           type: boolean
         rank:
           type: string
+        reach:
+          description: Reach are ports of the home's loopback, which the task finds at the same ports of its own.
+          type: array
+          items: {type: integer}
         refreshed_at_ms:
           description: RefreshedAt is the CopiedAt of the last Refresh. The home sets it.
           type: integer
@@ -2596,6 +2629,9 @@ components:
         table:
           description: Table gives each task of a sweep its own values.
           allOf: [{$ref: '#/components/schemas/Table'}]
+        terminal:
+          description: Terminal, if set, runs the command on a terminal of that size, to which its owner can attach. All its output is then standard output.
+          allOf: [{$ref: '#/components/schemas/Terminal'}]
         time_ns:
           type: integer
           format: int64
@@ -2707,6 +2743,14 @@ components:
           type: array
           nullable: true
           items: {$ref: '#/components/schemas/Task'}
+    Terminal:
+      description: Terminal is the size of one, in characters.
+      type: object
+      properties:
+        columns:
+          type: integer
+        rows:
+          type: integer
     Usage:
       description: Usage is the core-hours of the tasks of one site, organisation or user, by this site's own books.
       type: object

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -60,7 +61,7 @@ func (b *Builder) homeOffers() *api.Mounts {
 		if b.Mounts != nil {
 			offers, err := b.Mounts()
 			refusal, refused := errors.AsType[*api.Error](err)
-			b.offers, b.oldPeer = &offers, refused && refusal.Code == api.CodeNoSuchRoute
+			b.offers, b.oldPeer = &offers, refused && refusal.Status == http.StatusNotFound // such a peer sends no code
 		}
 	}
 	return b.offers
