@@ -115,7 +115,7 @@ func fieldsBelow(t *testing.T, of reflect.Type, path string, in func(reflect.Val
 			}
 		}
 		return append(items, field{path, reflect.Slice, list})
-	case reflect.String, reflect.Bool, reflect.Int, reflect.Int64, reflect.Uint64:
+	case reflect.String, reflect.Bool, reflect.Int, reflect.Int64, reflect.Uint16, reflect.Uint64:
 		return []field{{path, of.Kind(), in}}
 	default:
 		t.Fatalf("%s is a %s, which these tests must learn to change", path, of.Kind())
@@ -208,7 +208,7 @@ func TestEveryFieldOfAJobIsPassedOnOrStaysAtHome(t *testing.T) {
 			value.SetString(value.String() + "a")
 		case reflect.Bool:
 			value.SetBool(!value.Bool())
-		case reflect.Uint64:
+		case reflect.Uint16, reflect.Uint64:
 			value.SetUint(value.Uint() + 1)
 		default:
 			value.SetInt(value.Int() + 1)

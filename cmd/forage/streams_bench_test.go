@@ -19,16 +19,16 @@ import (
 // eachWay runs a benchmark between two sites that are connected directly, and between two behind a relay.
 func eachWay(b *testing.B, run func(b *testing.B, home *testnet.Site)) {
 	b.Run("direct", func(b *testing.B) {
-run(b, peers.Up(b, testnet.Plan{Name: "home"}, testnet.Plan{Name: "lender", Cores: 2}).Sites[0])
-})
+		run(b, peers.Up(b, testnet.Plan{Name: "home"}, testnet.Plan{Name: "lender", Cores: 2}).Sites[0])
+	})
 	b.Run("relayed", func(b *testing.B) {
 		_, home := behindRelay(b)
 		run(b, home)
 	})
 }
 
-// The time from a key's press on the user's terminal until its echo is there, with a guest's shell. On loopback the round trips are
-// next to nothing.
+// The time from a key's press on the user's terminal until its echo is there, with a guest's shell. On loopback the round
+// trips are next to nothing.
 func BenchmarkEchoOfAKeystroke(b *testing.B) {
 	eachWay(b, func(b *testing.B, home *testnet.Site) {
 		command := exec.Command(e2e.Binary(b), "--dir", home.Dir, "run", "--pty", "--", "sh", "-c", "stty raw -echo; printf '#'; cat")

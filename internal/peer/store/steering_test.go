@@ -193,7 +193,8 @@ func TestAnArrayObeysItsOwnerThroughAnyOrdersAndRestarts(t *testing.T) {
 			_, err = records.writer.Exec(`PRAGMA synchronous = OFF`)
 			must(t, err)
 			s := &steered{T: t, random: rand.New(rand.NewPCG(seed, 1)), store: records, memory: 1 << 30}
-			s.array, s.states, s.ownMemory = job.Array{{First: 1, Last: 6, Step: 1}, {First: 10, Last: 40, Step: 3}}, map[int]job.State{}, map[int]int64{}
+			s.array, s.states, s.ownMemory = job.Array{{First: 1, Last: 6, Step: 1}, {First: 10, Last: 40, Step: 3}},
+				map[int]job.State{}, map[int]int64{}
 			for position := range s.array.Count() {
 				s.states[s.array.Index(position)] = job.Waiting
 			}

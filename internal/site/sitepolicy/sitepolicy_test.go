@@ -67,7 +67,7 @@ func TestTheSitesOwnWeightIsUsed(t *testing.T) {
 func TestEverySettingOfConfinementReachesTheWorker(t *testing.T) {
 	const text = "[confinement]\nreadable = ['/r']\nwritable = ['/w']\nreach = []\nnamespaces = false\nlend_without_landlock = true"
 	policy := reflect.ValueOf(Confinement(parse(t, text)))
-	set := 1 // multi_node_guests is for the scheduler
+	set := 2 // multi_node_guests and streams are for the peer
 	for i := range policy.NumField() {
 		if !policy.Field(i).IsZero() {
 			set++
