@@ -22,7 +22,7 @@ func eachWay(b *testing.B, run func(b *testing.B, home *testnet.Site)) {
 		run(b, peers.Up(b, testnet.Plan{Name: "home"}, testnet.Plan{Name: "lender", Cores: 2}).Sites[0])
 	})
 	b.Run("relayed", func(b *testing.B) {
-		_, home := behindRelay(b)
+		home := behindRelay(b)
 		run(b, home)
 	})
 }

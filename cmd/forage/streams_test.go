@@ -19,10 +19,10 @@ import (
 )
 
 // behindRelay starts a home and a lender that accept no connections, and the site through which they reach each other.
-func behindRelay(tb testing.TB) (net *testnet.Net, home *testnet.Site) {
-	net = peers.Up(tb,
+func behindRelay(tb testing.TB) (home *testnet.Site) {
+	net := peers.Up(tb,
 		testnet.Plan{Name: "relay"}, testnet.Plan{Name: "home", NoListen: true}, testnet.Plan{Name: "lender", Cores: 2, NoListen: true})
-	return net, net.Sites[1]
+	return net.Sites[1]
 }
 
 // startAt starts a command at a site, which lasts as long as the test at most. It returns the first line that the command prints.
@@ -45,7 +45,7 @@ func TestANotebookInAGuestOpensInABrowserThroughARelay(t *testing.T) {
 	e2e.NeedWorld(t, "jupyter")
 	chromium := e2e.Need(t, "chromium")
 	needNamespaces(t)
-	_, home := behindRelay(t)
+	home := behindRelay(t)
 	prefix := filepath.Join(e2e.Worlds, "jupyter")
 	active := []string{"CONDA_PREFIX=" + prefix, "PATH=" + prefix + "/bin:" + os.Getenv("PATH")}
 	id := startAt(t, home, active, "submit", "--memory", "2G", "--",

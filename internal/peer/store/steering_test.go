@@ -37,7 +37,7 @@ var steeredNode = job.Resources{Cores: 4, Memory: 1 << 40}
 func (s *steered) start() {
 	config := scheduling.Config{Site: "a", Name: "a", LostAfter: time.Hour, MaxAttempts: 3}
 	config.Kinds = []scheduling.Kind{{Name: "node", Nodes: 1, Node: steeredNode}}
-	s.site = scheduling.New(config, &scheduling.View{}, s.random) //nolint:forbidigo // The test stands in for the engine.
+	s.site = scheduling.New(config, &scheduling.View{}, s.random)
 	saved, err := s.store.Load(s.Context())
 	must(s.T, err)
 	s.site.Restore(s.now, saved)
