@@ -169,6 +169,16 @@ func (e *explainer) verdicts(q *queue, j *openJob, entries []Entry) []Verdict {
 	return verdicts
 }
 
+// freeFor sums what a site has free on the kinds of node that fit a shape.
+func (e *explainer) freeFor(shape *job.Shape, entry Entry) (free job.Resources) {
+	for i := range min(len(entry.Kinds), len(entry.Free)) {
+		if e.matcher.fit(shape, entry.Summary, &entry.Kinds[i]) == fits {
+			free = free.Plus(entry.Free[i])
+		}
+	}
+	return free
+}
+
 // verdict gives the first reason that applies, from the most lasting to the least.
 func (e *explainer) verdict(q *queue, j *openJob, entry Entry) (Status, Code, string) {
 	if !allowed(q.sites, entry.Summary) {
@@ -185,7 +195,9 @@ func (e *explainer) verdict(q *queue, j *openJob, entry Entry) (Status, Code, st
 	}
 	c, refused := e.contacts.bySite[entry.Site], q.refusals[entry.Site]
 	load := fmt.Sprintf("%d of %d cores free", entry.FreeCores(), entry.Cores())
-	if entry.Saved > 0 {
+	if free := e.freeFor(&q.shape, entry); free.Cores >= q.shape.Cores && free.Memory < q.shape.Memory {
+		load += ", but only " + job.FormatBytes(free.Memory) + " of memory"
+	} else if entry.Saved > 0 {
 		load += fmt.Sprintf(", of which %d are saved for a larger task", entry.Saved)
 	}
 	if i := slices.IndexFunc(q.tickets, func(t *ticket) bool { return t.contact == c }); i >= 0 {

@@ -70,7 +70,7 @@ type release struct {
 func (s *Site) firstRoomFor(l *lot) (first Time, cores int) {
 	first = never
 	for _, t := range l.queue.tickets {
-		at, freed := never, job.Resources{}
+		at, freed := never, s.freeFor(l, t.contact)
 		for _, r := range s.releasesAt(t.contact) {
 			freed = freed.Plus(r.size)
 			if freed.Covers(l.shape.Times(l.shape.Nodes)) {
@@ -85,6 +85,15 @@ func (s *Site) firstRoomFor(l *lot) (first Time, cores int) {
 		}
 	}
 	return first, cores
+}
+
+// freeFor returns what a lender has free on the kinds of node that fit a lot.
+func (s *Site) freeFor(l *lot, c *contact) job.Resources {
+	entry, known := s.home.members.view.Get(c.site)
+	if !known {
+		return job.Resources{}
+	}
+	return s.home.explainer.freeFor(&l.queue.shape, entry)
 }
 
 // releasesAt lists this home's tasks at a lender, the first to end first. At the home itself it also lists the guests.

@@ -101,6 +101,9 @@ func (jl *jobLoader) retry(rerun *Rerun) {
 		jl.workflows.link(j)
 		jl.jobs.delay(j, j.Delay)
 	}
+	if len(jobs) > 0 {
+		jl.workflows.awaitAgain(jobs)
+	}
 	for _, j := range jobs {
 		if blame := rerun.Blocked[j.ID]; blame != "" && !j.State.Ended() {
 			jl.workflows.cancelBecauseOf(j, blame, "job "+string(blame)+", which it awaits, has not ended as it requires")
@@ -115,7 +118,8 @@ func (jl *jobLoader) retry(rerun *Rerun) {
 // prepareToReopen clears what an ended job says of its end. It counts each task that has not succeeded as failed or cancelled, so
 // that any of them can stay so.
 func (j *openJob) prepareToReopen() {
-	j.ExitCode, j.Reason, j.Warning, j.Blame, j.Avoided, j.HeldByOwner = nil, "", "", "", nil, false
+	j.HeldByOwner = j.HeldByOwner && j.Blame != "" // the retry of another job is no reason to let a held one run
+	j.ExitCode, j.Reason, j.Warning, j.Blame, j.Avoided = nil, "", "", "", nil
 	if j.Steps == 0 {
 		fresh := j.FreshTasks(j.count)
 		j.setFresh(Fresh{Cancelled: fresh.Cancelled.Plus(fresh.Waiting)})

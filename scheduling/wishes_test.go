@@ -120,3 +120,15 @@ func TestAfterARestartASiteThatIsYetToBeHeardCountsAsAnAlternative(t *testing.T)
 		t.Fatalf("the array was given up: %+v", g.tallies[id])
 	}
 }
+
+func TestAnEstimateCountsTheCoresThatAreFreeAlready(t *testing.T) {
+	g := newGrid(t, 4)
+	g.submit("a", "ann", func(s *job.Spec) { s.Cores, s.Time = 2, 30*time.Minute })
+	g.submit("a", "ann", func(s *job.Spec) { s.Time = 10 * time.Hour })
+	wide := g.submit("a", "ann", func(s *job.Spec) { s.Cores = 3 })
+	g.deliverAll()
+	g.view.Put(g.sites["a"].Summary(), 0)
+	if start := g.sites["a"].Prospect(g.now, wide).Start; start != 30*time.Minute {
+		t.Fatalf("it is to start in %v", start)
+	}
+}

@@ -35,19 +35,51 @@ func (wf *workflows) link(j *openJob) {
 	if j.workflow != nil {
 		j.workflow.steps = append(j.workflow.steps, j)
 	}
-	if j.State.Ended() {
+	if !j.isYetToStart() {
 		return
 	}
 	for _, id := range j.Spec.Awaits() {
 		if awaited := wf.jobs.byID[id]; awaited != nil && (!awaited.State.Ended() || awaited.isStopping()) {
-			awaited.dependents = append(awaited.dependents, j)
-			j.awaited++
+			j.await(awaited)
 			if awaited.isStopping() {
 				wf.tellDependents(awaited)
 			}
 		}
 	}
 	wf.gatherIfDue(j)
+}
+
+// isYetToStart reports whether a job has tasks that a wait could keep back.
+func (j *openJob) isYetToStart() bool { return !j.State.Ended() && (j.Steps > 0 || j.unbound() > 0) }
+
+func (j *openJob) await(other *openJob) {
+	other.dependents = append(other.dependents, j)
+	j.awaited++
+}
+
+// awaitAgain makes the jobs that had seen others end wait once more, since those have been opened again. The reopened
+// jobs themselves are tied by link.
+func (wf *workflows) awaitAgain(reopened []*openJob) {
+	byID := map[job.ID]*openJob{}
+	for _, j := range reopened {
+		byID[j.ID] = j
+	}
+	var followers []*openJob
+	isReopened := func(id job.ID) bool { return byID[id] != nil }
+	for _, j := range wf.jobs.byID {
+		if !isReopened(j.ID) && j.isYetToStart() && slices.ContainsFunc(j.Spec.Awaits(), isReopened) {
+			followers = append(followers, j)
+		}
+	}
+	slices.SortFunc(followers, func(a, b *openJob) int { return cmp.Compare(a.Seq, b.Seq) })
+	for _, j := range followers {
+		for _, id := range j.Spec.Awaits() {
+			if isReopened(id) {
+				j.await(byID[id])
+			}
+		}
+		wf.jobs.recount(j)
+	}
 }
 
 // gatherIfDue asks for other jobs' outputs to be made into a job's inputs, once it awaits nothing more.
@@ -175,7 +207,7 @@ func (wf *workflows) cancelBecauseOf(j *openJob, blame job.ID, reason string) {
 }
 
 func (wf *workflows) cancel(j *openJob, reason string, salvage bool) {
-	j.Running, j.Held, j.HeldByOwner, j.ExitCode, j.Reason = 0, false, false, nil, reason
+	j.Running, j.Held, j.ExitCode, j.Reason = 0, false, nil, reason
 	wf.endJob(j, job.Cancelled)
 	wf.endTasks(j, salvage)
 }
@@ -204,7 +236,7 @@ func (j *openJob) reasonForDependents() string {
 	case j.Blame != "":
 		return j.Reason
 	case j.State == job.Succeeded:
-		return j.nameForUser() + " has succeeded, and this job was to run only after its failure"
+		return j.nameForUser() + " has succeeded, so what awaits its failure does not run"
 	case j.State == job.Cancelled:
 		return j.nameForUser() + ", which it awaits, was cancelled"
 	}
