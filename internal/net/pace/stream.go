@@ -119,6 +119,12 @@ func (s *Stream) Close() error {
 	return s.Stream.Close()
 }
 
+// StopWriting is Close for the writing half alone.
+func (s *Stream) StopWriting() error {
+	s.end(network.ErrReset)
+	return s.CloseWrite()
+}
+
 // Reset also ends a write that waits for its turn.
 func (s *Stream) Reset() error {
 	s.end(network.ErrReset)

@@ -42,7 +42,7 @@ func (l *Links) Open(ctx context.Context, site peer.ID, opening *streams.Opening
 	} else if err != nil {
 		return nil, err
 	}
-	c := &conn{Stream: pace.New(stream, laneOf(opening)), release: l.Mesh.Hold(site)}
+	c := newResettingConn(pace.New(stream, laneOf(opening)), l.Mesh.Hold(site))
 	defer context.AfterFunc(ctx, func() { _ = stream.Reset() })()
 	if err := wire.Write(c, opening); err != nil {
 		return nil, errors.Join(err, c.Close())
@@ -52,12 +52,12 @@ func (l *Links) Open(ctx context.Context, site peer.ID, opening *streams.Opening
 
 func (l *Links) serveStream(stream network.Stream) {
 	site, paced := stream.Conn().RemotePeer(), pace.New(stream, pace.Ports)
-	c := &conn{Stream: paced, release: sync.OnceFunc(l.Mesh.Hold(site))}
+	c := newResettingConn(paced, l.Mesh.Hold(site))
 	defer c.Close()
 	defer l.streams.add(site, -1)
 	isTooMany := l.streams.add(site, 1) > maxStreams
 	_ = stream.SetDeadline(time.Now().Add(Patience))
-	r := bufio.NewReader(stream)
+	r := bufio.NewReader(c)
 	opening, err := wire.Read[streams.Opening](r, streams.MaxOpeningBytes)
 	if err != nil {
 		_ = stream.Reset()

@@ -35,7 +35,7 @@ type ending struct {
 func (e *ending) Error() string { return e.reason }
 
 var (
-	recalled = &ending{job.CauseRecalled, "stopped on request"}
+	recalled = &ending{job.CauseRecalled, "its home asked for that"}
 	evicted  = &ending{job.CauseEvicted, "the site took its cores back"}
 )
 

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -154,14 +155,18 @@ func pollable(fd int) *os.File {
 
 // takeInput passes on what the owner sends, until the stream ends. Input that the command does not take is dropped.
 func takeInput(owner *streams.Conn, input *os.File, isTerminal bool) {
-	for {
+	for inLine := false; ; {
 		switch kind, data, err := owner.Receive(); {
 		case err != nil:
 			return
 		case kind == streams.Data:
 			_, _ = input.Write(data)
+			inLine = !bytes.HasSuffix(data, []byte("\n"))
 		case kind == streams.End && isTerminal:
 			const endOfFile = 4 // Ctrl-D
+			if inLine {         // the first only passes on the unfinished line
+				_, _ = input.Write([]byte{endOfFile})
+			}
 			_, _ = input.Write([]byte{endOfFile})
 		case kind == streams.End:
 			_ = input.Close()

@@ -177,8 +177,10 @@ func (a *attempt) returnOutputs(ctx context.Context, r *results) error {
 		tree, warnings, err = files.ScanOutputs(ctx, root, r.patterns, vet, r.items...)
 		return err
 	})
-	for _, warning := range warnings {
-		a.warn(warning)
+	if a.outcome.PassedLimit() == "" { // a task that was cut short has had no chance to write its outputs
+		for _, warning := range warnings {
+			a.warn(warning)
+		}
 	}
 	if tree != nil {
 		if a.outcome.Outputs, err = a.send(ctx, tree, a.account.Do); err == nil {
