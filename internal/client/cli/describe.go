@@ -92,7 +92,7 @@ func describeSpec(fields *console.Table, spec *job.Spec) {
 	}
 	fields.Field("Command", console.ShellWords(spec.Command))
 	fields.Field("Needs", text+", for up to "+job.FormatDuration(spec.Time))
-	if spec.MaxMemory > 0 {
+	if spec.MaxMemory > spec.Memory {
 		fields.Field("May grow to", job.FormatBytes(spec.MaxMemory)+" of memory")
 	}
 	if spec.Route != (job.Route{}) {

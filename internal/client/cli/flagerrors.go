@@ -16,7 +16,7 @@ import (
 func explainStrayFlag(command *cobra.Command, err error) error {
 	stray, unknown := errors.AsType[*pflag.NotExistError](err)
 	if !unknown {
-		return err
+		return submit.ByLetter(err)
 	}
 	first := command.Flags().Arg(0)
 	if advice := submit.ExplainSlurmOption(stray.GetSpecifiedName()); first == "" && advice != "" {
@@ -36,7 +36,7 @@ func explainUnchangeable(_ *cobra.Command, err error) error {
 	stray, unknown := errors.AsType[*pflag.NotExistError](err)
 	switch {
 	case !unknown || ofSubmit.Lookup(stray.GetSpecifiedName()) == nil:
-		return err
+		return submit.ByLetter(err)
 	case stray.GetSpecifiedName() == "hold":
 		return errors.New("use `forage hold` for that")
 	}

@@ -40,7 +40,7 @@ func (a *app) forward() *cobra.Command {
 		case err != nil:
 			return err
 		case j.State.Ended():
-			return fmt.Errorf("job %s %s, so it has no ports", j.ID, describeState(&j))
+			return fmt.Errorf("job %s has ended, so it has no ports", j.ID)
 		case j.Tasks.Total > 1 && *task == api.OnlyTask:
 			return console.Usage("job %s has several tasks; choose one with --task, or a step as in %[1]s.NAME", j.ID)
 		}

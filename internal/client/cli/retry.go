@@ -18,7 +18,7 @@ import (
 
 const retryHelp = `Run a job's tasks, or a workflow's steps, again if they failed or were cancelled. The rest of an array may
 still be running. Results that succeeded are kept. Jobs that were cancelled because they depended on this
-one run too. A task with a checkpoint resumes from it.
+one run too. A task with a checkpoint resumes from it. The files that a task had returned are given up.
 
 New needs apply to the tasks that run again. If the whole job has ended and --task is left out, they become
 the job's own. The tasks get the files as they were at submit, unless you add --refresh. That reads the
@@ -44,6 +44,7 @@ func (a *app) retry() *cobra.Command {
 	submit.RegisterResize(flags, &r.resize)
 	flags.BoolVar(&r.refresh, "refresh", false, "send the job's folder, script and input files as they are now")
 	flags.Var(console.SizeFlag(&r.builder.FolderLimit), "folder-limit", "the largest folder that --refresh sends (default 1G)")
+	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return submit.ByLetter(err) })
 	return a.controlling(command, func(client *api.Client, ctx context.Context, name job.ID) (api.Job, error) {
 		return r.one(ctx, client, name)
 	})

@@ -23,7 +23,9 @@ func (a *app) show() *cobra.Command {
 	command.Flags().BoolVar(&failed, "failed", false, "show only the failed tasks, grouped by reason")
 	command.MarkFlagsMutuallyExclusive("task", "failed")
 	return a.reporting(command, func(ctx context.Context, args []string) error {
-		if failed {
+		if failed && task != noTask {
+			return console.Usage("--failed is about a whole job; name that, and not one of its tasks")
+		} else if failed {
 			return a.showFailed(ctx, job.ID(args[0]))
 		}
 		details, err := details(ctx, a.client(), job.ID(args[0]), task, a.JSON)

@@ -68,6 +68,8 @@ func RegisterAmending(flags *pflag.FlagSet) *Amending {
 	flags.StringVarP(&f.route.Account, "account", "A", "", "in this site's own batch system, charge the account of this `name`")
 	flags.StringVarP(&f.route.QOS, "qos", "q", "", "in this site's own batch system, ask for the quality of service of this `name`")
 	registerSlurmAliases(flags)
+	slurmAlias(flags, "gres", "gpus", slurmGPUs)
+	slurmOnly(flags, "job-name", "J", setter(flags, "name", asItIs))
 	return f
 }
 

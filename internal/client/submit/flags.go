@@ -117,11 +117,11 @@ func (f *Flags) registerPlacement(flags *pflag.FlagSet) {
 	flags.StringVar(&f.given.Require, "require", "", "run only where this `expression` holds, like 'arch == \"amd64\"'")
 	flags.StringVar(&f.given.Rank, "rank", "", "prefer sites where this `expression` is higher, like free_cores")
 	flags.StringArrayVar(&f.given.Sites, "site", nil, "run only at the site of this `name` (repeatable)")
-	flags.StringVarP(&f.given.Route.Partition, "partition", "p", "",
+	flags.StringVar(&f.given.Route.Partition, "partition", "",
 		"in this site's own batch system, use the partition of this `name`")
-	flags.StringVarP(&f.given.Route.Account, "account", "A", "",
+	flags.StringVar(&f.given.Route.Account, "account", "",
 		"in this site's own batch system, charge the account of this `name`")
-	flags.StringVarP(&f.given.Route.QOS, "qos", "q", "",
+	flags.StringVar(&f.given.Route.QOS, "qos", "",
 		"in this site's own batch system, ask for the quality of service of this `name`")
 	flags.BoolVar(&f.given.HoldForSite, "hold-for-site", false, "accept the job even if no present member could run it")
 	flags.IntVar(&f.given.Priority, "priority", 0, "your waiting jobs start in order of priority, highest first")
@@ -140,9 +140,9 @@ func (f *Flags) registerStart(flags *pflag.FlagSet) {
 	flags.Func("after-any", "start once the job of this `ID` has ended, however it has (repeatable)", await(&f.given.AfterAny))
 	flags.Func("after-failure", "start once the job of this `ID` has failed or been cancelled (repeatable)",
 		await(&f.given.AfterFailure))
-	flags.VarP(console.ParsedFlag(&f.given.BeginAt, parseBegin, "time"), "begin", "b",
+	flags.Var(console.ParsedFlag(&f.given.BeginAt, parseBegin, "time"), "begin",
 		"start no task before this time, like +2h, 18:00 or 2030-01-31T18:00")
-	flags.BoolVarP(&f.given.Hold, "hold", "H", false, "start no task until forage release")
+	flags.BoolVar(&f.given.Hold, "hold", false, "start no task until forage release")
 }
 
 func (f *Flags) registerRecovery(flags *pflag.FlagSet) {
@@ -205,7 +205,7 @@ func parsePort(text string) (uint16, error) {
 }
 
 func (f *Flags) registerTasks(flags *pflag.FlagSet) {
-	flags.FuncP("array", "a", "run a task for each of these `indexes`, like 1-100, 0-98:2 or 1,5,9; 1-100%10 runs 10 at once",
+	flags.Func("array", "run a task for each of these `indexes`, like 1-100, 0-98:2 or 1,5,9; 1-100%10 runs 10 at once",
 		func(text string) (err error) {
 			var atOnce int
 			f.given.Array, atOnce, err = draft.Indexes(text)

@@ -1,6 +1,7 @@
 package submit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -16,25 +17,52 @@ import (
 
 // SlurmHelp lists the options of sbatch that are accepted beside Forage's own. The help hides them, to stay short.
 const SlurmHelp = `These options of Slurm's work too, with Slurm's units: -c, --cpus-per-task, --mem, --mem-per-cpu, --tmp,
---gres, -t, -J, --job-name, -d, --dependency and --no-requeue.`
+--gres, -t, -J, --job-name, -a, -p, -A, -q, -b, -H, -d, --dependency and --no-requeue.`
 
 // slurmAlias adds a hidden flag that sets one of Forage's own, after translating its value.
-func slurmAlias(flags *pflag.FlagSet, name, letter, own string, translate func(string) (string, error)) {
-	if flags.Lookup(own) == nil {
-		return
-	}
-	slurmOnly(flags, name, letter, func(text string) error {
+func slurmAlias(flags *pflag.FlagSet, name, own string, translate func(string) (string, error)) {
+	slurmOnly(flags, name, "", setter(flags, own, translate))
+}
+
+func setter(flags *pflag.FlagSet, own string, translate func(string) (string, error)) func(string) error {
+	return func(text string) error {
 		value, err := translate(text)
 		if err != nil {
 			return err
 		}
-		return flags.Set(own, value)
-	})
+		err = flags.Set(own, value)
+		return cmp.Or(errors.Unwrap(err), err)
+	}
 }
 
 func slurmOnly(flags *pflag.FlagSet, name, letter string, set func(string) error) {
 	flags.FuncP(name, letter, "as in Slurm", set)
 	flags.Lookup(name).Hidden = true
+}
+
+// letterPrefix begins the name of a flag that users know only by its letter.
+const letterPrefix = "slurm-"
+
+// slurmLetter adds a one-letter option to a command that submits. It is refused after a script's name, where sbatch would
+// give it to the script.
+func slurmLetter(flags *pflag.FlagSet, letter, own string, translate func(string) (string, error)) {
+	set := setter(flags, own, translate)
+	slurmOnly(flags, letterPrefix+own, letter, func(text string) error {
+		if flags.NArg() > 0 {
+			return fmt.Errorf("if it is for the script, put -- after %s; if it is for the job, put it before %[1]s", flags.Arg(0))
+		}
+		return set(text)
+	})
+	flags.Lookup(letterPrefix + own).NoOptDefVal = flags.Lookup(own).NoOptDefVal
+}
+
+// ByLetter rewords the refusal of a one-letter option, which would otherwise name its hidden flag.
+func ByLetter(err error) error {
+	invalid, is := errors.AsType[*pflag.InvalidValueError](err)
+	if is && strings.HasPrefix(invalid.GetFlag().Name, letterPrefix) {
+		return fmt.Errorf("-%s: %w", invalid.GetFlag().Shorthand, invalid.Unwrap())
+	}
+	return err
 }
 
 func asItIs(text string) (string, error) { return text, nil }
@@ -68,33 +96,41 @@ func slurmGPUs(text string) (string, error) {
 	return count, nil
 }
 
-// registerSlurmAliases adds those of sbatch's names that stand for flags which the set has.
+// registerSlurmAliases adds sbatch's names for a task's needs, to a command that changes them.
 func registerSlurmAliases(flags *pflag.FlagSet) {
-	slurmAlias(flags, "mem", "", "memory", slurmSize)
-	slurmAlias(flags, "tmp", "", "disk", slurmSize)
-	slurmAlias(flags, "slurm-time", "t", "time", slurmTime)
-	slurmAlias(flags, "gres", "", "gpus", slurmGPUs)
-	slurmAlias(flags, "job-name", "J", "name", asItIs)
+	slurmAlias(flags, "mem", "memory", slurmSize)
+	slurmAlias(flags, "tmp", "disk", slurmSize)
+	slurmOnly(flags, letterPrefix+"time", "t", setter(flags, "time", slurmTime))
 }
 
 // registerSlurm adds the options of sbatch that mean the same to every command that submits.
 func (f *Flags) registerSlurm(flags *pflag.FlagSet) {
-	registerSlurmAliases(flags)
-	slurmOnly(flags, "cpus-per-task", "c", console.CountFlag(&f.coresPerRank, 1).Set)
+	slurmAlias(flags, "mem", "memory", slurmSize)
+	slurmAlias(flags, "tmp", "disk", slurmSize)
+	slurmAlias(flags, "gres", "gpus", slurmGPUs)
+	slurmAlias(flags, "job-name", "name", asItIs)
+	slurmOnly(flags, "cpus-per-task", "", console.CountFlag(&f.coresPerRank, 1).Set)
 	slurmOnly(flags, "mem-per-cpu", "", func(text string) error {
 		size, err := slurmSize(text)
 		f.memoryPerCore, _ = job.ParseBytes(size)
 		return err
 	})
-	slurmOnly(flags, "dependency", "d", func(list string) error { return script.SlurmDependency(&f.given.Spec, list) })
-	slurmAlias(flags, "no-requeue", "", "no-rerun", asItIs)
+	slurmOnly(flags, "dependency", "", func(list string) error { return script.SlurmDependency(&f.given.Spec, list) })
+	slurmAlias(flags, "no-requeue", "no-rerun", asItIs)
 	flags.Lookup("no-requeue").NoOptDefVal = "true"
+	slurmLetter(flags, "t", "time", slurmTime)
+	for letter, own := range map[string]string{
+		"c": "cpus-per-task", "J": "name", "d": "dependency", "a": "array", "p": "partition", "A": "account", "q": "qos",
+		"b": "begin", "H": "hold",
+	} {
+		slurmLetter(flags, letter, own, asItIs)
+	}
 }
 
 // registerSbatch adds the options that would mean something else to srun, and so are only for a job that is submitted.
 func (f *Flags) registerSbatch(flags *pflag.FlagSet) {
-	slurmAlias(flags, "slurm-ntasks", "n", "ntasks", asItIs)
-	slurmAlias(flags, "slurm-nodes", "N", "nodes", asItIs)
+	slurmLetter(flags, "n", "ntasks", asItIs)
+	slurmLetter(flags, "N", "nodes", asItIs)
 	flags.StringVar(&f.wrap, "wrap", "", "submit this shell `command` as a script for Slurm, with the current folder")
 	flags.Bool("parsable", false, "as in Slurm") // the ID is always printed alone
 	flags.Lookup("parsable").Hidden = true

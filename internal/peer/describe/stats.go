@@ -22,7 +22,7 @@ func Stats(m *store.Measures, spec *job.Spec) api.Stats {
 }
 
 // suggest gives the most that any task has used, and a margin. A task that was ended for a limit has shown only that it needs
-// more, so it counts double.
+// more, so it counts double. Tasks that failed in other ways may not have got far, so they alone suggest nothing.
 func suggest(m *store.Measures, spec *job.Spec) (r job.Resize) {
 	const leastBytes, leastDiskBytes = 64 << 20, 256 << 20
 	margin := func(usual float64, overLimit int) float64 {
@@ -31,17 +31,17 @@ func suggest(m *store.Measures, spec *job.Spec) (r job.Resize) {
 		}
 		return usual
 	}
-	if m.Memory.Count > 0 {
+	if m.Memory.Count > 0 && m.Succeeded+m.OverMemory > 0 {
 		r.Memory = roundUpBytes(max(m.Memory.Most*margin(1.2, m.OverMemory), leastBytes))
 	}
-	if m.Disk.Count > 0 && (spec.Disk > 0 || m.Disk.Most > leastDiskBytes) {
+	if m.Disk.Count > 0 && m.Succeeded+m.OverDisk > 0 && (spec.Disk > 0 || m.Disk.Most > leastDiskBytes) {
 		r.Disk = roundUpBytes(max(m.Disk.Most*margin(1.2, m.OverDisk), leastBytes))
 	}
 	// The other nodes of a task are not measured, and a task with checkpoints may have run in many attempts.
-	if m.Cores.Count > 0 && spec.Nodes == 1 {
+	if m.Cores.Count > 0 && m.Succeeded+m.OverTime > 0 && spec.Nodes == 1 {
 		r.Cores = min(max(int(math.Ceil(m.Cores.Most-0.1)), spec.NTasks, 1), spec.Cores)
 	}
-	if m.Ran.Count > 0 && spec.Checkpoint == nil {
+	if m.Ran.Count > 0 && m.Succeeded+m.OverTime > 0 && spec.Checkpoint == nil {
 		r.Time = roundUpTime(time.Duration(m.Ran.Most*margin(1.5, m.OverTime)) * time.Millisecond)
 	}
 	return r

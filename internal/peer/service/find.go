@@ -45,6 +45,9 @@ func (f *finder) byID(ctx context.Context, c Caller, id string) (*store.Job, err
 	}
 	j, task, err := f.lookUp(ctx, id)
 	switch {
+	case errors.Is(err, store.ErrNoJob) && namesTask(id):
+		whole, _, _ := strings.Cut(id, "_")
+		return nil, Refuse(api.CodeNoSuchJob, "%s names one task, and this is about a whole job; name the job as %s", id, whole)
 	case errors.Is(err, store.ErrNoJob):
 		return nil, Refuse(api.CodeNoSuchJob,
 			"site %s has no job %q; `forage jobs` lists yours. A job is known only at its home, until %s after its end",
@@ -53,11 +56,30 @@ func (f *finder) byID(ctx context.Context, c Caller, id string) (*store.Job, err
 		return nil, Refuse(api.CodeForbidden,
 			"job %s belongs to another user; only its owner or this site's admin may see or cancel it", id)
 	case task != nil:
-		return nil,
-			Refuse(api.CodeNoSuchJob, "%s is the number of task %d of job %d; name the job as %[3]d, or that task as %[3]d_%[2]d",
-				id, *task, j.Seq)
+		return nil, Refuse(api.CodeNoSuchJob,
+			"%s is the number of task %d of job %d; name the job as %[3]d, or that task as %[3]d_%[2]d where a command takes --task",
+			id, *task, j.Seq)
 	}
 	return &j, err
+}
+
+// namesTask reports whether a name is like 57_3.
+func namesTask(name string) bool {
+	whole, index, _ := strings.Cut(name, "_")
+	_, err := strconv.ParseUint(index, 10, 32)
+	return whole != "" && err == nil
+}
+
+// causeOfEnd returns the job whose retry would bring an ended one back. It returns "" if no retry can, since the job awaits the
+// failure of one that has succeeded.
+func (f *finder) causeOfEnd(ctx context.Context, id job.ID) job.ID {
+	j, err := f.store.Job(ctx, id)
+	if err != nil || j.Blame == "" {
+		return id
+	} else if blamed, err := f.store.Job(ctx, j.Blame); err == nil && blamed.State == job.Succeeded {
+		return ""
+	}
+	return j.Blame
 }
 
 // lookUp finds a job by its ID or its number. If the number is that of one of an array's later tasks, it also returns that

@@ -120,8 +120,11 @@ func (r *retrial) try(ctx context.Context) error {
 	if wait, is := errors.AsType[*engine.HopelessWaitError](err); is && wait.State == job.Succeeded {
 		return Refuse(api.CodeAwaitsFailure, "job %s runs only if job %s fails, and that has succeeded", r.job.Job, wait.Awaited)
 	} else if is {
-		return Refuse(api.CodeAwaitsFailure,
-			"job %s awaits job %s, which has not succeeded; run `forage retry %[2]s`, which resumes both", r.job.Job, wait.Awaited)
+		advice := "that was to run only after a failure that did not come"
+		if cause := r.find.causeOfEnd(ctx, wait.Awaited); cause != "" {
+			advice = "run `forage retry " + string(cause) + "`, which resumes both"
+		}
+		return Refuse(api.CodeAwaitsFailure, "job %s awaits job %s, which has not succeeded; %s", r.job.Job, wait.Awaited, advice)
 	}
 	return err
 }

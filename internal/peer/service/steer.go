@@ -37,7 +37,11 @@ func (js *Jobs) Cancel(ctx context.Context, c Caller, name, indexes string, disc
 
 // Hold keeps a job's waiting tasks from starting. It returns the job as it is afterwards.
 func (js *Jobs) Hold(ctx context.Context, c Caller, name string) (api.Job, error) {
-	return js.steer(ctx, c, name, js.engine.Hold)
+	j, err := js.steer(ctx, c, name, js.engine.Hold)
+	if err == nil && j.State.Ended() {
+		return api.Job{}, Refuse(api.CodeCannotChange, "job %s has ended, so there is nothing to hold", j.ID)
+	}
+	return j, err
 }
 
 // Release lets a held job run. It returns the job as it is afterwards.
@@ -96,6 +100,9 @@ func (js *Jobs) Update(ctx context.Context, c Caller, name string, amendment *jo
 func (js *Jobs) checkAmendment(j *store.Job, spec *job.Spec, amendment *job.Amendment) (warnings []string, err error) {
 	allowed := spec.Sites
 	amendment.Apply(spec)
+	if err := checkMaxMemory(spec); err != nil && amendment.MaxMemory != nil {
+		return nil, err
+	}
 	if amendment.Route != nil {
 		if warning := js.submissions.settleRoute(Caller{user: j.Owner}, spec); warning != "" {
 			warnings = append(warnings, warning)

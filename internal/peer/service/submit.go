@@ -125,9 +125,8 @@ func (s *Submissions) prepareSpec(c Caller, p *plan, spec *job.Spec) error {
 	spec.RefreshedAt = 0
 	if hasNoMemory && spec.MaxMemory > 0 {
 		spec.Memory = min(spec.Memory, spec.MaxMemory)
-	} else if spec.MaxMemory > 0 && spec.MaxMemory < spec.Memory {
-		return Refuse(api.CodeBadJob, "--max-memory is less than the %s of memory that a task starts with; raise it, or lower --memory",
-			job.FormatBytes(spec.Memory))
+	} else if err := checkMaxMemory(spec); err != nil {
+		return err
 	}
 	if err := c.restrict(spec); err != nil {
 		return err
@@ -157,7 +156,7 @@ func (s *Submissions) admit(ctx context.Context, c Caller, p *plan, ask func() (
 		warnings, err = ask()
 	}
 	if err != nil {
-		return nil, s.explainRefusal(p, err)
+		return nil, s.explainRefusal(ctx, p, err)
 	}
 	warnings = append(warnings, p.warnings...)
 	warnings = append(warnings, s.notMember(), s.accounts.Warning(ctx, c.user), s.find.expiryWarning(ctx, c.user))
@@ -182,7 +181,7 @@ func (s *Submissions) mayFitLater(spec *job.Spec) bool {
 }
 
 // explainRefusal adds the remedy to a refusal of the engine's. It leaves any other error as it is.
-func (s *Submissions) explainRefusal(p *plan, err error) error {
+func (s *Submissions) explainRefusal(ctx context.Context, p *plan, err error) error {
 	if _, is := errors.AsType[*engine.TooManyJobsError](err); is {
 		return Refuse(api.CodeTooManyJobs, "%v; wait, or submit many tasks as one --array", err)
 	}
@@ -192,9 +191,12 @@ func (s *Submissions) explainRefusal(p *plan, err error) error {
 	if wait, is := errors.AsType[*engine.HopelessWaitError](err); is && wait.State == job.Succeeded {
 		return Refuse(api.CodeAwaitsFailure, "job %s has succeeded, so a job that awaits its failure would never run", wait.Awaited)
 	} else if is {
+		advice := "use --after-any"
+		if cause := s.find.causeOfEnd(ctx, wait.Awaited); cause != "" {
+			advice = "run `forage retry " + string(cause) + "` first, or " + advice
+		}
 		return Refuse(api.CodeAwaitsFailure,
-			"job %s, which this one would await, has ended as %s; run `forage retry %[1]s` first, or use --after-any",
-			wait.Awaited, wait.State)
+			"job %s, which this one would await, has ended as %s; %s", wait.Awaited, wait.State, advice)
 	}
 	placement, is := errors.AsType[*engine.PlacementError](err)
 	if !is {
@@ -212,4 +214,12 @@ func (s *Submissions) explainRefusal(p *plan, err error) error {
 		return Refuse(api.CodeNoSiteFits, "%v; change the job, or add --hold-for-site to wait for a site that fits", err)
 	}
 	return Refuse(api.CodeBadJob, "%v", err)
+}
+
+func checkMaxMemory(spec *job.Spec) error {
+	if spec.MaxMemory > 0 && spec.MaxMemory < spec.Memory {
+		return Refuse(api.CodeBadJob, "--max-memory is less than the %s of memory that a task starts with; raise it, or lower --memory",
+			job.FormatBytes(spec.Memory))
+	}
+	return nil
 }

@@ -6,7 +6,9 @@ import (
 	"database/sql"
 	"fmt"
 	"hash/fnv"
+	"regexp"
 	"strings"
+	"sync"
 
 	"forage/internal/wire"
 	"forage/job"
@@ -23,8 +25,12 @@ func LastLine(o *job.Outcome) string {
 	return job.LastLine(o.Stderr.Text)
 }
 
+// className matches a name like numpy.linalg.LinAlgError. Its last part is too long for a file's ending.
+var className = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(\w+\.)+[A-Z][A-Za-z]{5,}:?$`) })
+
 // failureOf numbers a failure, so that those which are alike have the same number. It leaves out the words that are likely to
-// differ from task to task, which are those with a digit, a slash, a quote or a dot inside.
+// differ from task to task, which are those with a digit, a slash, a quote or a dot inside. The name of an
+// exception's class is kept.
 func failureOf(o *job.Outcome) int64 {
 	text := o.Reason
 	if o.PassedLimit() != "" {
@@ -35,7 +41,7 @@ func failureOf(o *job.Outcome) int64 {
 	sum := fnv.New64a()
 	fmt.Fprint(sum, o.Cause, o.ExitCode)
 	for word := range strings.FieldsSeq(text) {
-		if !strings.ContainsAny(strings.TrimRight(word, "."), "0123456789/'\"`‘.") {
+		if !strings.ContainsAny(strings.TrimRight(word, "."), "0123456789/'\"`‘.") || className().MatchString(word) {
 			fmt.Fprint(sum, " ", word)
 		}
 	}

@@ -18,6 +18,8 @@ type Measures struct {
 	Cores Spread
 	// These count the tasks that were ended for a limit, and so would have used more.
 	OverMemory, OverTime, OverDisk int
+	// Succeeded counts the tasks that did all their work.
+	Succeeded int
 }
 
 // Measures reads all of a job's results once.
@@ -27,8 +29,8 @@ func (s *Store) Measures(ctx context.Context, j *Job) (Measures, error) {
 		text += "count(" + column + "), coalesce(min(" + column + "), 0), total(" + column + "), coalesce(max(" + column + "), 0), "
 	}
 	text += `count(*) FILTER (WHERE passed = 'memory'), count(*) FILTER (WHERE passed = 'time'),
-			count(*) FILTER (WHERE passed = 'disk')
-		FROM (SELECT ran, cpu, peak_memory, peak_disk, passed, iif(ran >= 500, 1.0 * cpu / ran, NULL) AS cores
+			count(*) FILTER (WHERE passed = 'disk'), count(*) FILTER (WHERE succeeded)
+		FROM (SELECT ran, cpu, peak_memory, peak_disk, passed, succeeded, iif(ran >= 500, 1.0 * cpu / ran, NULL) AS cores
 			FROM attempts WHERE job = ? AND final)`
 	return first(scan(ctx, s, j, func(rows *sql.Rows) (m Measures, err error) {
 		spreads := [...]*Spread{&m.Ran, &m.CPU, &m.Memory, &m.Disk, &m.Cores}
@@ -36,7 +38,7 @@ func (s *Store) Measures(ctx context.Context, j *Job) (Measures, error) {
 		for _, spread := range spreads {
 			into = append(into, &spread.Count, &spread.Least, &spread.Mean, &spread.Most)
 		}
-		err = rows.Scan(append(into, &m.OverMemory, &m.OverTime, &m.OverDisk)...)
+		err = rows.Scan(append(into, &m.OverMemory, &m.OverTime, &m.OverDisk, &m.Succeeded)...)
 		for _, spread := range spreads {
 			spread.Mean /= float64(max(spread.Count, 1))
 		}
