@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
-	"syscall"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -112,11 +111,11 @@ type diskUse struct {
 }
 
 func (a *attempt) measureDisk(ctx context.Context) diskUse {
-	scratch, err := os.OpenRoot(a.worker.scratch)
+	scratch, err := openFolder(unix.AT_FDCWD, a.worker.scratch+"/.")
 	if err != nil {
 		return diskUse{}
 	}
-	defer scratch.Close()
+	defer unix.Close(scratch)
 	m := measure{linked: map[uint64]bool{}, unlock: a.Confined}
 	folders := []string{a.work, a.tmp}
 	if a.lodging != nil {
@@ -135,59 +134,76 @@ func (a *attempt) measureDisk(ctx context.Context) diskUse {
 	return m.diskUse
 }
 
-// measure is one walk of a task's folders. The task may change them meanwhile, so errors are skipped.
+// measure is one walk of a task's folders. The task may change them meanwhile, so errors are skipped. It uses plain
+// descriptors, since with os.Root the walk after a task of no length took a tenth of all that the task cost.
 type measure struct {
 	diskUse
 	linked map[uint64]bool
 	// unlock gives a folder's owner back the right to list it, so that none can hide what it holds.
 	unlock bool
+	// entries is room for what the kernel lists at a time.
+	entries [4 << 10]byte
 }
 
-func (m *measure) folder(ctx context.Context, parent *os.Root, name string, depth int) {
+func (m *measure) folder(ctx context.Context, parent int, name string, depth int) {
 	m.tooDeep = m.tooDeep || depth > maxDepth
 	if m.tooDeep {
 		return
 	}
-	folder, names, err := list(parent, name)
-	if m.unlock && errors.Is(err, fs.ErrPermission) && parent.Chmod(name, 0o700) == nil {
-		folder, names, err = list(parent, name)
+	folder, err := openFolder(parent, name)
+	if err != nil && m.unlock && errors.Is(err, fs.ErrPermission) && unlock(parent, name) {
+		folder, err = openFolder(parent, name)
 	}
 	if err != nil {
 		return
 	}
-	defer folder.Close()
-	for _, name := range names {
+	defer unix.Close(folder)
+	for _, entry := range m.namesIn(folder) {
 		if ctx.Err() != nil {
 			break
 		}
-		info, err := folder.Lstat(name)
+		var stat unix.Stat_t
+		err := unix.Fstatat(folder, entry, &stat, unix.AT_SYMLINK_NOFOLLOW)
+		if m.unlock && errors.Is(err, fs.ErrPermission) && unix.Fchmod(folder, 0o700) == nil {
+			err = unix.Fstatat(folder, entry, &stat, unix.AT_SYMLINK_NOFOLLOW)
+		}
 		if err != nil {
 			continue
 		}
-		stat := info.Sys().(*syscall.Stat_t)
 		if !m.linked[stat.Ino] {
 			m.bytes += max(stat.Blocks, 1) * 512 // an empty file takes an inode
 		}
-		if info.IsDir() {
-			m.folder(ctx, folder, name, depth+1)
+		if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+			m.folder(ctx, folder, entry, depth+1)
 		} else if stat.Nlink > 1 {
 			m.linked[stat.Ino] = true
 		}
 	}
 }
 
-// list opens a folder and returns the names in it. The caller closes the folder.
-func list(parent *os.Root, name string) (*os.Root, []string, error) {
-	// Without the dot, a pipe that has taken the folder's place would be opened, and never answer.
-	folder, err := parent.OpenRoot(name + "/.")
-	if err != nil {
-		return nil, nil, err
+func (m *measure) namesIn(folder int) (names []string) {
+	for {
+		n, err := unix.ReadDirent(folder, m.entries[:])
+		if err != nil || n == 0 {
+			return names
+		}
+		_, _, names = unix.ParseDirent(m.entries[:n], -1, names)
 	}
-	dir, err := folder.Open(".")
+}
+
+// folderOnly keeps an open from following a link, or waiting at a pipe, that has taken a folder's place.
+const folderOnly = unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
+
+func openFolder(parent int, name string) (int, error) {
+	return unix.Openat(parent, name, unix.O_RDONLY|folderOnly, 0)
+}
+
+// unlock reports whether it has given a folder's owner all rights to it.
+func unlock(parent int, name string) bool {
+	folder, err := unix.Openat(parent, name, unix.O_PATH|folderOnly, 0)
 	if err != nil {
-		return nil, nil, errors.Join(err, folder.Close())
+		return false
 	}
-	defer dir.Close()
-	names, _ := dir.Readdirnames(0)
-	return folder, names, nil
+	defer unix.Close(folder)
+	return unix.Chmod("/proc/self/fd/"+strconv.Itoa(folder), 0o700) == nil
 }

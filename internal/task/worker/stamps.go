@@ -2,6 +2,7 @@ package worker
 
 import (
 	"cmp"
+	"errors"
 	"io/fs"
 	"maps"
 	"os"
@@ -150,4 +151,20 @@ func (a *attempt) awaitFileClock(s stamps) {
 		}
 		time.Sleep(backoff.Next())
 	}
+}
+
+// list opens a folder and returns the names in it. The caller closes the folder.
+func list(parent *os.Root, name string) (*os.Root, []string, error) {
+	// Without the dot, a pipe that has taken the folder's place would be opened, and never answer.
+	folder, err := parent.OpenRoot(name + "/.")
+	if err != nil {
+		return nil, nil, err
+	}
+	dir, err := folder.Open(".")
+	if err != nil {
+		return nil, nil, errors.Join(err, folder.Close())
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(0)
+	return folder, names, nil
 }
