@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"forage/api"
@@ -122,11 +123,15 @@ func outcome(o *job.Outcome) string {
 		job.CauseJob: fmt.Sprintf("exit code %d", o.ExitCode), job.CauseSite: "the site failed",
 		job.CauseEvicted: "evicted", job.CauseRecalled: "stopped",
 	}[o.Cause]
+	reason := o.Reason
+	if o.Cause == job.CauseRecalled && strings.HasPrefix(reason, text) { // the reason says it all
+		text, reason = reason, ""
+	}
 	if o.Ran >= time.Second {
 		text += " after " + job.FormatDuration(o.Ran.Round(time.Second))
 	}
-	if o.Reason != "" {
-		text += ": " + o.Reason
+	if reason != "" {
+		text += ": " + reason
 	}
 	return text
 }

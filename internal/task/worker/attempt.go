@@ -35,7 +35,7 @@ type ending struct {
 func (e *ending) Error() string { return e.reason }
 
 var (
-	recalled = &ending{job.CauseRecalled, "its home asked for that"}
+	recalled = &ending{job.CauseRecalled, "stopped on request"}
 	evicted  = &ending{job.CauseEvicted, "the site took its cores back"}
 )
 
