@@ -87,8 +87,10 @@ await() {
 
 start_database() {
 	export MYSQL_UNIX_PORT=$dir/mariadb.sock
-	local options=(--no-defaults --datadir="$dir/db" --user="$(id -un)" --innodb-log-file-size=8M --innodb-flush-log-at-trx-commit=0)
-	mariadb-install-db "${options[@]}" --skip-test-db >"$dir/mariadb.log" 2>&1
+	# A MariaDB that starts removes all temporary tables in its tmpdir, so no two may share one.
+	local options=(--no-defaults --datadir="$dir/db" --tmpdir="$dir" --user="$(id -un)"
+		--innodb-log-file-size=8M --innodb-flush-log-at-trx-commit=0)
+	mariadb-install-db "${options[@]}" --skip-test-db >"$dir/mariadb.log" 2>&1 || { cat "$dir/mariadb.log" >&2; exit 1; }
 	setsid mariadbd "${options[@]}" --skip-networking --skip-grant-tables --socket="$MYSQL_UNIX_PORT" \
 		--pid-file="$dir/mariadbd.pid" >>"$dir/mariadb.log" 2>&1 &
 	await test -S "$MYSQL_UNIX_PORT"
@@ -108,7 +110,7 @@ start_database() {
 	CONF
 	slurmdbd
 	await sacctmgr show cluster
-	sacctmgr -i add cluster "site$port" >/dev/null
+	sacctmgr -i add cluster "site$port"
 }
 
 all_idle() { [ "$(sinfo -h -o %t | sort -u)" = idle ]; }
