@@ -177,10 +177,8 @@ func (a *attempt) returnOutputs(ctx context.Context, r *results) error {
 		tree, warnings, err = files.ScanOutputs(ctx, root, r.patterns, vet, r.items...)
 		return err
 	})
-	if a.outcome.PassedLimit() == "" { // a task that was cut short has had no chance to write its outputs
-		for _, warning := range warnings {
-			a.warn(warning)
-		}
+	for _, warning := range warnings {
+		a.warn(warning)
 	}
 	if tree != nil {
 		if a.outcome.Outputs, err = a.send(ctx, tree, a.account.Do); err == nil {
