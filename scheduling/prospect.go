@@ -106,13 +106,20 @@ func (s *Site) releasesAt(c *contact) (releases []release) {
 		}
 		releases = append(releases, release{end, a.task.lot.shape.Times(asked.Nodes)})
 	}
+	if c.site == s.core.Site {
+		releases = append(releases, s.releasesOfGuests()...)
+	}
+	slices.SortFunc(releases, func(a, b release) int { return cmp.Compare(a.at, b.at) })
+	return releases
+}
+
+func (s *Site) releasesOfGuests() (releases []release) {
 	for _, w := range s.lender.workers.all {
 		for _, held := range w.slots {
-			if c.site == s.core.Site && held.hasGuest() {
+			if held.hasGuest() {
 				releases = append(releases, release{held.until, held.demand.shape.Resources})
 			}
 		}
 	}
-	slices.SortFunc(releases, func(a, b release) int { return cmp.Compare(a.at, b.at) })
 	return releases
 }

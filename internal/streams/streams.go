@@ -69,12 +69,10 @@ func Refuse(format string, args ...any) error { return &Verdict{Problem: fmt.Spr
 
 // Answer writes the verdict on an opening that has failed with an error, or has succeeded with nil.
 func Answer(w io.Writer, err error) error {
-	verdict, isVerdict := errors.AsType[*Verdict](err)
-	if !isVerdict {
-		verdict = &Verdict{}
-	}
+	verdict := &Verdict{}
 	if err != nil {
-		verdict = &Verdict{Problem: fmt.Sprintf("%.1000s", err), NotRunning: verdict.NotRunning}
+		refusal, isVerdict := errors.AsType[*Verdict](err)
+		verdict.Problem, verdict.NotRunning = fmt.Sprintf("%.1000s", err), isVerdict && refusal.NotRunning
 	}
 	return wire.Write(w, verdict)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"sync"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
@@ -54,8 +53,8 @@ func (l *Links) serveStream(stream network.Stream) {
 	site, paced := stream.Conn().RemotePeer(), pace.New(stream, pace.Ports)
 	c := newResettingConn(paced, l.Mesh.Hold(site))
 	defer c.Close()
-	defer l.streams.add(site, -1)
-	isTooMany := l.streams.add(site, 1) > maxStreams
+	defer l.streams.Add(site, -1)
+	isTooMany := l.streams.Add(site, 1) > maxStreams
 	_ = stream.SetDeadline(time.Now().Add(Patience))
 	r := bufio.NewReader(c)
 	opening, err := wire.Read[streams.Opening](r, streams.MaxOpeningBytes)
@@ -77,25 +76,4 @@ func (l *Links) serveStream(stream network.Stream) {
 	}
 	_ = stream.SetDeadline(time.Time{})
 	streams.Splice(wire.Rest(c, r), onward)
-}
-
-// tally counts what each site has open.
-type tally struct {
-	mu     sync.Mutex
-	counts map[peer.ID]int
-}
-
-// add changes a site's count, and returns the new one.
-func (t *tally) add(site peer.ID, more int) int {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.counts == nil {
-		t.counts = map[peer.ID]int{}
-	}
-	t.counts[site] += more
-	count := t.counts[site]
-	if count == 0 {
-		delete(t.counts, site)
-	}
-	return count
 }

@@ -56,7 +56,7 @@ type Links struct {
 	// asking has a *semaphore.Weighted for each lender.
 	asking sync.Map
 
-	calls, streams tally
+	calls, streams streams.Counts[peer.ID]
 }
 
 // New registers the protocols. Questions end with ctx.
@@ -141,8 +141,8 @@ func (l *Links) Call(ctx context.Context, home peer.ID, attempt job.AttemptID) (
 
 func (l *Links) serveCall(stream network.Stream) {
 	lender := stream.Conn().RemotePeer()
-	c := &conn{Stream: pace.New(stream, pace.Calls), release: sync.OnceFunc(func() { l.calls.add(lender, -1) })}
-	calls := l.calls.add(lender, 1)
+	c := &conn{Stream: pace.New(stream, pace.Calls), release: sync.OnceFunc(func() { l.calls.Add(lender, -1) })}
+	calls := l.calls.Add(lender, 1)
 	if calls > maxCalls {
 		_ = c.Close()
 		return

@@ -87,5 +87,5 @@ func TestCallsCarryBytesBothWaysAndAreBounded(t *testing.T) {
 	for _, conn := range calls {
 		meshtest.Must(t, conn.Close())
 	}
-	meshtest.Await(t, "closed calls count no more", func() bool { return home.calls.add(id(lender), 0) == 0 })
+	meshtest.Await(t, "closed calls count no more", func() bool { return home.calls.Add(id(lender), 0) == 0 })
 }

@@ -9,6 +9,7 @@ import (
 	"forage/api"
 	"forage/internal/files"
 	"forage/internal/peer/store"
+	"forage/internal/streams"
 	"forage/job"
 )
 
@@ -22,7 +23,7 @@ type Tasks struct {
 	cache    *files.Cache
 	watchers *Watchers
 	running  Running
-	streams  streamCounts
+	streams  streams.Counts[string] // by user
 }
 
 // AttemptName is a caller's name for one attempt.

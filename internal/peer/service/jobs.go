@@ -47,10 +47,7 @@ func (js *Jobs) Get(ctx context.Context, c Caller, name string) (api.Job, error)
 // describeWithHoldup adds what holds up a waiting job, which only the engine knows.
 func (js *Jobs) describeWithHoldup(ctx context.Context, j *store.Job) api.Job {
 	// An engine or a query that fails must not hide the job's record.
-	described := js.describeJob(j)
-	if j.State == job.Cancelled || j.Cancelled > 0 {
-		described.Returning, _ = js.store.Returning(ctx, j)
-	}
+	described, _ := js.describeWithReturning(ctx, j)
 	if described.Tasks.Waiting == 0 || described.Held {
 		return described
 	}
@@ -73,9 +70,17 @@ func (js *Jobs) beginOf(ctx context.Context, j *store.Job) *time.Time {
 // describeAgain reads a job anew, after something has changed it.
 func (js *Jobs) describeAgain(ctx context.Context, id job.ID) (api.Job, error) {
 	j, err := js.store.Job(ctx, id)
-	described := js.describeJob(&j)
-	if err == nil && (j.State == job.Cancelled || j.Cancelled > 0) {
-		described.Returning, err = js.store.Returning(ctx, &j)
+	if err != nil {
+		return js.describeJob(&j), err
+	}
+	return js.describeWithReturning(ctx, &j)
+}
+
+// describeWithReturning also counts the cancelled tasks whose files are still on their way.
+func (js *Jobs) describeWithReturning(ctx context.Context, j *store.Job) (described api.Job, err error) {
+	described = js.describeJob(j)
+	if j.State == job.Cancelled || j.Cancelled > 0 {
+		described.Returning, err = js.store.Returning(ctx, j)
 	}
 	return described, err
 }

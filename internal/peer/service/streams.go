@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"slices"
-	"sync"
 
 	"forage/api"
 	"forage/internal/streams"
@@ -15,22 +14,6 @@ import (
 
 // maxUserStreams bounds what one user has open, each of which takes two of the peer's descriptors.
 const maxUserStreams = 256
-
-// streamCounts counts each user's open streams.
-type streamCounts struct {
-	mu     sync.Mutex
-	byUser map[string]int
-}
-
-func (s *streamCounts) add(user string, more int) int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.byUser == nil {
-		s.byUser = map[string]int{}
-	}
-	s.byUser[user] += more
-	return s.byUser[user]
-}
 
 // Stream opens a stream to a running task, and calls carry with it. Only the job's owner may have one, and not even the admin,
 // since it acts as that user at another site.
@@ -59,8 +42,8 @@ func (ts *Tasks) Stream(ctx context.Context, c Caller, name TaskName, wanted *ap
 		return Refuse(api.CodeTooLarge, "the command is over %s; pass a script on its standard input",
 			job.FormatBytes(streams.MaxOpeningBytes))
 	}
-	defer ts.streams.add(c.user, -1)
-	if ts.streams.add(c.user, 1) > maxUserStreams {
+	defer ts.streams.Add(c.user, -1)
+	if ts.streams.Add(c.user, 1) > maxUserStreams {
 		return Refuse(api.CodeTooManyConnections, "you have %d connections and commands open in tasks, which is the limit",
 			maxUserStreams)
 	}
