@@ -142,8 +142,8 @@ func (j *openJob) isStopping() bool {
 	return j.State.Ended() && (j.State == job.Cancelled || j.Cancelled > 0) && len(j.tasks) > 0
 }
 
-// tellDependents passes a job's end on to the jobs that await it. Those that may start do so only once it is quiet, or a
-// job that tidies up would run beside the tasks that it is to follow.
+// tellDependents passes a job's end on to the jobs that await it. They start only once its cancelled tasks have stopped,
+// since a job that tidies up must not run beside those.
 func (wf *workflows) tellDependents(j *openJob) {
 	dependents := j.dependents
 	j.dependents = nil

@@ -18,7 +18,8 @@ import (
 
 const retryHelp = `Run a job's tasks, or a workflow's steps, again if they failed or were cancelled. The rest of an array may
 still be running. Results that succeeded are kept. Jobs that were cancelled because they depended on this
-one run too. A task with a checkpoint resumes from it. The files that a task had returned are given up.
+one run too. A task with a checkpoint resumes from it. A retry discards the files that the task had
+returned, so fetch them first if you want them.
 
 New needs apply to the tasks that run again. If the whole job has ended and --task is left out, they become
 the job's own. The tasks get the files as they were at submit, unless you add --refresh. That reads the

@@ -30,9 +30,8 @@ func (f *Flags) Build(ctx context.Context, plan *draft.Plan) (*api.Submission, e
 	return submission, nil
 }
 
-// merge changes a plan as the flags say. The name, --notify and what says when to start apply
-// to a workflow as a whole, and all
-// other flags to each of its steps.
+// merge changes a plan as the flags say. The name, --notify and what says when to start apply to a workflow as a whole,
+// and all other flags to each of its steps.
 func (f *Flags) merge(plan *draft.Plan) error {
 	if err := f.check(plan); err != nil {
 		return err

@@ -34,7 +34,7 @@ func (c *connections) admit(conn net.Conn, uid int) bool {
 func (c *connections) changed(conn net.Conn, state http.ConnState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// streams have a limit of their own
+	// A connection that has become a stream is no longer counted, since streams have a limit of their own.
 	if uid, counted := c.users[conn]; counted && (state == http.StateClosed || state == http.StateHijacked) {
 		delete(c.users, conn)
 		c.counts[uid]--

@@ -15,8 +15,8 @@ import (
 
 const maxSubmissionBytes = 64 << 20
 
-// readDescription reads a job, or a change to one. It refuses a field
-// that it does not know, since the job would otherwise run without it.
+// readDescription reads a job, or a change to one. It refuses a field that it does not know, since the job would
+// otherwise run without it.
 func readDescription[T any](body io.ReadCloser) (*T, error) {
 	decoder := json.NewDecoder(http.MaxBytesReader(nil, body, maxSubmissionBytes))
 	decoder.DisallowUnknownFields()

@@ -77,7 +77,7 @@ func (p *Pool) serveOpened(conn net.Conn, r *bufio.Reader, worker string, number
 	}
 }
 
-// lentConn tells its lender when it is closed.
+// lentConn tells serveOpened when it is closed, so that the stream counts against its quota until then.
 type lentConn struct {
 	net.Conn
 	giveBack func()

@@ -135,7 +135,7 @@ func (a *attempt) measureDisk(ctx context.Context) diskUse {
 }
 
 // measure is one walk of a task's folders. The task may change them meanwhile, so errors are skipped. It uses plain
-// descriptors, since with os.Root the walk after a task of no length took a tenth of all that the task cost.
+// descriptors, because every task is measured when it ends, and os.Root makes several times as many system calls.
 type measure struct {
 	diskUse
 	linked map[uint64]bool
@@ -151,7 +151,7 @@ func (m *measure) folder(ctx context.Context, parent int, name string, depth int
 		return
 	}
 	folder, err := openFolder(parent, name)
-	if err != nil && m.unlock && errors.Is(err, fs.ErrPermission) && unlock(parent, name) {
+	if m.unlock && errors.Is(err, fs.ErrPermission) && unlock(parent, name) {
 		folder, err = openFolder(parent, name)
 	}
 	if err != nil {

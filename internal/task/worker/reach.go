@@ -28,14 +28,14 @@ import (
 //
 // In the last two ways other programs on the node could connect too, so the worker asks the kernel whose each connection is.
 
-// reaching is what one task has of that.
+// reaching holds the listeners that lead one task to its home.
 type reaching struct {
 	// redirects has the free port that stands for each of the job's, under a guard.
 	redirects map[uint16]uint16
 	closers   []func()
 
 	mu      sync.Mutex
-	failure string // why the first connection has failed that did
+	failure string // the reason of the first connection that failed
 }
 
 func (r *reaching) noteFailure(port uint16, err error) {
