@@ -69,7 +69,7 @@ linters:
             forage/job, forage/internal/clock, forage/internal/expr, forage/internal/gpumodel, forage/internal/words]
         leaves:
           list-mode: lax
-          files: ["**/job/*.go", "**/internal/apiwire/*.go", "**/internal/clock/*.go", "**/internal/escape/*.go", "**/internal/expr/*.go", "**/internal/files/*.go", "**/internal/gpumodel/*.go", "**/internal/hostlist/*.go", "**/internal/signed/*.go", "**/internal/sockets/*.go", "**/internal/streams/*.go", "**/internal/reach/*.go", "**/internal/task/gpu/*.go", "**/internal/task/cores/*.go", "**/internal/version/*.go", "**/internal/wire/*.go", "**/internal/words/*.go", "**/internal/site/sitedir/*.go", "**/internal/site/tomlfile/*.go", "**/internal/site/jobdefaults/*.go", "**/internal/task/account/*.go", "**/internal/task/questions/*.go", "**/internal/net/unixsock/*.go", "**/internal/peer/runas/*.go", "!$test"]
+          files: ["**/job/*.go", "**/internal/apiwire/*.go", "**/internal/clock/*.go", "**/internal/escape/*.go", "**/internal/expr/*.go", "**/internal/files/*.go", "**/internal/gpumodel/*.go", "**/internal/hostlist/*.go", "**/internal/signed/*.go", "**/internal/slurmnames/*.go", "**/internal/sockets/*.go", "**/internal/streams/*.go", "**/internal/reach/*.go", "**/internal/task/gpu/*.go", "**/internal/task/cores/*.go", "**/internal/version/*.go", "**/internal/wire/*.go", "**/internal/words/*.go", "**/internal/site/sitedir/*.go", "**/internal/site/tomlfile/*.go", "**/internal/site/jobdefaults/*.go", "**/internal/task/account/*.go", "**/internal/task/questions/*.go", "**/internal/net/unixsock/*.go", "**/internal/peer/runas/*.go", "!$test"]
           allow:
             [forage/job, forage/internal/clock, forage/internal/wire, forage/internal/net/unixsock]
           deny: &forage [{pkg: forage/, desc: see the layout in docs/architecture.md}]
@@ -131,7 +131,7 @@ linters:
           allow:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
             forage/internal/version, forage/internal/files, forage/internal/net/unixsock, forage/internal/task/,
-            forage/internal/reach, forage/internal/mount, forage/internal/escape,
+            forage/internal/reach, forage/internal/mount, forage/internal/escape, forage/internal/apiwire, forage/internal/slurmnames,
             forage/internal/streams, forage/internal/sockets]
           deny: *forage
         site:
@@ -164,7 +164,7 @@ linters:
             forage/internal/version, forage/api, forage/identity, forage/lrms, forage/node, forage/internal/apiwire,
             forage/internal/files, forage/internal/client/, forage/internal/net/unixsock, forage/internal/net/via,
             forage/internal/site/, forage/internal/peer/web, forage/internal/task/srun, forage/internal/task/worker,
-            forage/internal/mount, forage/internal/escape,
+            forage/internal/mount, forage/internal/escape, forage/internal/hostlist, forage/internal/slurmnames,
             forage/internal/streams, forage/internal/sockets]
           deny: *forage
         lab:
@@ -209,7 +209,7 @@ linters:
           deny: *forage
         below-the-service:
           list-mode: lax
-          files: ["**/internal/peer/{audit,data,delivery,describe,metrics,monitor,mounts,network,notify,pool,replicas,running,settings,store,workers}/*.go", "!$test"]
+          files: ["**/internal/peer/{audit,data,delivery,describe,metrics,monitor,mounts,network,notify,pool,replicas,running,secrets,settings,store,workers}/*.go", "!$test"]
           deny:
             - {pkg: forage/internal/peer/service, desc: "only front ends call the service"}
             - {pkg: forage/internal/peer/httpapi, desc: "only node knows the front ends"}
@@ -266,13 +266,21 @@ linters:
             forage/internal/client/console, forage/internal/client/jobfile, forage/internal/client/userfiles,
             forage/internal/site/jobdefaults, forage/internal/site/sitedir, forage/internal/mount, forage/identity]
           deny: *forage
+        slurm-commands:
+          list-mode: lax
+          files: ["**/internal/client/lookalike/*.go", "!$test"]
+          allow:
+            [forage/job, forage/internal/clock, forage/internal/words, forage/internal/version, forage/api,
+            forage/internal/client/jobfile, forage/internal/client/console, forage/internal/escape, forage/internal/hostlist,
+            forage/internal/slurmnames]
+          deny: *forage
         readers:
           list-mode: lax
           files: ["**/internal/client/jobfile/*/*.go", "!$test"]
           allow:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
             forage/internal/version, forage/internal/client/jobfile/, forage/internal/site/tomlfile, forage/internal/mount,
-            forage/internal/escape]
+            forage/internal/escape, forage/internal/slurmnames]
           deny: *forage
         simulator:
           list-mode: lax

@@ -525,6 +525,13 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Data"}}}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/secrets:
+    get:
+      operationId: secrets
+      summary: Give a running task the secrets of its own job; every other caller is refused
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Secrets"}}}}
+        default: {$ref: "#/components/responses/Error"}
   /v1/mounts:
     get:
       operationId: mounts
@@ -1933,6 +1940,14 @@ components:
           type: string
         task:
           type: integer
+    Secrets:
+      description: Secrets are the values of a task's secrets, by name.
+      type: object
+      required: [values]
+      properties:
+        values:
+          type: object
+          additionalProperties: {type: string}
     SetAside:
       description: SetAside is a machine that its site does not use for now.
       type: object
@@ -2024,10 +2039,15 @@ components:
         after_failure:
           type: array
           items: {type: string}
+        all_memory:
+          type: boolean
         allow_data:
           description: AllowData are names of the owner's data, or glob patterns, that a task at another site may read.
           type: array
           items: {type: string}
+        append_logs:
+          description: AppendLogs adds to the files of Stdout and Stderr, where they would otherwise be written anew.
+          type: boolean
         array:
           type: array
           items: {$ref: '#/components/schemas/Range'}
@@ -2045,6 +2065,9 @@ components:
           type: array
           nullable: true
           items: {type: string}
+        comment:
+          description: Comment is the owner's own note.
+          type: string
         confined:
           description: Confined treats the task as another site's even at home. The home sets it for a job that a task at another site has submitted.
           type: boolean
@@ -2118,6 +2141,9 @@ components:
         no_rerun:
           description: NoRerun fails a task that may have started, where it would otherwise run again.
           type: boolean
+        no_rerun_in_place:
+          description: NoRerunInPlace is like NoRerun, but only for an attempt that may have worked in the owner's own folder.
+          type: boolean
         nodes:
           type: integer
         notify:
@@ -2171,6 +2197,10 @@ components:
         route:
           description: Route is the partition, account and QOS for tasks that run in the home's own batch system.
           allOf: [{$ref: '#/components/schemas/JobRoute'}]
+        secrets:
+          description: Secrets name the variables whose values a task gets from its home as it starts.
+          type: array
+          items: {type: string}
         sites:
           description: Sites, if given, are the only ones that may run the job.
           type: array
@@ -2210,6 +2240,11 @@ components:
         time_ns:
           type: integer
           format: int64
+        time_signal:
+          allOf: [{$ref: '#/components/schemas/TimeSignal'}]
+        whole_node:
+          description: WholeNode has the home raise Cores to those of a node, and GPUs too unless they are 0. AllMemory does so for Memory.
+          type: boolean
         work_dir:
           description: WorkDir is the folder below the task's directory in which the command starts.
           type: string
@@ -2439,10 +2474,15 @@ components:
         after_failure:
           type: array
           items: {type: string}
+        all_memory:
+          type: boolean
         allow_data:
           description: AllowData are names of the owner's data, or glob patterns, that a task at another site may read.
           type: array
           items: {type: string}
+        append_logs:
+          description: AppendLogs adds to the files of Stdout and Stderr, where they would otherwise be written anew.
+          type: boolean
         array:
           type: array
           items: {$ref: '#/components/schemas/Range'}
@@ -2460,6 +2500,9 @@ components:
           type: array
           nullable: true
           items: {type: string}
+        comment:
+          description: Comment is the owner's own note.
+          type: string
         confined:
           description: Confined treats the task as another site's even at home. The home sets it for a job that a task at another site has submitted.
           type: boolean
@@ -2539,6 +2582,9 @@ components:
         no_rerun:
           description: NoRerun fails a task that may have started, where it would otherwise run again.
           type: boolean
+        no_rerun_in_place:
+          description: NoRerunInPlace is like NoRerun, but only for an attempt that may have worked in the owner's own folder.
+          type: boolean
         nodes:
           type: integer
         notify:
@@ -2592,6 +2638,14 @@ components:
         route:
           description: Route is the partition, account and QOS for tasks that run in the home's own batch system.
           allOf: [{$ref: '#/components/schemas/JobRoute'}]
+        secret_values:
+          description: SecretValues has a value for each of Secrets, by name. Each step has its own. The peer seals them, and never shows them.
+          type: object
+          additionalProperties: {type: string}
+        secrets:
+          description: Secrets name the variables whose values a task gets from its home as it starts.
+          type: array
+          items: {type: string}
         sites:
           description: Sites, if given, are the only ones that may run the job.
           type: array
@@ -2635,6 +2689,11 @@ components:
         time_ns:
           type: integer
           format: int64
+        time_signal:
+          allOf: [{$ref: '#/components/schemas/TimeSignal'}]
+        whole_node:
+          description: WholeNode has the home raise Cores to those of a node, and GPUs too unless they are 0. AllMemory does so for Memory.
+          type: boolean
         work_dir:
           description: WorkDir is the folder below the task's directory in which the command starts.
           type: string
@@ -2751,6 +2810,19 @@ components:
           type: integer
         rows:
           type: integer
+    TimeSignal:
+      description: TimeSignal tells a task that its time limit is near, so that it can save its work.
+      type: object
+      properties:
+        before_ns:
+          type: integer
+          format: int64
+        signal:
+          description: Signal is a name like "USR1". It is sent so long Before the limit.
+          type: string
+        to:
+          type: string
+          enum: ["", command, steps]
     Usage:
       description: Usage is the core-hours of the tasks of one site, organisation or user, by this site's own books.
       type: object

@@ -17,6 +17,11 @@ var staysAtHome = map[string]string{
 	"Rank":            "the home orders the lenders",
 	"AfterAny":        "the home waits",
 	"AfterFailure":    "the home waits",
+	"Sealed":          "the home opens it for a task that asks",
+	"Comment":         "only its owner reads it",
+	"WholeNode":       "the home raises the needs",
+	"AllMemory":       "the home raises the needs",
+	"NoRerunInPlace":  "the home decides whether a task runs again",
 	"Hold":            "the home waits",
 	"BeginAt":         "the home waits",
 	"MaxMemory":       "the home raises the memory",
@@ -56,8 +61,11 @@ func fullSpec() Spec {
 		Name: "name", Command: []string{"cat"}, Env: []string{"KEY=value"}, Outputs: []string{"out"},
 		Needs: Needs{Resources: Resources{Cores: 1}, Nodes: 1, Time: time.Hour}, Array: Array{{First: 1, Last: 1, Step: 1}},
 		Inputs: []Input{{Path: "shared", CID: "all"}, {Path: "own", PerTask: []string{"one"}}},
-		Launch: Launch{Dialect: Slurm, Programs: []Program{{OS: "linux", Arch: "arm64", Path: "cat"}}},
-		Table:  &Table{Columns: []string{"x"}, Rows: [][]string{{"1"}}}, Checkpoint: &Checkpointing{Path: "state", Signal: "USR1"},
+		Launch: Launch{
+			Dialect: Slurm, Programs: []Program{{OS: "linux", Arch: "arm64", Path: "cat"}}, Secrets: []string{"TOKEN"},
+			TimeSignal: &TimeSignal{Signal: "USR1"},
+		},
+		Table: &Table{Columns: []string{"x"}, Rows: [][]string{{"1"}}}, Checkpoint: &Checkpointing{Path: "state", Signal: "USR1"},
 		Sites: []string{"beta"}, After: []ID{"job"}, AllowData: []string{"data"}, Folder: "/home/ada",
 		Notify: &Notify{Email: "ada@example.org"},
 		World: World{
@@ -115,7 +123,7 @@ func fieldsBelow(t *testing.T, of reflect.Type, path string, in func(reflect.Val
 			}
 		}
 		return append(items, field{path, reflect.Slice, list})
-	case reflect.String, reflect.Bool, reflect.Int, reflect.Int64, reflect.Uint16, reflect.Uint64:
+	case reflect.String, reflect.Bool, reflect.Int, reflect.Int64, reflect.Uint8, reflect.Uint16, reflect.Uint64:
 		return []field{{path, of.Kind(), in}}
 	default:
 		t.Fatalf("%s is a %s, which these tests must learn to change", path, of.Kind())
@@ -208,7 +216,7 @@ func TestEveryFieldOfAJobIsPassedOnOrStaysAtHome(t *testing.T) {
 			value.SetString(value.String() + "a")
 		case reflect.Bool:
 			value.SetBool(!value.Bool())
-		case reflect.Uint16, reflect.Uint64:
+		case reflect.Uint8, reflect.Uint16, reflect.Uint64:
 			value.SetUint(value.Uint() + 1)
 		default:
 			value.SetInt(value.Int() + 1)

@@ -73,6 +73,16 @@ type Spec struct {
 	MaxMemory int64 `cbor:"35,keyasint,omitempty" json:"max_memory_bytes,omitempty"`
 	// RefreshedAt is the CopiedAt of the last Refresh. The home sets it.
 	RefreshedAt int64 `cbor:"36,keyasint,omitempty" json:"refreshed_at_ms,omitempty"`
+
+	// Sealed holds the values of Secrets, under a key that only the home has. The home sets it, and never shows it.
+	Sealed []byte `cbor:"37,keyasint,omitempty" json:"-"`
+	// Comment is the owner's own note.
+	Comment string `cbor:"38,keyasint,omitempty" json:"comment,omitempty"`
+	// WholeNode has the home raise Cores to those of a node, and GPUs too unless they are 0. AllMemory does so for Memory.
+	WholeNode bool `cbor:"39,keyasint,omitempty" json:"whole_node,omitempty"`
+	AllMemory bool `cbor:"40,keyasint,omitempty" json:"all_memory,omitempty"`
+	// NoRerunInPlace is like NoRerun, but only for an attempt that may have worked in the owner's own folder.
+	NoRerunInPlace bool `cbor:"41,keyasint,omitempty" json:"no_rerun_in_place,omitempty"`
 }
 
 // Launch is how a command is started. The zero value just runs it.
@@ -104,6 +114,11 @@ type Launch struct {
 	Terminal *Terminal `cbor:"12,keyasint,omitempty" json:"terminal,omitempty"`
 	// Reach are ports of the home's loopback, which the task finds at the same ports of its own.
 	Reach []uint16 `cbor:"13,keyasint,omitempty" json:"reach,omitempty"`
+	// Secrets name the variables whose values a task gets from its home as it starts.
+	Secrets    []string    `cbor:"14,keyasint,omitempty" json:"secrets,omitempty"`
+	TimeSignal *TimeSignal `cbor:"15,keyasint,omitempty" json:"time_signal,omitempty"`
+	// AppendLogs adds to the files of Stdout and Stderr, where they would otherwise be written anew.
+	AppendLogs bool `cbor:"16,keyasint,omitempty" json:"append_logs,omitempty"`
 }
 
 // Terminal is the size of one, in characters.
@@ -114,6 +129,9 @@ type Terminal struct {
 
 // CarriesStreams is the capability of a lender that gives tasks terminals, and leads their ports home.
 const CarriesStreams Capabilities = "streams"
+
+// AppendsLogs is the capability of a lender that knows of AppendLogs.
+const AppendsLogs Capabilities = "append"
 
 // Program is what runs on one operating system and architecture, as Go names them.
 type Program struct {
@@ -157,12 +175,16 @@ func (s *Spec) Shape(owner string) Shape {
 		Owner: owner, Needs: s.Needs, Require: s.Require, Divisible: s.Checkpoint != nil, Room: s.OutputBytes, Confined: s.Confined,
 		Capabilities: s.NeededCapabilities(), GPUChoice: s.GPUChoice, Route: s.Route,
 	}
-	if s.GPUChoice != (GPUChoice{}) {
-		shape.Capabilities = NewCapabilities(string(shape.Capabilities), string(ChoosesGPUs))
+	need := func(when bool, c Capabilities) {
+		if when {
+			shape.Capabilities = NewCapabilities(string(shape.Capabilities), string(c))
+		}
 	}
-	if s.Terminal != nil || len(s.Reach) > 0 {
-		shape.Capabilities = NewCapabilities(string(shape.Capabilities), string(CarriesStreams))
-	}
+	need(s.GPUChoice != GPUChoice{}, ChoosesGPUs)
+	need(s.Terminal != nil || len(s.Reach) > 0, CarriesStreams)
+	need(len(s.Secrets) > 0, FetchesSecrets)
+	need(s.TimeSignal != nil, SignalsInTime)
+	need(s.AppendLogs, AppendsLogs)
 	for _, input := range s.Inputs {
 		if len(input.PerTask) > 0 && input.Size >= LargeBytes {
 			shape.Room += input.Size

@@ -85,8 +85,11 @@ func (t *Task) Size() int {
 	if t.Checkpoint != nil {
 		size += len(t.Checkpoint.Path) + len(t.Checkpoint.Signal)
 	}
+	if t.TimeSignal != nil {
+		size += len(t.TimeSignal.Signal) + len(t.TimeSignal.To)
+	}
 	singles := []string{t.Name, t.Stdin, t.Stdout, t.Stderr, t.Image, t.WorkDir, t.Dir}
-	for _, texts := range [...][]string{t.Command, t.Env, t.Outputs, singles, t.texts()} {
+	for _, texts := range [...][]string{t.Command, t.Env, t.Outputs, t.Secrets, singles, t.texts()} {
 		for _, text := range texts {
 			size += len(text) + overhead
 		}

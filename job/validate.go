@@ -134,6 +134,8 @@ func (s *Spec) validateLengths() error {
 		checkLength("the name of a site", maxReferenceBytes, s.Sites...),
 		checkLength("the name of a job to await", maxReferenceBytes, slices.Concat(s.After, s.AfterAny, s.AfterFailure)...),
 		checkLength("the ID of the parent job", maxReferenceBytes, s.Parent),
+		checkLength("the comment", maxReferenceBytes, s.Comment),
+		checkLength("the sealed form of the secrets", maxSealedBytes, string(s.Sealed)),
 		checkLength("the job's folder", maxPathBytes, s.Folder),
 		checkLength("the checkpoint's path", maxPathBytes, cmp.Or(s.Checkpoint, &Checkpointing{}).Path),
 		checkLength("the e-mail address", maxReferenceBytes, cmp.Or(s.Notify, &Notify{}).Email),
@@ -255,7 +257,7 @@ func (t *Task) validateLaunch() error {
 	if c := t.Checkpoint; c != nil && !slices.Contains(warningSignals, c.Signal) {
 		return fmt.Errorf("%q cannot warn of an eviction; use one of %s", c.Signal, strings.Join(warningSignals, ", "))
 	}
-	return t.Array.validate()
+	return cmp.Or(validateSecrets(t.Secrets), t.TimeSignal.validate(), t.Array.validate())
 }
 
 func (t *Task) validatePaths() error {

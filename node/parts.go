@@ -23,6 +23,7 @@ import (
 	"forage/internal/peer/network"
 	"forage/internal/peer/notify"
 	"forage/internal/peer/running"
+	"forage/internal/peer/secrets"
 	"forage/internal/peer/service"
 	"forage/internal/peer/settings"
 	"forage/internal/peer/store"
@@ -42,6 +43,7 @@ type parts struct {
 	credentials *identity.Credentials
 	live        *settings.Live
 	store       *store.Store
+	vault       *secrets.Vault
 	saved       *scheduling.Saved
 	engine      *engine.Engine
 
@@ -122,6 +124,9 @@ func (p *parts) openDirectory(ctx context.Context, dir sitedir.Dir) error {
 		return err
 	}
 	p.closers = append(p.closers, p.store.Close)
+	if p.vault, err = secrets.Open(dir.SecretsKey()); err != nil {
+		return err
+	}
 	p.saved, err = p.store.Load(ctx)
 	return err
 }
@@ -236,7 +241,7 @@ func (p *parts) openAPI(ctx context.Context) {
 		Credentials: p.credentials, Settings: p.live, Engine: p.engine, Store: p.store, Cache: p.files.Cache, Keeper: p.files.Keeper,
 		Watchers: &p.watchers, Log: p.log, Federation: p.network, Accounts: p.accounts, Deliveries: p.files.Deliveries,
 		Processes: p.workers.Pool, Running: p.tasks, Reloader: p.settings, Monitor: p.monitor, Cluster: p.workers,
-		System: mounts.System{Home: p.home, Inventory: p.workers.Inventory},
+		System: mounts.System{Home: p.home, Inventory: p.workers.Inventory}, Vault: p.vault,
 	})
 	p.api = httpapi.New(ctx, httpapi.Options{
 		Service: useCases, Settings: p.live, Metrics: http.HandlerFunc(p.monitor.ServeMetrics), Log: p.log,

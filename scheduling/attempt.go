@@ -183,7 +183,7 @@ func (at *attemptTracker) end(a *attempt, outcome job.Outcome) {
 		at.doubts.commandEnded(a)
 		return
 	case t.hasOpenAttempt():
-	case j.Spec.NoRerun && outcome.Started && !j.Held:
+	case at.forbidsRerun(a) && outcome.Started && !j.Held:
 		a.Outcome.Reason += "; the task may have started and is marked no-rerun"
 		at.results.record(a)
 	case t.siteFailures() >= at.MaxAttempts:
@@ -200,6 +200,13 @@ func (at *attemptTracker) end(a *attempt, outcome job.Outcome) {
 		at.jobs.requeue(t)
 	}
 	at.doubts.resolve(j)
+}
+
+// forbidsRerun reports whether an attempt that has started must be its task's last. Only at its home can a task have worked
+// among its owner's own files.
+func (at *attemptTracker) forbidsRerun(a *attempt) bool {
+	spec := &a.task.job.Spec
+	return spec.NoRerun || spec.NoRerunInPlace && a.Lender == at.Site
 }
 
 // book records an ended attempt by its lender's figure, but for no longer than it was bound or than was asked for.

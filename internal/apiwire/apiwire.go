@@ -1,5 +1,5 @@
 // Package apiwire is what the local API's server and its Go client agree on, and no user of that client sees:
-// the names of headers, two small answers, and the way in which JSON is written and checked.
+// the names of headers, some small answers, and the way in which JSON is written and checked.
 package apiwire
 
 import (
@@ -40,6 +40,11 @@ type Health struct {
 	Healthy bool `json:"healthy"`
 }
 
+// Secrets are the values of a task's secrets, by name.
+type Secrets struct {
+	Values map[string]string `json:"values"`
+}
+
 // Answer writes a response of JSON.
 func Answer[T any](w http.ResponseWriter, status int, body T) {
 	w.Header().Set("Content-Type", "application/json")
@@ -50,7 +55,7 @@ func Answer[T any](w http.ResponseWriter, status int, body T) {
 // CheckText refuses a spec with text that is not UTF-8, which JSON would change without a word.
 func CheckText(s *job.Spec) error {
 	texts := slices.Concat(s.Command, s.Env, s.Outputs, s.Sites,
-		[]string{s.Name, s.Require, s.Rank, s.Stdin, s.Stdout, s.Stderr, s.WorkDir, s.Folder})
+		[]string{s.Name, s.Comment, s.Require, s.Rank, s.Stdin, s.Stdout, s.Stderr, s.WorkDir, s.Folder})
 	if s.Table != nil {
 		texts = append(texts, slices.Concat(s.Table.Rows...)...)
 	}

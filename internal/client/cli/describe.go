@@ -139,6 +139,8 @@ func describeOptions(fields *console.Table, spec *job.Spec) {
 	if spec.Table != nil {
 		fields.Field("Values", strings.Join(spec.Table.Columns, ", "))
 	}
+	fields.Field("Secrets", strings.Join(spec.Secrets, ", "))
+	fields.Field("Comment", spec.Comment)
 	fields.Field("Reaches", strings.Trim(fmt.Sprint(spec.Reach), "[]"))
 	fields.Field("May read", console.ShellWords(spec.AllowData))
 	if spec.AtOnce > 0 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"forage/api"
 	"forage/internal/apiwire"
 	"forage/internal/client/jobfile/draft"
+	"forage/internal/client/jobfile/script"
 	"forage/internal/client/jobfile/sweep"
 	"forage/internal/client/userfiles"
 	"forage/internal/site/jobdefaults"
@@ -68,7 +70,11 @@ func (b *Builder) Build(ctx context.Context, plan *draft.Plan) (*api.Submission,
 		if j.Folder != "" {
 			j.CopiedAt = began.UnixMilli()
 		}
-		steps[i] = api.Submission{Spec: j.Spec, ID: j.ID, HoldForSite: j.HoldForSite}
+		secrets, err := b.takeSecrets(j)
+		if err != nil {
+			return nil, InvalidError{err}
+		}
+		steps[i] = api.Submission{Spec: j.Spec, ID: j.ID, HoldForSite: j.HoldForSite, SecretValues: secrets}
 		spec := WithDefaults(j.Spec)
 		if err := cmp.Or(spec.Validate(), apiwire.CheckText(&spec)); err != nil {
 			return nil, InvalidError{j.At.Wrap(err)}
@@ -143,9 +149,12 @@ func (b *Builder) finish(ctx context.Context, j *draft.Job) error {
 		j.Memory = j.LeastMemory
 	}
 	for _, name := range j.Withheld {
-		if !slices.ContainsFunc(j.Env, func(entry string) bool { return strings.HasPrefix(entry, name.Text+"=") }) {
-			b.plan.Warn(name.At, "the script reads $%s, but your value of it stays here; to send it with the job, add --env %[1]s",
-				name.Text)
+		if flag := "--env"; !j.HasVariable(name.Text) {
+			if script.IsSecret(name.Text, os.Getenv(name.Text)) {
+				flag = "--secret"
+			}
+			b.plan.Warn(name.At, "the script reads $%s, but your value of it stays here; to send it with the job, add %s %[1]s",
+				name.Text, flag)
 		}
 	}
 	if err := b.decidePlace(ctx, j); err != nil {

@@ -183,7 +183,7 @@ func TestWhatAScriptNeeds(t *testing.T) {
 		script("cd $SLURM_SUBMIT_DIR; cat $PWD/a.txt", "in_place=false"),
 		script(". venv/bin/activate", "in_place=true"), script("python3 -m venv v; . v/bin/activate", "in_place=false"),
 		script("#SBATCH -c 1\necho $SAMPLE $SECRET; UNREAD=x; echo $UNREAD",
-			"env=PATH=/usr/bin:/bin:/usr/local/bin|SAMPLE=s1|SCRATCH=/scratch/me|UNREAD=u", "warn=^job:3: .*--env SECRET"),
+			"env=PATH=/usr/bin:/bin:/usr/local/bin|SAMPLE=s1|SCRATCH=/scratch/me|UNREAD=u", "warn=^job:3: .*--secret SECRET"),
 		script("echo $SAMPLE", "env=", "warn=--env SAMPLE"), script("cd $(dirname $0); conda activate a", "command=/bin/bash|./job"),
 		script("cd $SCRATCH/run", "in_place=true", "warn=/scratch/me/run"),
 		script("if then\nmodule load a", `require="a" in modules`, "warn=does not read as shell"),

@@ -115,7 +115,7 @@ func explainLacks(j *draft.Job, lacks []lack) (reasons []draft.HomeReason) {
 		reason := draft.HomeReason{At: l.At, Why: "it uses " + l.Path}
 		switch {
 		case mount.CredentialIn(l.Path, false) != "":
-			reason.Why, reason.Fix = reason.Why+", and credentials never leave their site", "pass what it needs with --env"
+			reason.Why, reason.Fix = reason.Why+", and credentials never leave their site", "pass what it needs with --secret"
 		case l.wanted.Path == "" && nearestExisting(l.Path) != "/" && job.CheckMountPath(l.Path) == nil:
 			reason.Why, reason.Fix = reason.Why+", for which it would need your whole home folder", "have it use a folder below that"
 		case l.wanted.Path == "":

@@ -22,6 +22,7 @@ func (f *Flags) refuseEmpty() error {
 		{"input", f.inputs},
 		{"output", f.given.Outputs},
 		{"env", f.given.Env},
+		{"secret", f.given.Secrets},
 		{"site", f.given.Sites},
 	} {
 		if f.set.Changed(flag.name) && slices.Contains(flag.values, "") {

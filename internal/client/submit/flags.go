@@ -94,6 +94,8 @@ func (f *Flags) registerNeeds(flags *pflag.FlagSet) {
 	flags.Var(console.SizeFlag(&f.given.GPUMemory), "gpu-memory", "the least memory of each GPU, like 40G; implies --gpus 1")
 	flags.Var(console.ParsedFlag(&f.given.Time, parseTime, "time"), "time", "time limit, like 90m or 2d (default: the site's)")
 	flags.StringArrayVar(&f.given.Env, "env", nil, "set `K=V`, or pass K on from your environment (repeatable)")
+	flags.StringArrayVar(&f.given.Secrets, "secret", nil,
+		"pass on your variable of this `name`, and never show or log its value (repeatable)")
 	flags.StringVar(&f.image, "image", "", "run in a container: an Apptainer image `file`, or its name as data")
 	flags.Func("system",
 		"`whose` operating system and modules to run in: home or lender (default: home's, if the lender lacks something)",

@@ -133,6 +133,7 @@ func (f *Flags) overrideOthers(j *draft.Job) {
 		}
 	}
 	ifGiven(f, "system", &j.System, f.given.System)
+	j.Secrets = slices.Concat(j.Secrets, f.given.Secrets)
 	j.Env, j.Mounts = slices.Concat(j.Env, f.given.Env), slices.Concat(j.Mounts, f.given.Mounts)
 }
 

@@ -89,6 +89,7 @@ func (c *Core) admit(s *Submission) (warnings []string, err error) {
 		}
 	}
 	for _, j := range s.Jobs {
+		warn(c.site.FitToNode(j.Spec))
 		warn(c.site.Caution(j.Spec))
 		if err := c.site.Check(j.Spec); errors.Is(err, scheduling.ErrNoSite) && j.HoldForSite {
 			warn(err.Error() + "; it waits for one that can")

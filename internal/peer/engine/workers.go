@@ -13,7 +13,8 @@ import (
 
 // NodeCapabilities are those of every kind of node, until one of its workers finds that it lacks some.
 var NodeCapabilities = job.NewCapabilities(
-	string(job.KeepsTimes), string(job.ShowsMounts), string(job.ReadsOnDemand), string(job.CarriesStreams))
+	string(job.KeepsTimes), string(job.ShowsMounts), string(job.ReadsOnDemand), string(job.CarriesStreams),
+	string(job.FetchesSecrets), string(job.SignalsInTime), string(job.AppendsLogs))
 
 // machines is what a Core knows of the site's own nodes and workers.
 type machines struct {

@@ -96,6 +96,8 @@ func (h *handlers) routes() []route {
 		{"PUT /v1/data/{ref}/shares/{with}", homeTask, reply(h.share), nil},
 		{"DELETE /v1/data/{ref}/shares/{with}", homeTask, reply(h.unshare), nil},
 
+		{"GET /v1/secrets", anyTask, reply(h.secrets), nil},
+
 		{"GET /v1/mounts", anyTask, reply(h.listMounts), nil},
 		{"POST /v1/mounts", user, reply(h.addMount), parameters{"path": text, "writable": onOff, "site": text}},
 		{"DELETE /v1/mounts", user, reply(h.removeMount), parameters{"path": text}},

@@ -9,8 +9,8 @@
 // A method that refuses returns an [*Error], which has a stable code and a sentence for people. [Service.Explain] turns
 // every other error into one.
 //
-// The use cases are in six groups, each a type with only the parts that it needs: [Submissions], [Jobs], [Tasks],
-// [Data], [Mounts] and [Site]. To follow a job into the peer, start at submit.go.
+// The use cases are in groups, each a type with only the parts that it needs: [Submissions], [Jobs], [Tasks],
+// [Data], [Mounts], [Secrets] and [Site]. To follow a job into the peer, start at submit.go.
 package service
 
 import (
@@ -26,6 +26,7 @@ import (
 	"forage/internal/peer/describe"
 	"forage/internal/peer/engine"
 	"forage/internal/peer/replicas"
+	"forage/internal/peer/secrets"
 	"forage/internal/peer/settings"
 	"forage/internal/peer/store"
 	"forage/internal/streams"
@@ -95,6 +96,7 @@ type Options struct {
 	Store       *store.Store
 	Cache       *files.Cache
 	Keeper      *replicas.Keeper
+	Vault       *secrets.Vault
 	// Watchers must be among the engine's observers.
 	Watchers *Watchers
 	Log      *slog.Logger
@@ -118,6 +120,7 @@ type Service struct {
 	Tasks       *Tasks
 	Data        *Data
 	Mounts      *Mounts
+	Secrets     *Secrets
 	Site        *Site
 
 	name string
@@ -152,12 +155,14 @@ func New(o Options) *Service {
 	find := &finder{thisSite: h, store: o.Store}
 	data := &Data{thisSite: h, store: o.Store, cache: o.Cache, keeper: o.Keeper, log: o.Log}
 	mounts := &Mounts{thisSite: h, store: o.Store, deliveries: o.Deliveries, system: o.System}
+	sealer := &Secrets{vault: o.Vault}
 	submissions := &Submissions{
 		thisSite: h, find: find, data: data, engine: o.Engine, accounts: o.Accounts, deliveries: o.Deliveries, mounts: mounts,
-		cluster: o.Cluster,
+		cluster: o.Cluster, secrets: sealer,
 	}
 	return &Service{
 		Mounts:      mounts,
+		Secrets:     sealer,
 		name:        h.name,
 		Callers:     &Callers{self: h.id, store: o.Store, accounts: o.Accounts, processes: o.Processes},
 		Submissions: submissions,

@@ -31,6 +31,7 @@ type Submissions struct {
 	deliveries Deliveries
 	mounts     *Mounts
 	cluster    Cluster
+	secrets    *Secrets
 }
 
 // Submit stores a job or a workflow, whose inputs must have been uploaded. It may change the submission.
@@ -106,7 +107,11 @@ func (s *Submissions) prepare(ctx context.Context, c Caller, submission *api.Sub
 	}
 	p.actsAsOwner = sync.OnceValue(func() error { return s.deliveries.ActsAs(ctx, c.user) })
 	for _, j := range p.sorted {
-		if err := s.prepareSpec(c, p, &j.Spec); err != nil {
+		err := s.prepareSpec(c, p, &j.Spec)
+		if err == nil {
+			err = s.secrets.seal(j)
+		}
+		if err != nil {
 			return nil, p.about(j, err)
 		}
 	}
@@ -122,7 +127,8 @@ func (s *Submissions) prepareSpec(c Caller, p *plan, spec *job.Spec) error {
 	if hasNoTime {
 		p.defaultTime = spec.Time
 	}
-	spec.RefreshedAt = 0
+	spec.RefreshedAt, spec.Sealed = 0, nil
+	spec.AllMemory = spec.AllMemory || spec.WholeNode && hasNoMemory
 	if hasNoMemory && spec.MaxMemory > 0 {
 		spec.Memory = min(spec.Memory, spec.MaxMemory)
 	} else if err := checkMaxMemory(spec); err != nil {

@@ -102,6 +102,9 @@ func (d Dir) Audit() string { return d.join("state", "audit.log") }
 // Sessions is the file of the browsers that are signed in to the dashboard.
 func (d Dir) Sessions() string { return d.join("state", "sessions.json") }
 
+// SecretsKey is the file of the key that seals the secrets of jobs. No backup holds it.
+func (d Dir) SecretsKey() string { return d.join("state", "secrets.key") }
+
 // Files is the folder of inputs and results.
 func (d Dir) Files() string { return d.join("state", "files") }
 

@@ -151,6 +151,12 @@ func (p Process) Signal(signal unix.Signal) {
 	}
 }
 
+// Arguments returns the process's command line, or nothing if it has ended.
+func (p Process) Arguments() []string {
+	line, _ := os.ReadFile(file(p.PID, "cmdline"))
+	return strings.Split(string(line), "\x00")
+}
+
 // tmpdirBelow returns the TMPDIR that the process was started with, if it lies among a worker's folders.
 func (p Process) tmpdirBelow(f *Footprint) string {
 	environ, _ := os.ReadFile(file(p.PID, "environ"))

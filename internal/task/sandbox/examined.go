@@ -54,7 +54,7 @@ func (e *Examined) Capabilities(policy *workerwire.Policy) job.Capabilities {
 	if e.Node == nil || !e.Node.KnowsMounts {
 		return ""
 	}
-	has := []string{string(job.KeepsTimes)}
+	has := []string{string(job.KeepsTimes), string(e.Node.Capabilities)}
 	if e.Node.KnowsStreams {
 		has = append(has, string(job.CarriesStreams))
 	}

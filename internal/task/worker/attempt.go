@@ -89,6 +89,8 @@ type attempt struct {
 	visit     *visit
 	stdin     *os.File
 	apiSocket io.Closer
+	// secrets are variables that must reach nothing but the task's processes.
+	secrets []string
 	// stampsAtStart describes the directory as the command found it, for ReturnChanged.
 	stampsAtStart stamps
 	outcome       job.Outcome
@@ -220,7 +222,7 @@ func (a *attempt) stage() (err error) {
 	}
 	steps := [...]func() error{
 		a.settleAtHome, a.chooseWalls, a.worker.checkRoom, a.openReach, a.takeShare, a.bringMounts, a.makeFolders,
-		a.writeStartup, a.bringAllInputs, a.prepareFiles, a.noteInputs, a.openAPISocket,
+		a.writeStartup, a.bringAllInputs, a.prepareFiles, a.noteInputs, a.openAPISocket, a.fetchSecrets,
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {

@@ -31,7 +31,7 @@ func (a *attempt) environment() ([]string, error) {
 	}
 	env := slices.Concat([]string{
 		"PATH=" + standardPath, "LANG=C.UTF-8", "HOME=" + home, "USER=" + view.User, "TMPDIR=" + a.seen.tmp,
-	}, a.sizing(), a.gpus.Env, a.allocation(), ofDialect, a.Task.Env, []string{
+	}, a.sizing(), a.gpus.Env, a.allocation(), ofDialect, a.Task.Env, a.secrets, []string{
 		// These come last, so that a job that was submitted from a task cannot inherit that task's values.
 		"FORAGE_JOB=" + view.JobID(), "FORAGE_TASK=" + strconv.Itoa(a.Attempt.Task),
 		"FORAGE_ATTEMPT=" + strconv.Itoa(a.Attempt.Number),

@@ -35,6 +35,7 @@ func (a *attempt) supervise(tree processTree, saver *saver) error {
 	}
 	limit := time.NewTimer(allowed - grace)
 	defer limit.Stop()
+	defer a.setTimeSignal(tree, allowed)()
 	defer watch(within, memoryPeriod, func() error { return a.checkProcesses(tree) }, end).Stop()
 	period := diskPeriod
 	if a.diskLimit() == 0 && !a.Confined {

@@ -30,6 +30,8 @@ type log struct {
 	drained  chan struct{} // closed when the pipe has been read to its end
 	// pass, if it is set before anything is read, is called in place of take, and must call that.
 	pass func([]byte)
+	// mask, if it is set before anything is read, keeps secrets out of the log.
+	mask *mask
 
 	// file, if it is set before open, gets a copy of the log. Only fileLimit cuts the copy short. These four fields
 	// belong to the goroutine that calls drain, until that ends.
@@ -86,6 +88,7 @@ func (l *log) readFrom(fd int) {
 func (l *log) drain(fd int) {
 	defer close(l.drained)
 	defer l.pipe.Close()
+	defer l.receive(nil, true)
 	pipe, err := l.pipe.SyscallConn()
 	for open := true; open && err == nil; {
 		err = pipe.Read(func(uintptr) (done bool) {
@@ -108,12 +111,22 @@ func (l *log) drain(fd int) {
 func (l *log) readOnce(fd int) (n int, err error) {
 	buffer := readBuffers.Get().(*[64 << 10]byte)
 	defer readBuffers.Put(buffer)
-	if n, err = unix.Read(fd, buffer[:]); n > 0 && l.pass != nil {
-		l.pass(buffer[:n])
-	} else if n > 0 {
-		l.take(buffer[:n])
+	if n, err = unix.Read(fd, buffer[:]); n > 0 {
+		l.receive(buffer[:n], false)
 	}
 	return n, err
+}
+
+// receive takes what has come from the pipe.
+func (l *log) receive(data []byte, atEnd bool) {
+	if l.mask != nil {
+		data = l.mask.apply(data, atEnd)
+	}
+	if len(data) > 0 && l.pass != nil {
+		l.pass(data)
+	} else if len(data) > 0 {
+		l.take(data)
+	}
 }
 
 func (l *log) take(data []byte) {

@@ -69,7 +69,7 @@ func (a *attempt) prepareFiles() error {
 	}
 	return a.inRoot(func(root *os.Root) error {
 		for _, name := range [...]string{t.Stdout, t.Stderr} {
-			if name != "" && name != t.Stdin {
+			if name != "" && name != t.Stdin && !t.AppendLogs {
 				_ = root.Remove(name) // the log of an earlier run came along, and may be read-only
 			}
 		}
@@ -104,7 +104,7 @@ func (a *attempt) openFiles(in folder) (err error) {
 		}
 		err := in.MkdirAll(path.Dir(name), 0o755)
 		if err == nil {
-			l.file, err = openStream(in, name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND)
+			l.file, err = openStream(in, name, a.logFlags())
 		}
 		return fileFailure("write the log to", name, err, "choose another file")
 	}
@@ -112,6 +112,15 @@ func (a *attempt) openFiles(in folder) (err error) {
 		return err
 	}
 	return create(a.stderr, t.Stderr)
+}
+
+// logFlags are those with which a log's file is opened.
+func (a *attempt) logFlags() int {
+	const adding = os.O_WRONLY | os.O_CREATE | os.O_APPEND
+	if a.Task.AppendLogs {
+		return adding
+	}
+	return adding | os.O_TRUNC
 }
 
 // openStream opens a file for a task's standard stream. It cannot hang on a pipe that has no other end.

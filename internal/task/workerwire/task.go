@@ -82,6 +82,8 @@ type Node struct {
 	NoLayers    string `cbor:"13,keyasint,omitempty"`
 	// KnowsStreams is false for a worker that would ignore an Open.
 	KnowsStreams bool `cbor:"14,keyasint,omitempty"`
+	// Capabilities are those that the worker's version has on any node.
+	Capabilities job.Capabilities `cbor:"15,keyasint,omitempty"`
 }
 
 // Footprint is what it takes to recognise a worker's processes and to clean up after it. Package proc does both.

@@ -35,8 +35,10 @@ type Plan struct {
 	Workflow *job.Spec
 	Warnings []string
 	// Notes say what the user should know, though nothing is wrong.
-	Notes  []string
-	warned map[string]bool
+	Notes []string
+	// SecretValues are sealed with each job beside those of its Secrets. Only the home uses them.
+	SecretValues map[string]string
+	warned       map[string]bool
 }
 
 // NewPlan returns an empty plan for the current folder.

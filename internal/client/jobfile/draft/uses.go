@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"slices"
 	"strings"
 
 	"forage/job"
@@ -51,4 +52,10 @@ func FormatMount(m *job.Mount) string {
 		return m.Path + ":rw"
 	}
 	return m.Path
+}
+
+// HasVariable reports whether the job is given a variable, in clear or as a secret.
+func (j *Job) HasVariable(name string) bool {
+	isIt := func(entry string) bool { return strings.HasPrefix(entry, name+"=") }
+	return slices.Contains(j.Secrets, name) || slices.ContainsFunc(j.Env, isIt)
 }

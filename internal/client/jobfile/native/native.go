@@ -39,6 +39,7 @@ type settings struct {
 	Shell    string            `toml:"shell"`
 	Programs map[string]string `toml:"programs"`
 	Env      map[string]string `toml:"env"`
+	Secrets  []string          `toml:"secrets"`
 	WorkDir  string            `toml:"work_dir"`
 	Dialect  string            `toml:"dialect"`
 	Prologue *bool             `toml:"prologue"`
@@ -168,6 +169,7 @@ func (s *settings) inherit(defaults *settings) {
 		from.Array, from.Each, from.Table, from.Columns, from.Rows = "", "", "", nil, nil
 	}
 	s.Inputs, s.Mounts = slices.Concat(from.Inputs, s.Inputs), slices.Concat(from.Mounts, s.Mounts)
+	s.Secrets = slices.Concat(from.Secrets, s.Secrets)
 	s.Env, s.Data = merge(from.Env, s.Env), merge(from.Data, s.Data)
 	own, given := reflect.ValueOf(s).Elem(), reflect.ValueOf(from)
 	for i := range own.NumField() {
@@ -219,7 +221,7 @@ func (r *reader) add(s *settings) error {
 		Launch: job.Launch{
 			Stdin: s.Stdin, Stdout: s.Stdout, Stderr: s.Stderr, WorkDir: s.WorkDir, Fed: value(s.Fed), Dialect: job.Dialect(s.Dialect),
 			ReturnChanged: value(s.ReturnChanged), Prologue: value(s.Prologue) || len(s.Modules) > 0, Confined: value(s.Confined),
-			Reach: s.Reach,
+			Reach: s.Reach, Secrets: s.Secrets,
 		},
 		Priority: value(s.Priority), NoRerun: value(s.NoRerun), InPlace: value(s.InPlace),
 		OutputBytes: s.OutputSize.Bytes, LeaveOver: s.LeaveOver.Bytes, AllowData: s.AllowData, Notify: (*job.Notify)(s.Notify),

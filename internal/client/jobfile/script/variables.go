@@ -58,11 +58,10 @@ func (in *inspector) exportVariables() {
 	var passed, secrets, others []string
 	for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
 		name, value, _ := strings.Cut(entry, "=")
-		isGiven := slices.ContainsFunc(j.Env, func(given string) bool { return strings.HasPrefix(given, name+"=") })
 		switch {
 		case name == "HOME" && in.exports() && j.Container.Text == "" && filepath.IsAbs(value) && utf8.ValidString(value):
 			j.HomeEnv = append(j.HomeEnv, entry) // it need not be the one in the list of accounts
-		case name == "" || isGiven || replaced().MatchString(name):
+		case name == "" || j.HasVariable(name) || replaced().MatchString(name):
 		case j.Container.Text != "" && (searchList().MatchString(name) || slices.Contains(homeVariables, name)): // it has its own
 		case in.exportAll && j.Dialect == "" && slices.Contains(homeVariables, name), in.exports() && ofSystem().MatchString(name):
 			if utf8.ValidString(entry) && (!IsSecret(name, value) || strings.HasPrefix(name, "BASH_FUNC_")) {
@@ -82,7 +81,7 @@ func (in *inspector) exportVariables() {
 	}
 	j.Env = slices.Concat(withStandardPath(passed), j.Environments.Env, j.Env)
 	if len(secrets) > 0 {
-		in.plan.Note("these variables may hold secrets, and stay here unless you add --env NAME: %s", strings.Join(secrets, ", "))
+		in.plan.Note("these variables may hold secrets, and stay here unless you add --secret NAME: %s", strings.Join(secrets, ", "))
 	}
 	if len(others) > 0 {
 		in.plan.Note("these variables describe this machine, and stay here unless you add --env NAME: %s", strings.Join(others, ", "))

@@ -1,0 +1,52 @@
+package jobfile
+
+import (
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"forage/internal/client/jobfile/draft"
+	"forage/internal/client/jobfile/script"
+)
+
+// takeSecrets gives a job the values of its secrets, from the submitter's environment. It removes those variables from every other
+// part of the job, where the script's batch system or a flag may have put them in clear.
+func (b *Builder) takeSecrets(j *draft.Job) (values map[string]string, err error) {
+	j.Secrets, values = slices.Compact(slices.Sorted(slices.Values(j.Secrets))), maps.Clone(b.plan.SecretValues)
+	for _, name := range j.Secrets {
+		value, isSet := os.LookupEnv(name)
+		switch before, _, hasValue := strings.Cut(name, "="); {
+		case hasValue:
+			return nil, j.At.Errorf("a secret's value must not be written out; export %s, and give only its name", before)
+		case !isSet:
+			return nil, j.At.Errorf("the secret %.40s is not in your environment; export it first, and give its name with no $",
+				shownName(name))
+		case !utf8.ValidString(value):
+			return nil, j.At.Errorf("the secret %s is not UTF-8 text; encode it, as with base64", name)
+		case values == nil:
+			values = map[string]string{}
+		}
+		values[name] = value
+	}
+	isSecret := func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains(j.Secrets, name)
+	}
+	j.Env, j.HomeEnv = slices.DeleteFunc(j.Env, isSecret), slices.DeleteFunc(j.HomeEnv, isSecret)
+	for _, entry := range j.Env {
+		if name, value, _ := strings.Cut(entry, "="); script.IsSecret(name, value) && value != "" {
+			b.plan.Warn(draft.Place{}, "%s looks like a secret, and is stored and shown in clear; pass it with --secret %[1]s instead", name)
+		}
+	}
+	return values, nil
+}
+
+// shownName hides what is more likely a value than a name, as after `--secret $TOKEN`.
+func shownName(name string) string {
+	if name != strings.ToUpper(name) || len(name) > 40 {
+		return name[:min(len(name), 3)] + "..."
+	}
+	return name
+}
