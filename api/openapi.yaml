@@ -400,14 +400,25 @@ paths:
       responses:
         "101": {description: "The stream is open. Its frames are described in docs/api.md."}
         default: {$ref: "#/components/responses/Error"}
+  /v1/jobs/{id}/requeue:
+    post:
+      operationId: requeue
+      summary: Stop a running task, and run it again once its files are home
+      parameters:
+        - {$ref: "#/components/parameters/id"}
+        - {$ref: "#/components/parameters/task"}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        default: {$ref: "#/components/responses/Error"}
   /v1/jobs/{id}/signal:
     post:
       operationId: signal
-      summary: Signal all processes of a running task
+      summary: Signal the processes of a running task
       parameters:
         - {$ref: "#/components/parameters/id"}
         - {$ref: "#/components/parameters/task"}
         - {name: signal, in: query, required: true, schema: {type: string}, description: "A name, like USR1."}
+        - {name: to, in: query, schema: {type: string}, description: "Only the command, or only its steps: command or steps."}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/RunningAttempt"}}}}
         default: {$ref: "#/components/responses/Error"}
@@ -524,6 +535,26 @@ paths:
         - {$ref: "#/components/parameters/with"}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Data"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/ledger:
+    get:
+      operationId: ledger
+      summary: List the tasks of many jobs, a page at a time
+      parameters:
+        - {name: job, in: query, schema: {type: array, items: {type: string}}, description: "Numbers like 57, or 57_3 for one task."}
+        - {name: owner, in: query, schema: {type: array, items: {type: string}}}
+        - {name: name, in: query, schema: {type: array, items: {type: string}}}
+        - {name: ended_since, in: query, schema: {type: integer}, description: "Also list what has ended since then, in Unix milliseconds."}
+        - {name: after, in: query, schema: {type: string}, description: "The next of an earlier page."}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/LedgerPage"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/own-task:
+    get:
+      operationId: ownTask
+      summary: Tell a running task where its files are; every other caller is refused
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/OwnTask"}}}}
         default: {$ref: "#/components/responses/Error"}
   /v1/secrets:
     get:

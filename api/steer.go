@@ -76,3 +76,9 @@ type Repair struct {
 func (c *Client) Repair(ctx context.Context, id job.ID, repair *Repair) (Job, error) {
 	return postJSON[Job](ctx, c, jobPath(id, "/repair"), repair)
 }
+
+// Requeue stops a running task, and has it run again once the files that it has written are home. The index of a job that is no
+// array is 0.
+func (c *Client) Requeue(ctx context.Context, id job.ID, task int) (Job, error) {
+	return call[Job](ctx, c, http.MethodPost, jobPath(id, "/requeue"), taskQuery(task), nil)
+}

@@ -23,6 +23,8 @@ type Submission struct {
 	// Steps make the submission a workflow. Of a workflow's own spec, only Name, Notify and what says when it may
 	// start are used.
 	Steps []Submission `json:"steps,omitempty"`
+	// KeepWarnings adds the peer's own warnings to those of the spec, for a caller that shows none.
+	KeepWarnings bool `json:"keep_warnings,omitempty"`
 	// SecretValues has a value for each of Secrets, by name. Each step has its own. The peer seals them, and never shows them.
 	SecretValues map[string]string `json:"secret_values,omitempty"`
 }

@@ -75,3 +75,9 @@ func (c *Client) ReadFile(ctx context.Context, id job.ID, task int, path string,
 func (c *Client) Signal(ctx context.Context, id job.ID, task int, signal string) (RunningAttempt, error) {
 	return call[RunningAttempt](ctx, c, http.MethodPost, jobPath(id, "/signal"), taskQuery(task, "signal", signal), nil)
 }
+
+// SignalSome is like Signal, for some of the task's processes.
+func (c *Client) SignalSome(ctx context.Context, id job.ID, task int, signal string, to job.Recipients) (RunningAttempt, error) {
+	query := taskQuery(task, "signal", signal, "to", string(to))
+	return call[RunningAttempt](ctx, c, http.MethodPost, jobPath(id, "/signal"), query, nil)
+}

@@ -18,6 +18,8 @@ var staysAtHome = map[string]string{
 	"AfterAny":        "the home waits",
 	"AfterFailure":    "the home waits",
 	"Sealed":          "the home opens it for a task that asks",
+	"Warnings":        "only its owner reads them",
+	"InParentsFolder": "the home delivers",
 	"Comment":         "only its owner reads it",
 	"WholeNode":       "the home raises the needs",
 	"AllMemory":       "the home raises the needs",

@@ -83,6 +83,10 @@ type Spec struct {
 	AllMemory bool `cbor:"40,keyasint,omitempty" json:"all_memory,omitempty"`
 	// NoRerunInPlace is like NoRerun, but only for an attempt that may have worked in the owner's own folder.
 	NoRerunInPlace bool `cbor:"41,keyasint,omitempty" json:"no_rerun_in_place,omitempty"`
+	// Warnings are those that the submitter has not been shown.
+	Warnings []string `cbor:"42,keyasint,omitempty" json:"warnings,omitempty"`
+	// InParentsFolder lets a job that a task submits have that task's Folder. Otherwise it has none.
+	InParentsFolder bool `cbor:"43,keyasint,omitempty" json:"in_parents_folder,omitempty"`
 }
 
 // Launch is how a command is started. The zero value just runs it.

@@ -20,7 +20,7 @@ const (
 	maxTaskBytes = 1 << 20
 	maxPerTask   = 250_000 // of a list with an item for each task, which must be short enough to decode from the store
 	maxSites     = 1000
-	maxReach     = 32
+	maxReach     = 96
 	maxRetries   = 100
 	maxCount     = 1 << 20 // of cores, nodes or GPUs
 	maxBytes     = 1 << 50
@@ -134,6 +134,7 @@ func (s *Spec) validateLengths() error {
 		checkLength("the name of a site", maxReferenceBytes, s.Sites...),
 		checkLength("the name of a job to await", maxReferenceBytes, slices.Concat(s.After, s.AfterAny, s.AfterFailure)...),
 		checkLength("the ID of the parent job", maxReferenceBytes, s.Parent),
+		validateWarnings(s.Warnings),
 		checkLength("the comment", maxReferenceBytes, s.Comment),
 		checkLength("the sealed form of the secrets", maxSealedBytes, string(s.Sealed)),
 		checkLength("the job's folder", maxPathBytes, s.Folder),

@@ -36,6 +36,9 @@ type attempt struct {
 
 func (a *attempt) open() bool { return a.Phase != job.PhaseEnded }
 
+// isToStop reports whether an open attempt's lender has been told to stop it, however far it has come.
+func (a *attempt) isToStop() bool { return a.TaskEnded || a.Salvaged }
+
 // asked returns what the attempt was given.
 func (a *attempt) asked() job.Needs { return cmp.Or(a.Asked, a.task.job.Spec.Needs) }
 
@@ -178,6 +181,7 @@ func (at *attemptTracker) end(a *attempt, outcome job.Outcome) {
 			at.results.bringBack(a)
 		}
 		at.jobs.forgetIfSettled(t)
+	case at.endRequeued(a):
 	case outcome.Cause == job.CauseJob && at.grower.runsAgainLarger(a):
 	case outcome.Cause == job.CauseJob:
 		at.doubts.commandEnded(a)

@@ -69,6 +69,12 @@ func (s *Site) Preview(now Time, owner string, spec *job.Spec) []Verdict {
 	return s.home.explainer.preview(s.ShapeOf(owner, spec), spec, s.Sites(now))
 }
 
+// Awaiting reports whether a job cannot start until another has ended.
+func (s *Site) Awaiting(id job.ID) bool {
+	j := s.home.jobs.findOpen(id)
+	return j != nil && j.awaited > 0
+}
+
 // Holdup says why none of a job's tasks waits for a slot although some have yet to run, or "".
 func (s *Site) Holdup(id job.ID) string {
 	open := s.home.jobs.byID

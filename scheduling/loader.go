@@ -42,7 +42,7 @@ func (jl *jobLoader) restore(saved *Saved) {
 		jl.doubts.restoreAvoided(j)
 	}
 	for _, t := range jl.restoreAttempts(saved.Attempts) {
-		if !t.ended && !t.hasOpenAttempt() && !jl.doubts.restoreDeferred(t) {
+		if !t.ended && !t.hasOpenAttempt() && !t.isDelivering() && !jl.doubts.restoreDeferred(t) {
 			t.lot.again = append(t.lot.again, t)
 		}
 	}

@@ -112,7 +112,7 @@ type Attempt struct {
 	Undelivered, Delivered bool
 	// Outgrown marks a failure for lack of memory, after which the task was given more.
 	Outgrown bool
-	// Salvaged marks an attempt whose task was cancelled, and whose files are wanted all the same.
+	// Salvaged marks an attempt whose task was cancelled or requeued, and whose files are wanted all the same.
 	Salvaged bool
 	// Asked is what the attempt was given. It is zero in a record from before a job's needs could change.
 	Asked job.Needs

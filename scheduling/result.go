@@ -142,5 +142,6 @@ func (rk *resultKeeper) delivered(id job.AttemptID, written bool, warnings []str
 	j.warn(warnings...)
 	rk.jobs.attemptChanged(a)
 	rk.jobs.forgetIfSettled(a.task)
+	rk.jobs.waitAgainIfDelivered(a.task)
 	rk.endJobIfDone(j)
 }

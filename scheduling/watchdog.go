@@ -62,7 +62,7 @@ func (w *watchdog) followUp(c *contact) {
 	awaitsAnswer := w.withdrawUnanswered(c)
 	overdue := false
 	for _, a := range c.attempts {
-		if a.TaskEnded || a.Phase == job.PhaseBound {
+		if a.isToStop() || a.Phase == job.PhaseBound {
 			awaitsAnswer = true
 			overdue = w.chase(a) || overdue
 		}
@@ -106,10 +106,10 @@ func (w *watchdog) withdrawUnanswered(c *contact) (awaitsAnswer bool) {
 // chase repeats a Stop, or recalls a task that has not got under way. It reports whether the
 // lender's answer is overdue.
 func (w *watchdog) chase(a *attempt) bool {
-	if a.TaskEnded || w.now >= a.boundAt+recallAfter {
-		w.send(a.Lender, Message{Stop: &Stop{Attempt: a.ID, Recall: !a.TaskEnded, Salvage: a.Salvaged}})
+	if a.isToStop() || w.now >= a.boundAt+recallAfter {
+		w.send(a.Lender, Message{Stop: &Stop{Attempt: a.ID, Recall: !a.isToStop(), Salvage: a.Salvaged}})
 	}
-	return a.TaskEnded || w.now >= a.boundAt+retryWait
+	return a.isToStop() || w.now >= a.boundAt+retryWait
 }
 
 func (w *watchdog) sendRenewal(c *contact) {

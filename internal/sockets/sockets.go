@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -26,9 +27,15 @@ type TCP struct {
 }
 
 // Listeners returns the sockets that listen on a port, at any address, in the network of a process.
-func Listeners(process string, port uint16) (found []TCP, err error) {
+func Listeners(process string, port uint16) ([]TCP, error) {
+	all, err := AllListeners(process)
+	return slices.DeleteFunc(all, func(s TCP) bool { return s.Local.Port() != port }), err
+}
+
+// AllListeners is like Listeners, for every port.
+func AllListeners(process string) (found []TCP, err error) {
 	err = eachTCP(process, func(s TCP) (more bool) {
-		if s.Listens && s.Local.Port() == port {
+		if s.Listens {
 			found = append(found, s)
 		}
 		return s.Listens // the kernel lists those first

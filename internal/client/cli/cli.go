@@ -32,6 +32,8 @@ import (
 type app struct {
 	*console.Console
 	tunnel *via.Tunnel // nil without --via
+	// givenPath is the PATH that the program was started with.
+	givenPath string
 }
 
 // Extension adds a section of commands from another package.
@@ -43,6 +45,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the program at once
 	a := &app{Console: &console.Console{Stdin: stdin, Stdout: stdout, Stderr: stderr}}
+	a.leaveLookAlikes()
 	root := a.root(extensions)
 	root.SetArgs(args)
 	refuseUnknownTopics(root)
@@ -73,7 +76,7 @@ func (a *app) root(extensions []Extension) *cobra.Command {
 	root.SetHelpFunc(plainSwitches(root.HelpFunc()))
 	root.Version = version.String()
 	root.SetVersionTemplate("forage {{.Version}}\n")
-	root.AddCommand(append(a.hiddenCommands(), a.version())...)
+	root.AddCommand(append(a.hiddenCommands(), a.slurm(), a.relay(), a.version())...)
 	sections := a.sections()
 	for _, extension := range extensions {
 		sections = append(sections, extension(a.Console))
@@ -92,7 +95,7 @@ func (a *app) sections() []console.Section {
 	return []console.Section{
 		{Title: "Jobs", Commands: []*cobra.Command{
 			a.run(), a.submit(), a.jobs(), a.show(), a.stats(), a.why(), a.logs(), a.wait(), a.fetch(),
-			a.cancel(), a.retry(), a.hold(), a.release(), a.update(), a.sites(),
+			a.cancel(), a.retry(), a.hold(), a.release(), a.update(), a.sites(), a.slurmCommands(),
 		}},
 		{Title: "Running tasks", Commands: []*cobra.Command{
 			a.listTaskFiles(), a.readTaskFile(), a.signalTask(), a.execInTask(), a.forward(),

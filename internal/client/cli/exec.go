@@ -35,23 +35,28 @@ func (a *app) execInTask() *cobra.Command {
 		return err
 	})
 	return a.command(command, func(ctx context.Context, args []string) error {
-		s, wanted := a.newSession(noStdin), api.Stream{Command: args[1:]}
-		if onTerminal {
-			wanted.Terminal, wanted.Env = s.Terminal()
-		}
-		stream, err := a.client().OpenStream(ctx, job.ID(args[0]), *task, &wanted)
-		if err != nil {
-			return err
-		}
-		code, err := s.Carry(ctx, stream)
-		switch {
-		case errors.Is(err, session.ErrBroken):
-			return fmt.Errorf("%w; the command is ended, and `forage show %s` says where its task stands", err, args[0])
-		case err != nil || code == 0:
-			return err
-		}
-		return exitStatus(code)
+		return a.enter(ctx, a.newSession(noStdin), job.ID(args[0]), *task, args[1:], onTerminal)
 	})
+}
+
+// enter runs a command inside a task, and returns its exit status.
+func (a *app) enter(ctx context.Context, s *session.Session, id job.ID, task int, command []string, onTerminal bool) error {
+	wanted := api.Stream{Command: command}
+	if onTerminal {
+		wanted.Terminal, wanted.Env = s.Terminal()
+	}
+	stream, err := a.client().OpenStream(ctx, id, task, &wanted)
+	if err != nil {
+		return err
+	}
+	code, err := s.Carry(ctx, stream)
+	switch {
+	case errors.Is(err, session.ErrBroken):
+		return fmt.Errorf("%w; the command is ended, and `forage show %s` says where its task stands", err, id)
+	case err != nil || code == 0:
+		return err
+	}
+	return exitStatus(code)
 }
 
 func (a *app) newSession(noStdin bool) *session.Session {

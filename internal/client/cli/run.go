@@ -27,6 +27,8 @@ type running struct {
 	flags               *submit.Flags
 	to                  string
 	noStdin, onTerminal bool
+	// isDelivered says that the peer writes the job's files, so they need not be fetched.
+	isDelivered bool
 
 	// These are set once the job is submitted. A job has at most one of input and terminal.
 	client   *api.Client
@@ -157,7 +159,7 @@ func (r *running) follow(ctx context.Context) error {
 			"so go on with `forage logs -f %[1]s` or `forage cancel %[1]s`", id, err)
 	}
 	ended, err := client.Wait(ctx, id)
-	fetches := spec.HasOutputs() || spec.WritesToMounts()
+	fetches := (spec.HasOutputs() || spec.WritesToMounts()) && !r.isDelivered
 	if err == nil && fetches {
 		err = r.fetchEnded(ctx)
 	}

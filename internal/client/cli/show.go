@@ -66,6 +66,9 @@ func (a *app) printRecord(details *api.Details) {
 		}
 		describeSpec(fields, &spec)
 	}
+	for _, warning := range details.Spec.Warnings {
+		fields.Field("At submit", warning)
+	}
 	fields.Field("Warning", details.Warning)
 	if details.KeptUntil != nil {
 		fields.Field("Kept until", details.KeptUntil.Local().Format(time.DateTime))

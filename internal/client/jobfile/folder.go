@@ -16,14 +16,11 @@ import (
 // This file decides how a script's submit folder reaches its tasks: as a copy, as a mount, or not at all because the task
 // runs in it.
 
-// defaultFolderLimit is the most bytes that a script takes along, unless its owner allows more.
-const defaultFolderLimit = 1 << 30
-
 // stdinPath is where a standard input from outside the submit folder is put.
 const stdinPath = ".forage/stdin"
 
 // takeFolder gives a job that has a submit folder its Origin.
-func (b *Builder) takeFolder(j *draft.Job) {
+func (b *Builder) takeFolder(ctx context.Context, j *draft.Job) {
 	if j.SentFolder == "" {
 		return
 	}
@@ -33,10 +30,15 @@ func (b *Builder) takeFolder(j *draft.Job) {
 	j.Origin = &job.Origin{Folder: folder, Inode: inodeOf(folder), Program: j.HomeProgram}
 	// An array with no directives was written for Forage, whose tasks each have a directory of their own.
 	isOwnArray := j.Dialect == "" && j.Array.Count() > 1 && len(j.Mounts) == 0
-	j.Origin.InPlaceAtHome = isAsUnderSbatch(j) && !isOwnArray && b.homeSees(j.Folder)
+	j.Origin.InPlaceAtHome = isAsUnderSbatch(j) && !isOwnArray && j.FolderUse != draft.AlwaysCopied && b.homeSees(j.Folder)
 	i := slices.IndexFunc(j.Mounts, func(m job.Mount) bool { return m.Path == folder })
-	if i >= 0 && j.Needed[folder] && j.Mounts[i].Writable && b.mayReadLive(j) {
+	switch {
+	case j.FolderUse == draft.Live:
+		b.insistOnLive(j)
+	case i >= 0 && j.Needed[folder] && j.Mounts[i].Writable && b.mayReadLive(j):
 		b.readLive(j)
+	case j.FolderUse == draft.LiveIfPossible:
+		b.readLiveInPlaceOfCopy(ctx, j, "submits others")
 	}
 }
 
@@ -48,7 +50,8 @@ func isAsUnderSbatch(j *draft.Job) bool {
 
 // mayReadLive reports whether the job's folder could be a mount.
 func (b *Builder) mayReadLive(j *draft.Job) bool {
-	return isAsUnderSbatch(j) && j.Nodes <= 1 && b.isServed() && !b.oldPeer && !b.InTask &&
+	return isAsUnderSbatch(j) && j.Nodes <= 1 && b.isServed() && !b.oldPeer &&
+		(!b.InTask || j.FolderUse == draft.Live) && j.FolderUse != draft.AlwaysCopied &&
 		job.CheckMountPath(j.Origin.Folder) == nil
 }
 
@@ -61,10 +64,11 @@ func (b *Builder) readLive(j *draft.Job) {
 	}
 	j.Mounts = slices.DeleteFunc(j.Mounts, func(m job.Mount) bool { return m.Path == folder })
 	j.Mounts, j.Needed[folder], j.Origin.InPlaceAtHome = append(j.Mounts, live), true, true
+	followLogLinks(j)
 }
 
 // readLiveInPlaceOfCopy makes the folder a mount if its tasks then see all that a copy would hold, and reports whether it has.
-func (b *Builder) readLiveInPlaceOfCopy(ctx context.Context, j *draft.Job) bool {
+func (b *Builder) readLiveInPlaceOfCopy(ctx context.Context, j *draft.Job, because string) bool {
 	if !b.mayReadLive(j) || !b.anySiteShowsMounts() {
 		return false
 	}
@@ -82,7 +86,7 @@ func (b *Builder) readLiveInPlaceOfCopy(ctx context.Context, j *draft.Job) bool 
 		}
 		j.Symlinks, j.Needed[j.MountOf(m.Path).Path] = append(j.Symlinks, links...), true
 	}
-	b.plan.Note("the job waits for another in its folder, so it sees the folder as it is when it starts")
+	b.plan.Note("the job %s, so it sees the folder as it is when it starts", because)
 	return true
 }
 
@@ -122,7 +126,7 @@ func (b *Builder) snapshot(ctx context.Context, j *draft.Job) (inputs []job.Inpu
 		j.Sends, j.Stdin = append(j.Sends, draft.Send{At: j.At, Source: j.Stdin, Path: stdinPath}), stdinPath
 	}
 	snapshot, err := b.Inputs.ScanFolder(ctx, j.Origin.Folder, userfiles.FolderRules{
-		Apart: separatelySent(j), World: &j.World, Limit: cmp.Or(b.FolderLimit, defaultFolderLimit), Whole: b.oldPeer,
+		Apart: separatelySent(j), World: &j.World, Limit: cmp.Or(b.FolderLimit, userfiles.DefaultFolderLimit), Whole: b.oldPeer,
 	})
 	if err != nil {
 		return nil, err

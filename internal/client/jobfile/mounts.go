@@ -21,6 +21,7 @@ import (
 	"forage/internal/client/jobfile/draft"
 	"forage/internal/client/jobfile/environs"
 	"forage/internal/client/jobfile/script"
+	"forage/internal/client/userfiles"
 	"forage/internal/mount"
 	"forage/internal/mount/serve"
 	"forage/job"
@@ -199,7 +200,7 @@ func inodeOf(path string) uint64 {
 }
 
 func (b *Builder) copyMount(ctx context.Context, j *draft.Job, m *job.Mount) error {
-	limit := cmp.Or(b.FolderLimit, defaultFolderLimit)
+	limit := cmp.Or(b.FolderLimit, userfiles.DefaultFolderLimit)
 	if m.Kind == job.EnvironmentMount {
 		limit = max(limit, mount.MaxEnvironmentBytes)
 	}

@@ -22,7 +22,7 @@ const maxReasons = 5
 // now lacks the files that the earlier job will write. So the folder is read when the script runs, if that is possible.
 // Otherwise the earlier job's outputs become inputs too, or the script stays at home.
 func (b *Builder) followEarlier(ctx context.Context, j *draft.Job) {
-	if j.SentFolder == "" || b.plan.Workflow != nil {
+	if j.SentFolder == "" || b.plan.Workflow != nil || liveFolder(j) != nil {
 		return
 	}
 	for _, id := range slices.Concat(j.After, j.AfterAny, j.AfterFailure) {
@@ -35,7 +35,7 @@ func (b *Builder) followEarlier(ctx context.Context, j *draft.Job) {
 		mayWrite := inside || around || earlier.IsWorkflow || earlier.Spec.WritesTo(j.Origin.Folder)
 		switch {
 		case !mayWrite:
-		case liveFolder(j) != nil || b.readLiveInPlaceOfCopy(ctx, j):
+		case liveFolder(j) != nil || b.readLiveInPlaceOfCopy(ctx, j, "waits for another in its folder"):
 		case earlier.IsWorkflow || inside && (earlier.Spec.InPlace || j.Accepts(id, job.Failed)): // a failure's files are no input
 			j.HomeReasons = append(j.HomeReasons, draft.HomeReason{
 				Why: "job " + string(id) + " may yet write to its folder", Fix: "submit it once that has ended",
@@ -64,7 +64,7 @@ func (b *Builder) reasonsToStay(ctx context.Context, j *draft.Job) []draft.HomeR
 	if j.InPlace {
 		return nil
 	}
-	b.takeFolder(j)
+	b.takeFolder(ctx, j)
 	b.followEarlier(ctx, j)
 	lacks := b.coverUses(j)
 	if j.Container.Text != "" { // a container brings its own paths and software

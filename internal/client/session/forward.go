@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"time"
 
 	"forage/internal/clock"
@@ -26,6 +27,12 @@ func Forward(ctx context.Context, local uint16, open Opener, tell func(error)) (
 	if err != nil {
 		return "", fmt.Errorf("cannot listen on the local port %d: %w", local, errors.Unwrap(err))
 	}
+	Serve(ctx, listener, open, tell, os.Getuid())
+	return listener.Addr().String(), nil
+}
+
+// Serve is like Forward, for a listener that is open already. It serves the programs of some accounts, in the background.
+func Serve(ctx context.Context, listener *net.TCPListener, open Opener, tell func(error), accounts ...int) {
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	go func() {
 		for ctx.Err() == nil {
@@ -35,20 +42,19 @@ func Forward(ctx context.Context, local uint16, open Opener, tell func(error)) (
 				continue
 			}
 			go func() {
-				if err := carry(ctx, conn, open); err != nil && ctx.Err() == nil {
+				if err := carry(ctx, conn, open, accounts); err != nil && ctx.Err() == nil {
 					tell(err)
 				}
 			}()
 		}
 	}()
-	return listener.Addr().String(), nil
 }
 
 // carry refuses other accounts, since every user of a shared machine can connect to its loopback.
-func carry(ctx context.Context, conn *net.TCPConn, open Opener) error {
+func carry(ctx context.Context, conn *net.TCPConn, open Opener, accounts []int) error {
 	var stream io.ReadWriteCloser
 	err := errStranger
-	if client, isKnown := sockets.Client(conn); isKnown && client.UID == os.Getuid() {
+	if client, isKnown := sockets.Client(conn); isKnown && slices.Contains(accounts, client.UID) {
 		stream, err = open(ctx)
 	}
 	if err != nil {

@@ -78,6 +78,7 @@ func (f *Flags) overrideNeeds(j *draft.Job) {
 	}
 	ifGiven(f, "nodes", &j.Nodes, f.given.Nodes)
 	ifGiven(f, "cores", &j.Cores, f.given.Cores)
+	ifGiven(f, "cores", &j.WholeNode, false)
 	ifGiven(f, "ntasks", &j.NTasks, f.given.NTasks)
 	// Ranks, cores and nodes must still fit together, so the file's other values are adjusted to the flags.
 	switch nodes := max(j.Nodes, 1); {

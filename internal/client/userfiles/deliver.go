@@ -80,6 +80,12 @@ func NewDelivery(id job.ID, spec *job.Spec, submitted time.Time, returned Return
 			d.Declared = append(d.Declared, path.Clean(spec.Fill(pattern, task)))
 		}
 	}
+	if spec.InParentsFolder {
+		d.Follows = append(d.Follows, mount.TaskName(spec.Parent, 0))
+	}
+	if spec.InParentsFolder && spec.Confined { // a lender may have chosen these names, so they grant nothing
+		d.Declared = nil
+	}
 	for _, awaited := range spec.Awaits() {
 		d.Follows = append(d.Follows, mount.TaskName(awaited, 0), mount.TaskName(awaited, task))
 	}
@@ -132,6 +138,7 @@ func (d *Delivery) WriteFrom(withStream func(cid string, use func(io.Reader) err
 	if err == nil {
 		err = m.finish()
 	}
+	err = cmp.Or(err, m.releaseMarkers(err == nil))
 	if err != nil {
 		receipt.Error = err.Error()
 	}

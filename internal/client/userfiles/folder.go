@@ -30,6 +30,8 @@ import (
 const (
 	ignoreFile       = ".forageignore"
 	maxFolderEntries = 100_000
+	// DefaultFolderLimit is the most bytes that a script takes along, unless its owner allows more.
+	DefaultFolderLimit = 1 << 30
 )
 
 // alwaysIgnored names version history, which no job should carry to other sites unless its owner asks, and Forage's own
@@ -111,6 +113,12 @@ func SurveyFolder(ctx context.Context, folder string, world *job.World) *Snapsho
 	s := &survey{FolderRules: FolderRules{World: world}, folder: folder, sizes: map[string]int64{}}
 	_ = s.run(ctx) // with no limit on its size given, every folder is too large
 	return &s.Snapshot
+}
+
+// MayCopy reports whether a folder is within the usual limits for a copy.
+func MayCopy(ctx context.Context, folder string) bool {
+	s := &survey{FolderRules: FolderRules{World: &job.World{}, Limit: DefaultFolderLimit}, folder: folder, sizes: map[string]int64{}}
+	return s.run(ctx) == nil
 }
 
 // survey decides which files of a folder are sent. It reads no content, so a folder that is too large is refused

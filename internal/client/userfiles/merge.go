@@ -39,7 +39,9 @@ type merger struct {
 	// arrived has the files of the job's folder that have come with the outputs.
 	arrived map[string]bool
 	// omitted has the compiled patterns of mounts, by path.
-	omitted  map[string]*patternmatcher.PatternMatcher
+	omitted map[string]*patternmatcher.PatternMatcher
+	// markers are the end markers that wait for their names.
+	markers  []marker
 	warnings []string
 	unshown  int
 }
@@ -172,7 +174,7 @@ func (m *merger) put(c *mount.Change, content io.Reader) (err error) {
 	default:
 		err = m.writeFile(temporary, c, content)
 	}
-	if err != nil {
+	if err != nil || m.holdBack(temporary, c.Name) {
 		return err
 	}
 	return m.commit(temporary, at, c.Name)

@@ -35,6 +35,14 @@ func (e *Engine) Hold(ctx context.Context, id job.ID) error {
 	return e.change(ctx, func(c *Core, now scheduling.Time) (effect, error) { return inCommitIf(c.site.Hold(now, id)), nil })
 }
 
+// Requeue stops a running task and has it run again, as scheduling.Site.Requeue does.
+func (e *Engine) Requeue(ctx context.Context, id job.ID, task int) error {
+	return e.change(ctx, func(c *Core, now scheduling.Time) (effect, error) {
+		err := c.site.Requeue(now, id, task)
+		return inCommitIf(err == nil), err
+	})
+}
+
 // Amend changes an open job, as scheduling.Site.Amend does. It refuses with a *PlacementError.
 func (e *Engine) Amend(ctx context.Context, id job.ID, amendment *job.Amendment, delay time.Duration) error {
 	return e.change(ctx, func(c *Core, now scheduling.Time) (effect, error) {

@@ -47,6 +47,11 @@ func (e *Engine) Holdup(ctx context.Context, id job.ID) (string, error) {
 	return query(ctx, e, func(c *Core, _ scheduling.Time) string { return c.site.Holdup(id) })
 }
 
+// Awaiting reports whether a job cannot start until another has ended.
+func (e *Engine) Awaiting(ctx context.Context, id job.ID) (bool, error) {
+	return query(ctx, e, func(c *Core, _ scheduling.Time) bool { return c.site.Awaiting(id) })
+}
+
 // Explanation says why a job waits.
 type Explanation struct {
 	Verdicts []scheduling.Verdict

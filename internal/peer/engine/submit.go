@@ -26,6 +26,8 @@ type Submission struct {
 	Chosen []job.ID
 	// Awaited are the earlier jobs that these await.
 	Awaited []job.ID
+	// KeepWarnings adds the warnings of admission to each job's spec.
+	KeepWarnings bool
 	// Number is set by Accept, to that of the workflow or of the one job.
 	Number int64
 }
@@ -95,6 +97,9 @@ func (c *Core) admit(s *Submission) (warnings []string, err error) {
 			warn(err.Error() + "; it waits for one that can")
 		} else if err != nil {
 			return nil, &PlacementError{j.ID, err}
+		}
+		if s.KeepWarnings {
+			j.Spec.Warnings = job.SomeWarnings(j.Spec.Warnings, warnings)
 		}
 	}
 	return warnings, nil

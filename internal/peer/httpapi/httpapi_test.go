@@ -53,7 +53,8 @@ const (
 		GET /v1/jobs/{id}/bundle, POST /v1/jobs/{id}/fetched,
 		POST /v1/jobs/{id}/cancel, POST /v1/jobs/{id}/retry, GET /v1/jobs/{id}/running, POST /v1/jobs/{id}/stdin,
 		GET /v1/jobs/{id}/failures, GET /v1/jobs/{id}/stats, GET /v1/jobs/{id}/tasks, POST /v1/jobs/{id}/tasks/cancel,
-		POST /v1/jobs/{id}/repair, GET /v1/mounts, GET /v1/secrets,`
+		POST /v1/jobs/{id}/repair, GET /v1/mounts, GET /v1/secrets, GET /v1/ledger, GET /v1/own-task,
+		POST /v1/jobs/{id}/requeue,`
 	forTheAdmin = `POST /v1/checks, POST /v1/reload, POST /v1/drain, POST /v1/resume, POST /v1/revoke, POST /v1/leave,
 		POST /v1/nodes/detect,`
 )

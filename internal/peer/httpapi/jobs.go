@@ -130,3 +130,7 @@ func (h *handlers) hold(r *request) (api.Job, error) {
 func (h *handlers) release(r *request) (api.Job, error) {
 	return h.Jobs.Release(r.Context(), r.caller, r.jobName())
 }
+
+func (h *handlers) requeue(r *request) (api.Job, error) {
+	return h.Jobs.Requeue(r.Context(), r.caller, r.PathValue("id"), r.number("task"))
+}

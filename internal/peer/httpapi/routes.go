@@ -44,6 +44,10 @@ func (h *handlers) routes() []route {
 			"GET /v1/jobs", homeTask, reply(h.listJobs),
 			parameters{"owner": text, "search": text, "state": text, "before": text, "limit": number},
 		},
+		{
+			"GET /v1/ledger", anyTask, reply(h.ledger),
+			parameters{"job": text, "owner": text, "name": text, "ended_since": number, "after": text},
+		},
 		{"GET /v1/jobs/{id}", anyTask, reply(h.job), nil},
 		{"GET /v1/jobs/{id}/details", anyTask, reply(h.details), parameters{"task": number, "from": number, "brief": onOff}},
 		{"GET /v1/jobs/{id}/why", anyTask, reply(h.why), nil},
@@ -57,6 +61,7 @@ func (h *handlers) routes() []route {
 		},
 		{"POST /v1/jobs/{id}/cancel", anyTask, reply(h.cancel), parameters{"discard": onOff}},
 		{"POST /v1/jobs/{id}/tasks/cancel", anyTask, reply(h.cancelTasks), parameters{"tasks": text, "discard": onOff}},
+		{"POST /v1/jobs/{id}/requeue", anyTask, reply(h.requeue), parameters{"task": number}},
 		{"POST /v1/jobs/{id}/retry", anyTask, reply(h.retry), nil},
 		{"POST /v1/jobs/{id}/repair", anyTask, reply(h.repair), nil},
 		{"POST /v1/jobs/{id}/update", homeTask, reply(h.update), nil},
@@ -84,7 +89,7 @@ func (h *handlers) routes() []route {
 		{"GET /v1/jobs/{id}/files", homeTask, reply(h.listFiles), parameters{"task": number, "path": text}},
 		{"GET /v1/jobs/{id}/file", homeTask, h.readFile, parameters{"task": number, "path": text}},
 		{"POST /v1/jobs/{id}/stream", homeTask, h.stream, parameters{"task": number}},
-		{"POST /v1/jobs/{id}/signal", homeTask, reply(h.signal), parameters{"task": number, "signal": text}},
+		{"POST /v1/jobs/{id}/signal", homeTask, reply(h.signal), parameters{"task": number, "signal": text, "to": text}},
 
 		{"PUT /v1/files/{cid}", anyTask, reply(h.upload), nil},
 		{"GET /v1/data", homeTask, reply(h.listData), parameters{"all": onOff}},
@@ -96,6 +101,7 @@ func (h *handlers) routes() []route {
 		{"PUT /v1/data/{ref}/shares/{with}", homeTask, reply(h.share), nil},
 		{"DELETE /v1/data/{ref}/shares/{with}", homeTask, reply(h.unshare), nil},
 
+		{"GET /v1/own-task", anyTask, reply(h.ownTask), nil},
 		{"GET /v1/secrets", anyTask, reply(h.secrets), nil},
 
 		{"GET /v1/mounts", anyTask, reply(h.listMounts), nil},

@@ -96,7 +96,7 @@ func (h *handlers) readFile(w http.ResponseWriter, r *request) error {
 }
 
 func (h *handlers) signal(r *request) (api.RunningAttempt, error) {
-	return h.Tasks.Signal(r.Context(), r.caller, r.taskName(), r.text("signal"))
+	return h.Tasks.Signal(r.Context(), r.caller, r.taskName(), r.text("signal"), job.Recipients(r.text("to")))
 }
 
 // stream turns the request's connection into a stream to a task.

@@ -25,7 +25,8 @@ type Caller struct {
 }
 
 type taskCaller struct {
-	job job.ID
+	job   job.ID
+	claim *TaskClaim
 	// spec is the job's brief.
 	spec *job.Spec
 	// foreign says that another site could be putting words in the task's mouth. Either the task runs at that site,
@@ -146,7 +147,7 @@ func (cs *Callers) Task(ctx context.Context, claim *TaskClaim) (Caller, error) {
 		claim.spec = &spec
 	}
 	foreign := claim.Lender != cs.self || claim.spec.Confined
-	return Caller{user: j.Owner, task: &taskCaller{job: j.Job, spec: claim.spec, foreign: foreign}}, nil
+	return Caller{user: j.Owner, task: &taskCaller{job: j.Job, claim: claim, spec: claim.spec, foreign: foreign}}, nil
 }
 
 // IsOver reports whether a claim's attempt has certainly ended, or been cancelled or given up.

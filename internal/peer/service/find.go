@@ -36,6 +36,18 @@ func (f *finder) job(ctx context.Context, c Caller, name string) (*store.Job, er
 	return &step, err
 }
 
+// jobOrOwn is like job, but also gives a foreign task its own job, and then reports that. The caller must not let the task see or
+// steer the job's other tasks.
+func (f *finder) jobOrOwn(ctx context.Context, c Caller, name string) (_ *store.Job, isOwn bool, err error) {
+	if c.foreign() {
+		if j, task, err := f.lookUp(ctx, name); err == nil && task == nil && j.Job == c.task.job {
+			return &j, true, nil
+		}
+	}
+	j, err := f.job(ctx, c, name)
+	return j, false, err
+}
+
 func (f *finder) byID(ctx context.Context, c Caller, id string) (*store.Job, error) {
 	switch {
 	case c.foreign():

@@ -54,7 +54,7 @@ func TestOnlyItsOwnerAndTheAdminGetAtAJob(t *testing.T) {
 			"log":     s.Tasks.Log(ctx, *c, attempt, service.LogRequest{}),
 			"outputs": s.Tasks.Outputs(ctx, *c, attempt, service.ContentRequest{}),
 			"files":   failure(s.Tasks.ListFiles(ctx, *c, task, "")), "file": s.Tasks.ReadFile(ctx, *c, task, "f", nil),
-			"signal": failure(s.Tasks.Signal(ctx, *c, task, "TERM")), "running": failure(s.Tasks.AwaitRunning(ctx, *c, task, 0)),
+			"signal": failure(s.Tasks.Signal(ctx, *c, task, "TERM", "")), "running": failure(s.Tasks.AwaitRunning(ctx, *c, task, 0)),
 			"await it":         failure(s.Submissions.Submit(ctx, *c, new(*awaiting))),
 			"read its outputs": failure(s.Submissions.Submit(ctx, *c, new(*reading))),
 		} {
@@ -81,7 +81,7 @@ func TestAForeignTaskMayOnlyFollowEvenItsOwnJob(t *testing.T) {
 		"release":   failure(s.Jobs.Release(ctx, c, id)),
 		"files":     failure(s.Tasks.ListFiles(ctx, c, task, "")),
 		"file":      s.Tasks.ReadFile(ctx, c, task, "f", nil),
-		"signal":    failure(s.Tasks.Signal(ctx, c, task, "TERM")),
+		"signal":    failure(s.Tasks.Signal(ctx, c, task, "TERM", "")),
 		"list data": failure(s.Data.List(ctx, c, false)),
 		"pin":       failure(s.Data.Pin(ctx, c, cid, "")),
 		"remove":    failure(s.Data.Remove(ctx, c, cid, "")),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"forage/api"
 	"forage/identity"
@@ -153,7 +154,7 @@ func (t *taskCaller) restrictMounts(spec *job.Spec) error {
 			return !other.Writable && spec.WritesTo(other.Path)
 		})
 		if own == nil || own.Copy != "" || len(own.Sites) > 0 || t.holdsLimited(m.Path) ||
-			own.Path != m.Path && len(own.Omit) > 0 ||
+			own.Path != m.Path && len(own.Omit) > 0 || m.Writable && strings.Contains(m.Path[len(own.Path):], "/.") ||
 			m.Writable && !own.Writable || writesTooMuch {
 			return Refuse(api.CodeNotForTasks, "this task's job was not given the mount %.200s for every site, and so cannot pass it on",
 				m.Path)

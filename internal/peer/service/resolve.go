@@ -65,9 +65,11 @@ func (r *resolver) resolveJob(ctx context.Context, name *job.ID, forOutputs bool
 		return nil
 	}
 	if r.jobs[*name] == "" || forOutputs {
-		j, err := r.find.job(ctx, r.caller, string(*name))
+		j, isOwn, err := r.find.jobOrOwn(ctx, r.caller, string(*name))
 		if err != nil {
 			return err
+		} else if isOwn && forOutputs {
+			return Refuse(api.CodeNotForTasks, "a task may await its own job, but not take its outputs")
 		} else if j.IsWorkflow && forOutputs {
 			return Refuse(api.CodeBadJob, "job %s is a workflow and has no outputs of its own; name a step, as in %[1]s.NAME", j.Job)
 		}

@@ -14,15 +14,18 @@ import (
 // name a folder, and a foreign task may pass on no more rights than its own job has.
 func (c Caller) restrict(spec *job.Spec) error {
 	if c.task == nil {
-		spec.Parent = ""
+		spec.Parent, spec.InParentsFolder = "", false
 		return nil
 	}
 	spec.Parent = c.task.job
-	if c.task.spec.InPlace && !c.foreign() {
+	if (c.task.spec.InPlace || spec.InParentsFolder) && !c.foreign() {
 		return nil
 	}
 	// The task's directory may be on another machine, and ends with the task.
 	spec.Folder = ""
+	if parent := c.task.spec; spec.InParentsFolder && parent.ReturnChanged { // the task's lender can write all of that already
+		spec.Folder, spec.HomeFolder = parent.Folder, parent.HomeFolder
+	}
 	if spec.Origin != nil {
 		spec.Origin.InPlaceAtHome, spec.Origin.Linked = false, nil
 	}

@@ -174,19 +174,26 @@ func (ts *Tasks) ReadFile(ctx context.Context, c Caller, name TaskName, file str
 	}
 }
 
-// Signal sends a signal, given by name or number, to a running task.
-func (ts *Tasks) Signal(ctx context.Context, c Caller, name TaskName, signal string) (api.RunningAttempt, error) {
+// Signal sends a signal, given by name or number, to processes of a running task.
+func (ts *Tasks) Signal(ctx context.Context, c Caller, name TaskName, signal string, to job.Recipients,
+) (api.RunningAttempt, error) {
 	if err := c.Require(HomeTask); err != nil {
 		return api.RunningAttempt{}, err
 	}
 	if _, known := questions.ParseSignal(signal); !known {
 		return api.RunningAttempt{}, Refuse(api.CodeBadRequest, "%.20q is not a signal; give a name like USR1, TERM or STOP", signal)
+	} else if err := to.Validate(); err != nil {
+		return api.RunningAttempt{}, Refuse(api.CodeBadRequest, "%v", err)
 	}
 	a, err := ts.findRunning(ctx, c, name)
 	if err != nil {
 		return api.RunningAttempt{}, err
 	}
-	_, err = ts.ask(ctx, a, questions.Question{Signal: signal})
+	question := questions.Question{Signal: signal}
+	if to != job.AllProcesses {
+		question = questions.Question{Aimed: &questions.AimedSignal{Signal: signal, To: to}}
+	}
+	_, err = ts.ask(ctx, a, question)
 	return ts.describeRunning(a), err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -16,9 +17,11 @@ import (
 
 // Cancel ends a job, or the tasks with some indexes, and stops them. It returns the job as it is afterwards.
 func (js *Jobs) Cancel(ctx context.Context, c Caller, name, indexes string, discard bool) (api.Job, error) {
-	j, err := js.find.job(ctx, c, name)
+	j, isOwn, err := js.find.jobOrOwn(ctx, c, name)
 	if err != nil {
 		return api.Job{}, err
+	} else if isOwn && j.Tasks > 1 && indexes != strconv.Itoa(c.task.claim.Attempt.Task) {
+		return api.Job{}, errOnlyOwnTask
 	}
 	order := scheduling.Cancellation{Salvage: !discard}
 	if _, order.Tasks, err = js.find.tasks(ctx, j, indexes); err != nil {
@@ -31,6 +34,24 @@ func (js *Jobs) Cancel(ctx context.Context, c Caller, name, indexes string, disc
 		return api.Job{}, err
 	case !cancelled && order.Tasks != nil:
 		return api.Job{}, Refuse(api.CodeCannotChange, "nothing is cancelled: those tasks of job %s have ended already", j.Job)
+	}
+	return js.describeAgain(ctx, j.Job)
+}
+
+var errOnlyOwnTask = Refuse(api.CodeNotForTasks, "of its own job, a task at another site may stop only itself")
+
+// Requeue stops a running task, and has it run again once its files are home.
+func (js *Jobs) Requeue(ctx context.Context, c Caller, name string, task int) (api.Job, error) {
+	j, isOwn, err := js.find.jobOrOwn(ctx, c, name)
+	if err != nil {
+		return api.Job{}, err
+	} else if isOwn && task != c.task.claim.Attempt.Task {
+		return api.Job{}, errOnlyOwnTask
+	}
+	if err := js.engine.Requeue(ctx, j.Job, task); errors.Is(err, scheduling.ErrCannotRequeue) {
+		return api.Job{}, Refuse(api.CodeCannotChange, "job %s cannot be requeued: %v", j.Job, err)
+	} else if err != nil {
+		return api.Job{}, err
 	}
 	return js.describeAgain(ctx, j.Job)
 }

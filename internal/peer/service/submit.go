@@ -44,6 +44,9 @@ func (s *Submissions) Submit(ctx context.Context, c Caller, submission *api.Subm
 		return api.Receipt{}, err
 	}
 	accepted := p.submission(c.user)
+	if accepted.KeepWarnings = submission.KeepWarnings; accepted.KeepWarnings {
+		submission.Warnings = job.SomeWarnings(submission.Warnings, s.siteWarnings(ctx, c, p))
+	}
 	groups := sync.OnceValue(func() []string { return account.GroupNames(c.user) })
 	accepted.Organisations = strings.Join(s.settings.Current().Gatekeeper().Vouch(c.user, groups), ",")
 	warnings, err := s.admit(ctx, c, p, func() ([]string, error) { return s.engine.Submit(ctx, accepted) })
@@ -164,8 +167,12 @@ func (s *Submissions) admit(ctx context.Context, c Caller, p *plan, ask func() (
 	if err != nil {
 		return nil, s.explainRefusal(ctx, p, err)
 	}
-	warnings = append(warnings, p.warnings...)
-	warnings = append(warnings, s.notMember(), s.accounts.Warning(ctx, c.user), s.find.expiryWarning(ctx, c.user))
+	return append(warnings, s.siteWarnings(ctx, c, p)...), nil
+}
+
+// siteWarnings are those that do not depend on where the plan's jobs could run.
+func (s *Submissions) siteWarnings(ctx context.Context, c Caller, p *plan) []string {
+	warnings := append(slices.Clone(p.warnings), s.notMember(), s.accounts.Warning(ctx, c.user), s.find.expiryWarning(ctx, c.user))
 	if p.anySpec(func(spec *job.Spec) bool { return spec.Folder != "" && spec.HasOutputs() || spec.WritesToMounts() }) &&
 		p.actsAsOwner() != nil {
 		warnings = append(warnings, p.actsAsOwner().Error()+", so the job's files come back only when you run `forage fetch`")
@@ -174,7 +181,7 @@ func (s *Submissions) admit(ctx context.Context, c Caller, p *plan, ask func() (
 		warnings = append(warnings,
 			"this site has no mail relay or hook, so no message will come; its admin can set one under [notify]")
 	}
-	return slices.DeleteFunc(warnings, func(warning string) bool { return warning == "" }), nil
+	return slices.DeleteFunc(warnings, func(warning string) bool { return warning == "" })
 }
 
 // mayFitLater reports whether a site that joins could run a job. It could not if the job is limited to sites that are known.

@@ -51,6 +51,14 @@ func TestnetDir() string {
 	return filepath.Join(os.TempDir(), fmt.Sprintf("forage-testnet-%d", os.Getuid()))
 }
 
+// CommandsDir is where the caller's look-alikes of Slurm's commands are kept. It is "" if they have no home.
+func CommandsDir() string {
+	if own := userDir(); own != "" {
+		return own + "-commands"
+	}
+	return ""
+}
+
 // isServiceAccount reports whether the caller is the account that the package makes, whose home is systemDir.
 func isServiceAccount() bool { return os.Getenv("HOME") == systemDir }
 

@@ -28,6 +28,8 @@ type View struct {
 	Forage, Srun string
 	// InBatchJob says that the task uses the real batch job of this process.
 	InBatchJob bool
+	// GPUs are the places of the task's among those of its node.
+	GPUs []int
 	// Hosts names the task's nodes, this one first.
 	Hosts func() ([]string, error)
 	// WriteInTmp writes a file in Tmp, with the task's rights.

@@ -1,10 +1,13 @@
 package dialect
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"forage/internal/escape"
+	"forage/internal/slurmnames"
 )
 
 func (v *View) speakSlurm(env *variables, hosts []string) {
@@ -37,7 +40,17 @@ func (v *View) speakSlurm(env *variables, hosts []string) {
 	env.text(v.Site, "SLURM_CLUSTER_NAME", "SLURM_JOB_PARTITION")
 	env.text(v.User, "SLURM_JOB_USER")
 	if t.GPUs > 0 {
-		env.number(t.GPUs, "SLURM_GPUS_ON_NODE")
+		env.number(t.GPUs, "SLURM_GPUS_ON_NODE", "SLURM_GPUS_PER_NODE")
+		env.number(t.GPUs*t.Nodes, "SLURM_GPUS")
+		env.text(strings.ReplaceAll(strings.Trim(fmt.Sprint(v.GPUs), "[]"), " ", ","), "SLURM_JOB_GPUS")
+	}
+	now := time.Now()
+	env.number(int(now.Unix()), "SLURM_JOB_START_TIME")
+	env.number(int(now.Add(t.Time).Unix()), "SLURM_JOB_END_TIME")
+	for _, name := range slurmnames.Commands() {
+		if name != "srun" {
+			env.text("() { "+escape.Shell(v.Forage)+" slurm "+name+` "$@"; }`, "BASH_FUNC_"+name+"%%")
+		}
 	}
 	if t.Nodes == 1 { // with these older names mpirun would use srun for other nodes
 		env.number(v.taskNumber(), "SLURM_JOBID")

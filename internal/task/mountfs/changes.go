@@ -10,7 +10,7 @@ import (
 	"forage/job"
 )
 
-// Changes lists what the task has done to its writable mounts. The task must have ended.
+// Changes lists what the task has done to its writable mounts. The list is whole only once the task has ended.
 func (f *FS) Changes() (all []mount.Written) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

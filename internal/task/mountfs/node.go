@@ -44,6 +44,8 @@ type node struct {
 	changed bool
 	// whole says that a folder holds only its children, and copied that a file's bytes are in the layer.
 	whole, copied bool
+	// isLog says that the worker adds to the file too, so the kernel may keep nothing of it. It is set before the task starts.
+	isLog bool
 }
 
 // newNode adds a node to the tree. The caller must hold mu.
@@ -143,12 +145,20 @@ func (f *FS) attributes(n *node) fuse.Attr {
 	return attr
 }
 
+// trust is how long the kernel may keep a node's attributes.
+func (n *node) trust() time.Duration {
+	if n.isLog {
+		return 0
+	}
+	return n.in.trust()
+}
+
 // tell gives the kernel a reference to a node. The caller must hold mu.
 func (f *FS) tell(n *node, out *fuse.EntryOut) fuse.Status {
 	n.lookups++
 	out.NodeId, out.Attr = n.id, f.attributes(n)
 	out.SetEntryTimeout(n.in.trust())
-	out.SetAttrTimeout(n.in.trust())
+	out.SetAttrTimeout(n.trust())
 	if len(f.nodes)-f.changed > maxNodes && !f.shrinking {
 		f.shrinking = true
 		go f.shrink()
@@ -205,7 +215,7 @@ func (f *FS) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) f
 	defer f.mu.Unlock()
 	n := f.nodes[in.NodeId]
 	out.Attr = f.attributes(n)
-	out.SetTimeout(n.in.trust())
+	out.SetTimeout(n.trust())
 	return fuse.OK
 }
 

@@ -35,6 +35,9 @@ func (f *FS) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.St
 	n := f.nodes[in.NodeId]
 	entry, kept, denied := n.entry, n.kept, access != unix.O_RDONLY && !f.mayWrite(n, "")
 	f.mu.Unlock()
+	if n.isLog {
+		out.OpenFlags = fuse.FOPEN_DIRECT_IO
+	}
 	if denied {
 		return fuse.EROFS
 	} else if kept {

@@ -101,8 +101,11 @@ const wholeFile = 1<<63 - 1
 
 // Write implements fuse.RawFileSystem.
 func (f *FS) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (written uint32, status fuse.Status) {
+	f.mu.Lock()
+	n := f.nodes[in.NodeId]
+	f.mu.Unlock()
 	status = f.copyUp(in.NodeId, wholeFile, func(fd int) error {
-		size, err := unix.Pwrite(fd, data, int64(in.Offset))
+		size, err := n.write(fd, in, data)
 		written = uint32(max(size, 0))
 		return err
 	})

@@ -28,6 +28,24 @@ type Question struct {
 	File    *FilePart     `cbor:"3,keyasint,omitempty"`
 	Signal  string        `cbor:"4,keyasint,omitempty"`
 	Feed    *Feed         `cbor:"5,keyasint,omitempty"`
+	// Aimed is a field of its own, since an older worker would send a Signal to all processes.
+	Aimed *AimedSignal `cbor:"6,keyasint,omitempty"`
+	// Files asks where the task's files are. The task itself asks that, by way of its home.
+	Files bool `cbor:"7,keyasint,omitempty"`
+}
+
+// AimedSignal is a signal for some of a task's processes.
+type AimedSignal struct {
+	Signal string         `cbor:"1,keyasint"`
+	To     job.Recipients `cbor:"2,keyasint"`
+}
+
+// Files has the fields of the same names in api.OwnTask.
+type Files struct {
+	Directory string   `cbor:"1,keyasint"`
+	InPlace   bool     `cbor:"2,keyasint,omitempty"`
+	Copy      bool     `cbor:"3,keyasint,omitempty"`
+	Changed   []string `cbor:"4,keyasint,omitempty"`
 }
 
 // ParseSignal reads the name or number of a signal, such as "USR1", "sigusr1" or "10".
@@ -62,7 +80,8 @@ type Answer struct {
 	// Size is that of the whole file, the number of a folder's entries, or all the input taken so far.
 	Size int64 `cbor:"6,keyasint,omitempty"`
 	// Closed says that the task takes no more input.
-	Closed bool `cbor:"7,keyasint,omitempty"`
+	Closed bool   `cbor:"7,keyasint,omitempty"`
+	Files  *Files `cbor:"8,keyasint,omitempty"`
 }
 
 // Entry is one line of a folder's list.

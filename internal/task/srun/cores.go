@@ -3,6 +3,7 @@ package srun
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"time"
@@ -15,8 +16,7 @@ import (
 // takeCores waits for cores that no other step has, since scripts start many steps in the background
 // and count on that. Each core is a locked byte of one file, and the byte after them is the queue.
 func takeCores(wanted, all int) (release func(), err error) {
-	// Beside the socket, since a script may change TMPDIR.
-	f, err := os.OpenFile(filepath.Join(filepath.Dir(os.Getenv(workerwire.SocketVariable)), ".srun"), os.O_WRONLY|os.O_CREATE, 0o600)
+	f, err := os.OpenFile(besideSocket(".srun"), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -41,4 +41,23 @@ func takeCores(wanted, all int) (release func(), err error) {
 	}
 	release()
 	return nil, fmt.Errorf("cannot lock a file in the task's TMPDIR: %w; use --overlap", err)
+}
+
+// takeNumber gives a step the next number. Each adds a byte to a file, and the kernel lets no two add at the same place.
+func takeNumber() (int, error) {
+	f, err := os.OpenFile(besideSocket(".srun-steps"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	if _, err := f.WriteString("."); err != nil {
+		return 0, err
+	}
+	end, err := f.Seek(0, io.SeekCurrent)
+	return int(end) - 1, err
+}
+
+// besideSocket names a file that all of a task's steps share. It is not found by TMPDIR, which a script may change.
+func besideSocket(name string) string {
+	return filepath.Join(filepath.Dir(os.Getenv(workerwire.SocketVariable)), name)
 }

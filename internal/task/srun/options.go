@@ -39,6 +39,8 @@ func ownShare() (share, error) {
 
 // step is one srun line.
 type step struct {
+	// number counts the task's steps from 0.
+	number                int
 	command               []string
 	ranks, threads        int
 	input, output, errors string
@@ -55,7 +57,7 @@ type step struct {
 var (
 	ignoredSwitches = []string{
 		"exclusive", "exact", "whole", "unbuffered:u", "verbose:v", "quiet:Q", "preserve-env:E", "no-kill:k", "propagate",
-		"contiguous",
+		"contiguous", "pty",
 		"use-min-nodes", "disable-status:X", "quit-on-interrupt", "immediate:I", "resv-ports", "gres-flags",
 	}
 	ignoredOptions = []string{

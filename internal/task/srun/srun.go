@@ -38,6 +38,9 @@ func Run(args []string, stdin io.Reader, stdout, stderr io.Writer) (int, error) 
 	if err != nil {
 		return 0, err
 	}
+	if s.number, err = takeNumber(); err != nil {
+		return 0, err
+	}
 	signal.Reset() // a step that is still waiting has nothing to tidy
 	if !s.overlap {
 		release, err := takeCores(s.ranks*s.threads, own.cores)
@@ -157,8 +160,13 @@ func (s *step) environment(rank int) []string {
 	}
 	set(rank, "SLURM_PROCID", "SLURM_LOCALID")
 	set(0, "SLURM_NODEID")
-	set(1, stepVariable)
-	set(s.ranks, "SLURM_NTASKS", "SLURM_NPROCS", "SLURM_STEP_NUM_TASKS", "SLURM_TASKS_PER_NODE")
+	set(1, stepVariable, "SLURM_STEP_NUM_NODES")
+	set(s.number, "SLURM_STEP_ID", "SLURM_STEPID")
+	env = append(env, "SLURM_STEP_NODELIST="+os.Getenv("SLURM_JOB_NODELIST"))
+	if gpus := os.Getenv("SLURM_JOB_GPUS"); gpus != "" {
+		env = append(env, "SLURM_STEP_GPUS="+gpus)
+	}
+	set(s.ranks, "SLURM_NTASKS", "SLURM_NPROCS", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_TASKS_PER_NODE", "SLURM_TASKS_PER_NODE")
 	set(s.threads, "SLURM_CPUS_PER_TASK")
 	return env
 }

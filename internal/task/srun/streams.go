@@ -37,11 +37,11 @@ func (s *step) openStreams(copies int, stdin io.Reader, stdout, stderr io.Writer
 		}
 		all.out, all.err = append(all.out, out), append(all.err, complaints)
 	}
-	return all, all.input(s.input, stdin)
+	return all, all.input(s, s.input, stdin)
 }
 
 func (all *streams) output(s *step, pattern string, rank int, to io.Writer) (io.Writer, error) {
-	switch name := expand(pattern, rank); {
+	switch name := s.expand(pattern, rank); {
 	case pattern == "none":
 		return io.Discard, nil
 	case pattern == "" || pattern == "all":
@@ -67,7 +67,7 @@ func (all *streams) output(s *step, pattern string, rank int, to io.Writer) (io.
 }
 
 // input gives every copy the same bytes, as Slurm does.
-func (all *streams) input(from string, stdin io.Reader) error {
+func (all *streams) input(s *step, from string, stdin io.Reader) error {
 	only, notNumber := strconv.Atoi(from)
 	switch {
 	case from == "none":
@@ -75,7 +75,7 @@ func (all *streams) input(from string, stdin io.Reader) error {
 		all.in[only] = stdin
 	case from != "all":
 		for rank := range all.in {
-			f, err := os.Open(expand(from, rank))
+			f, err := os.Open(s.expand(from, rank))
 			if err != nil {
 				return err
 			}
@@ -133,14 +133,14 @@ func (all *streams) close() {
 var placeholder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`%(\d?)([AaJjNnstux%])`) })
 
 // expand fills in Slurm's patterns for file names.
-func expand(pattern string, rank int) string {
+func (s *step) expand(pattern string, rank int) string {
 	return placeholder().ReplaceAllStringFunc(pattern, func(match string) string {
 		id := cmp.Or(os.Getenv("SLURM_JOB_ID"), os.Getenv("FORAGE_JOB"))
 		host, _ := os.Hostname()
 		value := map[byte]string{
 			'A': cmp.Or(os.Getenv("SLURM_ARRAY_JOB_ID"), id), 'a': os.Getenv("FORAGE_TASK"), 'j': id,
-			'J': id + "." + strconv.Itoa(os.Getpid()),
-			's': strconv.Itoa(os.Getpid()), 'N': host, 'n': "0", 't': strconv.Itoa(rank), 'u': os.Getenv("USER"),
+			'J': id + "." + strconv.Itoa(s.number),
+			's': strconv.Itoa(s.number), 'N': host, 'n': "0", 't': strconv.Itoa(rank), 'u': os.Getenv("USER"),
 			'x': os.Getenv("SLURM_JOB_NAME"), '%': "%",
 		}[match[len(match)-1]]
 		width, _ := strconv.Atoi(match[1 : len(match)-1])

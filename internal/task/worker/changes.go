@@ -103,22 +103,8 @@ func (c *writableCopy) changes() (all []mount.Written, err error) {
 	return all, err
 }
 
-// mountedLog is a log whose file lies in a mount. The worker writes it beside the mount, and it goes home as a change.
-type mountedLog struct{ name, place string }
-
-func (a *attempt) createMountedLog(l *log, name string) (err error) {
-	folder := filepath.Join(a.mounted.layers, logsFolder)
-	if err = os.MkdirAll(folder, 0o700); err == nil {
-		l.file, err = os.CreateTemp(folder, "")
-	}
-	if err == nil {
-		a.mounted.logs = append(a.mounted.logs, mountedLog{name, l.file.Name()})
-	}
-	return err
-}
-
 // changes lists all that the task has done to its mounts.
-func (m *mounted) changes(warn func(string)) (all []mount.Written, err error) {
+func (m *mounted) changes() (all []mount.Written, err error) {
 	if m.served != nil {
 		all = m.served.Changes()
 	}
@@ -128,21 +114,6 @@ func (m *mounted) changes(warn func(string)) (all []mount.Written, err error) {
 			return nil, err
 		}
 		all = append(all, changes...)
-	}
-	named := make(map[string]bool, len(all))
-	for i := range all {
-		named[all[i].Name] = true
-	}
-	for _, l := range m.logs {
-		if info, err := os.Stat(l.place); err == nil && (!named[l.name] || info.Size() > 0) {
-			entry := mount.Entry{Name: l.name, Mode: 0o644, Size: info.Size(), Modified: info.ModTime().UnixNano()}
-			if named[l.name] {
-				entry.Name += ".forage-log"
-				warn("the task has itself written to its log " + l.name + ", so what it printed is in " + entry.Name)
-			}
-			open := func() (io.ReadCloser, error) { return os.Open(l.place) }
-			all = append(all, mount.Written{Change: mount.Change{Entry: entry}, Open: open})
-		}
 	}
 	return all, nil
 }

@@ -60,6 +60,9 @@ func lastOfEach(env []string) []string {
 // searchPaths returns the variables that add this node's own programs and libraries to those that the job looks for.
 func (a *attempt) searchPaths(env []string) (added []string) {
 	path := a.seen.tools.path(a.Task.Nodes) + ":" + proc.Variable(env, "PATH")
+	if a.hasLookAlikes() {
+		path = a.seen.tools.lookAlikes() + ":" + path
+	}
 	if a.walls.Nested && !a.mounted.view.OwnSystem {
 		path += ":" + filepath.Dir(a.Software.Apptainer)
 	}
@@ -71,12 +74,16 @@ func (a *attempt) searchPaths(env []string) (added []string) {
 	return append(added, "PATH="+path)
 }
 
+// hasLookAlikes reports whether sbatch and its like lead to Forage in the task. A task that is given the SLURM_JOB_ID of a real
+// batch job needs the real commands.
+func (a *attempt) hasLookAlikes() bool { return !a.usesAllocation() || os.Getenv("SLURM_JOB_ID") == "" }
+
 // view is the attempt as a batch system would describe it.
 func (a *attempt) view() *dialect.View {
 	v := &dialect.View{
 		Task: &a.Task, Attempt: a.Attempt, Site: a.worker.setup.Site, Dir: a.seen.dir, StartDir: a.startDir(), Tmp: a.seen.tmp,
 		Forage: a.seen.tools.forage(), Srun: a.seen.tools.srun(), InBatchJob: a.usesAllocation(),
-		User: a.account.Name, Hosts: a.hosts,
+		User: a.account.Name, Hosts: a.hosts, GPUs: a.GPUs,
 	}
 	if a.seen.home != "" { // scripts build paths from the name, as in /scratch/$USER
 		v.User = a.Owner

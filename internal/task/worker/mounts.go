@@ -39,7 +39,8 @@ type mounted struct {
 	copies []*writableCopy
 	// copiedBytes is the size of all copies, which does not count against the task's disk limit.
 	copiedBytes int64
-	logs        []mountedLog
+	// logs are the paths of those that lie in mounts.
+	logs []string
 	// linked are folders of the task's directory that are kept open while it runs.
 	linked []*os.File
 }
@@ -238,7 +239,7 @@ func (a *attempt) bringCopy(source mount.Source, index int, one *job.Mount) erro
 }
 
 // These lie in the folder of layers.
-const copiesFolder, servedFolder, logsFolder = "copies", "served", "logs"
+const copiesFolder, servedFolder = "copies", "served"
 
 // serveOnDemand makes the file system of the mounts that are read on demand.
 func (a *attempt) serveOnDemand(source mount.Source, mounts map[int]job.Mount) error {

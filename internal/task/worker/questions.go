@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,11 +35,16 @@ func (a *attempt) answer(ctx context.Context, q *questions.Question) (answer que
 		ctx, cancel := context.WithTimeout(ctx, feedPatience)
 		defer cancel()
 		answer.Size, answer.Closed, err = a.feed.write(ctx, q.Feed)
+	case q.Files:
+		answer.Files = &questions.Files{
+			Directory: a.seen.dir, InPlace: a.Task.Dir != "", Copy: a.Task.Dir == "" && !a.hasLiveFolder(), Changed: a.written(),
+		}
 	default:
-		if signal, known := questions.ParseSignal(q.Signal); known {
-			a.signal(a.tree, signal)
+		aimed := cmp.Or(q.Aimed, &questions.AimedSignal{Signal: q.Signal})
+		if signal, known := questions.ParseSignal(aimed.Signal); known {
+			a.signalSome(a.tree, signal, aimed.To)
 		} else {
-			err = fmt.Errorf("this machine has no signal %.20q", q.Signal)
+			err = fmt.Errorf("this machine has no signal %.20q", aimed.Signal)
 		}
 	}
 	if err != nil {

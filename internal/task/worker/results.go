@@ -41,7 +41,7 @@ func (a *attempt) findResults(alone bool) (r results) {
 		return r
 	}
 	r.patterns, a.outcome.Partial = slices.Clone(t.Outputs), a.hasLiveFolder()
-	r.changes, r.err = a.mounted.changes(a.warn)
+	r.changes, r.err = a.mounted.changes()
 	if a.outcome.InPlace {
 		a.markLogs()
 		a.outcome.Partial = !alone || !a.watchesFolder() || len(a.stampsAtStart) >= maxWatchedEntries

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -93,6 +94,12 @@ func (a *attempt) noteInputs() error {
 	for _, copied := range a.mounted.copies {
 		if err := copied.inRoot(func(root *os.Root) { copied.before = takeStamps(root, mountcopy.Top) }); err != nil {
 			return err
+		}
+		for _, log := range a.mounted.logs { // it must go home even if it stays empty
+			for at := path.Join(mountcopy.Top, strings.TrimPrefix(log, copied.Path)); job.Within(log, copied.Path) && at != mountcopy.Top; {
+				delete(copied.before, at)
+				at = path.Dir(at)
+			}
 		}
 		a.awaitFileClock(copied.before)
 	}

@@ -97,8 +97,11 @@ func (a *attempt) openFiles(in folder) (err error) {
 			l.fileLimit = a.fileLimit()
 		}
 		in := in
-		if filepath.IsAbs(name) && t.Dir == "" && a.Confined {
-			return asWorker(func() error { return a.createMountedLog(l, name) })
+		if mounted := a.mountedLogPath(name); mounted != "" {
+			return fileFailure("write the log to", name, asWorker(func() (err error) {
+				l.file, err = a.openMountedLog(mounted)
+				return err
+			}), "choose another file")
 		} else if filepath.IsAbs(name) {
 			in = ownFolder("/")
 		}

@@ -1,16 +1,22 @@
 package worker
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
+
+	"forage/internal/slurmnames"
 )
 
 // tools is the folder of the commands that a worker puts on its tasks' PATH.
 type tools string
 
-const srunScript = "#!/bin/sh\nexec \"${0%/*}/../forage\" srun \"$@\"\n"
+const (
+	srunScript      = "#!/bin/sh\nexec \"${0%/*}/../forage\" srun \"$@\"\n"
+	lookAlikeScript = "#!/bin/sh\nexec \"${0%/*}/../../forage\" slurm \"${0##*/}\" \"$@\"\n"
+)
 
 func (t tools) forage() string { return filepath.Join(string(t), "forage") }
 
@@ -19,6 +25,9 @@ func (t tools) oneNode() string { return filepath.Join(string(t), "one-node") }
 
 func (t tools) srun() string { return filepath.Join(t.oneNode(), "srun") }
 
+// lookAlikes is the folder of the other commands of Slurm's.
+func (t tools) lookAlikes() string { return filepath.Join(t.oneNode(), slurmnames.Folder) }
+
 func (t tools) path(nodes int) string {
 	if nodes > 1 {
 		return string(t)
@@ -26,14 +35,11 @@ func (t tools) path(nodes int) string {
 	return t.oneNode() + ":" + string(t)
 }
 
-// install puts forage and srun in the folder. If other accounts cannot reach the program, it is linked or copied there.
+// install puts forage and the look-alikes in the folder. If other accounts cannot reach the program, it is linked or copied there.
 func (t tools) install() error {
 	program, err := os.Executable()
 	if err == nil {
-		err = os.MkdirAll(t.oneNode(), 0o755)
-	}
-	if err == nil {
-		err = os.WriteFile(t.srun(), []byte(srunScript), 0o755)
+		err = t.writeScripts()
 	}
 	switch {
 	case err != nil:
@@ -54,6 +60,16 @@ func (t tools) install() error {
 	}
 	_, err = io.Copy(to, from)
 	return errors.Join(err, to.Close())
+}
+
+func (t tools) writeScripts() error {
+	err := cmp.Or(os.MkdirAll(t.lookAlikes(), 0o755), os.WriteFile(t.srun(), []byte(srunScript), 0o755))
+	for _, name := range slurmnames.Commands() {
+		if name != "srun" {
+			err = cmp.Or(err, os.WriteFile(filepath.Join(t.lookAlikes(), name), []byte(lookAlikeScript), 0o755))
+		}
+	}
+	return err
 }
 
 func openToAll(path string) bool {

@@ -98,7 +98,7 @@ func find(program string) (path string, found bool) {
 	return "", false
 }
 
-// Worlds is where .ci/install-worlds puts conda and Debian 13.
+// Worlds is where .ci/install-worlds puts conda, workflow engines and Debian 13.
 const Worlds = "/srv/forage-worlds"
 
 // NeedWorld ends a test as in Lacking, unless one of the Worlds is installed.
@@ -106,5 +106,13 @@ func NeedWorld(tb testing.TB, name string) {
 	tb.Helper()
 	if _, err := os.Stat(filepath.Join(Worlds, name, "ready")); err != nil {
 		Lacking(tb, name+" is not installed; .ci/install-worlds does that")
+	}
+}
+
+// OnRequest skips a test unless a variable is 1. It is for a test that needs more than CI installs.
+func OnRequest(tb testing.TB, variable string) {
+	tb.Helper()
+	if os.Getenv(variable) != "1" || testing.Short() {
+		tb.Skip("this test runs only with " + variable + "=1")
 	}
 }

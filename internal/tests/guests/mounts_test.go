@@ -19,6 +19,8 @@ type pair struct {
 	name, home, lender string
 	// lacking is what the kernel lacks, and more is shell that changes the world.
 	lacking, more string
+	// before goes between pairScript and each script.
+	before string
 }
 
 var (
@@ -49,7 +51,7 @@ func (p pair) run(t *testing.T, script string) {
 	text, err := os.ReadFile(filepath.Join("testdata", "mounts", script+".txtar"))
 	check(t, err)
 	whole := filepath.Join(w.dir, script+".txtar")
-	check(t, os.WriteFile(whole, append([]byte(pairScript), text...), 0o644))
+	check(t, os.WriteFile(whole, append([]byte(pairScript+p.before), text...), 0o644))
 	e2e.Scripts{
 		Files: []string{whole}, Prefix: slices.Concat(w.enter, []string{testProgram(t), "without", p.lacking}),
 		Conditions: map[string]bool{"layers": p.lender == "" || usersHaveOverlays(), "root-home": p.home == ""},
@@ -60,7 +62,7 @@ func (p pair) run(t *testing.T, script string) {
 			// The tester's own PATH may begin with programs that other accounts cannot run.
 			tools, rest, _ := strings.Cut(env.Getenv("PATH"), ":")
 			env.Setenv("PATH", tools+":/usr/bin:"+rest)
-			return nil
+			return w.addTools(tools, env)
 		},
 	}.Run(t)
 }

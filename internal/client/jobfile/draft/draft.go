@@ -97,6 +97,7 @@ type Job struct {
 	Script string
 	// SentFolder, if set, is the absolute path of a folder that the job takes along, as a script does.
 	SentFolder string
+	FolderUse  FolderUse
 	// Folded says that the reader made the job's placeholders, to merge several jobs into one array. Their values
 	// come from the file itself, so they are trusted as code.
 	Folded bool

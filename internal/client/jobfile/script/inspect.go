@@ -3,6 +3,7 @@ package script
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"forage/internal/client/jobfile/draft"
 	"forage/internal/mount"
+	"forage/internal/slurmnames"
 	"forage/job"
 )
 
@@ -316,7 +318,10 @@ func (in *inspector) command(at draft.Place, words []string) {
 		for _, arg := range args {
 			in.values[arg] = unknown
 		}
-	case draft.OneOf(name, "sbatch qsub squeue qstat scontrol sacct scancel qdel"):
+	case name == "sbatch" && in.job.Nodes <= 1:
+		in.submits(args)
+	case slices.Contains(slurmnames.Commands(), name) && in.job.Nodes <= 1: // the task has look-alikes of these
+	case draft.OneOf(name, "qsub qstat qdel"):
 		in.plan.Warn(at, "%s does not reach Forage's jobs, and other sites do not have it; "+
 			"a job can submit others with `forage submit`", name)
 	case name == "apptainer" || name == "singularity":
@@ -328,6 +333,18 @@ func (in *inspector) command(at draft.Place, words []string) {
 		in.followCode(words)
 		in.installs = in.installs || name == "virtualenv" || slices.Contains(words, "venv") || slices.Contains(words, "install")
 		in.installs = in.installs || draft.OneOf(name, "make tar unzip")
+	}
+}
+
+// submits handles a call of sbatch. The jobs that a task submits can take along only what the task has, so the scripts among the
+// arguments count as its own.
+func (in *inspector) submits(args []string) {
+	in.job.FolderUse, in.job.NeedsPaths = max(in.job.FolderUse, draft.LiveIfPossible), true
+	defer func(cwd string, values map[string]string) { in.cwd, in.values = cwd, values }(in.cwd, maps.Clone(in.values))
+	for _, arg := range args {
+		if draft.OneOf(filepath.Ext(arg), ".sh .sbatch .slurm .job .bash") {
+			in.follow(arg)
+		}
 	}
 }
 

@@ -50,21 +50,33 @@ type batch struct {
 	exportAll bool
 	// startedAtHome says that the old system would start the job in the user's home folder, unless folder is set.
 	startedAtHome bool
-	// wholeMemory, if set, is the place of a directive that asks for all of a node's memory.
-	wholeMemory  *draft.Place
+	// keepsSecrets passes a variable that is exported by its name as a secret, if it looks like one.
+	keepsSecrets bool
+	// wholeMemory says that a directive asks for all of a node's memory.
+	wholeMemory  bool
 	memoryPerGPU int64
 }
 
 // Read adds a script's job to the plan, in the plan's format.
 func Read(plan *draft.Plan, file *draft.File) error {
+	b := newBatch(plan, file)
+	return b.read(file, map[string]system{Slurm: &slurm{batch: b}, PBS: &pbs{batch: b}, GridEngine: &gridEngine{batch: b}}[plan.Format])
+}
+
+func newBatch(plan *draft.Plan, file *draft.File) *batch {
 	j := draft.NewJob(file.At(0))
 	j.Name, j.Script, j.ReturnChanged, j.Prologue = filepath.Base(file.Name), file.Name, true, true
 	plan.Jobs = append(plan.Jobs, j)
 	b := &batch{plan: plan, job: j, exportAll: plan.Format == Slurm || plan.Format == Plain}
 	b.startedAtHome = !b.exportAll
-	s := map[string]system{Slurm: &slurm{batch: b}, PBS: &pbs{batch: b}, GridEngine: &gridEngine{batch: b}}[plan.Format]
+	return b
+}
+
+// read takes nil for a script without a batch system.
+func (b *batch) read(file *draft.File, s system) error {
+	j := b.job
 	if s != nil {
-		j.Dialect = job.Dialect(plan.Format)
+		j.Dialect = job.Dialect(b.plan.Format)
 		if err := b.applyDirectives(file, s); err != nil {
 			return err
 		}
@@ -92,10 +104,13 @@ func (b *batch) applyDirectives(file *draft.File, s system) error {
 			}
 		}
 	}
+	if err := s.finish(); err != nil {
+		return err
+	}
 	if b.job.Notify != nil && b.mail.Text != "" {
 		b.job.Notify.Email = b.plan.Mail(b.mail.At, b.mail.Text)
 	}
-	return s.finish()
+	return nil
 }
 
 // chooseFolders decides which folder the job takes along, and in which folder the script starts.
@@ -159,9 +174,7 @@ func (b *batch) finalize(s system) error {
 	if s == nil {
 		return nil
 	}
-	if b.wholeMemory != nil && j.Memory == 0 {
-		return b.wholeMemory.Errorf("all of a node's memory is no one amount across sites; give a size here, or add --memory")
-	}
+	j.AllMemory = j.Memory == 0 && (b.wholeMemory || j.WholeNode && j.MemoryPerCore > 0)
 	if b.memoryPerGPU > 0 && j.Memory == 0 {
 		if j.GPUs == 0 {
 			return j.At.Errorf("--mem-per-gpu needs GPUs; ask for some, or use --mem")
@@ -213,7 +226,10 @@ func (b *batch) logPerTask(at draft.Place, path string) string {
 func (b *batch) export(at draft.Place, list string) {
 	for entry := range strings.SplitSeq(list, ",") {
 		entry = strings.TrimSpace(entry)
-		if value, set := os.LookupEnv(entry); set {
+		if value, set := os.LookupEnv(entry); set && b.keepsSecrets && IsSecret(entry, value) {
+			b.job.Secrets = append(b.job.Secrets, entry)
+			continue
+		} else if set {
 			entry += "=" + value
 		}
 		if strings.Contains(entry, "=") {

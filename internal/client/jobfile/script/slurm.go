@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"forage/internal/client/jobfile/draft"
 	"forage/job"
 )
@@ -17,15 +19,15 @@ const (
 	// slurmHonoured are the options that Forage follows.
 	slurmHonoured = "account array chdir container container-image cpus-per-gpu cpus-per-task dependency error export gpus " +
 		"gpus-per-node gpus-per-task gres input job-name mail-type mail-user mem mem-per-cpu mem-per-gpu " +
-		"begin nodes ntasks ntasks-per-gpu ntasks-per-node output partition priority qos tasks-per-node time tmp workdir"
+		"begin comment open-mode signal nodes ntasks ntasks-per-gpu ntasks-per-node output partition priority qos tasks-per-node time tmp workdir"
 	// slurmSiteOnly are the options that have a meaning only at the old site.
-	slurmSiteOnly = "acctg-freq batch cluster cluster-constraint clusters comment core-spec cores-per-socket " +
+	slurmSiteOnly = "acctg-freq batch cluster cluster-constraint clusters core-spec cores-per-socket " +
 		"cpu-freq cpu_bind cpu-bind delay-boot distribution exclude extra extra-node-info gid gpu-bind " +
 		"gpu_cmode gpu-freq gres-flags hint kill-on-invalid-dep licenses mcs-label mem-bind network nodefile " +
 		"nodelist ntasks-per-core ntasks-per-socket power prefer profile reservation " +
 		"sockets-per-node switches thread-spec threads-per-core time-min uid wait-all-nodes wckey"
 	// slurmWarned are options that Forage follows in part, or not at all.
-	slurmWarned = "constraint deadline mincpus open-mode signal"
+	slurmWarned = "constraint deadline mincpus"
 	// slurmRefused are the options that would change the result, and that Forage cannot follow.
 	slurmRefused = "bb bbf container-mounts export-file gpus-per-socket tres-per-task wrap"
 	// slurmSwitches take no value, or take one only after an =.
@@ -52,6 +54,11 @@ type slurm struct {
 	tasks, tasksPerNode, tasksPerGPU, cpusPerTask, cpusPerGPU, minCPUs, gpus, gpusPerTask int
 	// memoryOption is the one of --mem, --mem-per-cpu and --mem-per-gpu that was given.
 	memoryOption string
+
+	// These are for the look-alike of sbatch.
+	isForSbatch bool
+	overrides   [][]Option
+	left        []Option
 }
 
 func (s *slurm) option(at draft.Place, words []string) ([]string, error) {
@@ -78,7 +85,7 @@ func (s *slurm) option(at draft.Place, words []string) ([]string, error) {
 	if !given && !draft.OneOf(name, slurmSwitches) && len(rest) > 0 && !strings.HasPrefix(rest[0], "--") {
 		value, rest = rest[0], rest[1:]
 	}
-	mayBeBlank := draft.OneOf(name, "account mail-user partition qos "+slurmSiteOnly)
+	mayBeBlank := draft.OneOf(name, "account comment mail-user partition qos "+slurmSiteOnly)
 	if given && value == "" && mayBeBlank && (len(rest) == 0 || strings.HasPrefix(rest[0], "-")) {
 		return rest, nil // a template has a blank here that the user did not fill in
 	}
@@ -112,6 +119,11 @@ func longOption(name string) string {
 }
 
 func (s *slurm) set(at draft.Place, name, value string) (err error) {
+	if s.isForSbatch {
+		if done, err := s.setForSbatch(at, name, value); done {
+			return err
+		}
+	}
 	j := s.job
 	counts := map[string]*int{
 		"ntasks": &s.tasks, "ntasks-per-node": &s.tasksPerNode, "tasks-per-node": &s.tasksPerNode, "ntasks-per-gpu": &s.tasksPerGPU,
@@ -169,6 +181,18 @@ func (s *slurm) setOther(at draft.Place, name, value string) (err error) {
 		err = SlurmDependency(&j.Spec, value)
 	case "begin":
 		err = j.SetBegin(draft.Begin(value, time.Now()))
+	case "comment":
+		j.Comment = value
+	case "signal":
+		j.TimeSignal, err = slurmSignal(value)
+	case "open-mode":
+		if j.AppendLogs = strings.EqualFold(value, "append"); !j.AppendLogs && !strings.EqualFold(value, "truncate") {
+			err = fmt.Errorf("%q is no mode; write append or truncate", value)
+		}
+	case "exclusive": // with a value, it only keeps other people's jobs off the node
+		if j.WholeNode = value == ""; !j.WholeNode {
+			s.plan.Ignore(at, "--exclusive="+value)
+		}
 	case "hold":
 		j.Hold = true
 	case "export":
@@ -197,10 +221,26 @@ func (s *slurm) setOther(at draft.Place, name, value string) (err error) {
 // slurmAdvice has the end of the warning for some of the options that are ignored.
 var slurmAdvice = map[string]string{
 	"constraint": `, since each site names its own features; to insist on one, add --require '"NAME" in features'`,
-	"exclusive":  ": the job gets the cores and the memory that it asks for, and not a whole node",
-	"open-mode":  ": each run writes its logs anew",
-	"signal":     "; for a warning before the job is stopped, use --checkpoint and --checkpoint-signal",
 	"wait":       "; use `forage wait`",
+}
+
+var slurmSignalForm = draft.Pattern(`(?i)^(?:([BR]{1,2}):)?(?:SIG)?([A-Z\d]+)(?:@(\d{1,5}))?$`)
+
+// slurmSignal reads [B:]SIGNAL[@SECONDS]. With B the signal goes to the script alone, and without it to the script's steps.
+func slurmSignal(text string) (*job.TimeSignal, error) {
+	parts := slurmSignalForm().FindStringSubmatch(strings.ToUpper(text))
+	if parts == nil {
+		return nil, fmt.Errorf("%q is not a signal and a time; write it like B:USR1@60", text)
+	}
+	seconds, _ := strconv.Atoi(cmp.Or(parts[3], "60"))
+	signal := &job.TimeSignal{Signal: parts[2], Before: time.Duration(seconds) * time.Second, To: job.StepsOnly}
+	if number, err := strconv.Atoi(signal.Signal); err == nil {
+		signal.Signal = cmp.Or(strings.TrimPrefix(unix.SignalName(unix.Signal(number)), "SIG"), signal.Signal)
+	}
+	if strings.Contains(parts[1], "B") {
+		signal.To = job.CommandOnly
+	}
+	return signal, nil
 }
 
 func (s *slurm) memory(at draft.Place, name, value string) error {
@@ -208,10 +248,8 @@ func (s *slurm) memory(at draft.Place, name, value string) error {
 		return fmt.Errorf("it contradicts --%s; keep one", s.memoryOption)
 	}
 	size, err := draft.Size(value, draft.MiB)
-	s.memoryOption, s.wholeMemory = name, nil
-	if size == 0 {
-		s.wholeMemory = &at
-	}
+	s.memoryOption, s.wholeMemory = name, size == 0
+	s.job.Memory, s.job.MemoryPerCore, s.memoryPerGPU = 0, 0, 0
 	targets := map[string]*int64{"mem": &s.job.Memory, "mem-per-cpu": &s.job.MemoryPerCore, "mem-per-gpu": &s.memoryPerGPU}
 	*targets[name] = size
 	return err
@@ -227,7 +265,11 @@ func (s *slurm) countGPUs(value string) (count int, err error) {
 // genericResources reads --gres. Forage understands only its GPUs.
 func (s *slurm) genericResources(at draft.Place, list string) (err error) {
 	for entry := range strings.SplitSeq(list, ",") {
-		if kind, rest, _ := strings.Cut(strings.TrimPrefix(entry, "gres/"), ":"); !strings.EqualFold(kind, "gpu") {
+		if kind, rest, _ := strings.Cut(strings.TrimPrefix(entry, "gres/"), ":"); strings.EqualFold(entry, "none") {
+			s.job.GPUs, s.job.GPUType = 0, ""
+		} else if !strings.EqualFold(kind, "gpu") && s.isForSbatch {
+			return unsupported(entry, "only GPUs can be asked for")
+		} else if !strings.EqualFold(kind, "gpu") {
 			s.plan.Ignore(at, "--gres="+entry)
 		} else if s.job.GPUs, err = s.countGPUs(cmp.Or(rest, "1")); err != nil {
 			break
@@ -277,6 +319,9 @@ func SlurmTime(text string) (time.Duration, error) {
 }
 
 func (s *slurm) finish() error {
+	if err := s.applyOverrides(); err != nil {
+		return err
+	}
 	j := s.job
 	if j.Nodes == 0 && s.tasks > 0 && s.tasksPerNode > 0 {
 		j.Nodes = draft.Spread(s.tasks, s.tasksPerNode)
@@ -296,36 +341,4 @@ func (s *slurm) finish() error {
 	j.GPUs = cmp.Or(j.GPUs, s.gpusPerTask*perNode, draft.Spread(s.gpus, j.Nodes))
 	j.Cores = max(perNode*max(s.cpusPerTask, 1), s.cpusPerGPU*j.GPUs, s.minCPUs)
 	return nil
-}
-
-var slurmPattern = draft.Pattern(`%(\d{0,2})([AaJjNnstux%])`)
-
-func (s *slurm) logs() (stdout, stderr string) {
-	usual := "slurm-%j.out"
-	if len(s.job.Array) > 0 {
-		usual = "slurm-%A_%a.out"
-	}
-	s.stdin.Text = s.fill(s.stdin.Text)
-	stdout = s.fill(cmp.Or(s.stdout.Text, usual))
-	return stdout, cmp.Or(s.fill(s.stderr.Text), stdout)
-}
-
-// fill replaces Slurm's patterns in a file name, like %j, with Forage's placeholders or with fixed values.
-func (s *slurm) fill(pattern string) string {
-	return slurmPattern().ReplaceAllStringFunc(pattern, func(match string) string {
-		width, _ := strconv.Atoi(match[1 : len(match)-1])
-		width = min(width, 10)
-		letter := match[len(match)-1]
-		if letter == 'a' && width > 1 && s.job.Array.Count() <= draft.MaxRows {
-			column := "task" + strconv.Itoa(width)
-			s.job.AddColumn(column, func(index int) string { return fmt.Sprintf("%0*d", width, index) })
-			return "{" + column + "}"
-		}
-		zero := fmt.Sprintf("%0*d", width, 0)
-		return map[byte]string{
-			'A': draft.JobNumber, 'a': job.TaskPlaceholder, 'J': draft.TaskNumber, 'j': draft.TaskNumber, 'N': "node", 'n': zero,
-			't': zero,
-			's': "batch", 'u': userName(), 'x': s.fileName(), '%': "%",
-		}[letter]
-	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"forage/internal/client/jobfile/draft"
 	"forage/internal/client/jobfile/environs"
+	"forage/internal/slurmnames"
 )
 
 // This file decides which of the submitter's variables go with a script.
@@ -17,7 +18,8 @@ var (
 	// replaced matches the variables that each task gets its own values of, and those that mean nothing beyond one shell.
 	replaced = draft.Pattern(`^(SLURM_.*|SLURMD_.*|SBATCH_.*|PBS_.*|SGE_.*|FORAGE_.*|JOB_ID|NSLOTS|HOME|USER|LOGNAME|` +
 		`TMPDIR|TMP|TEMP|PWD|OLDPWD|SHLVL|_|PS[0-4]|` +
-		`PROMPT_COMMAND|TERM|COLORTERM|COLUMNS|LINES|LS_COLORS|HOSTNAME|HOST|.*_VISIBLE_DEVICES)$`)
+		`PROMPT_COMMAND|TERM|COLORTERM|COLUMNS|LINES|LS_COLORS|HOSTNAME|HOST|.*_VISIBLE_DEVICES|SRUN_CPUS_PER_TASK|` +
+		`BASH_FUNC_(forage|` + strings.Join(slurmnames.Commands(), "|") + `)%%)$`)
 	// ofHost matches those that describe the submit host or the login there, and would mislead on a node.
 	ofHost = draft.Pattern(`^(DISPLAY|WAYLAND_DISPLAY|XAUTHORITY|SSH_.*|XDG_(RUNTIME_DIR|SESSION_.*|SEAT.*|VTNR)|DBUS_.*|` +
 		`KRB5CCNAME|X509_USER_PROXY|GPG_.*|TMUX.*|STY|WINDOW.*|VSCODE_.*|SUDO_.*|MAIL|LD_PRELOAD|(?i:.*_PROXY)|` +
