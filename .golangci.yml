@@ -152,7 +152,7 @@ linters:
             forage/internal/version, forage/api, forage/gossip, forage/identity, forage/lrms, forage/scheduling,
             forage/internal/apiwire, forage/internal/files, forage/internal/net/, forage/internal/peer/,
             forage/internal/site/, forage/internal/task/account, forage/internal/task/proc, forage/internal/task/questions,
-            forage/internal/task/sandbox, forage/internal/task/workerwire, forage/internal/client/userfiles,
+            forage/internal/task/sandbox, forage/internal/task/workerwire, forage/internal/client/userfiles, forage/internal/client/remote,
             forage/internal/mount, forage/internal/task/apptainer,
             forage/internal/streams, forage/internal/sockets]
           deny: *forage
@@ -264,6 +264,7 @@ linters:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
             forage/internal/version, forage/api, forage/internal/apiwire, forage/internal/files,
             forage/internal/client/console, forage/internal/client/jobfile, forage/internal/client/userfiles,
+            forage/internal/client/remote, forage/internal/client/images, forage/internal/client/usercache,
             forage/internal/site/jobdefaults, forage/internal/site/sitedir, forage/internal/mount, forage/identity]
           deny: *forage
         slurm-commands:
@@ -280,7 +281,14 @@ linters:
           allow:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
             forage/internal/version, forage/internal/client/jobfile/, forage/internal/site/tomlfile, forage/internal/mount,
-            forage/internal/escape, forage/internal/slurmnames]
+            forage/internal/escape, forage/internal/slurmnames, forage/internal/client/remote]
+          deny: *forage
+        servers:
+          list-mode: lax
+          files: ["**/internal/client/{remote,images,squashfs,usercache}/*.go", "!$test"]
+          allow:
+            [forage/job, forage/internal/clock, forage/internal/version, forage/internal/files,
+            forage/internal/client/remote, forage/internal/client/squashfs, forage/internal/client/usercache]
           deny: *forage
         simulator:
           list-mode: lax

@@ -973,6 +973,22 @@ components:
           type: array
           nullable: true
           items: {$ref: '#/components/schemas/Member'}
+    Destination:
+      description: Destination is a place on a server to which the home writes outputs, as the job's owner. What goes there does not go to the job's folder.
+      type: object
+      properties:
+        access:
+          description: Access names the entry of the submission's secret values that has the credentials, as JSON.
+          type: string
+        endpoint:
+          description: Endpoint is the URL of the S3 service. Without one it is Amazon's.
+          type: string
+        path:
+          description: Path is the output that goes there. Without one, all outputs go below the URL that have no destination of their own.
+          type: string
+        url:
+          description: URL begins with https://, http:// or s3://, and has neither a login nor a query. It and Path may hold placeholders.
+          type: string
     Details:
       description: Details is a job with its spec and a page of its history.
       type: object
@@ -1341,7 +1357,7 @@ components:
           items: {type: string}
         role:
           type: string
-          enum: ["", program, script]
+          enum: [image, "", program, script]
         shared:
           description: Shared marks stored data. ReturnChanged does not bring back what a task changes in it.
           type: boolean
@@ -1351,6 +1367,9 @@ components:
           format: int64
         source:
           description: Source is the submitter's own path for the content, which may hold placeholders, and Role how it was read. They serve only to read it again, and never leave the home.
+          type: string
+        url:
+          description: URL says where the submitter has fetched the content, without any secret. An image's has its digest. It is only shown.
           type: string
     Job:
       description: Job is the present state of a job. For an array, Site, ExitCode and Reason are those of the first task that failed, or else of the latest task.
@@ -2108,6 +2127,10 @@ components:
           format: int64
         cores:
           type: integer
+        destinations:
+          description: Destinations are the URLs to which the outputs of all tasks are written unasked.
+          type: array
+          items: {$ref: '#/components/schemas/Destination'}
         dialect:
           description: Dialect names the batch system whose variables and commands the task expects.
           type: string
@@ -2543,6 +2566,10 @@ components:
           format: int64
         cores:
           type: integer
+        destinations:
+          description: Destinations are the URLs to which the outputs of all tasks are written unasked.
+          type: array
+          items: {$ref: '#/components/schemas/Destination'}
         dialect:
           description: Dialect names the batch system whose variables and commands the task expects.
           type: string

@@ -29,6 +29,8 @@ var staysAtHome = map[string]string{
 	"MaxMemory":       "the home raises the memory",
 	"RefreshedAt":     "the home delivers",
 	"Inputs[].Source": "only the submitter reads it",
+	"Inputs[].URL":    "it is only shown",
+	"Destinations":    "the home delivers the results",
 	"Inputs[].Role":   "only the submitter reads it",
 	"Sites":           "the home chooses whom to ask",
 	"Priority":        "the home orders its own queue",
@@ -69,7 +71,7 @@ func fullSpec() Spec {
 		},
 		Table: &Table{Columns: []string{"x"}, Rows: [][]string{{"1"}}}, Checkpoint: &Checkpointing{Path: "state", Signal: "USR1"},
 		Sites: []string{"beta"}, After: []ID{"job"}, AllowData: []string{"data"}, Folder: "/home/ada",
-		Notify: &Notify{Email: "ada@example.org"},
+		Notify: &Notify{Email: "ada@example.org"}, Destinations: []Destination{{Path: "out", URL: "s3://bucket/results"}},
 		World: World{
 			Mounts: []Mount{{Path: "/data"}}, Symlinks: []Symlink{{"/link", "data"}}, Origin: &Origin{Folder: "/home/ada"},
 			Offer: &SystemOffer{Mounts: []Mount{{Path: "/usr", Kind: SystemMount}}, Symlinks: []Symlink{{"/bin", "usr/bin"}}},

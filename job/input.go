@@ -30,16 +30,19 @@ type Input struct {
 	// to read it again, and never leave the home.
 	Source string `cbor:"10,keyasint,omitempty" json:"source,omitempty"`
 	Role   Role   `cbor:"11,keyasint,omitempty" json:"role,omitempty"`
+	// URL says where the submitter has fetched the content, without any secret. An image's has its digest. It is only shown.
+	URL string `cbor:"12,keyasint,omitempty" json:"url,omitempty"`
 }
 
 // Role is what an input's Source was read as.
 type Role string
 
-// A program is made executable. A script is the job file itself.
+// A program is made executable. A script is the job file itself. An image is a folder that is packed into a file.
 const (
 	PlainRole   Role = ""
 	ProgramRole Role = "program"
 	ScriptRole  Role = "script"
+	ImageRole   Role = "image"
 )
 
 // Layout is where the outputs of an array go, when they are another job's input.

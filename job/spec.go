@@ -87,6 +87,8 @@ type Spec struct {
 	Warnings []string `cbor:"42,keyasint,omitempty" json:"warnings,omitempty"`
 	// InParentsFolder lets a job that a task submits have that task's Folder. Otherwise it has none.
 	InParentsFolder bool `cbor:"43,keyasint,omitempty" json:"in_parents_folder,omitempty"`
+	// Destinations are the URLs to which the outputs of all tasks are written unasked.
+	Destinations []Destination `cbor:"45,keyasint,omitempty" json:"destinations,omitempty"`
 }
 
 // Launch is how a command is started. The zero value just runs it.

@@ -96,7 +96,7 @@ func (t *Task) Size() int {
 	}
 	for _, input := range t.Inputs {
 		size += len(input.Path) + len(input.CID) + len(input.From) + len(input.Layout) + 2*overhead
-		size += len(input.Source) + len(input.Role)
+		size += len(input.Source) + len(input.Role) + len(input.URL)
 		for _, cid := range input.PerTask {
 			size += len(cid) + overhead
 		}

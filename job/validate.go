@@ -41,7 +41,7 @@ func (s *Spec) Validate() error {
 	if err := s.Array.validate(); err != nil {
 		return err
 	}
-	if err := cmp.Or(s.validateLengths(), s.validateInputList()); err != nil {
+	if err := cmp.Or(s.validateLengths(), s.validateInputList(), s.validateDestinations()); err != nil {
 		return err
 	}
 	if err := cmp.Or(s.validateOptions(), s.validateAllowData(), s.validateChoice(s.GPUs), s.Route.Validate()); err != nil {
@@ -119,6 +119,7 @@ func (i *Input) validate(tasks int) error {
 		checkLength("the job that an input is from", maxReferenceBytes, i.From),
 		checkLength("the layout of an input", maxNameBytes, i.Layout),
 		checkLength("the source of an input", maxPathBytes, i.Source),
+		checkLength("the URL of an input", maxURLBytes, i.URL),
 		checkLength("the role of an input", maxNameBytes, i.Role),
 	)
 }

@@ -164,7 +164,7 @@ func (p *parts) openEffects(ctx context.Context, workerCommand []string) (err er
 	p.tasks = running.New(p.credentials.ID, p.store)
 	p.files, err = data.Open(ctx, data.Options{
 		Credentials: p.credentials, Settings: p.live, Accounts: p.accounts.Accounts, Program: workerCommand[0],
-		Engine: p.engine, Store: p.store, Network: p.network, Logs: p.tasks, Log: p.log,
+		Engine: p.engine, Store: p.store, Vault: p.vault, Network: p.network, Logs: p.tasks, Log: p.log,
 	})
 	if err != nil {
 		return err

@@ -65,9 +65,9 @@ func (j *openJob) reportResult(a *Attempt) {
 
 // bringBack has an ended attempt's files written to where its job wants them.
 func (rk *resultKeeper) bringBack(a *attempt) {
-	if j := a.task.job; j.Spec.Folder != "" && a.Outcome.Left {
+	if j := a.task.job; j.Spec.Delivers() && a.Outcome.Left {
 		j.warn("outputs of leave_over or more have stayed where they were made; " +
-			"`forage fetch " + string(j.ID) + "` writes them to the folder")
+			"`forage fetch " + string(j.ID) + "` writes them")
 	}
 	if order := deliveryOf(a); order.Outputs != "" || order.Changes != "" {
 		rk.deliver(a)
@@ -107,13 +107,14 @@ func (rk *resultKeeper) deliver(a *attempt) {
 	rk.out.Deliver = append(rk.out.Deliver, deliveryOf(a))
 }
 
-// deliveryOf returns what there is to write of an attempt's result, to the job's folder and to its mounts.
+// deliveryOf returns what there is to write of an attempt's result, to the job's folder, destinations and mounts.
 func deliveryOf(a *attempt) Delivery {
 	j, outcome := a.task.job, a.Outcome
 	order := Delivery{Attempt: a.ID, Job: j.Job, Lender: a.Lender}
-	toFolder := j.Spec.Folder != "" && !outcome.Left && !outcome.InPlace
+	isHere := !outcome.Left && !outcome.InPlace
+	toFolder := j.Spec.Folder != "" && isHere
 	toMounts := slices.ContainsFunc(j.Spec.Mounts, func(m job.Mount) bool { return m.Writable && m.Copy == "" })
-	if toFolder {
+	if j.Spec.Delivers() && isHere {
 		order.Outputs = outcome.Outputs
 	}
 	if toFolder || toMounts {
@@ -137,7 +138,8 @@ func (rk *resultKeeper) delivered(id job.AttemptID, written bool, warnings []str
 	outcome.Warnings = slices.Concat(outcome.Warnings, warnings)
 	// What was not part of the delivery still waits to be fetched.
 	toCopies := slices.ContainsFunc(j.Spec.Mounts, func(m job.Mount) bool { return m.Writable && m.Copy != "" })
-	a.Undelivered, a.Delivered, a.Outcome = false, written && deliveryOf(a).Outputs == outcome.Outputs && !toCopies, &outcome
+	isWhole := outcome.Outputs == "" || deliveryOf(a).Outputs != "" && j.Spec.DeliversAll()
+	a.Undelivered, a.Delivered, a.Outcome = false, written && isWhole && !toCopies, &outcome
 	j.undelivered--
 	j.warn(warnings...)
 	rk.jobs.attemptChanged(a)

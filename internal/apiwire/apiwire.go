@@ -68,6 +68,9 @@ func CheckText(s *job.Spec) error {
 	for _, input := range s.Inputs {
 		texts = append(texts, input.Path)
 	}
+	for _, destination := range s.Destinations {
+		texts = append(texts, destination.Path, destination.URL)
+	}
 	for _, m := range s.Mounts {
 		texts = append(texts, m.Path)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 
 	pb "github.com/ipfs/boxo/ipld/unixfs/pb"
@@ -36,6 +37,8 @@ type Visited struct {
 	Item
 	Mode    fs.FileMode
 	Content io.Reader
+	// Size is the length of Content, as the stream states it.
+	Size int64
 }
 
 // Visit verifies the stream of a folder, and calls visit for each entry below it. A folder comes before what it holds.
@@ -59,7 +62,7 @@ func (s *stream) visit(n *node, path string, depth int, visit func(Visited) erro
 		return visit(Visited{Item: Item{path, string(n.data)}, Mode: os.ModeSymlink})
 	case pb.Data_File:
 		content := s.content(n)
-		err := visit(Visited{Item: Item{Path: path}, Mode: n.mode, Content: content})
+		err := visit(Visited{Item: Item{Path: path}, Mode: n.mode, Content: content, Size: int64(min(n.bytes, math.MaxInt64))})
 		if err == nil {
 			_, err = content.WriteTo(io.Discard)
 		}

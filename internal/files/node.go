@@ -34,7 +34,7 @@ type node struct {
 func (s *stream) node(id cid.Cid, room int) (*node, error) {
 	if id.Type() == cid.Raw {
 		data, err := s.block(id, maxLeafBytes)
-		return &node{kind: pb.Data_File, mode: defaultFileMode, data: data, below: uint64(len(data))}, err
+		return &node{kind: pb.Data_File, mode: defaultFileMode, data: data, bytes: uint64(len(data)), below: uint64(len(data))}, err
 	}
 	encoded, err := s.block(id, room)
 	if err != nil {

@@ -12,6 +12,8 @@ import (
 
 	"forage/api"
 	"forage/internal/client/console"
+	"forage/internal/client/jobfile/draft"
+	"forage/internal/client/remote"
 	"forage/internal/client/userfiles"
 	"forage/internal/files"
 	"forage/job"
@@ -32,23 +34,27 @@ func (a *app) data() *cobra.Command {
 func (a *app) putData() *cobra.Command {
 	var name string
 	command := &cobra.Command{
-		Use:   "put PATH",
+		Use:   "put PATH|URL",
 		Short: "Store a file or folder at this site, and print its CID",
 		Args:  console.Arguments("a file or folder", 1, 1),
 		Long: "Store a file or folder at this site, and print its CID. It is kept until `forage data rm`, and only you\n" +
-			"and your jobs can read it until you share it.",
+			"and your jobs can read it until you share it. An https:// or s3:// URL is downloaded first.",
 		Example: "  forage data put genome.fa --name genome\n  forage run --data ref.fa=genome -- grep -c '>' ref.fa",
 	}
 	command.Flags().StringVar(&name, "name", "",
 		"a `name` that you can use in place of the CID (default: the base name; none inside a task)")
-	return a.reporting(command, func(ctx context.Context, args []string) error {
+	return a.reporting(command, func(ctx context.Context, args []string) (err error) {
+		path := draft.WithoutFileScheme(args[0])
 		if !command.Flags().Changed("name") && a.taskSocket() == "" {
-			name = defaultDataName(args[0])
+			name = defaultDataName(path)
 		}
 		if err := files.CheckName(name); name != "" && err != nil {
 			return console.UsageError{Err: err}
 		}
-		data, err := userfiles.Put(ctx, a.client(), args[0], name, a.meter)
+		client := a.client()
+		servers := a.servers(ctx, client)
+		defer func() { servers.Close(err == nil) }()
+		data, err := servers.Put(ctx, client, path, name)
 		if err != nil {
 			return err
 		}
@@ -58,6 +64,9 @@ func (a *app) putData() *cobra.Command {
 
 // defaultDataName returns the base name of a path, or nothing if that is not a valid name for data.
 func defaultDataName(path string) string {
+	if remote.IsURL(path) {
+		path = "/" + remote.LastName(path)
+	}
 	whole, err := filepath.Abs(path)
 	if err != nil || files.CheckName(filepath.Base(whole)) != nil {
 		return ""
@@ -108,7 +117,7 @@ func (a *app) getData() *cobra.Command {
 func checkRefs(refs []string) error {
 	for _, ref := range refs {
 		if files.CheckCID(ref) != nil && files.CheckName(ref) != nil {
-			return console.Usage("%.80q is not %s", ref, cidOrName)
+			return console.Usage("%.80q is not %s", remote.Redact(ref), cidOrName)
 		}
 	}
 	return nil

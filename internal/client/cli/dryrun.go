@@ -42,6 +42,9 @@ type understoodJob struct {
 	job.Launch
 	Folder  string `json:"folder,omitempty"`
 	InPlace bool   `json:"in_place"`
+	// Downloads has the URL of each input that comes from a server or a registry, by its path.
+	Downloads    map[string]string `json:"downloads,omitempty"`
+	Destinations []job.Destination `json:"destinations,omitempty"`
 	// Mounts are those that the user has given or allowed, and Environments the paths of those that go along unasked.
 	Mounts       []understoodMount `json:"mounts"`
 	Environments []string          `json:"environments"`
@@ -140,6 +143,12 @@ func understand(preview *api.Preview, names map[job.ID]string) understoodJob {
 		Folder: spec.Folder, InPlace: spec.InPlace,
 		Priority: spec.Priority, Retries: spec.Retries, NoRerun: spec.NoRerun, Checkpoint: spec.Checkpoint, Notify: spec.Notify,
 		Require: spec.Require, Rank: spec.Rank, OnlyAt: spec.Sites, Sites: orEmpty(preview.Sites),
+	}
+	u.Downloads, u.Destinations = map[string]string{}, spec.Destinations
+	for _, input := range spec.Inputs {
+		if input.URL != "" {
+			u.Downloads[input.Path] = input.URL
+		}
 	}
 	u.Mounts, u.Environments, u.System = []understoodMount{}, []string{}, spec.System
 	for _, m := range spec.AllMounts() {

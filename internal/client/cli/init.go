@@ -12,6 +12,7 @@ import (
 
 	"forage/identity"
 	"forage/internal/client/console"
+	"forage/internal/client/remote"
 	"forage/internal/site/config"
 	"forage/internal/site/drivers"
 	"forage/internal/site/setup"
@@ -115,6 +116,9 @@ func batchFlags(options *setup.Options) *pflag.FlagSet {
 		"the `folder` for workers' tokens and errors, not used by slurm (default: in the site's directory)")
 	flags.Func("scripts", "the `folder` that holds the script driver's programs: "+
 		"submit, list, cancel and capacity", func(dir string) error {
+		if err := remote.RefuseAsPath(dir, "the folder of the scripts"); err != nil {
+			return err
+		}
 		dir, err := filepath.Abs(dir)
 		in := func(name string) []string { return []string{filepath.Join(dir, name)} }
 		batch.Script = lrms.Script{Submit: in("submit"), List: in("list"), Cancel: in("cancel"), Capacity: in("capacity")}

@@ -86,7 +86,7 @@ func (r *retrying) one(ctx context.Context, client *api.Client, name job.ID) (ap
 func hasCopies(spec *job.Spec) bool { return slices.ContainsFunc(spec.Inputs, job.Input.Refreshable) }
 
 // sendFiles uploads a job's files as they are now. It returns nil if the job reads them as it runs.
-func (r *retrying) sendFiles(ctx context.Context, client *api.Client, j *api.Details) (*job.Refresh, error) {
+func (r *retrying) sendFiles(ctx context.Context, client *api.Client, j *api.Details) (_ *job.Refresh, err error) {
 	if j.IsWorkflow {
 		return nil, fmt.Errorf("job %s is a workflow; name the step to refresh, as in %[1]s.NAME", j.ID)
 	}
@@ -94,7 +94,8 @@ func (r *retrying) sendFiles(ctx context.Context, client *api.Client, j *api.Det
 	if err != nil {
 		return nil, err
 	}
-	builder := jobfile.Builder{FolderLimit: r.builder.FolderLimit}
+	builder := jobfile.Builder{FolderLimit: r.builder.FolderLimit, Servers: r.servers(ctx, client)}
+	defer func() { builder.Servers.Close(err == nil) }()
 	r.connect(ctx, &builder, client)
 	refresh, err := builder.Refresh(ctx, plan, &j.Spec)
 	r.Warn(plan.Warnings)

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -34,6 +36,7 @@ type running struct {
 	client   *api.Client
 	id       job.ID
 	spec     *job.Spec
+	fetcher  userfiles.Fetcher
 	input    io.Reader
 	terminal *session.Session
 }
@@ -52,7 +55,7 @@ func (a *app) run() *cobra.Command {
 		Args: console.Arguments("a command after --", 1, console.Unlimited),
 	}
 	r.flags = submit.Register(command.Flags())
-	command.Flags().StringVar(&r.to, "to", ".", "the `folder` that gets the outputs")
+	command.Flags().StringVar(&r.to, "to", ".", "the `folder|URL` that gets the outputs")
 	command.Flags().BoolVar(&r.noStdin, "no-stdin", false, "leave your standard input unread")
 	command.Flags().BoolVar(&r.onTerminal, "pty", false, "give the command a terminal; it is then never run a second time")
 	command.Flags().SetInterspersed(false)
@@ -65,19 +68,25 @@ func (a *app) run() *cobra.Command {
 	})
 }
 
-func (r *running) submit(ctx context.Context, command []string) error {
+func (r *running) submit(ctx context.Context, command []string) (err error) {
 	plan, err := r.flags.ReadCommand(command)
 	if err != nil {
 		return err
 	}
 	r.client = r.app.client()
+	if r.fetcher, err = r.fetcherTo(r.client, r.to); err != nil {
+		return err
+	}
+	servers := r.servers(ctx, r.client)
+	defer func() { servers.Close(err == nil) }()
+	r.flags.Builder.Servers, r.fetcher.Leave = servers, true
 	r.connect(ctx, &r.flags.Builder, r.client)
 	submission, err := r.flags.Build(ctx, plan)
 	if err != nil {
 		return err
 	}
 	r.spec = &submission.Spec
-	if err := r.takeInput(); err != nil {
+	if err := cmp.Or(r.takeInput(), r.checkTarget(ctx, servers)); err != nil {
 		return err
 	}
 	inputs := &r.flags.Builder.Inputs
@@ -88,6 +97,26 @@ func (r *running) submit(ctx context.Context, command []string) error {
 		r.Warn(receipt.Warnings)
 	}
 	r.id = receipt.ID
+	return err
+}
+
+// checkTarget refuses, before the job has run, a URL that its outputs could not be written to.
+func (r *running) checkTarget(ctx context.Context, servers *userfiles.Servers) error {
+	target := r.fetcher.Target
+	if target == nil {
+		return nil
+	} else if target.Path != "" && !slices.Contains(r.spec.Outputs, target.Path) {
+		r.spec.Outputs = append(r.spec.Outputs, target.Path)
+	}
+	if _, err := target.KeptApart(r.spec); err != nil {
+		return console.UsageError{Err: err}
+	} else if !r.spec.HasOutputs() {
+		r.Warn([]string{"the job has no outputs, so nothing goes to " + target.To.String() + "; name them with --output"})
+	}
+	_, doubt, err := servers.Prepare(ctx, target.To)
+	if doubt != "" {
+		r.Warn([]string{doubt})
+	}
 	return err
 }
 
@@ -186,7 +215,7 @@ func (r *running) follow(ctx context.Context) error {
 // fetchEnded writes a job's outputs, and begins again if the peer restarts meanwhile.
 func (r *running) fetchEnded(ctx context.Context) error {
 	for {
-		fetched, err := userfiles.Fetcher{Client: r.client, Dir: r.to, Meter: r.meter, Leave: true}.Fetch(ctx, r.id)
+		fetched, err := r.fetcher.Fetch(ctx, r.id)
 		if !errors.Is(err, api.ErrUnreachable) {
 			r.Warn(fetched.Warnings)
 			return err

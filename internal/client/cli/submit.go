@@ -48,13 +48,17 @@ func (a *app) submit() *cobra.Command {
 	flags.RegisterBatch()
 	set.BoolVar(&dryRun, "dry-run", false, "submit nothing; show what was understood and where it could run")
 	command.SetFlagErrorFunc(explainStrayFlag)
-	return a.reporting(command, func(ctx context.Context, args []string) error {
+	return a.reporting(command, func(ctx context.Context, args []string) (err error) {
 		plan, err := flags.Read(args, command.ArgsLenAtDash())
 		if err != nil {
 			return err
 		}
 		client := a.client()
 		a.connect(ctx, &flags.Builder, client)
+		if !dryRun {
+			flags.Builder.Servers = a.servers(ctx, client)
+			defer func() { flags.Builder.Servers.Close(err == nil) }()
+		}
 		submission, err := flags.Build(ctx, plan)
 		if err != nil {
 			a.Warn(plan.Warnings)
@@ -92,6 +96,11 @@ func (a *app) connect(ctx context.Context, builder *jobfile.Builder, client *api
 	builder.Mounts = func() (api.Mounts, error) { return client.Mounts(ctx) }
 	builder.HomeSees = func(folder string) bool { return a.taskSocket() == "" && a.homeSees(ctx, folder) }
 	builder.Earlier = func(id job.ID) (api.Details, error) { return client.Brief(ctx, id, 0) }
+}
+
+// servers returns the means to reach URLs and registries. The caller closes it once the inputs have been uploaded.
+func (a *app) servers(ctx context.Context, client *api.Client) *userfiles.Servers {
+	return &userfiles.Servers{Meter: a.meter, CacheLimit: userfiles.CacheLimitAt(ctx, client)}
 }
 
 // sayWhatLeaves prints a plan's notes, and names all that its jobs take along beyond their folders and inputs.

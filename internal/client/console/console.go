@@ -49,6 +49,9 @@ func (c *Console) Command(command *cobra.Command, run Action) *cobra.Command {
 	}
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		c.Started = true
+		if err := refuseURLs(command, args); err != nil {
+			return err
+		}
 		if c.Dir, err = sitedir.FindDir(c.DirFlag); err != nil {
 			return err
 		}

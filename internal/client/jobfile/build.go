@@ -38,6 +38,8 @@ type Builder struct {
 	Anywhere bool
 	// Inputs collects the scanned files, which the caller uploads.
 	Inputs userfiles.Inputs
+	// Servers fetches URLs and images. Without it no server is contacted, and those inputs get stand-ins, as for a dry run.
+	Servers *userfiles.Servers
 
 	plan *draft.Plan
 	// homeFolders remembers the answers of HomeSees.
@@ -131,6 +133,7 @@ func (b *Builder) finish(ctx context.Context, j *draft.Job) error {
 			return InvalidError{err}
 		}
 	}
+	declareTargets(j)
 	if err := b.chooseMounts(j); err != nil {
 		return err
 	}
@@ -141,6 +144,9 @@ func (b *Builder) finish(ctx context.Context, j *draft.Job) error {
 		if err := j.Finalize(); err != nil {
 			return err
 		}
+	}
+	if err := refuseStrayURLs(j); err != nil {
+		return InvalidError{err}
 	}
 	if j.Memory == 0 && j.MemoryPerCore > 0 {
 		j.Memory = j.MemoryPerCore * int64(WithDefaults(j.Spec).Cores)
@@ -160,7 +166,10 @@ func (b *Builder) finish(ctx context.Context, j *draft.Job) error {
 	if err := b.decidePlace(ctx, j); err != nil {
 		return err
 	}
-	if err := addImage(b.plan, j); err != nil {
+	if err := b.addDestinations(ctx, j); err != nil {
+		return err
+	}
+	if err := b.addImage(ctx, j); err != nil {
 		return err
 	}
 	var platforms []string

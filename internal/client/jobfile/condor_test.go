@@ -77,7 +77,7 @@ func TestHTCondor(t *testing.T) {
 		condorFile("universe = local", "in_place=true"),
 		condorFile("universe = java", "error=^job:2: the universe java"),
 		condorFile("container_image = box.sif", "require=apptainer", "image=.forage/image.sif"),
-		condorFile("docker_image = debian", "error=apptainer pull image.sif docker://debian"),
+		condorFile("docker_image = debian", "image=.forage/image.sif"),
 		condorFile("executable = sim.$$(OpSys).$$(Arch)",
 			"programs=[{linux amd64 ./sim.LINUX.X86_64} {linux arm64 ./sim.LINUX.aarch64}]"),
 		condorFile("executable = /bin/echo\nnotification = Error\nnotify_user = a@example.org\nmax_retries = 2",

@@ -44,7 +44,7 @@ func (b *Builder) takeFolder(ctx context.Context, j *draft.Job) {
 
 // isAsUnderSbatch reports whether a script uses none of the features that need a directory of the task's own.
 func isAsUnderSbatch(j *draft.Job) bool {
-	staged := len(j.Sends) > 1 || len(j.Inputs)+len(j.Outputs)+len(j.Programs) > 0 || filepath.IsAbs(j.Stdin)
+	staged := len(j.Sends) > 1 || len(j.Inputs)+len(j.Outputs)+len(j.Programs)+len(j.Targets) > 0 || filepath.IsAbs(j.Stdin)
 	return j.Script != "" && j.Folder == j.SentFolder && !staged && j.Checkpoint == nil && j.Container.Text == "" && j.LeaveOver == 0
 }
 

@@ -5,8 +5,8 @@
 // the plan, as the flags of `forage submit` do.
 //
 // Second, [Builder.Build] finishes each job. It decides whether the job can leave its home (place.go, uses.go),
-// gives it its mounts (mounts.go) and its folder (folder.go), adds its container image (image.go), and hashes its files
-// into inputs (scan.go). The result is an [api.Submission].
+// gives it its mounts (mounts.go) and its folder (folder.go), adds its container image (image.go) and its URLs
+// (urls.go), and hashes its files into inputs (scan.go). The result is an [api.Submission].
 //
 // Everything runs in the user's own process, on one goroutine. Reading a file never runs a program.
 package jobfile

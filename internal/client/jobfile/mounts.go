@@ -21,6 +21,7 @@ import (
 	"forage/internal/client/jobfile/draft"
 	"forage/internal/client/jobfile/environs"
 	"forage/internal/client/jobfile/script"
+	"forage/internal/client/remote"
 	"forage/internal/client/userfiles"
 	"forage/internal/mount"
 	"forage/internal/mount/serve"
@@ -34,6 +35,8 @@ func CheckMount(m job.Mount) (checked job.Mount, links []job.Symlink, err error)
 	given := m.Path
 	if given == "" {
 		return m, nil, errors.New("a mount's path is empty; name a file or folder")
+	} else if err := remote.RefuseAsPath(given, "mounted"); err != nil {
+		return m, nil, err
 	} else if rest, found := strings.CutPrefix(given+"/", "~/"); found { // a shell leaves the ~ of --mount=~/data as it is
 		m.Path = filepath.Join(os.Getenv("HOME"), rest)
 	}

@@ -26,6 +26,8 @@ func (b *Builder) source(j *draft.Job, send draft.Send) (string, job.Role) {
 	case send.Text != "" && send.Source == "":
 	case send.Text != "":
 		return b.plan.Abs(send.Source), job.ScriptRole
+	case send.Image:
+		return b.plan.Abs(send.Source), job.ImageRole
 	case send.Program:
 		return b.plan.Abs(send.Source), job.ProgramRole
 	case send.PerTask == nil:
@@ -42,6 +44,10 @@ func (b *Builder) Refresh(ctx context.Context, plan *draft.Plan, spec *job.Spec)
 	if !slices.ContainsFunc(spec.Inputs, job.Input.Refreshable) {
 		return nil, ErrNothingToRefresh
 	}
+	if spec.Confined && spec.Parent != "" && !b.InTask { // its lender could have named any file or URL of the owner's
+		return nil, errors.New("a task at another site has submitted the job, so its files are not yours to read again; " +
+			"leave out --refresh")
+	}
 	b.plan = plan
 	refresh, j := &job.Refresh{CopiedAt: time.Now().UnixMilli()}, draft.NewJob(draft.Place{})
 	j.Spec, j.Needed = *spec, map[string]bool{}
@@ -49,7 +55,8 @@ func (b *Builder) Refresh(ctx context.Context, plan *draft.Plan, spec *job.Spec)
 		if input.Source == "" {
 			continue
 		}
-		send := draft.Send{Source: input.Source, Path: input.Path, Program: input.Role == job.ProgramRole}
+		send := draft.Send{Source: input.Source, Path: input.Path}
+		send.Program, send.Image = input.Role == job.ProgramRole, input.Role == job.ImageRole
 		if input.Role == job.ScriptRole {
 			var err error
 			if send.Text, err = scriptText(spec, input.Source); err != nil {

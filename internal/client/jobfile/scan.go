@@ -8,6 +8,9 @@ import (
 	"slices"
 
 	"forage/internal/client/jobfile/draft"
+	"forage/internal/client/remote"
+	"forage/internal/client/usercache"
+	"forage/internal/mount"
 	"forage/job"
 )
 
@@ -41,14 +44,27 @@ func (b *Builder) scan(ctx context.Context, j *draft.Job) error {
 	return nil
 }
 
-// separatelySent lists the paths that are inputs of their own. The scan of the job's folder skips them, so they are
-// not sent twice.
+// separatelySent lists the paths that are inputs of their own, or hold their copies. The scan of the job's folder skips
+// them, so they are not sent twice.
 func separatelySent(j *draft.Job) []string {
 	var places []string
+	leaveOut := func(path string) {
+		path, _ = filepath.Abs(path)
+		path, _ = mount.Resolve(path)
+		if below, inside := draft.Below(j.Origin.Folder, path); inside {
+			places = append(places, below)
+		}
+	}
 	for _, send := range j.Sends {
 		for _, path := range j.ForTasks(send.Path) {
 			places = append(places, filepath.Clean(path))
 		}
+		if send.Image {
+			leaveOut(send.Source)
+		}
+	}
+	if cache, err := usercache.Dir(); err == nil {
+		leaveOut(cache)
 	}
 	return places
 }
@@ -57,20 +73,27 @@ func separatelySent(j *draft.Job) []string {
 func (b *Builder) input(ctx context.Context, j *draft.Job, send draft.Send) (job.Input, error) {
 	input, scan, sources := job.Input{Path: send.Path}, b.Inputs.Scan, send.PerTask
 	input.Source, input.Role = b.source(j, send)
+	b.noteURL(j, &input, send)
 	switch {
 	case send.Text != "":
 		scan, sources = b.Inputs.ScanScript, []string{send.Text}
 	case sources != nil:
 	case j.Varies(send.Source) && j.Array.Count() > draft.MaxRows:
 		return input, fmt.Errorf("%s names a file for each of %d tasks and the limit is %d; send their folder instead",
-			send.Source, j.Array.Count(), draft.MaxRows)
+			remote.Redact(send.Source), j.Array.Count(), draft.MaxRows)
 	default:
 		sources = j.ForTasks(send.Source)
 	}
-	if send.Program {
+	sources, areHere, err := b.localCopies(ctx, send, sources)
+	switch {
+	case err != nil:
+		return input, err
+	case !areHere:
+		scan = b.Inputs.ScanStandIn
+	case send.Program:
 		scan = b.Inputs.ScanProgram
 	}
-	if len(sources) > 1 {
+	if len(sources) > 1 && areHere {
 		end, err := b.Inputs.Expect(ctx, sources)
 		if err != nil {
 			return input, err

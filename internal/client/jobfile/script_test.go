@@ -62,7 +62,7 @@ func TestSlurm(t *testing.T) {
 		sbatch("--begin=2100-01-01T00:00:00Z", "begin=4102444800000"), sbatch("--begin=soon", "error=^job:2: --begin: .*write it like"),
 		sbatch("hetjob", "error=heterogeneous"),
 		sbatch("--container-image=box.sif", "image=box.sif", "require=apptainer"),
-		sbatch("--container-image='nvcr.io#nvidia/cuda:12'", "error=^job:2: .*apptainer pull"),
+		sbatch("--container-image='nvcr.io#nvidia/cuda:12'", "image=.forage/image.sif"),
 		sbatch("-J run#2", "name=run", "warn=^job:2: .*#2 is taken for a comment"),
 		sbatch("–-time=5 —mem=1G –c 2", "time=5m", "memory=1G", "cores=2"),
 		sbatch("--Job-Name=“a b” --cpus-per-t=3", "name=a b", "cores=3"),

@@ -33,6 +33,8 @@ type request struct {
 	left       map[string]script.Option
 	submission *api.Submission
 	inputs     *userfiles.Inputs
+	// servers has the job's image until it is submitted. A command that ends sooner leaves that for the next to clear up.
+	servers userfiles.Servers
 	// awaitsParent says that the job cannot start before the task that submits it has ended.
 	awaitsParent bool
 }
@@ -110,6 +112,9 @@ func (r *request) prepare(ctx context.Context, adjust func(*draft.Job)) (err err
 	}
 	builder := r.NewBuilder()
 	builder.Mounts, builder.Inputs.Meter, r.inputs = func() (api.Mounts, error) { return mounts, nil }, nil, &builder.Inputs
+	if !r.has("test-only") {
+		builder.Servers, r.servers.CacheLimit = &r.servers, builder.Inputs.CacheLimit
+	}
 	if r.submission, err = builder.Build(ctx, r.plan); err != nil {
 		return r.withWarnings(err)
 	}
@@ -130,6 +135,7 @@ func (r *request) submit(ctx context.Context) (api.Receipt, error) {
 		}
 		return receipt, err
 	})
+	r.servers.Close(err == nil)
 	if err != nil {
 		return receipt, r.withWarnings(err)
 	}

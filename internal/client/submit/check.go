@@ -7,6 +7,7 @@ import (
 
 	"forage/internal/client/console"
 	"forage/internal/client/jobfile/draft"
+	"forage/internal/client/remote"
 )
 
 // refuseEmpty refuses flags with empty values, which usually come from a shell variable that was not set. The job
@@ -36,6 +37,9 @@ func (f *Flags) refuseEmpty() error {
 func (f *Flags) check(plan *draft.Plan) error {
 	if err := f.refuseEmpty(); err != nil {
 		return err
+	}
+	if err := remote.RefuseAsPath(f.each, "given to --each"); err != nil {
+		return console.UsageError{Err: err}
 	}
 	for i, entry := range f.given.Env {
 		if !strings.Contains(entry, "=") {

@@ -30,9 +30,9 @@ type Flags struct {
 	given api.Submission
 
 	// The other flags need more work than copying a value.
-	inputs              []string
+	inputs, to          []string
 	each, table, format string
-	image, mail, folder string
+	image, mail         string
 	mailOnFailure       bool
 	checkpoint          job.Checkpointing
 	// These are from options of Slurm's that Forage has no flag for.
@@ -58,7 +58,8 @@ func Register(flags *pflag.FlagSet) *Flags {
 // RegisterBatch adds the further flags of a command that takes job files and does not wait for the job.
 func (f *Flags) RegisterBatch() {
 	flags := f.set
-	flags.StringVar(&f.folder, "to", "", "write the outputs to this `folder` as tasks end, without forage fetch")
+	flags.StringArrayVar(&f.to, "to", nil,
+		"write the outputs to this `folder|URL` as tasks end, without forage fetch; PATH=URL writes one of them (repeatable)")
 	flags.BoolVar(&f.given.InPlace, "in-place", false, "run at this site, directly in the current folder")
 	flags.BoolVar(&f.Builder.Anywhere, "anywhere", false,
 		"let a script run at other sites, even if it seems to need paths or modules from this one")
@@ -96,7 +97,8 @@ func (f *Flags) registerNeeds(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.given.Env, "env", nil, "set `K=V`, or pass K on from your environment (repeatable)")
 	flags.StringArrayVar(&f.given.Secrets, "secret", nil,
 		"pass on your variable of this `name`, and never show or log its value (repeatable)")
-	flags.StringVar(&f.image, "image", "", "run in a container: an Apptainer image `file`, or its name as data")
+	flags.StringVar(&f.image, "image", "",
+		"run in a container: this `image` is docker://REF, an Apptainer file or folder, its URL, or its name as data")
 	flags.Func("system",
 		"`whose` operating system and modules to run in: home or lender (default: home's, if the lender lacks something)",
 		func(text string) error {
@@ -163,7 +165,8 @@ func (f *Flags) registerRecovery(flags *pflag.FlagSet) {
 }
 
 func (f *Flags) registerFiles(flags *pflag.FlagSet) {
-	flags.StringArrayVar(&f.inputs, "input", nil, "send a file or folder at this `path` (repeatable)")
+	flags.StringArrayVar(&f.inputs, "input", nil,
+		"send the file or folder at this `path|URL`; PATH=URL gives it another name (repeatable)")
 	flags.Func("data", "put shared data at a path: `PATH=CID|NAME` (repeatable)", func(text string) error {
 		path, cid, placed := strings.Cut(text, "=")
 		if path == "" || placed && cid == "" {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
 
 	"forage/api"
@@ -11,6 +12,7 @@ import (
 	"forage/internal/client/jobfile"
 	"forage/internal/client/jobfile/draft"
 	"forage/internal/client/jobfile/sweep"
+	"forage/internal/client/remote"
 	"forage/job"
 )
 
@@ -151,11 +153,33 @@ func (f *Flags) overrideTasks(plan *draft.Plan, j *draft.Job) error {
 	return nil
 }
 
+// sendResults applies one --to. It overrides what the file, or an earlier flag, has said of the same outputs.
+func sendResults(plan *draft.Plan, j *draft.Job, to string) error {
+	path, url, isURL := remote.CutURL(to)
+	if to == "" {
+		return nil
+	} else if !isURL {
+		path, j.Folder = "", plan.Abs(to)
+	}
+	j.Targets = slices.DeleteFunc(j.Targets, func(t remote.Target) bool { return filepath.Clean(t.Path) == filepath.Clean(path) })
+	switch {
+	case !isURL:
+		return nil
+	case plan.Workflow == nil:
+		return plan.AddURLOutput(j, draft.Place{}, path, url)
+	case path != "":
+		return errors.New("every step would write " + path + " to one URL; give --to only the URL, or name the output in its step")
+	}
+	return plan.AddStepsURL(j, draft.Place{}, url)
+}
+
 // addFiles adds the flags' inputs, outputs and programs to those of the file.
 func (f *Flags) addFiles(plan *draft.Plan, j *draft.Job) error {
 	j.Inputs, j.Outputs = slices.Concat(j.Inputs, f.given.Inputs), slices.Concat(j.Outputs, f.given.Outputs)
-	if f.folder != "" {
-		j.Folder = plan.Abs(f.folder)
+	for _, to := range f.to {
+		if err := sendResults(plan, j, draft.WithoutFileScheme(to)); err != nil {
+			return console.UsageError{Err: err}
+		}
 	}
 	for _, source := range f.inputs {
 		if err := plan.AddInput(j, draft.Place{}, ".", source); err != nil {

@@ -16,7 +16,7 @@ import (
 // Read turns the arguments of `forage submit` into a plan. They name a job file, with arguments if it is a script,
 // or else are a command after --. dashAt is the number of arguments before --, and is negative without one.
 func (f *Flags) Read(args []string, dashAt int) (*draft.Plan, error) {
-	if f.given.InPlace && (f.Builder.Anywhere || f.folder != "") {
+	if f.given.InPlace && (f.Builder.Anywhere || len(f.to) > 0) {
 		return nil, console.Usage("--in-place goes with neither --anywhere nor --to; keep one")
 	}
 	afterDash := 0

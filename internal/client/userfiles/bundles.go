@@ -16,7 +16,7 @@ type bundles struct {
 	// wanted is false for a job of one task, and once the peer has failed to give a bundle, as an older one does.
 	wanted  bool
 	current api.Bundle
-	// written are the tasks whose outputs came in a bundle, and are now in the user's folder.
+	// written are the tasks whose outputs are now where the user wants them, without the peer having seen that.
 	written []int
 }
 

@@ -13,20 +13,38 @@ import (
 	"time"
 
 	"forage/api"
+	"forage/internal/client/remote"
 	"forage/internal/clock"
 	"forage/internal/files"
 )
 
 // Put stores a file or folder at the site, and pins it. The name may be empty.
 func Put(ctx context.Context, client *api.Client, path, name string, meter Meter) (api.Data, error) {
-	progress := &reading{meter: meter, limit: CacheLimitAt(ctx, client), what: path}
+	return put(ctx, client, path, path, name, meter)
+}
+
+// Put is like the function Put, but also takes a URL.
+func (s *Servers) Put(ctx context.Context, client *api.Client, source, name string) (api.Data, error) {
+	if !remote.IsURL(source) {
+		return Put(ctx, client, source, name, s.Meter)
+	}
+	copies, err := s.Download(ctx, []string{source})
+	if err != nil {
+		return api.Data{}, err
+	}
+	return put(ctx, client, copies[source], remote.Redact(source), name, s.Meter)
+}
+
+// put calls the path by another name in its messages.
+func put(ctx context.Context, client *api.Client, path, shown, name string, meter Meter) (api.Data, error) {
+	progress := &reading{meter: meter, limit: CacheLimitAt(ctx, client), what: shown}
 	tree, err := files.ScanVetted(ctx, path, progress.vet)
 	progress.end()
 	if err != nil {
-		return api.Data{}, fmt.Errorf("cannot store %s: %w", path, err)
+		return api.Data{}, fmt.Errorf("cannot store %s: %w", shown, err)
 	}
 	var data api.Data
-	err = send(tree, meter, "storing "+path, func(stream io.Reader) (err error) {
+	err = send(tree, meter, "storing "+shown, func(stream io.Reader) (err error) {
 		data, err = client.PutData(ctx, tree.CID(), name, tree.Size(), stream)
 		return err
 	})

@@ -16,6 +16,7 @@ import (
 	"github.com/moby/patternmatcher"
 
 	"forage/identity"
+	"forage/internal/client/remote"
 	"forage/internal/mount"
 	"forage/internal/mount/serve"
 	"forage/job"
@@ -45,6 +46,8 @@ type Delivery struct {
 	// other files are accepted too.
 	Declared []string `json:"declared,omitempty"`
 	Changed  bool     `json:"changed,omitempty"`
+	// Elsewhere has the patterns of the outputs that go to URLs, and so not to the folder.
+	Elsewhere []string `json:"elsewhere,omitempty"`
 }
 
 // Returned is what a task has returned, and from which site.
@@ -75,10 +78,9 @@ func NewDelivery(id job.ID, spec *job.Spec, submitted time.Time, returned Return
 	if refreshed := time.UnixMilli(spec.RefreshedAt); spec.RefreshedAt > 0 && returned.BoundAt.After(refreshed) {
 		d.Submitted = refreshed
 	}
-	for _, pattern := range slices.Concat(spec.Outputs, []string{spec.Stdout, spec.Stderr}) {
-		if pattern != "" {
-			d.Declared = append(d.Declared, path.Clean(spec.Fill(pattern, task)))
-		}
+	d.Declared = declaredOutputs(spec, task)
+	for _, destination := range spec.Destinations {
+		d.Elsewhere = append(d.Elsewhere, path.Clean(spec.Fill(destination.Path, task)))
 	}
 	if spec.InParentsFolder {
 		d.Follows = append(d.Follows, mount.TaskName(spec.Parent, 0))
@@ -90,6 +92,15 @@ func NewDelivery(id job.ID, spec *job.Spec, submitted time.Time, returned Return
 		d.Follows = append(d.Follows, mount.TaskName(awaited, 0), mount.TaskName(awaited, task))
 	}
 	return d
+}
+
+func declaredOutputs(spec *job.Spec, task int) (patterns []string) {
+	for _, pattern := range slices.Concat(spec.Outputs, []string{spec.Stdout, spec.Stderr}) {
+		if pattern != "" {
+			patterns = append(patterns, path.Clean(spec.Fill(pattern, task)))
+		}
+	}
+	return patterns
 }
 
 // Spare keeps the delivery from writing to some mounts.
@@ -104,10 +115,13 @@ func (d *Delivery) Files() []string {
 	return slices.DeleteFunc([]string{d.Changes, d.Outputs}, func(cid string) bool { return cid == "" })
 }
 
-// Receipt says how a Delivery went.
+// Receipt says how a Delivery or an Upload went.
 type Receipt struct {
 	Warnings []string `json:"warnings,omitempty"`
 	Error    string   `json:"error,omitempty"`
+	// Uploaded counts the files that are at their URLs, and Passing says that another try may get further.
+	Uploaded int64 `json:"uploaded,omitempty"`
+	Passing  bool  `json:"passing,omitempty"`
 }
 
 // Write writes the files from the streams of Files, which follow each other. It must run as the job's owner. It is safe to
@@ -149,7 +163,14 @@ func (d *Delivery) WriteFrom(withStream func(cid string, use func(io.Reader) err
 // Send writes the delivery and its stream in the form that Serve reads: a line of JSON, and then HTTP's chunked
 // encoding.
 func (d *Delivery) Send(w io.Writer, stream io.Reader) error {
-	if err := json.NewEncoder(w).Encode(d); err != nil {
+	return errand{Delivery: *d}.send(w, stream)
+}
+
+// Send is like Delivery.Send.
+func (u *Upload) Send(w io.Writer, stream io.Reader) error { return errand{Upload: u}.send(w, stream) }
+
+func (e errand) send(w io.Writer, stream io.Reader) error {
+	if err := json.NewEncoder(w).Encode(e); err != nil {
 		return err
 	}
 	chunks := httputil.NewChunkedWriter(w)
@@ -161,6 +182,8 @@ func (d *Delivery) Send(w io.Writer, stream io.Reader) error {
 // sudoers rule that names it.
 type errand struct {
 	Delivery
+	// Upload, if set, takes the place of the delivery.
+	Upload *Upload `json:"upload,omitempty"`
 	// ServeExcept, if set, turns the connection into one for package mount. It has the paths that are never served.
 	ServeExcept []string `json:"serve_except,omitempty"`
 }
@@ -174,6 +197,8 @@ func AskToServeMounts(w io.Writer, hidden []string) error {
 // Receipt. If it is asked to, it serves mounts instead.
 func Serve(ctx context.Context, from io.Reader, to io.WriteCloser) error {
 	in := bufio.NewReader(from)
+	var servers remote.Client
+	defer servers.Close()
 	for {
 		line, err := in.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
@@ -188,7 +213,12 @@ func Serve(ctx context.Context, from io.Reader, to io.WriteCloser) error {
 			return nil
 		}
 		stream := httputil.NewChunkedReader(in)
-		receipt := d.Write(stream)
+		var receipt Receipt
+		if d.Upload != nil {
+			receipt = d.Upload.Write(ctx, &servers, stream)
+		} else {
+			receipt = d.Write(stream)
+		}
 		_, err = io.Copy(io.Discard, stream)
 		if err = cmp.Or(err, json.NewEncoder(to).Encode(receipt)); err != nil {
 			return err

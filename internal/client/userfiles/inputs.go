@@ -3,7 +3,7 @@
 //
 // Towards the peer, [Inputs] hashes a submission's files and uploads them, and folder.go decides which files of a
 // submit folder go along. From the peer, [Fetch] writes a job's outputs into a folder. [Put], [Get] and [Pin] do the
-// work of `forage data`.
+// work of `forage data`. [Servers] brings what URLs and registries have, and an [Upload] writes a task's outputs to URLs.
 //
 // A [Delivery] writes one task's outputs among the user's own files, with nobody watching. So it has stricter rules,
 // which are in rules.go: it overwrites nothing that has changed since the submit, and accepts only the files that the
@@ -16,6 +16,7 @@ package userfiles
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -54,6 +55,8 @@ type Inputs struct {
 	scanned map[scanKey]*files.Tree
 	// snapshots has the submit folders that have been scanned.
 	snapshots map[scanKey]*Snapshot
+	// hasStandIns marks inputs that serve only for a dry run.
+	hasStandIns bool
 	// reading is nil between scans.
 	reading *reading
 }
@@ -112,6 +115,12 @@ func (in *Inputs) ScanScript(ctx context.Context, text string) (*files.Tree, err
 			return io.NopCloser(strings.NewReader(text)), nil
 		})
 	})
+}
+
+// ScanStandIn hashes a name in place of content that has not been fetched. The inputs can then not be uploaded.
+func (in *Inputs) ScanStandIn(ctx context.Context, name string) (*files.Tree, error) {
+	in.hasStandIns = true
+	return in.ScanScript(ctx, name)
 }
 
 // ScanMount hashes a copy of a mount as it is now, for a site that cannot serve it. It refuses one of more than some bytes.
@@ -192,6 +201,9 @@ func (in *Inputs) Submit(ctx context.Context, client *api.Client, submission *ap
 
 // Upload sends the small inputs in parallel. It then sends the large ones one at a time, and shows their progress.
 func (in *Inputs) Upload(ctx context.Context, client *api.Client) error {
+	if in.hasStandIns {
+		return errors.New("this command cannot fetch the job's URLs or its image; use `forage submit`")
+	}
 	one := func(ctx context.Context, tree *files.Tree, meter Meter) error {
 		return send(tree, meter, "sending inputs", func(r io.Reader) error { return client.Upload(ctx, tree.CID(), r) })
 	}

@@ -100,8 +100,15 @@ func (m *merger) takeOutputs(stream io.Reader) error {
 			c.Modified, c.Rewritten = known.Modified, known.Rewritten
 		}
 		m.arrived[output.Path] = true
+		if m.goesElsewhere(output.Path) {
+			return nil
+		}
 		return m.put(c, output.Content)
 	})
+}
+
+func (m *merger) goesElsewhere(name string) bool {
+	return slices.ContainsFunc(m.Elsewhere, func(pattern string) bool { return covers(pattern, name, false) })
 }
 
 // finish makes the links that the outputs could not hold, and then the removals. Those come last, so that a delivery which
@@ -122,7 +129,7 @@ func (m *merger) finish() error {
 	}
 	for _, c := range slices.Backward(m.changes) {
 		switch {
-		case !m.mayChange(c.Name):
+		case !m.mayChange(c.Name) || !c.InMount() && m.goesElsewhere(c.Name):
 		case c.Removed && (complete || c.InMount()):
 			m.remove(&c)
 		case c.Mode.IsDir():

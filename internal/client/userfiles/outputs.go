@@ -9,11 +9,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 
 	"forage/api"
 	"forage/identity"
+	"forage/internal/client/remote"
 	"forage/internal/files"
 	"forage/internal/mount"
 	"forage/job"
@@ -23,7 +25,11 @@ import (
 type Fetched struct {
 	Job api.Job `json:"job"`
 	// Folders are those that got a task's outputs.
-	Folders  []string `json:"folders"`
+	Folders []string `json:"folders"`
+	// URLs are the places on servers that got them.
+	URLs []string `json:"urls,omitempty"`
+	// Tasks counts the tasks whose outputs were written.
+	Tasks    int      `json:"-"`
 	Warnings []string `json:"warnings"`
 	// Declared is false for a job that names no outputs.
 	Declared bool `json:"declared"`
@@ -31,15 +37,15 @@ type Fetched struct {
 
 // eachPage visits all of a job's attempts, a page at a time. The spec has a table only if a delivery needs its values to
 // know which outputs were declared, and that table is read once.
-func eachPage(ctx context.Context, client *api.Client, id job.ID, visit func(*api.Details) error) error {
+func (f Fetcher) eachPage(ctx context.Context, id job.ID, visit func(*api.Details) error) error {
 	var table *job.Table
 	for next := new(0); next != nil; {
-		details, err := client.Brief(ctx, id, *next)
+		details, err := f.Client.Brief(ctx, id, *next)
 		if err != nil {
 			return err
 		}
-		if spec := &details.Spec; table == nil && spec.Table != nil && (spec.Folder != "" || spec.WritesToMounts()) {
-			whole, err := client.TaskDetails(ctx, details.ID, spec.Array.Index(0))
+		if spec := &details.Spec; table == nil && spec.Table != nil && (spec.Delivers() || spec.WritesToMounts() || f.Target != nil) {
+			whole, err := f.Client.TaskDetails(ctx, details.ID, spec.Array.Index(0))
 			if err != nil {
 				return err
 			}
@@ -55,8 +61,8 @@ func eachPage(ctx context.Context, client *api.Client, id job.ID, visit func(*ap
 }
 
 // Fetch writes the outputs of every task that has a result into dir. An array's go into dir/INDEX, and a step's into
-// dir/STEP. If dir is "", they go to the job's own folder or else to the current one. Nothing is written outside that
-// folder, whatever a lender has sent.
+// dir/STEP. If dir is "", they go to the job's own folder and URLs, or else to the current folder. Nothing is written
+// elsewhere, whatever a lender has sent.
 func Fetch(ctx context.Context, client *api.Client, id job.ID, dir string) (*Fetched, error) {
 	return Fetcher{Client: client, Dir: dir}.Fetch(ctx, id)
 }
@@ -65,6 +71,8 @@ func Fetch(ctx context.Context, client *api.Client, id job.ID, dir string) (*Fet
 type Fetcher struct {
 	Client *api.Client
 	Dir    string
+	// Target, if set, takes the place of Dir.
+	Target *remote.Target
 	Meter  Meter
 	// Leave skips the outputs that were left at their lenders, and gives a warning for each.
 	Leave bool
@@ -74,17 +82,22 @@ type Fetcher struct {
 type fetching struct {
 	Fetcher
 	*Fetched
+	servers *Servers
 }
 
 // Fetch writes a job's outputs, as the function Fetch does.
 func (f Fetcher) Fetch(ctx context.Context, id job.ID) (*Fetched, error) {
 	fetched := &Fetched{Folders: []string{}, Warnings: []string{}}
-	return fetched, fetching{f, fetched}.job(ctx, id, "")
+	var servers Servers
+	defer servers.Close(true)
+	err := fetching{f, fetched, &servers}.job(ctx, id, "")
+	fetched.URLs = slices.Compact(slices.Sorted(slices.Values(fetched.URLs)))
+	return fetched, err
 }
 
 // job fetches the job that was asked for, or one of its steps.
 func (f fetching) job(ctx context.Context, id job.ID, step string) error {
-	return eachPage(ctx, f.Client, id, func(details *api.Details) error {
+	return f.eachPage(ctx, id, func(details *api.Details) error {
 		f.Declared = f.Declared || details.Spec.HasOutputs() || details.Spec.WritesToMounts()
 		if step == "" {
 			f.Job = details.Job
@@ -99,11 +112,15 @@ func (f fetching) job(ctx context.Context, id job.ID, step string) error {
 				return err
 			}
 		}
+		targets, err := f.targetsOf(ctx, details, step)
+		if err != nil {
+			return err
+		}
 		small := &bundles{client: f.Client, job: details.ID, wanted: details.Tasks.Total > 1}
 		defer small.mark(ctx)
 		for i := range details.Attempts {
 			if attempt := &details.Attempts[i]; attempt.Final || attempt.Salvaged && attempt.Phase == job.PhaseEnded.String() {
-				if err := f.task(ctx, details, attempt, step, small); err != nil {
+				if err := f.task(ctx, details, attempt, step, targets, small); err != nil {
 					return err
 				}
 			}
@@ -113,7 +130,9 @@ func (f fetching) job(ctx context.Context, id job.ID, step string) error {
 }
 
 // task fetches the outputs of the attempt that gave a task its result, or that was running when it was cancelled.
-func (f fetching) task(ctx context.Context, details *api.Details, attempt *api.Attempt, step string, small *bundles) error {
+func (f fetching) task(
+	ctx context.Context, details *api.Details, attempt *api.Attempt, step string, targets []remote.Target, small *bundles,
+) error {
 	place, prefix := cmp.Or(step, "."), ""
 	if step != "" {
 		prefix = "step " + step + ": "
@@ -121,13 +140,9 @@ func (f fetching) task(ctx context.Context, details *api.Details, attempt *api.A
 	if len(details.Spec.Array) > 0 {
 		place, prefix = filepath.Join(place, strconv.Itoa(attempt.Task)), fmt.Sprintf("%stask %d: ", prefix, attempt.Task)
 	}
-	warn := func(warnings ...string) {
-		for _, warning := range warnings {
-			f.Warnings = append(f.Warnings, prefix+warning)
-		}
-	}
+	warn := func(warnings ...string) { f.warn(prefix, warnings) }
 	warn(attempt.Warnings...)
-	toOwnFolder := f.Dir == "" && details.Spec.Folder != ""
+	toOwnFolder := f.Dir == "" && f.Target == nil && details.Spec.Folder != ""
 	if attempt.Partial && !toOwnFolder {
 		warn("the task wrote its files straight to " + details.Spec.Folder +
 			", and no whole copy was kept; a job with --output keeps one")
@@ -141,6 +156,39 @@ func (f fetching) task(ctx context.Context, details *api.Details, attempt *api.A
 			job.FormatBytes(attempt.OutputBytes), attempt.Site, attempt.Outputs, details.ID))
 		returned.Outputs = ""
 	}
+	if returned.Outputs != "" || attempt.InPlace && toOwnFolder {
+		f.Tasks++
+	}
+	if len(targets) > 0 && returned.Outputs != "" {
+		warnings, err := f.upload(ctx, details, attempt, targets, small)
+		if err != nil {
+			return err
+		}
+		warn(warnings...)
+		if f.allGoToURLs(details.Spec) {
+			returned.Outputs = ""
+		}
+	}
+	return f.write(ctx, details, attempt, returned, spot{place, prefix, toOwnFolder}, small)
+}
+
+func (f fetching) warn(prefix string, warnings []string) {
+	for _, warning := range warnings {
+		f.Warnings = append(f.Warnings, prefix+warning)
+	}
+}
+
+// spot says where in the fetch's folder a task's outputs go, unless they go to the job's own. prefix names the task in messages.
+type spot struct {
+	place, prefix string
+	toOwnFolder   bool
+}
+
+// write writes what a task has returned to this machine's disk.
+func (f fetching) write(
+	ctx context.Context, details *api.Details, attempt *api.Attempt, returned Returned, at spot, small *bundles,
+) error {
+	place, prefix, toOwnFolder := at.place, at.prefix, at.toOwnFolder
 	d := NewDelivery(details.ID, &details.Spec, details.SubmittedAt, returned)
 	d.Writer = "." + strconv.Itoa(os.Getpid())
 	dir := cmp.Or(f.Dir, ".")
@@ -165,12 +213,12 @@ func (f fetching) task(ctx context.Context, details *api.Details, attempt *api.A
 	} else if err := copyOutputs(d, dir, place, withStream); err != nil {
 		return err
 	}
-	if f.Dir != "" { // the site has written all but the mounts that were copied at submit
+	if f.Dir != "" || f.Target != nil { // the site has written all but the mounts that were copied at submit
 		d.Spare(func(m *job.Mount) bool { return m.Copy == "" })
 	}
 	if !attempt.InPlace && (toOwnFolder && len(d.Files()) > 0 || d.Changes != "" && d.WritesToMounts()) {
 		warnings, err := deliver(d, withStream)
-		warn(warnings...)
+		f.warn(prefix, warnings)
 		if err != nil {
 			return err
 		}

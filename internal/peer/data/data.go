@@ -24,6 +24,7 @@ import (
 	"forage/internal/peer/network"
 	"forage/internal/peer/replicas"
 	"forage/internal/peer/runas"
+	"forage/internal/peer/secrets"
 	"forage/internal/peer/settings"
 	"forage/internal/peer/store"
 	"forage/job"
@@ -45,6 +46,7 @@ type Options struct {
 
 	Engine  *engine.Engine
 	Store   *store.Store
+	Vault   *secrets.Vault
 	Network *network.Network
 	Logs    Logs
 	Log     *slog.Logger
@@ -89,7 +91,7 @@ func Open(ctx context.Context, o Options) (*Files, error) {
 		ReadLog: o.Logs.ServeLog, Log: o.Log,
 	})
 	deliveries := delivery.New(ctx, delivery.Options{
-		Program: o.Program, Accounts: o.Accounts, Store: o.Store, Cache: cache, SiteName: o.Network.Name,
+		Program: o.Program, Accounts: o.Accounts, Store: o.Store, Cache: cache, Vault: o.Vault, SiteName: o.Network.Name,
 		Done: func(attempt job.AttemptID, written bool, warnings []string) {
 			o.Engine.Post(engine.Delivered{Attempt: attempt, Written: written, Warnings: warnings})
 		},

@@ -1,11 +1,12 @@
-// Package delivery writes the outputs of a task into the folder that its job was submitted from.
+// Package delivery writes the outputs of a task into the folder that its job was submitted from, and to the job's
+// destinations (upload.go).
 //
 // The peer never opens a path that another user names, since it may have more rights than that user. For such an
 // owner it starts `forage deliver` under their account, and streams the outputs to that process (process.go). For
 // a job of the peer's own account it writes the files itself.
 //
-// Queues is the only type to know. Each owner with something to deliver has one goroutine, which ends when their
-// queue is empty.
+// Queues is the only type to know. Each queue with something to deliver has one goroutine, which ends when it
+// is empty.
 package delivery
 
 import (
@@ -20,6 +21,7 @@ import (
 	"forage/internal/client/userfiles"
 	"forage/internal/files"
 	"forage/internal/peer/runas"
+	"forage/internal/peer/secrets"
 	"forage/internal/peer/store"
 	"forage/job"
 	"forage/scheduling"
@@ -32,73 +34,94 @@ type Options struct {
 	Accounts runas.Accounts
 	Store    *store.Store
 	Cache    *files.Cache
+	Vault    *secrets.Vault
 	SiteName func(scheduling.SiteID) string
 	// Done hears the result of each delivery, unless the context has ended. It is called from the owner's
 	// goroutine.
 	Done func(attempt job.AttemptID, written bool, warnings []string)
 }
 
-// Queues has one queue of deliveries for each owner, so that a folder that hangs delays only its owner.
+// Queues has queues of deliveries for each owner, so that a folder that hangs delays only its owner.
 type Queues struct {
 	Options
 	ctx context.Context
 
 	mu     sync.Mutex
-	queues map[string][]scheduling.Delivery // an owner has an entry for as long as a goroutine serves them
+	queues map[lane][]scheduling.Delivery // a lane has an entry for as long as a goroutine serves it
+}
+
+// lane names a queue. An owner's jobs that write to URLs have their own, so that a slow server delays no other job.
+type lane struct {
+	owner  string
+	toURLs bool
 }
 
 // New returns queues that are served until ctx ends.
 func New(ctx context.Context, options Options) *Queues {
-	return &Queues{Options: options, ctx: ctx, queues: map[string][]scheduling.Delivery{}}
+	return &Queues{Options: options, ctx: ctx, queues: map[lane][]scheduling.Delivery{}}
 }
 
 // Add queues a delivery. It never blocks, so the scheduler's loop may call it.
 func (q *Queues) Add(delivery scheduling.Delivery) {
-	owner := delivery.Job.Shape.Owner
+	in := lane{delivery.Job.Shape.Owner, len(delivery.Job.Spec.Destinations) > 0}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	queue, served := q.queues[owner]
-	q.queues[owner] = append(queue, delivery)
+	queue, served := q.queues[in]
+	q.queues[in] = append(queue, delivery)
 	if !served {
-		go q.serve(owner) // nobody waits for it at shutdown, since the next start delivers again
+		go q.serve(in) // nobody waits for it at shutdown, since the next start delivers again
 	}
 }
 
-// next takes an owner's first delivery. If there is none, it removes the queue, and the caller must stop serving
+// next takes a lane's first delivery. If there is none, it removes the queue, and the caller must stop serving
 // it.
-func (q *Queues) next(owner string) (delivery scheduling.Delivery, found bool) {
+func (q *Queues) next(in lane) (delivery scheduling.Delivery, found bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	queue := q.queues[owner]
+	queue := q.queues[in]
 	if len(queue) == 0 || q.ctx.Err() != nil {
-		delete(q.queues, owner)
+		delete(q.queues, in)
 		return delivery, false
 	}
-	q.queues[owner] = queue[1:]
+	q.queues[in] = queue[1:]
 	return queue[0], true
 }
 
-func (q *Queues) serve(owner string) {
-	writer := &ownersProcess{Queues: q, owner: owner}
+func (q *Queues) serve(in lane) {
+	writer := &ownersProcess{Queues: q, owner: in.owner}
+	defer writer.servers.Close()
 	defer writer.end()
-	for delivery, found := q.next(owner); found; delivery, found = q.next(owner) {
-		receipt, err := q.write(writer, delivery)
-		if q.ctx.Err() != nil {
-			continue
+	for delivery, found := q.next(in); found; delivery, found = q.next(in) {
+		if written, warnings := q.deliver(writer, delivery); q.ctx.Err() == nil {
+			q.Done(delivery.Attempt, written, warnings)
 		}
-		if err != nil {
-			receipt.Error = err.Error()
-		}
-		if receipt.Error != "" {
-			receipt.Warnings = append(receipt.Warnings, fmt.Sprintf(
-				"the results could not be written to %s: %s; they are kept, and `forage fetch %s` writes them",
-				destination(&delivery.Job.Spec), receipt.Error, delivery.Job.ID))
-		}
-		q.Done(delivery.Attempt, receipt.Error == "", receipt.Warnings)
 	}
 }
 
-func destination(spec *job.Spec) string {
+// deliver writes to the job's folder and mounts, and then to its URLs. A failure of one does not stop the other.
+func (q *Queues) deliver(writer *ownersProcess, delivery scheduling.Delivery) (written bool, warnings []string) {
+	j := delivery.Job
+	receipt, err := q.write(writer, delivery)
+	if err != nil {
+		receipt.Error = err.Error()
+	}
+	written, warnings = receipt.Error == "", receipt.Warnings
+	kept := fmt.Sprintf("they are kept, and `forage fetch %s` writes them", j.ID)
+	if !written {
+		warnings = append(warnings, fmt.Sprintf("the results could not be written to %s: %s; %s", places(&j.Spec), receipt.Error, kept))
+	}
+	if len(j.Spec.Destinations) == 0 || delivery.Outputs == "" {
+		return written, warnings
+	}
+	receipt = q.upload(writer, delivery)
+	if receipt.Error != "" {
+		warnings = append(warnings, fmt.Sprintf("the results did not reach their URL: %s; %s", receipt.Error, kept))
+	}
+	// An upload warns only of what it has left out, which must then be kept too.
+	return written && receipt.Error == "" && len(receipt.Warnings) == 0, append(warnings, receipt.Warnings...)
+}
+
+func places(spec *job.Spec) string {
 	if spec.Folder != "" && spec.WritesToMounts() {
 		return spec.Folder + " and the job's mounts"
 	}
@@ -123,6 +146,12 @@ func (q *Queues) write(writer *ownersProcess, delivery scheduling.Delivery) (use
 	}
 	parcel := userfiles.NewDelivery(j.ID, &j.Spec, record.SubmittedAt, returned)
 	parcel.Spare(func(m *job.Mount) bool { return m.Copy != "" }) // it may lie on another machine
+	if j.Spec.Folder == "" {
+		parcel.Outputs = "" // they go only to URLs
+	}
+	if len(parcel.Files()) == 0 {
+		return userfiles.Receipt{}, nil
+	}
 	var streams []io.Reader
 	for _, cid := range parcel.Files() {
 		stream, err := q.Cache.Open(cid)
@@ -135,7 +164,7 @@ func (q *Queues) write(writer *ownersProcess, delivery scheduling.Delivery) (use
 	if writer.owner == q.Accounts.Peer {
 		return parcel.Write(io.MultiReader(streams...)), nil
 	}
-	return writer.write(parcel, io.MultiReader(streams...))
+	return writer.write(func(to io.Writer) error { return parcel.Send(to, io.MultiReader(streams...)) })
 }
 
 // ActsAs says why the peer cannot write into a user's folders, if it cannot.

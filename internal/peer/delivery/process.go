@@ -13,8 +13,10 @@ import (
 	"strings"
 	"syscall"
 
+	"forage/internal/client/remote"
 	"forage/internal/client/userfiles"
 	"forage/internal/task/sandbox"
+	"forage/job"
 )
 
 // Command returns the command that runs `forage deliver` as a user: directly if the peer is root, and otherwise
@@ -45,15 +47,19 @@ type ownersProcess struct {
 	in       io.WriteCloser
 	receipts *json.Decoder
 	stderr   bytes.Buffer
+	// servers makes the requests of the peer's own account, which needs no process.
+	servers remote.Client
+	// lastFailed is the last job whose upload has failed, until one of its uploads succeeds.
+	lastFailed job.ID
 }
 
-func (p *ownersProcess) write(parcel *userfiles.Delivery, stream io.Reader) (receipt userfiles.Receipt, err error) {
+func (p *ownersProcess) write(send func(io.Writer) error) (receipt userfiles.Receipt, err error) {
 	if p.process == nil {
 		if err := p.start(); err != nil {
 			return receipt, err
 		}
 	}
-	if err = parcel.Send(p.in, stream); err == nil {
+	if err = send(p.in); err == nil {
 		err = p.receipts.Decode(&receipt)
 	}
 	if err != nil {

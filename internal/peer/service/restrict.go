@@ -48,6 +48,11 @@ func (t *taskCaller) restrictForeign(spec *job.Spec) error {
 		return Refuse(api.CodeNotForTasks,
 			"a task cannot have mail sent to %s; leave out the address, and it goes to the job's owner", spec.Notify.Email)
 	}
+	// The home would make the request from inside its own network, and a later fetch would add the owner's credentials.
+	if len(spec.Destinations) > 0 {
+		return Refuse(api.CodeNotForTasks, "a task at another site cannot have its home write to a URL; "+
+			"use `forage run --to` or `forage fetch --to`, which write from the task itself")
+	}
 	if len(spec.AllowData) == 0 {
 		spec.AllowData = parent.AllowData
 	}

@@ -16,17 +16,18 @@ func TestEveryFieldOfAJobIsRestrictedOrKnownToBeHarmless(t *testing.T) {
 	parent := job.Spec{Sites: []string{"north"}, Priority: 1, AllowData: []string{"genome-*"}}
 	// Each of these asks for too much, and must be either refused or changed.
 	tooMuch := map[string]job.Spec{
-		"Sites":     {Sites: []string{"north", "south"}},
-		"Priority":  {Priority: 2},
-		"Folder":    {Folder: "/home/ada"},
-		"Route":     {Route: job.Route{Account: "physics"}},
-		"InPlace":   {InPlace: true},
-		"Notify":    {Notify: &job.Notify{Email: "stranger@example.org"}},
-		"Parent":    {Parent: "another"},
-		"AllowData": {AllowData: []string{"*"}},
-		"Reach":     {Launch: job.Launch{Reach: []uint16{22}}},
-		"Confined":  {Launch: job.Launch{Confined: false}},
-		"Mounts":    {World: job.World{Mounts: []job.Mount{{Path: "/home/ada"}}}},
+		"Sites":        {Sites: []string{"north", "south"}},
+		"Priority":     {Priority: 2},
+		"Folder":       {Folder: "/home/ada"},
+		"Destinations": {Destinations: []job.Destination{{URL: "s3://bucket/anywhere"}}},
+		"Route":        {Route: job.Route{Account: "physics"}},
+		"InPlace":      {InPlace: true},
+		"Notify":       {Notify: &job.Notify{Email: "stranger@example.org"}},
+		"Parent":       {Parent: "another"},
+		"AllowData":    {AllowData: []string{"*"}},
+		"Reach":        {Launch: job.Launch{Reach: []uint16{22}}},
+		"Confined":     {Launch: job.Launch{Confined: false}},
+		"Mounts":       {World: job.World{Mounts: []job.Mount{{Path: "/home/ada"}}}},
 	}
 	// What these name is looked up with the caller's rights, in resolve.go.
 	resolved := []string{"Inputs", "After", "AfterAny", "AfterFailure"}

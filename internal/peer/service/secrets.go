@@ -5,6 +5,7 @@ import (
 
 	"forage/api"
 	"forage/internal/apiwire"
+	"forage/internal/client/remote"
 	"forage/internal/peer/secrets"
 	"forage/job"
 )
@@ -27,6 +28,14 @@ func (s *Secrets) seal(j *api.Submission) error {
 	for _, name := range j.Secrets {
 		if _, given := j.SecretValues[name]; !given {
 			return Refuse(api.CodeBadJob, "the secret %s has no value; give one in secret_values", name)
+		}
+	}
+	for _, destination := range j.Destinations {
+		access, given := j.SecretValues[destination.Access]
+		if destination.Access != "" && !given {
+			return Refuse(api.CodeBadJob, "the access of %.200s has no value; give one in secret_values", destination.URL)
+		} else if _, err := remote.JoinTarget(destination, access); err != nil {
+			return Refuse(api.CodeBadJob, "%v", err)
 		}
 	}
 	j.Sealed, j.SecretValues = s.vault.Seal(j.SecretValues), nil

@@ -173,7 +173,7 @@ func (s *Submissions) admit(ctx context.Context, c Caller, p *plan, ask func() (
 // siteWarnings are those that do not depend on where the plan's jobs could run.
 func (s *Submissions) siteWarnings(ctx context.Context, c Caller, p *plan) []string {
 	warnings := append(slices.Clone(p.warnings), s.notMember(), s.accounts.Warning(ctx, c.user), s.find.expiryWarning(ctx, c.user))
-	if p.anySpec(func(spec *job.Spec) bool { return spec.Folder != "" && spec.HasOutputs() || spec.WritesToMounts() }) &&
+	if p.anySpec(func(spec *job.Spec) bool { return spec.Delivers() && spec.HasOutputs() || spec.WritesToMounts() }) &&
 		p.actsAsOwner() != nil {
 		warnings = append(warnings, p.actsAsOwner().Error()+", so the job's files come back only when you run `forage fetch`")
 	}

@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -57,6 +58,8 @@ type Scripts struct {
 	Prefix []string
 	// Conditions are further ones that the scripts can use, by name.
 	Conditions map[string]bool
+	// Commands are further ones, by name.
+	Commands map[string]func(ts *testscript.TestScript, negated bool, args []string)
 	// Setup may add to a script's environment.
 	Setup func(*testscript.Env) error
 }
@@ -74,7 +77,7 @@ type federationKey struct{}
 // Run runs the scripts in parallel.
 func (s Scripts) Run(t *testing.T) {
 	tools, binary := s.tools(t), Binary(t)
-	testscript.Run(t, testscript.Params{
+	params := testscript.Params{
 		Files: s.Files, WorkdirRoot: Dir(t), RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error { return s.setUp(env, tools, binary) },
 		Condition: func(name string) (bool, error) {
@@ -97,7 +100,9 @@ func (s Scripts) Run(t *testing.T) {
 				serve(ts, false, args[:1])
 			},
 		},
-	})
+	}
+	maps.Copy(params.Cmds, s.Commands)
+	testscript.Run(t, params)
 }
 
 func (s Scripts) asRoot() bool { return os.Getuid() == 0 && s.Account == "" }

@@ -18,6 +18,7 @@ import (
 	"strings"
 
 	"forage/internal/client/jobfile/environs"
+	"forage/internal/client/remote"
 	"forage/job"
 )
 
@@ -35,10 +36,8 @@ type Plan struct {
 	Workflow *job.Spec
 	Warnings []string
 	// Notes say what the user should know, though nothing is wrong.
-	Notes []string
-	// SecretValues are sealed with each job beside those of its Secrets. Only the home uses them.
-	SecretValues map[string]string
-	warned       map[string]bool
+	Notes  []string
+	warned map[string]bool
 }
 
 // NewPlan returns an empty plan for the current folder.
@@ -93,6 +92,9 @@ type Job struct {
 	At    Place
 	Sends []Send
 	Links []Link
+	// Targets become the job's Destinations, and Accesses the values that are sealed for those, by name.
+	Targets  []remote.Target
+	Accesses map[string]string
 	// Script is the path of the job file, if that file is itself the command.
 	Script string
 	// SentFolder, if set, is the absolute path of a folder that the job takes along, as a script does.
@@ -141,13 +143,15 @@ type Job struct {
 // NewJob returns a job that is declared at a place.
 func NewJob(at Place) *Job { return &Job{ID: job.NewID(), At: at} }
 
-// Send is a local file or folder that becomes an input. Source and Path may hold placeholders.
+// Send is a file or folder that becomes an input. Source and Path may hold placeholders.
 type Send struct {
 	At Place
-	// Source is the path on this machine, and Path is where the input goes in the task's directory.
+	// Source is a path on this machine or a URL, and Path is where the input goes in the task's directory.
 	Source, Path string
 	// Program makes the input executable, and converts a script's Windows line ends.
 	Program bool
+	// Image packs a folder into a file that Apptainer runs.
+	Image bool
 	// Text, if set, is sent as an executable file, and Source only says where it is from.
 	Text string
 	// PerTask, if set, has a source for each task.

@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"forage/internal/client/remote"
 )
 
 const maxFileBytes = 64 << 20
@@ -55,6 +57,9 @@ func (f *File) At(line int) Place { return Place{f.Name, line} }
 
 // Open reads a text file. It accepts a byte-order mark, UTF-16, and the line ends of Windows and of old Macs.
 func Open(name string) (*File, error) {
+	if err := remote.RefuseAsPath(name, "read as a job file or a table"); err != nil {
+		return nil, err
+	}
 	var data []byte
 	file, err := os.Open(name)
 	if err == nil {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"forage/internal/client/remote"
 	"forage/job"
 )
 
@@ -45,12 +46,15 @@ func (j *Job) varyingTexts() []*string {
 		}
 	}
 	for i := range j.Sends {
-		texts = append(texts, &j.Sends[i].Source, &j.Sends[i].Path)
+		if !remote.HasSecrets(j.Sends[i].Source) { // a table is shown, and given to the tasks
+			texts = append(texts, &j.Sends[i].Source)
+		}
+		texts = append(texts, &j.Sends[i].Path)
 	}
 	for i := range j.Renames {
 		texts = append(texts, &j.Renames[i].From, &j.Renames[i].To)
 	}
-	return texts
+	return append(texts, j.varyingURLs()...)
 }
 
 // withoutTexts returns a copy of the job with its varying texts masked, so that two jobs which can be merged compare
@@ -59,7 +63,7 @@ func (j *Job) withoutTexts() *Job {
 	b := *j
 	b.ID = ""
 	b.Command, b.Env, b.Outputs = slices.Clone(j.Command), slices.Clone(j.Env), slices.Clone(j.Outputs)
-	b.Sends, b.Renames = slices.Clone(j.Sends), slices.Clone(j.Renames)
+	b.Sends, b.Renames, b.Targets = slices.Clone(j.Sends), slices.Clone(j.Renames), slices.Clone(j.Targets)
 	for _, text := range b.varyingTexts() {
 		if *text != "" {
 			*text = "x"

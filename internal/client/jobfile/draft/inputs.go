@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"forage/internal/client/remote"
 	"forage/job"
 )
 
@@ -18,10 +19,17 @@ func (j *Job) Brings(place string) bool {
 		slices.ContainsFunc(j.Links, func(link Link) bool { return link.Path != "" && holds(link.Path) })
 }
 
-// AddInput makes a file or folder an input of the job. A relative source starts from folder.
+// AddInput makes a file or folder an input of the job. A relative source starts from folder. The source may also be a URL, or
+// have the form PATH=URL.
 func (p *Plan) AddInput(j *Job, at Place, folder, source string) error {
-	if source == "" {
+	source = WithoutFileScheme(source)
+	switch path, url, isURL := remote.CutURL(source); {
+	case source == "":
 		return at.Errorf("an input's path is empty; name a file or folder")
+	case isURL:
+		return p.AddURLInput(j, at, url, path)
+	case j.Table != nil && len(j.Table.Rows) == j.Array.Count() && IsURL(j.Fill(source, j.Array.Index(0))):
+		return p.addColumnOfURLs(j, at, source)
 	}
 	if folder != "." {
 		source = Join(folder, source)

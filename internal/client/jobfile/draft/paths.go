@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"forage/internal/client/remote"
 )
 
 // Abs makes a path absolute.
@@ -20,9 +22,11 @@ func (p *Plan) PlaceOf(folder, source string) string {
 	return filepath.Base(p.Abs(source))
 }
 
-// Join is filepath.Join, except that an absolute path stays as it is.
+// Join is filepath.Join, except that an absolute path stays as it is. So does a URL, which can then still be told from a path.
 func Join(folder, path string) string {
-	if filepath.IsAbs(path) {
+	if IsURL(path) {
+		return path
+	} else if filepath.IsAbs(path) {
 		return filepath.Clean(path)
 	}
 	return filepath.Join(folder, path)
@@ -63,10 +67,18 @@ func Local(name string) (string, error) {
 		return rest, nil
 	}
 	if scheme().MatchString(name) {
-		return "", fmt.Errorf("%s is on a server, and jobs reach no outside storage; "+
-			"name a local file, or put it in with `forage data put` and add --data", name)
+		return "", fmt.Errorf("%s is on a server, from which it cannot be taken here; "+
+			"name a local file, or put it in with `forage data put` and add --data", remote.Redact(name))
 	}
 	return name, nil
+}
+
+// WithoutFileScheme returns the path that a file:// URL stands for, and any other text as it is.
+func WithoutFileScheme(text string) string {
+	if strings.HasPrefix(text, "file://") {
+		text, _ = Local(text)
+	}
+	return text
 }
 
 // ImageFrom resolves the name of an image from folder, if there is such a file. It returns any other name as it is.

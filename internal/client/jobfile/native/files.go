@@ -16,7 +16,7 @@ import (
 func (r *reader) inputs(j *draft.Job, s *settings) error {
 	for _, source := range s.Inputs {
 		sources := []string{source}
-		if strings.ContainsAny(source, "*?[") && !j.Varies(source) {
+		if strings.ContainsAny(source, "*?[") && !j.Varies(source) && !strings.Contains(source, "://") {
 			sources, _ = sweep.Glob(r.folder, source)
 			if len(sources) == 0 {
 				return r.at("inputs").Errorf("no file matches %q; check the pattern", source)
@@ -35,6 +35,25 @@ func (r *reader) inputs(j *draft.Job, s *settings) error {
 		j.Inputs = append(j.Inputs, job.Input{Path: path, CID: s.Data[path]})
 	}
 	return nil
+}
+
+// destinations adds the URLs that the job's outputs go to.
+func (r *reader) destinations(j *draft.Job, s *settings) (err error) {
+	switch at := r.at("to"); {
+	case draft.IsURL(s.Folder):
+		return r.at("folder").Errorf("folder takes a path; write to in its place, which takes a URL")
+	case s.To == "":
+	case s.Folder != "":
+		return at.Errorf("to and folder both say where the outputs go; keep one")
+	case r.sharesURL:
+		err = r.plan.AddStepsURL(j, at, s.To)
+	default:
+		err = r.plan.AddURLOutput(j, at, "", s.To)
+	}
+	for _, path := range slices.Sorted(maps.Keys(s.Destinations)) {
+		err = cmp.Or(err, r.plan.AddURLOutput(j, r.at("destinations"), path, s.Destinations[path]))
+	}
+	return err
 }
 
 // awaitJobs adds the earlier jobs that a job or a whole workflow waits for.

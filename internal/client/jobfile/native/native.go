@@ -77,6 +77,8 @@ type settings struct {
 	Mounts        []string          `toml:"mounts"`
 	System        string            `toml:"system"`
 	Folder        string            `toml:"folder"`
+	To            string            `toml:"to"`
+	Destinations  map[string]string `toml:"destinations"`
 	InPlace       *bool             `toml:"in_place"`
 
 	Array   string     `toml:"array"`
@@ -150,6 +152,7 @@ func Read(plan *draft.Plan, file *draft.File) error {
 		if step.Name == "" {
 			return r.at("name").Errorf("this step has no name; give it one, like name = \"merge\"")
 		}
+		r.sharesURL = step.To == ""
 		step.inherit(&doc.settings)
 		if err := r.add(step); err != nil {
 			return err
@@ -164,6 +167,9 @@ func (s *settings) inherit(defaults *settings) {
 	from := *defaults
 	if s.Command != nil || s.Shell != "" {
 		from.Command, from.Shell, from.Programs = nil, "", nil
+	}
+	if s.Folder+s.To != "" {
+		from.Folder, from.To = "", ""
 	}
 	if s.Array+s.Each+s.Table != "" || s.Rows != nil {
 		from.Array, from.Each, from.Table, from.Columns, from.Rows = "", "", "", nil, nil
@@ -195,6 +201,8 @@ type reader struct {
 	lines  tomlfile.Lines
 	// step is the TOML key of the step that is being read, like "step.2", or "" in a file without steps.
 	step string
+	// sharesURL says that the step has no URL of its own for its outputs, and so takes the workflow's.
+	sharesURL bool
 	// compiled remembers the outcome for each expression, since thousands of steps may inherit the same one.
 	compiled map[string]error
 }
@@ -255,7 +263,9 @@ func (r *reader) add(s *settings) error {
 		j.Env = append(j.Env, name+"="+s.Env[name])
 	}
 	r.plan.Jobs = append(r.plan.Jobs, j)
-	parts := [...]func(*draft.Job, *settings) error{r.counts, r.requirements, r.tasks, r.inputs, r.await, r.links, r.command}
+	parts := [...]func(*draft.Job, *settings) error{
+		r.counts, r.requirements, r.tasks, r.inputs, r.destinations, r.await, r.links, r.command,
+	}
 	for _, part := range parts {
 		if err := part(j, s); err != nil {
 			return err

@@ -197,6 +197,8 @@ func (b *batch) placeStream(at draft.Place, path string, access draft.Access) st
 	j := b.job
 	if path == "" || path == os.DevNull {
 		return ""
+	} else if draft.IsURL(path) {
+		return path // it is refused when the job is built
 	}
 	whole := draft.Join(filepath.Join(j.SentFolder, j.WorkDir), path)
 	below, inside := draft.Below(j.SentFolder, whole)
