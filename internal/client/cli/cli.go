@@ -45,7 +45,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the program at once
 	a := &app{Console: &console.Console{Stdin: stdin, Stdout: stdout, Stderr: stderr}}
-	a.leaveLookAlikes()
+	a.leaveLookAlikes(args)
 	root := a.root(extensions)
 	root.SetArgs(args)
 	refuseUnknownTopics(root)

@@ -141,7 +141,7 @@ func describeOptions(fields *console.Table, spec *job.Spec) {
 	}
 	fields.Field("Secrets", strings.Join(spec.Secrets, ", "))
 	fields.Field("Comment", spec.Comment)
-	fields.Field("Reaches", strings.Trim(fmt.Sprint(spec.Reach), "[]"))
+	fields.Field("Reaches", describePorts(spec.Reach))
 	fields.Field("May read", console.ShellWords(spec.AllowData))
 	if spec.AtOnce > 0 {
 		fields.Field("At once", strconv.Itoa(spec.AtOnce))
@@ -201,4 +201,13 @@ func inputPaths(spec *job.Spec) []string {
 		}
 	}
 	return paths
+}
+
+// describePorts writes ports in a row as a range.
+func describePorts(ports []uint16) string {
+	numbers := make([]int, len(ports))
+	for i, port := range slices.Sorted(slices.Values(ports)) {
+		numbers[i] = int(port)
+	}
+	return job.ArrayOf(numbers).String()
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 	"time"
 
@@ -121,9 +122,11 @@ func (a *app) lookAlikeSite(ctx context.Context) *lookalike.Site {
 	return site
 }
 
-// leaveLookAlikes takes them off this process's PATH. Forage must find the real Slurm, and must not pass them on to a job.
-func (a *app) leaveLookAlikes() {
-	if a.givenPath = os.Getenv("PATH"); slurmnames.Without(a.givenPath) != a.givenPath {
+// leaveLookAlikes takes them off this process's PATH. Forage must find the real Slurm, and must not pass them on to a job. Only
+// the steps of a task keep them.
+func (a *app) leaveLookAlikes(args []string) {
+	isStep := a.taskSocket() != "" && slices.Contains(args[:min(len(args), 2)], "srun")
+	if a.givenPath = os.Getenv("PATH"); !isStep && slurmnames.Without(a.givenPath) != a.givenPath {
 		_ = os.Setenv("PATH", slurmnames.Without(a.givenPath)) // the name is valid
 	}
 }

@@ -44,7 +44,10 @@ func (p *portPlan) addDaskPorts(line string, scheduler uint16) (string, error) {
 	p.reach = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(append(p.reach, block...)))), func(port uint16) bool {
 		return slices.ContainsFunc(p.own, func(l *net.TCPListener) bool { return portOf(l) == port })
 	})
-	options := fmt.Sprintf("$0 --host 127.0.0.1 --worker-port %d:%d", portOf(own[0]), portOf(own[count-1]))
+	options := fmt.Sprint("$0 --host 127.0.0.1 --worker-port ", portOf(own[0]))
+	if count > 1 {
+		options += fmt.Sprint(":", portOf(own[count-1]))
+	}
 	return daskWorker().ReplaceAllString(daskAddress().ReplaceAllString(line, ""), options), nil
 }
 
