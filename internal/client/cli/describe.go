@@ -101,6 +101,7 @@ func describeSpec(fields *console.Table, spec *job.Spec) {
 	fields.Field("Array", spec.Array.String())
 	fields.Field("Variables", describeVariables(spec.Env))
 	fields.Field("Inputs", console.ShellWords(inputPaths(spec)))
+	fields.Field("Downloads", describeDownloads(spec))
 	fields.Field("Outputs", console.ShellWords(spec.Outputs))
 	describeWorld(fields, spec)
 	fields.Field("Requires", spec.Require)
@@ -130,7 +131,7 @@ func describeOptions(fields *console.Table, spec *job.Spec) {
 	if spec.BeginAt > 0 {
 		fields.Field("Begins", time.UnixMilli(spec.BeginAt).Format(time.DateTime+" MST"))
 	}
-	fields.Field("Image", spec.Image)
+	fields.Field("Image", describeImage(spec))
 	logs := slices.DeleteFunc([]string{spec.Stdout, spec.Stderr}, func(name string) bool { return name == "" })
 	fields.Field("Logs", console.ShellWords(slices.Compact(logs)))
 	if spec.Notify != nil {
@@ -155,8 +156,48 @@ func describeOptions(fields *console.Table, spec *job.Spec) {
 	if spec.InPlace {
 		fields.Field("Runs in", spec.Folder)
 	} else {
-		fields.Field("Results go to", spec.Folder)
+		fields.Field("Results go to", describeDestinations(spec))
 	}
+}
+
+// describeImage names an image by where it is from, which for a registry's includes its digest.
+func describeImage(spec *job.Spec) string {
+	for _, input := range spec.Inputs {
+		if input.Path == spec.Image && input.Role == job.ImageRole {
+			return input.Source
+		} else if input.Path == spec.Image {
+			return cmp.Or(input.URL, spec.Image)
+		}
+	}
+	return ""
+}
+
+func describeDownloads(spec *job.Spec) string {
+	var urls []string
+	for _, input := range spec.Inputs {
+		if input.URL != "" && input.Path != spec.Image {
+			urls = append(urls, input.URL)
+		}
+	}
+	return strings.Join(urls, ", ")
+}
+
+func describeDestinations(spec *job.Spec) string {
+	var places []string
+	if spec.Folder != "" {
+		places = append(places, spec.Folder)
+	}
+	for _, destination := range spec.Destinations {
+		place := destination.URL
+		if destination.Endpoint != "" {
+			place += " at " + destination.Endpoint
+		}
+		if destination.Path != "" {
+			place += " (" + destination.Path + ")"
+		}
+		places = append(places, place)
+	}
+	return strings.Join(places, ", ")
 }
 
 // describeVariables shows the last ones, which are those that the user has named.
