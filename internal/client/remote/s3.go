@@ -121,7 +121,8 @@ func (c *Client) list(ctx context.Context, folder Location) (objects []object, e
 		} else if len(objects) == maxObjects {
 			return nil, fmt.Errorf("it holds more than %d files; name a smaller folder, or an archive", maxObjects)
 		}
-		objects = append(objects, object{strings.TrimPrefix(found.Key, prefix), edition{ETag: `"` + found.ETag + `"`, Size: found.Size}})
+		listed := edition{ETag: `"` + found.ETag + `"`, Size: found.Size} // a listing leaves out the header's quotes
+		objects = append(objects, object{strings.TrimPrefix(found.Key, prefix), listed})
 	}
 	return objects, ctx.Err() // the listing ends without an error when it is interrupted
 }

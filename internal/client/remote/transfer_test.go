@@ -145,7 +145,8 @@ func checkResuming(t *testing.T, server *faulty, at Location, replace func([]byt
 	replace(first)
 	server.next(fault{cutAfter: 1000}, fault{status: http.StatusServiceUnavailable},
 		fault{cutAfter: 2000}, fault{status: http.StatusForbidden})
-	if _, err := download(t, at); err == nil || !strings.Contains(err.Error(), at.String()) || !strings.Contains(err.Error(), "403") {
+	_, err := download(t, at)
+	if err == nil || !strings.Contains(err.Error(), at.String()) || !strings.Contains(err.Error(), "403") {
 		t.Fatalf("the refusal gives %v", err)
 	}
 	if ranges, _ := server.next(); !slices.Equal(ranges, []string{"", "bytes=1000-", "bytes=1000-", "bytes=3000-"}) {

@@ -80,7 +80,8 @@ func TestNetrc(t *testing.T) {
 func FuzzNetrc(f *testing.F) {
 	f.Add("machine a login b password \"c\\\"\"\nmacdef x\n\n# y\ndefault")
 	f.Fuzz(func(t *testing.T, text string) {
-		if logins := parseNetrc("machine first login ada password pw\nmachine other\n" + text); logins["first"] != (login{"ada", "pw"}) {
+		logins := parseNetrc("machine first login ada password pw\nmachine other\n" + text)
+		if logins["first"] != (login{"ada", "pw"}) {
 			t.Fatalf("later lines have changed the first login: %q", logins)
 		}
 	})
