@@ -10,7 +10,8 @@ const maxWarnings, maxWarningChars = 20, 1000
 // SomeWarnings joins lists of warnings into as many as a Spec can keep.
 func SomeWarnings(lists ...[]string) (kept []string) {
 	for _, warning := range slices.Concat(lists...) {
-		if warning = fmt.Sprintf("%.*s", maxWarningChars, warning); warning != "" && len(kept) < maxWarnings &&
+		warning = fmt.Sprintf("%.*s", maxWarningChars, warning)
+		if warning != "" && len(kept) < maxWarnings &&
 			!slices.Contains(kept, warning) {
 			kept = append(kept, warning)
 		}

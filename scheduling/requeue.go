@@ -40,7 +40,8 @@ func (at *attemptTracker) endRequeued(a *attempt) bool {
 	if t.ended || !a.Salvaged {
 		return false
 	}
-	if a.Salvaged = false; o.Cause != job.CauseJob && o.Cause != job.CauseRecalled || t.hasOpenAttempt() {
+	a.Salvaged = false
+	if o.Cause != job.CauseJob && o.Cause != job.CauseRecalled || t.hasOpenAttempt() {
 		return false
 	}
 	o.Cause, o.Reason = job.CauseRecalled, "stopped in order to run again"

@@ -122,10 +122,7 @@ func BenchmarkFetchOf100000Outputs(b *testing.B) {
 func siteWithEndedJob(b *testing.B, spec job.Spec, tasks int, result func(*files.Cache, int) job.Outcome) (*testnet.Net, string) {
 	net := federation(b, 0, 0)
 	site, id := net.Sites[0], job.NewID()
-	meshtest.Must(b, site.Signal(syscall.SIGTERM))
-	<-site.Exited()
-	records, err := store.Open(sitedir.Dir(site.Dir).Store())
-	meshtest.Must(b, err)
+	records := stopAndOpenStore(b, net)
 	cache, err := files.OpenCache(sitedir.Dir(site.Dir).Files())
 	meshtest.Must(b, err)
 	spec.Array = job.Array{{First: 1, Last: tasks, Step: 1}}
@@ -146,13 +143,27 @@ func siteWithEndedJob(b *testing.B, spec job.Spec, tasks int, result func(*files
 		})
 	}
 	meshtest.Must(b, records.Commit(&changes, time.Now()))
+	closeAndServe(b, net, records)
+	return net, string(id)
+}
+
+// stopAndOpenStore lets a benchmark write records that would take too long to make through the first site's peer.
+func stopAndOpenStore(b *testing.B, net *testnet.Net) *store.Store {
+	meshtest.Must(b, net.Sites[0].Signal(syscall.SIGTERM))
+	<-net.Sites[0].Exited()
+	records, err := store.Open(sitedir.Dir(net.Sites[0].Dir).Store())
+	meshtest.Must(b, err)
+	return records
+}
+
+func closeAndServe(b *testing.B, net *testnet.Net, records *store.Store) {
+	site := net.Sites[0]
 	meshtest.Must(b, records.Close())
 	meshtest.Must(b, net.Serve(b.Context(), site))
 	// A peer checks its whole store after it has started, which is no part of any request.
 	for last := -time.Hour; processorTime(b, site.PID)-last > 10*time.Millisecond; time.Sleep(time.Second) {
 		last = processorTime(b, site.PID)
 	}
-	return net, string(id)
 }
 
 // processorTime returns how long the threads of a process have run, in the kernel and outside it.

@@ -94,6 +94,14 @@ func TestOnSlurm(t *testing.T) {
 	}
 }
 
+func TestTheLookAlikesAnswerAsSlurmDoes(t *testing.T) {
+	t.Parallel()
+	e2e.Slow(t)
+	rigtest.NeedRoot(t, "a Slurm with accounting")
+	cluster := rigtest.Slurm(t, rigtest.Options{Tuned: true, Accounting: true, Newer: true, Config: []string{"FirstJobId=1000"}})
+	onClusters(t, "lookalikes", cluster.Account, nil, cluster)
+}
+
 // TestOnACampus uses a cluster of unlike nodes, overlapping partitions and an accounting database, under both versions of Slurm.
 func TestOnACampus(t *testing.T) {
 	t.Parallel()

@@ -126,7 +126,8 @@ func (a *app) lookAlikeSite(ctx context.Context) *lookalike.Site {
 // the steps of a task keep them.
 func (a *app) leaveLookAlikes(args []string) {
 	isStep := a.taskSocket() != "" && slices.Contains(args[:min(len(args), 2)], "srun")
-	if a.givenPath = os.Getenv("PATH"); !isStep && slurmnames.Without(a.givenPath) != a.givenPath {
+	a.givenPath = os.Getenv("PATH")
+	if !isStep && slurmnames.Without(a.givenPath) != a.givenPath {
 		_ = os.Setenv("PATH", slurmnames.Without(a.givenPath)) // the name is valid
 	}
 }

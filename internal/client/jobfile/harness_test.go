@@ -106,6 +106,7 @@ func facts(plan *draft.Plan, submission *api.Submission) []string {
 			"stdin": task.Stdin, "stdout": task.Stdout, "stderr": task.Stderr,
 			"work_dir": task.WorkDir, "changed": spec.ReturnChanged, "in_place": spec.InPlace,
 			"folder": strings.Replace(spec.Folder, plan.Folder, ".", 1), "require": spec.Require, "rank": spec.Rank,
+			"all_memory": spec.AllMemory, "whole_node": spec.WholeNode, "time_signal": spec.TimeSignal,
 			"image": spec.Image, "programs": spec.Programs, "after": strings.Join(after, "|"),
 			"after_any": spec.AfterAny, "after_failure": spec.AfterFailure, "hold": spec.Hold, "begin": spec.BeginAt,
 			"notify": spec.Notify, "retries": spec.Retries, "priority": spec.Priority,

@@ -77,7 +77,10 @@ func listenOnRun(ports []uint16, count int) []*net.TCPListener {
 		if err != nil {
 			run.release()
 			run.own = nil
-		} else if run.own = append(run.own, listener); len(run.own) == count {
+			continue
+		}
+		run.own = append(run.own, listener)
+		if len(run.own) == count {
 			return run.own
 		}
 	}

@@ -163,7 +163,8 @@ func accountingRows(records []record, during period, withSteps bool) (rows []rec
 			continue
 		}
 		rows = append(rows, r)
-		if r.isBatchStep = true; withSteps && r.hasStarted() {
+		r.isBatchStep = true
+		if withSteps && r.hasStarted() {
 			rows = append(rows, r)
 		}
 	}

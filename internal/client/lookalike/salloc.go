@@ -50,7 +50,8 @@ func (s *Site) salloc(ctx context.Context, o *options, args []string) error {
 		j, _ := s.Client.Cancel(lasting, receipt.ID) // the first error says more
 		return cmp.Or(err, fmt.Errorf("job %d has ended before it could be used: %s", receipt.Number, cmp.Or(j.Reason, string(j.State))))
 	}
-	if say("Granted"); *keeps {
+	say("Granted")
+	if *keeps {
 		return nil
 	}
 	err = s.runWithin(receipt.Number, started.Site, &r.submission.Spec, command)

@@ -145,7 +145,8 @@ func (s *Site) update(ctx context.Context, settings []string) error {
 	var amendment job.Amendment
 	for i, setting := range settings {
 		key, value, hasValue := strings.Cut(setting, "=")
-		switch key = strings.ToLower(key); {
+		key = strings.ToLower(key)
+		switch {
 		case !hasValue && i == 0 && draft.OneOf(key, "job jobid"):
 		case !hasValue && i == 1:
 			names = append(names, setting)

@@ -125,7 +125,8 @@ func (s *Site) squeue(ctx context.Context, o *options, args []string) error {
 func (s *Site) queue(ctx context.Context, chosen *selection) ([]record, error) {
 	var since time.Time
 	if states, _ := parseStates(*chosen.states); slices.ContainsFunc(states, state.hasEnded) { // find reports a wrong state
-		if since = time.Now().Add(-minJobAge); len(*chosen.jobs) > 0 {
+		since = time.Now().Add(-minJobAge)
+		if len(*chosen.jobs) > 0 {
 			since = always
 		}
 	}

@@ -51,7 +51,8 @@ func chooseFields[Row any](names []string, all []field[Row]) (chosen []field[Row
 			}
 			return nil, fmt.Errorf("invalid field %.40q; there are %s, each perhaps with a width like %%20", text, strings.Join(known, " "))
 		}
-		if chosen = append(chosen, all[i]); width != 0 {
+		chosen = append(chosen, all[i])
+		if width != 0 {
 			chosen[len(chosen)-1].width = width
 		}
 	}

@@ -11,7 +11,7 @@ import (
 // LedgerSpec keeps of a spec what says how a job waits and where it writes.
 func LedgerSpec(s *job.Spec) job.Spec {
 	kept := job.Spec{
-		Name: s.Name, Command: s.Command[:1], Needs: s.Needs, Array: s.Array, NTasks: s.NTasks, AtOnce: s.AtOnce,
+		Name: s.Name, Command: s.Command[:min(len(s.Command), 1)], Needs: s.Needs, Array: s.Array, NTasks: s.NTasks, AtOnce: s.AtOnce,
 		Priority: s.Priority, NoRerun: s.NoRerun, NoRerunInPlace: s.NoRerunInPlace, Comment: s.Comment, Folder: s.Folder,
 		Route: s.Route, GPUChoice: s.GPUChoice, Sites: s.Sites, Parent: s.Parent,
 		After: s.After, AfterAny: s.AfterAny, AfterFailure: s.AfterFailure, BeginAt: s.BeginAt,

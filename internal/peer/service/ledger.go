@@ -117,7 +117,8 @@ func (r *ledgerReader) add(ctx context.Context, entry int64, j *store.BriefJob, 
 	if err != nil {
 		return err
 	}
-	if r.work += len(attempts); len(attempts) >= maxPage && only == nil && !r.filter.EndedSince.IsZero() {
+	r.work += len(attempts)
+	if len(attempts) >= maxPage && only == nil && !r.filter.EndedSince.IsZero() {
 		r.page.Next = fmt.Sprintf("%d:%d", entry, attempts[len(attempts)-1].ID.Task+1)
 	}
 	listed := api.LedgerJob{Job: r.describeJob(&j.Job), Spec: describe.LedgerSpec(&j.Spec), Rows: []api.LedgerRow{}}

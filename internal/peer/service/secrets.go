@@ -17,7 +17,8 @@ type Secrets struct{ vault *secrets.Vault }
 func (s *Secrets) seal(j *api.Submission) error {
 	size := 0
 	for name, value := range j.SecretValues {
-		if size += len(name) + len(value); strings.ContainsRune(value, 0) {
+		size += len(name) + len(value)
+		if strings.ContainsRune(value, 0) {
 			return Refuse(api.CodeBadJob, "a secret holds a NUL byte, which no variable can; encode it, as with base64")
 		}
 	}

@@ -44,7 +44,8 @@ func (s *Submissions) Submit(ctx context.Context, c Caller, submission *api.Subm
 		return api.Receipt{}, err
 	}
 	accepted := p.submission(c.user)
-	if accepted.KeepWarnings = submission.KeepWarnings; accepted.KeepWarnings {
+	accepted.KeepWarnings = submission.KeepWarnings
+	if accepted.KeepWarnings {
 		submission.Warnings = job.SomeWarnings(submission.Warnings, s.siteWarnings(ctx, c, p))
 	}
 	groups := sync.OnceValue(func() []string { return account.GroupNames(c.user) })

@@ -48,7 +48,8 @@ func (f *FS) makePath(mountPath, name string) (id uint64, status fuse.Status) {
 		}
 		in := fuse.InHeader{NodeId: found.NodeId}
 		found = fuse.EntryOut{}
-		switch status = f.Lookup(nil, &in, part, &found); {
+		status = f.Lookup(nil, &in, part, &found)
+		switch {
 		case !status.Ok() || found.NodeId != 0:
 		case i < len(parts)-1:
 			status = f.Mkdir(nil, &fuse.MkdirIn{InHeader: in, Mode: 0o755}, part, &found)

@@ -186,11 +186,13 @@ func (s *slurm) setOther(at draft.Place, name, value string) (err error) {
 	case "signal":
 		j.TimeSignal, err = slurmSignal(value)
 	case "open-mode":
-		if j.AppendLogs = strings.EqualFold(value, "append"); !j.AppendLogs && !strings.EqualFold(value, "truncate") {
+		j.AppendLogs = strings.EqualFold(value, "append")
+		if !j.AppendLogs && !strings.EqualFold(value, "truncate") {
 			err = fmt.Errorf("%q is no mode; write append or truncate", value)
 		}
 	case "exclusive": // with a value, it only keeps other people's jobs off the node
-		if j.WholeNode = value == ""; !j.WholeNode {
+		j.WholeNode = value == ""
+		if !j.WholeNode {
 			s.plan.Ignore(at, "--exclusive="+value)
 		}
 	case "hold":
