@@ -2145,6 +2145,12 @@ components:
         fed:
           description: Fed keeps standard input open for what the owner sends while the task runs.
           type: boolean
+        fills_retry:
+          description: FillsRetry has RetryPlaceholder filled in the command and the environment.
+          type: boolean
+        final_exit_code:
+          description: FinalExitCode, if set, fails a task at once, even if it has Retries left.
+          type: integer
         folder:
           description: Folder, if set, is the absolute path at home to which the outputs of all tasks are delivered unasked.
           type: string
@@ -2219,6 +2225,9 @@ components:
         parent:
           description: Parent is the job whose task submitted this one. The home sets it.
           type: string
+        pauses:
+          description: 'Pauses lets the job''s one task end with a Pause. The jobs that the task submits then belong to it: they may deliver to its folder, and are cancelled when it ends in any other way. The pausing jobs of one workflow take turns.'
+          type: boolean
         priority:
           description: Priority orders one owner's waiting jobs; higher goes first.
           type: integer
@@ -2584,6 +2593,12 @@ components:
         fed:
           description: Fed keeps standard input open for what the owner sends while the task runs.
           type: boolean
+        fills_retry:
+          description: FillsRetry has RetryPlaceholder filled in the command and the environment.
+          type: boolean
+        final_exit_code:
+          description: FinalExitCode, if set, fails a task at once, even if it has Retries left.
+          type: integer
         folder:
           description: Folder, if set, is the absolute path at home to which the outputs of all tasks are delivered unasked.
           type: string
@@ -2664,6 +2679,9 @@ components:
         parent:
           description: Parent is the job whose task submitted this one. The home sets it.
           type: string
+        pauses:
+          description: 'Pauses lets the job''s one task end with a Pause. The jobs that the task submits then belong to it: they may deliver to its folder, and are cancelled when it ends in any other way. The pausing jobs of one workflow take turns.'
+          type: boolean
         priority:
           description: Priority orders one owner's waiting jobs; higher goes first.
           type: integer

@@ -89,6 +89,8 @@ type Spec struct {
 	InParentsFolder bool `cbor:"43,keyasint,omitempty" json:"in_parents_folder,omitempty"`
 	// Destinations are the URLs to which the outputs of all tasks are written unasked.
 	Destinations []Destination `cbor:"45,keyasint,omitempty" json:"destinations,omitempty"`
+
+	Repeats `cbor:"55,keyasint,omitzero"`
 }
 
 // Launch is how a command is started. The zero value just runs it.
@@ -191,6 +193,7 @@ func (s *Spec) Shape(owner string) Shape {
 	need(len(s.Secrets) > 0, FetchesSecrets)
 	need(s.TimeSignal != nil, SignalsInTime)
 	need(s.AppendLogs, AppendsLogs)
+	need(s.Pauses, RunsDAGNodes)
 	for _, input := range s.Inputs {
 		if len(input.PerTask) > 0 && input.Size >= LargeBytes {
 			shape.Room += input.Size

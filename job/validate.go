@@ -41,7 +41,7 @@ func (s *Spec) Validate() error {
 	if err := s.Array.validate(); err != nil {
 		return err
 	}
-	if err := cmp.Or(s.validateLengths(), s.validateInputList(), s.validateDestinations()); err != nil {
+	if err := cmp.Or(s.validateLengths(), s.validateInputList(), s.validateDestinations(), s.validateRepeats()); err != nil {
 		return err
 	}
 	if err := cmp.Or(s.validateOptions(), s.validateAllowData(), s.validateChoice(s.GPUs), s.Route.Validate()); err != nil {

@@ -211,7 +211,7 @@ func (p *parts) restoreScheduler(ctx context.Context) error {
 	}
 	nodes := p.workers.Nodes
 	site.Site, site.Name, site.Kinds, site.Pilots = network.SiteID(p.credentials.ID), p.credentials.Name, nodes.Kinds, nodes.Pilots
-	site.Capabilities = job.ChoosesGPUs
+	site.Capabilities = job.NewCapabilities(string(job.ChoosesGPUs), string(job.RunsDAGNodes))
 	if site.FirstSeq, err = p.store.FirstSummarySeq(time.Now()); err != nil {
 		return err
 	}

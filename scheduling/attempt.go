@@ -50,6 +50,7 @@ type attemptTracker struct {
 	results     *resultKeeper
 	doubts      *doubtJudge
 	grower      *grower
+	pauses      *pauseKeeper
 	distrust    *distrustJudge
 	recaller    *recaller
 }
@@ -182,6 +183,7 @@ func (at *attemptTracker) end(a *attempt, outcome job.Outcome) {
 		}
 		at.jobs.forgetIfSettled(t)
 	case at.endRequeued(a):
+	case at.pauses.takesPause(a):
 	case outcome.Cause == job.CauseJob && at.grower.runsAgainLarger(a):
 	case outcome.Cause == job.CauseJob:
 		at.doubts.commandEnded(a)
@@ -231,7 +233,7 @@ func (t *task) siteFailures() int {
 	return t.countAttempts(func(a *attempt) bool { return a.Outcome != nil && a.Outcome.Cause == job.CauseSite })
 }
 
-// attemptsWithoutProgress counts the attempts that brought no checkpoint.
+// attemptsWithoutProgress counts the attempts that brought no checkpoint and no pause.
 func (t *task) attemptsWithoutProgress() int {
-	return t.countAttempts(func(a *attempt) bool { return a.Outcome == nil || a.Outcome.Checkpoint.CID == "" })
+	return t.countAttempts(func(a *attempt) bool { return a.Outcome == nil || a.Outcome.Checkpoint.CID == "" && !a.hasPaused() })
 }

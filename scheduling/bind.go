@@ -106,6 +106,7 @@ func (b *binder) bind(t *task, c *contact, offer OfferID) Binding {
 	if j.Spec.Dialect != "" {
 		binding.Task.Number = j.Seq
 	}
+	t.tellOfEarlierRuns(&binding.Task)
 	resume(&binding.Task, j.checkpoints[t.index])
 	b.recaller.bound(a, binding.Task.Resume)
 	return binding

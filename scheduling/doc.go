@@ -51,12 +51,14 @@
 //	saverChoice       savers.go                 which lenders save room for a blocked queue
 //	asker             ask.go                    when to ask, and how many lenders
 //	jobTable          jobs.go, lot.go           open jobs and tasks, and what to store of them
+//	                  turns.go                  which of a workflow's pausing jobs may run
 //	workflows         workflow.go               ends, cancellations, and jobs that await others
 //	checkpointKeeper  checkpoint.go             each task's saved state
 //	resultKeeper      result.go                 results, retries and deliveries
 //	doubtJudge        doubt.go                  failures that may come from a site's missing software
 //	lossJudge         leftoutputs.go            jobs whose inputs were left at a lender, and are gone
 //	grower            grow.go                   more memory for tasks that run out
+//	pauseKeeper       pause.go                  tasks that wait for their own jobs without a slot
 //	steering          steer.go                  holds, amendments, and tasks that are cancelled alone
 //	recaller          recall.go                 tasks whose inputs are slow to reach their lender
 //	distrustJudge     distrust.go               lenders that are broken

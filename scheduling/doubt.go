@@ -259,7 +259,7 @@ func (dj *doubtJudge) restoreAvoided(j *openJob) {
 // stored. It shows in a last attempt whose command ended, but which gave no result and used up no retry.
 func (dj *doubtJudge) restoreDeferred(t *task) bool {
 	last := t.attempts[len(t.attempts)-1]
-	if last.Outcome.Cause != job.CauseJob || last.Retried || last.Outgrown || last.Past {
+	if last.Outcome.Cause != job.CauseJob || last.Retried || last.Outgrown || last.Past || last.hasPaused() {
 		return false
 	}
 	dj.strike(last)

@@ -91,6 +91,12 @@ func (s *Site) Holdup(id job.ID) string {
 				return fmt.Sprintf("it awaits %s, whose cancelled tasks are still stopping", awaited.nameForUser())
 			}
 		}
+	case len(j.children) > 0:
+		return fmt.Sprintf("it awaits job %s, which it has submitted and which is %s", j.children[0].ID, j.children[0].State)
+	case j.awaitsTurn:
+		return "steps that run scripts take turns, and it is the turn of " + s.home.jobs.lines[j.line][0].nameForUser()
+	case j.Spec.Pauses && j.begin.isSet() && j.Bound > 0:
+		return "it has paused for a while"
 	case j.gathering:
 		return "its inputs are being put together from the outputs of other jobs"
 	case j.foremostLot() != nil:

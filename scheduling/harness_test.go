@@ -46,7 +46,7 @@ func newGrid(t *testing.T, cores ...int) *grid {
 	g.view.Period = 1000 * time.Hour
 	for i, n := range cores {
 		id := SiteID(rune('a' + i))
-		config := Config{Site: id, Name: string(id), LostAfter: testLostAfter, MaxAttempts: 3}
+		config := Config{Site: id, Name: string(id), LostAfter: testLostAfter, MaxAttempts: 3, Capabilities: job.RunsDAGNodes}
 		size := job.Resources{Cores: n, Memory: 64 << 30}
 		if n > 0 {
 			config.Kinds = []Kind{{Name: "node", Nodes: 1, Node: size}}

@@ -32,6 +32,7 @@ type home struct {
 	doubts      *doubtJudge
 	losses      *lossJudge
 	grower      *grower
+	pauses      *pauseKeeper
 	steering    *steering
 
 	// These parts bind tasks and follow them at their lenders.
@@ -70,6 +71,7 @@ func newHome(c *core, view *View, ownLoad func() Load) *home {
 	}
 
 	h.jobs = &jobTable{core: c, members: h.members, contacts: h.contacts, asker: h.asker, byID: map[job.ID]*openJob{}}
+	h.jobs.lines = map[job.ID][]*openJob{}
 	h.workflows = &workflows{core: c, jobs: h.jobs}
 	h.checkpoints = &checkpointKeeper{core: c}
 	h.results = &resultKeeper{core: c, replicas: h.replicas, jobs: h.jobs, workflows: h.workflows, checkpoints: h.checkpoints}
@@ -77,13 +79,14 @@ func newHome(c *core, view *View, ownLoad func() Load) *home {
 	h.losses = &lossJudge{core: c, members: h.members, workflows: h.workflows}
 
 	h.grower = &grower{core: c, members: h.members, jobs: h.jobs}
+	h.pauses = &pauseKeeper{jobs: h.jobs, workflows: h.workflows, results: h.results}
 	h.steering = &steering{core: c, jobs: h.jobs, results: h.results, doubts: h.doubts}
 	h.recaller = &recaller{core: c, replicas: h.replicas, candidates: h.candidates, ownLoad: ownLoad}
 	h.recaller.timer.fire = h.recaller.check
 	h.distrust = &distrustJudge{core: c, queues: h.queues, tickets: h.tickets, seats: h.seats}
 	h.attempts = &attemptTracker{
 		core: c, jobs: h.jobs, checkpoints: h.checkpoints, results: h.results, doubts: h.doubts,
-		grower: h.grower, distrust: h.distrust, recaller: h.recaller,
+		grower: h.grower, pauses: h.pauses, distrust: h.distrust, recaller: h.recaller,
 	}
 	h.binder = &binder{
 		core: c, members: h.members, contacts: h.contacts, queues: h.queues, tickets: h.tickets, scout: h.scout,

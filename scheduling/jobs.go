@@ -23,6 +23,8 @@ type openJob struct {
 	// usualRun is how long its tasks have lately taken to succeed, or 0.
 	usualRun time.Duration
 
+	turn
+
 	// These belong to workflows, checkpointKeeper, resultKeeper and doubtJudge, in that order.
 	links
 	checkpoints map[int]job.Checkpoint // by task
@@ -41,12 +43,16 @@ func (j *openJob) unbound() (n int) {
 // allowance is the most of the job's tasks that could be bound now.
 func (j *openJob) allowance() int {
 	switch {
-	case j.State.Ended() || j.Held || j.HeldByOwner || j.begin.isSet() || j.blocked() || j.Steps > 0:
+	case j.isKeptBack() || j.awaitsTurn || j.Spec.Pauses && j.undelivered > 0:
 		return 0
 	case j.Spec.AtOnce > 0:
 		return max(j.Spec.AtOnce-j.Running, 0)
 	}
 	return j.count
+}
+
+func (j *openJob) isKeptBack() bool {
+	return j.State.Ended() || j.Held || j.HeldByOwner || j.begin.isSet() || j.blocked() || j.Steps > 0
 }
 
 func (j *openJob) addTask(index int, l *lot) *task {
@@ -92,6 +98,8 @@ type jobTable struct {
 	byID            map[job.ID]*openJob
 	changedJobs     []*openJob
 	changedAttempts []*attempt
+	// lines has the pausing jobs of each workflow that are at work or could start. Only the first of each may.
+	lines map[job.ID][]*openJob
 }
 
 func (jt *jobTable) add(record *Job, tally Tally) *openJob {
@@ -216,6 +224,13 @@ func (jt *jobTable) forgetIfSettled(t *task) {
 
 // recount brings a job's queue up to date, after a change that needs no storing.
 func (jt *jobTable) recount(j *openJob) {
+	if j.Spec.Pauses {
+		jt.updateTurn(j)
+	}
+	jt.recountLots(j)
+}
+
+func (jt *jobTable) recountLots(j *openJob) {
 	allowance := j.allowance()
 	for l := range j.lots() {
 		waiting := min(l.unbound(), allowance)
@@ -257,7 +272,7 @@ func (jt *jobTable) collectChanges(changes *Changes) {
 		case j.State.Ended() && len(j.tasks) == 0:
 			delete(jt.byID, j.ID)
 		case j.State.Ended():
-		case j.Running+j.undelivered > 0:
+		case j.Running+j.undelivered+len(j.children) > 0:
 			jt.setState(j, job.Running)
 		default:
 			jt.setState(j, job.Waiting)

@@ -17,14 +17,18 @@ type resultKeeper struct {
 
 // retryOrRecord makes the end of a command the task's result, unless it failed and the job has a retry to spare.
 func (rk *resultKeeper) retryOrRecord(a *attempt) {
-	t := a.task
-	if a.Outcome.Succeeded() || t.countAttempts(func(a *attempt) bool { return a.Retried }) >= t.job.Spec.Retries {
+	t, spec := a.task, &a.task.job.Spec
+	isFinal := spec.FinalExitCode != 0 && a.Outcome.ExitCode == spec.FinalExitCode
+	if a.Outcome.Succeeded() || isFinal || t.retriesUsed() >= spec.Retries {
 		rk.record(a)
 		return
 	}
 	a.Retried = true
 	rk.jobs.attemptChanged(a)
 	rk.checkpoints.resetClock(t)
+	if spec.Pauses { // its folder is all that it has of its earlier runs
+		rk.bringBack(a)
+	}
 	// Another attempt may have been bound while this one was taken for lost. That one is then the retry.
 	if !t.hasOpenAttempt() {
 		rk.jobs.requeue(t)

@@ -84,7 +84,7 @@ func (st *steering) setHeld(j *openJob, held bool) (changed bool) {
 	if j == nil || j.State.Ended() {
 		return false
 	}
-	for _, step := range j.steps {
+	for _, step := range slices.Concat(j.steps, j.children) {
 		changed = st.setHeld(step, held) || changed
 	}
 	if j.HeldByOwner == held && (held || !j.Held) {

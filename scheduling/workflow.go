@@ -17,10 +17,11 @@ type links struct {
 	dependents []*openJob // the jobs that await this one
 	workflow   *openJob   // of which this job is a step
 	steps      []*openJob // if this job is a workflow
+	children   []*openJob // the open jobs that its task has submitted, if this job pauses
 	quiet      timer      // fires once the cancelled tasks of an ended job have stopped, if dependents wait for that
 }
 
-func (l *links) blocked() bool { return l.awaited > 0 || l.gathering }
+func (l *links) blocked() bool { return l.awaited > 0 || l.gathering || len(l.children) > 0 }
 
 // workflows ends jobs, and passes each end on to the job's workflow and to the jobs that await it.
 // A workflow is itself a job, whose tally counts steps in place of tasks.
@@ -35,6 +36,7 @@ func (wf *workflows) link(j *openJob) {
 	if j.workflow != nil {
 		j.workflow.steps = append(j.workflow.steps, j)
 	}
+	wf.adopt(j)
 	if !j.isYetToStart() {
 		return
 	}
@@ -134,6 +136,8 @@ func (wf *workflows) endJob(j *openJob, state job.State) {
 	if w := j.workflow; w != nil && !w.State.Ended() {
 		wf.stepEnded(w, j)
 	}
+	wf.cancelChildren(j)
+	wf.leaveParent(j)
 	wf.tellDependents(j)
 }
 

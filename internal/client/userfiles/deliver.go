@@ -48,6 +48,8 @@ type Delivery struct {
 	Changed  bool     `json:"changed,omitempty"`
 	// Elsewhere has the patterns of the outputs that go to URLs, and so not to the folder.
 	Elsewhere []string `json:"elsewhere,omitempty"`
+	// Untrusted says that a task at another site has chosen Declared, so naming a file there grants nothing special.
+	Untrusted bool `json:"untrusted,omitempty"`
 }
 
 // Returned is what a task has returned, and from which site.
@@ -64,7 +66,7 @@ func NewDelivery(id job.ID, spec *job.Spec, submitted time.Time, returned Return
 	task := returned.Task
 	d := &Delivery{
 		Folder: spec.Folder, Outputs: returned.Outputs, Changes: returned.Changes, Submitted: submitted, Task: mount.TaskName(id, task),
-		Changed: spec.ReturnChanged, OfArray: spec.Array.Count() > 1,
+		Changed: spec.ReturnChanged, OfArray: spec.Array.Count() > 1, Untrusted: spec.Confined && spec.Parent != "",
 		World: job.World{Mounts: slices.Clone(spec.Mounts), HomeFolder: spec.HomeFolder},
 	}
 	if origin := spec.Origin; origin != nil {

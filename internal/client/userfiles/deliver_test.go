@@ -64,6 +64,7 @@ func TestADeliveryReplacesOnlyWhatItsTaskOrAnAwaitedJobWrote(t *testing.T) {
 
 func TestALenderWritesOnlyWhatTheJobAskedFor(t *testing.T) {
 	declared, changed := &Delivery{Declared: []string{"out/*.txt", "plots", ".envrc"}}, &Delivery{Changed: true}
+	untrusted := &Delivery{Declared: []string{"out", ".envrc"}, Untrusted: true}
 	for _, c := range []struct {
 		*Delivery
 		name            string
@@ -76,6 +77,8 @@ func TestALenderWritesOnlyWhatTheJobAskedFor(t *testing.T) {
 		{declared, "out/run.sh", false, false},
 		{declared, "job.sh", false, false},
 		{declared, "plots/.git", true, false},
+		{untrusted, ".envrc", false, false},
+		{untrusted, "out", false, true},
 		{changed, "job.sh", false, true},
 		{changed, ".git", true, false},
 		{changed, "sub/.ssh", true, false},

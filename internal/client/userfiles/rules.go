@@ -106,7 +106,7 @@ func (d *Delivery) whyRefused(name string, isFolder bool) string {
 	literal := func(pattern string) bool { return pattern == name || strings.HasPrefix(pattern, name+"/") }
 	inMount, base := path.IsAbs(name), path.Base(name)
 	switch {
-	case !inMount && slices.ContainsFunc(d.Declared, literal):
+	case !inMount && !d.Untrusted && slices.ContainsFunc(d.Declared, literal):
 		return ""
 	case slices.Contains(sensitiveNames, base) || mount.IsCredential(name, isFolder) || base[0] == '.' && d.isHome(path.Dir(name)):
 		return "other programs act on what it holds, and the job does not name it as an output"

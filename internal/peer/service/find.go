@@ -136,15 +136,37 @@ func (f *finder) tasks(ctx context.Context, j *store.Job, indexes string) (job.A
 	return spec.Array, chosen, nil
 }
 
+// newest passes over the jobs that pausing tasks have submitted, since those are only parts of what the user has.
 func (f *finder) newest(ctx context.Context, c Caller) (*store.Job, error) {
-	newest, err := f.store.Jobs(ctx, store.Filter{Owner: c.user, Limit: 1})
-	if err != nil {
-		return nil, err
+	const laterPages = 100
+	for filter := (store.Filter{Owner: c.user, Limit: 1}); ; filter.Limit = laterPages {
+		page, err := f.store.Jobs(ctx, filter)
+		if err != nil {
+			return nil, err
+		} else if len(page) == 0 {
+			return nil, Refuse(api.CodeNoSuchJob, "%s has no job at this site yet; `forage submit` makes one", c.user)
+		}
+		for i := range page {
+			if isPart, err := f.hasPausingParent(ctx, &page[i]); err != nil || !isPart {
+				return &page[i], err
+			}
+		}
+		filter.Before = page[len(page)-1].Seq
 	}
-	if len(newest) == 0 {
-		return nil, Refuse(api.CodeNoSuchJob, "%s has no job at this site yet; `forage submit` makes one", c.user)
+}
+
+func (f *finder) hasPausingParent(ctx context.Context, j *store.Job) (bool, error) {
+	spec, err := f.store.Brief(ctx, j)
+	if err != nil || spec.Parent == "" {
+		return false, err
 	}
-	return &newest[0], nil
+	parent, err := f.store.Job(ctx, spec.Parent)
+	if err == nil {
+		spec, err = f.store.Brief(ctx, &parent)
+	} else if errors.Is(err, store.ErrNoJob) {
+		return false, nil
+	}
+	return spec.Pauses, err
 }
 
 // submittedBy returns a job that a foreign task's own job has submitted. Its refusal does not tell whether any other exists.

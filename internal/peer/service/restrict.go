@@ -11,20 +11,27 @@ import (
 )
 
 // restrict holds a job to what its submitter may ask for. A user may ask for anything but a parent. A task may not
-// name a folder, and a foreign task may pass on no more rights than its own job has.
+// name a folder unless it works in the owner's, and a foreign task may pass on no more rights than its own job has.
 func (c Caller) restrict(spec *job.Spec) error {
 	if c.task == nil {
 		spec.Parent, spec.InParentsFolder = "", false
 		return nil
 	}
 	spec.Parent = c.task.job
-	if (c.task.spec.InPlace || spec.InParentsFolder) && !c.foreign() {
-		return nil
+	sharesFolder := c.task.sharesFolder()
+	if sharesFolder {
+		spec.CopiedAt = 0 // the task's clock need not agree with the home's
 	}
-	// The task's directory may be on another machine, and ends with the task.
-	spec.Folder = ""
-	if parent := c.task.spec; spec.InParentsFolder && parent.ReturnChanged { // the task's lender can write all of that already
+	switch parent := c.task.spec; {
+	case (parent.InPlace || spec.InParentsFolder || sharesFolder) && !c.foreign():
+		return nil
+	case spec.InParentsFolder && parent.ReturnChanged: // the task's lender can write all of that already
 		spec.Folder, spec.HomeFolder = parent.Folder, parent.HomeFolder
+	case !sharesFolder: // the task's directory may be on another machine, and ends with the task
+		spec.Folder = ""
+	case spec.Folder != "" && spec.Folder != parent.Folder:
+		return Refuse(api.CodeNotForTasks, "the job's results would go to %.200s, and a task at another site may have them "+
+			"delivered only to its own folder; keep them below that, or use --in-place", spec.Folder)
 	}
 	if spec.Origin != nil {
 		spec.Origin.InPlaceAtHome, spec.Origin.Linked = false, nil
@@ -37,6 +44,17 @@ func (c Caller) restrict(spec *job.Spec) error {
 		return nil
 	}
 	return c.task.restrictForeign(spec)
+}
+
+// sharesFolder reports whether the task pauses for its jobs, and works in the owner's folder itself. It can write all that
+// those jobs could deliver there.
+func (t *taskCaller) sharesFolder() bool {
+	spec := t.spec
+	if !spec.Pauses || spec.Origin == nil || spec.Folder == "" {
+		return false
+	}
+	m := spec.MountOf(spec.Origin.Folder)
+	return m != nil && m.Kind == job.FolderMount && m.Writable
 }
 
 func (t *taskCaller) restrictForeign(spec *job.Spec) error {
