@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net"
 	"os"
@@ -9,6 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"forage/api"
+	"forage/internal/client/console"
+	"forage/internal/client/dagnode"
+	"forage/internal/client/jobfile"
+	"forage/internal/client/jobfile/condor"
 	"forage/internal/client/userfiles"
 	"forage/internal/net/unixsock"
 	"forage/internal/net/via"
@@ -18,7 +24,7 @@ import (
 
 // hiddenCommands are those that only Forage itself runs.
 func (a *app) hiddenCommands() []*cobra.Command {
-	return []*cobra.Command{a.deliver(), a.srun(), a.proxy()}
+	return []*cobra.Command{a.deliver(), a.srun(), a.dagNode(), a.proxy()}
 }
 
 // deliver is what a peer runs as a job's owner, to write results into their folders and to read their mounts.
@@ -41,6 +47,24 @@ func (a *app) srun() *cobra.Command {
 		}
 		return exitStatus(code)
 	}}
+}
+
+// dagNode is what the step of a DAG's node runs, if the node has scripts or its files are written later.
+func (a *app) dagNode() *cobra.Command {
+	return &cobra.Command{
+		Use: condor.NodeCommand, Hidden: true, DisableFlagParsing: true, Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			runner := dagnode.Runner{Client: a.client(), Builder: &jobfile.Builder{}, Stdout: a.Stdout, Stderr: a.Stderr}
+			if err := json.Unmarshal([]byte(args[0]), &runner.Node); err != nil || runner.Node == nil {
+				return console.Usage("only a step of a DAG runs this command")
+			}
+			a.Started = true
+			a.connect(command.Context(), runner.Builder, runner.Client)
+			runner.Builder.HomeSees = func(string) bool { return true } // this task's folder is the home's own
+			code, err := runner.Run(command.Context())
+			return cmp.Or(err, error(exitStatus(code)))
+		},
+	}
 }
 
 // proxy is what ssh runs at the host of --via.

@@ -177,9 +177,8 @@ func TestDAGMan(t *testing.T) {
 		is("JOB A any.sub\nJOB B any.sub\nPARENT A CHILD B\nPARENT B CHILD A\n", "error=^job:3: .*cycle.*A waits for B waits for A"),
 		is("JOB A any.sub\nPARENT A CHILD B\n", `error=^job:2: no node is called "B"`),
 		is("JOB A any.sub\nJOB A any.sub\n", "error=^job:2: .*line 1"),
-		is("JOB A any.sub\nSCRIPT POST A run.sh\n", "error=^job:2: a script"),
 		is("JOB A absent.sub\n", "error=^job:1: cannot read absent.sub"),
-		is("JOB A any.sub\nSUBDAG EXTERNAL B later.dag\n", "error=^job:2: .*must exist"),
+		is("JOB A any.sub\nSUBDAG EXTERNAL B later.dag\n", "error=^job:2: cannot read later.dag"),
 		is("JOB A any.sub\nINCLUDE loop.dag\n", "error=loop"),
 	)
 }

@@ -111,6 +111,7 @@ func facts(plan *draft.Plan, submission *api.Submission) []string {
 			"after_any": spec.AfterAny, "after_failure": spec.AfterFailure, "hold": spec.Hold, "begin": spec.BeginAt,
 			"notify": spec.Notify, "retries": spec.Retries, "priority": spec.Priority,
 			"mounts": strings.Join(mounts, "|"), "needs": spec.NeededCapabilities(),
+			"pauses": spec.Pauses, "fills_retry": spec.FillsRetry, "final_exit": spec.FinalExitCode, "whole": spec.WholeNode,
 			"no_rerun": spec.NoRerun, "checkpoint": spec.Checkpoint,
 		} {
 			all = append(all, fmt.Sprintf("%s%s=%v", prefix, key, value))

@@ -131,6 +131,8 @@ func FuzzRead(f *testing.F) {
 	for _, text := range examples(f) {
 		f.Add(text)
 	}
+	f.Add("JOB A {\nexecutable = x\narguments = $(RETRY)\n}\nSCRIPT DEFER 1 2 DEBUG d ALL POST A /bin/true $RETURN\n" +
+		"PRE_SKIP A 3\nRETRY A 2 UNLESS-EXIT 4\nENV SET A=1\nSUBDAG EXTERNAL B later.dag\nPARENT A CHILD B\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		for format := range readers {
 			readOrRefuse(t, text, format)

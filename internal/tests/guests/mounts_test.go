@@ -93,6 +93,8 @@ func TestChangesComeBack(t *testing.T) { atPairs(t, "changes", personal, system,
 
 func TestSubmitFolders(t *testing.T) { atPairs(t, "folders", personal, system) }
 
+func TestDAGScripts(t *testing.T) { atPairs(t, "dagman", personal, system, noFUSE) }
+
 func TestMountsUnderFaults(t *testing.T) { atPairs(t, "faults", system, personal) }
 
 func TestVirtualEnvironments(t *testing.T) { atPairs(t, "virtual", personal, system, noFUSE) }

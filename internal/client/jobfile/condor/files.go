@@ -1,6 +1,7 @@
 package condor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -92,7 +93,7 @@ func (d *description) sendFolder() {
 	j.SentFolder, j.ReturnChanged = j.Folder, true
 	for _, word := range j.Command {
 		if path := word[strings.IndexByte(word, '=')+1:]; filepath.IsAbs(path) && !draft.IsSystem(path) {
-			j.Uses = append(j.Uses, draft.Use{At: d.get("arguments", "args").At, Path: filepath.Clean(path)})
+			j.Uses = append(j.Uses, draft.Use{At: d.defined[cmp.Or(d.commands["arguments"], d.commands["args"])].at, Path: filepath.Clean(path)})
 		}
 	}
 }

@@ -55,7 +55,7 @@ func handOver(plan *draft.Plan) error {
 		h.index(i)
 	}
 	for _, i := range order {
-		if len(h.parents[i]) > 0 {
+		if len(h.parents[i]) > 0 && !h.steps[i].Pauses { // a late node reads the folder itself
 			h.linkInputs(i)
 		}
 	}

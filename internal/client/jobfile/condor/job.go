@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -108,8 +107,10 @@ func (s *submit) describe(at draft.Place) (*draft.Job, error) {
 	d.requirements()
 	d.schedulingOptions()
 	j.Hold = d.truth("hold", false)
+	d.mayFillRetry = true
 	d.arguments()
 	d.environment()
+	d.mayFillRetry = false
 	d.files(d.universe())
 	return j, d.err
 }
@@ -238,7 +239,7 @@ func (d *description) environment() {
 			return nil
 		}
 		for _, name := range itemBreak().Split(value.Text, -1) {
-			if text, set := os.LookupEnv(name); set {
+			if text, set := d.getenv(name); set {
 				d.job.Env = append(d.job.Env, name+"="+text)
 			} else {
 				d.plan.Warn(value.At, "%s is not in your environment, so the job does not get it", name)
@@ -246,16 +247,23 @@ func (d *description) environment() {
 		}
 		return nil
 	}, "getenv")
-	d.ifSet(func(value draft.Mention) (err error) {
-		entries := strings.FieldsFunc(value.Text, func(r rune) bool { return r == ';' })
-		if strings.HasPrefix(value.Text, `"`) {
-			entries, err = quotedWords(value.Text)
-		}
-		for _, entry := range entries {
-			d.job.Env = append(d.job.Env, strings.TrimLeft(entry, " "))
-		}
+	d.ifSet(func(value draft.Mention) error {
+		entries, err := environmentEntries(value.Text)
+		d.job.Env = append(d.job.Env, entries...)
 		return err
 	}, "environment", "env")
+}
+
+// environmentEntries splits a list of variables, in either of HTCondor's forms.
+func environmentEntries(text string) (entries []string, err error) {
+	entries = strings.FieldsFunc(text, func(r rune) bool { return r == ';' })
+	if strings.HasPrefix(text, `"`) {
+		entries, err = quotedWords(text)
+	}
+	for i, entry := range entries {
+		entries[i] = strings.TrimLeft(entry, " ")
+	}
+	return entries, err
 }
 
 // quotedWords splits a value that is in double quotes. Inside it, single quotes group words, and a doubled quote of

@@ -24,6 +24,9 @@ const (
 // errPerJob says that a value cannot be written once for all of a queue line's jobs.
 var errPerJob = errors.New("it differs for each job")
 
+// errPerTry says that a value cannot be written once for all of a node's tries.
+var errPerTry = errors.New("it differs for each try")
+
 // macros holds the values that $(NAME) can refer to. All names are in lower case.
 type macros struct {
 	plan *draft.Plan
@@ -31,6 +34,12 @@ type macros struct {
 	defined map[string]statement
 	// live has the variables of the job that is being made, like $(Process). They take precedence over defined.
 	live map[string]string
+	// defaults apply to the names that the file does not define.
+	defaults map[string]string
+	// variables are those that a DAG adds to the environment. Any that is read from the real one is added too.
+	variables map[string]string
+	// mayFillRetry is set while a text is expanded that the home can put $(RETRY) into. fillsRetry says that it has to.
+	mayFillRetry, fillsRetry bool
 	// used has the names that have been read, so that the others can be warned of.
 	used map[string]bool
 	// expansions counts the work on one value, to stop macros that refer to each other in a loop.
@@ -113,22 +122,45 @@ func (m *macros) lookup(at draft.Place, name string) (value string, found bool, 
 	name = strings.ToLower(strings.TrimSpace(name))
 	value, found = m.live[name]
 	if found {
-		if value == perJob {
+		switch {
+		case value == perJob:
 			return "", true, errPerJob
+		case value != perTry:
+			return value, true, nil
+		case name != "retry" || !m.mayFillRetry:
+			return "", true, errPerTry
 		}
-		return value, true, nil
+		m.fillsRetry = true
+		return job.RetryPlaceholder, true, nil
 	}
 	s, found := m.defined[name]
 	m.used[name] = true
 	if name == "dollar" {
 		return "$", true, nil
 	}
+	if usual, hasDefault := m.defaults[name]; hasDefault && !found {
+		return usual, true, nil
+	}
 	value, err = m.replace(at, s.value)
 	return value, found, err
 }
 
+// getenv returns a variable of the environment in which HTCondor would read the file.
+func (m *macros) getenv(name string) (value string, set bool) {
+	if value, set = m.variables[name]; set {
+		return value, true
+	}
+	if value, set = os.LookupEnv(name); set {
+		m.variables[name] = value
+	}
+	return value, set
+}
+
 // perJob is the value of a live variable that differs between jobs in a way that no placeholder can express.
 const perJob = "\x00"
+
+// perTry is the value of a live variable that is known only when a node of a DAG is due.
+const perTry = "\x00try"
 
 // call returns the value of $FUNCTION(inner). For a plain $(NAME), function is "".
 func (m *macros) call(at draft.Place, function, inner string) (string, error) {
@@ -146,7 +178,7 @@ func (m *macros) call(at draft.Place, function, inner string) (string, error) {
 		}
 		return cmp.Or(value, fallback), err
 	case "ENV":
-		value, set := os.LookupEnv(name)
+		value, set := m.getenv(name)
 		if !set && !hasFallback {
 			return "", fmt.Errorf("%s is not in your environment; set it, or write $ENV(%[1]s:DEFAULT)", name)
 		}

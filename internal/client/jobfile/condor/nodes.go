@@ -2,9 +2,9 @@ package condor
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"forage/internal/client/jobfile/draft"
@@ -25,44 +25,71 @@ func (s *scope) find(at draft.Place, names ...string) (nodes []*node, err error)
 	return nodes, nil
 }
 
-// applyReference applies a line that refers to nodes: PARENT, VARS, RETRY, PRIORITY or DONE.
-func (s *scope) applyReference(l line) error {
-	keyword := strings.ToUpper(l.words[0])
-	if keyword == "PARENT" {
-		return s.depend(l)
+// findWhole is find for a line that needs a node to be one thing, which a splice is not.
+func (s *scope) findWhole(l line, name string) ([]*node, error) {
+	nodes, err := s.find(l.at, name)
+	if len(nodes) > 0 && !strings.EqualFold(name, allNodes) && nodes[0].Step != s.stepPrefix+name {
+		return nil, l.at.Errorf("%s is a splice, which has no scripts of its own; make it a SUBDAG EXTERNAL", name)
 	}
-	if len(l.words) < 3 && (keyword != "DONE" || len(l.words) < 2) {
+	return nodes, err
+}
+
+// applyReference applies a line that refers to nodes.
+func (s *scope) applyReference(l line) error {
+	keyword := strings.ToUpper(strings.ReplaceAll(l.words[0], "-", "_"))
+	switch {
+	case keyword == "PARENT":
+		return s.depend(l)
+	case keyword == "SCRIPT":
+		return s.addScript(l)
+	case len(l.words) < 3 && (keyword != "DONE" || len(l.words) < 2):
 		return l.at.Errorf("%s needs a node's name and a value", keyword)
 	}
-	nodes, err := s.find(l.at, l.words[1])
+	change, err := parseChange(keyword, l)
 	if err != nil {
-		return err
+		return l.at.Wrap(err)
 	}
-	var vars []statement
-	var number int
+	nodes, err := s.find(l.at, l.words[1])
+	for _, n := range nodes {
+		change(n)
+	}
+	return err
+}
+
+// parseChange returns what a VARS, RETRY, PRIORITY, PRE_SKIP or DONE line does to a node.
+func parseChange(keyword string, l line) (change func(*node), err error) {
 	switch keyword {
 	case "VARS":
-		vars, err = variables(l)
+		vars, err := variables(l)
+		return func(n *node) { n.Vars = append(n.Vars, vars...) }, err
 	case "RETRY":
-		if number, err = draft.Count(l.words[2], 0); len(l.words) > 3 {
-			s.plan.Warn(l.at, "UNLESS-EXIT is ignored: a node that fails runs again whatever its exit code")
-		}
+		return parseRetry(l)
 	case "PRIORITY":
-		number, err = draft.Count(l.words[2], -1<<20)
-	}
-	for _, n := range nodes {
-		switch keyword {
-		case "VARS":
-			n.vars = append(n.vars, vars...)
-		case "RETRY":
-			n.retries = &number
-		case "PRIORITY":
-			n.priority = &number
-		case "DONE":
-			n.skipped = true
+		priority, err := draft.Count(l.words[2], -1<<20)
+		return func(n *node) { n.Priority = &priority }, err
+	case "PRE_SKIP":
+		code, err := exitCode(l.words[2])
+		if err == nil && code == 0 {
+			err = errors.New("PRE_SKIP needs an exit code other than 0")
 		}
+		return func(n *node) { n.PreSkip = code }, err
 	}
-	return l.at.Wrap(err)
+	return func(n *node) { n.isDone = true }, nil
+}
+
+func parseRetry(l line) (change func(*node), err error) {
+	retries, err := draft.Count(l.words[2], 0)
+	unlessExit := 0
+	switch rest := l.words[3:]; {
+	case err != nil:
+	case retries > maxRetries:
+		err = fmt.Errorf("a node may have up to %d retries; lower the number", maxRetries)
+	case len(rest) == 2 && strings.EqualFold(strings.ReplaceAll(rest[0], "_", "-"), "UNLESS-EXIT"):
+		unlessExit, err = exitCode(rest[1])
+	case len(rest) > 0:
+		err = errors.New("write RETRY NODE NUMBER, and perhaps UNLESS-EXIT CODE")
+	}
+	return func(n *node) { n.MaxRetries, n.unlessExit = retries, unlessExit }, err
 }
 
 // depend applies a line of the form PARENT ... CHILD ...
@@ -77,8 +104,8 @@ func (s *scope) depend(l line) error {
 		return l.at.Errorf("this makes %d links; put a NOOP node between the two groups", len(parents)*len(children))
 	}
 	for _, child := range children {
-		for _, parent := range parents {
-			child.parents = append(child.parents, draft.Link{At: l.at, Step: parent.name})
+		for _, earlier := range parents {
+			child.parents = append(child.parents, parent{earlier, l.at})
 		}
 	}
 	return cmp.Or(parentErr, childErr)
@@ -102,47 +129,4 @@ func variables(l line) (vars []statement, err error) {
 		rest = rest[len(parts[0]):]
 	}
 	return vars, nil
-}
-
-// describe makes the steps of a node by running its submit description. Many nodes share a submit file, so each file
-// is parsed only once.
-func (d *dag) describe(n *node) (err error) {
-	if n.skipped {
-		n.steps = []*draft.Job{draft.NewJob(n.at)}
-		n.steps[0].Name, n.steps[0].Command = n.name, []string{"true"}
-		return nil
-	}
-	path := draft.Join(n.folder, n.source)
-	for _, known := range [...][]statement{d.descriptions[n.source], d.descriptions["file "+path]} {
-		if n.description == nil {
-			n.description = known
-		}
-	}
-	if n.description == nil {
-		file, err := draft.Open(path)
-		if err != nil {
-			return n.at.Wrap(err)
-		}
-		if n.description, err = parseFile(file); err != nil {
-			return err
-		}
-		d.descriptions["file "+path] = n.description
-	}
-	s := newSubmit(d.plan, n.folder)
-	s.vars = n.vars
-	s.setLive("job node_name dag_node_name", n.name)
-	s.setLive("retry", "0")
-	if n.steps, err = s.readJobs(n.at, n.description); err != nil {
-		return fmt.Errorf("%w (node %s)", err, n.name)
-	}
-	for i, step := range n.steps {
-		step.Name, step.At = n.name, n.at
-		if len(n.steps) > 1 {
-			step.Name += "-" + strconv.Itoa(i+1)
-		}
-		step.Retries, step.Priority = *cmp.Or(n.retries, &step.Retries), *cmp.Or(n.priority, &step.Priority)
-		// The whole graph sends one message.
-		d.plan.Workflow.Notify, step.Notify = cmp.Or(d.plan.Workflow.Notify, step.Notify), nil
-	}
-	return nil
 }

@@ -5,8 +5,9 @@
 // from the commands as they are at that point: job.go and files.go translate the commands, and macros.go expands
 // their values. Jobs that differ only in their texts are merged into arrays.
 //
-// [ReadDAG], in dag.go, runs the submit file of each node in that way, and makes the jobs steps of a workflow.
-// handover.go then works out which steps' outputs each step needs.
+// [ReadDAG] reads a graph's nodes (dag.go, nodes.go, scripts.go). steps.go runs the submit file of each in that way, and
+// makes the jobs steps of a workflow. handover.go then works out which steps' outputs each step needs. A node with
+// scripts, or whose files are yet to be written, is read only when it is due (late.go).
 package condor
 
 import (
@@ -53,15 +54,20 @@ type submit struct {
 	jobs []*draft.Job
 	// queued counts the jobs of the present cluster. In HTCondor, a cluster is the jobs that are queued with one
 	// executable.
-	queued     int
-	cluster    int
-	executable string
-	includes   int
+	queued  int
+	cluster int
+	// firstCluster, if set, is the number of the first.
+	firstCluster int
+	executable   string
+	includes     int
 }
 
 func newSubmit(plan *draft.Plan, folder string) *submit {
 	return &submit{
-		macros: macros{plan: plan, defined: map[string]statement{}, live: map[string]string{}, used: map[string]bool{}},
+		macros: macros{
+			plan: plan, defined: map[string]statement{}, live: map[string]string{}, used: map[string]bool{},
+			variables: map[string]string{},
+		},
 		folder: folder, commands: map[string]string{},
 	}
 }
@@ -236,7 +242,7 @@ func (s *submit) queue(st statement) error {
 		}
 	}
 	if executable := s.defined[s.commands["executable"]].value; executable != s.executable || s.cluster == 0 {
-		s.executable, s.queued, s.cluster = executable, 0, 1+rand.IntN(1<<30)
+		s.executable, s.queued, s.cluster, s.firstCluster = executable, 0, cmp.Or(s.firstCluster, NewCluster()), 0
 	}
 	first, total := s.queued, count*len(items.Rows)
 	s.queued += total
@@ -271,6 +277,9 @@ func (s *submit) queue(st statement) error {
 	s.jobs = append(s.jobs, draft.Fold(jobs, first, values)...)
 	return nil
 }
+
+// NewCluster returns a number for a cluster of jobs.
+func NewCluster() int { return 1 + rand.IntN(1<<30) }
 
 // setLive gives the same value to each of the live variables in names.
 func (s *submit) setLive(names, value string) {
