@@ -11,7 +11,7 @@ import (
 
 func pausing(s *job.Spec) { s.Pauses = true }
 
-func submittedBy(parent job.ID) func(*job.Spec) { return func(s *job.Spec) { s.Parent = parent } }
+func submittedByJob1(s *job.Spec) { s.Parent = "job1" }
 
 func exited(code int) job.Outcome {
 	return job.Outcome{Cause: job.CauseJob, Started: true, ExitCode: code}
@@ -63,7 +63,7 @@ func TestAPausedTaskLeavesItsOnlySlotToItsJob(t *testing.T) {
 	g := newGrid(t, 1)
 	g.submit("a", "ann", pausing, func(s *job.Spec) { s.Retries = 1 })
 	g.expectTold("FORAGE_RETRY=0", "FORAGE_RESUMED=false", "FORAGE_NOTE=")
-	g.submit("a", "ann", submittedBy("job1"))
+	g.submit("a", "ann", submittedByJob1)
 	g.end(g.last(), pausedWith(job.Pause{Note: "half: way"}))
 	g.expectStarts("job1@a", "job2@a")
 	g.expectState("job1", job.Running)
@@ -109,7 +109,7 @@ func TestTheJobsOfAPausingTaskDoNotOutliveIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g := newGrid(t, 2)
 			g.submit("a", "ann", pausing)
-			g.submit("a", "ann", submittedBy("job1"))
+			g.submit("a", "ann", submittedByJob1)
 			end(g)
 			g.expectState("job2", job.Cancelled)
 		})
@@ -120,8 +120,8 @@ func TestPausingJobsTakeTurnsUntilTheirFilesAreDelivered(t *testing.T) {
 	g := newGrid(t, 8)
 	inFolder := func(s *job.Spec) { s.Folder = "/home/ann" }
 	g.submit("a", "ann", pausing, inFolder)
-	g.submit("a", "ann", pausing, inFolder, submittedBy("job1"))
-	g.submit("a", "ann", pausing, inFolder, submittedBy("job1"))
+	g.submit("a", "ann", pausing, inFolder, submittedByJob1)
+	g.submit("a", "ann", pausing, inFolder, submittedByJob1)
 	g.expectStarts("job1@a")
 	outcome := pausedWith(job.Pause{})
 	outcome.Changes = "changes"

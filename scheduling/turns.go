@@ -40,7 +40,8 @@ func (jt *jobTable) updateTurn(j *openJob) {
 	default:
 		line = append(line, j)
 	}
-	if jt.lines[key] = line; len(line) == 0 {
+	jt.lines[key] = line
+	if len(line) == 0 {
 		delete(jt.lines, key)
 	}
 	for _, other := range append(concerned, line[:min(len(line), 1)]...) {

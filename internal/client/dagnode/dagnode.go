@@ -154,14 +154,12 @@ func (r *Runner) rescue(ctx context.Context) (map[string]bool, error) {
 		return nil, nil
 	}
 	last, err := r.Client.Brief(ctx, r.note.Job, 0)
-	if errors.Is(err, api.ErrUnreachable) {
+	if errors.Is(err, api.ErrUnreachable) { // after any other error the job has been removed, and all steps run again
 		return nil, err
-	} else if err != nil || last.State == job.Succeeded { // it may have been removed since
-		return nil, nil
 	}
 	done := map[string]bool{}
 	for _, step := range last.Steps {
-		done[step.Name] = step.State == job.Succeeded
+		done[step.Name] = step.State == job.Succeeded && last.State != job.Succeeded
 	}
 	return done, nil
 }

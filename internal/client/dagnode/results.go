@@ -79,7 +79,8 @@ func (r *Runner) addResults(ctx context.Context, found *results, j *api.Job) err
 			}
 			found.values = append(found.values, value)
 		}
-		if filter.After = page.Next; page.Next == "" {
+		filter.After = page.Next
+		if page.Next == "" {
 			break
 		}
 	}

@@ -28,8 +28,8 @@ const (
 func (r *Runner) runScript(ctx context.Context, kind string, script *condor.Script, found *results) (value int) {
 	macros, args := r.macros(found), make([]string, len(script.Words))
 	for i, word := range script.Words {
-		filled, isMacro := macros[strings.ToUpper(word)]
-		if args[i] = word; isMacro {
+		args[i] = word
+		if filled, isMacro := macros[strings.ToUpper(word)]; isMacro {
 			args[i] = filled
 		}
 	}

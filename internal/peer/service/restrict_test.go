@@ -82,7 +82,9 @@ func TestAForeignTaskThatPausesHasResultsDeliveredOnlyToItsOwnFolder(t *testing.
 	if err := caller.restrict(&spec); err != nil || spec.Folder != parent.Folder || spec.CopiedAt != 0 || !spec.Confined {
 		t.Errorf("got %+v, %v", spec, err)
 	}
-	for _, refused := range []job.Spec{{Folder: "/home/ada"}, {Folder: "/home/ada/run/.git"}, {Folder: parent.Folder, InPlace: true}} {
+	for _, refused := range []job.Spec{
+		{Folder: "/home/ada"}, {Folder: "/home/ada/run/.git"}, {Folder: parent.Folder, InPlace: true},
+	} {
 		if err := caller.restrict(&refused); codeOf(err) != api.CodeNotForTasks {
 			t.Errorf("%s: got %v", refused.Folder, err)
 		}

@@ -91,9 +91,10 @@ func exists(path string) bool {
 func (d *description) sendFolder() {
 	j := d.job
 	j.SentFolder, j.ReturnChanged = j.Folder, true
+	at := d.defined[cmp.Or(d.commands["arguments"], d.commands["args"])].at
 	for _, word := range j.Command {
 		if path := word[strings.IndexByte(word, '=')+1:]; filepath.IsAbs(path) && !draft.IsSystem(path) {
-			j.Uses = append(j.Uses, draft.Use{At: d.defined[cmp.Or(d.commands["arguments"], d.commands["args"])].at, Path: filepath.Clean(path)})
+			j.Uses = append(j.Uses, draft.Use{At: at, Path: filepath.Clean(path)})
 		}
 	}
 }

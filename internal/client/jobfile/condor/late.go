@@ -85,7 +85,8 @@ func (late *LateNode) Read(plan *draft.Plan, try Try) error {
 		if err != nil {
 			return err
 		}
-		if plan.Jobs = steps; len(steps) > 1 {
+		plan.Jobs = steps
+		if len(steps) > 1 {
 			plan.Workflow = &job.Spec{Name: late.Step}
 		}
 	}

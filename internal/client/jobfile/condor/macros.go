@@ -147,10 +147,11 @@ func (m *macros) lookup(at draft.Place, name string) (value string, found bool, 
 
 // getenv returns a variable of the environment in which HTCondor would read the file.
 func (m *macros) getenv(name string) (value string, set bool) {
-	if value, set = m.variables[name]; set {
+	if value, set := m.variables[name]; set {
 		return value, true
 	}
-	if value, set = os.LookupEnv(name); set {
+	value, set = os.LookupEnv(name)
+	if set {
 		m.variables[name] = value
 	}
 	return value, set

@@ -62,7 +62,8 @@ func (d *dag) visit(n *node, above ancestry) (err error) {
 		if err := d.visit(p.node, above); err != nil {
 			return err
 		}
-		if above = above.and(p.passedOn); len(names) <= maxParentNames {
+		above = above.and(p.passedOn)
+		if len(names) <= maxParentNames {
 			names = append(names, p.Name)
 		}
 	}
@@ -100,7 +101,8 @@ func (d *dag) stepsOf(n *node, above ancestry) ([]*draft.Job, error) {
 	if n.Description == nil && !n.IsGraph {
 		n.Description = d.descriptions[n.Source]
 	}
-	if n.whyLate = d.whyLate(n, above); n.whyLate == "" {
+	n.whyLate = d.whyLate(n, above)
+	if n.whyLate == "" {
 		steps, err := d.earlySteps(n, above)
 		if !errors.Is(err, errPerTry) {
 			return steps, err
