@@ -30,7 +30,7 @@ func TestHTCondor(t *testing.T) {
 		condorFile(`+JobFlavour = "workday"`, "time=8h"),
 		condorFile("request_memory = ifthenelse(MemoryUsage =!= undefined, MAX({MemoryUsage * 2, 1}), 512)", "memory=512M"),
 		condorFile("request_memory = lots", "error=^job:2: .*lots"),
-		condorFile("request_memroy = 1\nlog = l", "warn=^job:2: request_memroy is ignored", "warn=^job:3: no event log"),
+		condorFile("argumnets = 1\nlog = l", "warn=^job:2: argumnets is ignored", "warn=^job:3: no event log"),
 		condorFile(`arguments = one \"two\" 'three x'`, `command=./run.sh|one|"two"|'three|x'`),
 		condorFile(`arguments = "one ""two"" 'a ''b'' c' ''"`, `command=./run.sh|one|"two"|a 'b' c|`),
 		condorFile(`arguments = "a" "b"`, "error=^job:2: .*one pair"),

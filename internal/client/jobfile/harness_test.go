@@ -112,6 +112,7 @@ func facts(plan *draft.Plan, submission *api.Submission) []string {
 			"notify": spec.Notify, "retries": spec.Retries, "priority": spec.Priority,
 			"mounts": strings.Join(mounts, "|"), "needs": spec.NeededCapabilities(),
 			"pauses": spec.Pauses, "fills_retry": spec.FillsRetry, "final_exit": spec.FinalExitCode, "whole": spec.WholeNode,
+			"signal": spec.TimeSignal, "max_memory": job.Size{Bytes: spec.MaxMemory},
 			"no_rerun": spec.NoRerun, "checkpoint": spec.Checkpoint,
 		} {
 			all = append(all, fmt.Sprintf("%s%s=%v", prefix, key, value))

@@ -54,5 +54,9 @@ func Read(plan *draft.Plan, file *draft.File, format string) (err error) {
 		return err
 	}
 	plan.Format = format
-	return readers[format](plan, file)
+	err = readers[format](plan, file)
+	if err == nil && format != "toml" {
+		plan.ShortenTimes()
+	}
+	return err
 }

@@ -42,19 +42,19 @@ var attributes = func() map[string]term {
 		"disk totaldisk": {cel: "disk", valueType: quantity, unit: "KiB"},
 		"cpus totalcpus detectedcpus gluehostarchitecturesmpsize": {cel: "cores", valueType: quantity},
 		"gpus totalgpus": {cel: "gpus", valueType: quantity},
-		"glueceinfototalcpus gluesubclusterlogicalcpus":            {cel: "(cores * nodes)", valueType: quantity},
-		"gluecestatefreecpus gluecestatefreejobslots":              {cel: "free_cores", valueType: quantity, isLoad: true},
-		"gluecestatewaitingjobs gluecestateestimatedresponsetime":  {cel: "backlog", valueType: quantity, isLoad: true},
-		"arch gluehostarchitectureplatformtype":                    {cel: "arch", valueType: text, spell: draft.Arch},
-		"opsys":                                                    {cel: "os", valueType: text, spell: draft.OS},
-		"gluehostprocessormodel cpumodel":                          {cel: "cpu_model", valueType: text},
-		"gluehostprocessorvendor":                                  {cel: "cpu_vendor", valueType: text},
-		"cudadevicename gpus_devicename devicename":                {cel: "gpu_model", valueType: text},
-		"cudaglobalmemorymb gpus_globalmemorymb globalmemorymb":    {cel: "gpu_memory", valueType: quantity, unit: "MiB"},
-		"gluehostapplicationsoftwareruntimeenvironment":            {cel: "software", valueType: list},
-		"hassingularity has_singularity hasapptainer hascontainer": {cel: "apptainer"},
-		"hasfiletransfer true":                                     {cel: "true"},
-		"false":                                                    {cel: "false"},
+		"glueceinfototalcpus gluesubclusterlogicalcpus":                      {cel: "(cores * nodes)", valueType: quantity},
+		"gluecestatefreecpus gluecestatefreejobslots":                        {cel: "free_cores", valueType: quantity, isLoad: true},
+		"gluecestatewaitingjobs gluecestateestimatedresponsetime":            {cel: "backlog", valueType: quantity, isLoad: true},
+		"arch gluehostarchitectureplatformtype":                              {cel: "arch", valueType: text, spell: draft.Arch},
+		"opsys":                                                              {cel: "os", valueType: text, spell: draft.OS},
+		"gluehostprocessormodel cpumodel":                                    {cel: "cpu_model", valueType: text},
+		"gluehostprocessorvendor":                                            {cel: "cpu_vendor", valueType: text},
+		"cudadevicename gpus_devicename devicename":                          {cel: "gpu_model", valueType: text},
+		"cudaglobalmemorymb gpus_globalmemorymb globalmemorymb":              {cel: "gpu_memory", valueType: quantity, unit: "MiB"},
+		"gluehostapplicationsoftwareruntimeenvironment":                      {cel: "software", valueType: list},
+		"hassingularity has_singularity hasapptainer hascontainer hasdocker": {cel: "apptainer"},
+		"hasfiletransfer true":                                               {cel: "true"},
+		"false":                                                              {cel: "false"},
 	} {
 		for name := range strings.FieldsSeq(names) {
 			table[name] = t
@@ -64,7 +64,8 @@ var attributes = func() map[string]term {
 }()
 
 var (
-	cpuFlag = draft.Pattern(`^has_(avx\w*|s?sse\w*)$`)
+	cpuFlag       = draft.Pattern(`^has_(avx\w*|s?sse\w*)$`)
+	gpuCapability = draft.Pattern(`^(cuda|gpus_)?capability$`)
 	// oldSiteOnly matches the attributes that name machines, or describe them in a way that no Forage site does.
 	oldSiteOnly = draft.Pattern(`^(glue.*|glidein.*|machine|name|slotid|filesystemdomain|uiddomain|poolname|opsys.+|osg.*|` +
 		`lastmatchname\d*|machineattr.*|kflops|mips|loadavg|keyboardidle|state|activity|request.+|imagesize|diskusage)$`)

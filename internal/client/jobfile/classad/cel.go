@@ -261,6 +261,12 @@ func (t *translator) comparison(e *Expr) (term, error) {
 	if attributeName(rhs) == "undefined" {
 		return t.defined(lhs, operator == "!=")
 	}
+	if wanted, constant := rhs.Value(nil); constant && gpuCapability().MatchString(attributeName(lhs)) {
+		return term{cel: "(" + draft.GPUCapability(func(version float64) bool {
+			holds, _ := apply(operator, []float64{version, wanted}, []bool{true, true})
+			return holds != 0
+		}) + ")"}, nil
+	}
 	subject, err := t.term(lhs)
 	other, otherErr := t.term(rhs)
 	if errors.Is(otherErr, errOldSiteOnly) || err == nil {

@@ -60,6 +60,8 @@ func apply(name string, args []float64, defined []bool) (float64, bool) {
 		return number((defined[0] == defined[1] && args[0] == args[1]) == (name == "=?=" || name == "is")), true
 	case n == 0 || slices.Contains(defined, false):
 		return 0, false
+	case name == "member":
+		return number(slices.Contains(args[1:], args[0])), true
 	case name == "max":
 		return slices.Max(args), true
 	case name == "min":

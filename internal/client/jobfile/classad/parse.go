@@ -139,7 +139,7 @@ func (p *parser) value(enders string) (*Expr, error) {
 	if err == nil && (p.ended() || strings.Contains(enders, p.rest()[:1])) {
 		return e, nil
 	}
-	end := strings.IndexAny(rest, enders+"\n\"“”‘’'({[")
+	end := strings.IndexAny(rest, enders+"\n\"“”‘’'{[")
 	if end > 0 && strings.Contains(enders, rest[end:end+1]) {
 		p.pos = start + end
 		return &Expr{Kind: Bare, At: at, Source: strings.TrimSpace(rest[:end])}, nil

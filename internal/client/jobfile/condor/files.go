@@ -30,9 +30,10 @@ func (d *description) files(isLocal bool) {
 		d.sendFolder()
 	} else {
 		d.ifSet(func(list draft.Mention) error { return d.inputs(list, start) }, "transferinputfiles")
+		d.ifSet(func(list draft.Mention) error { return d.inputs(list, start) }, "publicinputfiles")
+		j.ReturnChanged = d.get("transferoutputfiles").Text == ""
 		d.ifSet(d.outputs, "transferoutputfiles")
 		d.ifSet(d.remaps, "transferoutputremaps")
-		j.ReturnChanged = d.commands["transferoutputfiles"] == ""
 	}
 	if input := d.get("input", "stdin"); input.Text != "" && input.Text != os.DevNull {
 		source := draft.Join(start, input.Text)
@@ -42,6 +43,7 @@ func (d *description) files(isLocal bool) {
 		}
 	}
 	d.program()
+	d.unpackOutputs()
 }
 
 func (d *description) log(keys ...string) string {
@@ -142,7 +144,10 @@ func (d *description) outputs(names draft.Mention) error {
 	j, preserve := d.job, d.truth("preserverelativepaths", false)
 	for _, name := range list(names.Text) {
 		if !preserve && strings.HasSuffix(name, "/") {
-			d.plan.Warn(names.At, "%s comes back as a folder, and not as its entries", name)
+			d.plan.Warn(names.At, "the entries of %s come back, and so does all else that the job writes; "+
+				"drop the / to get only the folder", name)
+			d.unpacked, j.ReturnChanged = append(d.unpacked, name), true
+			continue
 		}
 		name = filepath.Clean(name)
 		if !preserve && name != filepath.Base(name) {
@@ -152,6 +157,17 @@ func (d *description) outputs(names draft.Mention) error {
 		j.Outputs = append(j.Outputs, filepath.Join(j.WorkDir, name))
 	}
 	return nil
+}
+
+// unpackOutputs has the entries of some folders copied to where the job starts, once it has ended.
+func (d *description) unpackOutputs() {
+	for _, folder := range d.unpacked {
+		const script = `from=$1; shift; "$@"; code=$?; [ -d "$from" ] && cp -Rp -- "$from". .; exit $code`
+		d.job.Command = append([]string{"sh", "-c", script, "sh", folder}, d.job.Command...)
+	}
+	if len(d.unpacked) > 0 && len(d.job.Programs) > 0 {
+		d.fail(d.job.At.Errorf("a job with a program for each platform cannot return a folder's entries; drop the final /"))
+	}
 }
 
 // remaps reads transfer_output_remaps, which gives outputs new names when they come back.
@@ -177,7 +193,7 @@ func (d *description) remaps(pairs draft.Mention) error {
 		}
 		if i := slices.Index(j.Outputs, filepath.Join(j.WorkDir, from)); i >= 0 {
 			j.Outputs[i] = place
-		} else if d.commands["transferoutputfiles"] == "" {
+		} else if j.ReturnChanged {
 			j.Outputs = append(j.Outputs, place)
 		}
 	}
@@ -189,6 +205,9 @@ func (d *description) program() {
 	name, sent := executable.Text, d.truth("transferexecutable", true)
 	source := draft.Join(d.folder, name)
 	switch {
+	case name == "" && d.get("shell").Text != "":
+		j.Command = []string{"/bin/sh", "-c", d.get("shell").Text}
+		return
 	case name == "":
 		d.fail(j.At.Errorf("there is no executable; add a line like executable = run.sh above this one"))
 	case strings.Contains(name, "$$("):

@@ -15,7 +15,13 @@ import (
 
 // unsupportedCommands would change the result, and Forage cannot follow them.
 const unsupportedCommands = "outputdestination deferraltime cronminute cronhour cronmonth crondayofweek " +
-	"crondayofmonth checkpointexitcode machinecount"
+	"crondayofmonth checkpointexitcode machinecount outputdirectory remoteinitialdir containertargetdir"
+
+// HTCondor rounds each request up to a multiple of these.
+const memoryStep, diskStep = 128 * draft.MiB, draft.MiB
+
+// wholeNodeAttributes are those by which various pools let a job ask for a whole machine.
+const wholeNodeAttributes = "my.wantwholenode my.wantwholemachine my.requireswholemachine my.wholenodes my.wholenode"
 
 // flavours are the named time limits of CERN's pool.
 var flavours = map[string]time.Duration{
@@ -29,6 +35,8 @@ type description struct {
 	*submit
 	job *draft.Job
 	err error
+	// unpacked are the output folders whose entries come back in place of themselves.
+	unpacked []string
 }
 
 // get returns the expanded value of the first of these commands that is set. It marks all of them as used.
@@ -85,7 +93,7 @@ func (d *description) count(target *int, least int, keys ...string) {
 	}, keys...)
 }
 
-func (d *description) size(target *int64, unit int64, key string) {
+func (d *description) size(target *int64, unit int64, keys ...string) {
 	d.ifSet(func(value draft.Mention) (err error) {
 		if *target, err = draft.Size(value.Text, unit); err == nil {
 			return nil
@@ -95,7 +103,7 @@ func (d *description) size(target *int64, unit int64, key string) {
 			*target, err = draft.Bytes(n * float64(unit))
 		}
 		return err
-	}, key)
+	}, keys...)
 }
 
 // describe makes a job of the commands that are in force.
@@ -105,6 +113,7 @@ func (s *submit) describe(at draft.Place) (*draft.Job, error) {
 	j.Dialect, j.Name = job.HTCondor, strings.Trim(d.get("batchname", "jobbatchname", "my.jobbatchname").Text, `"`)
 	d.refuseUnsupported()
 	d.requirements()
+	d.retryPolicy()
 	d.schedulingOptions()
 	j.Hold = d.truth("hold", false)
 	d.mayFillRetry = true
@@ -112,6 +121,7 @@ func (s *submit) describe(at draft.Place) (*draft.Job, error) {
 	d.environment()
 	d.mayFillRetry = false
 	d.files(d.universe())
+	d.skipIfNoop()
 	return j, d.err
 }
 
@@ -120,6 +130,9 @@ func (d *description) refuseUnsupported() {
 		d.ifSet(func(draft.Mention) error {
 			return fmt.Errorf("%s cannot be honoured; remove it, if the job can do without", d.commands[key])
 		}, key)
+	}
+	if d.truth("encryptexecutedirectory", false) {
+		d.fail(d.get("encryptexecutedirectory").At.Errorf("a task's directory is not encrypted; remove the line, and use --site"))
 	}
 	if code := d.get("successexitcode"); code.Text != "" && code.Text != "0" {
 		d.fail(code.At.Errorf("only the exit code 0 is a success here; have the job exit with that"))
@@ -153,14 +166,20 @@ func (d *description) universe() (isLocal bool) {
 
 func (d *description) requirements() {
 	j := d.job
-	d.count(&j.Cores, 1, "requestcpus")
-	d.count(&j.GPUs, 0, "requestgpus")
-	if j.GPUs > 0 { // HTCondor too heeds these only then
-		d.expression("requiregpus", classad.Require)
-		d.size(&j.GPUMemory, draft.MiB, "gpusminimummemory")
+	d.count(&j.Cores, 1, "requestcpus", "my.requestcpus")
+	d.gpus()
+	d.size(&j.Memory, draft.MiB, "requestmemory", "my.requestmemory")
+	d.size(&j.Disk, draft.KiB, "requestdisk", "my.requestdisk")
+	j.Memory, j.Disk = draft.RoundUp(j.Memory, memoryStep), draft.RoundUp(j.Disk, diskStep)
+	d.ifSet(func(value draft.Mention) (err error) {
+		sizes := strings.Split(value.Text, ",")
+		j.MaxMemory, err = draft.Size(strings.TrimSpace(sizes[len(sizes)-1]), draft.MiB)
+		j.MaxMemory = draft.RoundUp(j.MaxMemory, memoryStep)
+		return err
+	}, "retryrequestmemorymax", "retryrequestmemory")
+	for key := range strings.FieldsSeq(wholeNodeAttributes) {
+		j.WholeNode = d.truth(key, false) || j.WholeNode
 	}
-	d.size(&j.Memory, draft.MiB, "requestmemory")
-	d.size(&j.Disk, draft.KiB, "requestdisk")
 	d.ifSet(func(value draft.Mention) error {
 		j.Time = flavours[strings.ToLower(strings.Trim(value.Text, `"`))]
 		if j.Time > 0 {
@@ -171,9 +190,31 @@ func (d *description) requirements() {
 			j.Time, err = draft.Time(fmt.Sprint(seconds), time.Second)
 		}
 		return err
-	}, "allowedexecuteduration", "allowedjobduration", "my.maxruntime", "my.requestruntime", "my.jobflavour")
+	}, "allowedexecuteduration", "allowedjobduration", "my.maxruntime", "my.requestruntime", "my.requestwalltime",
+		"batchruntime", "my.jobflavour")
 	d.expression("requirements", classad.Require)
 	d.expression("rank", classad.Rank)
+}
+
+// gpus reads the number of GPUs, and what they must be like. HTCondor too heeds the latter only if there are any.
+func (d *description) gpus() {
+	j := d.job
+	d.count(&j.GPUs, 0, "requestgpus", "my.requestgpus")
+	if j.GPUs == 0 {
+		d.get("requiregpus", "gpusminimummemory", "gpusminimumcapability", "gpusmaximumcapability", "gpusminimumruntime")
+		return
+	}
+	d.expression("requiregpus", classad.Require)
+	d.size(&j.GPUMemory, draft.MiB, "gpusminimummemory")
+	d.ifSet(func(value draft.Mention) error { return j.NeedGPUCapability(value.Text) }, "gpusminimumcapability")
+	d.ifSet(func(value draft.Mention) error {
+		most, err := constant(value.Text)
+		j.Require = draft.All(j.Require, draft.GPUCapability(func(version float64) bool { return version <= most }))
+		return err
+	}, "gpusmaximumcapability")
+	d.ifSet(func(draft.Mention) error {
+		return errors.New("sites do not say which version of CUDA they have; remove the line, and choose sites with --site")
+	}, "gpusminimumruntime", "cudaversion")
 }
 
 func (d *description) expression(key string, apply func(*draft.Plan, *draft.Job, *classad.Expr) error) {
@@ -188,7 +229,6 @@ func (d *description) expression(key string, apply func(*draft.Plan, *draft.Job,
 
 func (d *description) schedulingOptions() {
 	j := d.job
-	d.count(&j.Retries, 0, "maxretries")
 	d.count(&j.AtOnce, 1, "maxmaterialize")
 	d.count(&j.Priority, -1<<20, "priority", "prio")
 	if group := d.get("accountinggroup"); group.Text != "" {
@@ -211,8 +251,8 @@ func (d *description) schedulingOptions() {
 }
 
 func (d *description) arguments() {
-	if s := d.defined[d.commands["arguments"]]; s.comment != "" && !strings.HasPrefix(s.value, `"`) {
-		d.plan.Warn(s.at, "%.40q is taken for a comment; to pass it, put all the arguments in double quotes", s.comment)
+	if s := d.defined[d.commands["arguments"]]; s.comment != "" {
+		d.plan.Warn(s.at, "%.40q is passed as arguments, as HTCondor would; put a comment on a line of its own", s.comment)
 	}
 	d.ifSet(func(value draft.Mention) (err error) {
 		if strings.HasPrefix(value.Text, `"`) {
@@ -227,43 +267,6 @@ func (d *description) arguments() {
 		}
 		return err
 	}, "arguments", "args")
-}
-
-func (d *description) environment() {
-	d.ifSet(func(value draft.Mention) error {
-		if all, err := draft.Truth(value.Text); err == nil {
-			if all {
-				d.plan.Warn(value.At, "your whole environment does not go to other sites; "+
-					"name what the job needs, as in getenv = NAME, OTHER")
-			}
-			return nil
-		}
-		for _, name := range itemBreak().Split(value.Text, -1) {
-			if text, set := d.getenv(name); set {
-				d.job.Env = append(d.job.Env, name+"="+text)
-			} else {
-				d.plan.Warn(value.At, "%s is not in your environment, so the job does not get it", name)
-			}
-		}
-		return nil
-	}, "getenv")
-	d.ifSet(func(value draft.Mention) error {
-		entries, err := environmentEntries(value.Text)
-		d.job.Env = append(d.job.Env, entries...)
-		return err
-	}, "environment", "env")
-}
-
-// environmentEntries splits a list of variables, in either of HTCondor's forms.
-func environmentEntries(text string) (entries []string, err error) {
-	entries = strings.FieldsFunc(text, func(r rune) bool { return r == ';' })
-	if strings.HasPrefix(text, `"`) {
-		entries, err = quotedWords(text)
-	}
-	for i, entry := range entries {
-		entries[i] = strings.TrimLeft(entry, " ")
-	}
-	return entries, err
 }
 
 // quotedWords splits a value that is in double quotes. Inside it, single quotes group words, and a doubled quote of

@@ -90,6 +90,7 @@ func (late *LateNode) Read(plan *draft.Plan, try Try) error {
 			plan.Workflow = &job.Spec{Name: late.Step}
 		}
 	}
+	plan.ShortenTimes()
 	for _, j := range plan.Jobs {
 		j.Notify = nil // the whole graph sends one message
 		late.Flags.Apply(j)

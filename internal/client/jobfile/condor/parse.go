@@ -11,7 +11,7 @@ type statement struct {
 	at draft.Place
 	// keyword is in lower case. It is "" if the statement assigns value to name.
 	keyword, name, value string
-	// comment is what was cut from the end of value.
+	// comment is the end of value, if that looks like a comment and was kept.
 	comment string
 }
 
@@ -51,7 +51,7 @@ func parse(at draft.Place, lines []string) (statements []statement, err error) {
 			if parts[2] == "@=" {
 				closer, s.value = "@"+s.value, ""
 			}
-			s.value, s.comment = cutComment(s.value)
+			s.cutComment()
 		} else if parts := keywordLine().FindStringSubmatch(line); parts != nil {
 			s.keyword = strings.ToLower(parts[1])
 			s.value, _ = cutComment(parts[2])
@@ -70,6 +70,17 @@ func parse(at draft.Place, lines []string) (statements []statement, err error) {
 		statements = append(statements, s)
 	}
 	return statements, nil
+}
+
+// cutComment drops a comment from the end of an assignment. HTCondor knows no such comments, but files have them. They stay in
+// the values in which they would have changed what runs.
+func (s *statement) cutComment() {
+	value, comment := cutComment(s.value)
+	if draft.OneOf(strings.ToLower(s.name), "arguments args shell") && !strings.HasPrefix(value, `"`) {
+		s.comment = comment
+	} else {
+		s.value = value
+	}
 }
 
 // takeBlock adds lines to the statement's value until one begins with closer, and returns the index of that line.

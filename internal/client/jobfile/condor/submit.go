@@ -2,8 +2,8 @@
 //
 // A submit file is a small program. parse.go divides it into statements, and submit.go runs them in order. An
 // assignment defines a macro, which may also be a command like "executable". Each queue line (queue.go) makes jobs
-// from the commands as they are at that point: job.go and files.go translate the commands, and macros.go expands
-// their values. Jobs that differ only in their texts are merged into arrays.
+// from the commands as they are at that point: job.go, files.go, environment.go and policy.go translate the commands,
+// and macros.go expands their values. Jobs that differ only in their texts are merged into arrays.
 //
 // [ReadDAG] reads a graph's nodes (dag.go, nodes.go, scripts.go). steps.go runs the submit file of each in that way, and
 // makes the jobs steps of a workflow. handover.go then works out which steps' outputs each step needs. A node with
@@ -60,6 +60,9 @@ type submit struct {
 	firstCluster int
 	executable   string
 	includes     int
+	// policies and imported remember what policy.go and getenv have made of each text.
+	policies map[string]reruns
+	imported map[string][]string
 }
 
 func newSubmit(plan *draft.Plan, folder string) *submit {
@@ -68,7 +71,7 @@ func newSubmit(plan *draft.Plan, folder string) *submit {
 			plan: plan, defined: map[string]statement{}, live: map[string]string{}, used: map[string]bool{},
 			variables: map[string]string{},
 		},
-		folder: folder, commands: map[string]string{},
+		folder: folder, commands: map[string]string{}, policies: map[string]reruns{}, imported: map[string][]string{},
 	}
 }
 
@@ -87,7 +90,9 @@ func (s *submit) readJobs(at draft.Place, statements []statement) ([]*draft.Job,
 		name := s.commands[key]
 		fromDAG := slices.ContainsFunc(s.vars, func(v statement) bool { return strings.EqualFold(v.name, name) })
 		if !s.used[name] && !fromDAG {
-			s.warnUnused(key, s.defined[name])
+			if err := s.judgeUnused(key, s.defined[name]); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return s.jobs, nil
@@ -98,17 +103,23 @@ const poolOnlyCommands = "accountinggroupuser concurrencylimits niceuser jobleas
 	"usex509userproxy useoauthservices gridresource streamoutput streamerror leaveinqueue copytospool " +
 	"coresize imagesize maxidle wantgracefulremoval jobmaxvacatetime killsig logxml jobadinformationattrs"
 
-func (s *submit) warnUnused(key string, st statement) {
+// judgeUnused warns of an assignment that nothing has used. A request for a resource is an error.
+func (s *submit) judgeUnused(key string, st statement) error {
 	switch {
+	case strings.HasPrefix(strings.ToLower(st.name), "request_") && st.value != "0" && st.value != "":
+		return st.at.Errorf("%s asks for a resource that no site has; check its spelling, or remove it and use --require", st.name)
+	case strings.HasPrefix(key, "my.") && strings.HasSuffix(key, "gpu") && s.jobs[0].GPUs == 0: // as in +WantGPU
+		return st.at.Wrap(s.plan.IgnoreResource(st.at, st.name, key, st.value))
 	case key == "log":
 		s.plan.Warn(st.at, "no event log is written; `forage show` has the job's history")
-	case strings.HasPrefix(key, "periodic") || strings.HasPrefix(key, "onexit") || key == "retryuntil":
+	case strings.HasPrefix(key, "periodic") || strings.HasPrefix(key, "onexit"):
 		s.plan.Warn(st.at, "%s is ignored; a job has a time limit here, and max_retries runs one again if it fails", st.name)
 	case strings.HasPrefix(key, "my.") || strings.HasPrefix(key, "request") || draft.OneOf(key, poolOnlyCommands):
 		s.plan.Ignore(st.at, st.name)
 	default:
 		s.plan.Warn(st.at, "%s is ignored: it is no command that is known here, and no line uses it as a macro", st.name)
 	}
+	return nil
 }
 
 func (s *submit) assign(st statement) {

@@ -50,10 +50,25 @@ func Bytes(n float64) (int64, error) {
 // Time parses a bare number, and multiplies it by unit.
 func Time(text string, unit time.Duration) (time.Duration, error) {
 	n, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
-	if err != nil || !(n >= 0 && n*unit.Hours() <= 100_000) {
+	if err != nil || !(n >= 0) || math.IsInf(n, 0) {
 		return 0, fmt.Errorf("%q is not a time; give a number, in units of %s", text, job.FormatDuration(unit))
 	}
-	return time.Duration(n * float64(unit)), nil
+	const mostHours = 100_000 // a few of these can be added without an overflow
+	return time.Duration(min(n*float64(unit), mostHours*float64(time.Hour))), nil
+}
+
+// longestTime is the longest time limit that a job can have.
+const longestTime = 366 * 24 * time.Hour
+
+// ShortenTimes cuts each time limit to the longest that a job can have. People write 9999:00:00 to mean no limit at all.
+func (p *Plan) ShortenTimes() {
+	for _, j := range p.Jobs {
+		if j.Time > longestTime {
+			j.Time = longestTime
+			p.Warn(Place{File: j.At.File}, "its time limit is cut to %s, the longest that a job can have; "+
+				"with a shorter --time, more sites can run it", job.FormatDuration(longestTime))
+		}
+	}
 }
 
 // Truth parses the words by which the formats say yes and no.
@@ -66,6 +81,9 @@ func Truth(text string) (bool, error) {
 	}
 	return false, fmt.Errorf("%q is neither yes nor no", text)
 }
+
+// RoundUp returns the least multiple of step that is not below size.
+func RoundUp(size, step int64) int64 { return (size + step - 1) / step * step }
 
 // Spread divides a total over nodes, rounding up.
 func Spread[N int | int64](total N, nodes int) N {

@@ -1,6 +1,7 @@
 // Package jdl reads the Job Description Language of gLite, CREAM and DIRAC.
 //
-// A JDL file is a ClassAd record, which package classad parses. jdl.go translates the attributes of one job.
+// A JDL file is a ClassAd record, which package classad parses. jdl.go translates the attributes of one job, with
+// resources.go and environment.go.
 // parametric.go makes an array of a job that has Parameters, and nodes.go makes a workflow of a collection or a DAG.
 package jdl
 
@@ -25,6 +26,8 @@ const (
 	// structural are the attributes that decide what kind of job this is. They are read separately, and set does not
 	// see them.
 	structural = "type executable arguments nodename parameters parameterstart parameterstep parameterfactor"
+	// meaningful are the attributes that DIRAC lets a parameter of the same name fill.
+	meaningful = "inputdata inputsandbox outputsandbox outputdata jobname stdoutput stderror stdinput cputime tags numberofprocessors"
 	// unsupportedAttributes would change the result, and Forage cannot follow them.
 	unsupportedAttributes = "inputdata outputdata datarequirements prologue epilogue inputsandboxbaseuri outputsandboxdesturi"
 )
@@ -55,6 +58,11 @@ type reader struct {
 	// fill puts a parametric job's values into a text.
 	fill                       *strings.Replacer
 	processors, perNode, hosts int
+	// Tags give these, which must not undo what other attributes say.
+	leastProcessors int
+	needsGPU        bool
+	// computed are the variables whose values build on others.
+	computed []string
 }
 
 func (r *reader) text(e *classad.Expr) string {
@@ -72,16 +80,19 @@ func (r *reader) read(description *classad.Expr) error {
 	for _, field := range description.Fields {
 		name := strings.ToLower(field.Name)
 		isLast := field.Value == description.Get(name) // of a repeated attribute, the last one counts
-		if isLast && !draft.OneOf(name, structural) && !strings.HasPrefix(name, "parameter") {
+		if isLast && !draft.OneOf(name, structural) && !isOfParameters(description, name) {
 			if err := r.set(field.Name, field.Value); err != nil {
 				return err
 			}
 		}
 	}
-	if r.perNode > 0 {
-		r.hosts = cmp.Or(r.hosts, draft.Spread(r.processors, r.perNode))
+	r.combineResources()
+	// DIRAC gives the logs these names unless told otherwise.
+	for name, log := range map[string]*string{"std.out": &j.Stdout, "std.err": &j.Stderr} {
+		if *log == "" && slices.Contains(j.Outputs, name) {
+			*log = name
+		}
 	}
-	j.Nodes, j.Cores = r.hosts, max(r.perNode, draft.Spread(r.processors, r.hosts))
 	r.plan.AddExecutable(j, executable.At, r.text(executable))
 	if err := r.arguments(description.Get("arguments")); err != nil {
 		return err
@@ -89,11 +100,19 @@ func (r *reader) read(description *classad.Expr) error {
 	if strings.HasPrefix(strings.ToLower(r.text(description.Get("jobtype"))), "mpi") {
 		j.Command = append([]string{"mpirun"}, j.Command...)
 	}
+	r.computeVariables()
 	if j.Stdin != "" && !j.Brings(j.Stdin) {
 		stdin := description.Get("stdinput")
 		j.Sends = append(j.Sends, draft.Send{At: stdin.At, Source: r.text(stdin), Path: j.Stdin})
 	}
 	return nil
+}
+
+// isOfParameters reports whether an attribute gives the values of a parametric job, or is DIRAC's label for one of them.
+func isOfParameters(description *classad.Expr, name string) bool {
+	isLabel := description.Get("parameters."+name) != nil && !draft.OneOf(name, meaningful) &&
+		strings.EqualFold(description.Get(name).String(), "%("+name+")s")
+	return strings.HasPrefix(name, "parameter") || isLabel
 }
 
 // arguments adds the job's arguments to its command. The grid's middleware puts them on a shell's command line, so a
@@ -121,11 +140,6 @@ func (r *reader) arguments(e *classad.Expr) error {
 
 func (r *reader) set(name string, e *classad.Expr) (err error) {
 	j, key, value := r.job, strings.ToLower(name), r.text(e)
-	counts := map[string]*int{
-		"cpunumber": &r.processors, "nodenumber": &r.processors,
-		"numberofprocessors": &r.processors, "minnumberofprocessors": &r.processors,
-		"smpgranularity": &r.perNode, "hostnumber": &r.hosts, "gpunumber": &j.GPUs, "priority": &j.Priority,
-	}
 	switch key {
 	case "jobname":
 		j.Name = value
@@ -145,26 +159,27 @@ func (r *reader) set(name string, e *classad.Expr) (err error) {
 		return r.inputs(e, 0)
 	case "outputsandbox":
 		for _, item := range e.Items() {
-			j.Outputs = append(j.Outputs, r.text(item))
-		}
-	case "environment", "executionenvironment":
-		for _, item := range e.Items() {
-			j.Env = append(j.Env, r.text(item))
-			if strings.Contains(r.text(item), "$") {
-				r.plan.Warn(item.At, "the $ in %s stays as it is; to build on another variable, set this one in the job's script",
-					item.Source)
+			if output := r.text(item); output != "" {
+				j.Outputs = append(j.Outputs, output)
 			}
 		}
+	case "environment":
+		err = r.environment(e)
+	case "executionenvironment":
+		r.diracEnvironment(e)
+	case "priority":
+		j.Priority, err = draft.Count(value, 0)
 	case "requirements", "cerequirements", "rank":
 		return r.expression(key, e)
 	case "cputime", "maxcputime":
 		j.Time, err = draft.Time(value, time.Second)
 		r.plan.Warn(e.At, "%s is taken for seconds on the clock, whatever the speed of the machine; change it with --time", name)
 	default:
-		if counts[key] == nil {
+		var known bool
+		known, err = r.setResource(key, e)
+		if !known {
 			return r.other(name, e)
 		}
-		*counts[key], err = draft.Count(value, 0)
 	}
 	if err != nil {
 		return e.At.Errorf("%s: %w", name, err)
@@ -185,7 +200,7 @@ func (r *reader) other(name string, e *classad.Expr) error {
 		r.plan.Warn(e.At, "%s is ignored: a task that a site fails always runs again, "+
 			"and --retries does so for one that fails by itself", name)
 	default:
-		r.plan.Ignore(e.At, name)
+		return e.At.Wrap(r.plan.IgnoreResource(e.At, name, name, e.String()))
 	}
 	return nil
 }

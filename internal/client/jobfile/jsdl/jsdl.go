@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"forage/internal/client/jobfile/draft"
@@ -42,6 +43,11 @@ type reader struct {
 	job               *draft.Job
 	executable, stdin draft.Mention
 	application       string
+	// launcher starts the processes of a parallel application.
+	launcher string
+	// folder is an absolute WorkingDirectory, and stages says that the file has any DataStaging.
+	folder draft.Mention
+	stages bool
 	// amounts has the seconds, bytes and counts that the file gives, by the keys of their elements.
 	amounts map[string]float64
 }
@@ -54,7 +60,8 @@ const (
 	remarks = "description jobannotation applicationversion"
 	amounts = "walltimelimit cputimelimit individualcputime totalcputime memorylimit " +
 		"individualphysicalmemory totalphysicalmemory individualdiskspace totaldiskspace " +
-		"individualcpucount totalcpucount totalresourcecount numberofprocesses"
+		"individualcpucount totalcpucount totalresourcecount numberofprocesses processesperhost threadsperprocess " +
+		"individualvirtualmemory totalvirtualmemory virtualmemorylimit"
 )
 
 func (r *reader) read(e *element) error {
@@ -99,26 +106,36 @@ func (r *reader) set(e *element) (err error) {
 	case "workingdirectory":
 		j.WorkDir = filepath.Clean(e.text)
 		if !filepath.IsLocal(j.WorkDir) {
-			j.WorkDir = ""
-			r.plan.Warn(e.at, "the job starts in a directory of its own with its staged files, and not in %s", e.text)
+			j.WorkDir, r.folder = "", draft.Mention{At: e.at, Text: j.WorkDir}
 		}
 	case "operatingsystemname":
 		j.Require = draft.All(j.Require, "os == "+strconv.Quote(draft.OS(e.text)))
 	case "cpuarchitecturename":
 		j.Require = draft.All(j.Require, "arch == "+strconv.Quote(draft.Arch(e.text)))
 	case "datastaging":
-		err = r.stage(e)
+		r.stages, err = true, r.stage(e)
+	case "exclusiveexecution":
+		j.WholeNode, err = draft.Truth(e.text)
+	case "spmdvariation":
+		r.launcher = "mpirun"
+		if !mpiVariation().MatchString(e.text) {
+			err = fmt.Errorf("%s cannot be honoured; use MPI, or start the processes from a script", e.text)
+		}
+	case "runtimeenvironment":
+		j.Need(draft.Software(cmp.Or(e.text, e.child("name").text)))
 	case "sweep":
 		err = errors.New("this cannot be honoured; remove it, and use --array or --table")
 	default:
 		if draft.OneOf(e.key, amounts) {
 			r.amounts[e.key], err = amount(e)
 		} else {
-			r.plan.Ignore(e.at, e.name)
+			err = r.plan.IgnoreResource(e.at, e.name, e.name+" "+e.label+" "+e.child("name").text, cmp.Or(e.text, e.child("value").text))
 		}
 	}
 	return err
 }
+
+var mpiVariation = draft.Pattern(`(?i)mpi|mvapich|poe$`)
 
 // amount returns an element's number. For a range it returns the lower bound, or the upper bound if that is the only
 // one.
@@ -142,17 +159,53 @@ func (r *reader) stage(e *element) error {
 		return errors.New("it has no FileName; add one")
 	case targetErr != nil:
 		return fmt.Errorf("%s cannot be sent to a server; remove the URI of its Target, and get it with `forage fetch`", name)
-	case target != "" && filepath.Clean(target) != filepath.Clean(name):
-		r.plan.Warn(e.at, "`forage fetch` brings %s under that name, and not to %s", name, target)
+	case strings.EqualFold(e.child("creationflag").text, "append"):
+		return errors.New("a file cannot be appended to; use the CreationFlag overwrite")
 	}
 	place, isInput := filepath.Join(j.WorkDir, name), e.child("source").key != ""
 	if isInput {
 		j.Sends = append(j.Sends, draft.Send{At: e.at, Source: cmp.Or(source, name), Path: place})
 	}
 	if !isInput || e.child("target").key != "" {
-		j.Outputs = append(j.Outputs, place)
+		return cmp.Or(sourceErr, r.addOutput(place, filepath.Clean(cmp.Or(target, place))))
 	}
 	return sourceErr
+}
+
+// addOutput has a file come back under the name of its target. An absolute target makes its folder the job's.
+func (r *reader) addOutput(place, target string) error {
+	j := r.job
+	if !filepath.IsLocal(target) {
+		target = r.plan.Abs(target)
+		j.Folder = cmp.Or(j.Folder, filepath.Dir(target))
+		below, inside := draft.Below(j.Folder, target)
+		if !inside {
+			return fmt.Errorf("the outputs go to one folder, which is %s; give %s a target in that", j.Folder, place)
+		}
+		target = below
+	}
+	if target != place {
+		from, _ := filepath.Rel(filepath.Clean(j.WorkDir), place)
+		to, _ := filepath.Rel(filepath.Clean(j.WorkDir), target)
+		j.Renames = append(j.Renames, draft.Move{From: from, To: to})
+	}
+	j.Outputs = append(j.Outputs, target)
+	return nil
+}
+
+// useFolder deals with an absolute WorkingDirectory. A job that stages its files has the same ones in a directory of its own.
+func (r *reader) useFolder() {
+	j := r.job
+	switch {
+	case r.folder.Text == "":
+	case r.stages:
+		r.plan.Warn(r.folder.At, "the job starts in a directory of its own with its staged files, and not in %s", r.folder.Text)
+	default:
+		j.Folder = r.plan.Abs(r.folder.Text)
+		j.HomeReasons = append(j.HomeReasons, draft.HomeReason{
+			At: r.folder.At, Why: "it starts in " + j.Folder, Fix: "remove WorkingDirectory, and list its files with DataStaging",
+		})
+	}
 }
 
 func (r *reader) finish() error {
@@ -162,14 +215,16 @@ func (r *reader) finish() error {
 			r.application)
 	}
 	count := func(n float64) int { return int(math.Ceil(min(n, 1<<21))) }
-	processors := count(cmp.Or(a["totalcpucount"], a["numberofprocesses"]))
-	j.Nodes, j.Cores = count(a["totalresourcecount"]), count(a["individualcpucount"])
+	threads := max(a["threadsperprocess"], 1)
+	processors := count(cmp.Or(a["totalcpucount"], a["numberofprocesses"]*threads))
+	j.Nodes, j.Cores = count(a["totalresourcecount"]), count(cmp.Or(a["individualcpucount"], a["processesperhost"]*threads))
 	if j.Nodes == 0 && j.Cores > 0 {
 		j.Nodes = draft.Spread(processors, j.Cores)
 	}
 	j.Cores = cmp.Or(j.Cores, draft.Spread(processors, j.Nodes))
 	nodes, cores := float64(max(j.Nodes, 1)), float64(max(j.Cores, 1))
-	j.Memory = int64(cmp.Or(a["individualphysicalmemory"], a["totalphysicalmemory"]/nodes, a["memorylimit"]))
+	j.Memory = int64(cmp.Or(a["individualphysicalmemory"], a["totalphysicalmemory"]/nodes, a["memorylimit"],
+		a["individualvirtualmemory"], a["totalvirtualmemory"]/nodes, a["virtualmemorylimit"]))
 	j.Disk = int64(cmp.Or(a["individualdiskspace"], a["totaldiskspace"]/nodes))
 	seconds := cmp.Or(a["walltimelimit"], a["cputimelimit"], a["individualcputime"], a["totalcputime"]/nodes/cores)
 	j.Time = time.Duration(min(seconds, 1e9)) * time.Second
@@ -181,6 +236,28 @@ func (r *reader) finish() error {
 			*log = filepath.Join(j.WorkDir, *log)
 		}
 	}
+	r.useFolder()
+	r.addProgram()
+	j.NTasks = count(a["numberofprocesses"])
+	if a["threadsperprocess"] > 0 {
+		j.Env = append(j.Env, "OMP_NUM_THREADS="+strconv.Itoa(count(threads)))
+	}
+	switch {
+	case r.launcher != "" && j.NTasks > 0:
+		j.Command = append([]string{r.launcher, "-n", strconv.Itoa(j.NTasks)}, j.Command...)
+	case r.launcher != "" || j.NTasks > 1:
+		j.Command = append([]string{cmp.Or(r.launcher, "srun")}, j.Command...)
+	}
+	return nil
+}
+
+// addProgram adds the executable and the standard input.
+func (r *reader) addProgram() {
+	j := r.job
+	if len(j.HomeReasons) > 0 { // both are in the folder in which it runs
+		j.Stdin, j.Command = r.stdin.Text, append([]string{draft.Join(j.Folder, r.executable.Text)}, j.Command...)
+		return
+	}
 	if r.stdin.Text != "" && r.stdin.Text != os.DevNull {
 		j.Stdin = filepath.Join(j.WorkDir, r.plan.PlaceOf(".", r.stdin.Text))
 		if !j.Brings(j.Stdin) {
@@ -188,5 +265,4 @@ func (r *reader) finish() error {
 		}
 	}
 	r.plan.AddExecutable(j, r.executable.At, r.executable.Text)
-	return nil
 }

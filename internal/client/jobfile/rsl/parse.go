@@ -1,6 +1,9 @@
 package rsl
 
 import (
+	"os"
+	"os/user"
+	"path/filepath"
 	"strings"
 
 	"forage/internal/client/jobfile/draft"
@@ -13,6 +16,8 @@ type relation struct {
 	at             draft.Place
 	name, operator string
 	values         []value
+	// usesHome says that $(HOME) is in one of its values or an earlier one, and so may be in a variable.
+	usesHome bool
 }
 
 // value is a text or, if list is not nil, a list in brackets.
@@ -30,6 +35,8 @@ type parser struct {
 	line, counted int
 	// variables are those of rsl_substitution.
 	variables map[string]string
+	// usesHome is set once $(HOME) has been read.
+	usesHome bool
 }
 
 func (p *parser) at() draft.Place {
@@ -63,9 +70,22 @@ func (p *parser) expected(what string) error {
 	return p.at().Errorf("expected %s before %.40q%s", what, line, draft.Pasted(line))
 }
 
+// predefined returns the variables that Globus gives every job. The user's home folder at the job's home stands for the one at
+// the old site. The server of globusrun led to the submitter's own files.
+func predefined() map[string]string {
+	variables := map[string]string{"GLOBUSRUN_GASS_URL": "file://", "SCRATCH_DIRECTORY": "."}
+	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
+		variables["HOME"] = filepath.Clean(home)
+	}
+	if self, err := user.Current(); err == nil {
+		variables["LOGNAME"] = self.Username
+	}
+	return variables
+}
+
 // parse returns the relations of each job.
 func parse(file *draft.File) (jobs [][]relation, err error) {
-	p := &parser{file: file, text: file.Text, variables: map[string]string{}}
+	p := &parser{file: file, text: file.Text, variables: predefined()}
 	if !p.take("+") {
 		jobs = append(jobs, nil)
 		jobs[0], err = p.conjunction(0)
@@ -125,6 +145,7 @@ func (p *parser) relation() (r relation, err error) {
 			}
 		}
 	}
+	r.usesHome = p.usesHome
 	return r, err
 }
 
@@ -178,7 +199,7 @@ func (p *parser) simple() (string, error) {
 			return "", p.at().Errorf("$(%.40s) has no value that holds at every site; "+
 				"use a relative path, or set it with rsl_substitution", name)
 		}
-		p.text = rest
+		p.text, p.usesHome = rest, p.usesHome || name == "HOME"
 		return text, nil
 	case strings.HasPrefix(p.text, `"`), strings.HasPrefix(p.text, "'"):
 		return p.quoted(1)

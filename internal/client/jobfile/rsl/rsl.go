@@ -21,7 +21,11 @@ import (
 )
 
 // unsupportedAttributes would change the result, and Forage cannot follow them.
-const unsupportedAttributes = "starttime filestagein filestageinshared filestageout"
+const unsupportedAttributes = "starttime filestagein filestageinshared filestageout restart"
+
+// nordugridAttributes are those of xRSL that Globus does not know.
+const nordugridAttributes = "inputfiles outputfiles executables jobname walltime cputime gridtime memory disk join gmlog notify " +
+	"runtimeenvironment countpernode exclusiveexecution architecture cluster lifetime rerun opsys middleware"
 
 // Read adds the file's jobs to the plan.
 func Read(plan *draft.Plan, file *draft.File) error {
@@ -30,7 +34,7 @@ func Read(plan *draft.Plan, file *draft.File) error {
 		return err
 	}
 	for _, relations := range jobs {
-		r := reader{plan: plan, job: draft.NewJob(file.At(0))}
+		r := reader{plan: plan, job: draft.NewJob(file.At(0)), isNorduGrid: strings.EqualFold(filepath.Ext(file.Name), ".xrsl")}
 		r.job.Name, r.job.ReturnChanged = draft.Stem(file.Name), true // unless the file goes on to list its outputs
 		for _, relation := range relations {
 			if err := r.set(relation); err != nil {
@@ -56,6 +60,8 @@ type reader struct {
 	cpuTime                    time.Duration
 	// join says that the two logs are merged. keepAll says that the outputs include "/", which means every file.
 	join, keepAll bool
+	// isNorduGrid says that the file is xRSL, in which count asks for cores and not for copies of the program.
+	isNorduGrid bool
 }
 
 // texts returns the values as words, and refuses a list among them.
@@ -72,6 +78,10 @@ func texts(values []value) ([]string, error) {
 
 func (r *reader) set(rel relation) error {
 	key := draft.Key(rel.name)
+	r.isNorduGrid = r.isNorduGrid || draft.OneOf(key, nordugridAttributes)
+	if rel.usesHome && draft.OneOf(key, "executable arguments environment librarypath") {
+		r.useHome(rel.at, rel.values)
+	}
 	if draft.OneOf(key, "inputfiles outputfiles environment") {
 		for _, pair := range rel.values {
 			words, err := texts(pair.list)
@@ -92,6 +102,9 @@ func (r *reader) set(rel relation) error {
 	case key == "arguments":
 		r.job.Command = append(r.job.Command, words...)
 		return err
+	case key == "librarypath":
+		r.job.Env = append(r.job.Env, "LD_LIBRARY_PATH="+strings.Join(words, ":"))
+		return err
 	case key == "executables":
 		r.executables = append(r.executables, words...)
 		return err
@@ -101,6 +114,19 @@ func (r *reader) set(rel relation) error {
 		return r.setValue(rel, key, strings.Join(words, " "))
 	}
 	return nil
+}
+
+// useHome notes the paths in the user's home folder among some values, since other sites do not have those.
+func (r *reader) useHome(at draft.Place, values []value) {
+	home := filepath.Clean(os.Getenv("HOME"))
+	for _, v := range values {
+		r.useHome(at, v.list)
+		for _, part := range strings.FieldsFunc(v.text, func(c rune) bool { return c == ':' || c == '=' }) {
+			if path := filepath.Clean(part); job.Within(path, home) {
+				r.job.Uses = append(r.job.Uses, draft.Use{At: at, Path: path, Access: draft.Assigns})
+			}
+		}
+	}
 }
 
 // setPair applies one pair of environment, inputFiles or outputFiles.
@@ -140,7 +166,7 @@ func (r *reader) setValue(rel relation, key, text string) (err error) {
 		*counts[key], err = draft.Count(text, 1)
 	case mentions[key] != nil:
 		*mentions[key] = draft.Mention{At: rel.at, Text: text}
-	case draft.OneOf(key, "walltime maxwalltime maxtime"):
+	case draft.OneOf(key, "walltime maxwalltime maxtime gridtime"):
 		j.Time, err = period(text)
 	case draft.OneOf(key, "cputime maxcputime"):
 		r.cpuTime, err = period(text)
@@ -162,9 +188,13 @@ func (r *reader) setOther(rel relation, key, text string) (err error) {
 	case "jobname":
 		j.Name = text
 	case "stdout":
-		j.Stdout = r.plan.LogName(rel.at, "", text)
+		j.Stdout, err = r.log(rel.at, text)
 	case "stderr":
-		j.Stderr = r.plan.LogName(rel.at, "", text)
+		j.Stderr, err = r.log(rel.at, text)
+	case "exclusiveexecution":
+		j.WholeNode, err = draft.Truth(text)
+	case "nodeaccess":
+		err = errors.New("a task at another site has no network unless its admin allows that; remove this, and choose with --site")
 	case "join":
 		r.join, err = draft.Truth(text)
 	case "disk":
@@ -188,9 +218,20 @@ func (r *reader) setOther(rel relation, key, text string) (err error) {
 			err = errors.New("remove it, and use --dry-run")
 		}
 	default:
-		r.plan.Ignore(rel.at, rel.name)
+		err = r.plan.IgnoreResource(rel.at, rel.name, rel.name, text)
 	}
 	return err
+}
+
+// log returns the name of a log's file. It is "" for a log that went to the submitter's terminal, since `forage logs` has that.
+func (r *reader) log(at draft.Place, name string) (string, error) {
+	path, err := draft.Local(name)
+	if strings.HasPrefix(path, "/dev/") {
+		return "", nil
+	} else if below, inside := draft.Below(r.plan.Folder, path); inside {
+		path = below
+	}
+	return r.plan.LogName(at, "", path), err
 }
 
 // notify reads letters for the states on which to send mail, and then addresses.
@@ -246,6 +287,7 @@ func (r *reader) finish() error {
 		j.Stdout = cmp.Or(j.Stdout, j.Stderr)
 		j.Stderr = j.Stdout
 	}
+	r.stdin.Text = strings.TrimPrefix(r.stdin.Text, "file://")
 	if r.stdin.Text != os.DevNull {
 		j.Stdin = r.stdin.Text
 	}
@@ -256,19 +298,40 @@ func (r *reader) finish() error {
 	for i, send := range j.Sends {
 		j.Sends[i].Program = slices.Contains(r.executables, send.Path)
 	}
-	if j.Folder != "" {
-		j.Command = append([]string{draft.Join(j.Folder, r.executable.Text)}, j.Command...)
-	} else {
-		r.plan.AddExecutable(j, r.executable.At, r.executable.Text)
+	r.addExecutable()
+	return r.addLauncher()
+}
+
+func (r *reader) addExecutable() {
+	j := r.job
+	name, isSubmitters := strings.CutPrefix(r.executable.Text, "file://")
+	isInHome := slices.ContainsFunc(j.Uses, func(use draft.Use) bool { return use.Path == filepath.Clean(name) })
+	switch {
+	case isSubmitters:
+		place := filepath.Join(j.WorkDir, filepath.Base(name))
+		j.Sends = append(j.Sends, draft.Send{At: r.executable.At, Source: name, Path: place, Program: true})
+		j.Command = append([]string{j.Call(place)}, j.Command...)
+	case j.Folder != "" || isInHome:
+		j.Command = append([]string{draft.Join(j.Folder, name)}, j.Command...)
+	default:
+		r.plan.AddExecutable(j, r.executable.At, name)
 	}
-	switch kind := strings.ToLower(r.jobType.Text); {
+}
+
+// addLauncher starts the program as its jobType says. Without one, Globus starts it count times, and NorduGrid once.
+func (r *reader) addLauncher() error {
+	j, kind := r.job, strings.ToLower(r.jobType.Text)
+	if kind == "" && r.count > 1 && !r.isNorduGrid {
+		kind = "multiple"
+		r.plan.Note("the executable starts %d times, as under Globus; add (jobType=single) to start it once", r.count)
+	}
+	switch {
 	case kind == "mpi":
 		j.Command = append([]string{"mpirun"}, j.Command...)
-	case kind == "multiple" && r.count > 1:
+	case (kind == "multiple" || kind == "condor") && r.count > 1:
 		j.NTasks, j.Command = r.count, append([]string{"srun"}, j.Command...)
-	case kind == "" && r.count > 1:
-		r.plan.Warn(r.executable.At, "the executable starts once, with all %d cores; add (jobType=multiple) to start it on each",
-			r.count)
+	case kind != "" && !draft.OneOf(kind, "single multiple condor"):
+		return r.jobType.At.Errorf("the jobType %q is none of single, multiple, mpi and condor", kind)
 	}
 	return nil
 }

@@ -14,10 +14,13 @@ import (
 
 // These lists hold the options of Grid Engine's qsub, by what Forage does with them.
 const (
-	gridEngineSiteOnly = "-A -R -ac -ar -binding -c -ckpt -dc -dl -jc -js -jsv -masterq -pty -sc -shell -sync -w -now"
+	gridEngineSiteOnly = "-A -R -ac -ar -binding -c -ckpt -dc -dl -jc -js -jsv -masterq -pty -sc -shell -sync -w -now -xd"
 	gridEngineSwitches = "-V -cwd -hard -soft -notify -terse -clear -h -verify"
 	gridEngineHonoured = "-M -N -P -S -a -b -e -hold_jid -hold_jid_ad -i -j -l -m -o -p -pe -q -r -t -tc -v -wd"
 )
+
+// usualNotice is the time that a queue of Grid Engine leaves between its warning and the end of a job.
+const usualNotice = time.Minute
 
 // gridEngine reads the directives of Grid Engine's qsub.
 type gridEngine struct {
@@ -28,10 +31,16 @@ type gridEngine struct {
 	// first, and the first that is set counts.
 	times    [3]time.Duration
 	memories [3]int64
+	// hasOptions says that some option has been read, and notifies that one is -notify.
+	hasOptions, notifies bool
 }
 
 func (g *gridEngine) option(at draft.Place, words []string) ([]string, error) {
 	name, values := words[0], 1
+	if name == "-clear" && g.hasOptions {
+		return nil, unsupported("-clear after other options", "remove those, or move it to the top")
+	}
+	g.hasOptions = true
 	if lower := strings.ToLower(name); len(name) > 2 && draft.OneOf(lower, gridEngineSwitches+" "+gridEngineHonoured) {
 		name = lower
 	}
@@ -39,7 +48,7 @@ func (g *gridEngine) option(at draft.Place, words []string) ([]string, error) {
 	case name == "-pe":
 		values = 2
 	case draft.OneOf(name, gridEngineSwitches):
-		return words[1:], g.setSwitch(at, name)
+		return words[1:], g.setSwitch(name)
 	case !strings.HasPrefix(name, "-"):
 		return nil, notAnOption(name)
 	case !draft.OneOf(name, gridEngineHonoured+" "+gridEngineSiteOnly):
@@ -55,7 +64,7 @@ func (g *gridEngine) option(at draft.Place, words []string) ([]string, error) {
 	return rest, withName(name, g.set(at, name, value))
 }
 
-func (g *gridEngine) setSwitch(at draft.Place, name string) error {
+func (g *gridEngine) setSwitch(name string) error {
 	switch name {
 	case "-V":
 		g.exportAll = true
@@ -68,7 +77,7 @@ func (g *gridEngine) setSwitch(at draft.Place, name string) error {
 	case "-verify":
 		return unsupported(name, "switch the line off with ##$, if the job can do without")
 	case "-notify":
-		g.plan.Warn(at, "-notify is ignored%s", slurmAdvice["signal"])
+		g.notifies = true
 	}
 	return nil
 }
@@ -76,9 +85,15 @@ func (g *gridEngine) setSwitch(at draft.Place, name string) error {
 func (g *gridEngine) set(at draft.Place, name, value string) (err error) {
 	j := g.job
 	texts := map[string]*draft.Mention{"-o": &g.stdout, "-e": &g.stderr, "-i": &g.stdin, "-wd": &g.folder, "-M": &g.mail}
+	if strings.EqualFold(value, "none") && draft.OneOf(name, "-hold_jid -hold_jid_ad -P -A") {
+		return nil
+	}
 	switch name {
 	case "-o", "-e", "-i", "-wd", "-M":
 		*texts[name] = draft.Mention{At: at, Text: value}
+		err = refuseURL(value)
+	case "-xd":
+		err = unsupported("an option of Docker", "remove it, and use --mount for folders")
 	case "-N":
 		j.Name = value
 	case "-pe":
@@ -141,18 +156,17 @@ func (g *gridEngine) resource(at draft.Place, key, value string) (err error) {
 		g.times[timeRank], err = parseClock(value)
 	case isMemory:
 		g.memories[memoryRank], err = gridEngineSize(value)
-	case draft.OneOf(key, "gpu gpus ngpus"):
-		if g.job.GPUs, err = draft.Count(cmp.Or(value, "1"), 0); strings.EqualFold(value, "true") {
-			g.job.GPUs, err = 1, nil
-		}
-	case draft.OneOf(key, "gpu_type gpu_model") && !strings.ContainsAny(value, "*|!"):
-		g.job.GPUType = value
+	case draft.OneOf(key, "exclusive excl"):
+		g.job.WholeNode, err = draft.Truth(cmp.Or(value, "true"))
+	case key == "docker":
+	case key == "docker_images":
+		g.job.Container = draft.Mention{At: at, Text: imageOf(strings.Trim(value, "*"))}
 	case draft.OneOf(key, "gpu_mem gpu_memory"):
 		g.job.GPUMemory, err = gridEngineSize(value)
 	case draft.OneOf(key, "tmpfs tmp_free scratch"):
 		g.job.Disk, err = gridEngineSize(value)
 	default:
-		g.plan.Ignore(at, "the resource "+key)
+		err = g.otherResource(at, "the resource", key, value)
 	}
 	return err
 }
@@ -170,6 +184,13 @@ func gridEngineSize(text string) (int64, error) {
 
 func (g *gridEngine) finish() error {
 	g.job.Time, g.job.MemoryPerCore = cmp.Or(g.times[:]...), cmp.Or(g.memories[:]...)
+	// Grid Engine warns a job with USR1 at its soft limit, and with USR2 before it kills one that has -notify.
+	notice := min(usualNotice, cmp.Or(g.job.Time/10, usualNotice))
+	if soft := g.times[1]; soft > 0 && soft <= g.job.Time {
+		g.job.TimeSignal = &job.TimeSignal{Signal: "USR1", Before: cmp.Or(g.job.Time-soft, notice)}
+	} else if g.notifies {
+		g.job.TimeSignal = &job.TimeSignal{Signal: "USR2", Before: notice}
+	}
 	return nil
 }
 

@@ -42,7 +42,10 @@ func (p *pbs) option(at draft.Place, words []string) ([]string, error) {
 		return rest, nil
 	case draft.OneOf(word, "-I -X -x"):
 		return nil, unsupported(word, "switch the line off with ##PBS, if the job can do without")
-	case draft.OneOf(word, "-f -n -z"):
+	case word == "-n":
+		p.job.WholeNode = true
+		return rest, nil
+	case draft.OneOf(word, "-f -z"):
 		p.plan.Ignore(at, word)
 		return rest, nil
 	case value == "" && len(rest) == 0:
@@ -61,6 +64,7 @@ func (p *pbs) set(at draft.Place, name, value string) error {
 	switch name {
 	case "-o", "-e", "-d", "-w", "-M":
 		*texts[name] = draft.Mention{At: at, Text: value}
+		return refuseURL(value)
 	case "-N":
 		p.job.Name = value
 	case "-l":
@@ -95,7 +99,9 @@ func (p *pbs) set(at draft.Place, name, value string) error {
 		p.plan.AddRoute(p.job, at, name+" "+value, job.Route{Partition: value})
 	case "-A":
 		p.plan.AddRoute(p.job, at, name+" "+value, job.Route{Account: value})
-	case "-P", "-k", "-c", "-u", "-R", "-T":
+	case "-T":
+		return unsupported("a prologue", "run it from the script")
+	case "-P", "-k", "-c", "-u", "-R":
 		p.plan.Ignore(at, name+" "+value)
 	default:
 		return errors.New("this is no option of qsub that is known here; mend it, or switch the line off with ##PBS")
@@ -110,6 +116,10 @@ func (p *pbs) attributes(at draft.Place, list string) error {
 		case key == "depend" || strings.HasPrefix(key, "after"):
 			parts := strings.Split(cmp.Or(value, key), ":")
 			err = after(&p.job.Spec, parts[0], parts[1:])
+		case key == "x" && exclusivePolicy().MatchString(value):
+			p.job.WholeNode = true
+		case key == "x":
+			err = p.plan.IgnoreResource(at, "-W x="+value, value, "")
 		case key == "max_run_subjobs":
 			p.job.AtOnce, err = draft.Count(value, 1)
 		case key == "stagein" || key == "stageout":
@@ -121,33 +131,43 @@ func (p *pbs) attributes(at draft.Place, list string) error {
 	})
 }
 
+// exclusivePolicy matches Moab's names for a node that runs one job at a time.
+var exclusivePolicy = draft.Pattern(`(?i)^("?naccesspolicy:)?single(job|task)"?$`)
+
 // resource reads one entry of -l.
 func (p *pbs) resource(at draft.Place, key, value string) (err error) {
 	j := p.job
 	sizes := map[string]*int64{
 		"mem": &p.memory, "vmem": &p.virtual, "pmem": &j.MemoryPerCore, "pvmem": &p.virtualPerCore,
-		"file": &j.Disk, "jobfs": &j.Disk, "scratch_local": &j.Disk, "gpu_mem": &j.GPUMemory,
+		"file": &j.Disk, "jobfs": &j.Disk, "scratch_local": &j.Disk, "scratch_ssd": &j.Disk, "gpu_mem": &j.GPUMemory,
 	}
 	switch key {
 	case "walltime":
 		j.Time, err = parseClock(value)
-	case "cput":
+	case "cput", "pcput", "max_walltime":
 		p.cpuTime, err = parseClock(value)
-	case "ncpus", "procs":
+	case "ncpus", "procs", "mppwidth":
 		p.processes, err = draft.Count(value, 1)
-	case "ngpus", "gpus":
-		j.GPUs, err = draft.Count(value, 0)
-	case "gpu_type", "gpu_model":
-		j.GPUType = value
+	case "mpiprocs":
+		j.NTasks, err = draft.Count(value, 0)
+	case "ompthreads":
+		j.Env = append(j.Env, "OMP_NUM_THREADS="+value)
+	case "container_image":
+		j.Container = draft.Mention{At: at, Text: imageOf(value)}
+	case "naccesspolicy":
+		j.WholeNode = exclusivePolicy().MatchString(value)
+	case "prologue", "epilogue":
+		err = unsupported("a script before or after the job", "run it from the job's own script")
 	case "nodes", "select":
 		err = p.chunks(at, key, value)
 	case "place":
 		p.packed = strings.Contains(value, "pack")
+		j.WholeNode = j.WholeNode || strings.Contains(value, "excl")
 	case "wd":
 		p.startedAtHome = false
 	default:
 		if sizes[key] == nil {
-			p.plan.Ignore(at, "the resource "+key)
+			err = p.otherResource(at, "the resource", key, value)
 		} else {
 			*sizes[key], err = qsubSize(value)
 		}
@@ -174,14 +194,12 @@ func (p *pbs) chunks(at draft.Place, kind, text string) (err error) {
 			j.Cores, err = draft.Count(value, 1)
 		case "mpiprocs":
 			ranks, err = draft.Count(value, 0)
-		case "ompthreads":
-			j.Env = append(j.Env, "OMP_NUM_THREADS="+value)
 		case "mem":
 			j.Memory, err = qsubSize(value)
-		case "gpus", "ngpus", "gpu_type", "gpu_model", "gpu_mem", "scratch_local":
+		case "ompthreads", "gpu_mem", "scratch_local", "scratch_ssd", "container_image":
 			err = p.resource(at, key, value)
 		default:
-			p.plan.Ignore(at, "the node property "+key)
+			err = p.otherResource(at, "the node property", key, value)
 		}
 		return err
 	})
@@ -193,6 +211,12 @@ func (p *pbs) chunks(at draft.Place, kind, text string) (err error) {
 
 func (p *pbs) finish() error {
 	j := p.job
+	// PBS Professional and Torque also take an image from these variables.
+	for _, entry := range j.Env {
+		if name, image, _ := strings.Cut(entry, "="); draft.OneOf(name, "CONTAINER_IMAGE PBS_CONTAINERINFO") && j.Container.Text == "" {
+			j.Container = draft.Mention{At: j.At, Text: imageOf(image)}
+		}
+	}
 	if p.packed && j.Nodes > 1 {
 		j.Resources, j.Nodes = j.Times(j.Nodes), 1
 	}

@@ -2,6 +2,7 @@ package script
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"os/user"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"forage/internal/client/jobfile/draft"
+	"forage/internal/gpumodel"
 )
 
 func userName() string {
@@ -115,6 +117,58 @@ func eachPair(list, separator string, visit func(key, value string) error) error
 				return err
 			}
 		}
+	}
+	return nil
+}
+
+// otherResource reads a request whose name each site chooses for itself. Most mean nothing elsewhere, but sites have many names
+// for GPUs.
+func (b *batch) otherResource(at draft.Place, kind, key, value string) (err error) {
+	j, isCount := b.job, draft.OneOf(key, "gpu gpus ngpu ngpus gpu_card cuda accelerator naccelerators")
+	isModel := draft.OneOf(key, "gpu_type gputype gpu_model accelerator_model")
+	switch wanted, notTruth := draft.Truth(cmp.Or(value, "yes")); {
+	case isCount && notTruth != nil:
+		j.GPUs, err = draft.Count(value, 0)
+	case isCount && !wanted:
+		j.GPUs = 0
+	case isCount, key == "feature" && value == "gpu":
+		j.GPUs = max(j.GPUs, 1)
+	case isModel && strings.ContainsAny(value, "*|!&"):
+		err = unsupported("a pattern", "name one model, or use --require with gpu_model")
+	case isModel:
+		j.GPUType = value
+	case value == "" && gpumodel.IsKnown(key):
+		j.GPUType, j.GPUs = key, max(j.GPUs, 1)
+	case key == "gpu_c":
+		err = j.NeedGPUCapability(value)
+	case key == "gpu_cap": // as in cuda80
+		digits := strings.TrimLeft(value, "cudasm_")
+		last := max(len(digits)-1, 0)
+		err = j.NeedGPUCapability(digits[:last] + "." + digits[last:])
+	case key == "arch" && processorName().MatchString(value):
+		j.Require = draft.All(j.Require, "arch == "+strconv.Quote(draft.Arch(processorName().FindString(value))))
+	case key == "feature" || key == "gres":
+		err = b.plan.IgnoreResource(at, kind+" "+key, value, "")
+	default:
+		err = b.plan.IgnoreResource(at, kind+" "+key, key, value)
+	}
+	return err
+}
+
+var processorName = draft.Pattern(`amd64|x86_64|arm64|aarch64`)
+
+// imageOf returns the image of a setting that names one in a registry, unless there is such a file.
+func imageOf(name string) string {
+	if _, err := os.Stat(name); err == nil || strings.Contains(name, "://") || filepath.IsAbs(name) || filepath.Ext(name) == ".sif" {
+		return name
+	}
+	return "docker://" + name
+}
+
+// refuseURL keeps a URL from being read as qsub's HOST:PATH.
+func refuseURL(path string) error {
+	if strings.Contains(path, "://") {
+		return errors.New("this takes a path, and not a URL; use --input and --to for those")
 	}
 	return nil
 }

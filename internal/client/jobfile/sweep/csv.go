@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"forage/internal/client/jobfile/draft"
+	"forage/internal/words"
 	"forage/job"
 )
 
@@ -190,12 +191,30 @@ func tabulate(plan *draft.Plan, file *draft.File, head row, rows []row) (*job.Ta
 		if name != heading {
 			plan.Warn(at, "column %d, %q, is {%s}", column+1, heading, name)
 		}
+		if strings.EqualFold(name, "task") {
+			plan.Warn(at, "column %d is {%s}, and {task} is the number of the row", column+1, name)
+		}
+		warnOfGaps(plan, file, rows, column, name)
 		table.Columns = append(table.Columns, name)
 		for i, r := range rows {
 			table.Rows[i] = append(table.Rows[i], r.cell(column))
 		}
 	}
 	return table, nil
+}
+
+// warnOfGaps names the first empty cell of a column, and counts the others.
+func warnOfGaps(plan *draft.Plan, file *draft.File, rows []row, column int, name string) {
+	gaps := slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.cell(column) != "" })
+	if len(gaps) == 0 {
+		return
+	}
+	others := ""
+	if len(gaps) > 1 {
+		others = " and in " + words.Count(len(gaps)-1, "more row")
+	}
+	plan.Warn(file.At(gaps[0].line), "the cell of %s is empty here%s, so {%[1]s} stands for nothing; fill it in, or remove the row",
+		name, others)
 }
 
 var notInName = draft.Pattern(`[^\pL\p{Nd}_]+`)

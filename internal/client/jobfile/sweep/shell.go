@@ -28,8 +28,7 @@ var (
 		"Rscript": evalOption, "R": evalOption, "julia": evalOption, "lua": evalOption,
 		"php": draft.Pattern(`^-r$`),
 	}
-	evalOption  = draft.Pattern(`^(-[a-zA-Z]*[eE]|--eval)$`)
-	placeholder = draft.Pattern(`\$?\{([\pL\p{Nd}_]+)\}`)
+	evalOption = draft.Pattern(`^(-[a-zA-Z]*[eE]|--eval)$`)
 	// marker matches the text that stands in for a placeholder while a script is parsed.
 	marker = draft.Pattern(`FORAGE_MARK_(\d+)_`)
 )
@@ -40,7 +39,9 @@ func KeepAsData(plan *draft.Plan, j *draft.Job) error {
 	if j.Table == nil {
 		return nil
 	}
-	j.Command = slices.Clone(j.Command)
+	if err := j.SpellAsColumns(); err != nil {
+		return err
+	}
 	for i, word := range j.Command {
 		if err := checkNames(plan, j, word); err != nil {
 			return err
@@ -69,14 +70,13 @@ func refusal(at draft.Place, column, where string) error {
 // checkNames looks for placeholders that name no column. One that is surely a mistake is an error, and any other
 // gives a warning.
 func checkNames(plan *draft.Plan, j *draft.Job, word string) error {
-	for _, match := range placeholder().FindAllStringSubmatch(word, -1) {
+	for _, match := range draft.Placeholder().FindAllStringSubmatch(word, -1) {
 		name := match[1]
 		if match[0][0] == '$' || name == "task" || slices.Contains(j.Table.Columns, name) || isNumber(name) {
 			continue
 		}
 		columns := "{" + strings.Join(j.Table.Columns, "}, {") + "}"
-		differsInCase := slices.ContainsFunc(j.Table.Columns, func(column string) bool { return strings.EqualFold(column, name) })
-		if match[0] == word || differsInCase {
+		if match[0] == word {
 			return j.At.Errorf("there is no column {%s}; there are %s", name, columns)
 		}
 		plan.Warn(j.At, "{%s} stays as it is, since the columns are %s", name, columns)
@@ -146,7 +146,7 @@ func takesProgram(options []string) bool {
 // positions, it first replaces the placeholders with plain markers and parses the script.
 func rewrite(j *draft.Job, script string) (string, error) {
 	var names []string
-	marked := placeholder().ReplaceAllStringFunc(script, func(text string) string {
+	marked := draft.Placeholder().ReplaceAllStringFunc(script, func(text string) string {
 		name := strings.Trim(text, "${}")
 		switch {
 		case !slices.Contains(j.Table.Columns, name):

@@ -59,6 +59,7 @@ func TestTables(t *testing.T) {
 func TestRowsThatAreNoValues(t *testing.T) {
 	for text, want := range map[string]string{
 		"a,b\nm,s\n1,2\n3,4\n": "t.csv:2: .*units",
+		"a,b\nx,1\ny,\nz,\n":   "t.csv:3: the cell of b is empty here and in 1 more row",
 		"a,b\nx,1\nTotal,1\n":  "t.csv:3: .*total",
 		"a,b\nx\u00a0y,1\n":    "t.csv:2: .*no-break",
 		"a,b\nx,1\ny,2\nz,3\n": `^\[\]$`,
@@ -132,12 +133,13 @@ func TestValuesInCodeAreRefused(t *testing.T) {
 			{"awk", "-F", ",", "BEGIN { print {v} }"},
 			{"sh", "-c", "sed 's/a/{v}/' f"},
 		},
-		"no column": {{"echo", "{V}.txt"}, {"echo", "{other}"}},
+		"no column": {{"echo", "{other}"}},
 		"^<nil>$": {
 			{"sh", "-c", `echo "$1"`, "sh", "{v}"},
 			{"python3", "fit.py", "-c", "{v}"},
 			{"awk", "-v", "x={v}", "{print x}", "{v}"},
 			{"sh", "run.sh", "{v}"},
+			{"echo", "{V}"},
 			{"sh", "run.sh", "-c", "{v}"},
 		},
 	} {
