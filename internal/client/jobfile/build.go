@@ -163,9 +163,6 @@ func (b *Builder) finish(ctx context.Context, j *draft.Job) error {
 				name.Text, flag)
 		}
 	}
-	if err := b.checkPausing(j); err != nil {
-		return err
-	}
 	if err := b.decidePlace(ctx, j); err != nil {
 		return err
 	}

@@ -27,7 +27,8 @@ const (
 	// see them.
 	structural = "type executable arguments nodename parameters parameterstart parameterstep parameterfactor"
 	// meaningful are the attributes that DIRAC lets a parameter of the same name fill.
-	meaningful = "inputdata inputsandbox outputsandbox outputdata jobname stdoutput stderror stdinput cputime tags numberofprocessors"
+	meaningful = "inputdata inputsandbox outputsandbox outputdata jobname stdoutput stderror stdinput " +
+		"cputime tags numberofprocessors"
 	// unsupportedAttributes would change the result, and Forage cannot follow them.
 	unsupportedAttributes = "inputdata outputdata datarequirements prologue epilogue inputsandboxbaseuri outputsandboxdesturi"
 )

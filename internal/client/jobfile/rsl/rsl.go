@@ -24,8 +24,8 @@ import (
 const unsupportedAttributes = "starttime filestagein filestageinshared filestageout restart"
 
 // nordugridAttributes are those of xRSL that Globus does not know.
-const nordugridAttributes = "inputfiles outputfiles executables jobname walltime cputime gridtime memory disk join gmlog notify " +
-	"runtimeenvironment countpernode exclusiveexecution architecture cluster lifetime rerun opsys middleware"
+const nordugridAttributes = "inputfiles outputfiles executables jobname walltime cputime gridtime memory disk join " +
+	"gmlog notify runtimeenvironment countpernode exclusiveexecution architecture cluster lifetime rerun opsys middleware"
 
 // Read adds the file's jobs to the plan.
 func Read(plan *draft.Plan, file *draft.File) error {

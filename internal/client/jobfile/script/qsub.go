@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"forage/internal/client/jobfile/draft"
-	"forage/internal/gpumodel"
 )
 
 func userName() string {
@@ -137,7 +136,7 @@ func (b *batch) otherResource(at draft.Place, kind, key, value string) (err erro
 		err = unsupported("a pattern", "name one model, or use --require with gpu_model")
 	case isModel:
 		j.GPUType = value
-	case value == "" && gpumodel.IsKnown(key):
+	case value == "" && gpuProperty().MatchString(key):
 		j.GPUType, j.GPUs = key, max(j.GPUs, 1)
 	case key == "gpu_c":
 		err = j.NeedGPUCapability(value)
@@ -155,7 +154,11 @@ func (b *batch) otherResource(at draft.Place, kind, key, value string) (err erro
 	return err
 }
 
-var processorName = draft.Pattern(`amd64|x86_64|arm64|aarch64`)
+var (
+	processorName = draft.Pattern(`amd64|x86_64|arm64|aarch64`)
+	// gpuProperty matches the models after which sites name their nodes with GPUs.
+	gpuProperty = draft.Pattern(`^(k80|t4|l40s?|[pvahb]100|g?h200|b200)$`)
+)
 
 // imageOf returns the image of a setting that names one in a registry, unless there is such a file.
 func imageOf(name string) string {
