@@ -43,7 +43,7 @@ func (j *openJob) unbound() (n int) {
 // allowance is the most of the job's tasks that could be bound now.
 func (j *openJob) allowance() int {
 	switch {
-	case j.isKeptBack() || j.awaitsTurn || j.Spec.Pauses && j.undelivered > 0:
+	case j.isKeptBack() || j.awaitsTurn:
 		return 0
 	case j.Spec.AtOnce > 0:
 		return max(j.Spec.AtOnce-j.Running, 0)

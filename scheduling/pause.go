@@ -56,7 +56,8 @@ func (pk *pauseKeeper) takesPause(a *attempt) bool {
 	j.warn(a.Outcome.Warnings...)
 	pk.results.bringBack(a)
 	pk.jobs.delay(j, pause.For)
-	pk.jobs.requeue(t)
+	j.Running--
+	pk.jobs.waitAgainIfDelivered(t)
 	return true
 }
 

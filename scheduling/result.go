@@ -28,6 +28,9 @@ func (rk *resultKeeper) retryOrRecord(a *attempt) {
 	rk.checkpoints.resetClock(t)
 	if spec.Pauses { // its folder is all that it has of its earlier runs
 		rk.bringBack(a)
+		t.job.Running--
+		rk.jobs.waitAgainIfDelivered(t)
+		return
 	}
 	// Another attempt may have been bound while this one was taken for lost. That one is then the retry.
 	if !t.hasOpenAttempt() {

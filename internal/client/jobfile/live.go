@@ -14,11 +14,13 @@ import (
 
 // This file is about a job that must see its folder as it is when its tasks run, as under sbatch.
 
+const sendACopy = "use `forage submit`, which sends a copy of the folder"
+
 // insistOnLive makes the job's folder a mount, or gives the job a reason to stay at home.
 func (b *Builder) insistOnLive(j *draft.Job) {
 	folder := j.Origin.Folder
 	home, _ := mount.Resolve(os.Getenv("HOME"))
-	reason := draft.HomeReason{At: j.At, Fix: "use `forage submit`, which sends a copy of the folder"}
+	reason := draft.HomeReason{At: j.At, Fix: sendACopy}
 	switch {
 	case j.Container.Text != "":
 		b.plan.Warn(j.At, "a job in a container gets a copy of its folder, as it is now")

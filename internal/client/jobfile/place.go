@@ -95,10 +95,10 @@ func (b *Builder) reasonsToStay(ctx context.Context, j *draft.Job) []draft.HomeR
 
 // decidePlace keeps a job at home if it needs what only its home has, and says why.
 func (b *Builder) decidePlace(ctx context.Context, j *draft.Job) error {
-	if err := b.checkPausing(j); err != nil {
+	reasons := b.reasonsToStay(ctx, j)
+	if err := b.checkPausing(j, reasons); err != nil {
 		return err
 	}
-	reasons := b.reasonsToStay(ctx, j)
 	for _, reason := range reasons[:min(len(reasons), maxReasons)] {
 		b.plan.Warn(reason.At, "the job stays at home and runs in place, because %s; to let it travel, %s", reason.Why, reason.Fix)
 	}

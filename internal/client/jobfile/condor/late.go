@@ -102,8 +102,7 @@ func (late *LateNode) Read(plan *draft.Plan, try Try) error {
 func (d *dag) lateStep(n *node, expected []*draft.Job) *draft.Job {
 	j := draft.NewJob(n.At)
 	j.Name, j.Retries, j.Repeats = n.Step, n.MaxRetries, job.Repeats{Pauses: true, FinalExitCode: n.unlessExit}
-	j.Folder, j.SentFolder = d.plan.Folder, d.plan.Folder
-	j.Mounts = []job.Mount{{Path: d.plan.Folder, Writable: true}}
+	j.Folder, j.SentFolder, j.FolderUse = d.plan.Folder, d.plan.Folder, draft.Live
 	const starter = ".forage/" + NodeCommand
 	j.Sends = []draft.Send{{Path: starter, Text: "#!/bin/sh\nexec forage " + NodeCommand + " \"$@\"\n"}}
 	j.Command = []string{"./" + starter}
@@ -175,10 +174,8 @@ func (d *dag) addNeedsOfJob(j, other *draft.Job) {
 	if image := other.Container; image.Text != "" && exists(image.Text) {
 		d.bring(j, image.At, image.Text)
 	}
-	if other.Pauses {
-		for _, m := range other.Mounts[1:] {
-			d.bring(j, other.At, m.Path)
-		}
+	for _, m := range other.Mounts {
+		d.bring(j, other.At, m.Path)
 	}
 	j.Uses, j.HomeReasons = append(j.Uses, other.Uses...), append(j.HomeReasons, other.HomeReasons...)
 	if other.Folder != "" && other.Folder != d.plan.Folder {
