@@ -61,7 +61,9 @@ func (a *app) dagNode() *cobra.Command {
 			a.Started = true
 			a.connect(command.Context(), runner.Builder, runner.Client)
 			runner.Builder.HomeSees = func(string) bool { return true } // this task's folder is the home's own
+			runner.Builder.Servers = a.servers(command.Context(), runner.Client)
 			code, err := runner.Run(command.Context())
+			runner.Builder.Servers.Close(err == nil)
 			return cmp.Or(err, error(exitStatus(code)))
 		},
 	}

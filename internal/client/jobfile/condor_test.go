@@ -72,7 +72,7 @@ func TestHTCondor(t *testing.T) {
 			"inputs=1.in|2.in|b c.txt|run.sh", "outputs=r", "changed=false"),
 		condorFile("transfer_output_files = sub/r\ntransfer_output_remaps = \"r = all/r$(Process)\"\nqueue 2", "outputs=all/r1"),
 		condorFile("transfer_input_files = absent", "error=^job:2: cannot use the input absent"),
-		condorFile("transfer_input_files = osdf:///a", "error=^job:2: .*on a server"),
+		condorFile("transfer_input_files = osdf:///a", "error=^job:2: .*osdf:// is not supported"),
 		condorFile("arguments = data/1.in", "inputs=.|run.sh"),
 		condorFile("universe = local", "in_place=true"),
 		condorFile("universe = java", "error=^job:2: the universe java"),

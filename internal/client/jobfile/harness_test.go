@@ -83,8 +83,14 @@ func facts(plan *draft.Plan, submission *api.Submission) []string {
 	describe := func(prefix string, spec job.Spec) {
 		last := spec.Array.Index(spec.Array.Count() - 1)
 		task := spec.Task(last)
-		var inputs, mounts, after []string
+		var inputs, mounts, after, urls, to []string
+		for _, destination := range spec.Destinations {
+			to = append(to, spec.Fill(destination.Path+">"+destination.URL, last))
+		}
 		for _, input := range spec.Inputs {
+			if input.URL != "" {
+				urls = append(urls, spec.Fill(input.Path+"<"+input.URL, last))
+			}
 			if input.Path != mount.ManifestPath {
 				inputs = append(inputs, strings.TrimSuffix(spec.Fill(input.Path, last)+"<"+names[input.From], "<"))
 			}
@@ -113,6 +119,7 @@ func facts(plan *draft.Plan, submission *api.Submission) []string {
 			"mounts": strings.Join(mounts, "|"), "needs": spec.NeededCapabilities(),
 			"pauses": spec.Pauses, "fills_retry": spec.FillsRetry, "final_exit": spec.FinalExitCode, "whole": spec.WholeNode,
 			"signal": spec.TimeSignal, "max_memory": job.Size{Bytes: spec.MaxMemory},
+			"urls": strings.Join(urls, "|"), "to": strings.Join(to, "|"),
 			"no_rerun": spec.NoRerun, "checkpoint": spec.Checkpoint,
 		} {
 			all = append(all, fmt.Sprintf("%s%s=%v", prefix, key, value))

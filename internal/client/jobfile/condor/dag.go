@@ -49,6 +49,8 @@ type dag struct {
 	variables map[string]string
 	// declared has the absolute paths of the outputs of the steps so far.
 	declared map[string]bool
+	// uploaders are the steps so far that write to URLs.
+	uploaders []*draft.Job
 	// checking has the paths of the late sub-DAGs that are being read just now.
 	checking map[string]bool
 	// done has the names of the steps that need not run again.

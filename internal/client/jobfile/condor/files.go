@@ -35,7 +35,12 @@ func (d *description) files(isLocal bool) {
 		d.ifSet(d.outputs, "transferoutputfiles")
 		d.ifSet(d.remaps, "transferoutputremaps")
 	}
-	if input := d.get("input", "stdin"); input.Text != "" && input.Text != os.DevNull {
+	if destination := d.get("outputdestination"); destination.Text != "" {
+		d.fail(d.outputDestination(destination))
+	}
+	if input := d.get("input", "stdin"); draft.IsOnServer(input.Text) {
+		j.Stdin = d.stageIn(input)
+	} else if input.Text != "" && input.Text != os.DevNull {
 		source := draft.Join(start, input.Text)
 		j.Stdin = d.place(source)
 		if !j.Brings(j.Stdin) {
@@ -48,7 +53,19 @@ func (d *description) files(isLocal bool) {
 
 func (d *description) log(keys ...string) string {
 	name := d.get(keys...)
-	return d.plan.LogName(name.At, d.job.WorkDir, d.fromStart(name.Text))
+	if !draft.IsOnServer(name.Text) {
+		return d.plan.LogName(name.At, d.job.WorkDir, d.fromStart(draft.WithoutFileScheme(name.Text)))
+	}
+	place, err := d.plan.LogToURL(d.job, name.At, plainURL(name.Text))
+	d.fail(err)
+	return place
+}
+
+// stageIn makes an input of a URL, and returns its path.
+func (d *description) stageIn(url draft.Mention) string {
+	place, err := d.plan.StageIn(d.job, url.At, plainURL(url.Text), "")
+	d.fail(err)
+	return place
 }
 
 // fromStart makes an absolute path inside the job's folder relative to the folder in which the job starts. It returns
@@ -71,7 +88,8 @@ func (d *description) place(source string) string {
 // sharesFiles reports whether the job relies on a file system that it shares with the submitter. If the file does not
 // say, an argument that names an existing file is taken as the sign.
 func (d *description) sharesFiles(start string) bool {
-	listsFiles := d.commands["transferinputfiles"]+d.commands["transferoutputfiles"]+d.commands["transferoutputremaps"] != ""
+	listsFiles := d.commands["transferinputfiles"]+d.commands["transferoutputfiles"]+d.commands["transferoutputremaps"]+
+		d.commands["outputdestination"] != ""
 	switch transfer := strings.ToLower(d.get("shouldtransferfiles").Text); {
 	case transfer == "no":
 		return true
@@ -115,6 +133,10 @@ func list(text string) (names []string) {
 func (d *description) inputs(names draft.Mention, start string) error {
 	j, preserve := d.job, d.truth("preserverelativepaths", false)
 	for _, name := range list(names.Text) {
+		if draft.IsOnServer(name) {
+			d.stageIn(draft.Mention{At: names.At, Text: name})
+			continue
+		}
 		name, err := draft.Local(name)
 		if err != nil {
 			return err
@@ -175,16 +197,19 @@ func (d *description) remaps(pairs draft.Mention) error {
 	j := d.job
 	for pair := range strings.SplitSeq(strings.Trim(pairs.Text, `"`), ";") {
 		from, to, found := strings.Cut(pair, "=")
-		from, to = strings.TrimSpace(from), d.fromStart(strings.TrimSpace(to))
+		from, to = strings.TrimSpace(from), d.fromStart(draft.WithoutFileScheme(strings.TrimSpace(to)))
 		if from == "" {
+			continue
+		} else if draft.IsOnServer(to) {
+			d.fail(d.plan.AddURLOutput(j, pairs.At, d.returnedAs(from), plainURL(to)))
 			continue
 		}
 		if strings.HasSuffix(to, "/") {
 			to += filepath.Base(from)
 		}
 		place := draft.Join(j.WorkDir, to)
-		if !found || !filepath.IsLocal(place) || strings.Contains(to, "://") {
-			return fmt.Errorf("%s cannot be sent to %q; write NAME = PATH, with a path below the submit folder", from, to)
+		if !found || !filepath.IsLocal(place) {
+			return fmt.Errorf("%s cannot be sent to %q; write NAME = PATH, with a URL or a path below the submit folder", from, to)
 		}
 		if i := slices.IndexFunc(j.Renames, func(m draft.Move) bool { return m.From == from || m.To == from }); i >= 0 {
 			from, j.Renames[i].To = j.Renames[i].To, to
@@ -200,6 +225,14 @@ func (d *description) remaps(pairs draft.Mention) error {
 	return nil
 }
 
+// returnedAs returns the path in the task's directory under which an output comes back.
+func (d *description) returnedAs(name string) string {
+	if i := slices.IndexFunc(d.job.Renames, func(m draft.Move) bool { return m.From == name }); i >= 0 {
+		name = d.job.Renames[i].To
+	}
+	return filepath.Join(d.job.WorkDir, name)
+}
+
 func (d *description) program() {
 	j, executable := d.job, d.get("executable")
 	name, sent := executable.Text, d.truth("transferexecutable", true)
@@ -210,6 +243,10 @@ func (d *description) program() {
 		return
 	case name == "":
 		d.fail(j.At.Errorf("there is no executable; add a line like executable = run.sh above this one"))
+	case draft.IsOnServer(name):
+		var err error
+		name, err = d.plan.StageProgram(j, executable.At, plainURL(name))
+		d.fail(err)
 	case strings.Contains(name, "$$("):
 		d.fail(executable.At.Wrap(d.platforms(executable.At, source)))
 		name = "./" + machineValue().ReplaceAllString(filepath.Base(name), "$1")

@@ -92,6 +92,10 @@ func (h *handover) linkInputs(i int) {
 	}
 	var kept []draft.Send
 	for _, send := range j.Sends {
+		if draft.IsURL(send.Source) {
+			kept = append(kept, send)
+			continue
+		}
 		producers, useLocalCopy := h.producers(i, send)
 		below, inside := draft.Below(j.Folder, h.plan.Abs(send.Source))
 		if len(producers) > 0 && inside && below != send.Path {

@@ -14,7 +14,7 @@ import (
 )
 
 // unsupportedCommands would change the result, and Forage cannot follow them.
-const unsupportedCommands = "outputdestination deferraltime cronminute cronhour cronmonth crondayofweek " +
+const unsupportedCommands = "deferraltime cronminute cronhour cronmonth crondayofweek " +
 	"crondayofmonth checkpointexitcode machinecount outputdirectory remoteinitialdir containertargetdir"
 
 // HTCondor rounds each request up to a multiple of these.
@@ -120,6 +120,7 @@ func (s *submit) describe(at draft.Place) (*draft.Job, error) {
 	d.arguments()
 	d.environment()
 	d.mayFillRetry = false
+	d.container()
 	d.files(d.universe())
 	d.skipIfNoop()
 	return j, d.err
@@ -139,7 +140,7 @@ func (d *description) refuseUnsupported() {
 	}
 }
 
-// universe reads the universe and the container image. It reports whether the job must run where it was submitted.
+// universe reports whether the job must run where it was submitted.
 func (d *description) universe() (isLocal bool) {
 	d.ifSet(func(value draft.Mention) error {
 		switch name := strings.ToLower(value.Text); {
@@ -156,11 +157,6 @@ func (d *description) universe() (isLocal bool) {
 		}
 		return nil
 	}, "universe")
-	if image := d.get("dockerimage"); image.Text != "" {
-		d.job.Container = draft.Mention{At: image.At, Text: "docker://" + strings.TrimPrefix(image.Text, "docker://")}
-	} else if image := d.get("containerimage", "my.singularityimage"); image.Text != "" {
-		d.job.Container = draft.Mention{At: image.At, Text: draft.ImageFrom(d.folder, strings.Trim(image.Text, `"`))}
-	}
 	return isLocal
 }
 

@@ -123,6 +123,10 @@ func (d *dag) lateStep(n *node, expected []*draft.Job) *draft.Job {
 		if late.Flags, err = draft.TakeOverrides(j); err != nil {
 			return j.At.Errorf("%w, since the node %s %s", err, n.Name, n.whyLate)
 		}
+		keepNearServers(j, &draft.Job{Container: draft.Mention{Text: late.Flags.Image}})
+		if exists(late.Flags.Image) {
+			j.Uses = append(j.Uses, draft.Use{Path: d.plan.Abs(late.Flags.Image)})
+		}
 		if n.Priority != nil && late.Flags.Spec.Priority == *n.Priority { // it is not from a flag
 			late.Flags.Spec.Priority = 0
 		}
@@ -162,7 +166,7 @@ func (d *dag) isOutside(actual string) bool {
 // addNeedsOfJob gives a late step what it needs in order to submit a job.
 func (d *dag) addNeedsOfJob(j, other *draft.Job) {
 	for _, send := range other.Sends {
-		if send.Source == "" {
+		if send.Source == "" || draft.IsURL(send.Source) {
 			continue
 		}
 		source := send.Source
@@ -177,6 +181,7 @@ func (d *dag) addNeedsOfJob(j, other *draft.Job) {
 	for _, m := range other.Mounts {
 		d.bring(j, other.At, m.Path)
 	}
+	keepNearServers(j, other)
 	j.Uses, j.HomeReasons = append(j.Uses, other.Uses...), append(j.HomeReasons, other.HomeReasons...)
 	if other.Folder != "" && other.Folder != d.plan.Folder {
 		j.HomeReasons = append(j.HomeReasons, draft.HomeReason{

@@ -76,7 +76,10 @@ func (d *dag) visit(n *node, above ancestry) (err error) {
 	}
 	n.passedOn = above
 	for _, step := range n.steps {
-		n.passedOn = n.passedOn.and(ancestry{hasAny: step.Folder != "", writesAnything: step.ReturnChanged})
+		n.passedOn = n.passedOn.and(ancestry{hasAny: step.Folder != "" || len(step.Targets) > 0, writesAnything: step.ReturnChanged})
+		if len(step.Targets) > 0 {
+			d.uploaders = append(d.uploaders, step)
+		}
 		if step.Pauses {
 			n.passedOn.late = cmp.Or(n.passedOn.late, n.Name)
 		}
@@ -107,7 +110,7 @@ func (d *dag) stepsOf(n *node, above ancestry) ([]*draft.Job, error) {
 		if !errors.Is(err, errPerTry) {
 			return steps, err
 		}
-		n.whyLate = "has settings that depend on when it runs"
+		n.whyLate = "has settings or inputs that depend on when it runs"
 	}
 	expected, err := d.expectedJobs(n, above)
 	if err != nil {
@@ -147,6 +150,11 @@ func (d *dag) earlySteps(n *node, above ancestry) ([]*draft.Job, error) {
 	steps, err := d.readJobs(&n.LateNode, nil)
 	if err != nil && !errors.Is(err, errPerTry) {
 		return nil, err
+	}
+	for _, step := range steps {
+		if above.hasAny && slices.ContainsFunc(d.uploaders, step.Reads) {
+			return nil, errPerTry // it could not be downloaded yet
+		}
 	}
 	fillsRetry := slices.ContainsFunc(steps, func(step *draft.Job) bool { return step.FillsRetry })
 	if err != nil || fillsRetry && (len(steps) > 1 || steps[0].Array.Count() > 1 || steps[0].Retries > 0) {
@@ -220,13 +228,15 @@ func (d *dag) expectedJobs(n *node, above ancestry) (jobs []*draft.Job, err erro
 	}
 	for _, j := range jobs {
 		for _, send := range j.Sends {
-			if source := j.Fill(send.Source, j.Array.Index(0)); !mayChange && !n.IsGraph && !exists(source) {
+			if source := j.Fill(send.Source, j.Array.Index(0)); !mayChange && !n.IsGraph && isMissing(source) {
 				return nil, send.At.Errorf("cannot use the input %s: there is no such file (node %s)", source, n.Name)
 			}
 		}
 	}
 	return jobs, err
 }
+
+func isMissing(source string) bool { return !draft.IsURL(source) && !exists(source) }
 
 // readJobs runs a node's submit description. Without a try, its jobs are to serve for all of the node's tries. Many nodes share a
 // submit file, so each file is parsed only once.

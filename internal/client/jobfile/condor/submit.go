@@ -2,7 +2,7 @@
 //
 // A submit file is a small program. parse.go divides it into statements, and submit.go runs them in order. An
 // assignment defines a macro, which may also be a command like "executable". Each queue line (queue.go) makes jobs
-// from the commands as they are at that point: job.go, files.go, environment.go and policy.go translate the commands,
+// from the commands as they are at that point: job.go, files.go, urls.go, environment.go and policy.go translate the commands,
 // and macros.go expands their values. Jobs that differ only in their texts are merged into arrays.
 //
 // [ReadDAG] reads a graph's nodes (dag.go, nodes.go, scripts.go). steps.go runs the submit file of each in that way, and
@@ -110,6 +110,8 @@ func (s *submit) judgeUnused(key string, st statement) error {
 		return st.at.Errorf("%s asks for a resource that no site has; check its spelling, or remove it and use --require", st.name)
 	case strings.HasPrefix(key, "my.") && strings.HasSuffix(key, "gpu") && s.jobs[0].GPUs == 0: // as in +WantGPU
 		return st.at.Wrap(s.plan.IgnoreResource(st.at, st.name, key, st.value))
+	case strings.HasSuffix(key, "accesskeyidfile") || strings.HasSuffix(key, "secretaccesskeyfile") || key == "awsregion":
+		s.plan.Warn(st.at, "%s is ignored: S3's keys and region come from your AWS_ variables, or from ~/.aws", st.name)
 	case key == "log":
 		s.plan.Warn(st.at, "no event log is written; `forage show` has the job's history")
 	case strings.HasPrefix(key, "periodic") || strings.HasPrefix(key, "onexit"):

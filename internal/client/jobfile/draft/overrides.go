@@ -19,7 +19,7 @@ type Overrides struct {
 // TakeOverrides returns the settings of a step whose reader has set none, so that they must be from flags. The step keeps
 // those that say where it may run, and its limits on time and memory. It needs no more than one core.
 func TakeOverrides(j *Job) (Overrides, error) {
-	if j.Folder != j.SentFolder || len(j.Sends) > 1 || len(j.Inputs)+len(j.Outputs)+len(j.Programs) > 0 {
+	if j.Folder != j.SentFolder || len(j.Sends) > 1 || len(j.Inputs)+len(j.Outputs)+len(j.Programs)+len(j.Targets) > 0 {
 		return Overrides{}, errors.New("--to, --input, --output, --data, --from and --program cannot be added to this DAG")
 	}
 	isSecret := func(entry string) bool {

@@ -1,7 +1,7 @@
 // Package jdl reads the Job Description Language of gLite, CREAM and DIRAC.
 //
 // A JDL file is a ClassAd record, which package classad parses. jdl.go translates the attributes of one job, with
-// resources.go and environment.go.
+// sandboxes.go, resources.go and environment.go.
 // parametric.go makes an array of a job that has Parameters, and nodes.go makes a workflow of a collection or a DAG.
 package jdl
 
@@ -18,7 +18,6 @@ import (
 
 	"forage/internal/client/jobfile/classad"
 	"forage/internal/client/jobfile/draft"
-	"forage/internal/client/jobfile/sweep"
 	"forage/job"
 )
 
@@ -30,7 +29,7 @@ const (
 	meaningful = "inputdata inputsandbox outputsandbox outputdata jobname stdoutput stderror stdinput " +
 		"cputime tags numberofprocessors"
 	// unsupportedAttributes would change the result, and Forage cannot follow them.
-	unsupportedAttributes = "inputdata outputdata datarequirements prologue epilogue inputsandboxbaseuri outputsandboxdesturi"
+	unsupportedAttributes = "inputdata outputdata datarequirements prologue epilogue"
 )
 
 // Read adds a job, a parametric job, a collection or a DAG to the plan.
@@ -62,6 +61,8 @@ type reader struct {
 	// Tags give these, which must not undo what other attributes say.
 	leastProcessors int
 	needsGPU        bool
+	// inputBase is the URL from which the relative entries of the InputSandbox start, if any.
+	inputBase string
 	// computed are the variables whose values build on others.
 	computed []string
 }
@@ -78,14 +79,18 @@ func (r *reader) read(description *classad.Expr) error {
 	if r.text(executable) == "" {
 		return description.At.Errorf(`there is no Executable; add one like Executable = "run.sh";`)
 	}
+	r.inputBase = r.text(description.Get("inputsandboxbaseuri"))
 	for _, field := range description.Fields {
 		name := strings.ToLower(field.Name)
 		isLast := field.Value == description.Get(name) // of a repeated attribute, the last one counts
-		if isLast && !draft.OneOf(name, structural) && !isOfParameters(description, name) {
+		if isLast && !draft.OneOf(name, structural+" "+sandboxURIs) && !isOfParameters(description, name) {
 			if err := r.set(field.Name, field.Value); err != nil {
 				return err
 			}
 		}
+	}
+	if err := r.sendOutputs(description); err != nil {
+		return err
 	}
 	r.combineResources()
 	// DIRAC gives the logs these names unless told otherwise.
@@ -93,6 +98,9 @@ func (r *reader) read(description *classad.Expr) error {
 		if *log == "" && slices.Contains(j.Outputs, name) {
 			*log = name
 		}
+	}
+	if draft.IsOnServer(r.text(executable)) {
+		return executable.At.Errorf("the Executable is a URL; list that in the InputSandbox, and give only its name here")
 	}
 	r.plan.AddExecutable(j, executable.At, r.text(executable))
 	if err := r.arguments(description.Get("arguments")); err != nil {
@@ -193,9 +201,7 @@ func (r *reader) set(name string, e *classad.Expr) (err error) {
 func (r *reader) other(name string, e *classad.Expr) error {
 	switch key := strings.ToLower(name); {
 	case e.String() == "" || e.Kind == classad.List && len(e.Args) == 0:
-	case key == "outputsandboxbasedesturi" && strings.Contains(e.String(), "://localhost"):
-		// This is how CREAM says that the outputs wait to be fetched, as they do in Forage.
-	case draft.OneOf(key, unsupportedAttributes+" outputsandboxbasedesturi"):
+	case draft.OneOf(key, unsupportedAttributes):
 		return e.At.Errorf("%s cannot be honoured; keep to the sandboxes, and use `forage data put` and --data for large files", name)
 	case key == "retrycount" || key == "shallowretrycount":
 		r.plan.Warn(e.At, "%s is ignored: a task that a site fails always runs again, "+
@@ -216,42 +222,4 @@ func (r *reader) expression(key string, e *classad.Expr) (err error) {
 		return classad.Rank(r.plan, r.job, e)
 	}
 	return classad.Require(r.plan, r.job, e)
-}
-
-// inputs adds the entries of an InputSandbox. At depth 0, an entry may refer to the root's sandbox or to another
-// node's outputs.
-func (r *reader) inputs(sandbox *classad.Expr, depth int) error {
-	for _, item := range sandbox.Items() {
-		var err error
-		if item.Kind != classad.Text && strings.HasPrefix(strings.ToLower(item.Source), "root.") && depth == 0 {
-			err = r.reference(item)
-		} else {
-			err = r.input(item)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *reader) input(e *classad.Expr) error {
-	source, err := draft.Local(r.text(e))
-	if err != nil || source == "" {
-		return e.At.Wrap(err)
-	}
-	sources := []string{source}
-	if strings.ContainsAny(source, "*?") {
-		sources, _ = sweep.Glob(".", source)
-		if len(sources) == 0 {
-			return e.At.Errorf("no file matches %q; check the pattern and the current folder", source)
-		}
-	}
-	for _, source := range sources {
-		send := draft.Send{At: e.At, Source: filepath.Clean(source), Path: filepath.Base(source)}
-		if !slices.ContainsFunc(r.job.Sends, func(other draft.Send) bool { return other.Source == send.Source }) {
-			r.job.Sends = append(r.job.Sends, send)
-		}
-	}
-	return nil
 }

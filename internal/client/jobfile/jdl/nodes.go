@@ -50,7 +50,12 @@ func readNodes(plan *draft.Plan, file *draft.File, root *classad.Expr) error {
 			return err
 		}
 	}
+	uploaders := slices.DeleteFunc(slices.Clone(plan.Jobs), func(j *draft.Job) bool { return len(j.Targets) == 0 })
 	for _, step := range plan.Jobs {
+		if i := slices.IndexFunc(uploaders, step.Reads); i >= 0 && uploaders[i] != step && len(step.Links) > 0 {
+			return step.At.Errorf("%s reads a URL that %s writes, but URLs are read at submit; "+
+				"name the file as root.nodes.%[2]s.description.OutputSandbox[N]", step.Name, uploaders[i].Name)
+		}
 		for i, link := range step.Links {
 			if other := g.steps[strings.ToLower(link.Step)]; other != nil {
 				step.Links[i].Step = other.Name

@@ -152,24 +152,27 @@ func amount(e *element) (float64, error) {
 // stage reads a DataStaging element, which names an input, an output or both.
 func (r *reader) stage(e *element) error {
 	j, name := r.job, e.child("filename").text
-	source, sourceErr := draft.Local(e.child("source").child("uri").text)
-	target, targetErr := draft.Local(e.child("target").child("uri").text)
+	source, target := e.child("source"), e.child("target")
 	switch {
 	case name == "":
 		return errors.New("it has no FileName; add one")
-	case targetErr != nil:
-		return fmt.Errorf("%s cannot be sent to a server; remove the URI of its Target, and get it with `forage fetch`", name)
 	case strings.EqualFold(e.child("creationflag").text, "append"):
 		return errors.New("a file cannot be appended to; use the CreationFlag overwrite")
 	}
-	place, isInput := filepath.Join(j.WorkDir, name), e.child("source").key != ""
-	if isInput {
-		j.Sends = append(j.Sends, draft.Send{At: e.at, Source: cmp.Or(source, name), Path: place})
+	if source.key != "" {
+		if _, err := r.plan.StageIn(j, draft.Place{}, cmp.Or(source.child("uri").text, name), name); err != nil {
+			return err
+		}
+		j.Sends[len(j.Sends)-1].At = e.at
 	}
-	if !isInput || e.child("target").key != "" {
-		return cmp.Or(sourceErr, r.addOutput(place, filepath.Clean(cmp.Or(target, place))))
+	place, uri := filepath.Join(j.WorkDir, name), target.child("uri").text
+	if source.key != "" && target.key == "" {
+		return nil
+	} else if draft.IsOnServer(uri) {
+		return r.plan.AddURLOutput(j, draft.Place{}, place, uri) // the caller adds the place
 	}
-	return sourceErr
+	path, err := draft.Local(uri)
+	return cmp.Or(err, r.addOutput(place, filepath.Clean(cmp.Or(path, place))))
 }
 
 // addOutput has a file come back under the name of its target. An absolute target makes its folder the job's.

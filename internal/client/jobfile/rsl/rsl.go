@@ -21,7 +21,7 @@ import (
 )
 
 // unsupportedAttributes would change the result, and Forage cannot follow them.
-const unsupportedAttributes = "starttime filestagein filestageinshared filestageout restart"
+const unsupportedAttributes = "starttime restart"
 
 // nordugridAttributes are those of xRSL that Globus does not know.
 const nordugridAttributes = "inputfiles outputfiles executables jobname walltime cputime gridtime memory disk join " +
@@ -82,7 +82,7 @@ func (r *reader) set(rel relation) error {
 	if rel.usesHome && draft.OneOf(key, "executable arguments environment librarypath") {
 		r.useHome(rel.at, rel.values)
 	}
-	if draft.OneOf(key, "inputfiles outputfiles environment") {
+	if draft.OneOf(key, "inputfiles outputfiles environment filestagein filestageinshared filestageout") {
 		for _, pair := range rel.values {
 			words, err := texts(pair.list)
 			if err != nil || len(words) == 0 {
@@ -98,7 +98,7 @@ func (r *reader) set(rel relation) error {
 	switch {
 	case key == "rslsubstitution":
 	case draft.OneOf(key, unsupportedAttributes):
-		return errors.New("this cannot be honoured; remove it, and name local files with inputFiles and outputFiles")
+		return errors.New("this cannot be honoured; remove it, and use --begin or `forage retry`")
 	case key == "arguments":
 		r.job.Command = append(r.job.Command, words...)
 		return err
@@ -129,28 +129,46 @@ func (r *reader) useHome(at draft.Place, values []value) {
 	}
 }
 
-// setPair applies one pair of environment, inputFiles or outputFiles.
-func (r *reader) setPair(at draft.Place, key, name, other string) error {
+// setPair applies one pair of environment, or of a list of files. Globus gives a file's source first, and NorduGrid its name.
+func (r *reader) setPair(at draft.Place, key, first, second string) error {
 	j := r.job
-	if key == "environment" {
-		j.Env = append(j.Env, name+"="+other)
+	switch key {
+	case "environment":
+		j.Env = append(j.Env, first+"="+second)
 		return nil
+	case "inputfiles":
+		return r.stageIn(at, cmp.Or(second, first), first)
+	case "filestagein", "filestageinshared":
+		return r.stageIn(at, first, second)
 	}
-	path, err := draft.Local(other)
-	j.ReturnChanged = r.keepAll || j.ReturnChanged && key == "inputfiles"
+	name, destination := first, second
+	j.ReturnChanged = r.keepAll || j.ReturnChanged && key == "filestageout"
 	switch {
-	case key == "inputfiles":
-		j.Sends = append(j.Sends, draft.Send{At: at, Source: cmp.Or(path, name), Path: filepath.Clean(name)})
-	case other != "":
-		return fmt.Errorf(`%s cannot be sent to %s; write ("%[1]s" "") and get it with forage fetch`, name, other)
 	case strings.HasPrefix(name, "@"):
 		return errors.New(`a list of outputs that the job writes cannot be honoured; write ("/" "") to keep all`)
+	case destination != "" && !draft.IsOnServer(destination):
+		return fmt.Errorf(`%s cannot be sent to %s; give a URL, or write ("%[1]s" "") and get it with forage fetch`, name, destination)
 	case name == "/":
-		j.ReturnChanged, r.keepAll = true, true
+		j.ReturnChanged, r.keepAll, name = true, true, ""
 	default:
-		j.Outputs = append(j.Outputs, filepath.Clean(name))
+		name = filepath.Clean(name)
+		j.Outputs = append(j.Outputs, name)
 	}
-	return err
+	if destination == "" {
+		return nil
+	}
+	return r.plan.AddURLOutput(j, draft.Place{}, name, destination) // the caller adds the place
+}
+
+func (r *reader) stageIn(at draft.Place, source, name string) error {
+	if name != "" && !filepath.IsLocal(name) {
+		return fmt.Errorf("%s lies outside the job's directory; give a relative path", name)
+	}
+	if _, err := r.plan.StageIn(r.job, draft.Place{}, source, name); err != nil {
+		return err
+	}
+	r.job.Sends[len(r.job.Sends)-1].At = at
+	return nil
 }
 
 func (r *reader) setValue(rel relation, key, text string) (err error) {
@@ -225,6 +243,9 @@ func (r *reader) setOther(rel relation, key, text string) (err error) {
 
 // log returns the name of a log's file. It is "" for a log that went to the submitter's terminal, since `forage logs` has that.
 func (r *reader) log(at draft.Place, name string) (string, error) {
+	if draft.IsOnServer(name) {
+		return r.plan.LogToURL(r.job, draft.Place{}, name)
+	}
 	path, err := draft.Local(name)
 	if strings.HasPrefix(path, "/dev/") {
 		return "", nil
@@ -273,7 +294,7 @@ func period(text string) (total time.Duration, err error) {
 	return total, nil
 }
 
-func (r *reader) finish() error {
+func (r *reader) finish() (err error) {
 	j := r.job
 	if r.executable.Text == "" {
 		return j.At.Errorf(`there is no executable; add one like (executable="run.sh")`)
@@ -288,7 +309,11 @@ func (r *reader) finish() error {
 		j.Stderr = j.Stdout
 	}
 	r.stdin.Text = strings.TrimPrefix(r.stdin.Text, "file://")
-	if r.stdin.Text != os.DevNull {
+	if draft.IsOnServer(r.stdin.Text) {
+		if j.Stdin, err = r.plan.StageIn(j, r.stdin.At, r.stdin.Text, ""); err != nil {
+			return err
+		}
+	} else if r.stdin.Text != os.DevNull {
 		j.Stdin = r.stdin.Text
 	}
 	if j.Stdin != "" && j.Folder == "" && !j.Brings(j.Stdin) {
@@ -298,24 +323,26 @@ func (r *reader) finish() error {
 	for i, send := range j.Sends {
 		j.Sends[i].Program = slices.Contains(r.executables, send.Path)
 	}
-	r.addExecutable()
+	if err := r.addExecutable(); err != nil {
+		return err
+	}
 	return r.addLauncher()
 }
 
-func (r *reader) addExecutable() {
-	j := r.job
-	name, isSubmitters := strings.CutPrefix(r.executable.Text, "file://")
+func (r *reader) addExecutable() error {
+	j, name := r.job, r.executable.Text
 	isInHome := slices.ContainsFunc(j.Uses, func(use draft.Use) bool { return use.Path == filepath.Clean(name) })
 	switch {
-	case isSubmitters:
-		place := filepath.Join(j.WorkDir, filepath.Base(name))
-		j.Sends = append(j.Sends, draft.Send{At: r.executable.At, Source: name, Path: place, Program: true})
-		j.Command = append([]string{j.Call(place)}, j.Command...)
+	case draft.IsURL(name):
+		program, err := r.plan.StageProgram(j, r.executable.At, name)
+		j.Command = append([]string{program}, j.Command...)
+		return err
 	case j.Folder != "" || isInHome:
 		j.Command = append([]string{draft.Join(j.Folder, name)}, j.Command...)
 	default:
 		r.plan.AddExecutable(j, r.executable.At, name)
 	}
+	return nil
 }
 
 // addLauncher starts the program as its jobType says. Without one, Globus starts it count times, and NorduGrid once.
