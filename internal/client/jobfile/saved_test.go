@@ -132,7 +132,8 @@ func FuzzRead(f *testing.F) {
 		f.Add(text)
 	}
 	f.Add("executable = s3://lab/x\ninput = https://h/i\noutput = https://h/o\ntransfer_output_files = r, d/\n" +
-		"transfer_output_remaps = \"r=s3://lab/r\"\noutput_destination = s3://lab/\non_exit_remove = ExitCode == 0\ngetenv = A*\nqueue 2\n")
+		"transfer_output_remaps = \"r=s3://lab/r\"\noutput_destination = s3://lab/\n" +
+		"on_exit_remove = ExitCode == 0\ngetenv = A*\nqueue 2\n")
 	f.Add(`Executable = "x"; InputSandboxBaseURI = "https://h"; InputSandbox = {"x"}; OutputSandbox = {"o"};` +
 		`OutputSandboxDestURI = {"s3://lab/o"}; Tags = {"GPU", "2GB"}; Environment = {"A=$B"};`)
 	f.Add(`&(executable=$(HOME)/x)(count=2)(file_stage_in=(https://h/a a))(file_stage_out=(b s3://lab/b))(stdout=https://h/o)`)

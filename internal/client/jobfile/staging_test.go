@@ -39,7 +39,8 @@ func TestTheGridsURLs(t *testing.T) {
 	check(t, nil,
 		jdl(`InputSandbox = {"run.sh", "file://a.txt", "s3://lab/c"}; InputSandboxBaseURI = "https://h/base/";`,
 			"urls=run.sh<https://h/base/run.sh|c<s3://lab/c", "inputs=run.sh|a.txt|c", "command=./run.sh"),
-		jdl(`Parameters = 2; InputSandbox = "s3://lab/in_PARAM_"; OutputSandbox = "o_PARAM_"; OutputSandboxBaseDestURI = "s3://lab/res";`,
+		jdl(`Parameters = 2; InputSandbox = "s3://lab/in_PARAM_"; OutputSandbox = "o_PARAM_";`+
+			`OutputSandboxBaseDestURI = "s3://lab/res";`,
 			"urls=in1<s3://lab/in1", "to=o1>s3://lab/res/"),
 		jdl(`OutputSandbox = {"a", "b"}; OutputSandboxDestURI = {"https://h/x", "gsiftp://localhost/b"};`, "to=a>https://h/x"),
 		jdl(`OutputSandbox = "a"; OutputSandboxBaseDestURI = "gsiftp://localhost";`, "to=", "outputs=a", "warn="),
