@@ -9,6 +9,7 @@ var dagFiles = map[string]string{
 	"grows.sub":  "executable = run.sh\nrequest_memory = ($(RETRY) + 1) * 1024\nqueue\n",
 	"counts.sub": "executable = run.sh\narguments = $INT(RETRY,%02d)\nqueue\n",
 	"own.sub":    "executable = run.sh\nmax_retries = 2\nqueue\n",
+	"paid.sub":   "executable = run.sh\naccounting_group = lab\npriority = 5\nqueue\n",
 	"env.sub":    "executable = run.sh\ngetenv = A\nqueue\n",
 	"local.sub":  "universe = local\nexecutable = run.sh\nqueue\n",
 	"broken.sub": "executable = run.sh\nrequest_cpus = many\nqueue\n",
@@ -53,6 +54,7 @@ func TestWhichNodesAreReadOnlyWhenTheyAreDue(t *testing.T) {
 		is("SUBDAG EXTERNAL B again.dag\nSCRIPT PRE B run.sh\n", "B:pauses=true", "warn="),
 		is("JOB A local.sub\nSCRIPT PRE A run.sh\n", "A:in_place=true", "warn=universe is local"),
 		is("JOB A any.sub\nSCRIPT PRE A far.sh\n", "A:in_place=true", "warn=far.sh:2: .*/nowhere/data"),
+		is("JOB A paid.sub\nSCRIPT PRE A run.sh\n", "A:route=account lab", "A:priority=5"),
 		is("JOB A env.sub\nENV SET A=1; B=2\n", "A:env=A=1"),
 		is("JOB A any.sub\nSCRIPT PRE A run.sh\nENV SET A=1; B=2\n", "A:env=A=1|B=2"),
 	)

@@ -95,6 +95,11 @@ func TestSubmitFolders(t *testing.T) { atPairs(t, "folders", personal, system) }
 
 func TestDAGScripts(t *testing.T) { atPairs(t, "dagman", personal, system, noFUSE) }
 
+func TestDAGScriptsThatCouldNotSeeTheirFolder(t *testing.T) {
+	atPairs(t, "dagman_refused", pair{name: "other-account", home: "sys", lender: "bin", lacking: "nothing"},
+		pair{name: "without-namespaces", home: ordinary, lacking: "namespaces"})
+}
+
 func TestMountsUnderFaults(t *testing.T) { atPairs(t, "faults", system, personal) }
 
 func TestVirtualEnvironments(t *testing.T) { atPairs(t, "virtual", personal, system, noFUSE) }

@@ -1,6 +1,7 @@
 package condor
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -129,6 +130,9 @@ func (d *dag) lateStep(n *node, expected []*draft.Job) *draft.Job {
 		}
 		if n.Priority != nil && late.Flags.Spec.Priority == *n.Priority { // it is not from a flag
 			late.Flags.Spec.Priority = 0
+		}
+		for _, other := range expected { // a task at another site can pass on only its own account and priority
+			j.Route, j.Priority = cmp.Or(j.Route, other.Route), max(j.Priority, other.Priority)
 		}
 		j.Script, j.Env = starter, slices.Concat(d.variablesToPassOn(), j.Env)
 		text, err := late.encode()
