@@ -34,7 +34,6 @@ func TestEveryFieldOfAJobIsRestrictedOrKnownToBeHarmless(t *testing.T) {
 	// These say only what runs and what it needs. The job is confined, and each lender's policy bounds its needs.
 	harmless := []string{
 		"Warnings", "InParentsFolder", "Secrets", "Sealed", "Comment", "WholeNode", "AllMemory", "NoRerunInPlace", "TimeSignal", "AppendLogs",
-		"FillsRetry", "FinalExitCode", "Pauses",
 		"Terminal", "Hold", "BeginAt", "MaxMemory", "RefreshedAt",
 		"Name", "Command", "Env", "Cores", "Memory", "Disk", "GPUs", "Nodes", "Time", "Array", "Outputs", "Require", "Rank", "NoRerun",
 		"NTasks", "Table", "AtOnce", "Retries", "Checkpoint", "OutputBytes", "LeaveOver", "CopiedAt", "GPUType", "GPUMemory",
@@ -70,28 +69,6 @@ func TestAForeignTasksJobInheritsWhatItLeavesOut(t *testing.T) {
 	}
 	if err := caller.restrict(&job.Spec{AllowData: []string{"genome-1"}}); err != nil {
 		t.Errorf("a name that the parent's pattern covers: %v", err)
-	}
-}
-
-func TestAForeignTaskThatPausesHasResultsDeliveredOnlyToItsOwnFolder(t *testing.T) {
-	parent := job.Spec{Folder: "/home/ada/run", Repeats: job.Repeats{Pauses: true}}
-	parent.Origin = &job.Origin{Folder: parent.Folder}
-	parent.Mounts = []job.Mount{{Path: parent.Folder, Kind: job.FolderMount, Writable: true}}
-	caller := Caller{user: "ada", task: &taskCaller{job: "parent", spec: &parent, foreign: true}}
-	spec := job.Spec{Folder: parent.Folder, CopiedAt: 1}
-	if err := caller.restrict(&spec); err != nil || spec.Folder != parent.Folder || spec.CopiedAt != 0 || !spec.Confined {
-		t.Errorf("got %+v, %v", spec, err)
-	}
-	for _, refused := range []job.Spec{
-		{Folder: "/home/ada"}, {Folder: "/home/ada/run/.git"}, {Folder: parent.Folder, InPlace: true},
-	} {
-		if err := caller.restrict(&refused); codeOf(err) != api.CodeNotForTasks {
-			t.Errorf("%s: got %v", refused.Folder, err)
-		}
-	}
-	parent.Mounts = nil
-	if err := caller.restrict(&spec); err != nil || spec.Folder != "" {
-		t.Errorf("a task with only a copy of the folder got %q, %v", spec.Folder, err)
 	}
 }
 
