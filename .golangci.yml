@@ -273,7 +273,7 @@ linters:
           allow:
             [forage/job, forage/internal/clock, forage/internal/words, forage/internal/version, forage/api,
             forage/internal/client/jobfile, forage/internal/client/console, forage/internal/escape, forage/internal/hostlist,
-            forage/internal/slurmnames]
+            forage/internal/slurmnames, forage/internal/sockets, forage/internal/client/userfiles]
           deny: *forage
         readers:
           list-mode: lax

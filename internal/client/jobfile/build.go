@@ -36,6 +36,8 @@ type Builder struct {
 	FolderLimit int64
 	// Anywhere lets a script travel, whatever it seems to need.
 	Anywhere bool
+	// ReusesSizes takes the size of a mount from a recent command, for a program that submits many jobs one by one.
+	ReusesSizes bool
 	// Inputs collects the scanned files, which the caller uploads.
 	Inputs userfiles.Inputs
 	// Servers fetches URLs and images. Without it no server is contacted, and those inputs get stand-ins, as for a dry run.

@@ -14,7 +14,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"unicode/utf8"
 
 	"forage/api"
@@ -184,22 +183,6 @@ func (b *Builder) completeMounts(ctx context.Context, j *draft.Job) error {
 		}
 	}
 	return b.limitSites(j)
-}
-
-// measure remembers its answers, since the steps of a workflow have the same mounts.
-func (b *Builder) measure(ctx context.Context, m *job.Mount) (size int64, inode uint64, err error) {
-	key := string(m.Kind) + m.Path
-	if _, known := b.sizes[key]; !known {
-		b.sizes[key], err = serve.Measure(ctx, m)
-	}
-	return b.sizes[key], inodeOf(m.Path), err
-}
-
-func inodeOf(path string) uint64 {
-	if info, err := os.Stat(path); err == nil {
-		return info.Sys().(*syscall.Stat_t).Ino
-	}
-	return 0
 }
 
 func (b *Builder) copyMount(ctx context.Context, j *draft.Job, m *job.Mount) error {

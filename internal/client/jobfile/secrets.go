@@ -37,7 +37,8 @@ func (b *Builder) takeSecrets(j *draft.Job) (values map[string]string, err error
 	j.Env, j.HomeEnv = slices.DeleteFunc(j.Env, isSecret), slices.DeleteFunc(j.HomeEnv, isSecret)
 	for _, entry := range j.Env {
 		if name, value, _ := strings.Cut(entry, "="); script.IsSecret(name, value) && value != "" {
-			b.plan.Warn(draft.Place{}, "%s looks like a secret, and is stored and shown in clear; pass it with --secret %[1]s instead", name)
+			b.plan.Warn(draft.Place{},
+				"%s looks like a secret, and is stored and shown in clear; pass it with --secret %[1]s instead", name)
 		}
 	}
 	return values, nil

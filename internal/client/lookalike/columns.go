@@ -68,7 +68,8 @@ func parseNamedFormat[Row any](text string, columns []column[Row]) (l layout[Row
 			i = slices.IndexFunc(columns, func(c column[Row]) bool { return strings.EqualFold(c.name, parts[1]) })
 		}
 		if i < 0 {
-			return l, fmt.Errorf("invalid field %.40q; there are %s", field, listColumns(columns, func(c column[Row]) string { return c.name }))
+			return l, fmt.Errorf("invalid field %.40q; there are %s", field,
+				listColumns(columns, func(c column[Row]) string { return c.name }))
 		}
 		width, _ := strconv.Atoi(parts[4])
 		if parts[2] == "" {
@@ -98,11 +99,11 @@ func chooseLayout[Row any](named, lettered, usual string, columns []column[Row])
 func (l layout[Row]) print(to io.Writer, rows []Row, withHeading bool) error {
 	out := bufio.NewWriter(to)
 	line := func(text func(cell[Row]) string) {
-		out.WriteString(l.prefix)
+		fmt.Fprint(out, l.prefix)
 		for _, c := range l.cells {
-			out.WriteString(fit(console.Printable(text(c)), c.width, c.isRight) + c.suffix)
+			fmt.Fprint(out, fit(console.Printable(text(c)), c.width, c.isRight)+c.suffix)
 		}
-		out.WriteByte('\n')
+		fmt.Fprintln(out)
 	}
 	if withHeading {
 		line(func(c cell[Row]) string { return c.heading })

@@ -27,9 +27,9 @@ func printEntries(to io.Writer, entries []entry, isOneLine bool) error {
 	out := bufio.NewWriter(to)
 	for _, e := range entries {
 		if isOneLine {
-			out.WriteString(strings.Join(e, " ") + "\n")
+			fmt.Fprint(out, strings.Join(e, " ")+"\n")
 		} else {
-			out.WriteString(strings.Join(e, "\n   ") + "\n\n")
+			fmt.Fprint(out, strings.Join(e, "\n   ")+"\n\n")
 		}
 	}
 	return out.Flush()

@@ -34,7 +34,8 @@ func (r *request) shareFolder(ctx context.Context, j *draft.Job) error {
 	case isInside && own.Copy:
 		return r.copyForChild(j, &own, slices.ContainsFunc(awaited, isOwn))
 	case len(own.Changed) == 0 || slices.ContainsFunc(awaited, isOwn):
-	case isInside && len(awaited) == 0 && slices.Equal(own.Changed, []string{own.Directory}) && userfiles.MayCopy(ctx, own.Directory):
+	case isInside && len(awaited) == 0 && slices.Equal(own.Changed, []string{own.Directory}) &&
+		userfiles.MayCopy(ctx, own.Directory):
 		return r.copyForChild(j, &own, false)
 	default:
 		j.AfterAny, r.awaitsParent = append(j.AfterAny, own.Job), true
@@ -61,7 +62,8 @@ func (r *request) copyForChild(j *draft.Job, own *api.OwnTask, awaitsParent bool
 	}
 	j.FolderUse, j.InParentsFolder, j.Folder = draft.AlwaysCopied, true, own.Folder
 	if own.Folder == "" {
-		r.plan.Warn(j.At, "job %d, which has submitted this one, has no folder at its home; get the results with `forage fetch`", own.Number)
+		r.plan.Warn(j.At, "job %d, which has submitted this one, has no folder at its home; get the results with `forage fetch`",
+			own.Number)
 	}
 	return nil
 }

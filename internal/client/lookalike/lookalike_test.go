@@ -141,7 +141,7 @@ func FuzzParsers(f *testing.F) {
 		if names, err := expandJobs([]string{text}); err == nil && checkJobs(names) != nil {
 			t.Errorf("it names %q", names)
 		}
-				if condition, err := featureCondition(text); err == nil && !strings.ContainsAny(text, "()") && len(text) < 100 {
+		if condition, err := featureCondition(text); err == nil && !strings.ContainsAny(text, "()") && len(text) < 100 {
 			if _, err := expr.CompileCondition(condition); err != nil {
 				t.Errorf("%s: %v", condition, err)
 			}

@@ -88,7 +88,8 @@ func (r *request) chooseSites(ctx context.Context, j *draft.Job) error {
 	}
 	excluded, err := hostlist.Expand(unwanted)
 	if err == nil && slices.ContainsFunc(excluded, func(name string) bool { return !isSite(name) }) && r.hasCluster(ctx) {
-		return fmt.Errorf("--exclude=%.80s cannot be honoured in this site's cluster; exclude whole sites, which `sinfo` lists", unwanted)
+		return fmt.Errorf("--exclude=%.80s cannot be honoured in this site's cluster; exclude whole sites, which `sinfo` lists",
+			unwanted)
 	}
 	for _, name := range excluded {
 		if isSite(name) {

@@ -137,7 +137,7 @@ func toLoopback(line string, names []string) string {
 	done := 0
 	for _, at := range hostMention().FindAllStringSubmatchIndex(line, -1) {
 		from, to := at[4], at[5]
-		if slices.Contains(names, line[from:to]) && (to == len(line) || strings.Contains(":, \t\"'", line[to:to+1])) {
+		if slices.Contains(names, line[from:to]) && (to == len(line) || strings.ContainsAny(line[to:to+1], ":, \t\"'")) {
 			changed.WriteString(line[done:from] + "127.0.0.1")
 			done = to
 		}

@@ -94,7 +94,8 @@ func (r *request) prepare(ctx context.Context, adjust func(*draft.Job)) (err err
 	}
 	j := r.plan.Jobs[0]
 	j.Command = append(j.Command, r.args...)
-	j.Secrets = append(j.Secrets, strings.FieldsFunc(os.Getenv(secretsVariable), func(r rune) bool { return r == ',' || r == ' ' })...)
+	j.Secrets = append(j.Secrets,
+		strings.FieldsFunc(os.Getenv(secretsVariable), func(r rune) bool { return r == ',' || r == ' ' })...)
 	adjust(j)
 	// The builder would go on without the standing mounts if the peer were away.
 	mounts, err := ask(ctx, r.Site, r.Client.Mounts)
@@ -111,6 +112,7 @@ func (r *request) prepare(ctx context.Context, adjust func(*draft.Job)) (err err
 		j.Env = append(j.Env, "SLURM_SUBMIT_DIR="+submitFolder)
 	}
 	builder := r.NewBuilder()
+	builder.ReusesSizes = !r.InTask
 	builder.Mounts, builder.Inputs.Meter, r.inputs = func() (api.Mounts, error) { return mounts, nil }, nil, &builder.Inputs
 	if !r.has("test-only") {
 		builder.Servers, r.servers.CacheLimit = &r.servers, builder.Inputs.CacheLimit

@@ -48,7 +48,8 @@ func (s *Site) salloc(ctx context.Context, o *options, args []string) error {
 	started, err := s.Client.AwaitRunning(ctx, receipt.ID, api.OnlyTask)
 	if err != nil || started.Attempt == 0 {
 		j, _ := s.Client.Cancel(lasting, receipt.ID) // the first error says more
-		return cmp.Or(err, fmt.Errorf("job %d has ended before it could be used: %s", receipt.Number, cmp.Or(j.Reason, string(j.State))))
+		return cmp.Or(err, fmt.Errorf("job %d has ended before it could be used: %s",
+			receipt.Number, cmp.Or(j.Reason, string(j.State))))
 	}
 	say("Granted")
 	if *keeps {

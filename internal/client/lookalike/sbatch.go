@@ -71,7 +71,8 @@ func (s *Site) readScript(operands []string, wrapped string, isWrapped bool) (*d
 	if err != nil {
 		return nil, err
 	} else if len(text) > mostBytes || len(text) == 0 {
-		return nil, fmt.Errorf("the script on standard input is empty, or over %s; name a file, or use --wrap", job.FormatBytes(mostBytes))
+		return nil, fmt.Errorf("the script on standard input is empty, or over %s; name a file, or use --wrap",
+			job.FormatBytes(mostBytes))
 	}
 	file, err := draft.Decode("sbatch", text)
 	if err == nil {

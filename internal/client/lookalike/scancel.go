@@ -29,7 +29,7 @@ func (s *Site) scancel(ctx context.Context, o *options, args []string) error {
 		return err
 	case len(*c.jobs)+len(*c.users)+len(*c.names)+len(*c.states)+len(*c.nodes) == 0 && !*c.onlyMine:
 		// A job that has no partition or account would match any, so those alone must not cancel it.
-		return errors.New("No job identification provided; name jobs, or choose by --me, --user, --name or --state") //nolint:staticcheck // Slurm's words.
+		return errors.New("no job identification provided; name jobs, or choose by --me, --user, --name or --state")
 	case len(*c.jobs)+len(*c.users) == 0:
 		*c.onlyMine = true // an admin sees everyone's jobs
 	}

@@ -47,7 +47,8 @@ func (c *selection) find(ctx context.Context, s *Site, endedSince time.Time) (re
 	}
 	records, jobs, err = s.records(ctx, filter)
 	among := func(list []string, values string) bool {
-		return len(list) == 0 || slices.ContainsFunc(strings.Split(values, ","), func(v string) bool { return slices.Contains(list, v) })
+		return len(list) == 0 ||
+			slices.ContainsFunc(strings.Split(values, ","), func(v string) bool { return slices.Contains(list, v) })
 	}
 	return slices.DeleteFunc(records, func(r record) bool {
 		// A site drops a partition or an account that it has no use for, so a job without one may have asked for any.

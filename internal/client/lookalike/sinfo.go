@@ -158,7 +158,8 @@ func (s *Site) sinfo(ctx context.Context, o *options, args []string) error {
 		return err
 	}
 	among := func(list []string, values ...string) bool {
-		return len(list) == 0 || slices.ContainsFunc(list, func(text string) bool { return slices.Contains(values, strings.ToLower(text)) })
+		return len(list) == 0 ||
+			slices.ContainsFunc(list, func(text string) bool { return slices.Contains(values, strings.ToLower(text)) })
 	}
 	groups = slices.DeleteFunc(groups, func(g nodeGroup) bool {
 		return !among(*partitions, partition) || !among(*states, g.state.long, g.state.short) || !among(*names, g.sites...)

@@ -91,8 +91,8 @@ func (r record) waitStatus() string {
 func (s *Site) squeue(ctx context.Context, o *options, args []string) error {
 	chosen := newSelection(o, selectionLetters{jobs: "j", names: "n", states: "t", partitions: "p", nodes: "w"})
 	format, namedFormat := o.StringP("format", "o", "", ""), o.StringP("Format", "O", "", "")
-	noHeading, isLong, eachTask := o.BoolP("noheader", "h", false, ""), o.BoolP("long", "l", false, ""), o.BoolP("array", "r", false, "")
-	order := o.list("sort", "S")
+	noHeading, isLong := o.BoolP("noheader", "h", false, ""), o.BoolP("long", "l", false, "")
+	eachTask, order := o.BoolP("array", "r", false, ""), o.list("sort", "S")
 	o.accept("all:a hide local federation only-job-state noconvert")
 	if err := o.parseAlone(args); err != nil {
 		return err

@@ -31,11 +31,12 @@ func (s *Site) srun(ctx context.Context, o *options, args []string) error {
 	step := addStepOptions(o)
 	r.addOptions(o, "SLURM_", batchOnly)
 	command, err := o.parse(args)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if len(command) == 0 {
+	case len(command) == 0:
 		return errors.New("no command was given; name one after the options")
-	} else if *within != "" {
+	case *within != "":
 		return s.runStepIn(ctx, *within, args, *onTerminal)
 	}
 	line := command

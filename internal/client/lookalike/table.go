@@ -49,7 +49,8 @@ func chooseFields[Row any](names []string, all []field[Row]) (chosen []field[Row
 			for _, f := range all {
 				known = append(known, f.name)
 			}
-			return nil, fmt.Errorf("invalid field %.40q; there are %s, each perhaps with a width like %%20", text, strings.Join(known, " "))
+			return nil, fmt.Errorf("invalid field %.40q; there are %s, each perhaps with a width like %%20",
+				text, strings.Join(known, " "))
 		}
 		chosen = append(chosen, all[i])
 		if width != 0 {
@@ -66,14 +67,14 @@ func printTable[Row any](to io.Writer, t table, fields []field[Row], rows []Row)
 			value := console.Printable(text(f))
 			switch {
 			case !isParsable:
-				out.WriteString(fitWithMark(value, f.width) + " ")
+				fmt.Fprint(out, fitWithMark(value, f.width)+" ")
 			case *t.isParsableWithoutEnd && i == len(fields)-1:
-				out.WriteString(value)
+				fmt.Fprint(out, value)
 			default:
-				out.WriteString(value + *t.delimiter)
+				fmt.Fprint(out, value+*t.delimiter)
 			}
 		}
-		out.WriteByte('\n')
+		fmt.Fprintln(out)
 	}
 	if !*t.noHeading {
 		line(func(f field[Row]) string { return f.name })

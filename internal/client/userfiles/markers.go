@@ -23,7 +23,8 @@ func (m *merger) holdBack(temporary place, name string) bool {
 		return matches
 	}
 	held := marker{name, m.temporaryName(fmt.Sprint("marker", len(m.markers)))}
-	if len(m.markers) == maxMarkers || temporary.isAside || slices.Contains(m.Linked, name) || !slices.ContainsFunc(endMarkers, isIt) ||
+	if len(m.markers) == maxMarkers || temporary.isAside || slices.Contains(m.Linked, name) ||
+		!slices.ContainsFunc(endMarkers, isIt) ||
 		temporary.Rename(temporary.name, held.temporary) != nil {
 		return false
 	}

@@ -47,7 +47,8 @@ func (s *Servers) openCache(ctx context.Context) (err error) {
 
 // Download fetches some files or folders. It returns the path of the copy of each, by its URL.
 func (s *Servers) Download(ctx context.Context, urls []string) (copies map[string]string, err error) {
-	urls = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(urls))), func(url string) bool { return s.copies[url] != "" })
+	urls = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(urls))),
+		func(url string) bool { return s.copies[url] != "" })
 	locations := make([]remote.Location, len(urls))
 	for i, url := range urls {
 		if locations[i], err = s.logins.Locate(url); err != nil {

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -106,7 +107,7 @@ func (r *ledgerReader) chooses(j *store.BriefJob) bool {
 
 // add adds a job with its chosen tasks, or with only one of them.
 func (r *ledgerReader) add(ctx context.Context, entry int64, j *store.BriefJob, only *int) error {
-	if !r.chooses(j) || only != nil && checkTask(&j.Job, &j.Spec, *only) != nil {
+	if _, hasTask := j.Spec.Array.Position(*cmp.Or(only, new(j.Spec.Array.Index(0)))); !hasTask || !r.chooses(j) {
 		return nil
 	}
 	first := 0

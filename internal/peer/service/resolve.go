@@ -66,11 +66,12 @@ func (r *resolver) resolveJob(ctx context.Context, name *job.ID, forOutputs bool
 	}
 	if r.jobs[*name] == "" || forOutputs {
 		j, isOwn, err := r.find.jobOrOwn(ctx, r.caller, string(*name))
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if isOwn && forOutputs {
+		case isOwn && forOutputs:
 			return Refuse(api.CodeNotForTasks, "a task may await its own job, but not take its outputs")
-		} else if j.IsWorkflow && forOutputs {
+		case j.IsWorkflow && forOutputs:
 			return Refuse(api.CodeBadJob, "job %s is a workflow and has no outputs of its own; name a step, as in %[1]s.NAME", j.Job)
 		}
 		r.jobs[*name], r.plan.awaited = j.Job, append(r.plan.awaited, j.Job)

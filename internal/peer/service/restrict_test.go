@@ -33,7 +33,8 @@ func TestEveryFieldOfAJobIsRestrictedOrKnownToBeHarmless(t *testing.T) {
 	resolved := []string{"Inputs", "After", "AfterAny", "AfterFailure"}
 	// These say only what runs and what it needs. The job is confined, and each lender's policy bounds its needs.
 	harmless := []string{
-		"Warnings", "InParentsFolder", "Secrets", "Sealed", "Comment", "WholeNode", "AllMemory", "NoRerunInPlace", "TimeSignal", "AppendLogs",
+		"Warnings", "InParentsFolder", "Secrets", "Sealed", "Comment", "WholeNode", "AllMemory",
+		"NoRerunInPlace", "TimeSignal", "AppendLogs", "FillsRetry", "FinalExitCode", "Pauses",
 		"Terminal", "Hold", "BeginAt", "MaxMemory", "RefreshedAt",
 		"Name", "Command", "Env", "Cores", "Memory", "Disk", "GPUs", "Nodes", "Time", "Array", "Outputs", "Require", "Rank", "NoRerun",
 		"NTasks", "Table", "AtOnce", "Retries", "Checkpoint", "OutputBytes", "LeaveOver", "CopiedAt", "GPUType", "GPUMemory",

@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"forage/internal/slurmnames"
 	"forage/internal/task/jail"
 	"forage/internal/task/proc"
 	"forage/job"
@@ -215,7 +214,7 @@ func (a *attempt) explainNotRunnable(command proc.Command, why *proc.NotRunnable
 	case strings.Contains(name, "/"):
 		return &failure{code: exitNotFound, reason: fmt.Sprintf("%.200q does not exist here; send it as an input", name)}
 	default:
-		path := strings.TrimPrefix(slurmnames.Without(proc.Variable(command.Env, "PATH")), a.seen.tools.path(a.Task.Nodes)+":")
+		path := strings.TrimPrefix(proc.Variable(command.Env, "PATH"), a.toolsPath()+":")
 		return &failure{code: exitNotFound, reason: fmt.Sprintf("command %.200q was not found in PATH=%s; "+
 			"send it as an input and run it as ./%.200[1]s, or require a site that has it", name, path)}
 	}

@@ -33,7 +33,7 @@ func (a *attempt) contain(inner proc.Command) (proc.Command, error) {
 	env := []string{
 		"PATH=" + filepath.Dir(program) + ":" + standardPath, "HOME=" + own, "TMPDIR=" + a.tmp,
 		"APPTAINER_CONFIGDIR=" + own, "APPTAINER_CACHEDIR=" + own, "APPTAINER_TMPDIR=" + own,
-		"APPTAINERENV_PREPEND_PATH=" + a.worker.tools.path(a.Task.Nodes),
+		"APPTAINERENV_PREPEND_PATH=" + a.toolsPath(),
 	}
 	ownPath := proc.Variable(a.Task.Env, "PATH") != "" // without one, the image's PATH applies
 	for _, entry := range inner.Env {

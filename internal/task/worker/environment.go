@@ -59,10 +59,7 @@ func lastOfEach(env []string) []string {
 
 // searchPaths returns the variables that add this node's own programs and libraries to those that the job looks for.
 func (a *attempt) searchPaths(env []string) (added []string) {
-	path := a.seen.tools.path(a.Task.Nodes) + ":" + proc.Variable(env, "PATH")
-	if a.hasLookAlikes() {
-		path = a.seen.tools.lookAlikes() + ":" + path
-	}
+	path := a.toolsPath() + ":" + proc.Variable(env, "PATH")
 	if a.walls.Nested && !a.mounted.view.OwnSystem {
 		path += ":" + filepath.Dir(a.Software.Apptainer)
 	}
@@ -73,10 +70,6 @@ func (a *attempt) searchPaths(env []string) (added []string) {
 	}
 	return append(added, "PATH="+path)
 }
-
-// hasLookAlikes reports whether sbatch and its like lead to Forage in the task. A task that is given the SLURM_JOB_ID of a real
-// batch job needs the real commands.
-func (a *attempt) hasLookAlikes() bool { return !a.usesAllocation() || os.Getenv("SLURM_JOB_ID") == "" }
 
 // view is the attempt as a batch system would describe it.
 func (a *attempt) view() *dialect.View {

@@ -54,6 +54,15 @@ func (a *attempt) openLogInCopy(copied *writableCopy, name string) (file *os.Fil
 	return file, err
 }
 
+// countAsNew has the logs that lie in a copy go home with their folders, even if they stay empty.
+func (c *writableCopy) countAsNew(logs []string) {
+	for _, log := range logs {
+		for at := log; job.Within(at, c.Path) && at != c.Path; at = path.Dir(at) {
+			delete(c.before, path.Join(mountcopy.Top, strings.TrimPrefix(at, c.Path)))
+		}
+	}
+}
+
 // written lists the mounts in which a running task has changed more than its logs and Python's caches.
 func (a *attempt) written() (mounts []string) {
 	changes, _ := a.mounted.changes() // a copy that cannot be read fails the task when it ends

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -95,12 +94,7 @@ func (a *attempt) noteInputs() error {
 		if err := copied.inRoot(func(root *os.Root) { copied.before = takeStamps(root, mountcopy.Top) }); err != nil {
 			return err
 		}
-		for _, log := range a.mounted.logs { // it must go home even if it stays empty
-			for at := path.Join(mountcopy.Top, strings.TrimPrefix(log, copied.Path)); job.Within(log, copied.Path) && at != mountcopy.Top; {
-				delete(copied.before, at)
-				at = path.Dir(at)
-			}
-		}
+		copied.countAsNew(a.mounted.logs)
 		a.awaitFileClock(copied.before)
 	}
 	if !a.Task.ReturnChanged || a.Task.Dir != "" && !a.watchesFolder() {

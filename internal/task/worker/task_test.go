@@ -40,7 +40,8 @@ func TestEnvironment(t *testing.T) {
 		"CUDA_VISIBLE_DEVICES=GPU-ab,6", "LANG=C", "X=a=b",
 		"FORAGE_JOB=../../j", "FORAGE_TASK=7", "FORAGE_ATTEMPT=2", "FORAGE_SITE=alpha",
 		"FORAGE_CORES=3", "FORAGE_NODES=1", "FORAGE_NTASKS=3", "FORAGE_CONFINEMENT=", "FORAGE_SOCKET=" + tmp + "/.forage",
-		"PATH=" + scratch + "/tools/one-node:" + scratch + "/tools:" + standardPath,
+		"PATH=" + scratch + "/tools/one-node/forage-slurm-commands:" + scratch + "/tools/one-node:" +
+			scratch + "/tools:" + standardPath,
 		"JAVA_TOOL_OPTIONS=-XX:+IgnoreUnrecognizedVMOptions -XX:ActiveProcessorCount=3 -XX:MaxRAM=1073741824 " +
 			"-XX:MaxRAMPercentage=75.0 -Dmine", "",
 	}, "\n"))

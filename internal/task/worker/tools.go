@@ -28,11 +28,18 @@ func (t tools) srun() string { return filepath.Join(t.oneNode(), "srun") }
 // lookAlikes is the folder of the other commands of Slurm's.
 func (t tools) lookAlikes() string { return filepath.Join(t.oneNode(), slurmnames.Folder) }
 
-func (t tools) path(nodes int) string {
-	if nodes > 1 {
-		return string(t)
+// toolsPath is what goes before the task's own PATH.
+func (a *attempt) toolsPath() string {
+	t := a.seen.tools
+	path := string(t)
+	if a.Task.Nodes == 1 {
+		path = t.oneNode() + ":" + path
 	}
-	return t.oneNode() + ":" + string(t)
+	// A task that is given the SLURM_JOB_ID of a real batch job needs the real commands.
+	if !a.usesAllocation() || os.Getenv("SLURM_JOB_ID") == "" {
+		path = t.lookAlikes() + ":" + path
+	}
+	return path
 }
 
 // install puts forage and the look-alikes in the folder. If other accounts cannot reach the program, it is linked or copied there.

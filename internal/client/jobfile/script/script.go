@@ -60,7 +60,8 @@ type batch struct {
 // Read adds a script's job to the plan, in the plan's format.
 func Read(plan *draft.Plan, file *draft.File) error {
 	b := newBatch(plan, file)
-	return b.read(file, map[string]system{Slurm: &slurm{batch: b}, PBS: &pbs{batch: b}, GridEngine: &gridEngine{batch: b}}[plan.Format])
+	systems := map[string]system{Slurm: &slurm{batch: b}, PBS: &pbs{batch: b}, GridEngine: &gridEngine{batch: b}}
+	return b.read(file, systems[plan.Format])
 }
 
 func newBatch(plan *draft.Plan, file *draft.File) *batch {

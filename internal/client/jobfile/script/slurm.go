@@ -19,7 +19,8 @@ const (
 	// slurmHonoured are the options that Forage follows.
 	slurmHonoured = "account array chdir container container-image cpus-per-gpu cpus-per-task dependency error export gpus " +
 		"gpus-per-node gpus-per-task gres input job-name mail-type mail-user mem mem-per-cpu mem-per-gpu " +
-		"begin comment open-mode signal nodes ntasks ntasks-per-gpu ntasks-per-node output partition priority qos tasks-per-node time tmp workdir"
+		"begin comment nodes ntasks ntasks-per-gpu ntasks-per-node open-mode output partition priority qos signal " +
+		"tasks-per-node time tmp workdir"
 	// slurmSiteOnly are the options that have a meaning only at the old site.
 	slurmSiteOnly = "acctg-freq batch cluster cluster-constraint clusters core-spec cores-per-socket " +
 		"cpu-freq cpu_bind cpu-bind delay-boot distribution exclude extra extra-node-info gid gpu-bind " +
@@ -146,7 +147,7 @@ func (s *slurm) set(at draft.Place, name, value string) (err error) {
 	case draft.OneOf(name, slurmRefused), name == "test-only":
 		return unsupported("--"+name, "switch the line off with ##SBATCH, if the job can do without")
 	case strings.HasPrefix(name, "mem"):
-		err = s.memory(at, name, value)
+		err = s.memory(name, value)
 	default:
 		err = s.setOther(at, name, value)
 	}
@@ -245,7 +246,7 @@ func slurmSignal(text string) (*job.TimeSignal, error) {
 	return signal, nil
 }
 
-func (s *slurm) memory(at draft.Place, name, value string) error {
+func (s *slurm) memory(name, value string) error {
 	if s.memoryOption != "" && s.memoryOption != name {
 		return fmt.Errorf("it contradicts --%s; keep one", s.memoryOption)
 	}
