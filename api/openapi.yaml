@@ -1472,6 +1472,100 @@ components:
         uncounted_cores:
           description: 'UncountedCores add nothing to the site''s total: another kind has the same nodes, or the site uses only so many at once.'
           type: integer
+    LedgerJob:
+      description: LedgerJob is a job with its chosen tasks. The steps of a workflow are listed as jobs, and the workflow is not.
+      type: object
+      required: [id, number, name, owner, state, site, exit_code, reason, tasks, submitted_at, ended_at, kept_until, unfetched, held, spec, rows]
+      properties:
+        awaiting:
+          description: Awaiting says that another job must end before this one can start.
+          type: boolean
+        ended_at:
+          type: string
+          format: date-time
+          nullable: true
+        exit_code:
+          type: integer
+          nullable: true
+        held:
+          description: Held says that its owner or a restore has held the job, until Client.Release.
+          type: boolean
+        id:
+          type: string
+        is_workflow:
+          description: IsWorkflow says that Tasks counts steps. Each step is a job, and names its Workflow.
+          type: boolean
+        kept_until:
+          description: KeptUntil is when a job that has ended is removed, with its logs and files.
+          type: string
+          format: date-time
+          nullable: true
+        name:
+          type: string
+        number:
+          description: Number names the job as its ID does, at its home. It is also the job's SLURM_JOB_ID.
+          type: integer
+          format: int64
+        owner:
+          type: string
+        reason:
+          type: string
+        returning:
+          description: Returning counts the cancelled tasks whose files are still on their way. A list of jobs leaves it out.
+          type: integer
+        rows:
+          type: array
+          nullable: true
+          items: {$ref: '#/components/schemas/LedgerRow'}
+        site:
+          type: string
+        spec:
+          description: Spec lacks the job's variables, and all that it takes along.
+          allOf: [{$ref: '#/components/schemas/Spec'}]
+        state:
+          type: string
+          enum: [cancelled, failed, running, succeeded, waiting]
+        submitted_at:
+          type: string
+          format: date-time
+        tasks:
+          allOf: [{$ref: '#/components/schemas/TaskCounts'}]
+        unfetched:
+          description: Unfetched says that some task has outputs that the owner has not fetched.
+          type: boolean
+        warning:
+          description: Warning is the first warning that any of the job's results had. Details has them all.
+          type: string
+        workflow:
+          type: string
+    LedgerPage:
+      description: LedgerPage is a part of the ledger. A job with many tasks may have an entry on several pages.
+      type: object
+      required: [jobs]
+      properties:
+        jobs:
+          type: array
+          nullable: true
+          items: {$ref: '#/components/schemas/LedgerJob'}
+        next:
+          description: Next, if set, asks for the next page.
+          type: string
+    LedgerRow:
+      description: LedgerRow is one task, or several that have had no attempt.
+      type: object
+      required: [state]
+      properties:
+        attempt:
+          description: Attempt is the one that gave the task its result, or else the latest.
+          allOf: [{$ref: '#/components/schemas/Attempt'}]
+        indexes:
+          description: Indexes is empty for a job that is no array.
+          type: array
+          items: {$ref: '#/components/schemas/Range'}
+        state:
+          description: State is running from a task's first start until its files are home, even while it waits to run again.
+          type: string
+          enum: [cancelled, failed, running, succeeded, waiting]
     Link:
       description: Link leads to the dashboard. It works once, and signs in whoever opens it first.
       type: object
@@ -1687,6 +1781,33 @@ components:
           type: array
           nullable: true
           items: {$ref: '#/components/schemas/Route'}
+    OwnTask:
+      description: OwnTask is what a running task can learn of itself, in order to submit jobs that work in its folder.
+      type: object
+      required: [job, number, task, directory]
+      properties:
+        changed:
+          description: Changed are the mounts to which the task has written more than its logs. The home gets that only when the task ends.
+          type: array
+          items: {type: string}
+        copy:
+          type: boolean
+        directory:
+          description: Directory is the task's directory, as the task knows it.
+          type: string
+        folder:
+          description: Folder is where the home writes all that the task changes in its directory, or is empty if it does not.
+          type: string
+        in_place:
+          description: InPlace says that this is the owner's own folder, and Copy that it is the task's alone. Otherwise it is a mount.
+          type: boolean
+        job:
+          type: string
+        number:
+          type: integer
+          format: int64
+        task:
+          type: integer
     Peer:
       description: Peer describes the peer, and the caller as the peer sees them.
       type: object
@@ -2176,6 +2297,9 @@ components:
         image:
           description: Image is the Path of the input that is the container to run in.
           type: string
+        in_parents_folder:
+          description: InParentsFolder lets a job that a task submits have that task's Folder. Otherwise it has none.
+          type: boolean
         in_place:
           description: InPlace runs the tasks at home, in Folder itself.
           type: boolean
@@ -2305,6 +2429,10 @@ components:
           format: int64
         time_signal:
           allOf: [{$ref: '#/components/schemas/TimeSignal'}]
+        warnings:
+          description: Warnings are those that the submitter has not been shown.
+          type: array
+          items: {type: string}
         whole_node:
           description: WholeNode has the home raise Cores to those of a node, and GPUs too unless they are 0. AllMemory does so for Memory.
           type: boolean
@@ -2630,12 +2758,18 @@ components:
         image:
           description: Image is the Path of the input that is the container to run in.
           type: string
+        in_parents_folder:
+          description: InParentsFolder lets a job that a task submits have that task's Folder. Otherwise it has none.
+          type: boolean
         in_place:
           description: InPlace runs the tasks at home, in Folder itself.
           type: boolean
         inputs:
           type: array
           items: {$ref: '#/components/schemas/Input'}
+        keep_warnings:
+          description: KeepWarnings adds the peer's own warnings to those of the spec, for a caller that shows none.
+          type: boolean
         leave_over_bytes:
           description: LeaveOver, if set, leaves a task's outputs at its lender if they take so many bytes or more.
           type: integer
@@ -2767,6 +2901,10 @@ components:
           format: int64
         time_signal:
           allOf: [{$ref: '#/components/schemas/TimeSignal'}]
+        warnings:
+          description: Warnings are those that the submitter has not been shown.
+          type: array
+          items: {type: string}
         whole_node:
           description: WholeNode has the home raise Cores to those of a node, and GPUs too unless they are 0. AllMemory does so for Memory.
           type: boolean

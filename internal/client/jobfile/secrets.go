@@ -11,8 +11,8 @@ import (
 	"forage/internal/client/jobfile/script"
 )
 
-// takeSecrets gives a job the values of its secrets, from the submitter's environment. It removes those variables from every other
-// part of the job, where the script's batch system or a flag may have put them in clear.
+// takeSecrets gives a job the values of its secrets, from the submitter's environment. It removes those variables from
+// every other part of the job, where the script's batch system or a flag may have put them in clear.
 func (b *Builder) takeSecrets(j *draft.Job) (values map[string]string, err error) {
 	j.Secrets, values = slices.Compact(slices.Sorted(slices.Values(j.Secrets))), maps.Clone(j.Accesses)
 	for _, name := range j.Secrets {

@@ -58,8 +58,8 @@ func (s *Site) sshare(ctx context.Context, o *options, args []string) error {
 	return s.printAssociations(ctx, o, args, table, *names)
 }
 
-// printAssociations leaves the answer to the real command, where the site has a cluster whose accounts a job could name. Elsewhere
-// it lists the account that sbatch would use.
+// printAssociations leaves the answer to the real command, where the site has a cluster whose accounts a job could name.
+// Elsewhere it lists the account that sbatch would use.
 func (s *Site) printAssociations(ctx context.Context, o *options, args []string, t table, names []string) error {
 	fields, err := chooseFields(names, associationFields)
 	if err != nil {

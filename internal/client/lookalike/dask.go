@@ -10,8 +10,9 @@ import (
 	"forage/internal/sockets"
 )
 
-// Dask's scheduler dials its workers for their results, and they dial each other. So each worker gets a port from a block that its
-// cluster shares. On this machine that port leads to the worker, and in the other workers' tasks it leads to this machine.
+// Dask's scheduler dials its workers for their results, and they dial each other. So each worker gets a port from a block
+// that its cluster shares. On this machine that port leads to the worker, and in the other workers' tasks it leads to this
+// machine.
 //
 // The blocks lie above the ports that Linux gives out by itself.
 const firstBlockPort, blockPorts, blocks = 61_000, 64, 70

@@ -12,8 +12,8 @@ import (
 	"forage/internal/slurmnames"
 )
 
-// Install makes a folder of look-alikes below another, and returns it. Each is a script that runs some shell code with its name and
-// arguments added. Other code gets another folder, so no call changes the commands of a program that is running.
+// Install makes a folder of look-alikes below another, and returns it. Each is a script that runs some shell code with its
+// name and arguments added. Other code gets another folder, so no call changes the commands of a program that is running.
 func Install(below, code string) (folder string, err error) {
 	if !filepath.IsAbs(below) || strings.Contains(below, ":") {
 		return "", errors.New("the commands need a folder that can be on PATH; set XDG_STATE_HOME to one with no colon in its name")

@@ -16,7 +16,8 @@ import (
 // shareFolder lets a job that a task submits work in that task's folder, as it would on a shared file system.
 //
 // What the task writes reaches its home only when it ends, and the job must see that. So the job reads the home's files if the
-// task has written nothing. It gets a copy of the task's directory if all that was written lies there. Otherwise it awaits the task.
+// task has written nothing. It gets a copy of the task's directory if all that was written lies there. Otherwise it awaits
+// the task.
 func (r *request) shareFolder(ctx context.Context, j *draft.Job) error {
 	own, err := ask(ctx, r.Site, r.Client.OwnTask)
 	if err != nil {

@@ -83,7 +83,8 @@ func (u *Upload) Write(ctx context.Context, client *remote.Client, stream io.Rea
 		receipt.Error, receipt.Passing = err.Error(), remote.IsPassing(err)
 	}
 	if len(skipped) > 0 {
-		receipt.Warnings = []string{fmt.Sprintf("only files that the job names as outputs go to a URL, and no links, so %s like %.200q "+
+		receipt.Warnings = []string{fmt.Sprintf("only files that the job names as outputs go to a URL, and no links, "+
+			"so %s like %.200q "+
 			"stayed here; `forage fetch --to DIR` writes all", words.Count(len(skipped), "name"), skipped[0])}
 	}
 	return receipt

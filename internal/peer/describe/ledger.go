@@ -41,8 +41,8 @@ func LedgerRows(attempts []store.Attempt, spec *job.Spec, names Names) (rows []a
 	return rows
 }
 
-// standingOf takes the attempts of one task. Programs that watch a task take a return to waiting for its loss, and its end for the
-// sign that its files can be read.
+// standingOf takes the attempts of one task. Programs that watch a task take a return to waiting for its loss, and its end
+// for the sign that its files can be read.
 func standingOf(attempts []store.Attempt) (shown *store.Attempt, state job.State) {
 	hasStarted := func(a store.Attempt) bool {
 		return !a.Past && (!a.At[job.PhaseRunning].IsZero() || !a.At[job.PhaseReturning].IsZero())

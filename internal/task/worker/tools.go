@@ -42,7 +42,8 @@ func (a *attempt) toolsPath() string {
 	return path
 }
 
-// install puts forage and the look-alikes in the folder. If other accounts cannot reach the program, it is linked or copied there.
+// install puts forage and the look-alikes in the folder. If other accounts cannot reach the program, it is linked or copied
+// there.
 func (t tools) install() error {
 	program, err := os.Executable()
 	if err == nil {

@@ -43,7 +43,8 @@ func SbatchOptions() (forms []OptionForm) {
 }
 
 // ReadForSbatch adds a script's job to the plan. Each list of options overrides the directives and the lists before it. It
-// returns the options that are for its caller, in that order. A dependency of "singleton" is among them, as an option of that name.
+// returns the options that are for its caller, in that order. A dependency of "singleton" is among them, as an option of
+// that name.
 func ReadForSbatch(plan *draft.Plan, file *draft.File, overrides ...[]Option) (left []Option, err error) {
 	plan.Format = Slurm
 	b := newBatch(plan, file)
