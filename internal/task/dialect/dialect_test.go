@@ -59,6 +59,22 @@ func TestEachDialectDescribesTheTask(t *testing.T) {
 	}
 }
 
+func TestAScriptForSlurmLearnsItsGPUs(t *testing.T) {
+	v := view(job.Slurm, new(string))
+	if count, isSet := variablesOf(t, v)["SLURM_GPUS_ON_NODE"]; isSet {
+		t.Errorf("a task without GPUs is told of %s", count)
+	}
+	v.Task.GPUs, v.GPUs = 2, []int{1, 3}
+	values := variablesOf(t, v)
+	for name, want := range map[string]string{
+		"SLURM_GPUS_ON_NODE": "2", "SLURM_GPUS_PER_NODE": "2", "SLURM_GPUS": "4", "SLURM_JOB_GPUS": "1,3",
+	} {
+		if values[name] != want {
+			t.Errorf("%s is %q, want %q", name, values[name], want)
+		}
+	}
+}
+
 func TestARealBatchJobKeepsItsOwnID(t *testing.T) {
 	t.Setenv("SLURM_JOB_ID", "42")
 	v := view(job.Slurm, nil)
