@@ -35,15 +35,15 @@ func (a *app) execInTask() *cobra.Command {
 		return err
 	})
 	return a.command(command, func(ctx context.Context, args []string) error {
-		return a.enter(ctx, a.newSession(noStdin), job.ID(args[0]), *task, args[1:], onTerminal)
+		return a.enter(ctx, a.newSession(noStdin), job.ID(args[0]), *task, api.Stream{Command: args[1:]}, onTerminal)
 	})
 }
 
 // enter runs a command inside a task, and returns its exit status.
-func (a *app) enter(ctx context.Context, s *session.Session, id job.ID, task int, command []string, onTerminal bool) error {
-	wanted := api.Stream{Command: command}
+func (a *app) enter(ctx context.Context, s *session.Session, id job.ID, task int, wanted api.Stream, onTerminal bool) error {
 	if onTerminal {
-		wanted.Terminal, wanted.Env = s.Terminal()
+		size, env := s.Terminal()
+		wanted.Terminal, wanted.Env = size, append(wanted.Env, env...)
 	}
 	stream, err := a.client().OpenStream(ctx, id, task, &wanted)
 	if err != nil {

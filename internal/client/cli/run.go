@@ -195,10 +195,13 @@ func (r *running) follow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if r.isDelivered {
+		r.sayWarnings(ctx, client, &ended)
+	}
 	if ended.State == job.Succeeded {
 		return nil
 	}
-	if !fetches && len(spec.Array) == 0 { // fetching has shown them otherwise
+	if !fetches && !r.isDelivered && len(spec.Array) == 0 { // fetching has shown them otherwise
 		if details, err := client.Brief(ctx, id, 0); err == nil && len(details.Attempts) > 0 {
 			r.Warn(details.Attempts[len(details.Attempts)-1].Warnings)
 		}

@@ -112,9 +112,10 @@ func (a *app) lookAlikeSite(ctx context.Context) *lookalike.Site {
 			}
 			return r.followOrCancel(ctx)
 		},
-		Enter: func(id job.ID, task int, command []string, onTerminal bool) error {
-			return a.enter(ctx, a.newSession(false), id, task, command, onTerminal)
+		Enter: func(id job.ID, task int, command, env []string, onTerminal bool) error {
+			return a.enter(ctx, a.newSession(false), id, task, api.Stream{Command: command, Env: env}, onTerminal)
 		},
+		SayWarnings: func(ended *api.Job) { a.sayWarnings(ctx, client, ended) },
 	}
 	if site.InTask || a.holdsSite() {
 		site.Patience = time.Minute

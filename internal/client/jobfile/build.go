@@ -38,6 +38,8 @@ type Builder struct {
 	Anywhere bool
 	// ReusesSizes takes the size of a mount from a recent command, for a program that submits many jobs one by one.
 	ReusesSizes bool
+	// SealsSecrets makes a secret of each variable that looks like one, for a submitter that has no --secret.
+	SealsSecrets bool
 	// Inputs collects the scanned files, which the caller uploads.
 	Inputs userfiles.Inputs
 	// Servers fetches URLs and images. Without it no server is contacted, and those inputs get stand-ins, as for a dry run.

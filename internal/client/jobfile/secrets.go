@@ -14,7 +14,8 @@ import (
 // takeSecrets gives a job the values of its secrets, from the submitter's environment. It removes those variables from
 // every other part of the job, where the script's batch system or a flag may have put them in clear.
 func (b *Builder) takeSecrets(j *draft.Job) (values map[string]string, err error) {
-	j.Secrets, values = slices.Compact(slices.Sorted(slices.Values(j.Secrets))), maps.Clone(j.Accesses)
+	j.Secrets, values = slices.Compact(slices.Sorted(slices.Values(j.Secrets))), map[string]string{}
+	maps.Copy(values, j.Accesses)
 	for _, name := range j.Secrets {
 		value, isSet := os.LookupEnv(name)
 		switch before, _, hasValue := strings.Cut(name, "="); {
@@ -25,10 +26,15 @@ func (b *Builder) takeSecrets(j *draft.Job) (values map[string]string, err error
 				shownName(name))
 		case !utf8.ValidString(value):
 			return nil, j.At.Errorf("the secret %s is not UTF-8 text; encode it, as with base64", name)
-		case values == nil:
-			values = map[string]string{}
 		}
 		values[name] = value
+	}
+	for _, entry := range slices.Backward(j.Env) { // of two entries with one name, the last counts
+		name, value, _ := strings.Cut(entry, "=")
+		mustSeal := script.HoldsTaskSecret(name, value) || b.SealsSecrets && script.IsSecret(name, value)
+		if mustSeal && value != "" && !slices.Contains(j.Secrets, name) {
+			j.Secrets, values[name] = append(j.Secrets, name), value
+		}
 	}
 	isSecret := func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
@@ -40,6 +46,9 @@ func (b *Builder) takeSecrets(j *draft.Job) (values map[string]string, err error
 			b.plan.Warn(draft.Place{},
 				"%s looks like a secret, and is stored and shown in clear; pass it with --secret %[1]s instead", name)
 		}
+	}
+	if len(values) == 0 {
+		values = nil
 	}
 	return values, nil
 }

@@ -39,8 +39,10 @@ type Site struct {
 	NewBuilder func() *jobfile.Builder
 	// Attend joins the user's streams or terminal to a job until that ends. It changes the spec for that before it calls submit.
 	Attend func(spec *job.Spec, onTerminal bool, submit func() (job.ID, error)) error
-	// Enter runs a command inside a running task.
-	Enter func(id job.ID, task int, command []string, onTerminal bool) error
+	// Enter runs a command inside a running task, with some more variables.
+	Enter func(id job.ID, task int, command, env []string, onTerminal bool) error
+	// SayWarnings prints those of a job that has ended, such as of a file that was set aside.
+	SayWarnings func(ended *api.Job)
 	// Relay starts a process that leads each listener to the same port of a job's task, until that job ends.
 	Relay func(id job.ID, listeners []*net.TCPListener) error
 }

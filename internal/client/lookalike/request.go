@@ -20,6 +20,10 @@ import (
 // secretsVariable lists the variables that every job gets as secrets.
 const secretsVariable = "FORAGE_SBATCH_SECRETS"
 
+func standingSecrets() []string {
+	return strings.FieldsFunc(os.Getenv(secretsVariable), func(r rune) bool { return r == ',' || r == ' ' })
+}
+
 // request is a job that sbatch, srun or salloc is asked for.
 type request struct {
 	*Site
@@ -94,8 +98,7 @@ func (r *request) prepare(ctx context.Context, adjust func(*draft.Job)) (err err
 	}
 	j := r.plan.Jobs[0]
 	j.Command = append(j.Command, r.args...)
-	j.Secrets = append(j.Secrets,
-		strings.FieldsFunc(os.Getenv(secretsVariable), func(r rune) bool { return r == ',' || r == ' ' })...)
+	j.Secrets = append(j.Secrets, standingSecrets()...)
 	adjust(j)
 	// The builder would go on without the standing mounts if the peer were away.
 	mounts, err := ask(ctx, r.Site, r.Client.Mounts)
@@ -112,7 +115,7 @@ func (r *request) prepare(ctx context.Context, adjust func(*draft.Job)) (err err
 		j.Env = append(j.Env, "SLURM_SUBMIT_DIR="+submitFolder)
 	}
 	builder := r.NewBuilder()
-	builder.ReusesSizes = !r.InTask
+	builder.ReusesSizes, builder.SealsSecrets = !r.InTask, true
 	builder.Mounts, builder.Inputs.Meter, r.inputs = func() (api.Mounts, error) { return mounts, nil }, nil, &builder.Inputs
 	if !r.has("test-only") {
 		builder.Servers, r.servers.CacheLimit = &r.servers, builder.Inputs.CacheLimit
@@ -149,6 +152,10 @@ func (r *request) submit(ctx context.Context) (api.Receipt, error) {
 
 // withWarnings adds to a refusal why the job had to stay at home, which may well be its cause.
 func (r *request) withWarnings(err error) error {
+	if hasCode(err, api.CodeNoSiteFits) { // the peer's advice is a flag of `forage submit`
+		cause, _, _ := strings.Cut(err.Error(), "; change the job")
+		err = fmt.Errorf("%s; change the job, and see `sinfo` for what the sites have", cause)
+	}
 	if _, isInvalid := errors.AsType[jobfile.InvalidError](err); isInvalid || !r.plan.Jobs[0].InPlace {
 		return err
 	}

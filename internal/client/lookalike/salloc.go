@@ -60,7 +60,8 @@ func (s *Site) salloc(ctx context.Context, o *options, args []string) error {
 	if err := s.Client.Feed(lasting, receipt.ID, io.MultiReader()); err != nil {
 		return fmt.Errorf("%w; end the job with `scancel %d`", err, receipt.Number)
 	}
-	_, waitErr := s.Client.Wait(lasting, receipt.ID) // its files are home by then
+	ended, waitErr := s.Client.Wait(lasting, receipt.ID) // its files are home by then
+	s.SayWarnings(&ended)
 	return cmp.Or(err, waitErr)
 }
 

@@ -8,9 +8,11 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	"forage/api"
 	"forage/internal/client/jobfile/draft"
+	"forage/internal/clock"
 	"forage/job"
 )
 
@@ -107,6 +109,10 @@ func (r *request) sayWhere(ctx context.Context) error {
 // awaitEnd answers --wait with the job's exit status. That of an array is the highest of its tasks'.
 func (s *Site) awaitEnd(ctx context.Context, id job.ID) error {
 	ended, err := s.Client.Wait(ctx, id)
+	s.SayWarnings(&ended)
+	if s.InTask {
+		clock.Sleep(ctx, time.Second) // a mount takes that long to show the job's new files
+	}
 	if err != nil || ended.State == job.Succeeded {
 		return err
 	}

@@ -37,11 +37,10 @@ func (s *Site) scancel(ctx context.Context, o *options, args []string) error {
 	if err != nil {
 		return err
 	}
-	records = slices.DeleteFunc(records, func(r record) bool {
-		route := r.spec().Route
-		return len(*chosen.partitions) > 0 && route.Partition == "" && !slices.Contains(*chosen.partitions, partition) ||
-			len(*chosen.accounts) > 0 && route.Account == ""
-	})
+	if i := slices.IndexFunc(records, chosen.cannotTell); i >= 0 {
+		return fmt.Errorf("nothing was cancelled: this site keeps no partition or account for job %s, so it may or may not be meant; "+
+			"choose jobs by ID, name or state", records[i].id())
+	}
 	switch {
 	case *signal == "" || draft.OneOf(strings.ToUpper(*signal), "9 KILL SIGKILL") && !*toScript && !*toAll:
 		return s.cancel(ctx, records)

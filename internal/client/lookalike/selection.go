@@ -58,3 +58,10 @@ func (c *selection) find(ctx context.Context, s *Site, endedSince time.Time) (re
 			route.Account != "" && !among(*c.accounts, route.Account) || !among(*c.nodes, r.node())
 	}), jobs, err
 }
+
+// cannotTell reports whether a record is chosen by a partition or an account that its site may have dropped.
+func (c *selection) cannotTell(r record) bool {
+	route := r.spec().Route
+	return len(*c.partitions) > 0 && route.Partition == "" && !slices.Contains(*c.partitions, partition) ||
+		len(*c.accounts) > 0 && route.Account == ""
+}

@@ -92,6 +92,25 @@ func (s *Site) runStepIn(ctx context.Context, name string, args []string, onTerm
 	r, command := records[0], []string{"srun"}
 	if folder, _ := os.Getwd(); job.Within(folder, cmp.Or(r.spec().Folder, "/dev/null")) {
 		command = append(command, "--chdir="+folder)
+		s.warnOfEdits(ctx, r, folder)
 	}
-	return s.Enter(r.job.ID, r.index(), append(command, args...), onTerminal)
+	return s.Enter(r.job.ID, r.index(), append(command, args...), stepVariables(), onTerminal)
+}
+
+// stepVariables are those of the caller's that a step gets anew. The task keeps its own PATH and its secrets.
+func stepVariables() []string {
+	return script.Exported(&draft.Plan{}, func(name string) bool {
+		return name != "PATH" && name != "LD_LIBRARY_PATH" && !slices.Contains(standingSecrets(), name)
+	})
+}
+
+// warnOfEdits is for a task at another site, which goes on seeing a file as it was when the task first opened it.
+func (s *Site) warnOfEdits(ctx context.Context, r record, folder string) {
+	if peer, err := s.Client.Peer(ctx); err != nil || peer.Name == r.node() {
+		return
+	}
+	if path := changedSince(folder, r.start()); path != "" {
+		fmt.Fprintf(s.Stderr, "srun: warning: %s has changed since job %s started, and its steps may not see that; "+
+			"to run what you have edited, use srun outside the allocation\n", console.Printable(path), r.id())
+	}
 }

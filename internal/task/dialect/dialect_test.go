@@ -75,6 +75,16 @@ func TestAScriptForSlurmLearnsItsGPUs(t *testing.T) {
 	}
 }
 
+func TestOnlyALaterAttemptHasARestartCount(t *testing.T) {
+	v := view(job.Slurm, new(string))
+	for number, want := range map[int]string{1: "", 3: "2"} {
+		v.Attempt.Number = number
+		if got := variablesOf(t, v)["SLURM_RESTART_COUNT"]; got != want {
+			t.Errorf("attempt %d has the count %q, want %q", number, got, want)
+		}
+	}
+}
+
 func TestARealBatchJobKeepsItsOwnID(t *testing.T) {
 	t.Setenv("SLURM_JOB_ID", "42")
 	v := view(job.Slurm, nil)

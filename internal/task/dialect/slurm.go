@@ -15,7 +15,9 @@ func (v *View) speakSlurm(env *variables, hosts []string) {
 	env.text(t.Name, "SLURM_JOB_NAME")
 	env.text(v.Dir, "SLURM_SUBMIT_DIR")
 	env.text(v.Tmp, "SLURM_TMPDIR")
-	env.number(v.Attempt.Number-1, "SLURM_RESTART_COUNT")
+	if v.Attempt.Number > 1 { // scripts take the variable itself as the sign of a restart
+		env.number(v.Attempt.Number-1, "SLURM_RESTART_COUNT")
+	}
 	if len(t.Array) > 0 {
 		env.number(v.jobNumber(), "SLURM_ARRAY_JOB_ID")
 		env.number(v.Attempt.Task, "SLURM_ARRAY_TASK_ID")

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"forage/internal/apiwire"
 	"forage/internal/task/dialect"
 	"forage/internal/task/jail"
 	"forage/internal/task/proc"
@@ -39,6 +40,9 @@ func (a *attempt) environment() ([]string, error) {
 		"FORAGE_NODES=" + strconv.Itoa(a.Task.Nodes), "FORAGE_NTASKS=" + strconv.Itoa(view.Ranks()),
 		"FORAGE_CONFINEMENT=" + string(a.walls.Level), workerwire.SocketVariable + "=" + a.seen.tmp + apiSocketName,
 	})
+	if len(a.Task.Secrets) > 0 {
+		env = append(env, apiwire.SecretsVariable+"="+strings.Join(a.Task.Secrets, " "))
+	}
 	env = append(env, a.searchPaths(env)...)
 	return lastOfEach(append(env, a.additions(env)...)), nil
 }

@@ -48,7 +48,7 @@ func SbatchOptions() (forms []OptionForm) {
 func ReadForSbatch(plan *draft.Plan, file *draft.File, overrides ...[]Option) (left []Option, err error) {
 	plan.Format = Slurm
 	b := newBatch(plan, file)
-	b.job.FolderUse, b.keepsSecrets = draft.Live, true
+	b.job.FolderUse, b.isForLookAlike = draft.Live, true
 	s := &slurm{batch: b, isForSbatch: true, overrides: overrides}
 	err = b.read(file, s)
 	return s.left, err
@@ -64,7 +64,7 @@ func (s *slurm) applyOverrides() error {
 			case "dependency":
 				j.After, j.AfterAny, j.AfterFailure = nil, nil, nil
 			case "export":
-				j.Env, j.Secrets = nil, nil
+				j.Env = nil
 			}
 			if err := s.set(draft.Place{}, option.Name, option.Value); err != nil {
 				return err
@@ -84,6 +84,9 @@ func (s *slurm) setForSbatch(at draft.Place, name, value string) (done bool, err
 	case name == "no-requeue" || name == "requeue":
 		s.job.NoRerunInPlace = name == "no-requeue"
 	case name == "dependency":
+		if strings.Contains(value, "aftercorr") {
+			return true, unsupported("the dependency aftercorr", "a job can wait only for a whole array, with afterok:ID or afterany:ID")
+		}
 		kinds := strings.Split(value, ",")
 		others := slices.DeleteFunc(slices.Clone(kinds), func(kind string) bool { return kind == "singleton" || kind == "" })
 		if slices.Contains(kinds, "singleton") {

@@ -50,8 +50,8 @@ type batch struct {
 	exportAll bool
 	// startedAtHome says that the old system would start the job in the user's home folder, unless folder is set.
 	startedAtHome bool
-	// keepsSecrets passes a variable that is exported by its name as a secret, if it looks like one.
-	keepsSecrets bool
+	// isForLookAlike says that the submitter has sbatch's options, and not the flags of `forage submit`.
+	isForLookAlike bool
 	// wholeMemory says that a directive asks for all of a node's memory.
 	wholeMemory  bool
 	memoryPerGPU int64
@@ -229,10 +229,7 @@ func (b *batch) logPerTask(at draft.Place, path string) string {
 func (b *batch) export(at draft.Place, list string) {
 	for entry := range strings.SplitSeq(list, ",") {
 		entry = strings.TrimSpace(entry)
-		if value, set := os.LookupEnv(entry); set && b.keepsSecrets && IsSecret(entry, value) {
-			b.job.Secrets = append(b.job.Secrets, entry)
-			continue
-		} else if set {
+		if value, set := os.LookupEnv(entry); set {
 			entry += "=" + value
 		}
 		if strings.Contains(entry, "=") {

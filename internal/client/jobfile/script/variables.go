@@ -70,6 +70,8 @@ func (in *inspector) exportVariables() {
 				j.HomeEnv = append(j.HomeEnv, entry)
 			}
 		case !in.exports():
+		case slices.Contains(taskSecrets(), name):
+			j.Secrets = append(j.Secrets, name)
 		case in.isExported(name, value):
 			passed = append(passed, entry)
 		case IsSecret(name, value) && !ofHost().MatchString(name):
@@ -82,11 +84,16 @@ func (in *inspector) exportVariables() {
 		passed = ActivationOf(&j.Environments)
 	}
 	j.Env = slices.Concat(withStandardPath(passed), j.Environments.Env, j.Env)
+	forSecrets, forOthers := "--secret NAME", "--env NAME"
+	if in.isForLookAlike {
+		forSecrets, forOthers = "--export=ALL,NAME", "--export=ALL,NAME"
+	}
 	if len(secrets) > 0 {
-		in.plan.Note("these variables may hold secrets, and stay here unless you add --secret NAME: %s", strings.Join(secrets, ", "))
+		in.plan.Note("these variables may hold secrets, and stay here unless you add %s: %s", forSecrets, strings.Join(secrets, ", "))
 	}
 	if len(others) > 0 {
-		in.plan.Note("these variables describe this machine, and stay here unless you add --env NAME: %s", strings.Join(others, ", "))
+		in.plan.Note("these variables describe this machine, and stay here unless you add %s: %s", forOthers,
+			strings.Join(others, ", "))
 	}
 }
 

@@ -154,6 +154,9 @@ func (in *inspector) variable(at draft.Place, name string) string {
 	if value, set := in.values[name]; set {
 		return value
 	}
+	if in.isSealed(name) { // a key may begin with a slash, and a path turns up in warnings and requirements
+		return unknown
+	}
 	for _, entry := range slices.Backward(in.job.Env) {
 		if value, found := strings.CutPrefix(entry, name+"="); found {
 			return value
@@ -183,7 +186,7 @@ func (in *inspector) variable(at draft.Place, name string) string {
 			in.needStartup(at)
 		}
 		return unknown
-	case !filepath.IsAbs(value) || ofHost().MatchString(name):
+	case !filepath.IsAbs(value) || ofHost().MatchString(name) || isKey(name, value):
 		in.values[name], in.job.Withheld = unknown, append(in.job.Withheld, draft.Mention{At: at, Text: name})
 		return unknown
 	}
@@ -191,6 +194,21 @@ func (in *inspector) variable(at draft.Place, name string) string {
 	in.plan.Warn(at, "the script reads $%s, so your value of it goes with the job", name)
 	in.job.Env = append(in.job.Env, name+"="+value)
 	return value
+}
+
+// isSealed reports whether the job will get a variable as a secret.
+func (in *inspector) isSealed(name string) bool {
+	return slices.Contains(in.job.Secrets, name) || HoldsTaskSecret(name, os.Getenv(name)) ||
+		in.isForLookAlike && slices.ContainsFunc(in.job.Env, func(entry string) bool {
+			value, found := strings.CutPrefix(entry, name+"=")
+			return found && IsSecret(name, value)
+		})
+}
+
+// isKey tells a secret that begins with a slash from the path of a file that holds one.
+func isKey(name, value string) bool {
+	_, err := os.Lstat(value)
+	return IsSecret(name, value) && err != nil
 }
 
 // known returns a variable's value as the script or the submitter has set it, or "" if that cannot be known.
