@@ -9,6 +9,9 @@ import (
 // FetchesSecrets is the capability of a lender whose workers ask a task's home for its secrets.
 const FetchesSecrets Capabilities = "secrets"
 
+// SecretsVariable gives a task the names of its secrets, with spaces between them.
+const SecretsVariable = "FORAGE_SECRETS"
+
 const (
 	maxSecrets = 100
 	// MaxSecretBytes bounds the names and values of all of a job's secrets together.

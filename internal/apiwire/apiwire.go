@@ -84,6 +84,3 @@ func CheckText(s *job.Spec) error {
 	}
 	return nil
 }
-
-// SecretsVariable gives a task the names of its secrets, with spaces between them.
-const SecretsVariable = "FORAGE_SECRETS"

@@ -8,11 +8,11 @@ import (
 	"strconv"
 	"strings"
 
-	"forage/internal/apiwire"
 	"forage/internal/task/dialect"
 	"forage/internal/task/jail"
 	"forage/internal/task/proc"
 	"forage/internal/task/workerwire"
+	"forage/job"
 )
 
 const standardPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -41,7 +41,7 @@ func (a *attempt) environment() ([]string, error) {
 		"FORAGE_CONFINEMENT=" + string(a.walls.Level), workerwire.SocketVariable + "=" + a.seen.tmp + apiSocketName,
 	})
 	if len(a.Task.Secrets) > 0 {
-		env = append(env, apiwire.SecretsVariable+"="+strings.Join(a.Task.Secrets, " "))
+		env = append(env, job.SecretsVariable+"="+strings.Join(a.Task.Secrets, " "))
 	}
 	env = append(env, a.searchPaths(env)...)
 	return lastOfEach(append(env, a.additions(env)...)), nil

@@ -5,13 +5,13 @@ import (
 	"slices"
 	"strings"
 
-	"forage/internal/apiwire"
+	"forage/job"
 )
 
 // This file is for a submitter that is itself a task with secrets, which must not store their values with another job.
 
 // taskSecrets names the secrets of the task that this process is in.
-func taskSecrets() []string { return strings.Fields(os.Getenv(apiwire.SecretsVariable)) }
+func taskSecrets() []string { return strings.Fields(os.Getenv(job.SecretsVariable)) }
 
 // HoldsTaskSecret reports whether a variable is one of this task's secrets, or has the value of one in its own.
 func HoldsTaskSecret(name, value string) bool {
