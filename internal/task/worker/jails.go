@@ -35,6 +35,8 @@ type lodging struct {
 	// fixtures are the paths in its folders on which the admin's paths are mounted.
 	fixtures     []string
 	built, freed time.Time
+	// etcChanged is what lastChangeOfEtc said before the jail was built.
+	etcChanged time.Time
 }
 
 // lodgingKey is all that two tasks must share in order to use one lodging in turn.
@@ -73,6 +75,7 @@ func (a *attempt) lodge() (err error) {
 
 func (a *attempt) buildLodging(key lodgingKey) (l *lodging, err error) {
 	l = &lodging{key: key, folder: jail.Folder(a.worker.newFolderName()), built: time.Now(), cgroup: a.newCgroup()}
+	l.etcChanged = lastChangeOfEtc()
 	err = os.Mkdir(string(l.folder), lodgingMode)
 	for _, dir := range l.folder.Own() {
 		err = errors.Join(err, a.makeFolder(dir))
@@ -113,7 +116,17 @@ func (j *jails) take(key lodgingKey) *lodging {
 }
 
 func (l *lodging) usable() bool {
-	return time.Since(l.built) < jailLifetime && l.Open() && !l.cgroup.Removed()
+	return time.Since(l.built) < jailLifetime && l.Open() && !l.cgroup.Removed() && l.etcChanged.Equal(lastChangeOfEtc())
+}
+
+// lastChangeOfEtc tells when a file like /etc/passwd was last replaced, as by useradd. The kernel then takes each jail's own
+// version of that file away.
+func lastChangeOfEtc() time.Time {
+	info, err := os.Stat("/etc")
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
 }
 
 // leave takes a lodging back from a task whose processes have ended. It keeps one that it can make like new.
