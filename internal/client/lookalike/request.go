@@ -51,9 +51,12 @@ var optionVariables = map[string]string{
 	"OPEN_MODE": "open-mode", "RESERVATION": "reservation", "CLUSTERS": "clusters",
 }
 
-// addOptions adds those of sbatch to a command line, but for some. The variables that begin with a prefix give them too.
+// switchedOn is the value of a switch that is given without one. No argument can hold a NUL.
+const switchedOn = "\x00"
+
+// addOptions adds sbatch's options to a command line, except those that are listed. A variable such as SBATCH_ACCOUNT, whose
+// name begins with the prefix, gives an option too.
 func (r *request) addOptions(o *options, prefix, except string) {
-	const switchedOn = "\x00" // no argument can be this
 	o.SetInterspersed(false)
 	for _, form := range script.SbatchOptions() {
 		if draft.OneOf(form.Name, except) || o.Lookup(form.Name) != nil {

@@ -53,9 +53,8 @@ func (s *Site) srun(ctx context.Context, o *options, args []string) error {
 	})
 }
 
-// addStepOptions returns where the words for those that are given will be.
+// addStepOptions adds a step's options to a command line. Parsing fills the returned list with those that the user gives.
 func addStepOptions(o *options) *[]string {
-	const switchedOn = "\x00" // no argument can be this
 	words := new([]string)
 	for text := range strings.FieldsSeq(stepSwitches + " " + stepOptions) {
 		name, letter, _ := strings.Cut(text, ":")

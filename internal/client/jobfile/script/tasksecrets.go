@@ -13,7 +13,7 @@ import (
 // taskSecrets names the secrets of the task that this process is in.
 func taskSecrets() []string { return strings.Fields(os.Getenv(job.SecretsVariable)) }
 
-// HoldsTaskSecret reports whether a variable is one of this task's secrets, or has the value of one in its own.
+// HoldsTaskSecret reports whether a variable is one of this task's secrets, or whether its value contains one.
 func HoldsTaskSecret(name, value string) bool {
 	const shortest = 6 // a shorter value turns up by chance
 	return slices.ContainsFunc(taskSecrets(), func(secret string) bool {
