@@ -69,7 +69,7 @@ linters:
             forage/job, forage/internal/clock, forage/internal/expr, forage/internal/gpumodel, forage/internal/words]
         leaves:
           list-mode: lax
-          files: ["**/job/*.go", "**/internal/apiwire/*.go", "**/internal/clock/*.go", "**/internal/escape/*.go", "**/internal/expr/*.go", "**/internal/files/*.go", "**/internal/gpumodel/*.go", "**/internal/hostlist/*.go", "**/internal/signed/*.go", "**/internal/slurmnames/*.go", "**/internal/sockets/*.go", "**/internal/streams/*.go", "**/internal/reach/*.go", "**/internal/task/gpu/*.go", "**/internal/task/cores/*.go", "**/internal/version/*.go", "**/internal/wire/*.go", "**/internal/words/*.go", "**/internal/site/sitedir/*.go", "**/internal/site/tomlfile/*.go", "**/internal/site/jobdefaults/*.go", "**/internal/task/account/*.go", "**/internal/task/questions/*.go", "**/internal/net/unixsock/*.go", "**/internal/peer/runas/*.go", "!$test"]
+          files: ["**/job/*.go", "**/internal/apiwire/*.go", "**/internal/clock/*.go", "**/internal/escape/*.go", "**/internal/expr/*.go", "**/internal/files/*.go", "**/internal/proxy/*.go", "**/internal/owner/*.go", "**/internal/gpumodel/*.go", "**/internal/hostlist/*.go", "**/internal/signed/*.go", "**/internal/slurmnames/*.go", "**/internal/sockets/*.go", "**/internal/streams/*.go", "**/internal/reach/*.go", "**/internal/task/gpu/*.go", "**/internal/task/cores/*.go", "**/internal/version/*.go", "**/internal/wire/*.go", "**/internal/words/*.go", "**/internal/site/sitedir/*.go", "**/internal/site/tomlfile/*.go", "**/internal/site/jobdefaults/*.go", "**/internal/task/account/*.go", "**/internal/task/questions/*.go", "**/internal/net/unixsock/*.go", "**/internal/peer/runas/*.go", "!$test"]
           allow:
             [forage/job, forage/internal/clock, forage/internal/wire, forage/internal/net/unixsock]
           deny: &forage [{pkg: forage/, desc: see the layout in docs/architecture.md}]
@@ -123,7 +123,7 @@ linters:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
             forage/internal/version, forage/identity, forage/internal/files, forage/internal/signed, forage/internal/net/,
             forage/internal/task/questions,
-            forage/internal/streams]
+            forage/internal/streams, forage/internal/proxy]
           deny: *forage
         task:
           list-mode: lax
@@ -132,6 +132,7 @@ linters:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
             forage/internal/version, forage/internal/files, forage/internal/net/unixsock, forage/internal/task/,
             forage/internal/reach, forage/internal/mount, forage/internal/escape, forage/internal/apiwire, forage/internal/slurmnames,
+            forage/internal/owner,
             forage/internal/streams, forage/internal/sockets]
           deny: *forage
         site:
@@ -142,7 +143,8 @@ linters:
             forage/internal/version, forage/api, forage/identity, forage/lrms, forage/scheduling, forage/internal/files,
             forage/internal/site/, forage/internal/net/mesh, forage/internal/task/account, forage/internal/task/sandbox,
             forage/internal/task/workerwire, forage/internal/task/gpu, forage/internal/task/apptainer, forage/internal/reach,
-            forage/internal/peer/pool, forage/internal/peer/store, forage/internal/gpumodel, forage/internal/net/unixsock]
+            forage/internal/peer/pool, forage/internal/peer/store, forage/internal/gpumodel, forage/internal/net/unixsock,
+            forage/internal/proxy, forage/internal/owner]
           deny: *forage
         peer:
           list-mode: lax
@@ -153,7 +155,7 @@ linters:
             forage/internal/apiwire, forage/internal/files, forage/internal/net/, forage/internal/peer/,
             forage/internal/site/, forage/internal/task/account, forage/internal/task/proc, forage/internal/task/questions,
             forage/internal/task/sandbox, forage/internal/task/workerwire, forage/internal/client/userfiles, forage/internal/client/remote,
-            forage/internal/mount, forage/internal/task/apptainer,
+            forage/internal/mount, forage/internal/task/apptainer, forage/internal/proxy, forage/internal/owner,
             forage/internal/streams, forage/internal/sockets]
           deny: *forage
         client:
@@ -163,7 +165,8 @@ linters:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
             forage/internal/version, forage/api, forage/identity, forage/lrms, forage/node, forage/internal/apiwire,
             forage/internal/files, forage/internal/client/, forage/internal/net/unixsock, forage/internal/net/via,
-            forage/internal/site/, forage/internal/peer/web, forage/internal/task/srun, forage/internal/task/worker,
+            forage/internal/site/, forage/internal/peer/web, forage/internal/peer/audit, forage/internal/proxy,
+            forage/internal/task/srun, forage/internal/task/worker,
             forage/internal/mount, forage/internal/escape, forage/internal/hostlist, forage/internal/slurmnames,
             forage/internal/streams, forage/internal/sockets]
           deny: *forage
@@ -209,7 +212,7 @@ linters:
           deny: *forage
         below-the-service:
           list-mode: lax
-          files: ["**/internal/peer/{audit,data,delivery,describe,metrics,monitor,mounts,network,notify,pool,replicas,running,secrets,settings,store,workers}/*.go", "!$test"]
+          files: ["**/internal/peer/{audit,data,delivery,describe,metrics,monitor,mounts,network,notify,pool,replicas,roster,running,secrets,settings,store,workers}/*.go", "!$test"]
           deny:
             - {pkg: forage/internal/peer/service, desc: "only front ends call the service"}
             - {pkg: forage/internal/peer/httpapi, desc: "only node knows the front ends"}
@@ -236,14 +239,14 @@ linters:
           allow:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
             forage/internal/version, forage/identity, forage/internal/signed, forage/internal/net/mesh,
-            forage/internal/net/pace]
+            forage/internal/net/pace, forage/internal/proxy]
           deny: *forage
         workerwire:
           list-mode: lax
           files: ["**/internal/task/workerwire/*.go", "!$test"]
           allow:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
-            forage/internal/version, forage/internal/task/questions, forage/internal/streams]
+            forage/internal/version, forage/internal/task/questions, forage/internal/streams, forage/internal/owner]
           deny: *forage
         site-without-peer:
           list-mode: lax

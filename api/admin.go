@@ -23,11 +23,13 @@ type Drain struct {
 	All bool
 	// Evict sends other sites' running tasks back to their homes.
 	Evict bool
+	// Reason is what the tasks' owners are told. It may be empty.
+	Reason string
 }
 
 // Drain has the site start no more tasks of other sites, until Resume.
 func (c *Client) Drain(ctx context.Context, d Drain) (Peer, error) {
-	query := url.Values{"all": {strconv.FormatBool(d.All)}, "evict": {strconv.FormatBool(d.Evict)}}
+	query := url.Values{"all": {strconv.FormatBool(d.All)}, "evict": {strconv.FormatBool(d.Evict)}, "reason": {d.Reason}}
 	return call[Peer](ctx, c, http.MethodPost, "/drain", query, nil)
 }
 

@@ -18,14 +18,16 @@ const (
 	RightDownloads Right = "downloads"
 	// RightResize lets a browser retry tasks with other cores, memory, disk or time.
 	RightResize Right = "resize"
+	// RightAdmin lets an admin's browser kill guests, ban, drain, and approve members.
+	RightAdmin Right = "admin"
 )
 
 // ParseRights reads a list like "downloads,resize", which may be empty.
 func ParseRights(list string) (rights []Right, err error) {
 	for name := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ' ' }) {
 		right := Right(name)
-		if right != RightDownloads && right != RightResize {
-			return nil, fmt.Errorf("a browser cannot be allowed %.40q; allow downloads, resize or both", name)
+		if right != RightDownloads && right != RightResize && right != RightAdmin {
+			return nil, fmt.Errorf("a browser cannot be allowed %.40q; allow any of downloads, resize and admin", name)
 		}
 		if !slices.Contains(rights, right) {
 			rights = append(rights, right)

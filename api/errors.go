@@ -62,6 +62,7 @@ const (
 	CodeDataSet       ErrorCode = "data_set"
 	CodeNotMember     ErrorCode = "not_member"
 	CodeNotRevoked    ErrorCode = "not_revoked"
+	CodeNotAmended    ErrorCode = "not_amended"
 	CodeNotReloaded   ErrorCode = "not_reloaded"
 	CodeNoDashboard   ErrorCode = "no_dashboard"
 )

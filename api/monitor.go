@@ -23,6 +23,8 @@ type Status struct {
 	SetAside []SetAside `json:"set_aside,omitempty"`
 	// Warnings say what the admin should look at, although the site works.
 	Warnings []string `json:"warnings,omitempty"`
+	// News names the members that await approval, and those that have joined in the last week.
+	News []string `json:"news,omitempty"`
 }
 
 // SetAside is a machine that its site does not use for now.

@@ -50,3 +50,19 @@ func (c *Client) Nodes(ctx context.Context) (Nodes, error) { return get[Nodes](c
 func (c *Client) DetectNodes(ctx context.Context) (Nodes, error) {
 	return call[Nodes](ctx, c, http.MethodPost, "/nodes/detect", nil, nil)
 }
+
+// Machine is one that may join the site with a token.
+type Machine struct {
+	Name string `json:"name"`
+	// Fleet is empty for a machine that has a token of its own.
+	Fleet string `json:"fleet"`
+	// Kind is empty while it is offline.
+	Kind string `json:"kind"`
+	// State is "lending", "in use" by its owner, or "offline".
+	State string `json:"state"`
+}
+
+// Machines lists those that may join the site, by fleet and name.
+func (c *Client) Machines(ctx context.Context) ([]Machine, error) {
+	return get[[]Machine](ctx, c, "/machines", nil)
+}

@@ -70,6 +70,7 @@ paths:
       parameters:
         - {name: by, in: query, schema: {type: string, enum: [site, organisation, user], default: site}, description: "How to group them."}
         - {$ref: "#/components/parameters/since"}
+        - {$ref: "#/components/parameters/until"}
       responses:
         "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Usage"}}}}}
         default: {$ref: "#/components/responses/Error"}
@@ -79,6 +80,7 @@ paths:
       summary: List the hours in which tasks ended, oldest first
       parameters:
         - {$ref: "#/components/parameters/since"}
+        - {$ref: "#/components/parameters/until"}
       responses:
         "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Period"}}}}}
         default: {$ref: "#/components/responses/Error"}
@@ -609,6 +611,7 @@ paths:
       parameters:
         - {name: all, in: query, schema: {type: boolean}, description: "Nor any of this site's."}
         - {name: evict, in: query, schema: {type: boolean}, description: "Send other sites' running tasks back."}
+        - {name: reason, in: query, schema: {type: string}, description: "What the owners are told."}
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Peer"}}}}
         default: {$ref: "#/components/responses/Error"}
@@ -618,6 +621,112 @@ paths:
       summary: End a drain (admin)
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Peer"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/guests:
+    get:
+      operationId: guests
+      summary: List other sites' tasks here (admin)
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Guest"}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/guests/kill:
+    post:
+      operationId: killGuest
+      summary: End another site's task for good (admin)
+      parameters:
+        - {name: id, in: query, required: true, schema: {type: string}, description: "The guest's ID."}
+        - {name: reason, in: query, schema: {type: string}, description: "What the owners are told."}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Guest"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/bans:
+    get:
+      operationId: bans
+      summary: List the bans (admin)
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Ban"}}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: ban
+      summary: Refuse and evict the tasks of a site or user (admin)
+      parameters:
+        - {name: who, in: query, required: true, schema: {type: string}, description: "SITE or USER@SITE."}
+        - {name: reason, in: query, schema: {type: string}, description: "What the owners are told."}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Banned"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/bans/lift:
+    post:
+      operationId: unban
+      summary: Lift a ban, and list the others (admin)
+      parameters:
+        - {name: who, in: query, required: true, schema: {type: string}, description: "SITE or USER@SITE."}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Ban"}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/budgets:
+    get:
+      operationId: budgets
+      summary: List the budgets, and what is spent (admin)
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Budget"}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/machines:
+    get:
+      operationId: machines
+      summary: List the machines that may join the site (admin)
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Machine"}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/members:
+    get:
+      operationId: members
+      summary: List the members, with who invited each
+      parameters:
+        - {name: all, in: query, schema: {type: boolean}, description: "Former members too."}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Membership"}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/members/approve:
+    post:
+      operationId: approve
+      summary: Let this site's jobs go to a member (admin)
+      parameters:
+        - {name: site, in: query, required: true, schema: {type: string}, description: "Its name or ID."}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Membership"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/members/unapprove:
+    post:
+      operationId: unapprove
+      summary: Let no further job go to a member (admin)
+      parameters:
+        - {name: site, in: query, required: true, schema: {type: string}, description: "Its name or ID."}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Membership"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/key:
+    post:
+      operationId: rotateKey
+      summary: Give the site a new key, with which its peer then starts again (admin)
+      parameters:
+        - {name: workers, in: query, schema: {type: boolean}, description: "Replace the key that workers know too."}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/NewKey"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/charter:
+    get:
+      operationId: charter
+      summary: Name the founder and its quorum
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Charter"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: amend
+      summary: Work out or sign a change of founder or quorum (admin)
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Motion"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Amendment"}}}}
         default: {$ref: "#/components/responses/Error"}
   /v1/revoke:
     post:
@@ -655,6 +764,7 @@ components:
     path: {name: path, in: query, schema: {type: string}, description: "A relative path in the task's directory."}
     name: {name: name, in: query, schema: {type: string}, description: "A name for the data."}
     since: {name: since, in: query, schema: {type: integer, minimum: 0}, description: "Unix seconds, taken to the hour."}
+    until: {name: until, in: query, schema: {type: integer, minimum: 0}, description: "Unix seconds. That hour and all later ones are left out."}
     keep: {name: keep, in: query, schema: {type: array, items: {type: string}}, description: "Invitees that stay members."}
     keep_all: {name: keep_all, in: query, schema: {type: boolean}, description: "All invitees stay."}
     keep_none: {name: keep_none, in: query, schema: {type: boolean}, description: "None does."}

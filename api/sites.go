@@ -37,10 +37,14 @@ type Site struct {
 	Lending   bool   `json:"lending"`
 	Cores     int    `json:"cores"`
 	FreeCores int    `json:"free_cores"` // 0 while it is offline
+	// LikelyFreeSeconds is set if all free cores are on workstations. Some will probably stay free for at least so long.
+	LikelyFreeSeconds float64 `json:"likely_free_seconds,omitempty"`
 	// Backlog is the cores that the site's own waiting tasks ask for.
 	Backlog int `json:"backlog"`
 	// Avoided, if set, says why the caller's tasks are kept from the site.
 	Avoided string `json:"avoided,omitempty"`
+	// NotApproved, if set, says why this site's jobs do not go there.
+	NotApproved string `json:"not_approved,omitempty"`
 	// AgeSeconds is null for a site that has not been heard since the peer started.
 	AgeSeconds *float64 `json:"age_seconds"`
 	Kinds      []Kind   `json:"kinds"`

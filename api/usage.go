@@ -60,7 +60,14 @@ func (a Allocation) Plus(b Allocation) Allocation {
 
 // Usage adds up the tasks that have ended since a time, to the hour.
 func (c *Client) Usage(ctx context.Context, by Grouping, since time.Time) ([]Usage, error) {
-	return get[[]Usage](ctx, c, "/usage", url.Values{"by": {string(by)}, "since": {unixSeconds(since)}})
+	return c.UsageBetween(ctx, by, since, time.Time{})
+}
+
+// UsageBetween is like Usage, and leaves out the hour of until and all later ones. A zero until leaves out none.
+func (c *Client) UsageBetween(ctx context.Context, by Grouping, since, until time.Time) ([]Usage, error) {
+	query := between(since, until)
+	query.Set("by", string(by))
+	return get[[]Usage](ctx, c, "/usage", query)
 }
 
 // Period is the core-hours of the tasks that ended in one stretch of time.
@@ -75,7 +82,20 @@ type Period struct {
 
 // History lists the hours since a time in which tasks ended, oldest first.
 func (c *Client) History(ctx context.Context, since time.Time) ([]Period, error) {
-	return get[[]Period](ctx, c, "/history", url.Values{"since": {unixSeconds(since)}})
+	return c.HistoryBetween(ctx, since, time.Time{})
+}
+
+// HistoryBetween is like History, with an until as in UsageBetween.
+func (c *Client) HistoryBetween(ctx context.Context, since, until time.Time) ([]Period, error) {
+	return get[[]Period](ctx, c, "/history", between(since, until))
+}
+
+func between(since, until time.Time) url.Values {
+	query := url.Values{"since": {unixSeconds(since)}}
+	if !until.IsZero() {
+		query.Set("until", unixSeconds(until))
+	}
+	return query
 }
 
 func unixSeconds(t time.Time) string { return strconv.FormatInt(max(t.Unix(), 0), 10) }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -15,6 +16,7 @@ import (
 
 	"forage/identity"
 	"forage/internal/expr"
+	"forage/internal/version"
 	"forage/internal/wire"
 	"forage/job"
 	"forage/scheduling"
@@ -35,6 +37,7 @@ type profile struct {
 	member       identity.Member
 	kinds        []scheduling.Kind
 	capabilities job.Capabilities
+	version      string
 	hash         hash
 	// encoded is the profile as its site wrote it. These bytes are relayed, and are never encoded anew, so a peer
 	// relays fields that it does not know and the hash still matches.
@@ -45,19 +48,24 @@ type profileBody struct {
 	Chain        identity.Chain    `cbor:"1,keyasint"`
 	Kinds        []scheduling.Kind `cbor:"2,keyasint,omitempty"`
 	Capabilities job.Capabilities  `cbor:"3,keyasint,omitempty"`
+	Version      string            `cbor:"4,keyasint,omitempty"`
 }
 
-func (p *profile) site() scheduling.SiteID { return scheduling.SiteID(p.member.ID.String()) }
+func (p *profile) site() scheduling.SiteID { return scheduling.SiteID(p.member.Site().String()) }
 
 func (p *profile) summary(load scheduling.Load) *scheduling.Summary {
-	return &scheduling.Summary{Site: p.site(), Name: p.member.Name, Kinds: p.kinds, Capabilities: p.capabilities, Load: load}
+	return &scheduling.Summary{
+		Site: p.site(), Name: p.member.Name, Kinds: p.kinds, Capabilities: p.capabilities, Version: p.version, Load: load,
+	}
 }
 
 // offline is the load of a site that has not been heard from.
 func offline(kinds int) scheduling.Load { return scheduling.Load{Free: make([]job.Resources, kinds)} }
 
+var ownVersion = sync.OnceValue(version.String)
+
 func (g *Gossip) ownProfile(summary *scheduling.Summary) (*profile, error) {
-	body := profileBody{Chain: g.self.Chain, Kinds: packKinds(summary.Kinds), Capabilities: summary.Capabilities}
+	body := profileBody{Chain: g.self.Chain, Kinds: packKinds(summary.Kinds), Capabilities: summary.Capabilities, Version: ownVersion()}
 	encoded := wire.Marshal(body)
 	p := &profile{
 		member: g.self.Member, kinds: summary.Kinds, capabilities: summary.Capabilities, hash: sha256.Sum256(encoded), encoded: encoded,
@@ -81,8 +89,13 @@ func (g *Gossip) openProfile(r *record, encoded []byte) (*profile, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the summary's site is not a member: %w", err)
 	}
-	kinds := unpackKinds(body.Kinds)
-	return &profile{member: member, kinds: kinds, capabilities: body.Capabilities, hash: r.profile, encoded: encoded}, nil
+	if !isPlain(body.Version, maxNameBytes) {
+		return nil, errors.New("its version is too long, or has control characters")
+	}
+	return &profile{
+		member: member, kinds: unpackKinds(body.Kinds), capabilities: body.Capabilities, version: body.Version,
+		hash: r.profile, encoded: encoded,
+	}, nil
 }
 
 // packKinds makes a long list travel only once, since every kind of node repeats the site's modules. If an earlier

@@ -1,10 +1,13 @@
 package identity
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
@@ -28,7 +31,12 @@ type Member struct {
 	Name string
 	// Admin members may invite.
 	Admin bool
+	// First is the key that the site joined with, if ID has since replaced that.
+	First peer.ID
 }
+
+// Site returns the site's lasting ID, which is its first key. Jobs, balances and rules go by that.
+func (m Member) Site() peer.ID { return cmp.Or(m.First, m.ID) }
 
 // Chain is a site's proof of membership, as it is stored and sent: the founder's self-signed
 // certificate, then one for each invitee down to the site, each signed by the one before.
@@ -42,6 +50,13 @@ type certificate struct {
 	Site       string `cbor:"2,keyasint"`
 	Name       string `cbor:"3,keyasint"`
 	Admin      bool   `cbor:"4,keyasint,omitempty"`
+	// Joined is in Unix seconds, by the inviter's clock. It is only shown.
+	Joined int64 `cbor:"5,keyasint,omitempty"`
+	// First and Changes lead from the site's first key to this one, if it has replaced that.
+	First   string      `cbor:"6,keyasint,omitempty"`
+	Changes []keyChange `cbor:"7,keyasint,omitempty"`
+	// Adopted says that another site than the issuer invited it, and that this was no founder.
+	Adopted bool `cbor:"8,keyasint,omitempty"`
 }
 
 // Verify returns the member that c describes. A federation is named by its founder's ID.
@@ -71,11 +86,11 @@ func (c Chain) open() (Lineage, error) {
 	}
 	line := make(Lineage, 0, len(links))
 	for i, link := range links {
-		member, err := follow(line, link)
+		next, err := follow(line, link)
 		if err != nil {
 			return nil, fmt.Errorf("certificate %d of the chain is invalid: %w", i+1, err)
 		}
-		line = append(line, certified{member, sha256.Sum256(link.Body)})
+		line = append(line, next)
 	}
 	return line, nil
 }
@@ -96,38 +111,44 @@ func (c Chain) links() ([]signed.Statement, error) {
 
 // follow checks the next certificate of a chain, given the sites before it, and returns the member that it
 // describes.
-func follow(ancestors Lineage, link signed.Statement) (Member, error) {
+func follow(ancestors Lineage, link signed.Statement) (certified, error) {
 	cert, err := wire.Unmarshal[certificate](link.Body)
 	if err != nil {
-		return Member{}, err
+		return certified{}, err
 	}
-	member := Member{ID: peer.ID(cert.Site), Name: cert.Name, Admin: cert.Admin}
+	member := Member{ID: peer.ID(cert.Site), Name: cert.Name, Admin: cert.Admin, First: peer.ID(cert.First)}
 	founder, issuer := member, member
 	if len(ancestors) > 0 {
 		founder, issuer = ancestors[0].Member, ancestors.Member()
 	}
 	switch {
 	case !isSiteID(member.ID):
-		return Member{}, errors.New("it names no Ed25519 key")
+		return certified{}, errors.New("it names no Ed25519 key")
 	case !link.IsBy(issuer.ID, certificateDomain):
-		return Member{}, errors.New("its issuer did not sign it")
+		return certified{}, errors.New("its issuer did not sign it")
 	case !issuer.Admin:
-		return Member{}, errors.New("its issuer has no right to invite")
+		return certified{}, errors.New("its issuer has no right to invite")
 	case peer.ID(cert.Federation) != founder.ID:
-		return Member{}, errors.New("it was issued for another federation")
+		return certified{}, errors.New("it was issued for another federation")
 	case ancestors.index(member.ID) >= 0:
-		return Member{}, errors.New("its key is already in the chain")
+		return certified{}, errors.New("its key is already in the chain")
+	case len(ancestors) == 0 && member.First != "":
+		return certified{}, errors.New("a founding key replaces none")
 	}
-	return member, CheckName(member.Name)
+	next := certified{member, sha256.Sum256(link.Body), cert.Joined, cert.Changes, cert.Adopted}
+	return next, cmp.Or(CheckName(member.Name), cert.checkKeyChanges())
 }
 
 // Lineage is a verified chain: the founder, then each invitee down to one site.
 type Lineage []certified
 
-// certified is one site of a lineage, with the hash of its certificate.
+// certified is one site of a lineage, with the hash of its certificate and the rest of what that says.
 type certified struct {
 	Member
 	certificate digest
+	joined      int64
+	changes     []keyChange
+	adopted     bool
 }
 
 // Member returns the site itself.
@@ -145,11 +166,16 @@ func (l Lineage) index(site peer.ID) int {
 	return slices.IndexFunc(l, func(c certified) bool { return c.ID == site })
 }
 
-// mayBeRevokedBy reports whether a member may revoke the lineage's last site. A site may revoke itself, which is
-// leaving. So may any site above it in its chain. Any other admin may too, unless the site is itself an admin.
-func (l Lineage) mayBeRevokedBy(by Member) bool {
-	return l.index(by.ID) >= 0 || (by.Admin && !l.Member().Admin)
+// Joined returns when the site joined, by its inviter's clock. It is the zero time if the first release invited it.
+func (l Lineage) Joined() (at time.Time) {
+	if seconds := l[len(l)-1].joined; seconds > 0 && seconds < math.MaxUint32 {
+		at = time.Unix(seconds, 0)
+	}
+	return at
 }
+
+// IsAdopted reports whether Inviter has only certified the site's new key, after the site that did invite it had gone.
+func (l Lineage) IsAdopted() bool { return l[len(l)-1].adopted }
 
 // CheckName returns an error that explains why name cannot be a site's, or nil.
 func CheckName(name string) error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -63,16 +64,23 @@ func Found(key crypto.PrivKey, name string) (*Credentials, error) {
 }
 
 // Issue returns the chain that makes member part of the federation.
-func (c *Credentials) Issue(member Member) (Chain, error) {
-	if err := CheckName(member.Name); err != nil {
+func (c *Credentials) Issue(member Member) (Chain, error) { return c.IssueAt(member, time.Time{}) }
+
+// IssueAt is like Issue, and also certifies when the member joined.
+func (c *Credentials) IssueAt(member Member, joined time.Time) (Chain, error) {
+	return c.issue(certificate{Site: string(member.ID), Name: member.Name, Admin: member.Admin, Joined: max(joined.Unix(), 0)})
+}
+
+func (c *Credentials) issue(cert certificate) (Chain, error) {
+	if err := CheckName(cert.Name); err != nil {
 		return nil, err
 	}
-	links, err := c.extensible(member.Admin)
+	links, err := c.extensible(cert.Admin)
 	if err != nil {
 		return nil, err
 	}
-	link, err := signed.New(c.Key, certificateDomain,
-		certificate{Federation: string(c.Federation), Site: string(member.ID), Name: member.Name, Admin: member.Admin})
+	cert.Federation = string(c.Federation)
+	link, err := signed.New(c.Key, certificateDomain, cert)
 	if err != nil {
 		return nil, err
 	}
@@ -123,6 +131,9 @@ func Load(dir string) (*Credentials, error) {
 	key, err := loadKey(filepath.Join(dir, KeyFile))
 	if err != nil {
 		return nil, err
+	}
+	if credentials := finishReplace(dir, key); credentials != nil {
+		return credentials, nil
 	}
 	path := filepath.Join(dir, ChainFile)
 	chain, err := readBlock(path, chainBlock)

@@ -1,6 +1,6 @@
 // Package identity says who a site is, and whether it belongs to a federation. It never uses the network.
 //
-// A site is an Ed25519 key, and its ID is the public half. A federation is named by the ID of the site that
+// A site is an Ed25519 key, and its ID is the public half of its first one. A federation is named by the ID of the site that
 // founded it. A site proves that it is a member with a Chain of certificates, which leads from the founder through
 // each inviter to the site. Anyone who knows the federation's ID can check a chain, so no site keeps a list of
 // members.
@@ -9,6 +9,9 @@
 //   - credentials.go and key.go keep a site's own key and chain, and issue chains to newcomers.
 //   - invitation.go makes the tokens with which a newcomer asks for a chain.
 //   - revocation.go and revocations.go end a membership, in a way on which all sites come to agree.
+//     authority.go says who may do that.
+//   - keychange.go and nextkey.go give a site a new key.
+//   - charter.go and proposal.go move the founder's role.
 //   - gatekeeper.go applies the admin's rules on which users of other sites may run what here.
 //
 // The package starts no goroutine. Credentials, chains and sets of revocations never change once made, so

@@ -31,6 +31,8 @@ type revocationBody struct {
 	// Uphold lists the earlier revocations that stay in force, among those issued by the sites that this one
 	// removes. No clock can tell which were issued before it, so all that it does not list are void.
 	Uphold []digest `cbor:"4,keyasint,omitempty"`
+	// Successor is the chain of the site's next key, if only its key is revoked. The first release ignores it.
+	Successor Chain `cbor:"5,keyasint,omitempty"`
 }
 
 // revocation is a Revocation whose signature has been checked. Whether its issuer had the right depends on the
@@ -40,6 +42,9 @@ type revocation struct {
 	issuer  Lineage
 	id      digest
 	encoded Revocation
+	// founder is the key that had the role when the revocation was issued, as far as the charter tells.
+	founder peer.ID
+	charter *Charter
 }
 
 func openRevocation(encoded Revocation, federation peer.ID) (*revocation, error) {
@@ -72,7 +77,7 @@ func (r *revocation) isLeaving() bool { return peer.ID(r.Site) == r.issuer.Membe
 // removes reports whether r ends the membership of a lineage's last site.
 func (r *revocation) removes(l Lineage) bool {
 	at := l.index(peer.ID(r.Site))
-	if at < 0 || !l[:at+1].mayBeRevokedBy(r.issuer.Member()) {
+	if at < 0 || at < l.index(r.founder) || !l[:at+1].mayBeRevokedBy(r.issuer, r.founder, r.charter) {
 		return false
 	}
 	return at == len(l)-1 || !slices.Contains(r.Keep, l[at+1].certificate)
@@ -87,16 +92,21 @@ func (r *revocation) voids(other *revocation) bool {
 
 // RevokedError says why a valid chain no longer makes a member.
 type RevokedError struct {
-	// Proof is the signed revocation, with which the revoked site can check this for itself.
+	// Proof is the signed revocation, with which the revoked site can check this for itself. It is nil if
+	// the charter is the reason.
 	Proof Revocation
 
 	// site is the chain's own. revoked is that site, or an inviter of it that did not keep it.
 	site, revoked, by Member
+	// how, if set, takes the place of "was revoked by".
+	how string
 }
 
 func (e *RevokedError) Error() string {
 	what := "was revoked by " + e.by.Name
-	if e.by.ID == e.revoked.ID {
+	if e.how != "" {
+		what = e.how
+	} else if e.by.ID == e.revoked.ID {
 		what = "has left the federation"
 	}
 	if e.site.ID == e.revoked.ID {
@@ -109,19 +119,31 @@ func (e *RevokedError) Error() string {
 // Revoke signs the end of a site's membership. That may be this site's own. The sites that it invited lose their
 // membership too, except those in keep, which stay together with their own invitees.
 func (c *Credentials) Revoke(site Lineage, keep []Lineage, known *Revocations) (Revocation, error) {
-	target := site.Member()
+	return c.revoke(site, keep, known, nil)
+}
+
+func (c *Credentials) revoke(site Lineage, keep []Lineage, known *Revocations, successor Chain) (Revocation, error) {
+	own, err := c.Chain.open()
+	if err != nil {
+		return nil, err
+	}
+	target, charter := site.Member(), known.charter
 	switch {
-	case site.mayBeRevokedBy(c.Member):
+	case site.mayBeRevokedBy(own, charter.founder, charter):
 	case !c.Admin:
 		return nil, errors.New("this site has no right to revoke; " +
 			"run `forage revoke` at the founder, or at a site that was invited with --admin")
+	case target.ID == charter.founder && len(site) > 1:
+		return nil, fmt.Errorf("%s has the founder's role, so no site may revoke it; its quorum can use `forage founder replace`", target.Name)
+	case len(site) == 1 && target.ID != charter.founder:
+		return nil, fmt.Errorf("%s was the first founder, so only the present one may revoke it; `forage founder` names that", target.Name)
 	case len(site) == 1:
 		return nil, fmt.Errorf("%s founded the federation, so no site may revoke it; it can go with `forage leave`", target.Name)
 	default:
 		return nil, fmt.Errorf("%s may invite, so only a site that it joined by way of may revoke it; run `forage revoke` at %s",
 			target.Name, site.Inviter().Name)
 	}
-	body := revocationBody{Issuer: c.Chain, Site: string(target.ID)}
+	body := revocationBody{Issuer: c.Chain, Site: string(target.ID), Successor: successor}
 	for _, invitee := range keep {
 		if invitee.Inviter().ID != target.ID {
 			return nil, fmt.Errorf("%s did not invite %s; give --keep only sites that it invited", target.Name, invitee.Member().Name)

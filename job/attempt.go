@@ -86,6 +86,8 @@ type Outcome struct {
 	Passed Limit `cbor:"19,keyasint,omitempty"`
 	// LastLine is the end of the standard error of a command that failed, without anything that the worker has added.
 	LastLine string `cbor:"20,keyasint,omitempty"`
+	// Killed says that the lender's admin has ended the task for good, so its job's retries do not apply.
+	Killed bool `cbor:"21,keyasint,omitempty"`
 }
 
 // Measures is what an attempt has used, on its first node.

@@ -34,6 +34,17 @@ type Options struct {
 
 // Serve runs a site's peer until ctx ends. Running tasks outlive it.
 func Serve(ctx context.Context, options Options) error {
+	for {
+		if err := serveWithKey(ctx, options); !errors.Is(err, errNewKey) {
+			return err
+		}
+		options.Log.Info("starting again with the site's new key; running tasks carry on")
+	}
+}
+
+var errNewKey = errors.New("the site has a new key")
+
+func serveWithKey(ctx context.Context, options Options) error {
 	// The parts outlive the API, so that a request which is in hand at a shutdown still gets its answer.
 	partsCtx, stopParts := context.WithCancel(context.WithoutCancel(ctx))
 	// apiCtx ends with ctx, or with a fault that the peer cannot outlive. The fault is then its cause.
@@ -65,6 +76,7 @@ func Serve(ctx context.Context, options Options) error {
 	background.Go(p.api.Gate.Serve)
 	background.Go(func() { p.workers.WatchSoftware(partsCtx) })
 	background.Go(func() { p.notifier.Run(partsCtx) })
+	background.Go(func() { p.roster.Watch(partsCtx, p.network.Changed) })
 	background.Go(func() { p.settings.Watch(partsCtx) })
 	background.Go(func() { p.settings.ReloadOn(partsCtx, options.Reload) })
 	background.Go(func() { p.accounts.WarnOfSudo(partsCtx, p.log) })
@@ -101,9 +113,11 @@ func (p *parts) serveAPI(ctx context.Context, fail context.CancelCauseFunc) erro
 		defer close(served)
 		fail(p.api.Socket.Serve(listener))
 	}()
-	p.log.Info("serving", "site", p.credentials.Name, "id", p.credentials.ID, "listen", live.Started.Listen, "dir", live.Dir)
+	p.log.Info("serving", "site", p.credentials.Name, "id", p.credentials.Site(), "listen", live.Started.Listen, "dir", live.Dir)
 	select {
 	case <-ctx.Done():
+	case <-p.network.Rekeyed:
+		fail(errNewKey)
 	case err := <-p.network.Mesh.Failed():
 		fail(err)
 	}

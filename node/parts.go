@@ -22,12 +22,14 @@ import (
 	"forage/internal/peer/mounts"
 	"forage/internal/peer/network"
 	"forage/internal/peer/notify"
+	"forage/internal/peer/roster"
 	"forage/internal/peer/running"
 	"forage/internal/peer/secrets"
 	"forage/internal/peer/service"
 	"forage/internal/peer/settings"
 	"forage/internal/peer/store"
 	"forage/internal/peer/workers"
+	"forage/internal/proxy"
 	"forage/internal/site/config"
 	"forage/internal/site/drivers"
 	"forage/internal/site/setup"
@@ -53,6 +55,7 @@ type parts struct {
 	network  *network.Network
 	settings *settings.Manager
 	audit    *audit.Log
+	roster   *roster.Roster
 	tasks    *running.Tasks
 	files    *data.Files
 	home     *mounts.Home
@@ -75,6 +78,9 @@ func (p *parts) open(ctx, apiCtx context.Context, options Options) error {
 	}
 	p.engine = engine.New(p.log)
 	if err := p.openBatch(); err != nil {
+		return err
+	}
+	if err := p.openFederation(ctx); err != nil {
 		return err
 	}
 	if err := p.openEffects(ctx, options.Worker); err != nil {
@@ -147,24 +153,41 @@ func (p *parts) openBatch() error {
 	return nil
 }
 
-// openEffects makes the parts that carry out the engine's decisions, and those that observe them.
-func (p *parts) openEffects(ctx context.Context, workerCommand []string) (err error) {
+// openFederation makes the parts that know the other sites, and that tell the admin of them.
+func (p *parts) openFederation(ctx context.Context) error {
+	route, err := proxy.Choose(p.live.Started.Proxy)
+	if err != nil {
+		return err
+	} else if route != nil {
+		p.log.Info("dialling other sites through a proxy", "proxy", route.String())
+	}
 	p.network, err = network.Open(network.Options{
 		Credentials: p.credentials, Listen: p.live.Started.Listen, Announce: p.live.Started.Announce,
-		Engine: p.engine, Store: p.store, Log: p.log,
+		Proxy: route, Engine: p.engine, Store: p.store, Log: p.log,
 	})
 	if err != nil {
 		return err
 	}
 	p.closers = append(p.closers, p.network.Close)
-	if p.audit, err = audit.Open(p.live.Dir.Audit(), network.SiteID(p.credentials.ID), p.network, p.log); err != nil {
+	if p.audit, err = audit.Open(p.live.Dir.Audit(), network.SiteID(p.credentials.Site()), p.network, p.log); err != nil {
 		return err
 	}
 	p.closers = append(p.closers, p.audit.Close)
-	p.tasks = running.New(p.credentials.ID, p.store)
+	p.notifier = notify.NewNotifier(p.credentials.Name, p.live, p.store, p.network, p.log)
+	p.roster, err = roster.Open(ctx, roster.Options{
+		Self: network.SiteID(p.credentials.Site()), Federation: p.network, Settings: p.live, Store: p.store, Audit: p.audit, Log: p.log,
+		Reapproved: func() { p.engine.Post(engine.ApprovalsChanged{}) }, Announced: p.notifier.Wake,
+	})
+	return err
+}
+
+// openEffects makes the parts that carry out the engine's decisions, and those that observe them.
+func (p *parts) openEffects(ctx context.Context, workerCommand []string) (err error) {
+	p.tasks = running.New(p.credentials.Site(), p.store)
 	p.files, err = data.Open(ctx, data.Options{
 		Credentials: p.credentials, Settings: p.live, Accounts: p.accounts.Accounts, Program: workerCommand[0],
-		Engine: p.engine, Store: p.store, Vault: p.vault, Network: p.network, Logs: p.tasks, Log: p.log,
+		Engine: p.engine, Store: p.store, Vault: p.vault, Network: p.network, Logs: p.tasks, Audit: p.audit,
+		Unapproved: p.roster.Unapproved, Log: p.log,
 	})
 	if err != nil {
 		return err
@@ -181,9 +204,9 @@ func (p *parts) openEffects(ctx context.Context, workerCommand []string) (err er
 	p.closers = append(p.closers, p.workers.Pool.Close)
 	p.settings = &settings.Manager{
 		Live: p.live, Engine: p.engine, Federation: p.network, Accounts: p.accounts.Accounts, Log: p.log,
-		Reloaded: p.workers.Reconfigured,
+		Self: network.SiteID(p.credentials.Site()), Unapproved: p.roster.Unapproved, Reloaded: p.workers.Reconfigured,
 	}
-	p.notifier = notify.NewNotifier(p.credentials.Name, p.live, p.store, p.network, p.log)
+	p.monitor.News = p.roster.News
 	p.monitor.Settings, p.monitor.Network, p.monitor.Files, p.monitor.Nodes = p.settings, p.network, p.files, p.workers.Examined
 	return nil
 }
@@ -191,7 +214,7 @@ func (p *parts) openEffects(ctx context.Context, workerCommand []string) (err er
 // openMounts serves this site's files to its lenders, and returns what gets other sites' files for its own workers.
 func (p *parts) openMounts(ctx context.Context) *mounts.Lender {
 	owners := mounts.NewOwners(ctx, p.accounts.Peer, []string{string(p.live.Dir), p.files.Cache.Dir()}, p.files.Deliveries.Command)
-	p.home = mounts.NewHome(network.SiteID(p.credentials.ID), p.store, p.live, p.network.Name, owners)
+	p.home = mounts.NewHome(network.SiteID(p.credentials.Site()), p.store, p.live, p.network.Name, owners, p.audit)
 	transfers := p.files.Keeper.Transfer
 	transfers.HandleMounts(func(lender peer.ID, requests *bufio.Reader, replies io.WriteCloser) {
 		p.home.Serve(ctx, network.SiteID(lender), requests, replies)
@@ -210,7 +233,7 @@ func (p *parts) restoreScheduler(ctx context.Context) error {
 		return err
 	}
 	nodes := p.workers.Nodes
-	site.Site, site.Name, site.Kinds, site.Pilots = network.SiteID(p.credentials.ID), p.credentials.Name, nodes.Kinds, nodes.Pilots
+	site.Site, site.Name, site.Kinds, site.Pilots = network.SiteID(p.credentials.Site()), p.credentials.Name, nodes.Kinds, nodes.Pilots
 	site.Capabilities = job.NewCapabilities(string(job.ChoosesGPUs), string(job.RunsDAGNodes))
 	if site.FirstSeq, err = p.store.FirstSummarySeq(time.Now()); err != nil {
 		return err
@@ -225,7 +248,7 @@ func (p *parts) restoreScheduler(ctx context.Context) error {
 	}
 	p.core = engine.NewCore(p.engine.Now(), engine.Options{
 		Config: site, View: view, Rand: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
-		Saved: p.saved, Conditions: sensed.Conditions(drain), JoinedAttributes: nodes.JoinedAttributes,
+		Saved: p.saved, Conditions: sensed.Conditions(drain), Today: sensed.Today, JoinedAttributes: nodes.JoinedAttributes,
 		Effects: engine.Effects{
 			Store: p.store.ForEngine(), Network: p.network, Workers: p.workers, Files: p.files,
 			Observers: []engine.Observer{&p.watchers, p.audit, p.files, p.monitor, p.notifier},
@@ -241,7 +264,8 @@ func (p *parts) openAPI(ctx context.Context) {
 		Credentials: p.credentials, Settings: p.live, Engine: p.engine, Store: p.store, Cache: p.files.Cache, Keeper: p.files.Keeper,
 		Watchers: &p.watchers, Log: p.log, Federation: p.network, Accounts: p.accounts, Deliveries: p.files.Deliveries,
 		Processes: p.workers.Pool, Running: p.tasks, Reloader: p.settings, Monitor: p.monitor, Cluster: p.workers,
-		System: mounts.System{Home: p.home, Inventory: p.workers.Inventory}, Vault: p.vault,
+		System: mounts.System{Home: p.home, Inventory: p.workers.Inventory}, Vault: p.vault, Nodes: p.workers, Audit: p.audit,
+		Keys: p.network, Roster: p.roster,
 	})
 	p.api = httpapi.New(ctx, httpapi.Options{
 		Service: useCases, Settings: p.live, Metrics: http.HandlerFunc(p.monitor.ServeMetrics), Log: p.log,

@@ -18,6 +18,8 @@ umask: 0o022
 contents:
   - {src: "${BINARY}", dst: /usr/bin/forage, expand: true, file_info: {mode: 0o755}}
   - {src: packaging/forage.service, dst: /usr/lib/systemd/system/forage.service}
+  - {src: packaging/forage-worker.service, dst: /usr/lib/systemd/system/forage-worker.service}
+  - {dst: /etc/forage, type: dir, file_info: {mode: 0o755}}
   - {src: "${STAGE}/man/*.1.gz", dst: /usr/share/man/man1/, expand: true}
   - {src: "${STAGE}/forage.bash", dst: /usr/share/bash-completion/completions/forage, expand: true}
   - {src: "${STAGE}/forage.fish", dst: /usr/share/fish/vendor_completions.d/forage.fish, expand: true}

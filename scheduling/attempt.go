@@ -182,6 +182,8 @@ func (at *attemptTracker) end(a *attempt, outcome job.Outcome) {
 			at.results.bringBack(a)
 		}
 		at.jobs.forgetIfSettled(t)
+	case outcome.Killed && !t.hasOpenAttempt():
+		at.results.record(a)
 	case at.endRequeued(a):
 	case at.pauses.takesPause(a):
 	case outcome.Cause == job.CauseJob && at.grower.runsAgainLarger(a):

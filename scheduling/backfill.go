@@ -1,5 +1,7 @@
 package scheduling
 
+import "cmp"
+
 // backfill chooses the worker for each slot. A request may take only what will not delay the earlier ones that room is
 // saved for. This is EASY backfilling.
 type backfill struct {
@@ -38,7 +40,7 @@ func (bf *backfill) takeSlot(r *request) *slot {
 	}
 	var best *worker
 	for _, w := range bf.workers.all {
-		if w.hasRoomFor(r) && w.isBetterThan(best, d) && bf.mayRun(w, r) && bf.savings.spareSlots(r, w) > 0 {
+		if w.hasRoomFor(r) && w.lastsFor(r) && w.isBetterThan(best, r) && bf.mayRun(w, r) && bf.savings.spareSlots(r, w) > 0 {
 			best = w
 		}
 	}
@@ -51,15 +53,15 @@ func (bf *backfill) takeSlot(r *request) *slot {
 }
 
 // isBetterThan puts a machine that is due for a trial first, or it might stay set aside while others have room.
-// Otherwise the fullest worker is better, which keeps others whole for large tasks.
-func (w *worker) isBetterThan(best *worker, d *demand) bool {
-	switch {
+// Then forecasts decide. Otherwise the fullest worker is better, which keeps others whole for large tasks.
+func (w *worker) isBetterThan(best *worker, r *request) bool {
+	switch d := r.demand; {
 	case best == nil:
 		return true
 	case w.isSetAsideFor(d) != best.isSetAsideFor(d):
 		return w.isSetAsideFor(d)
 	}
-	return w.free.Cores < best.free.Cores
+	return cmp.Or(compareOutlooks(w, best, r), w.free.Cores-best.free.Cores) < 0
 }
 
 func (bf *backfill) mayRun(w *worker, r *request) bool {

@@ -101,6 +101,9 @@ func (b *binder) bind(t *task, c *contact, offer OfferID) Binding {
 		j.Site = c.site
 	}
 	b.jobs.changed(j)
+	if export := (Export{j.Job, c.site}); c.site != b.Site && !slices.Contains(j.exports, export) {
+		j.exports, b.out.Exports = append(j.exports, export), append(b.out.Exports, export)
+	}
 	binding := Binding{Attempt: id, Task: j.Spec.Task(t.index)}
 	binding.Task.Needs = a.Asked
 	if j.Spec.Dialect != "" {

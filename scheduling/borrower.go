@@ -47,6 +47,7 @@ type demand struct {
 	// The gate keeps these.
 	grant   Grant
 	groups  []*capGroup
+	budgets []*Spending
 	account string
 
 	requests    int

@@ -31,7 +31,7 @@ func (f *candidateFinder) mayAsk(q *queue, summary *Summary, c *contact) bool {
 	if len(q.skipped) > 0 && f.now < q.skipped[summary.Site] {
 		return false
 	}
-	return f.members.permits(q.sites, summary) && !f.isTooSlowFor(q, summary.Site)
+	return f.members.permitsNow(q.sites, summary) && !f.isTooSlowFor(q, summary.Site)
 }
 
 // find lists lenders that q may ask and has no ticket with. Those that have its data come first, and then others
@@ -119,6 +119,9 @@ func (f *candidateFinder) describe(q *queue, entry Entry, c *contact) Candidate 
 	}
 	candidate.kinds = f.matcher.kindsThatFit(&q.shape, entry.Summary)
 	candidate.countSlots(&q.shape)
+	if load.hasForecast() && min(q.expectedRun(), aNight) >= 4*load.LikelyFreeFor { // the forecast is rounded down to as little as a quarter
+		candidate.FreeSlots = 0
+	}
 	if candidate.FreeSlots > 0 && c != nil && c.queued.rulesOut(queuedShapeOf(q, candidate.kinds), load, f.now) {
 		candidate.FreeSlots = 0
 	}

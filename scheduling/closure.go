@@ -12,8 +12,10 @@ type Conditions struct {
 	Week time.Duration
 	// OwnerIdle is how long ago the machine's owner last used it.
 	OwnerIdle time.Duration
-	DiskFull  bool
-	Drain     Drain
+	// LikelyFreeFor is how long the owner will probably stay away, or 0 if there is no forecast.
+	LikelyFreeFor time.Duration
+	DiskFull      bool
+	Drain         Drain
 }
 
 // Drain is an admin's order to start no more tasks.
@@ -23,6 +25,8 @@ type Drain struct {
 	Own bool `cbor:"2,keyasint,omitempty"`
 	// Evict also sends other sites' running tasks home.
 	Evict bool `cbor:"3,keyasint,omitempty"`
+	// Reason is what the owners of refused and evicted tasks are told. It may be empty.
+	Reason string `cbor:"4,keyasint,omitempty"`
 }
 
 // Window is a stretch of the week, counted from Monday's midnight. It may run on into the next week.
@@ -36,15 +40,13 @@ func (w Window) contains(week time.Duration) bool {
 // Observe gives the site its present conditions. Call it when they change, or every few seconds.
 func (s *Site) Observe(now Time, conditions Conditions) {
 	s.core.now, s.lender.closure.conditions = now, conditions
-	changed := s.lender.applyClosure()
-	if changed {
-		s.home.asker.ownLenderChanged()
-		s.announceSoon()
-	}
+	s.ownersChanged()
 }
 
 // NotLending says why the site starts no task of another site just now, or "" if it does start them.
 func (s *Site) NotLending() string { return s.lender.closure.current.reason }
+
+const ownerIsUsingIt = "its owner is using it"
 
 // closure says that a site is closed to all guests for the time being, and why. The zero value is an open site.
 type closure struct {
@@ -56,6 +58,7 @@ type closure struct {
 // closureWatch works out from the conditions and the policy whether the site is closed.
 type closureWatch struct {
 	*core
+	workers    *workerTable
 	conditions Conditions
 	current    closure
 }
@@ -71,10 +74,14 @@ func (cw *closureWatch) update() (changed bool) {
 	now, drain, hours := &cw.conditions, cw.conditions.Drain, cw.Policy.Hours
 	inHours := len(hours) == 0 || slices.ContainsFunc(hours, func(w Window) bool { return w.contains(now.Week) })
 	closeIf(now.DiskFull, closure{refusal: refusal{CodeDiskFull, "its disk is full"}, own: true})
-	closeIf(drain.On, closure{refusal: refusal{CodeDraining, "its admin is draining it"}, own: drain.Own, vacate: drain.Evict})
+	draining := refusal{CodeDraining, withReason("its admin is draining it", drain.Reason)}
+	closeIf(drain.On, closure{refusal: draining, own: drain.Own, vacate: drain.Evict})
 	closeIf(cw.Closed != "", closure{refusal: refusal{CodeNotLending, cw.Closed}})
 	closeIf(cw.confinesNowhere() != "", closure{refusal: refusal{CodeCannotConfine, cw.confinesNowhere()}})
-	closeIf(now.OwnerIdle < cw.Policy.IdleAfter, closure{refusal: refusal{CodeOwnerPresent, "its owner is using it"}, vacate: true})
+	// Workstations that watch their own owners keep the site open, unless it has pilots, which only a closure holds back.
+	hasBatch := slices.ContainsFunc(cw.Kinds, func(k Kind) bool { return k.Batch })
+	isInUse := now.OwnerIdle < cw.Policy.IdleAfter && (hasBatch || !cw.workers.anyWatchesItsOwner())
+	closeIf(isInUse, closure{refusal: refusal{CodeOwnerPresent, ownerIsUsingIt}, vacate: true})
 	closeIf(!inHours, closure{refusal: refusal{CodeOutsideHours, "it does not lend at this hour"}})
 	changed = next != cw.current
 	cw.current = next

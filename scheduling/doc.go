@@ -73,10 +73,13 @@
 //	agenda            agenda.go                 work that is put off until the flush
 //	stock             stock.go                  large inputs that are fetched ahead, and room in the cache
 //	workerTable       worker.go                 workers and their slots
+//	                  workstation.go            workers whose owners come and go
 //	machineHealth     health.go                 machines that are set aside
 //	closureWatch      closure.go                whether the site lends at all just now
 //	accountLeases     accounts.go               which account a guest runs as
-//	gate              policy.go                 the admin's rules and caps
+//	sanctionTable     sanction.go               the guests that the admin has banned or killed
+//	budgetTable       budget.go                 the hours that guests may still use
+//	gate              policy.go, caps.go        the admin's rules and caps
 //	borrowerTable     borrower.go               homes and their demands
 //	fairShare         share.go                  the order of serving
 //	savings           saving.go, forecast.go    room that is saved for a blocked task

@@ -10,8 +10,9 @@ const evictedForOwn = "the lender's own users needed the cores"
 // evictor chooses the guests to stop when the site needs its cores back.
 type evictor struct {
 	*core
-	workers *workerTable
-	runner  *runner
+	sanctions *sanctionTable
+	workers   *workerTable
+	runner    *runner
 
 	timer timer // causes a round of serving when an own request will have waited long enough
 }
@@ -24,6 +25,33 @@ func (e *evictor) evictAllGuests(reason string) {
 		for _, s := range w.slots {
 			if s.hasGuest() {
 				e.runner.stop(s.loan, reason)
+			}
+		}
+	}
+}
+
+// vacateForOwner evicts the guests from the machines that go by the owner of the peer's own, while other machines lend on.
+func (e *evictor) vacateForOwner() {
+	for _, w := range e.workers.all {
+		if w.forGuests.OwnerPresent && !w.IsWatched {
+			for _, s := range guestsYoungestFirst(w.slots) {
+				e.runner.stop(s.loan, ownerIsUsingIt)
+			}
+		}
+	}
+}
+
+// enforceSanctions stops the guests that are banned or killed, and gives them no time to save their state.
+func (e *evictor) enforceSanctions() {
+	for _, w := range e.workers.all {
+		for _, s := range w.slots {
+			if s.loan == nil || s.loan.isSanctioned {
+				continue
+			}
+			_, killed := e.sanctions.outcomeIfKilled(s.loan.Home, s.loan.Attempt)
+			if banned := e.sanctions.refusalOf(s.demand); killed || banned.refuses() {
+				s.loan.isSanctioned, s.loan.salvages = true, false
+				e.runner.stop(s.loan, cmp.Or(banned.reason, "its admin has killed the task"))
 			}
 		}
 	}

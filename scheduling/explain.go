@@ -202,6 +202,9 @@ func (e *explainer) verdict(q *queue, j *openJob, entry Entry) (Status, Code, st
 	if nearest, missed := e.matcher.nearestMiss(&q.shape, entry.Summary); missed {
 		return StatusUnfit, nearest.code, nearest.reason
 	}
+	if reason := e.members.unapproved(entry.Site); reason != "" {
+		return StatusExcluded, CodeNotApproved, reason
+	}
 	if q == j.usual.queue && j.avoids(entry.Site) {
 		return StatusAvoided, CodeSoftwareMissing, j.doubts.trials[entry.Site].describe()
 	}
@@ -304,6 +307,9 @@ func (t *ticket) verdict(load string, now Time) (Status, Code, string) {
 		return StatusQueued, CodeWorkersFailing, "its workers are failing: " + t.reason
 	case t.batchReason != "":
 		return StatusQueued, CodeBatchQueued, "its batch system keeps the job's worker waiting: " + t.batchReason
+	case t.ownersAreDue:
+		return StatusQueued, CodeOwnersDue, "its free workstations' owners will probably be back before the task ends, " +
+			"so it waits for a longer absence; a shorter --time or checkpoints would let it start; " + load
 	case t.savesUntil > now:
 		const format = "it saves up room for a task, which going by time limits starts within %s; %s"
 		wait := (t.savesUntil - now).Truncate(time.Minute) + time.Minute

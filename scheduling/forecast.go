@@ -10,8 +10,8 @@ import (
 
 // shortage is what keeps a request from starting. The zero value is a lack of room on the workers.
 type shortage struct {
-	group *capGroup
-	cache bool
+	group         *capGroup
+	cache, budget bool
 }
 
 // saving is the room that is kept for one task of a blocked request.
@@ -22,10 +22,10 @@ type saving struct {
 	worker  *worker // nil if a pilot will run it
 
 	// These are what will be left at startAt, beside the task: on the worker, in each of its groups, and in the cache.
-	spare      job.Resources
-	groups     []*capGroup
-	spareCores []int
-	spareRoom  int64
+	spare          job.Resources
+	groups         []*capGroup
+	spareUnderCaps []int
+	spareRoom      int64
 }
 
 func (s *saving) lacksTheSameAs(r *request, lacks shortage) bool {
@@ -40,7 +40,7 @@ func (s *saving) spareSlots(d *demand, w *worker) int {
 	}
 	for i, g := range s.groups {
 		if slices.Contains(d.groups, g) {
-			slots = min(slots, s.spareCores[i]/d.shape.TotalCores())
+			slots = min(slots, s.spareUnderCaps[i]/g.need(&d.shape))
 		}
 	}
 	if d.shape.Room > 0 && s.request.demand.shape.Room > 0 {
@@ -56,7 +56,7 @@ func (s *saving) take(d *demand, w *worker) {
 	}
 	for i, g := range s.groups {
 		if slices.Contains(d.groups, g) {
-			s.spareCores[i] -= d.shape.TotalCores()
+			s.spareUnderCaps[i] -= g.need(&d.shape)
 		}
 	}
 	s.spareRoom -= d.shape.Room
@@ -68,8 +68,8 @@ func (s *saving) idleCores(free int) (cores int) {
 		cores = s.worker.free.Cores - s.spare.Cores
 	}
 	for i, g := range s.groups {
-		if g.Group == allGuests {
-			cores = max(cores, free-s.spareCores[i])
+		if g.capKey == allGuests {
+			cores = max(cores, free-s.spareUnderCaps[i])
 		}
 	}
 	return min(max(cores, 0), free)
@@ -85,10 +85,13 @@ type forecaster struct {
 // shortageOf says what r lacks. It reports false if saving room would not help r.
 func (f forecaster) shortageOf(r *request) (shortage, bool) {
 	d := r.demand
+	if d.slotsInBudgets() <= 0 {
+		return shortage{budget: true}, false
+	}
 	for _, g := range d.groups {
-		if g.used+d.shape.TotalCores() > g.Cores {
+		if g.need(&d.shape) > g.spare() {
 			// The first core that frees under the cap is enough for a task of one core, unless it has lacked more before.
-			return shortage{group: g}, d.shape.TotalCores() > 1 || r.forecastAt != 0
+			return shortage{group: g}, g.need(&d.shape) > 1 || r.forecastAt != 0
 		}
 	}
 	if f.stock.slotsInRoom(&d.shape) == 0 {
@@ -112,7 +115,7 @@ func (f forecaster) plan(r *request, lacks shortage) *saving {
 		s.worker, s.startAt = w, at
 	}
 	for _, g := range d.groups {
-		s.spareCores = append(s.spareCores, g.Cores-g.used-d.shape.TotalCores())
+		s.spareUnderCaps = append(s.spareUnderCaps, g.spare()-g.need(&d.shape))
 	}
 	s.spareRoom = f.stock.spare() - d.shape.Room
 	if len(d.groups) > 0 || d.shape.Room > 0 {
@@ -158,14 +161,14 @@ func (f forecaster) awaitCapsAndCache(s *saving) {
 	}
 	slices.SortStableFunc(slots, byUntil)
 	for _, held := range slots {
-		isShort := s.spareRoom < 0 || slices.ContainsFunc(s.spareCores, func(cores int) bool { return cores < 0 })
+		isShort := s.spareRoom < 0 || slices.ContainsFunc(s.spareUnderCaps, func(spare int) bool { return spare < 0 })
 		if !isShort && held.until > s.startAt {
 			return
 		}
 		s.startAt, s.spareRoom = max(s.startAt, held.until), s.spareRoom+held.demand.shape.Room
 		for i, g := range s.groups {
 			if slices.Contains(held.demand.groups, g) {
-				s.spareCores[i] += held.demand.shape.TotalCores()
+				s.spareUnderCaps[i] += g.need(&held.demand.shape)
 			}
 		}
 	}

@@ -10,12 +10,13 @@ import (
 // pipeline or sends it back.
 type intake struct {
 	*core
-	workers  *workerTable
-	offers   *offerTable
-	requests *requestTable
-	loans    *loanTable
-	pipeline *pipeline
-	runner   *runner
+	sanctions *sanctionTable
+	workers   *workerTable
+	offers    *offerTable
+	requests  *requestTable
+	loans     *loanTable
+	pipeline  *pipeline
+	runner    *runner
 }
 
 func (in *intake) onBind(from SiteID, bind *Bind) {
@@ -45,10 +46,10 @@ func (in *intake) onBind(from SiteID, bind *Bind) {
 		case len(slots) == 0:
 			ahead--
 			in.pipeline.add(loan, r)
-		case slots[0].worker.up:
+		case slots[0].worker.up && !slots[0].worker.outlookFor(d).OwnerPresent:
 			in.runner.start(loan, slots[0])
 			slots = slots[1:]
-		default: // the worker has gone down since the offer, and another may have room
+		default: // the worker has gone down or been claimed since the offer, and another may have room
 			in.workers.freeSlot(slots[0])
 			slots = slots[1:]
 			in.pipeline.add(loan, r)
@@ -68,6 +69,9 @@ func (in *intake) check(binding *Binding, d *demand, places int) (outcome job.Ou
 	if err := binding.Task.Validate(); err != nil {
 		const notExecutable = 126
 		return job.Outcome{Cause: job.CauseJob, ExitCode: notExecutable, Reason: fmt.Sprintf("%.1000s", err)}, true
+	}
+	if outcome, killed := in.sanctions.outcomeIfKilled(d.borrower.site, binding.Attempt); killed {
+		return outcome, true
 	}
 	var problem string
 	switch {

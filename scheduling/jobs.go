@@ -22,6 +22,8 @@ type openJob struct {
 	begin timer
 	// usualRun is how long its tasks have lately taken to succeed, or 0.
 	usualRun time.Duration
+	// exports are the other sites that have been sent the job, as it was then. The binder keeps them.
+	exports []Export
 
 	turn
 

@@ -18,7 +18,19 @@ func (s *Site) SetKinds(now Time, kinds []Kind) {
 	s.lender.kindsChanged(old)
 	s.lender.applyClosure()
 	s.home.asker.ownLenderChanged()
-	s.announceSoon()
+	// A room of machines that start together would flood the gossip. Their free cores have them announced soon enough.
+	if !slices.EqualFunc(old, kinds, func(a, b Kind) bool { return a.Name == b.Name }) || standingNodes(old) == standingNodes(kinds) {
+		s.announceSoon()
+	}
+}
+
+func standingNodes(kinds []Kind) (nodes int) {
+	for i := range kinds {
+		if !kinds[i].Batch {
+			nodes += kinds[i].Nodes
+		}
+	}
+	return nodes
 }
 
 // kindIndex returns -1 if no kind has the name.

@@ -21,6 +21,8 @@ type lender struct {
 
 	// These parts decide who may have it, and in which order.
 	closure   *closureWatch
+	sanctions *sanctionTable
+	budgets   *budgetTable
 	gate      *gate
 	borrowers *borrowerTable
 	fairShare *fairShare
@@ -51,9 +53,12 @@ func newLender(c *core) *lender {
 	l.workers = &workerTable{core: c, agenda: l.agenda, stock: l.stock}
 	l.health = &machineHealth{core: c, agenda: l.agenda, workers: l.workers, byMachine: map[string]*suspicion{}}
 
-	l.closure = &closureWatch{core: c}
+	l.closure = &closureWatch{core: c, workers: l.workers}
 	accounts := &accountLeases{holders: map[string]*demand{}}
-	l.gate = &gate{core: c, closure: l.closure, accounts: accounts, groups: map[string]*capGroup{}}
+	l.sanctions, l.budgets = &sanctionTable{core: c}, &budgetTable{core: c}
+	l.gate = &gate{
+		core: c, closure: l.closure, sanctions: l.sanctions, budgets: l.budgets, accounts: accounts, groups: map[capKey]*capGroup{},
+	}
 	l.borrowers = &borrowerTable{core: c, gate: l.gate, bySite: map[SiteID]*borrower{}}
 	l.fairShare = &fairShare{core: c}
 	l.savings = &savings{core: c, agenda: l.agenda, fairShare: l.fairShare, forecast: forecaster{c, l.stock, l.workers}}
@@ -79,11 +84,14 @@ func newLender(c *core) *lender {
 	l.loans = &loanTable{core: c, borrowers: l.borrowers, byAttempt: map[job.AttemptID]*loan{}}
 	l.loans.discardTimer.fire = func() {} // it only has to cause a flush
 	l.pipeline = &pipeline{core: c, loans: l.loans}
-	l.runner = &runner{core: c, workers: l.workers, health: l.health, requests: l.requests, loans: l.loans, pipeline: l.pipeline}
+	l.runner = &runner{
+		core: c, sanctions: l.sanctions, workers: l.workers, health: l.health, requests: l.requests, loans: l.loans, pipeline: l.pipeline,
+	}
 	l.intake = &intake{
 		core: c, workers: l.workers, offers: l.offers, requests: l.requests, loans: l.loans, pipeline: l.pipeline, runner: l.runner,
+		sanctions: l.sanctions,
 	}
-	l.evictor = &evictor{core: c, workers: l.workers, runner: l.runner}
+	l.evictor = &evictor{core: c, sanctions: l.sanctions, workers: l.workers, runner: l.runner}
 	l.evictor.timer.fire = l.agenda.serveAgain
 	l.reporter = &reporter{core: c, borrowers: l.borrowers, offers: l.offers, requests: l.requests, loans: l.loans}
 	l.borrowers.onDue = l.reporter.followUp
@@ -118,6 +126,9 @@ func (l *lender) receive(from SiteID, m *Message) bool {
 
 // serve hands out what is free, starts pilots and evicts for what is not, and answers the tickets that get no offer.
 func (l *lender) serve() {
+	if l.budgets.anyRanOut() {
+		l.admission.refuseForbidden()
+	}
 	l.agenda.beginServing()
 	requests := l.requests.all
 	if l.workers.hasFreeCore() || l.pilots.enabled() {
@@ -137,7 +148,7 @@ func (l *lender) answer(r *request) {
 		return
 	}
 	failure := cmp.Or(l.pilots.trouble.lastFailure(r.demand), l.health.lastFailure(r))
-	l.requests.answerWaiting(r, failure, l.pilots.waitReason(r.demand))
+	l.requests.answerWaiting(r, failure, l.pilots.waitReason(r.demand), l.workers.awaitsLongerAbsence(r))
 }
 
 func (l *lender) workerUp(description Worker, attempts []job.AttemptID) {
@@ -158,6 +169,14 @@ func (l *lender) workerGone(id WorkerID, cause job.Cause, reason string) {
 	}
 	neverStarted := w == nil && cause == job.CauseSite
 	l.pilots.gone(id, neverStarted, reason, l.requests.all)
+}
+
+// connected also ends an expulsion, since only a member can connect. A quorum can undo a revocation.
+func (l *lender) connected(site SiteID) {
+	if b := l.borrowers.bySite[site]; b != nil {
+		b.expelled = false
+	}
+	l.reporter.connected(site)
 }
 
 func (l *lender) disconnected(site SiteID) {
@@ -192,6 +211,11 @@ func (l *lender) applyClosure() bool {
 			l.evictor.evictAllGuests(closed.reason)
 		}
 	}
+	l.requests.endPatience()
+	if l.workers.applyOwners(&l.closure.conditions) {
+		l.evictor.vacateForOwner()
+		l.agenda.serveAgain()
+	}
 	return changed
 }
 
@@ -208,7 +232,7 @@ func (l *lender) kindsChanged(old []Kind) {
 func (l *lender) free(guests bool) []job.Resources {
 	free := make([]job.Resources, len(l.core.Kinds))
 	if !l.closure.current.own {
-		l.workers.addFree(free)
+		l.workers.addFree(free, guests)
 		l.pilots.addFree(free, guests)
 	}
 	return free
@@ -231,6 +255,7 @@ func (l *lender) lendable() []job.Resources {
 func (l *lender) load() Load {
 	load := Load{Free: l.lendable(), Closed: l.closure.current.refuses(), BatchDelay: l.core.batchDelay}
 	load.Saved, load.SavedFor = l.savings.idle(load.FreeCores())
+	load.LikelyFreeFor = l.workers.likelyFreeFor()
 	return load
 }
 
@@ -248,6 +273,8 @@ func (l *lender) restore(saved *Saved) {
 			l.gate.accounts.restore(record.Account, loan.demand)
 		}
 	}
+	l.sanctions.set(saved.Sanctions)
+	l.evictor.enforceSanctions()
 }
 
 func (l *lender) idle() bool {

@@ -14,12 +14,13 @@ type loan struct {
 	changed, forgotten bool
 
 	// The runner keeps these.
-	slot       *slot // from its start to its outcome
-	phase      job.Phase
-	since      Time   // when it started, and later when it got its outcome
-	stopping   bool   // its worker has been told to stop it
-	salvages   bool   // its home wants its files all the same
-	evictedFor string // the reason, if that was this lender's idea
+	slot         *slot // from its start to its outcome
+	phase        job.Phase
+	since        Time   // when it started, and later when it got its outcome
+	stopping     bool   // its worker has been told to stop it
+	salvages     bool   // its home wants its files all the same
+	isSanctioned bool   // it is banned or killed
+	evictedFor   string // the reason, if that was this lender's idea
 
 	// The pipeline keeps these.
 	request *request // which it came by, and whose turn it waits for

@@ -33,6 +33,12 @@ func (s *Site) Renamed(now Time) {
 	s.lender.applyPolicy()
 }
 
+// Reapproved says that Policy.Unapproved has a new answer for some site.
+func (s *Site) Reapproved(now Time) {
+	s.core.now = now
+	s.home.seats.withdrawForbidden()
+}
+
 func (m *members) restarted() { m.startedAt = m.now }
 
 // find visits this site and every other that it knows, online or not, until visit returns true.
@@ -55,6 +61,19 @@ func (m *members) permits(sites []string, summary *Summary) bool {
 	return allowed(sites, summary) && m.isDestination(summary)
 }
 
+// unapproved says why a site that is permitted may not have jobs yet, or returns "".
+func (m *members) unapproved(site SiteID) string {
+	if m.Policy.Unapproved == nil || site == m.Site {
+		return ""
+	}
+	return m.Policy.Unapproved(site)
+}
+
+// permitsNow is permits for a ticket. A job may wait for a site that is unapproved, but nothing of it goes there.
+func (m *members) permitsNow(sites []string, summary *Summary) bool {
+	return m.permits(sites, summary) && m.unapproved(summary.Site) == ""
+}
+
 // fitsAny reports whether a shape fits some site that a job with this list of sites may go to.
 func (m *members) fitsAny(shape *job.Shape, sites []string) bool {
 	return m.find(func(summary *Summary) bool { return m.permits(sites, summary) && m.matcher.fitsSite(shape, summary) })
@@ -65,7 +84,7 @@ func (m *members) fitsAny(shape *job.Shape, sites []string) bool {
 // that has yet to be heard.
 func (m *members) hasAlternative(l *lot, patience time.Duration, ruledOut func(SiteID) bool) bool {
 	usable := func(summary *Summary) bool {
-		return !ruledOut(summary.Site) && !l.avoids(summary.Site) && m.permits(l.job.Spec.Sites, summary) &&
+		return !ruledOut(summary.Site) && !l.avoids(summary.Site) && m.permitsNow(l.job.Spec.Sites, summary) &&
 			(l.queue == nil || m.now >= l.queue.refusals[summary.Site].until) && m.matcher.fitsSite(l.shape, summary)
 	}
 	return usable(m.self) || slices.ContainsFunc(m.view.entries, func(e Entry) bool {

@@ -50,6 +50,8 @@ type Ticket struct {
 	Elsewhere time.Duration `cbor:"6,keyasint,omitempty"`
 	// NoRerun says that the tasks cannot be run a second time, so they are not to be risked on a machine's trial.
 	NoRerun bool `cbor:"7,keyasint,omitempty"`
+	// Patience is how much longer the tasks would rather wait than start on a workstation that will not last for them.
+	Patience time.Duration `cbor:"8,keyasint,omitempty"`
 }
 
 // Want is what waits behind a ticket.
@@ -62,6 +64,8 @@ type Want struct {
 	Pilots int `cbor:"4,keyasint,omitempty"`
 	// Covered is for how many of the tasks other lenders are starting workers, so that this one need not.
 	Covered int `cbor:"5,keyasint,omitempty"`
+	// Expects is how long the foremost task will probably run, or 0 if that is not known or does not matter.
+	Expects time.Duration `cbor:"6,keyasint,omitempty"`
 }
 
 // Withdrawal takes a ticket back.
@@ -96,6 +100,8 @@ type Answer struct {
 	Saves time.Duration `cbor:"7,keyasint,omitempty"`
 	// BatchReason, with Queued, is the batch system's own reason for keeping a worker waiting.
 	BatchReason string `cbor:"8,keyasint,omitempty"`
+	// OwnersAreDue, with Queued, says that there is room only on workstations whose owners will probably be back too soon.
+	OwnersAreDue bool `cbor:"9,keyasint,omitempty"`
 }
 
 // Offer reserves slots for a few seconds. It can be taken up once, and only within that time. So a

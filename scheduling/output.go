@@ -7,6 +7,7 @@ import "forage/job"
 type Output struct {
 	Changes  Changes
 	Send     []Envelope
+	Exports  []Export        // for the site's audit log
 	Start    []Loan          // run these; a worker ignores one that it already has
 	Stop     []Halt          // a worker answers each with an outcome, even if it never had it
 	Release  []WorkerAttempt // the outcome is stored, so the worker may forget it
@@ -29,6 +30,12 @@ type Output struct {
 type Envelope struct {
 	To      SiteID
 	Message Message
+}
+
+// Export says that a job's first task is being sent to another site. It is repeated after a restart.
+type Export struct {
+	Job    *Job
+	Lender SiteID
 }
 
 // WorkerAttempt names an attempt on a worker.
@@ -88,7 +95,7 @@ func (o *Output) reset() {
 			Loans: c.Loans[:0], LoansDone: c.LoansDone[:0], Pilots: c.Pilots[:0], PilotsDone: c.PilotsDone[:0],
 			Balances: c.Balances[:0], Usage: c.Usage[:0],
 		},
-		Send: o.Send[:0], Start: o.Start[:0], Stop: o.Stop[:0], Release: o.Release[:0],
+		Send: o.Send[:0], Exports: o.Exports[:0], Start: o.Start[:0], Stop: o.Stop[:0], Release: o.Release[:0],
 		Collect: o.Collect[:0], Launch: o.Launch[:0], Retire: o.Retire[:0], SetAside: o.SetAside[:0],
 		Locate: o.Locate[:0], Abandon: o.Abandon[:0], Prefetch: o.Prefetch[:0],
 		Save: o.Save[:0], Gather: o.Gather[:0], Deliver: o.Deliver[:0],

@@ -147,7 +147,9 @@ func (pf *pilotFleet) check(d *demand, kinds []bool) refusal {
 	}
 	routes, most := pf.routesOf(d), pf.Pilots.MaxCores
 	for _, g := range d.groups {
-		most = tighter(most, g.Cores)
+		if !g.countsGPUs {
+			most = tighter(most, g.most)
+		}
 	}
 	if cores := pf.leastCores(d, routes); most > 0 && cores > most {
 		return refusalf(CodeCoreCap, "its batch system would allocate %d cores for the job, and it lends %d", cores, most)

@@ -54,12 +54,12 @@ func (pp *pilotPlanner) plan(requests []*request) {
 // countWanted says how many slots each demand could use, within its caps, the cache's room and the savings.
 func (pp *pilotPlanner) countWanted(requests []*request) *pilotRound {
 	round := &pilotRound{requests: requests, wanted: map[*demand]int{}, mayQueue: map[*demand]int{}}
-	wanted, plannedCores := round.wanted, map[*capGroup]int{}
+	wanted, planned := round.wanted, map[*capGroup]int{}
 	want := func(r *request, slots int) {
 		d := r.demand
-		slots = max(min(slots, d.slotsUnderCaps(plannedCores), pp.stock.slotsInRoom(&d.shape)-wanted[d]), 0)
+		slots = max(min(slots, d.slotsUnderCaps(planned), pp.stock.slotsInRoom(&d.shape)-wanted[d]), 0)
 		for _, g := range d.groups {
-			plannedCores[g] += slots * d.shape.TotalCores()
+			planned[g] += slots * g.need(&d.shape)
 		}
 		wanted[d] += slots
 	}
@@ -245,7 +245,10 @@ func (pp *pilotPlanner) bestOrder(d *demand, tasks, wanted int, judge func(*pilo
 func (pp *pilotPlanner) allocatableCores(d *demand) int {
 	cores := pp.fleet.spareCores()
 	for _, g := range d.groups {
-		spare := g.Cores - g.used
+		if g.countsGPUs {
+			continue
+		}
+		spare := g.spare()
 		for _, w := range pp.fleet.workers.all {
 			if p := w.pilot; p != nil && !p.retired && slices.Contains(p.demand.groups, g) {
 				spare -= p.allocatedCores() - (w.Size.Cores-w.free.Cores)*p.Shape.Nodes

@@ -26,6 +26,10 @@ type Policy struct {
 	EvictAfter time.Duration
 	// Destinations, if any, are the only other sites that may receive this site's jobs and their files.
 	Destinations []string
+	// Unapproved, if set, says why a member may not yet receive this site's jobs, or returns "". Jobs wait for such a member.
+	Unapproved func(SiteID) string
+	// Budgets take effect at the next Site.Recount.
+	Budgets []Budget
 }
 
 // Grant is the gatekeeper's decision on one user's shape.
@@ -40,28 +44,13 @@ type Grant struct {
 	Caps     []Cap
 }
 
-// Cap bounds the cores of all tasks whose grants name the same group.
-type Cap struct {
-	Group string
-	Cores int
-}
-
-// capGroup is a Cap, and the cores that are in use or on offer under it.
-type capGroup struct {
-	Cap
-	used int
-}
-
-// allGuests names the group that Policy.MaxCores bounds. Refusals show it to users.
-const allGuests = "all other sites"
-
-// Reconfigure takes LostAfter, MaxAttempts, Weight, Closed and Policy from a new config. Tickets are
+// Reconfigure takes LostAfter, MaxAttempts, DefaultTime, Weight, Closed and Policy from a new config. Tickets are
 // judged afresh; tasks that are running carry on.
 func (s *Site) Reconfigure(now Time, config Config) {
 	c := s.core
 	c.now = now
 	c.LostAfter, c.MaxAttempts, c.Weight = config.LostAfter, config.MaxAttempts, config.Weight
-	c.Closed, c.Policy = config.Closed, config.Policy
+	c.Closed, c.Policy, c.DefaultTime = config.Closed, config.Policy, config.DefaultTime
 	if c.Weight == nil {
 		c.Weight = DefaultWeight
 	}
@@ -75,15 +64,17 @@ func (s *Site) Reconfigure(now Time, config Config) {
 // gate applies the admin's policy to demands: whether they may run, under which caps, and as which account.
 type gate struct {
 	*core
-	closure  *closureWatch
-	accounts *accountLeases
+	closure   *closureWatch
+	sanctions *sanctionTable
+	budgets   *budgetTable
+	accounts  *accountLeases
 
-	groups map[string]*capGroup
+	groups map[capKey]*capGroup
 }
 
 // grant asks the gatekeeper about a demand, and enters the demand with its present slots in its groups.
 func (g *gate) grant(d *demand) {
-	d.grant, d.groups = Grant{}, nil
+	d.grant, d.groups, d.budgets = Grant{}, nil, nil
 	if d.borrower.own {
 		d.grant.Organisations = d.shape.Organisations
 		return
@@ -93,26 +84,35 @@ func (g *gate) grant(d *demand) {
 	}
 	caps := d.grant.Caps
 	if g.Policy.MaxCores > 0 {
-		caps = append(slices.Clone(caps), Cap{allGuests, g.Policy.MaxCores})
+		caps = append(slices.Clone(caps), Cap{Group: allGuests.group, Cores: g.Policy.MaxCores})
 	}
 	for _, limit := range caps {
-		group := g.groups[limit.Group]
-		if group == nil {
-			group = &capGroup{Cap: limit}
-			g.groups[limit.Group] = group
+		fresh := limit.asGroup()
+		if fresh.need(&d.shape) == 0 {
+			continue
 		}
-		group.used += d.slots * d.shape.TotalCores()
+		if g.groups[fresh.capKey] == nil {
+			g.groups[fresh.capKey] = &fresh
+		}
+		group := g.groups[fresh.capKey]
+		group.used += d.slots * group.need(&d.shape)
 		d.groups = append(d.groups, group)
 	}
+	g.budgets.enter(d)
 }
 
 // forgetGroups must be followed by a grant for every demand.
-func (g *gate) forgetGroups() { clear(g.groups) }
+func (g *gate) forgetGroups() {
+	clear(g.groups)
+	g.budgets.forgetPromises()
+}
 
 // admit refuses a demand that the policy keeps out. Otherwise it gives the demand its account.
 func (g *gate) admit(d *demand) refusal {
-	closed := g.closure.current
+	closed, banned := g.closure.current, g.sanctions.refusalOf(d)
 	switch {
+	case banned.refuses():
+		return banned
 	case closed.refuses() && (closed.own || !d.borrower.own):
 		return closed.refusal
 	case d.borrower.own:
@@ -124,8 +124,13 @@ func (g *gate) admit(d *demand) refusal {
 			job.FormatDuration(d.shape.Time), job.FormatDuration(g.Policy.MaxTime))
 	}
 	for _, group := range d.groups {
-		if cores := d.shape.TotalCores(); cores > group.Cores {
-			return refusalf(CodeCoreCap, "the job needs %d cores and it lends at most %d to %s", cores, group.Cores, group.Group)
+		if refused := group.refusalOf(&d.shape); refused.refuses() {
+			return refused
+		}
+	}
+	for _, budget := range d.budgets {
+		if refused := budget.refusalOf(&d.shape); refused.refuses() {
+			return refused
 		}
 	}
 	leased := g.accounts.lease(d)
@@ -142,18 +147,9 @@ func (g *gate) coresForGuests() int {
 	case g.closure.current.refuses():
 		return 0
 	case group != nil:
-		return max(group.Cores-group.used, 0)
+		return max(group.spare(), 0)
 	case g.Policy.MaxCores > 0:
 		return g.Policy.MaxCores
 	}
 	return math.MaxInt
-}
-
-// slotsUnderCaps is how many more slots a demand may have. Any cores in planned count as used too.
-func (d *demand) slotsUnderCaps(planned map[*capGroup]int) int {
-	slots := math.MaxInt
-	for _, g := range d.groups {
-		slots = min(slots, (g.Cores-g.used-planned[g])/d.shape.TotalCores())
-	}
-	return max(slots, 0)
 }

@@ -29,7 +29,7 @@ func (g *grid) expectRefusalByB(id job.ID, reason string) {
 }
 
 func capPerUser(cores int) func(SiteID, *job.Shape) Grant {
-	return func(_ SiteID, shape *job.Shape) Grant { return Grant{Caps: []Cap{{shape.Owner, cores}}} }
+	return func(_ SiteID, shape *job.Shape) Grant { return Grant{Caps: []Cap{{Group: shape.Owner, Cores: cores}}} }
 }
 
 func TestCapsHoldTogetherAndSpareTheSitesOwnUsers(t *testing.T) {

@@ -37,6 +37,8 @@ type queue struct {
 	inReview     bool
 	// newsAt is when the queue was made, lost a ticket or last had other news.
 	newsAt Time
+	// defaultTime is the site's, as it was when the queue was made.
+	defaultTime time.Duration
 	// searchAt is when to search the view again, even if there are enough tickets or all lenders have been asked.
 	searchAt Time
 	// skipped has the lenders that none of the waiting tasks may go to, each with the time until which it is not asked.
@@ -90,7 +92,7 @@ func (q *queue) want() Want {
 		return Want{}
 	}
 	want := q.lots[0].job.place()
-	want.Tasks = min(q.waiting, maxWant)
+	want.Tasks, want.Expects = min(q.waiting, maxWant), q.expectedRun()
 	return want
 }
 
@@ -145,7 +147,7 @@ func (qt *queueTable) findOrAdd(j *Job, shape *job.Shape) *queue {
 	}
 	q := qt.byKey[key]
 	if q == nil {
-		q = &queue{queueKey: key, id: TicketID(qt.rand.Uint64()), sites: j.Spec.Sites}
+		q = &queue{queueKey: key, id: TicketID(qt.rand.Uint64()), sites: j.Spec.Sites, defaultTime: qt.DefaultTime}
 		q.since, q.newsAt, q.lastFetchAt, q.boundAt = qt.now, qt.now, qt.now, qt.now
 		q.timer.fire = func() { qt.review(q) }
 		qt.replicas.attach(q, &j.Spec)

@@ -156,6 +156,7 @@ type Saved struct {
 	Loans       []Loan
 	Pilots      []Pilot
 	Balances    []Balance
+	Sanctions   Sanctions
 	// FromCopy says that the store was lately put back from a copy, so it may lack loans that were made.
 	FromCopy bool
 }

@@ -32,8 +32,11 @@ const (
 	CodeDraining       Code = "draining"
 	CodeOwnerPresent   Code = "owner_present" // the machine's owner is using it
 	CodeOutsideHours   Code = "outside_hours"
-	CodeDenied         Code = "denied"         // by the admin's rules
-	CodeCoreCap        Code = "core_cap"       // one task needs more cores than the admin lends
+	CodeDenied         Code = "denied"   // by the admin's rules
+	CodeCoreCap        Code = "core_cap" // one task needs more cores than the admin lends
+	CodeGPUCap         Code = "gpu_cap"  // one task needs more GPUs than the admin lends
+	CodeBudgetSpent    Code = "budget_spent"
+	CodeBanned         Code = "banned"
 	CodeCannotConfine  Code = "cannot_confine" // its nodes cannot hold a task to the admin's policy
 	CodeNoFreeAccount  Code = "no_free_account"
 	CodeTooManyTickets Code = "too_many_tickets"
@@ -48,6 +51,7 @@ const (
 const (
 	CodeSiteNotNamed     Code = "site_not_named"     // the job names other sites
 	CodeSiteForbidden    Code = "site_forbidden"     // the home's admin sends no jobs there
+	CodeNotApproved      Code = "not_approved"       // the home's admin has yet to approve the site
 	CodeUnreachable      Code = "unreachable"        // also for a site that has some of the job's tasks
 	CodeSoftwareMissing  Code = "software_missing"   // the job's tasks fail there at once
 	CodeSiteFailing      Code = "site_failing"       // the site fails the tasks that it is given
@@ -65,6 +69,7 @@ const (
 	CodeWorkersStarting    Code = "workers_starting"
 	CodeWorkersFailing     Code = "workers_failing"
 	CodeBatchQueued        Code = "batch_queued" // its batch system keeps a pilot waiting
+	CodeOwnersDue          Code = "owners_due"   // its free workstations will probably not stay free for long enough
 	CodeQueued             Code = "queued"
 	CodeResultNotCollected Code = "result_not_collected"
 	CodeAvailable          Code = "available" // nothing stands in the way of a job that is yet to be submitted
@@ -97,5 +102,7 @@ func (r refusal) refuses() bool { return r != refusal{} }
 
 // answer tells a home that its ticket is refused.
 func (r refusal) answer(ticket TicketID) *Answer {
-	return &Answer{Ticket: ticket, Standing: Refused, Code: r.code, Reason: r.reason}
+	// An admin may lift these two at any moment, and no summary would show that.
+	passing := r.code == CodeBanned || r.code == CodeBudgetSpent
+	return &Answer{Ticket: ticket, Standing: Refused, Code: r.code, Reason: r.reason, Passing: passing}
 }

@@ -13,6 +13,8 @@ type request struct {
 	kinds     []bool // which of the site's kinds fit
 	noRerun   bool
 	renewedAt Time
+	// patientUntil is when it stops holding out for a workstation that will last, or 0 once it has.
+	patientUntil Time
 
 	// The stock keeps these.
 	files       []*stockFile
@@ -114,7 +116,7 @@ func (rt *requestTable) setWant(r *request, want Want) {
 
 // answerWaiting tells a home what its request waits for. failure says why its workers are failing, if they are, and
 // batchReason why the batch system keeps them waiting.
-func (rt *requestTable) answerWaiting(r *request, failure, batchReason string) {
+func (rt *requestTable) answerWaiting(r *request, failure, batchReason string, ownersAreDue bool) {
 	answer := &Answer{Ticket: r.id, Standing: Queued}
 	if r.forecastAt > rt.now {
 		answer.Saves = r.forecastAt - rt.now
@@ -128,7 +130,7 @@ func (rt *requestTable) answerWaiting(r *request, failure, batchReason string) {
 	case starting > 0:
 		answer.Standing, answer.Workers = Starting, starting
 	default:
-		answer.BatchReason = batchReason
+		answer.BatchReason, answer.OwnersAreDue = batchReason, ownersAreDue
 	}
 	rt.send(r.home(), Message{Answer: answer})
 }

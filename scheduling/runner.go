@@ -10,11 +10,12 @@ import (
 // runner starts and stops loans on workers, and turns what the workers say into reports and results for the homes.
 type runner struct {
 	*core
-	workers  *workerTable
-	health   *machineHealth
-	requests *requestTable
-	loans    *loanTable
-	pipeline *pipeline
+	sanctions *sanctionTable
+	workers   *workerTable
+	health    *machineHealth
+	requests  *requestTable
+	loans     *loanTable
+	pipeline  *pipeline
 }
 
 // start has a loan stored and then run in a slot.
@@ -24,6 +25,7 @@ func (rn *runner) start(loan *loan, s *slot) {
 	if loan.Shape.Divisible {
 		rn.shorten(loan, s.worker)
 	}
+	spaceCheckpoints(&loan.Task, s.worker.outlookFor(loan.demand).LikelyFreeFor)
 	rn.occupy(loan, s)
 	rn.loans.markChanged(loan)
 	rn.out.Start = append(rn.out.Start, loan.Loan)
@@ -128,6 +130,11 @@ func (rn *runner) finished(worker WorkerID, id job.AttemptID, outcome job.Outcom
 func (rn *runner) end(loan *loan, outcome job.Outcome) {
 	b := loan.demand.borrower
 	outcome = rn.health.judge(loan, outcome)
+	outcome.Killed = false
+	if asKilled, killed := rn.sanctions.outcomeIfKilled(loan.Home, loan.Attempt); killed && !outcome.Succeeded() {
+		outcome.Cause, outcome.ExitCode, outcome.Reason = asKilled.Cause, asKilled.ExitCode, asKilled.Reason
+		outcome.Killed, outcome.Passed = true, ""
+	}
 	if outcome.Succeeded() {
 		outcome.Checkpoint = job.Checkpoint{}
 	} else if outcome.Checkpoint.CID == "" {
@@ -179,6 +186,7 @@ func (rn *runner) onStop(from SiteID, stop *Stop) {
 		rn.loans.sendResult(loan)
 	case loan.slot == nil:
 		rn.pipeline.returnHome(loan, "stopped before it started")
+	case loan.isSanctioned: // it is being stopped already, and its home gets no say in how
 	case !stop.Recall || (loan.phase <= stop.lastPhase() && loan.slot.worker.up):
 		loan.salvages = stop.Salvage
 		rn.stop(loan, "")
@@ -196,6 +204,6 @@ func (s *Stop) lastPhase() job.Phase {
 // stop tells a loan's worker to end it. With a reason it is an eviction, and the task may first save its state.
 func (rn *runner) stop(loan *loan, evictedFor string) {
 	loan.stopping, loan.evictedFor = true, evictedFor
-	halt := Halt{Worker: loan.Worker, Attempt: loan.Attempt, Save: evictedFor != "", Salvage: loan.salvages}
+	halt := Halt{Worker: loan.Worker, Attempt: loan.Attempt, Save: evictedFor != "" && !loan.isSanctioned, Salvage: loan.salvages}
 	rn.out.Stop = append(rn.out.Stop, halt)
 }

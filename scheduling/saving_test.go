@@ -89,7 +89,7 @@ func TestOthersSaveRoomAgainWhenTheSaverGoes(t *testing.T) {
 }
 
 func TestAWideJobDoesNotStarveUnderAnyCap(t *testing.T) {
-	perUser := func(SiteID, *job.Shape) Grant { return Grant{Caps: []Cap{{"a", 4}}} }
+	perUser := func(SiteID, *job.Shape) Grant { return Grant{Caps: []Cap{{Group: "a", Cores: 4}}} }
 	for name, policy := range map[string]Policy{"all guests": {MaxCores: 4}, "a group": {Admit: perUser}} {
 		t.Run(name, func(t *testing.T) {
 			g := newGrid(t, 0, 8)
@@ -206,7 +206,7 @@ func TestShapesBlockedAtOneSiteKeepNoSeatFromAJobForAnother(t *testing.T) {
 
 func TestALenderThatOnlySeemsFreeIsNotTriedWithEveryShape(t *testing.T) {
 	g := newGrid(t, 0, 4)
-	g.setPolicy("b", Policy{Admit: func(SiteID, *job.Shape) Grant { return Grant{Caps: []Cap{{"ann", 1}}} }})
+	g.setPolicy("b", Policy{Admit: func(SiteID, *job.Shape) Grant { return Grant{Caps: []Cap{{Group: "ann", Cores: 1}}} }})
 	for i := range 20 * maxSeats {
 		g.submit("a", "ann", func(s *job.Spec) { s.Require = fmt.Sprint("cores < ", i+5) })
 	}

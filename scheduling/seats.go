@@ -93,7 +93,7 @@ func (st *seatTable) withdrawForbidden() {
 	for _, q := range st.claimants {
 		for _, t := range slices.Clone(q.tickets) {
 			entry, known := st.members.view.Get(t.contact.site)
-			if !t.own && (!known || !st.members.permits(q.sites, entry.Summary)) {
+			if !t.own && (!known || !st.members.permitsNow(q.sites, entry.Summary)) {
 				st.tickets.withdraw(t)
 			}
 		}
@@ -136,7 +136,7 @@ func (st *seatTable) lineOf(q *queue) line {
 	var nodes []byte
 	sites := 0
 	for i := 0; i < len(view.entries) && sites < mostSites; i++ {
-		if summary := view.entries[i].Summary; st.members.permits(q.sites, summary) {
+		if summary := view.entries[i].Summary; st.members.permitsNow(q.sites, summary) {
 			nodes = fmt.Appendln(nodes, i, st.matcher.kindsThatFit(&q.shape, summary))
 			sites++
 		}

@@ -37,7 +37,10 @@ func (d *demand) charge(slots int) {
 	d.slots += slots
 	d.chargeShare(slots)
 	for _, g := range d.groups {
-		g.used += slots * d.shape.TotalCores()
+		g.used += slots * g.need(&d.shape)
+	}
+	for _, budget := range d.budgets {
+		budget.promise(&d.shape, slots)
 	}
 }
 

@@ -23,6 +23,8 @@ type Config struct {
 	LostAfter time.Duration
 	// MaxAttempts is how often sites may fail a task before the task fails.
 	MaxAttempts int
+	// DefaultTime is the time limit of a job that states none, and so says nothing of how long that job runs.
+	DefaultTime time.Duration
 	// Weight is a lender's chance of being asked. Nil means DefaultWeight.
 	Weight func(*Candidate) float64
 	// Closed, if set, is the reason for which every other site's ticket is refused.
@@ -90,7 +92,7 @@ func (s *Site) dispatch(from SiteID, m Message) {
 func (s *Site) Connected(now Time, site SiteID) {
 	s.core.now = now
 	s.home.watchdog.connected(site)
-	s.lender.reporter.connected(site)
+	s.lender.connected(site)
 }
 
 // Disconnected says that a site cannot be reached. The tickets between the two sites end, and the attempts go on.
@@ -122,6 +124,7 @@ func (s *Site) NotCollected(now Time, id job.AttemptID, lost bool, reason string
 func (s *Site) WorkerUp(now Time, w Worker, attempts []job.AttemptID) {
 	s.core.now = now
 	s.lender.workerUp(w, attempts)
+	s.ownersChanged()
 }
 
 // WorkerDown says that the link to a worker broke. Its tasks may still be running.
@@ -135,6 +138,7 @@ func (s *Site) WorkerDown(now Time, id WorkerID) {
 func (s *Site) WorkerGone(now Time, id WorkerID, cause job.Cause, reason string) {
 	s.core.now = now
 	s.lender.workerGone(id, cause, reason)
+	s.ownersChanged()
 }
 
 // Progressed says that an attempt has reached a phase on a worker.

@@ -19,6 +19,8 @@ type Summary struct {
 	Kinds []Kind
 	// Capabilities are what the site can do on all of its nodes. They travel with Kinds.
 	Capabilities job.Capabilities
+	// Version is that of the site's program, and is only shown. The first release sends none.
+	Version string
 	Load
 }
 
@@ -88,6 +90,8 @@ type Load struct {
 	SavedFor time.Duration `cbor:"7,keyasint,omitempty"`
 	// BatchDelay is how long the site's batch system has lately taken to start a worker on idle nodes, or 0.
 	BatchDelay time.Duration `cbor:"8,keyasint,omitempty"`
+	// LikelyFreeFor is set if all free cores are on workstations. Some of those will probably stay free for at least so long.
+	LikelyFreeFor time.Duration `cbor:"9,keyasint,omitempty"`
 }
 
 // lacks returns those of the needed capabilities that neither the site nor one kind of its nodes has.

@@ -23,8 +23,9 @@ type ticket struct {
 	fetching bool   // the lender may fetch the data, and does not have it yet
 	reason   string // why the lender's workers are failing, if it has said that they are
 	// batchReason is why the lender's batch system keeps a worker waiting, if it has said.
-	batchReason string
-	starting    startingWorkers
+	batchReason  string
+	ownersAreDue bool
+	starting     startingWorkers
 	// savesUntil is when the lender expects to start a task that it saves room for. givesWayUntil is the time that it was
 	// told to beat.
 	savesUntil, givesWayUntil Time
@@ -76,6 +77,7 @@ func (ts *ticketSender) tell(t *ticket, want Want) {
 	if !t.own {
 		message.Shape.Route = job.Route{}
 	}
+	message.Patience = max(t.queue.since+patienceForWorkstations-ts.now, 0)
 	t.givesWayUntil = 0
 	if !t.own && t.savesUntil <= ts.now && t.queue.savedUntil > ts.now {
 		t.givesWayUntil, message.Elsewhere = t.queue.savedUntil, t.queue.savedUntil-ts.now
@@ -125,6 +127,7 @@ func (ts *ticketSender) updateOne(t *ticket) bool {
 	switch {
 	case want == t.told:
 		return false
+	case t.ownersAreDue && want.Expects < t.told.Expects, t.contact.load.hasForecast() && want.Expects > 2*t.told.Expects:
 	case t.own && (want.Tasks != t.told.Tasks || want.Seq != t.told.Seq):
 	case !t.own && !t.isOutdated(want) && t.allotted <= max(t.asked, t.starting.count):
 		return false
@@ -198,6 +201,7 @@ func (ts *ticketSender) onAnswer(c *contact, answer *Answer) {
 		ts.replace(t)
 	default:
 		t.reason, t.batchReason, t.savesUntil = answer.Reason, answer.BatchReason, ts.now+answer.Saves
+		t.ownersAreDue = answer.OwnersAreDue
 		if (answer.Standing == Queued || answer.Workers < t.asked) && c.load != nil {
 			c.queued.add(queuedShapeOf(t.queue, t.kinds), c.load, ts.now)
 		}

@@ -53,6 +53,9 @@ func (c *core) bookLent(d *demand, use Use, hours Hours) {
 	home := d.borrower.site
 	usage := Usage{true, home, d.shape.Owner, d.grant.Organisations, hours.Cores, hours.GPUs, use}
 	c.out.Changes.Usage = append(c.out.Changes.Usage, usage)
+	for _, budget := range d.budgets {
+		budget.charge(use, hours)
+	}
 	if home != c.Site && use == UseWork {
 		c.ledger.edit(home, c.now).Given += hours.Cores
 	}

@@ -22,6 +22,7 @@ type Worker struct {
 	// Ran is the time since a pilot's worker started.
 	Ran      time.Duration
 	MaxTasks int // the most tasks that it can hold at once, or 0 for no limit
+	Outlook
 }
 
 // worker is a lender's live record of a worker.
@@ -36,6 +37,9 @@ type worker struct {
 	deadline Time   // when the batch system ends a pilot
 	used     bool   // it has been given a task
 
+	// forGuests is the Outlook that other sites' tasks go by.
+	forGuests Outlook
+
 	suspicion *suspicion // the machineHealth keeps this, once the worker's machine has failed a task
 }
 
@@ -48,15 +52,20 @@ type slot struct {
 }
 
 // couldEverRun reports whether w is a sound standing worker that would fit a task of r if it were empty.
-func (w *worker) couldEverRun(r *request) bool { return w.isSoundFor(r.demand, r.kinds) }
+func (w *worker) couldEverRun(r *request) bool {
+	return w.isSoundFor(r.demand, r.kinds) && w.lastsFor(r)
+}
 
 // isSoundFor is couldEverRun for a demand that may have no request just now. The kinds are those that suit the demand.
 func (w *worker) isSoundFor(d *demand, kinds []bool) bool {
-	return w.up && w.pilot == nil && kinds[w.kind] && w.Size.Covers(d.shape.Resources) && !w.isSetAsideFor(d)
+	return w.up && w.pilot == nil && kinds[w.kind] && w.Size.Covers(d.shape.Resources) && !w.isSetAsideFor(d) &&
+		!w.outlookFor(d).OwnerPresent
 }
 
 // takesMore reports whether w is connected, and could hold another task if that were small enough.
-func (w *worker) takesMore() bool { return w.up && (w.MaxTasks == 0 || len(w.slots) < w.MaxTasks) }
+func (w *worker) takesMore() bool {
+	return w.up && !w.OwnerPresent && (w.MaxTasks == 0 || len(w.slots) < w.MaxTasks)
+}
 
 func (w *worker) hasRoomFor(r *request) bool {
 	return w.takesMore() && r.kinds[w.kind] && w.free.Covers(r.demand.shape.Resources)
@@ -136,11 +145,17 @@ func (wt *workerTable) hasFreeCore() bool {
 	return false
 }
 
+// isFreeFor reports whether what a standing worker has free counts, for guests or for the site's own users. One that has shrunk
+// may have less than nothing.
+func (w *worker) isFreeFor(guests bool) bool {
+	return w.takesMore() && w.pilot == nil && !w.isSetAsideForGuests() && w.free.Covers(job.Resources{}) &&
+		(!guests || !w.forGuests.OwnerPresent)
+}
+
 // addFree adds what the standing workers have free to a sum for each kind.
-func (wt *workerTable) addFree(byKind []job.Resources) {
+func (wt *workerTable) addFree(byKind []job.Resources, guests bool) {
 	for _, w := range wt.all {
-		// A worker that has shrunk may have less than nothing.
-		if w.takesMore() && w.pilot == nil && !w.isSetAsideForGuests() && w.free.Covers(job.Resources{}) {
+		if w.isFreeFor(guests) {
 			byKind[w.kind] = byKind[w.kind].Plus(w.free)
 		}
 	}

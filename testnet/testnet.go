@@ -139,7 +139,7 @@ func (n *Net) Add(ctx context.Context, plan Plan) (site *Site, err error) {
 	var made setup.Created
 	var invitation string
 	if len(n.Sites) > 0 {
-		invitation, err = setup.Invite(n.Sites[0].Dir, time.Now().Add(time.Hour), false)
+		invitation, err = setup.Invite(n.Sites[0].Dir, time.Now().Add(time.Hour), false, 1)
 	}
 	switch {
 	case err != nil:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"forage/job"
 	"forage/scheduling"
@@ -53,6 +54,11 @@ func (s *store) catchUp() bool {
 // SetDrain keeps nothing, so a crash ends a drain. A fault run relies on that, since a peer that is down misses
 // the order to resume.
 func (*store) SetDrain(scheduling.Drain) error { return nil }
+
+// SetSanctions and LentSince are never called, since no simulated site has an admin or a budget.
+func (*store) SetSanctions(scheduling.Sanctions) error { return errors.ErrUnsupported }
+
+func (*store) LentSince(time.Time) ([]scheduling.Usage, error) { return nil, errors.ErrUnsupported }
 
 func (s *store) States(ids []job.ID) (map[job.ID]job.State, error) {
 	states := map[job.ID]job.State{}

@@ -15,11 +15,14 @@ func (a *app) backup() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Write a consistent copy of the site",
-		Long: "Write the site's key, config, store and files to a new tar file. The peer may go on running.\n" +
-			"The file holds the site's key, so keep it secret.",
+		Long: "Write the site's key, config, store, audit log and files to a new tar file, or with - to standard output.\n" +
+			"The peer may go on running. The backup holds the site's key, so keep it secret.",
 		Args: console.Arguments("the file to write", 1, 1),
 	}
 	return a.reporting(command, func(ctx context.Context, args []string) error {
+		if args[0] == "-" {
+			return a.streamBackup(ctx)
+		}
 		count, err := setup.Backup(ctx, string(a.Dir), args[0])
 		if err != nil {
 			return err
@@ -33,6 +36,17 @@ func (a *app) backup() *cobra.Command {
 	})
 }
 
+func (a *app) streamBackup(ctx context.Context) error {
+	if a.JSON || console.IsTerminal(a.Stdout) {
+		return console.Usage("a backup holds the site's key; send standard output to a pipe or a file, and leave out --json")
+	}
+	count, err := setup.StreamBackup(ctx, string(a.Dir), a.Stdout)
+	if err == nil {
+		a.Say("wrote the store and %s; the backup holds the site's key, so keep it secret", words.Count(count, "file"))
+	}
+	return err
+}
+
 func (a *app) restore() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "restore FILE",
@@ -40,10 +54,16 @@ func (a *app) restore() *cobra.Command {
 		Long: "Make a site from a backup, in a directory that holds no site yet. Jobs that had not ended run again. Jobs\n" +
 			"marked --no-rerun are put on hold instead, until their owners release or cancel them. Invitations that\n" +
 			"had not been used stop working.",
-		Args: console.Arguments("a file that `forage backup` wrote", 1, 1),
+		Args: console.Arguments("a file that `forage backup` wrote, or - for standard input", 1, 1),
 	}
 	return a.reporting(command, func(ctx context.Context, args []string) error {
-		restored, err := setup.Restore(ctx, string(a.Dir), args[0])
+		var restored setup.Restored
+		var err error
+		if args[0] == "-" {
+			restored, err = setup.RestoreFrom(ctx, string(a.Dir), a.Stdin, "standard input")
+		} else {
+			restored, err = setup.Restore(ctx, string(a.Dir), args[0])
+		}
 		if err != nil {
 			return err
 		}

@@ -103,8 +103,11 @@ func (a *app) sections() []console.Section {
 		{Title: "Data", Commands: []*cobra.Command{a.mounts(), a.data()}},
 		{Title: "Watching", Commands: []*cobra.Command{a.web(), a.status(), a.usageReport()}},
 		{Title: "Running a site", Commands: []*cobra.Command{
-			a.initSite(), a.serve(), a.invite(), a.join(), a.doctor(), a.nodes(), a.revoke(), a.leave(), a.reload(),
-			a.drain(), a.resume(), a.backup(), a.restore(), a.worker(),
+			a.initSite(), a.serve(), a.invite(), a.join(), a.doctor(), a.nodes(), a.reload(), a.backup(), a.restore(), a.worker(),
+		}},
+		{Title: "The federation", Commands: []*cobra.Command{a.members(), a.revoke(), a.leave(), a.rotateKey(), a.founder()}},
+		{Title: "Guests", Commands: []*cobra.Command{
+			a.guests(), a.ban(), a.unban(), a.bans(), a.budgets(), a.drain(), a.resume(), a.searchAudit(),
 		}},
 	}
 }

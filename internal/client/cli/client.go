@@ -43,7 +43,7 @@ func (a *app) taskSocket() string {
 }
 
 // onlyHere are the commands that work on this machine's files, and not through a peer.
-var onlyHere = []string{"init", "join", "serve", "invite", "backup", "restore", "worker", "proxy"}
+var onlyHere = []string{"init", "join", "serve", "invite", "backup", "restore", "worker", "proxy", "audit"}
 
 // openTunnel logs in to the host that the user has named, if any.
 func (a *app) openTunnel(command *cobra.Command) error {

@@ -17,6 +17,7 @@ func (a *app) drain() *cobra.Command {
 	}
 	command.Flags().BoolVar(&drain.All, "all", false, "stop starting this site's own tasks too; they go to other sites")
 	command.Flags().BoolVar(&drain.Evict, "evict", false, "send other sites' running tasks back to their homes")
+	command.Flags().StringVar(&drain.Reason, "reason", "", reasonHelp)
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
 		return a.sayLending(a.client().Drain(ctx, drain))
 	})

@@ -18,3 +18,6 @@ func roughly(d time.Duration) string {
 
 // orEmpty returns a list that is never nil, so that JSON shows [] and not null.
 func orEmpty[T any](list []T) []T { return append([]T{}, list...) }
+
+// seconds turns a length of time from the API into a Duration.
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

@@ -13,6 +13,7 @@ import (
 	"forage/identity"
 	"forage/internal/client/console"
 	"forage/internal/client/remote"
+	"forage/internal/proxy"
 	"forage/internal/site/config"
 	"forage/internal/site/drivers"
 	"forage/internal/site/setup"
@@ -49,6 +50,7 @@ func (a *app) creating(command *cobra.Command, create siteMaker) *cobra.Command 
 		"the local `account` that runs other sites' tasks, if the peer can switch accounts (default: nobody)")
 	flags.Var(console.CheckedFlag(&options.Metrics, config.CheckListen, "HOST:PORT"), "metrics",
 		"where Prometheus reads /metrics and /health (default: only on the site's socket)")
+	flags.StringVar(&options.Proxy, "proxy", "", "dial other sites through the proxy at this `URL` (default: $HTTPS_PROXY or $ALL_PROXY)")
 	batchOnly := batchFlags(&options)
 	flags.AddFlagSet(batchOnly)
 	if command.Name() == "join" {
@@ -69,6 +71,8 @@ func (a *app) creating(command *cobra.Command, create siteMaker) *cobra.Command 
 			return console.Usage("--memory is for this machine, and a batch system reports its nodes' own; leave it out")
 		case driver.NeedsScripts != flags.Changed("scripts"):
 			return console.Usage("give --driver script and --scripts together")
+		case proxy.Check(options.Proxy) != nil: // a flag's own error would show the password
+			return console.Usage("bad --proxy: %v", proxy.Check(options.Proxy))
 		case options.Name == "":
 			return console.Usage("give the site a name with --name")
 		case options.NoListen && options.Listen != "":
@@ -88,6 +92,10 @@ func (a *app) creating(command *cobra.Command, create siteMaker) *cobra.Command 
 			return err
 		}
 		return a.Result(created, func() {
+			if created.Existed {
+				a.Say("site %s in %s has joined already; nothing has changed", created.Name, created.Dir)
+				return
+			}
 			a.Warn(created.Warnings)
 			a.Say("made site %s in %s, with %s; its settings are in config.toml there",
 				created.Name, created.Dir, words.Count(created.Cores, "core"))

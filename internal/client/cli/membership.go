@@ -16,18 +16,27 @@ import (
 
 func (a *app) invite() *cobra.Command {
 	var admin bool
-	lasts := 7 * 24 * time.Hour
+	var withdrawn string
+	uses, lasts := 1, 7*24*time.Hour
 	command := &cobra.Command{
 		Use:   "invite",
-		Short: "Print an invitation for one new site",
-		Long: "Print an invitation for one new site. Whoever has it can join, so send it privately.\n" +
+		Short: "Print an invitation for a new site",
+		Long: "Print an invitation for one new site, or for several. Whoever has it can join, so send it privately.\n" +
 			"This site's peer must be running when it is used.",
 	}
 	command.Flags().BoolVar(&admin, "admin", false, "let the new site invite others")
 	command.Flags().Var(console.TimeFlag(&lasts), "expires", "how long the invitation is valid (default 7d)")
+	command.Flags().Var(console.CountFlag(&uses, 1), "uses", "how many sites may join with it (default 1)")
+	command.Flags().StringVar(&withdrawn, "withdraw", "", "print none, and let no further site use this `invitation`")
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
+		const maxUses = 1000
+		if command.Flags().Changed("withdraw") {
+			return a.withdraw(withdrawn)
+		} else if uses > maxUses {
+			return console.Usage("an invitation admits at most %d sites; to add many machines to one site, see `forage worker token`", maxUses)
+		}
 		expires := time.Now().Add(lasts).Truncate(time.Second)
-		token, err := setup.Invite(string(a.Dir), expires, admin)
+		token, err := setup.Invite(string(a.Dir), expires, admin, uses)
 		if err != nil {
 			return err
 		}
@@ -39,6 +48,13 @@ func (a *app) invite() *cobra.Command {
 			Expires    time.Time `json:"expires"`
 		}{token, expires}, func() { fmt.Fprintln(a.Stdout, token) })
 	})
+}
+
+func (a *app) withdraw(invitation string) error {
+	if err := setup.WithdrawInvitation(string(a.Dir), invitation); err != nil {
+		return err
+	}
+	return a.Result(struct{}{}, func() { a.Say("the invitation is withdrawn; sites that have used it stay members") })
 }
 
 func (a *app) revoke() *cobra.Command {

@@ -28,6 +28,9 @@ func (a *app) serve() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if err := keepCapabilitiesFromChildren(); err != nil {
+			return err
+		}
 		boundGarbage()
 		go returnIdleMemory(ctx)
 		hangUps, reload := make(chan os.Signal, 1), make(chan struct{})

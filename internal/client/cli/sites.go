@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"strconv"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -49,8 +48,12 @@ func siteStatus(site *api.Site) string {
 	closed := ""
 	if !site.Lending && site.Cores > 0 {
 		closed = ", not lending"
+	} else if site.LikelyFreeSeconds > 0 {
+		closed = ", likely free for " + roughly(seconds(site.LikelyFreeSeconds))
 	}
 	switch {
+	case site.NotApproved != "":
+		return "not approved: " + site.NotApproved
 	case site.Online && site.Avoided != "":
 		return "avoided: " + site.Avoided
 	case site.NotMember != "":
@@ -60,7 +63,7 @@ func siteStatus(site *api.Site) string {
 	case site.AgeSeconds == nil:
 		return "offline"
 	}
-	heard := "heard " + roughly(time.Duration(*site.AgeSeconds*float64(time.Second))) + " ago"
+	heard := "heard " + roughly(seconds(*site.AgeSeconds)) + " ago"
 	if site.Online {
 		return "online, " + heard + closed
 	}

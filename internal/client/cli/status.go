@@ -33,6 +33,9 @@ func (a *app) status() *cobra.Command {
 			for _, warning := range status.Warnings {
 				fields.Field("warning", warning)
 			}
+			for _, news := range status.News {
+				fields.Field("members", news)
+			}
 			for _, machine := range status.SetAside {
 				fields.Field("set aside", describeSetAside(machine))
 			}

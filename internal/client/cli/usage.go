@@ -17,7 +17,7 @@ import (
 func (a *app) usageReport() *cobra.Command {
 	var by string
 	var asCSV bool
-	var period time.Duration
+	var covers period
 	command := &cobra.Command{
 		Use:   "usage",
 		Short: "Report core-hours lent and borrowed",
@@ -27,18 +27,17 @@ func (a *app) usageReport() *cobra.Command {
 			"Evicted work was thrown away at this site, and idle time was held by its batch jobs without a task. Allocated is\n" +
 			"all that was held here, as the batch system's own accounting shows it. GPU-hours are listed if there are any.",
 	}
-	command.Flags().StringVar(&by, "by", string(api.BySite), "group by `site`, organisation, user, day or hour")
-	command.Flags().Var(console.TimeFlag(&period), "since", "count only this far back, like 30d (default: all)")
+	command.Flags().StringVar(&by, "by", string(api.BySite), "group by `site`, organisation, user, month, day or hour")
+	covers.addFlags(command.Flags())
 	command.Flags().BoolVar(&asCSV, "csv", false, "print CSV")
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
 		if asCSV && a.JSON {
 			return console.Usage("give --csv or --json, not both")
 		}
-		var since time.Time
-		if period > 0 {
-			since = time.Now().Add(-period)
+		if err := covers.check(); err != nil {
+			return err
 		}
-		uses, err := usageBy(ctx, a.client(), by, since)
+		uses, err := usageBy(ctx, a.client(), by, covers)
 		if err != nil {
 			return err
 		}
@@ -68,24 +67,30 @@ func (a *app) usageReport() *cobra.Command {
 	})
 }
 
-// usageBy gets the usage in the chosen grouping. Days and hours are added up here, so that they follow this
+// usageBy gets the usage in the chosen grouping. Months, days and hours are added up here, so that they follow this
 // machine's time zone.
-func usageBy(ctx context.Context, client *api.Client, by string, since time.Time) ([]api.Usage, error) {
+func usageBy(ctx context.Context, client *api.Client, by string, covers period) ([]api.Usage, error) {
 	var layout string
 	switch grouping := api.Grouping(by); grouping {
 	case api.BySite, api.ByOrganisation, api.ByUser:
-		return client.Usage(ctx, grouping, since)
+		return client.UsageBetween(ctx, grouping, covers.since, covers.until)
+	case "month":
+		layout = "2006-01"
 	case "day":
 		layout = time.DateOnly
 	case "hour":
-		layout = "2006-01-02 15:04"
+		layout = toTheMinute
 	default:
-		return nil, console.Usage("usage is by site, organisation, user, day or hour, and not by %q", by)
+		return nil, console.Usage("usage is by site, organisation, user, month, day or hour, and not by %q", by)
 	}
-	hours, err := client.History(ctx, since)
+	hours, err := client.HistoryBetween(ctx, covers.since, covers.until)
 	uses := []api.Usage{}
 	for _, hour := range hours {
-		if name := hour.Start.Local().Format(layout); len(uses) == 0 || uses[len(uses)-1].Name != name {
+		at := hour.Start
+		if by != "hour" { // as --since and --until do, this counts an hour that spans midnight where it ends
+			at = at.Add(time.Hour - time.Second)
+		}
+		if name := at.Local().Format(layout); len(uses) == 0 || uses[len(uses)-1].Name != name {
 			uses = append(uses, api.Usage{Name: name})
 		}
 		sum := &uses[len(uses)-1]

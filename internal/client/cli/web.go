@@ -24,10 +24,11 @@ func (a *app) web() *cobra.Command {
 			"With --via the dashboard is served on this machine, until Ctrl-C.\n\n" +
 			"The browser can look at jobs and their logs, and cancel, hold, release and retry them. With --allow downloads it\n" +
 			"can also download output files, and with --allow resize it can retry tasks with other cores, memory, disk or time.\n" +
+			"With --allow admin, an admin's browser can kill guests, ban, drain, and approve members.\n" +
 			"It can never submit a job, or give one other files.",
 		Example: "  xdg-open \"$(forage web)\"\n  forage web --allow downloads,resize\n  forage web --via login.example.org",
 	}
-	command.Flags().StringSliceVar(&allow, "allow", nil, "give the browser further `rights`: downloads, resize or both")
+	command.Flags().StringSliceVar(&allow, "allow", nil, "give the browser further `rights`: any of downloads, resize and admin")
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
 		rights, err := api.ParseRights(strings.Join(allow, ","))
 		if err != nil {

@@ -3,16 +3,18 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"forage/internal/client/console"
 	"forage/internal/site/machine"
 	"forage/internal/site/setup"
+	"forage/internal/site/sitedir"
 	"forage/internal/task/worker"
 	"forage/internal/task/workerwire"
 	"forage/internal/words"
@@ -31,7 +33,7 @@ $` + tokenVariable + `, and never from an argument, because tasks could read the
 
 func (a *app) worker() *cobra.Command {
 	var forPeer bool
-	var tokenFile string
+	var tokenFile, ownerCommand string
 	var j worker.Joining
 	size := job.Resources{GPUs: -1}
 	command := &cobra.Command{
@@ -45,9 +47,15 @@ func (a *app) worker() *cobra.Command {
 	flags.Var(console.SizeFlag(&size.Memory), "memory", "memory for tasks (default: nine tenths)")
 	flags.Var(console.CountFlag(&size.GPUs, 0), "gpus", "GPUs for tasks (default: all)")
 	flags.StringVar(&j.Scratch, "scratch", "", "the `folder` in which tasks get their directories (default: $TMPDIR, or /tmp)")
+	flags.Var(console.CheckedFlag(&j.Name, setup.CheckMachineName, "name"), "name", "this machine's name in a fleet (default: the host's)")
+	flags.StringVar(&j.State, "state", "",
+		"the `folder` for the machine's secret and its history of idle periods (default: ~/.local/state/forage-worker)")
+	flags.Var(console.TimeFlag(&j.Owner.IdleAfter), "idle-after",
+		"lend only once the owner has been away this long (default in a fleet: the site's lending.idle_after)")
+	flags.StringVar(&ownerCommand, "owner-command", "", "a shell `command` that exits with 1 while the owner is away")
 	flags.BoolVar(&forPeer, forPeerFlag, false, "")
 	_ = flags.MarkHidden(forPeerFlag)
-	command.AddCommand(a.workerToken(), a.workerRevoke())
+	command.AddCommand(a.workerToken(), a.workerRevoke(), a.workerList())
 	return a.command(command, func(ctx context.Context, _ []string) (err error) {
 		if forPeer {
 			return worker.Main(ctx, a.Stdin)
@@ -58,14 +66,42 @@ func (a *app) worker() *cobra.Command {
 		if j.Machine, err = describeMachine(size, cmp.Or(j.Scratch, os.TempDir())); err != nil {
 			return err
 		}
+		if err := completeJoining(&j, ownerCommand); err != nil {
+			return err
+		}
 		j.Linked = func(warning string) {
-			a.Say("lending %s to site %s, as %s", words.Count(j.Machine.Size.Cores, "core"), j.Token.Site, j.Token.Machine)
+			a.Say("lending %s to site %s, as %s", words.Count(j.Machine.Size.Cores, "core"), j.Token.Site, cmp.Or(j.Name, j.Token.Machine))
 			if warning != "" {
 				a.Say("warning: %s", warning)
 			}
 		}
-		return worker.Join(ctx, j)
+		if err = worker.Join(ctx, j); errors.Is(err, worker.ErrRunning) {
+			a.Say("%v; nothing has changed", err)
+			return nil
+		}
+		return err
 	})
+}
+
+// completeJoining fills in what the flags have left out.
+func completeJoining(j *worker.Joining, ownerCommand string) (err error) {
+	switch {
+	case !j.Token.IsForFleet && j.Name != "":
+		return console.Usage("this token names its machine itself; leave out --name, or get a fleet's token with --uses")
+	case !j.Token.IsForFleet && ownerCommand != "" && j.Owner.IdleAfter == 0:
+		return console.Usage("give --idle-after with --owner-command")
+	case j.Token.IsForFleet && j.Name == "":
+		host, _ := os.Hostname() // an empty name fails the check
+		j.Name, _, _ = strings.Cut(host, ".")
+		if err := setup.CheckMachineName(j.Name); err != nil {
+			return console.Usage("%v with --name", err)
+		}
+	}
+	if ownerCommand != "" {
+		j.Owner.Command = []string{"/bin/sh", "-c", ownerCommand}
+	}
+	j.State, err = filepath.Abs(cmp.Or(j.State, sitedir.WorkerStateDir()))
+	return err
 }
 
 func (a *app) readToken(j *worker.Joining, file string) (err error) {
@@ -100,31 +136,4 @@ func describeMachine(given job.Resources, scratch string) (workerwire.Machine, e
 		size.GPUs = detected.GPUs
 	}
 	return workerwire.Machine{Size: size, Attributes: detected.Attributes}, err
-}
-
-func (a *app) workerToken() *cobra.Command {
-	command := &cobra.Command{
-		Use: "token NAME", Short: "Print the token with which one machine joins this site",
-		Long: "Print the token with which one machine joins this site. Any earlier token for that name stops working.\n" +
-			"Whoever has the token can run and read this site's tasks, so send it privately.",
-		Args: console.Arguments("a name for the machine", 1, 1),
-	}
-	return a.reporting(command, func(_ context.Context, args []string) error {
-		token, err := setup.MachineToken(string(a.Dir), args[0])
-		if err != nil {
-			return err
-		}
-		return a.Result(struct {
-			Token string `json:"token"`
-		}{token}, func() { fmt.Fprintln(a.Stdout, token) })
-	})
-}
-
-func (a *app) workerRevoke() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "revoke NAME",
-		Short: "End a machine's token, and drop the machine",
-		Args:  console.Arguments("the machine's name", 1, 1),
-	}
-	return a.command(command, func(_ context.Context, args []string) error { return setup.RevokeMachine(string(a.Dir), args[0]) })
 }

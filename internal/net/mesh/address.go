@@ -161,7 +161,7 @@ func (m *Mesh) listen(listen string) error {
 	case errors.Is(err, syscall.EADDRNOTAVAIL):
 		return fmt.Errorf("cannot listen on %s: this machine has no such address; %s", listen, listenAdvice)
 	case errors.Is(err, syscall.EACCES):
-		return fmt.Errorf("cannot listen on %s: ports below 1024 need root; %s", listen, listenAdvice)
+		return fmt.Errorf("cannot listen on %s: ports below 1024 need root or the packaged service; %s", listen, listenAdvice)
 	case err != nil:
 		return fmt.Errorf("cannot listen on %s: %w; %s", listen, err, listenAdvice)
 	}

@@ -40,6 +40,9 @@ type hello struct {
 	Revocations []byte `cbor:"7,keyasint,omitempty"`
 	// Revoked, in an answer, refuses the dialler and proves why.
 	Revoked identity.Revocation `cbor:"8,keyasint,omitempty"`
+	// Charter is the digest of the sender's. Refused, in an answer, refuses the dialler where no revocation can prove why.
+	Charter []byte `cbor:"9,keyasint,omitempty"`
+	Refused bool   `cbor:"10,keyasint,omitempty"`
 }
 
 // link is the mesh's record of one connection. Its channels are closed as the connection reaches each stage.
@@ -48,9 +51,11 @@ type link struct {
 	admitted  chan struct{}
 	announced chan struct{} // OnConnect has returned
 	closed    chan struct{}
-	greeted   atomic.Bool  // a connection gets one hello
-	waiting   atomic.Int32 // streams that wait for admitted
-	run       uint64       // the other peer's Mesh.run; Mesh.mu guards it
+	greeted   atomic.Bool // a connection gets one hello
+	// maySwapCharters is set once the key has shown a chain of this federation's, and is refused all the same.
+	maySwapCharters atomic.Bool
+	waiting         atomic.Int32 // streams that wait for admitted
+	run             uint64       // the other peer's Mesh.run; Mesh.mu guards it
 }
 
 // await waits for one of the link's stages.
@@ -102,7 +107,7 @@ func (m *Mesh) admitOrClose(l *link) {
 func (m *Mesh) hello() hello {
 	return hello{
 		Chain: m.self.Chain, Addrs: formatAddrs(m.Addrs()), Run: m.run, Version: m.tuning.version, Uptime: time.Since(m.began),
-		Revocations: m.revocations.Load().Digest(),
+		Revocations: m.revocations.Load().Digest(), Charter: m.Charter().Digest(),
 	}
 }
 
@@ -131,8 +136,14 @@ func (m *Mesh) sayHello(ctx context.Context, l *link) error {
 	if err != nil {
 		return err
 	}
+	// The charter comes first, since it may void the refusal, or make the other site's key a member's.
+	if !bytes.Equal(theirs.Charter, m.Charter().Digest()) {
+		m.swapCharters(ctx, l)
+	}
 	if theirs.Revoked != nil {
 		m.takeRevocations(l.conn.RemotePeer(), []identity.Revocation{theirs.Revoked})
+	}
+	if theirs.Revoked != nil || theirs.Refused {
 		return ErrNotAdmitted
 	}
 	return m.admit(l, theirs)
@@ -152,9 +163,13 @@ func (m *Mesh) answerHello(stream network.Stream) {
 	// A member is told why it is refused. It then closes the connection, or admitOrClose does.
 	answer := m.hello()
 	if revoked, ok := errors.AsType[*identity.RevokedError](err); ok {
-		answer.Revoked, answer.Addrs = revoked.Proof, nil
+		answer.Revoked, answer.Refused, answer.Addrs = revoked.Proof, true, nil
+		member, _ := theirs.Chain.Verify(m.self.Federation) // it was valid, and only revoked
+		l.maySwapCharters.Store(member.ID == l.conn.RemotePeer())
+	} else if errors.Is(err, errRival) && m.rivals.Allow() {
+		m.log.Warn("refused a key", "address", l.conn.RemoteMultiaddr(), "error", err)
 	}
-	if answer.Revoked != nil || errors.As(err, &answer.Duplicate) || errors.Is(err, ErrVersion) || err == nil {
+	if answer.Refused || errors.As(err, &answer.Duplicate) || errors.Is(err, ErrVersion) || err == nil {
 		err = wire.Write(stream, answer)
 	}
 	if err != nil {
@@ -201,7 +216,7 @@ func (m *Mesh) admit(l *link, theirs hello) error {
 	l.run = theirs.Run
 	s.links = append(s.links, l)
 	close(l.admitted)
-	m.events.put(event{site: member.ID, connected: true, delivered: l.announced})
+	m.events.put(event{site: member.Site(), connected: true, delivered: l.announced})
 	m.mu.Unlock()
 
 	m.log.Debug("site connected", "site", member.Name, "address", l.conn.RemoteMultiaddr())
@@ -232,7 +247,9 @@ func (m *Mesh) disconnected(_ network.Network, conn network.Conn) {
 	s.links = slices.DeleteFunc(s.links, func(other *link) bool { return other == l })
 	if len(s.links) == 0 {
 		s.dropped(time.Now(), conn.Stat().Opened)
-		m.events.put(event{site: s.member.ID})
+		if present := m.present(s.member.Site()); present == s || !present.reachable() {
+			m.events.put(event{site: s.member.Site()})
+		}
 		m.redial.Wake()
 	}
 }

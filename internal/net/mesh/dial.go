@@ -24,7 +24,8 @@ var errUndialled = errors.New("it cannot be reached")
 
 // NewStream opens a stream to a member, and looks it up if its remembered addresses fail.
 func (m *Mesh) NewStream(ctx context.Context, id peer.ID, protocols ...protocol.ID) (network.Stream, error) {
-	m.use(id, 0)
+	m.use(id)
+	id = m.KeyOf(id)
 	err := m.connect(ctx, id, lookupGap)
 	if _, undialled := errors.AsType[*swarm.DialError](err); undialled {
 		return nil, errUndialled
@@ -46,8 +47,8 @@ func (m *Mesh) connect(ctx context.Context, id peer.ID, gap time.Duration) error
 		return err
 	}
 	err := m.dial(ctx, peer.AddrInfo{ID: id})
-	if err != nil && m.needsRelay(id) {
-		err = m.dialThroughRelays(ctx, id)
+	if err != nil && m.needsRelay(id) && m.dialThroughRelays(ctx, id) == nil {
+		return nil
 	}
 	if err == nil || ctx.Err() != nil || m.find == nil || !m.mayLookUp(id, gap) {
 		return err

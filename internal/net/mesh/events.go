@@ -84,7 +84,7 @@ func (e *events) call(next event) {
 // its next connection says the same.
 func (m *Mesh) resync(id peer.ID) {
 	m.mu.Lock()
-	s := m.sites[id]
+	s := m.present(id)
 	if s == nil || s.resyncing {
 		m.mu.Unlock()
 		return
@@ -108,7 +108,7 @@ func (m *Mesh) resync(id peer.ID) {
 // undelivered reports that no stream could be opened for queued messages.
 func (m *Mesh) undelivered(id peer.ID) {
 	m.mu.Lock()
-	s := m.sites[id]
+	s := m.present(id)
 	connected := s != nil && s.reachable()
 	if !connected {
 		m.events.put(event{site: id})

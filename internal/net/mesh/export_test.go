@@ -1,6 +1,11 @@
 package mesh
 
-import "time"
+import (
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/crypto"
+	"github.com/libp2p/go-libp2p/core/host"
+)
 
 const (
 	HelloProtocol = helloProtocol
@@ -11,7 +16,7 @@ const (
 type Hello = hello
 
 // NewHost makes a host that skips admission, to play a site that breaks the rules.
-var NewHost = newHost
+func NewHost(key crypto.PrivKey) (host.Host, error) { return newHost(key, nil) }
 
 func (m *Mesh) SetAdmissionTimeout(d time.Duration) { m.tuning.admission = d }
 

@@ -24,7 +24,7 @@ func TestJoinAttemptsPastTheLimitAreRefusedAndOtherAddressesAreNot(t *testing.T)
 	defer m.Close()
 	m.Start(nil)
 	expired := must(founder.Invite(m.Addrs(), time.Now().Add(-time.Minute), false))
-	h, key := must(newHost(fixedKey("n"))), fixedKey("n")
+	h, key := must(newHost(fixedKey("n"), nil)), fixedKey("n")
 	defer h.Close()
 	for attempts := 0; ; attempts++ {
 		// A stranger's connection is cut after a few seconds, and the attempt with it.

@@ -31,6 +31,7 @@ import (
 	madns "github.com/multiformats/go-multiaddr-dns"
 
 	"forage/internal/net/pace"
+	"forage/internal/proxy"
 )
 
 const (
@@ -48,15 +49,15 @@ const (
 )
 
 // newHost returns a host that does not listen yet, and lets anyone in.
-func newHost(key crypto.PrivKey) (host.Host, error) {
-	h, _, err := buildHost(key, nil, nil)
+func newHost(key crypto.PrivKey, route *proxy.Route) (host.Host, error) {
+	h, _, err := buildHost(key, route, nil, nil)
 	return h, err
 }
 
 // buildHost puts together only what Forage uses. libp2p.New would link QUIC and WebRTC into every
-// command, and start services that nobody asked for. The gater and announced may be nil.
+// command, and start services that nobody asked for. All but the key may be nil.
 func buildHost(
-	key crypto.PrivKey, gater connmgr.ConnectionGater, announced basichost.AddrsFactory,
+	key crypto.PrivKey, route *proxy.Route, gater connmgr.ConnectionGater, announced basichost.AddrsFactory,
 ) (_ host.Host, _ transport.Upgrader, err error) {
 	var opened []io.Closer
 	defer func() {
@@ -95,7 +96,7 @@ func buildHost(
 		return nil, nil, err
 	}
 	opened = append(opened, links)
-	secure, err := addTCP(links, key, gater)
+	secure, err := addTCP(links, key, route, gater)
 	if err = cmp.Or(err, peers.AddPrivKey(id, key), peers.AddPubKey(id, key.GetPublic())); err != nil {
 		return nil, nil, err
 	}
@@ -110,7 +111,7 @@ func buildHost(
 	return h, secure, nil
 }
 
-func addTCP(to *swarm.Swarm, key crypto.PrivKey, gater connmgr.ConnectionGater) (transport.Upgrader, error) {
+func addTCP(to *swarm.Swarm, key crypto.PrivKey, route *proxy.Route, gater connmgr.ConnectionGater) (transport.Upgrader, error) {
 	muxer := pace.Muxer{Yamux: *yamux.DefaultTransport}
 	muxer.Yamux.MeasureRTTInterval = roundTripEvery
 	// By default a full frame is a few bytes too long for one Noise message, and takes two writes.
@@ -129,6 +130,9 @@ func addTCP(to *swarm.Swarm, key crypto.PrivKey, gater connmgr.ConnectionGater) 
 	plain, err := tcp.NewTCPTransport(secure, to.ResourceManager(), nil, tcp.DisableReuseport())
 	if err != nil {
 		return nil, err
+	}
+	if route != nil {
+		return secure, to.AddTransport(&proxied{plain, route, secure, to.ResourceManager()})
 	}
 	return secure, to.AddTransport(plain)
 }
@@ -173,7 +177,7 @@ func (m *Mesh) openHost(listen, announce string) (err error) {
 		}
 	}
 	var secure transport.Upgrader
-	if m.host, secure, err = buildHost(m.self.Key, gate{m}, m.announced); err != nil {
+	if m.host, secure, err = buildHost(m.self.Key, m.proxy, gate{m}, m.announced); err != nil {
 		return err
 	}
 	if m.listens() {

@@ -22,6 +22,7 @@ import (
 
 	"forage/identity"
 	"forage/internal/clock"
+	"forage/internal/proxy"
 	"forage/internal/wire"
 )
 
@@ -40,6 +41,8 @@ type Welcome struct {
 	Credentials *identity.Credentials
 	// Sites are the members that the issuer knows, itself first.
 	Sites []Site
+	// Charter is the issuer's. A newcomer must have it before it meets a thief of the founder's key.
+	Charter *identity.Charter
 }
 
 // Site is a member and where it listens, as a Book holds it.
@@ -51,6 +54,11 @@ type Site struct {
 
 // Remember writes the sites to the newcomer's book, so that it finds them without the issuer.
 func (w *Welcome) Remember(book Book) error {
+	if charter := w.Charter.Bytes(); charter != nil {
+		if err := book.SaveCharter(charter); err != nil {
+			return fmt.Errorf("cannot store the charter: %w", err)
+		}
+	}
 	for _, s := range w.Sites {
 		if err := book.Remember(s.ID.String(), s.Chain, s.Addrs); err != nil {
 			return fmt.Errorf("cannot remember the site %s: %w", s.Name, err)
@@ -61,11 +69,11 @@ func (w *Welcome) Remember(book Book) error {
 
 // Join redeems an invitation for key. It may be repeated with the same key and name. A refusal
 // matches ErrUnreachable, ErrVersion or one of refusals.
-func Join(ctx context.Context, key crypto.PrivKey, invitation *identity.Invitation, name string) (*Welcome, error) {
+func Join(ctx context.Context, key crypto.PrivKey, invitation *identity.Invitation, name string, route *proxy.Route) (*Welcome, error) {
 	if err := identity.CheckName(name); err != nil {
 		return nil, err
 	}
-	h, err := newHost(key)
+	h, err := newHost(key, route)
 	if err != nil {
 		return nil, err
 	}
@@ -122,11 +130,14 @@ func (a joinAnswer) welcome(key crypto.PrivKey, invitation *identity.Invitation,
 	if err == nil && (credentials.Federation != invitation.Federation || credentials.Name != name) {
 		err = errors.New("it is for another federation or name")
 	}
+	welcome := &Welcome{Credentials: credentials}
+	if err == nil {
+		welcome.Charter, err = identity.OpenCharter(invitation.Federation, a.Charter)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the site that issued the invitation sent a bad chain: %w; "+
 			"ask another member to run `forage invite`", err)
 	}
-	welcome := &Welcome{Credentials: credentials}
 	for _, introduced := range a.Sites[:min(len(a.Sites), maxIntroduced)] {
 		member, err := introduced.Chain.Verify(credentials.Federation)
 		if err != nil || member.ID == credentials.ID {
@@ -175,6 +186,10 @@ func unreachable(issuer peer.AddrInfo, err error) error {
 	cause := "no Forage peer answered"
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		cause = "the connection was refused"
+	}
+	if failed, isProxied := errors.AsType[*proxy.Error](err); isProxied {
+		return fmt.Errorf("%w at %s through %s. If the proxy allows only some ports, ask an inviter that listens on one of those",
+			ErrUnreachable, printable(strings.Join(places, " or ")), printable(failed.Error()))
 	}
 	return fmt.Errorf("%w at %s: %s; check that `forage serve` is running there and that no firewall blocks the port, "+
 		"then run `forage join` again", ErrUnreachable, printable(strings.Join(places, " or ")), cause)

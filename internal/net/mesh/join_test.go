@@ -20,7 +20,7 @@ func TestANewcomerFindsTheRestWithoutItsIssuer(t *testing.T) {
 	b := member(t, "b", a).start()
 	awaitAllConnected(t, a, b)
 
-	welcome, err := mesh.Join(t.Context(), meshtest.Key(t), a.invite(t, true), "c")
+	welcome, err := mesh.Join(t.Context(), meshtest.Key(t), a.invite(t, true), "c", nil)
 	must(t, err)
 	if got := welcome.Credentials; got.Name != "c" || !got.Admin || got.Federation != a.ID {
 		t.Fatalf("joined as %+v", got.Member)
@@ -35,7 +35,7 @@ func TestANewcomerFindsTheRestWithoutItsIssuer(t *testing.T) {
 	c := open(t, welcome.Credentials, meshtest.AnyPort, book).start()
 	awaitAllConnected(t, b, c)
 
-	welcome, err = mesh.Join(t.Context(), meshtest.Key(t), c.invite(t, false), "d")
+	welcome, err = mesh.Join(t.Context(), meshtest.Key(t), c.invite(t, false), "d", nil)
 	must(t, err)
 	if got := welcome.Credentials; got.Admin || got.Federation != a.ID || len(welcome.Sites) != 3 {
 		t.Errorf("joined as %+v, knowing %d sites", got.Member, len(welcome.Sites))
@@ -48,25 +48,25 @@ func TestJoinRefusals(t *testing.T) {
 	key, invitation := meshtest.Key(t), a.invite(t, false)
 	refused := func(invitation *identity.Invitation, name string, want error) {
 		t.Helper()
-		if _, err := mesh.Join(t.Context(), meshtest.Key(t), invitation, name); !errors.Is(err, want) {
+		if _, err := mesh.Join(t.Context(), meshtest.Key(t), invitation, name, nil); !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
 		}
 	}
 
 	// None of these spends the invitation.
 	refused(invitation, "Founder", mesh.ErrNameTaken)
-	_, err := mesh.Join(t.Context(), key, invitation, "no good")
+	_, err := mesh.Join(t.Context(), key, invitation, "no good", nil)
 	wantError(t, err, "--name")
 	a.book.Fail(errors.New("disk full"))
-	_, err = mesh.Join(t.Context(), key, invitation, "b")
+	_, err = mesh.Join(t.Context(), key, invitation, "b", nil)
 	wantError(t, err, "cannot write to its store")
 	a.book.Fail(nil)
 
 	for range 2 {
-		_, err = mesh.Join(t.Context(), key, invitation, "b")
+		_, err = mesh.Join(t.Context(), key, invitation, "b", nil)
 		must(t, err)
 	}
-	_, err = mesh.Join(t.Context(), key, invitation, "c")
+	_, err = mesh.Join(t.Context(), key, invitation, "c", nil)
 	wantError(t, err, "already joined as b")
 	refused(invitation, "c", mesh.ErrUsed)
 	refused(a.invite(t, false), "b", mesh.ErrNameTaken)
@@ -88,7 +88,7 @@ func TestOnlyOneOfManyRedeemsAnInvitation(t *testing.T) {
 	for i := range 6 {
 		key := meshtest.Key(t)
 		all.Go(func() {
-			if _, err := mesh.Join(t.Context(), key, invitation, fmt.Sprint("site", i)); err == nil {
+			if _, err := mesh.Join(t.Context(), key, invitation, fmt.Sprint("site", i), nil); err == nil {
 				joined.Add(1)
 			} else if !errors.Is(err, mesh.ErrUsed) {
 				t.Error(err)
@@ -108,7 +108,7 @@ func TestJoinNamesAnIssuerThatIsDown(t *testing.T) {
 	must(t, a.mesh.Close())
 	ctx, cancel := context.WithTimeout(t.Context(), 450*time.Millisecond)
 	defer cancel()
-	_, err := mesh.Join(ctx, meshtest.Key(t), invitation, "b")
+	_, err := mesh.Join(ctx, meshtest.Key(t), invitation, "b", nil)
 	wantError(t, err, listen)
 	if !errors.Is(err, mesh.ErrUnreachable) {
 		t.Errorf("%v does not match ErrUnreachable", err)

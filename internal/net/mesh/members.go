@@ -20,14 +20,17 @@ type Book interface {
 	Sites(visit func(id string, chain []byte, addrs []string)) error
 	// Remember adds a site, or replaces what is known of it.
 	Remember(id string, chain []byte, addrs []string) error
-	// Redeem binds an invitation's nonce to a site. It reports false if another site has it.
+	// Redeem binds an invitation's nonce to a site. It reports false if other sites have used it up.
 	Redeem(nonce, id string) (ok bool, err error)
 	// Revocations returns all that SaveRevocation was given, which ignores one that it already has.
 	Revocations() ([][]byte, error)
 	SaveRevocation(revocation []byte) error
+	// Charter returns what SaveCharter was last given, or nil.
+	Charter() ([]byte, error)
+	SaveCharter(charter []byte) error
 }
 
-// site is what the mesh knows of another member. Mesh.mu guards it.
+// site is what the mesh knows of one key of another member. Mesh.mu guards it.
 type site struct {
 	member      identity.Member
 	lineage     identity.Lineage
@@ -57,7 +60,10 @@ func (m *Mesh) verify(chain identity.Chain) (identity.Lineage, error) {
 	if err != nil {
 		return nil, err
 	}
-	return lineage, m.revocations.Load().Check(lineage)
+	if err := m.revocations.Load().Check(lineage); err != nil {
+		return lineage, err
+	}
+	return lineage, m.checkKey(lineage)
 }
 
 func (m *Mesh) loadBook() error {
@@ -65,18 +71,18 @@ func (m *Mesh) loadBook() error {
 	if err != nil {
 		return err
 	}
-	m.lineage, m.out = own, revocations.Check(own) != nil
+	m.lineage, m.out = own, isOut(own, revocations)
 	m.revocations.Store(revocations)
 	// Revoked sites stay known, since old jobs and usage name them.
 	err = m.book.Sites(func(id string, chain []byte, addrs []string) {
 		lineage, err := identity.Chain(chain).Lineage(m.self.Federation)
 		if err != nil {
 			m.log.Warn("ignoring a remembered site", "site", id, "error", err)
-		} else if member := lineage.Member(); member.ID != m.self.ID {
-			m.sites[member.ID] = &site{
-				member: member, lineage: lineage, chain: bytes.Clone(chain), addrs: parseAddrs(addrs), stored: true,
-			}
-			m.updateMembership(m.sites[member.ID])
+		} else if member := lineage.Member(); member.Site() != m.self.Site() {
+			s := &site{addrs: parseAddrs(addrs)}
+			m.sites[member.ID] = s
+			m.describe(s, lineage, bytes.Clone(chain))
+			s.stored = true
 		}
 	})
 	if err != nil {
@@ -107,20 +113,28 @@ func (m *Mesh) learn(lineage identity.Lineage, chain identity.Chain) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := m.sites[member.ID]
-	known := s != nil
-	if !known {
+	if s == nil {
 		// What the DHT has said will do until the site's own hello replaces it.
 		s = &site{addrs: heard[:min(len(heard), maxAddrs)]}
 		m.sites[member.ID] = s
 		m.redial.Wake()
 	}
 	if !bytes.Equal(s.chain, chain) {
-		s.member, s.lineage, s.chain, s.stored = member, lineage, chain, false
-		m.updateMembership(s)
-		if known || m.names[s.countedName] != 1 {
-			m.events.put(event{changed: true})
-		}
+		m.describe(s, lineage, chain)
+		m.events.put(event{changed: true})
 	}
+}
+
+// describe gives a key's record its chain. The caller must hold mu.
+func (m *Mesh) describe(s *site, lineage identity.Lineage, chain identity.Chain) {
+	before, id := s.member.Site(), lineage.Member().Site()
+	s.member, s.lineage, s.chain, s.stored = lineage.Member(), lineage, chain, false
+	if before != id {
+		m.keys[before] = slices.DeleteFunc(m.keys[before], func(other *site) bool { return other == s })
+		m.keys[id] = slices.Insert(m.keys[id], 0, s)
+		m.settle(before)
+	}
+	m.settle(id)
 }
 
 func (s *site) setAddrs(addrs []multiaddr.Multiaddr) {
@@ -157,7 +171,7 @@ func (m *Mesh) storeOrWarn(id peer.ID) {
 	}
 }
 
-// Member looks up a site that this one has ever heard of, itself and the revoked included.
+// Member looks up a key that this site has ever heard of, its own and the revoked included.
 func (m *Mesh) Member(id peer.ID) (identity.Member, bool) {
 	if id == m.self.ID {
 		return m.self.Member, true
@@ -172,13 +186,14 @@ func (m *Mesh) Member(id peer.ID) (identity.Member, bool) {
 
 // Members lists by name the members that this site has heard of, itself included.
 func (m *Mesh) Members() (members []identity.Member) {
-	for _, lineage := range m.lineages() {
+	for _, lineage := range m.Lineages() {
 		members = append(members, lineage.Member())
 	}
 	return members
 }
 
-func (m *Mesh) lineages() []identity.Lineage {
+// Lineages is like Members, with the sites that invited each.
+func (m *Mesh) Lineages() []identity.Lineage {
 	lineages := []identity.Lineage{m.lineage}
 	m.mu.Lock()
 	for _, s := range m.sites {
@@ -187,6 +202,22 @@ func (m *Mesh) lineages() []identity.Lineage {
 		}
 	}
 	m.mu.Unlock()
+	return sortedByName(lineages)
+}
+
+// Former lists by name the sites that are no longer members, each with its last key.
+func (m *Mesh) Former() (lineages []identity.Lineage) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for id := range m.keys {
+		if s := m.present(id); s != nil && s.revoked != nil {
+			lineages = append(lineages, s.lineage)
+		}
+	}
+	return sortedByName(lineages)
+}
+
+func sortedByName(lineages []identity.Lineage) []identity.Lineage {
 	slices.SortFunc(lineages, func(a, b identity.Lineage) int {
 		return cmp.Or(cmp.Compare(a.Member().Name, b.Member().Name), cmp.Compare(a.Member().ID, b.Member().ID))
 	})
@@ -197,6 +228,6 @@ func (m *Mesh) lineages() []identity.Lineage {
 func (m *Mesh) Connected(id peer.ID) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s := m.sites[id]
+	s := m.present(id)
 	return s != nil && s.reachable()
 }

@@ -5,7 +5,8 @@
 // (admission.go). Other packages get the host from Mesh.Host, whose streams wait for that admission (guard.go), or send
 // one-way messages through a Messenger (messenger.go). A newcomer redeems an invitation at its issuer (join.go is
 // the newcomer's side, redeem.go the issuer's). Revocations spread from neighbour to neighbour (revoke.go, spread.go).
-// A site that does not listen is reached through one that does (relay.go). What must survive a restart is in the Book.
+// So does the charter (charter.go, amend.go). A site can replace its key (reissue.go), and keeps its ID (keys.go).
+// A site that cannot be dialled is reached through one that can (relay.go, hop.go). What must survive a restart is in the Book.
 //
 // Two goroutines run for the mesh's whole life: keepDialling (redial.go), and one that calls the Options' callbacks in
 // order (events.go). All others are started with spawn or are stream handlers, and Close waits for them. Mesh.mu guards
@@ -32,6 +33,7 @@ import (
 
 	"forage/identity"
 	"forage/internal/clock"
+	"forage/internal/proxy"
 )
 
 // Options configure a Mesh.
@@ -41,8 +43,10 @@ type Options struct {
 	Listen string
 	// Announce, if set, is the HOST:PORT that others dial in its place.
 	Announce string
-	Book     Book
-	Log      *slog.Logger
+	// Proxy, if set, is the way out.
+	Proxy *proxy.Route
+	Book  Book
+	Log   *slog.Logger
 
 	// OnConnect means that the site can be reached and that earlier messages, in either direction,
 	// may have been lost. It follows each new connection, ahead of that connection's messages, and
@@ -51,7 +55,7 @@ type Options struct {
 	// OnDisconnect means that the last connection has gone, or that a dial for a message failed.
 	// The two are called from one goroutine, in order. They may block, but Close waits for them.
 	OnDisconnect func(peer.ID)
-	// OnChange, called like them, means that Excluded or Name may have a new answer.
+	// OnChange, called like them, means that Members, Charter, Excluded or Name may have a new answer.
 	OnChange func()
 }
 
@@ -84,6 +88,7 @@ type Mesh struct {
 	host     host.Host // serves anyone; see Host
 	endpoint endpoint
 	announce []multiaddr.Multiaddr // if the admin has set it
+	proxy    *proxy.Route          // if the site has one
 	relay    *relay.Relay          // nil unless the site listens
 	find     Finder                // set before started closes
 	events   *events
@@ -98,6 +103,8 @@ type Mesh struct {
 	// These limit the requests to join, and to be dialled back, that this site answers.
 	joins     *subnets.Limiter
 	dialBacks *rate.Limiter
+	// rivals limits the warnings of keys that claim another's site.
+	rivals *rate.Limiter
 
 	joinMu sync.Mutex // one join at a time, so that two cannot take one name
 	bookMu sync.Mutex // orders writes to the book; taken before mu
@@ -105,8 +112,9 @@ type Mesh struct {
 	revokeMu    sync.Mutex                           // one change of revocations at a time; taken before mu
 	revocations atomic.Pointer[identity.Revocations] // replaced under mu
 
-	mu    sync.Mutex // never locked while waiting on the book, the network or a callback
-	sites map[peer.ID]*site
+	mu    sync.Mutex          // never locked while waiting on the book, the network or a callback
+	sites map[peer.ID]*site   // by key
+	keys  map[peer.ID][]*site // by the site's ID, with its present key last
 	links map[network.Conn]*link
 	names map[string]int // how many members have each folded name
 	out   bool           // this site is revoked
@@ -123,11 +131,14 @@ func New(options Options) (*Mesh, error) {
 		began:     time.Now(),
 		joins:     newJoinLimiter(),
 		dialBacks: rate.NewLimiter(dialBackRate, dialBackBurst),
+		rivals:    rate.NewLimiter(rate.Every(time.Hour), 1),
 		failed:    make(chan error, 1),
 		events:    newEvents(options.OnConnect, options.OnDisconnect, options.OnChange),
 		started:   make(chan struct{}),
 		redial:    clock.NewWakeup(),
 		sites:     make(map[peer.ID]*site),
+		keys:      make(map[peer.ID][]*site),
+		proxy:     options.Proxy,
 		names:     map[string]int{foldName(options.Credentials.Name): 1},
 		links:     make(map[network.Conn]*link),
 	}
@@ -142,9 +153,12 @@ func New(options Options) (*Mesh, error) {
 		m.cancel()
 		return nil, err
 	}
+	m.learnSuccessors(m.revocations.Load())
 	m.host.Network().Notify(&network.NotifyBundle{ConnectedF: m.connected, DisconnectedF: m.disconnected})
 	m.host.SetStreamHandler(helloProtocol, m.tracked(m.answerHello))
 	m.host.SetStreamHandler(joinProtocol, m.tracked(m.answerJoin))
+	m.host.SetStreamHandler(charterProtocol, m.tracked(m.answerCharter))
+	m.Host().SetStreamHandler(reissueProtocol, m.answerReissue)
 	m.Host().SetStreamHandler(aliveProtocol, m.answerAlive)
 	m.Host().SetStreamHandler(revocationsProtocol, m.answerRevocations)
 	m.Host().SetStreamHandler(dialBackProtocol, m.answerDialBack)

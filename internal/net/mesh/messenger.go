@@ -76,7 +76,7 @@ func (g *Messenger[T]) Send(to peer.ID, message T) { g.SendRepeatable(to, messag
 // SendRepeatable is like Send, but later messages may overtake this one. While the stream that took the first copy lasts,
 // the others go only as the link has time to spare, and the newest replaces any that still waits.
 func (g *Messenger[T]) SendRepeatable(to peer.ID, message T, r Repeatable) {
-	g.mesh.use(to, 0)
+	g.mesh.use(to)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	out := g.outgoing[to]
@@ -133,7 +133,7 @@ func (g *Messenger[T]) carry(ctx context.Context, to peer.ID, out *outgoing[T]) 
 }
 
 func (g *Messenger[T]) serve(stream network.Stream) {
-	from := stream.Conn().RemotePeer()
+	from := g.mesh.Remote(stream)
 	defer g.takeOver(from, stream)()
 	err := ErrNotAdmitted
 	if l := g.mesh.linkOf(stream.Conn()); l != nil {
@@ -143,7 +143,7 @@ func (g *Messenger[T]) serve(stream network.Stream) {
 	for err == nil {
 		var batch []T
 		if batch, err = readBatch[T](reader); len(batch) > 0 {
-			g.mesh.use(from, 0)
+			g.mesh.use(from)
 			g.receive(from, batch)
 		}
 	}

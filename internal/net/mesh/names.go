@@ -17,13 +17,12 @@ const (
 // foldName ignores case, since people would not tell two such names apart.
 func foldName(name string) string { return strings.ToLower(name) }
 
-// updateMembership decides anew whether a site is a member, and corrects the count of members with its name. The caller
-// must hold mu.
-func (m *Mesh) updateMembership(s *site) {
+// countName corrects the count of members with a key's name. The caller must hold mu.
+func (m *Mesh) countName(s *site) {
 	if s.countedName != "" {
 		m.names[s.countedName]--
 	}
-	s.countedName, s.revoked = "", m.revocations.Load().Check(s.lineage)
+	s.countedName = ""
 	if s.revoked == nil {
 		s.countedName = foldName(s.member.Name)
 		m.names[s.countedName]++
@@ -37,8 +36,8 @@ func (m *Mesh) Name(id peer.ID) string {
 	defer m.mu.Unlock()
 	var member identity.Member
 	itself := 1
-	switch s := m.sites[id]; {
-	case id == m.self.ID:
+	switch s := m.present(id); {
+	case id == m.self.ID || id == m.self.Site() || m.lineage.Replaces(id):
 		member = m.self.Member
 	case s == nil:
 		return id.String()
@@ -50,6 +49,6 @@ func (m *Mesh) Name(id peer.ID) string {
 	if m.names[foldName(member.Name)] <= itself {
 		return member.Name
 	}
-	text := id.String()
+	text := member.Site().String()
 	return member.Name + suffixSeparator + text[len(text)-suffixLength:]
 }

@@ -29,7 +29,7 @@ const (
 )
 
 type dialBack struct {
-	// Tried is false if the witness has been asked too often.
+	// Tried is false if the witness has been asked too often, or has a proxy, whose refusal would prove nothing.
 	Tried   bool   `cbor:"1,keyasint,omitempty"`
 	Problem string `cbor:"2,keyasint,omitempty"`
 }
@@ -46,7 +46,7 @@ func (m *Mesh) answerDialBack(stream network.Stream) {
 	if _, err := wire.Read[struct{}](bufio.NewReader(stream), maxDialBackBytes); err != nil {
 		return
 	}
-	answer := dialBack{Tried: m.dialBacks.Allow()}
+	answer := dialBack{Tried: m.proxy == nil && m.dialBacks.Allow()}
 	if answer.Tried {
 		if err := m.dialAfresh(stream.Conn().RemotePeer()); err != nil {
 			answer.Problem = err.Error()[:min(len(err.Error()), maxDialBackBytes/2)]
@@ -67,7 +67,7 @@ func (m *Mesh) dialAfresh(id peer.ID) error {
 	if err != nil {
 		return err
 	}
-	h, err := newHost(key)
+	h, err := newHost(key, nil)
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ const (
 
 // The refusals for which an issuer needs more than the invitation.
 var (
-	ErrUsed = errors.New("the invitation has already been used by another site, or was voided when its issuer was restored; " +
+	ErrUsed = errors.New("the invitation has already been used by another site, or by as many as it admits, or was withdrawn or voided by a restore; " +
 		"ask the admin who sent it to run `forage invite` again")
 	ErrIssuerRevoked = errors.New("the site that issued the invitation has been revoked or has left, so its invitations are void; " +
 		"ask a site that is still a member to run `forage invite`")
@@ -76,6 +76,7 @@ type joinAnswer struct {
 	Refusal string `cbor:"3,keyasint,omitempty"`
 	Reason  string `cbor:"4,keyasint,omitempty"`
 	Version uint   `cbor:"5,keyasint"`
+	Charter []byte `cbor:"6,keyasint,omitempty"`
 }
 
 type introduction struct {
@@ -109,7 +110,7 @@ func (m *Mesh) answerJoin(stream network.Stream) {
 		answer.Refusal = "too-many"
 	} else if answer.Chain, err = m.redeem(newcomer, request); err == nil {
 		m.log.Info("a site has joined", "site", request.Name, "id", newcomer)
-		answer.Sites = m.introductions(newcomer)
+		answer.Sites, answer.Charter = m.introductions(newcomer), m.Charter().Bytes()
 	} else {
 		m.log.Info("refused a join", "address", stream.Conn().RemoteMultiaddr(), "error", err)
 		answer.Reason = err.Error()
@@ -134,13 +135,13 @@ func (m *Mesh) redeem(newcomer peer.ID, request joinRequest) (identity.Chain, er
 		return nil, err
 	}
 	member := identity.Member{ID: newcomer, Name: request.Name, Admin: invitation.Admin}
-	chain, err := m.self.Issue(member)
+	m.joinMu.Lock()
+	defer m.joinMu.Unlock()
+	chain, err := m.self.IssueAt(member, m.joinedAt(newcomer))
 	if err != nil {
 		return nil, err
 	}
 
-	m.joinMu.Lock()
-	defer m.joinMu.Unlock()
 	lineage, err := m.verify(chain)
 	switch {
 	case m.Membership() != nil:
@@ -164,6 +165,16 @@ func (m *Mesh) redeem(newcomer peer.ID, request joinRequest) (identity.Chain, er
 		return nil, errCannotStore
 	}
 	return chain, nil
+}
+
+// joinedAt gives a newcomer that asks again the same time, and so the same certificate. A revocation keeps sites by that.
+func (m *Mesh) joinedAt(newcomer peer.ID) time.Time {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s := m.sites[newcomer]; s != nil {
+		return s.lineage.Joined()
+	}
+	return time.Now()
 }
 
 func (m *Mesh) checkNameIsFree(newcomer identity.Member) error {

@@ -19,7 +19,7 @@ import (
 )
 
 // Every site that listens is a relay, and one that does not takes a reservation at each that it is
-// connected to. A dialler tries its own neighbours, so nothing is announced and nothing goes stale.
+// connected to. A site whose direct dial fails tries its own neighbours, so nothing is announced and nothing goes stale.
 const (
 	// A reservation ends with its connection. One that never expires needs no renewal, and is not
 	// refused by a site whose clock is wrong.
@@ -34,7 +34,7 @@ const (
 // openRelay gives both halves of the protocol the guarded host, which keeps strangers from them.
 func (m *Mesh) openRelay(upgrader transport.Upgrader) (err error) {
 	if err = client.AddTransport(m.Host(), upgrader); err == nil && m.listens() {
-		m.relay, err = relay.New(m.Host(), relay.WithResources(relay.Resources{
+		m.relay, err = relay.New(relayHost{m.Host(), m}, relay.WithResources(relay.Resources{
 			Limit:          nil, // neither on time nor on bytes
 			ReservationTTL: reservationTTL, MaxCircuits: maxCircuits, BufferSize: relayBuffer,
 			MaxReservations: maxReservations, MaxReservationsPerIP: maxReservations, MaxReservationsPerASN: maxReservations,
@@ -73,15 +73,15 @@ func (m *Mesh) stayReachable(l *link, addrs []multiaddr.Multiaddr) {
 	}
 }
 
-var errNoRelay = errors.New("the site does not listen, and this one is connected to no member that could relay")
+var errNoRelay = errors.New("this site is connected to no member that could relay")
 
-// dialThroughRelays reaches a site that does not listen. The caller waits for its admission as for
+// dialThroughRelays reaches a site that cannot be dialled. The caller waits for its admission as for
 // any other, and the relay sees only ciphertext.
 func (m *Mesh) dialThroughRelays(ctx context.Context, id peer.ID) error {
 	var circuits []multiaddr.Multiaddr
 	m.mu.Lock()
 	for via, s := range m.sites {
-		if len(s.addrs) > 0 && slices.ContainsFunc(s.links, (*link).isDirect) {
+		if via != id && len(s.addrs) > 0 && slices.ContainsFunc(s.links, (*link).isDirect) {
 			circuits = append(circuits, multiaddr.StringCast("/p2p/"+via.String()+"/p2p-circuit"))
 		}
 	}
@@ -96,11 +96,11 @@ func (m *Mesh) dialThroughRelays(ctx context.Context, id peer.ID) error {
 	return m.dial(ctx, peer.AddrInfo{ID: id, Addrs: circuits})
 }
 
-// needsRelay reports whether a site has no address, and is wanted for more than gossip, which
+// needsRelay reports whether a site is wanted for more than gossip, which
 // reaches it through its own neighbours.
 func (m *Mesh) needsRelay(id peer.ID) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := m.sites[id]
-	return s != nil && len(s.addrs) == 0 && s.protected
+	return s != nil && s.protected
 }

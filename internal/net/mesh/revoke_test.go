@@ -33,7 +33,7 @@ func TestARevokedSiteIsCutOffAndToldOnItsReturn(t *testing.T) {
 	if len(b.seen(back.ID)) > 0 {
 		t.Errorf("b saw %v of a revoked site", b.seen(back.ID))
 	}
-	if _, err := mesh.Join(t.Context(), offline.Key, a.invite(t, false), "offline"); !errors.Is(err, mesh.ErrKeyRevoked) {
+	if _, err := mesh.Join(t.Context(), offline.Key, a.invite(t, false), "offline", nil); !errors.Is(err, mesh.ErrKeyRevoked) {
 		t.Errorf("joining with the revoked key gave %v", err)
 	}
 }

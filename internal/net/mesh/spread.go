@@ -33,16 +33,29 @@ func loadRevocations(book Book, self *identity.Credentials) (identity.Lineage, *
 	if err != nil {
 		return nil, nil, err
 	}
+	encoded, err := book.Charter()
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot read the stored charter: %w", err)
+	}
+	charter, err := identity.OpenCharter(self.Federation, encoded)
+	if err != nil {
+		return nil, nil, err
+	}
+	stored, err := storedRevocations(book)
+	revocations, _ := charter.NoRevocations().With(stored)
+	return lineage, revocations, err
+}
+
+func storedRevocations(book Book) ([]identity.Revocation, error) {
 	stored, err := book.Revocations()
 	if err != nil {
-		return nil, nil, fmt.Errorf("cannot read the stored revocations: %w", err)
+		return nil, fmt.Errorf("cannot read the stored revocations: %w", err)
 	}
 	all := make([]identity.Revocation, len(stored))
 	for i := range stored {
 		all[i] = stored[i]
 	}
-	revocations, _ := identity.NoRevocations(self.Federation).With(all)
-	return lineage, revocations, nil
+	return all, nil
 }
 
 // takeRevocations takes in revocations from another site, and spreads those that are new.
@@ -64,31 +77,45 @@ func (m *Mesh) enforce(revocations []identity.Revocation) []identity.Revocation 
 	m.revokeMu.Lock()
 	defer m.revokeMu.Unlock()
 	next, news := m.revocations.Load().With(revocations)
-	if len(news) == 0 {
-		return nil
+	if len(news) > 0 {
+		m.putInForce(next)
+	}
+	return news
+}
+
+// putInForce judges every site anew. The caller must hold revokeMu.
+func (m *Mesh) putInForce(next *identity.Revocations) {
+	for _, key := range m.learnSuccessors(next) {
+		m.storeOrWarn(key)
 	}
 	m.mu.Lock()
 	m.revocations.Store(next)
 	var removed []error
-	for _, s := range m.sites {
-		was := s.revoked
-		m.updateMembership(s)
-		if was == nil && s.revoked != nil {
-			removed = append(removed, s.revoked)
+	for id := range m.keys {
+		if s := m.present(id); s != nil {
+			was := s.revoked
+			m.settle(id)
+			if now := m.present(id).revoked; was == nil && now != nil {
+				removed = append(removed, now)
+			}
 		}
 	}
-	wasOut := m.out
-	m.out = next.Check(m.lineage) != nil
+	hasGone := !m.out && isOut(m.lineage, next)
+	m.out = isOut(m.lineage, next)
 	m.events.put(event{changed: true})
 	m.mu.Unlock()
-
+	m.redial.Wake()
 	for _, reason := range removed {
 		m.log.Info("a site is no longer a member", "reason", reason)
 	}
-	if !wasOut {
+	if hasGone {
 		m.warnIfOut()
 	}
-	return news
+}
+
+// isOut reports whether a site's membership has ended. One whose key has been replaced is only cut off until it uses the new one.
+func isOut(own identity.Lineage, revocations *identity.Revocations) bool {
+	return revocations.Check(own) != nil && successorOf(own, revocations) == nil
 }
 
 func (m *Mesh) warnIfOut() {
@@ -126,7 +153,7 @@ func (m *Mesh) spread(ctx context.Context, except peer.ID) int {
 	return int(told.Load())
 }
 
-// sendRevocations sends a neighbour all revocations. If that fails it closes the connection, so that the hello of the next
+// sendRevocations sends a neighbour the charter, and then all revocations. If that fails it closes the connection, so that the hello of the next
 // one repairs the loss. The connection of a revoked site is closed in any case.
 func (m *Mesh) sendRevocations(ctx context.Context, l *link) (err error) {
 	revoked, timeout := m.revokedAs(l.conn.RemotePeer()) != nil, spreadTimeout
@@ -135,6 +162,9 @@ func (m *Mesh) sendRevocations(ctx context.Context, l *link) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	if m.Charter().Bytes() != nil {
+		m.swapCharters(ctx, l)
+	}
 	for batch := range slices.Chunk(m.revocations.Load().All(), revocationsPerFrame) {
 		if _, err = exchange[bool](ctx, l.conn, revocationsProtocol, batch, 1); err != nil {
 			break
@@ -164,7 +194,7 @@ func (m *Mesh) answerRevocations(stream network.Stream) {
 	}
 }
 
-// revokedAs returns why a known site is no longer a member, or nil.
+// revokedAs returns why a known key is no longer a member's, or nil.
 func (m *Mesh) revokedAs(id peer.ID) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()

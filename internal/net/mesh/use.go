@@ -23,28 +23,34 @@ type useState struct {
 // Hold keeps a member's connection from being closed as surplus, and redials it, until release is
 // called. Messages do the same by themselves for five minutes.
 func (m *Mesh) Hold(id peer.ID) (release func()) {
-	if !m.use(id, 1) {
+	s := m.use(id)
+	if s == nil {
 		return func() {}
 	}
-	return sync.OnceFunc(func() { m.use(id, -1) })
+	count := func(holds int) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		s.holds, s.used = s.holds+holds, time.Now()
+	}
+	count(1)
+	return sync.OnceFunc(func() { count(-1) })
 }
 
-// use notes that a site is in use now, and reports whether it is a known member.
-func (m *Mesh) use(id peer.ID, holds int) bool {
+// use notes that a site is in use now, and returns the record of its present key, or nil.
+func (m *Mesh) use(id peer.ID) *site {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s := m.sites[id]
+	s := m.present(id)
 	if s == nil {
-		return false
+		return nil
 	}
-	s.holds += holds
 	s.used = time.Now()
 	if !s.protected {
 		s.protected = true
-		m.host.ConnManager().Protect(id, inUseTag)
+		m.host.ConnManager().Protect(s.member.ID, inUseTag)
 		m.redial.Wake()
 	}
-	return true
+	return s
 }
 
 func (m *Mesh) releaseIdle(now time.Time) {

@@ -35,7 +35,7 @@ func TestJoinNamesAnIssuerOfAnotherProtocol(t *testing.T) {
 	for version, want := range map[uint]string{mesh.Version + 1: "runs a newer Forage", mesh.Version - 1: "runs an older Forage"} {
 		issuer := founder(t)
 		issuer.mesh.SetVersion(version)
-		_, err := mesh.Join(t.Context(), meshtest.Key(t), issuer.start().invite(t, false), "b")
+		_, err := mesh.Join(t.Context(), meshtest.Key(t), issuer.start().invite(t, false), "b", nil)
 		wantError(t, err, want)
 		if !errors.Is(err, mesh.ErrVersion) || len(issuer.mesh.Members()) != 1 || issuer.logged("the newcomer runs") != 1 {
 			t.Errorf("got %v, and the members are %v", err, issuer.mesh.Members())

@@ -50,7 +50,7 @@ func (l *Links) Open(ctx context.Context, site peer.ID, opening *streams.Opening
 }
 
 func (l *Links) serveStream(stream network.Stream) {
-	site, paced := stream.Conn().RemotePeer(), pace.New(stream, pace.Ports)
+	site, paced := l.Mesh.Remote(stream), pace.New(stream, pace.Ports)
 	c := newResettingConn(paced, l.Mesh.Hold(site))
 	defer c.Close()
 	defer l.streams.Add(site, -1)

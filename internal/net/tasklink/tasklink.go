@@ -110,7 +110,7 @@ func (l *Links) serveQuestion(opened network.Stream) {
 	ctx, cancel := context.WithTimeout(l.ctx, Patience)
 	defer cancel()
 	var r reply
-	if r.Answer, err = l.Answer(ctx, stream.Conn().RemotePeer(), &question); err != nil {
+	if r.Answer, err = l.Answer(ctx, l.Mesh.Remote(stream), &question); err != nil {
 		r.Error = err.Error()
 	}
 	// A home of an earlier version gives a whole question only 30 s. Any home asks again for the rest of a file.
@@ -140,7 +140,7 @@ func (l *Links) Call(ctx context.Context, home peer.ID, attempt job.AttemptID) (
 }
 
 func (l *Links) serveCall(stream network.Stream) {
-	lender := stream.Conn().RemotePeer()
+	lender := l.Mesh.Remote(stream)
 	c := &conn{Stream: pace.New(stream, pace.Calls), release: sync.OnceFunc(func() { l.calls.Add(lender, -1) })}
 	calls := l.calls.Add(lender, 1)
 	if calls > maxCalls {

@@ -116,7 +116,7 @@ func (t *Transfer) askLog(ctx context.Context, lender peer.ID, request LogReques
 }
 
 func (t *Transfer) serveLog(opened network.Stream) {
-	home, stream := opened.Conn().RemotePeer(), pace.Steady(opened, pace.Questions)
+	home, stream := t.Mesh.Remote(opened), pace.Steady(opened, pace.Questions)
 	defer stream.Close()
 	request, err := readRequest[LogRequest](stream)
 	if err != nil || request.Offset < 0 || (request.Stream != job.Stdout && request.Stream != job.Stderr) {

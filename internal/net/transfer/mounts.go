@@ -45,6 +45,6 @@ func (t *Transfer) HandleMounts(serve func(lender peer.ID, requests *bufio.Reade
 		replies := &link{ctx: t.ctx, to: stream, lane: pace.Mounts, limit: t.outgoing, total: &t.totals.sent}
 		s := &mountStream{opened, replies, stream, func() {}}
 		defer s.Close()
-		serve(stream.Conn().RemotePeer(), bufio.NewReader(s), s)
+		serve(t.Mesh.Remote(stream), bufio.NewReader(s), s)
 	})
 }

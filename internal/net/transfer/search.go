@@ -95,8 +95,9 @@ func (s *search) survey(ctx context.Context) {
 	if !s.OnlyHolders { // a site that alone can have the file is worth any wait
 		defer time.AfterFunc(surveyPatience, cancel).Stop()
 	}
-	replies, asked, waiting := make(chan reply), map[peer.ID]bool{s.Credentials.ID: true, s.Home: true}, 0
+	replies, asked, waiting := make(chan reply), map[peer.ID]bool{s.Credentials.Site(): true, s.Home: true}, 0
 	ask := func(site peer.ID) {
+		site = s.Mesh.SiteOf(site) // the DHT names keys
 		if asked[site] || s.corrupt[site] != nil {
 			return
 		}
@@ -163,8 +164,8 @@ func (s *search) hear(r reply) {
 		s.fail(r.site, r.err)
 		return
 	}
-	if p := r.answer.Pass; p != nil && p.Signer == r.site {
-		s.passes = slices.DeleteFunc(s.passes, func(old pass) bool { return old.Signer == r.site })
+	if p := r.answer.Pass; p != nil && s.Mesh.SiteOf(p.Signer) == r.site {
+		s.passes = slices.DeleteFunc(s.passes, func(old pass) bool { return old.Signer == p.Signer })
 		if len(s.passes) < maxPasses {
 			s.passes = append(s.passes, *p)
 		}

@@ -15,13 +15,13 @@ import (
 )
 
 func (t *Transfer) serveFile(opened network.Stream) {
-	site, stream := opened.Conn().RemotePeer(), pace.Steady(opened, pace.Questions)
+	stream := pace.Steady(opened, pace.Questions)
 	request, err := readRequest[fileRequest](stream)
 	if err != nil || request.Offset < 0 || len(request.Passes) > maxPasses || files.CheckCID(request.CID) != nil {
 		_ = stream.Reset()
 		return
 	}
-	answer, err := t.answer(site, &request)
+	answer, err := t.answer(opened.Conn().RemotePeer(), &request)
 	switch {
 	case errors.Is(err, files.ErrRefused):
 		answer = fileAnswer{Refused: true}
@@ -41,15 +41,17 @@ func (t *Transfer) serveFile(opened network.Stream) {
 	_ = stream.Close()
 }
 
-func (t *Transfer) answer(site peer.ID, request *fileRequest) (answer fileAnswer, err error) {
+// answer is given the asker's key, since passes name keys.
+func (t *Transfer) answer(key peer.ID, request *fileRequest) (answer fileAnswer, err error) {
+	site := t.Mesh.SiteOf(key)
 	if request.Release {
 		return answer, t.Rules.Release(t.ctx, site, request.CID)
 	}
 	answer.Terms = t.Rules.Terms(t.ctx, site, request.CID)
-	if request.Home == t.Credentials.ID {
+	if request.Home == t.Credentials.Site() || request.Home == t.Credentials.ID { // the first release knows only the key
 		err = t.Rules.Vouch(t.ctx, site, request.User, request.CID)
 	} else {
-		err = t.admit(site, request, answer.Listed)
+		err = t.admit(key, request, answer.Listed)
 	}
 	if err != nil {
 		return answer, err
@@ -65,23 +67,23 @@ func (t *Transfer) answer(site peer.ID, request *fileRequest) (answer fileAnswer
 			return answer, err
 		}
 	}
-	answer.Pass, err = t.issue(site, request.CID, time.Now())
+	answer.Pass, err = t.issue(key, request.CID, time.Now())
 	return answer, err
 }
 
 // admit judges a request that this site answers as a replica, and not as a job's home.
-func (t *Transfer) admit(site peer.ID, request *fileRequest, listed bool) (err error) {
+func (t *Transfer) admit(key peer.ID, request *fileRequest, listed bool) (err error) {
 	if t.Cache.Size(request.CID) == 0 {
 		return files.ErrMissing
 	}
 	admitted := false
 	// What a lender may read for itself, or for one home, it may not read for another.
 	if request.Home == "" {
-		admitted, err = t.Rules.Admits(t.ctx, site, request.User, request.CID)
+		admitted, err = t.Rules.Admits(t.ctx, t.Mesh.SiteOf(key), request.User, request.CID)
 	}
 	for _, p := range request.Passes {
-		if !admitted && err == nil && p.valid(site, request.CID) && !t.Mesh.Excluded(p.Signer) {
-			admitted, err = t.Rules.Admits(t.ctx, p.Signer, "", request.CID)
+		if !admitted && err == nil && p.valid(key, request.CID) && !t.Mesh.Excluded(p.Signer) {
+			admitted, err = t.Rules.Admits(t.ctx, t.Mesh.SiteOf(p.Signer), "", request.CID)
 		}
 	}
 	switch {
@@ -123,7 +125,7 @@ func (t *Transfer) send(stream *pace.Stream, request *fileRequest) error {
 	if err == nil && sent >= sizeableBytes {
 		// Much may still be on its way, until the other side hangs up.
 		if _, end := stream.Read(make([]byte, 1)); errors.Is(end, io.EOF) {
-			t.measure(stream.Conn().RemotePeer(), sent, time.Since(began))
+			t.measure(t.Mesh.Remote(stream), sent, time.Since(began))
 		}
 	}
 	return err

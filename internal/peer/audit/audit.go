@@ -1,5 +1,5 @@
-// Package audit keeps a lender's record of its guests: one line of JSON as each task of another site starts here, and
-// one as it ends.
+// Package audit keeps a site's record of who ran what on its nodes, of what has left the site, and of its admin's orders.
+// Each event is one line of JSON, a [Line]. search.go reads them back.
 //
 // The engine's loop writes the lines itself, so that no task can start before its line is in the file. The file is
 // only ever appended to, so logrotate's copytruncate works.
@@ -7,7 +7,9 @@ package audit
 
 import (
 	"bytes"
-	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"os"
@@ -16,6 +18,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"forage/internal/wire"
 	"forage/job"
 	"forage/scheduling"
 )
@@ -30,14 +33,15 @@ type Log struct {
 	self  scheduling.SiteID
 	names Names
 	file  *os.File
+	// handedOut keeps a file that is asked for again and again from filling the log.
+	handedOut *recent
+
 	// mu guards the rest.
 	mu sync.Mutex
-	// format writes lines into unwritten, so that all the ends of one step cost one system call.
-	format    *slog.Logger
+	// unwritten lets all the lines of one step cost one system call.
 	unwritten bytes.Buffer
-
-	peerLog  *slog.Logger
-	failures rate.Sometimes
+	peerLog   *slog.Logger
+	failures  rate.Sometimes
 }
 
 // Open opens the audit log of the site self. A later failure to write it is reported in peerLog.
@@ -46,65 +50,50 @@ func Open(path string, self scheduling.SiteID, names Names, peerLog *slog.Logger
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the audit log: %w", err)
 	}
-	l := &Log{self: self, names: names, file: file, peerLog: peerLog, failures: rate.Sometimes{Interval: time.Minute}}
-	l.format = slog.New(slog.NewJSONHandler(&l.unwritten, nil))
-	return l, nil
+	return &Log{
+		self: self, names: names, file: file, handedOut: newRecent(), peerLog: peerLog, failures: rate.Sometimes{Interval: time.Minute},
+	}, nil
 }
 
 // Close closes the file.
 func (l *Log) Close() error { return l.file.Close() }
 
-// Starting records a task that is about to start under a local account.
-func (l *Log) Starting(loan *scheduling.Loan, account string) {
-	if loan.Home != l.self {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.add("start", loan, slog.String("account", account), slog.Int("cores", loan.Task.TotalCores()),
-			describeCommand(loan.Task.Command))
-		l.write()
-	}
+// ShortID names an attempt at its lender, in the audit log and in `forage guests`. The attempt's own name would not do, since
+// its home chooses that, and could copy another's.
+func ShortID(attempt job.AttemptID) string {
+	sum := sha256.Sum256(wire.Marshal(attempt))
+	return hex.EncodeToString(sum[:6])
 }
 
-func describeCommand(command []string) slog.Attr {
-	return slog.String("command", fmt.Sprintf("%.1000s", fmt.Sprintf("%q", command)))
-}
-
-// Entering records a further command that a guest's owner is about to run inside it.
-func (l *Log) Entering(home scheduling.SiteID, attempt job.AttemptID, command []string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.format.LogAttrs(context.Background(), slog.LevelInfo, "exec",
-		slog.String("home", string(home)), slog.String("attempt", attempt.String()), describeCommand(command))
-	l.write()
-}
-
-// Stepped implements engine.Observer. It records the tasks that have ended.
-func (l *Log) Stepped(out *scheduling.Output) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for i := range out.Changes.Loans {
-		loan := &out.Changes.Loans[i]
-		if outcome := loan.Outcome; outcome != nil && loan.Home != l.self {
-			l.add("end", loan,
-				slog.String("cause", string(outcome.Cause)), slog.Int("exit_code", outcome.ExitCode), slog.String("reason", outcome.Reason))
-		}
-	}
-	l.write()
-}
-
-func (l *Log) add(event string, loan *scheduling.Loan, details ...slog.Attr) {
-	l.format.LogAttrs(context.Background(), slog.LevelInfo, event, append([]slog.Attr{
-		slog.String("user", loan.Shape.Owner+"@"+l.names.Name(loan.Home)), slog.String("home", string(loan.Home)),
-		slog.String("attempt", loan.Attempt.String()), slog.String("worker", string(loan.Worker)),
-	}, details...)...)
-}
-
-func (l *Log) write() {
-	if l.unwritten.Len() == 0 {
+// Record writes some lines, and gives each the present time.
+func (l *Log) Record(lines ...Line) {
+	if len(lines) == 0 {
 		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	encoder := json.NewEncoder(&l.unwritten)
+	encoder.SetEscapeHTML(false)
+	for i := range lines {
+		lines[i].Time, lines[i].Level = time.Now(), slog.LevelInfo.String()
+		_ = encoder.Encode(&lines[i]) // texts and numbers always encode
 	}
 	if _, err := l.file.Write(l.unwritten.Bytes()); err != nil {
 		l.failures.Do(func() { l.peerLog.Warn("cannot write the audit log", "error", err) })
 	}
 	l.unwritten.Reset()
+}
+
+// Stepped implements engine.Observer. It records the guests that have ended, and the jobs that leave.
+func (l *Log) Stepped(out *scheduling.Output) {
+	var lines []Line
+	for i := range out.Changes.Loans {
+		if loan := &out.Changes.Loans[i]; loan.Outcome != nil && loan.Home != l.self {
+			lines = append(lines, l.ended(loan))
+		}
+	}
+	for _, export := range out.Exports {
+		lines = append(lines, l.sent(export))
+	}
+	l.Record(lines...)
 }

@@ -17,7 +17,7 @@ type byID struct{}
 
 func (byID) Name(site scheduling.SiteID) string { return string(site) }
 
-func TestOnlyGuestsAreRecordedAndEachOnOneLine(t *testing.T) {
+func TestATaskThatRunsAsItsOwnerIsLeftOutAndEachEventIsOneLine(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "audit.log")
 	log, err := Open(path, "here", byID{}, slog.New(slog.DiscardHandler))
 	if err != nil {
@@ -38,9 +38,9 @@ func TestOnlyGuestsAreRecordedAndEachOnOneLine(t *testing.T) {
 		}
 	}
 	guest := scheduling.Loan{Home: "north", Shape: job.Shape{Owner: "ada"}, Task: job.Task{Command: []string{"two\nlines"}}}
-	own := scheduling.Loan{Home: "here"}
-	log.Starting(&own, "bob")
-	log.Starting(&guest, "nobody")
+	own := scheduling.Loan{Home: "here", Shape: job.Shape{Owner: "bob"}}
+	log.Starting(&own, "bob", Place{})
+	log.Starting(&guest, "nobody", Place{})
 	started := line{Msg: "start", User: "ada@north", Account: "nobody"}
 	expect(started)
 

@@ -49,7 +49,10 @@ type Options struct {
 	Vault   *secrets.Vault
 	Network *network.Network
 	Logs    Logs
-	Log     *slog.Logger
+	Audit   replicas.Audit
+	// Unapproved is as in scheduling.Policy.
+	Unapproved func(scheduling.SiteID) string
+	Log        *slog.Logger
 }
 
 // Files are a site's cache, and the ways in which files come into it and leave it.
@@ -74,16 +77,17 @@ type background struct {
 
 // Open opens the site's cache. All work that it begins later ends with ctx.
 func Open(ctx context.Context, o Options) (*Files, error) {
-	cache, err := openCache(o.Settings, o.Credentials.ID)
+	cache, err := openCache(o.Settings, o.Credentials.Site())
 	if err != nil {
 		return nil, err
 	}
 	config, work := &o.Settings.Started.Data, &background{ctx: ctx}
 	scheduler := &scheduler{ctx: ctx, engine: o.Engine, cacheChanged: clock.NewWakeup()}
 	keeper := replicas.New(replicas.Options{
-		Self: o.Credentials.ID, Store: o.Store, Cache: cache, Sets: config.Sets,
+		Self: o.Credentials.Site(), Store: o.Store, Cache: cache, Sets: config.Sets,
 		Outlines: filepath.Join(o.Settings.Dir.Private(), "sets"),
 		Settings: o.Settings.Current, SiteName: o.Network.Name, DHT: o.Network.Gossip, Scheduler: scheduler, Log: o.Log,
+		Audit: o.Audit, Unapproved: o.Unapproved,
 	})
 	cache.Keep = keeper.Keep
 	keeper.Transfer = transfer.New(ctx, transfer.Options{
@@ -101,7 +105,7 @@ func Open(ctx context.Context, o Options) (*Files, error) {
 		inputs: &inputs{work: work, engine: o.Engine, keeper: keeper, prefetches: map[string]*prefetch{}},
 		results: &results{
 			work: work, engine: o.Engine, keeper: keeper, cache: cache,
-			self: network.SiteID(o.Credentials.ID), log: o.Log,
+			self: network.SiteID(o.Credentials.Site()), log: o.Log,
 		},
 		gatherer: newGatherer(work, o.Engine, o.Store, cache, o.Log),
 		upkeep: &upkeep{

@@ -19,6 +19,7 @@ func Site(member *engine.Member) api.Site {
 	}
 	if member.Online {
 		site.FreeCores, site.Backlog = min(max(member.FreeCores(), 0), site.Cores), member.Backlog
+		site.LikelyFreeSeconds = max(member.LikelyFreeFor, 0).Seconds()
 	}
 	if member.Age != nil {
 		site.AgeSeconds = new(member.Age.Seconds())

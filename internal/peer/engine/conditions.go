@@ -11,16 +11,21 @@ type Sensed struct {
 	DiskFull bool
 	// Week is the local time since the week began.
 	Week time.Duration
+	// Today is the last local midnight.
+	Today time.Time
 	// OwnerIdle is how long the machine's owner has been away.
 	OwnerIdle time.Duration
+	// LikelyFreeFor is how long the owner will probably stay away, or 0.
+	LikelyFreeFor time.Duration
 }
 
 // Conditions joins what was sensed with the admin's order to drain.
 func (e Sensed) Conditions(drain scheduling.Drain) scheduling.Conditions {
-	return scheduling.Conditions{Drain: drain, DiskFull: e.DiskFull, Week: e.Week, OwnerIdle: e.OwnerIdle}
+	return scheduling.Conditions{Drain: drain, DiskFull: e.DiskFull, Week: e.Week, OwnerIdle: e.OwnerIdle, LikelyFreeFor: e.LikelyFreeFor}
 }
 
 func (e Sensed) apply(c *Core, now scheduling.Time) {
+	c.bookkeeper.setDate(e.Today)
 	c.conditions = e.Conditions(c.conditions.Drain)
 	c.site.Observe(now, c.conditions)
 }
@@ -50,4 +55,5 @@ func (c *Core) Reconfigure(now scheduling.Time, change Reconfiguration) {
 	change.Adopt()
 	change.Sensed.apply(c, now)
 	c.site.Reconfigure(now, change.Config)
+	c.bookkeeper.setBudgets(change.Config.Policy.Budgets)
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"math/rand/v2"
+	"time"
 
 	"forage/internal/expr"
 	"forage/scheduling"
@@ -16,6 +17,8 @@ type Options struct {
 	// Saved is what the site had stored when it last ran.
 	Saved      *scheduling.Saved
 	Conditions scheduling.Conditions
+	// Today is as in Sensed.
+	Today time.Time
 	// JoinedAttributes are added to the attributes of each machine that joins the site.
 	JoinedAttributes expr.Attributes
 	Effects
@@ -30,6 +33,8 @@ type Core struct {
 	machines   machines
 	prefetches prefetches
 	conditions scheduling.Conditions
+	sanctions  scheduling.Sanctions
+	bookkeeper bookkeeper
 
 	// unstored is the output of a step whose commit has failed. The next step tries that commit again.
 	unstored *scheduling.Output
@@ -49,7 +54,10 @@ func NewCore(now scheduling.Time, options Options) *Core {
 		members:    members{view: options.View},
 		machines:   newMachines(options.Config.Kinds, options.JoinedAttributes, options.Saved.Pilots),
 		conditions: options.Conditions,
+		sanctions:  options.Saved.Sanctions,
 	}
+	c.bookkeeper.setBudgets(options.Config.Policy.Budgets)
+	c.bookkeeper.setDate(options.Today)
 	c.site.Observe(now, c.conditions)
 	c.site.Restore(now, options.Saved)
 	return c
@@ -66,6 +74,9 @@ func (c *Core) Apply(now scheduling.Time, event Event) { event.apply(c, now) }
 func (c *Core) Step(now scheduling.Time) error {
 	out := c.unstored
 	if out == nil {
+		if err := c.recount(now); err != nil {
+			return err
+		}
 		out = c.site.Flush(now)
 	}
 	if !out.Changes.Empty() {

@@ -114,11 +114,11 @@ func TestJoinedMachinesAreKindsWithAttributesOfTheirOwn(t *testing.T) {
 	s := newStepper(t, node)
 	text := func(value string) expr.Attributes { return expr.Attributes{"modules": expr.Value{Text: value}} }
 	s.expect("",
-		engine.MachineChanged{Name: "desk", Machine: &engine.Machine{Size: node.Node}},
+		engine.MachineChanged{Worker: "desk", Machine: &engine.Machine{Kind: "desk", Size: node.Node}},
 		engine.SoftwareChanged{Site: text("shared"), Joined: text("none")},
-		engine.MachineChanged{Name: "laptop", Machine: &engine.Machine{Size: node.Node}},
-		engine.MachineChanged{Name: "gone", Machine: &engine.Machine{Size: node.Node}},
-		engine.MachineChanged{Name: "gone"})
+		engine.MachineChanged{Worker: "laptop", Machine: &engine.Machine{Kind: "laptop", Size: node.Node}},
+		engine.MachineChanged{Worker: "gone", Machine: &engine.Machine{Kind: "gone", Size: node.Node}},
+		engine.MachineChanged{Worker: "gone"})
 	var got []string
 	for _, kind := range s.Summary().Kinds {
 		got = append(got, kind.Name+"="+kind.Attributes["modules"].Text)

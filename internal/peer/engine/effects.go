@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"time"
+
 	"forage/internal/peer/runas"
 	"forage/job"
 	"forage/scheduling"
@@ -22,6 +24,9 @@ type Store interface {
 	// Commit stores all of the changes or none. It returns a *StallError if the same commit may succeed later.
 	Commit(*scheduling.Changes) error
 	SetDrain(scheduling.Drain) error
+	SetSanctions(scheduling.Sanctions) error
+	// LentSince adds up what has been booked at this site, for each owner and use.
+	LentSince(time.Time) ([]scheduling.Usage, error)
 	// States gives the stored state of those of the jobs that exist.
 	States([]job.ID) (map[job.ID]job.State, error)
 	// TakeNumbers sets so many rising numbers aside for a new job, and returns the first.

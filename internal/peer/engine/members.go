@@ -68,7 +68,7 @@ func (e Heard) apply(c *Core, now scheduling.Time) {
 	old, known := c.members.view.Get(summary.Site)
 	isNews := c.members.view.Hear(summary, now-e.Age)
 	if known && old.Name != summary.Name {
-		c.site.Renamed(now)
+		c.renamed(now)
 		isNews = true
 	}
 	if isNews {
@@ -105,10 +105,21 @@ func (MembersChanged) apply(c *Core, now scheduling.Time) {
 		}
 	}
 	if renamed {
-		c.site.Renamed(now)
+		c.renamed(now)
 		c.site.Reconsider(now)
 	}
 }
+
+// renamed has all that goes by a site's name worked out again.
+func (c *Core) renamed(now scheduling.Time) {
+	c.site.Renamed(now)
+	c.bookkeeper.setBudgets(c.bookkeeper.budgets)
+}
+
+// ApprovalsChanged says that the policy's Unapproved has a new answer for some site.
+type ApprovalsChanged struct{}
+
+func (ApprovalsChanged) apply(c *Core, now scheduling.Time) { c.site.Reapproved(now) }
 
 // underName returns a summary with the given name. Summaries are shared, so one with another name is copied.
 func underName(summary *scheduling.Summary, name string) *scheduling.Summary {

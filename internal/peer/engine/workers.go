@@ -20,9 +20,12 @@ var NodeCapabilities = job.NewCapabilities(
 type machines struct {
 	// kinds is shared with the scheduler and with summaries, so it is replaced and never changed.
 	kinds []scheduling.Kind
-	// joined names the kinds that are single machines, each of which has joined the site with a token.
+	// joined names the kinds whose machines have joined the site with tokens, and kindOf has each such worker's.
 	joined           map[string]bool
+	kindOf           map[scheduling.WorkerID]string
 	joinedAttributes expr.Attributes
+	// examined has the attributes that workers have found, by kind. A kind whose machines all leave and return needs them again.
+	examined map[string]expr.Attributes
 	// pilots have been submitted to the batch system, and have not yet gone.
 	pilots  map[scheduling.WorkerID]scheduling.Pilot
 	runners map[scheduling.WorkerID]runas.Runner
@@ -30,7 +33,7 @@ type machines struct {
 
 func newMachines(kinds []scheduling.Kind, joinedAttributes expr.Attributes, pilots []scheduling.Pilot) machines {
 	m := machines{
-		kinds: kinds, joined: map[string]bool{}, joinedAttributes: joinedAttributes,
+		kinds: kinds, joined: map[string]bool{}, kindOf: map[scheduling.WorkerID]string{}, joinedAttributes: joinedAttributes,
 		pilots: map[scheduling.WorkerID]scheduling.Pilot{}, runners: map[scheduling.WorkerID]runas.Runner{},
 	}
 	for _, pilot := range pilots {
@@ -41,24 +44,14 @@ func newMachines(kinds []scheduling.Kind, joinedAttributes expr.Attributes, pilo
 
 // kind returns the kind with a name, or an empty one if the site has none such.
 func (m *machines) kind(name string) scheduling.Kind {
-	if i := slices.IndexFunc(m.kinds, func(kind scheduling.Kind) bool { return kind.Name == name }); i >= 0 {
+	if i := m.kindIndex(name); i >= 0 {
 		return m.kinds[i]
 	}
 	return scheduling.Kind{}
 }
 
-// setJoined adds or replaces the kind of a joined machine. With nil it removes the kind.
-func (m *machines) setJoined(name string, machine *Machine) {
-	m.kinds = slices.DeleteFunc(slices.Clone(m.kinds), func(kind scheduling.Kind) bool { return kind.Name == name })
-	delete(m.joined, name)
-	if machine != nil {
-		attributes := merged(machine.Attributes, m.joinedAttributes)
-		m.kinds = append(m.kinds, scheduling.Kind{
-			Name: name, Attributes: attributes, Node: machine.Size, Nodes: 1,
-			Capabilities: NodeCapabilities,
-		})
-		m.joined[name] = true
-	}
+func (m *machines) kindIndex(name string) int {
+	return slices.IndexFunc(m.kinds, func(kind scheduling.Kind) bool { return kind.Name == name })
 }
 
 // merged returns a copy of some attributes, in which those of a second set win.
@@ -67,24 +60,6 @@ func merged(attributes, overrides expr.Attributes) expr.Attributes {
 	maps.Copy(all, attributes)
 	maps.Copy(all, overrides)
 	return all
-}
-
-// Machine is what a joined machine says of itself.
-type Machine struct {
-	Size       job.Resources
-	Attributes expr.Attributes
-}
-
-// MachineChanged says that a machine has joined the site, which makes it a kind of node with that name. If Machine
-// is nil, then the machine has gone.
-type MachineChanged struct {
-	Name    string
-	Machine *Machine
-}
-
-func (e MachineChanged) apply(c *Core, now scheduling.Time) {
-	c.machines.setJoined(e.Name, e.Machine)
-	c.site.SetKinds(now, c.machines.kinds)
 }
 
 // SoftwareChanged brings new attributes for the site's nodes, as when a module has been installed.
@@ -115,7 +90,7 @@ type NodesExamined struct {
 
 func (e NodesExamined) apply(c *Core, now scheduling.Time) {
 	m := &c.machines
-	m.kinds = slices.Clone(m.kinds)
+	m.kinds, m.examined = slices.Clone(m.kinds), e.Attributes
 	for i, kind := range m.kinds {
 		m.kinds[i].Attributes = merged(kind.Attributes, e.Attributes[kind.Name])
 	}
@@ -158,7 +133,7 @@ func (e PilotSighted) apply(c *Core, now scheduling.Time) { c.site.Sighted(now, 
 // WorkerUp says that a worker has connected.
 type WorkerUp struct {
 	Worker scheduling.WorkerID
-	// Kind is the kind of node that a standing worker has to itself. For a pilot the Core knows better.
+	// Kind is the kind of node of a standing worker. For a pilot the Core knows better.
 	Kind   string
 	Runner runas.Runner
 	// Remaining is the time until the batch system ends a pilot, and Ran the time since its worker started.
@@ -169,11 +144,12 @@ type WorkerUp struct {
 	Node string
 	// Attempts are all that the worker has, finished or not.
 	Attempts []job.AttemptID
+	Outlook  scheduling.Outlook
 }
 
 func (e WorkerUp) apply(c *Core, now scheduling.Time) {
 	c.machines.runners[e.Worker] = e.Runner
-	worker := scheduling.Worker{ID: e.Worker, Kind: e.Kind, Size: c.machines.kind(e.Kind).Node, MaxTasks: e.MaxTasks}
+	worker := scheduling.Worker{ID: e.Worker, Kind: e.Kind, Size: c.machines.kind(e.Kind).Node, MaxTasks: e.MaxTasks, Outlook: e.Outlook}
 	if pilot, isPilot := c.machines.pilots[e.Worker]; isPilot {
 		worker.Kind, worker.Size, worker.Left = pilot.Kind, pilot.Room(), e.Remaining
 		worker.Machine, worker.Ran = e.Node, e.Ran

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"sync"
 
 	"forage/api"
@@ -69,6 +70,11 @@ func (d *Dashboard) signIn(caller service.Caller, allow string) (api.Link, error
 	rights, err := api.ParseRights(allow)
 	if err != nil {
 		return api.Link{}, service.Refuse(api.CodeBadRequest, "%v", err)
+	}
+	if slices.Contains(rights, api.RightAdmin) {
+		if err := caller.Require(service.Admin); err != nil {
+			return api.Link{}, err
+		}
 	}
 	pages, err := d.open()
 	if err != nil {

@@ -19,15 +19,25 @@ func (h *handlers) sites(r *request) ([]api.Site, error) {
 
 func (r *request) since() time.Time { return time.Unix(int64(r.number("since")), 0) }
 
+// until is the zero time if the parameter is left out.
+func (r *request) until() (until time.Time) {
+	if seconds := r.optionalNumber("until"); seconds != nil {
+		until = time.Unix(int64(*seconds), 0)
+	}
+	return until
+}
+
 func (h *handlers) usage(r *request) ([]api.Usage, error) {
-	return h.Site.Usage(r.Context(), r.caller, api.Grouping(r.text("by")), r.since())
+	return h.Site.Usage(r.Context(), r.caller, api.Grouping(r.text("by")), r.since(), r.until())
 }
 
 func (h *handlers) history(r *request) ([]api.Period, error) {
-	return h.Site.History(r.Context(), r.caller, r.since())
+	return h.Site.History(r.Context(), r.caller, r.since(), r.until())
 }
 
 func (h *handlers) nodes(r *request) (api.Nodes, error) { return h.Site.Nodes(r.Context(), r.caller) }
+
+func (h *handlers) machines(r *request) ([]api.Machine, error) { return h.Site.Machines(r.caller) }
 
 func (h *handlers) detectNodes(r *request) (api.Nodes, error) {
 	return h.Site.DetectNodes(r.Context(), r.caller)
@@ -59,7 +69,7 @@ func (h *handlers) reload(r *request) (api.Reloaded, error) {
 }
 
 func (h *handlers) drain(r *request) (api.Peer, error) {
-	return h.Site.Drain(r.Context(), r.caller, api.Drain{All: r.on("all"), Evict: r.on("evict")})
+	return h.Site.Drain(r.Context(), r.caller, api.Drain{All: r.on("all"), Evict: r.on("evict"), Reason: r.text("reason")})
 }
 
 func (h *handlers) resume(r *request) (api.Peer, error) { return h.Site.Resume(r.Context(), r.caller) }

@@ -43,11 +43,13 @@ type Monitor struct {
 	Log         *slog.Logger
 	// Nodes returns what the workers have found out about their machines.
 	Nodes func() []sandbox.Examined
+	// News is as in api.Status.
+	News func() []string
 	// Batch is nil at a site without a batch system.
 	Batch *metrics.Driver
 }
 
-func (m *Monitor) self() scheduling.SiteID { return network.SiteID(m.Credentials.ID) }
+func (m *Monitor) self() scheduling.SiteID { return network.SiteID(m.Credentials.Site()) }
 
 // Stepped implements engine.Observer.
 func (m *Monitor) Stepped(out *scheduling.Output) {
@@ -121,6 +123,7 @@ func (m *Monitor) Problems(ctx context.Context) []string { return m.read(ctx).pr
 func (m *Monitor) Status(ctx context.Context) (api.Status, error) {
 	r := m.read(ctx)
 	status := api.Status{Version: version.String(), StartedAt: m.StartedAt, Problems: r.problems, Flows: []api.Flow{}}
+	status.News = m.News()
 	if m.Batch != nil {
 		for _, note := range m.Batch.Drift() {
 			status.Warnings = append(status.Warnings, note+"; see `forage nodes`")

@@ -19,6 +19,7 @@ import (
 
 	"forage/identity"
 	"forage/internal/mount"
+	"forage/internal/peer/audit"
 	"forage/internal/peer/settings"
 	"forage/internal/peer/store"
 	"forage/internal/wire"
@@ -43,6 +44,7 @@ type Home struct {
 	owners   *Owners
 	jobs     *lru.Cache[job.ID, *servedJob]
 	habits   *habits
+	audit    *audit.Log
 
 	mu      sync.Mutex
 	streams map[scheduling.SiteID]int
@@ -56,12 +58,12 @@ type servedJob struct {
 
 // NewHome returns a Home whose files are read by some Owners.
 func NewHome(self scheduling.SiteID, records *store.Store, live *settings.Live, siteName func(scheduling.SiteID) string,
-	owners *Owners,
+	owners *Owners, log *audit.Log,
 ) *Home {
 	jobs, _ := lru.New[job.ID, *servedJob](recentJobs) // the size is valid
 	return &Home{
 		self: self, store: records, settings: live, siteName: siteName, owners: owners, jobs: jobs, habits: newHabits(),
-		streams: map[scheduling.SiteID]int{},
+		streams: map[scheduling.SiteID]int{}, audit: log,
 	}
 }
 
@@ -143,6 +145,7 @@ func (h *Home) For(lender scheduling.SiteID) mount.Source {
 				request.Withheld = append(request.Withheld, m.Path)
 			}
 		}
+		h.audit.ReadingMount(lender, j.owner, request.Attempt.Job, request.Root)
 		reply, err := h.owners.ask(ctx, j.owner, request)
 		if err == nil {
 			h.habits.note(&request, j)

@@ -12,7 +12,7 @@ import (
 // The mesh and the gossip call the methods of this file, which pass the news on to the engine.
 
 func (n *Network) connected(id peer.ID) {
-	n.Gossip.Connected(id)
+	n.Gossip.Connected(n.Mesh.KeyOf(id))
 	n.options.Engine.Post(engine.Connected{Site: SiteID(id)})
 }
 
@@ -20,7 +20,10 @@ func (n *Network) disconnected(id peer.ID) {
 	n.options.Engine.Post(engine.Disconnected{Site: SiteID(id)})
 }
 
-func (n *Network) membersChanged() { n.options.Engine.Post(engine.MembersChanged{}) }
+func (n *Network) membersChanged() {
+	n.options.Engine.Post(engine.MembersChanged{})
+	n.Changed.Wake()
+}
 
 func (n *Network) receive(from peer.ID, messages []scheduling.Message) {
 	for i := range messages {

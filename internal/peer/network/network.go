@@ -20,6 +20,7 @@ import (
 	"forage/internal/net/mesh"
 	"forage/internal/peer/engine"
 	"forage/internal/peer/store"
+	"forage/internal/proxy"
 	"forage/internal/wire"
 	"forage/job"
 	"forage/scheduling"
@@ -36,6 +37,7 @@ type Options struct {
 	Credentials *identity.Credentials
 	// Listen and Announce are as in config.toml.
 	Listen, Announce string
+	Proxy            *proxy.Route
 	Engine           *engine.Engine
 	Store            *store.Store
 	Log              *slog.Logger
@@ -45,6 +47,10 @@ type Options struct {
 type Network struct {
 	Mesh   *mesh.Mesh
 	Gossip *gossip.Gossip
+	// Changed wakes one reader when the members or the charter may have changed.
+	Changed clock.Wakeup
+	// Rekeyed wakes one reader when the site's directory has a new key.
+	Rekeyed clock.Wakeup
 
 	options   Options
 	messenger *mesh.Messenger[scheduling.Message]
@@ -55,6 +61,10 @@ type Network struct {
 	started time.Time
 	// complaints keeps a member that sends nonsense from filling the log.
 	complaints rate.Sometimes
+
+	// replacing guards replaced, which is set once the site has a new key.
+	replacing sync.Mutex
+	replaced  *identity.Credentials
 }
 
 // SiteID names a site as the scheduler does.
@@ -68,10 +78,13 @@ func PeerID(site scheduling.SiteID) peer.ID {
 
 // Open prepares the network. No other site is heard or dialled before Start.
 func Open(options Options) (_ *Network, err error) {
-	n := &Network{options: options, complaints: rate.Sometimes{Interval: time.Minute}}
+	n := &Network{
+		options: options, Changed: clock.NewWakeup(), Rekeyed: clock.NewWakeup(),
+		complaints: rate.Sometimes{Interval: time.Minute},
+	}
 	n.Mesh, err = mesh.New(mesh.Options{
 		Credentials: options.Credentials, Listen: options.Listen, Announce: options.Announce, Book: options.Store, Log: options.Log,
-		OnConnect: n.connected, OnDisconnect: n.disconnected, OnChange: n.membersChanged,
+		OnConnect: n.connected, OnDisconnect: n.disconnected, OnChange: n.membersChanged, Proxy: options.Proxy,
 	})
 	if err != nil {
 		return nil, err
@@ -107,7 +120,7 @@ func (n *Network) RememberedView(ctx context.Context) (*scheduling.View, error) 
 		summary, err := n.Gossip.Restore(profile)
 		if err == nil {
 			view.Put(summary, scheduling.LongAgo)
-		} else if _, revoked := errors.AsType[*identity.RevokedError](err); !revoked {
+		} else if _, revoked := errors.AsType[*identity.RevokedError](err); !revoked && !errors.Is(err, mesh.ErrSuperseded) {
 			n.options.Log.Warn("ignoring a stored summary", "error", err)
 		}
 	}
@@ -120,22 +133,11 @@ func (n *Network) AwaitMembers(ctx context.Context) {
 	const patience, poll = 3 * time.Second, 20 * time.Millisecond
 	for _, member := range n.Members() {
 		for member.ID != n.options.Credentials.ID && time.Since(n.started) < patience {
-			if _, heard := n.heard.Load(SiteID(member.ID)); heard || !clock.Sleep(ctx, poll) {
+			if _, heard := n.heard.Load(SiteID(member.Site())); heard || !clock.Sleep(ctx, poll) {
 				break
 			}
 		}
 	}
-}
-
-// Members lists the federation, this site included.
-func (n *Network) Members() []identity.Member { return n.Mesh.Members() }
-
-// NotMember says why this site's own membership has ended. It returns nil while the site is a member.
-func (n *Network) NotMember() error { return n.Mesh.Membership() }
-
-// Revoke ends a site's membership, or this site's own.
-func (n *Network) Revoke(ctx context.Context, order mesh.Order) (mesh.Outcome, error) {
-	return n.Mesh.Revoke(ctx, order)
 }
 
 // Name implements engine.Network.

@@ -4,15 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
-	"errors"
 	"fmt"
 	"mime"
 	"mime/quotedprintable"
-	"net"
-	"net/smtp"
-	"net/textproto"
-	"os"
 	"strings"
 	"time"
 
@@ -23,27 +17,29 @@ import (
 // Mail sends the notice through the site's relay.
 func Mail(ctx context.Context, settings *config.Notify, notice *Notice) error {
 	to := cmp.Or(notice.Email, settings.AddressOf(notice.Owner))
-	if err := send(ctx, settings, to, compose(settings.From, to, notice)); err != nil {
-		return fmt.Errorf("the relay %s took no mail for %s: %w", settings.Relay, to, err)
+	subject := fmt.Sprintf("Forage job %s (%s) %s", notice.ID, notice.Name, notice.State)
+	return post(ctx, settings, &letter{to, subject, fmt.Sprintf("%s.%d", notice.ID, notice.EndedAt.UnixMilli()), describeEnd(notice)})
+}
+
+// letter is one mail. Its id is the same each time that it is tried.
+type letter struct{ to, subject, id, body string }
+
+func post(ctx context.Context, settings *config.Notify, l *letter) error {
+	if err := send(ctx, settings, l.to, compose(settings.From, l)); err != nil {
+		return fmt.Errorf("the relay %s took no mail for %s: %w", settings.Relay, l.to, err)
 	}
 	return nil
 }
 
-// Refused reports whether the relay has refused a mail for good.
-func Refused(err error) bool {
-	answer, answered := errors.AsType[*textproto.Error](err)
-	return answered && answer.Code >= 550
-}
-
-func compose(from, to string, n *Notice) []byte {
+func compose(from string, l *letter) []byte {
 	var message bytes.Buffer
 	for _, header := range [...][2]string{
 		{"From", from},
-		{"To", to},
+		{"To", l.to},
 		{"Date", time.Now().Format(time.RFC1123Z)},
 		// The encoding also keeps a line break in a job's name from starting a header.
-		{"Subject", mime.QEncoding.Encode("utf-8", fmt.Sprintf("Forage job %s (%s) %s", n.ID, n.Name, n.State))},
-		{"Message-ID", fmt.Sprintf("<%s.%d.%s>", n.ID, n.EndedAt.UnixMilli(), from)},
+		{"Subject", mime.QEncoding.Encode("utf-8", l.subject)},
+		{"Message-ID", fmt.Sprintf("<%s.%s>", l.id, from)},
 		{"Auto-Submitted", "auto-generated"},
 		{"MIME-Version", "1.0"},
 		{"Content-Type", "text/plain; charset=utf-8"},
@@ -53,6 +49,13 @@ func compose(from, to string, n *Notice) []byte {
 	}
 	message.WriteString("\r\n")
 	body := quotedprintable.NewWriter(&message)
+	fmt.Fprint(body, l.body)
+	_ = body.Close() // writing to a buffer cannot fail
+	return message.Bytes()
+}
+
+func describeEnd(n *Notice) string {
+	body := new(strings.Builder)
 	fmt.Fprintf(body, "Job %s (%s) at %s has ended: %s, %s after it was submitted.\n\n",
 		n.ID, n.Name, n.Home, n.State, job.FormatDuration(n.EndedAt.Sub(n.SubmittedAt).Round(time.Second)))
 	if t := n.Tasks; t.Total > 1 {
@@ -67,53 +70,5 @@ func compose(from, to string, n *Notice) []byte {
 		}
 	}
 	fmt.Fprintf(body, "`forage show %s` has its history.\n", n.ID)
-	_ = body.Close() // writing to a buffer cannot fail
-	return message.Bytes()
-}
-
-func send(ctx context.Context, settings *config.Notify, to string, message []byte) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", settings.Relay)
-	if err != nil {
-		return err
-	}
-	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	host, _, _ := net.SplitHostPort(settings.Relay)
-	client, err := smtp.NewClient(conn, host)
-	if err != nil {
-		return err
-	}
-	// A relay on this machine seldom has a certificate that could be checked.
-	if offered, _ := client.Extension("STARTTLS"); offered && !conn.RemoteAddr().(*net.TCPAddr).IP.IsLoopback() {
-		if err := client.StartTLS(&tls.Config{ServerName: host, MinVersion: tls.VersionTLS12}); err != nil {
-			return err
-		}
-	}
-	if err := login(client, settings, host); err != nil {
-		return err
-	}
-	if err := cmp.Or(client.Mail(settings.From), client.Rcpt(to)); err != nil {
-		return err
-	}
-	data, err := client.Data()
-	if err != nil {
-		return err
-	}
-	_, err = data.Write(message)
-	if err = cmp.Or(err, data.Close()); err == nil {
-		_ = client.Quit() // the relay has accepted the mail, so a failure here changes nothing
-	}
-	return err
-}
-
-func login(client *smtp.Client, settings *config.Notify, host string) error {
-	if settings.User == "" {
-		return nil
-	}
-	password, err := os.ReadFile(settings.PasswordFile)
-	if err != nil {
-		return err
-	}
-	return client.Auth(smtp.PlainAuth("", settings.User, strings.TrimSpace(string(password)), host))
+	return body.String()
 }

@@ -2,6 +2,7 @@ package notify
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -19,7 +20,8 @@ const (
 	giveUpAfter = 24 * time.Hour
 )
 
-// Notifier sends one message for each end of a job that has asked for it. The store knows which messages are due,
+// Notifier sends one message for each end of a job that has asked for it, and the admin's bulletins.
+// The store knows which messages are due,
 // so a restart, or a mail relay that is down, only delays them.
 type Notifier struct {
 	home     string
@@ -29,9 +31,10 @@ type Notifier struct {
 	log      *slog.Logger
 
 	due clock.Wakeup
-	// hookHasRun has the jobs for which only the mail is still to go. It and failedAt belong to Run.
-	hookHasRun map[job.ID]bool
-	failedAt   map[job.ID]time.Time
+	// hookHasRun has the jobs for which only the mail is still to go. It and the times belong to Run.
+	hookHasRun       map[job.ID]bool
+	failedAt         map[job.ID]time.Time
+	bulletinFailedAt time.Time
 }
 
 // NewNotifier returns the notifier of the site that is called home. It sends nothing until Run.
@@ -48,6 +51,9 @@ func (n *Notifier) Stepped(out *scheduling.Output) {
 		n.due.Wake()
 	}
 }
+
+// Wake says that a bulletin may be due.
+func (n *Notifier) Wake() { n.due.Wake() }
 
 // Run sends the messages as they become due, until ctx ends.
 func (n *Notifier) Run(ctx context.Context) {
@@ -68,7 +74,7 @@ func (n *Notifier) Run(ctx context.Context) {
 
 // sendAll reports false if some message has to be tried again later.
 func (n *Notifier) sendAll(ctx context.Context) bool {
-	allDone := true
+	allDone := n.sendBulletins(ctx)
 	for after := int64(0); ; {
 		jobs, err := n.store.Unannounced(ctx, after)
 		if len(jobs) == 0 {
@@ -79,6 +85,31 @@ func (n *Notifier) sendAll(ctx context.Context) bool {
 		}
 		after = jobs[len(jobs)-1].Seq
 	}
+}
+
+// sendBulletins mails the admin, and reports false if that has to be tried again later.
+func (n *Notifier) sendBulletins(ctx context.Context) bool {
+	if time.Since(n.bulletinFailedAt) < retryPeriod {
+		return false
+	}
+	bulletins, err := n.store.Bulletins(ctx)
+	for _, b := range bulletins {
+		if settings := &n.settings.Current().Notify; settings.Admin != "" {
+			subject, id := "Forage site "+n.home+": "+b.Subject, fmt.Sprintf("bulletin.%d.%d", b.Seq, b.MadeAt.UnixMilli())
+			err = post(ctx, settings, &letter{settings.Admin, subject, id, b.Body + "\n"})
+		}
+		if err != nil && ctx.Err() == nil {
+			n.log.Warn("cannot mail the admin", "error", err)
+		}
+		if err != nil && !Refused(err) && time.Since(b.MadeAt) <= giveUpAfter {
+			break
+		}
+		err = n.store.DropBulletin(b.Seq)
+	}
+	if err != nil {
+		n.bulletinFailedAt = time.Now()
+	}
+	return err == nil
 }
 
 // try sends a job's message, unless that has lately failed. It reports whether the job needs no further try.

@@ -23,6 +23,7 @@ import (
 	"forage/internal/net/mesh"
 	"forage/internal/net/mesh/meshtest"
 	"forage/internal/net/transfer"
+	"forage/internal/peer/audit"
 	"forage/internal/peer/engine"
 	"forage/internal/peer/engine/enginetest"
 	"forage/internal/peer/replicas"
@@ -52,6 +53,7 @@ type Site struct {
 	Settings *settings.Live
 	Store    *store.Store
 	Cache    *files.Cache
+	Audit    *audit.Log
 	ID       scheduling.SiteID
 	// Admin, Ada and Bob are callers at the site's socket.
 	Admin, Ada, Bob service.Caller
@@ -72,10 +74,13 @@ func New(t *testing.T) *Site {
 	s.Cache, err = files.OpenCache(dir.Files())
 	meshtest.Must(t, err)
 
+	s.Audit, err = audit.Open(dir.Audit(), s.ID, surroundings{credentials.Member}, log)
+	meshtest.Must(t, err)
+	t.Cleanup(func() { _ = s.Audit.Close() })
 	alone := surroundings{identity.Member{ID: credentials.ID, Name: "home"}}
 	keeper := replicas.New(replicas.Options{
 		Self: credentials.ID, Store: s.Store, Cache: s.Cache, Settings: s.Settings.Current, SiteName: alone.Name,
-		DHT: alone, Scheduler: alone, Log: log,
+		DHT: alone, Scheduler: alone, Audit: s.Audit, Log: log,
 	})
 	network, err := mesh.New(mesh.Options{Credentials: credentials, Book: s.Store})
 	meshtest.Must(t, err)
@@ -88,7 +93,7 @@ func New(t *testing.T) *Site {
 		Credentials: credentials, Settings: s.Settings, Engine: s.startEngine(watchers, log), Store: s.Store, Cache: s.Cache,
 		Keeper: keeper, Watchers: watchers, Log: log,
 		Federation: alone, Accounts: alone, Deliveries: alone, System: alone, Processes: alone, Running: alone,
-		Reloader: alone, Monitor: alone, Cluster: alone,
+		Reloader: alone, Monitor: alone, Cluster: alone, Roster: alone, Audit: s.Audit,
 	})
 	s.Admin, s.Ada, s.Bob = s.local(os.Getuid()), s.local(61001), s.local(61002)
 	return s
@@ -197,3 +202,8 @@ func (surroundings) Providers(context.Context, cid.Cid) <-chan peer.AddrInfo {
 func (surroundings) SubmitsAs(string) bool   { return false }
 func (surroundings) BatchKinds() []lrms.Kind { return nil }
 func (surroundings) Drift() []string         { return nil }
+
+func (surroundings) Unapproved(scheduling.SiteID) string       { return "" }
+func (surroundings) SetApproval(scheduling.SiteID, bool) error { return errAlone }
+func (surroundings) InviterOf(identity.Lineage) string         { return "" }
+func (surroundings) HeardAt(scheduling.SiteID) time.Time       { return time.Time{} }

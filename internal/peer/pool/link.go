@@ -225,6 +225,7 @@ func (p *Pool) attach(w *worker, l *link, hello *workerwire.Hello) (attempts []j
 		w.footprint = new(proc.Footprint(hello.Self.Footprint))
 	}
 	close(w.linked)
+	p.tellTerms(w)
 	atWorker := make(map[job.AttemptID]bool, len(hello.Attempts))
 	for _, id := range hello.Attempts {
 		atWorker[id] = true
@@ -269,6 +270,10 @@ func (p *Pool) receive(w *worker, l *link, report *workerwire.Report) {
 		p.dismiss(w)
 		return
 	}
+	if report.Outlook != nil {
+		p.opts.Events.OutlookChanged(w.id, *report.Outlook)
+		return
+	}
 	if report.Node != nil {
 		p.opts.Events.NodeExamined(w.id, report.Node)
 		return
@@ -285,6 +290,8 @@ func (p *Pool) receive(w *worker, l *link, report *workerwire.Report) {
 		return
 	}
 	switch {
+	case report.Trace != nil:
+		p.opts.Events.Traced(w.id, report.Attempt, report.Trace)
 	case report.Outcome != nil && a.unsent != nil:
 		p.opts.Events.Finished(w.id, report.Attempt, *a.unsent)
 	case report.Outcome != nil:

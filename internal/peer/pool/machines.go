@@ -26,46 +26,73 @@ const (
 
 var machineName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
-// secretPath returns the file of a machine's secret. The dot in its folder's name keeps that apart from workers' folders.
-func secretPath(dir, machine string) (string, error) {
-	if len(machine) > 63 || !machineName.MatchString(machine) {
-		return "", fmt.Errorf("%q cannot name a machine; use up to 63 letters, digits, dots, hyphens and underscores", machine)
+// MachinesDir holds the secrets of the machines that may join the pool in dir. The dot in its name keeps it apart from
+// workers' folders.
+func MachinesDir(dir string) string { return filepath.Join(dir, "machines.d") }
+
+// CheckMachineName returns an error unless a text can name a machine or a fleet.
+func CheckMachineName(name string) error {
+	if len(name) > 63 || !machineName.MatchString(name) {
+		return fmt.Errorf("%.100q cannot name a machine; use up to 63 letters, digits, dots, hyphens and underscores", name)
 	}
-	return filepath.Join(dir, "machines.d", machine+".secret"), nil
+	return nil
+}
+
+// secretPath returns the file of a machine's secret. The machine may be one of a fleet.
+func secretPath(dir, machine string) (string, error) {
+	fleet, host := workerwire.SplitMachine(machine)
+	folder, err := MachinesDir(dir), CheckMachineName(host)
+	if err == nil && host != machine {
+		folder, err = fleetDir(dir, fleet)
+	}
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(folder, host+secretSuffix), nil
 }
 
 // AdmitMachine returns the secret with which a machine may join the pool in dir, in place of any
 // earlier one. The pool may be running or not.
 func AdmitMachine(dir, machine string) ([]byte, error) {
-	path, err := secretPath(dir, machine)
+	folder, err := fleetDir(dir, machine)
 	if err != nil {
 		return nil, err
+	} else if exists(folder) {
+		return nil, fmt.Errorf("%s is a fleet; add --uses N to get its token, or choose another name", machine)
 	}
+	path, _ := secretPath(dir, machine) // fleetDir has checked the name
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
 	if others, _ := filepath.Glob(filepath.Join(filepath.Dir(path), "*.secret")); len(others) >= maxMachines {
 		if _, err := os.Stat(path); err != nil {
 			return nil, fmt.Errorf("the site already has tokens for %d machines; "+
-				"end one with `forage worker revoke NAME`, or make another site", maxMachines)
+				"end one with `forage worker revoke NAME`, or enrol many machines with one token, by --uses", maxMachines)
 		}
 	}
 	secret := []byte(rand.Text())
 	return secret, os.WriteFile(path, secret, 0o600)
 }
 
-// RevokeMachine ends a machine's token. A running pool soon drops its worker.
+// RevokeMachine ends the token of a machine, or of a whole fleet and all its machines. A running pool soon drops their workers.
 func RevokeMachine(dir, machine string) error {
 	path, err := secretPath(dir, machine)
 	if err != nil {
 		return err
 	}
-	if err = os.Remove(path); errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("no machine called %s has a token; "+
-			"`forage sites --json` lists those that are connected among the site's kinds", machine)
+	fleet, _ := workerwire.SplitMachine(machine)
+	switch folder, _ := fleetDir(dir, machine); {
+	case fleet == "" && exists(folder):
+		return os.RemoveAll(folder)
+	case !exists(path):
+		return fmt.Errorf("no machine or fleet called %s has a token; `forage worker list` lists them", machine)
+	case fleet != "":
+		return replaceFile(path, nil)
 	}
-	return err
+	return os.Remove(path)
 }
+
+const revokedToken = "the token was revoked or replaced; ask the site's admin for `forage worker token NAME`"
 
 // machineAdmitted reports whether a token is the machine's current one. It returns an error only if it cannot tell.
 func (p *Pool) machineAdmitted(machine string, token []byte) (bool, error) {
@@ -119,3 +146,19 @@ func (p *Pool) watchMachines() {
 }
 
 const silentMachine = "the worker's machine has not been heard from"
+
+// TellTerms tells the machines of the site's fleets when they are free, after that has changed.
+func (p *Pool) TellTerms() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, w := range p.workers {
+		p.tellTerms(w)
+	}
+}
+
+// tellTerms does nothing for a worker that is in no fleet. The caller must hold mu.
+func (p *Pool) tellTerms(w *worker) {
+	if fleet, _ := workerwire.SplitMachine(w.kind); fleet != "" {
+		w.link.send(workerwire.Order{Terms: new(p.opts.FleetTerms())})
+	}
+}

@@ -14,6 +14,7 @@ import (
 
 	"forage/internal/files"
 	"forage/internal/mount"
+	"forage/internal/owner"
 	"forage/internal/task/workerwire"
 	"forage/job"
 	"forage/lrms"
@@ -28,6 +29,8 @@ type Events interface {
 	WorkerUp(worker string, self *workerwire.Self, attempts []job.AttemptID)
 	// NodeExamined replaces what the worker said of its node when it came up.
 	NodeExamined(worker string, node *workerwire.Node)
+	// OutlookChanged replaces what a workstation said of its owner when it came up.
+	OutlookChanged(worker string, outlook workerwire.Outlook)
 	// WorkerDown says that the link is lost, or that the worker is leaving. Its tasks may go on.
 	WorkerDown(worker string)
 	// WorkerGone says that the worker and its tasks have ended, or have long been out of reach. It
@@ -35,6 +38,8 @@ type Events interface {
 	WorkerGone(worker string, cause job.Cause, reason string)
 	// Progress reports running, and returning if there are files to return.
 	Progress(worker string, attempt job.AttemptID, phase job.Phase)
+	// Traced brings what the worker has seen of an audited attempt.
+	Traced(worker string, attempt job.AttemptID, trace *workerwire.Trace)
 	// Checkpointed comes once the checkpoint is durably in the cache. It may be repeated.
 	Checkpointed(worker string, attempt job.AttemptID, checkpoint job.Checkpoint)
 	// Finished comes once every file that the outcome names is durably in the cache.
@@ -78,6 +83,8 @@ type Options struct {
 	Endpoint workerwire.Endpoint
 	// LostAfter is how long a worker on another machine may be silent before its attempts are given up.
 	LostAfter time.Duration
+	// FleetTerms says when the machines of a fleet are free. It is called with a lock held.
+	FleetTerms func() owner.Terms
 	// Batch is used if it has a Driver.
 	Batch Batch
 	// Known are the workers that had attempts before a restart. Each gets WorkerUp or WorkerGone.

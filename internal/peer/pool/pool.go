@@ -6,6 +6,7 @@
 //   - A standing worker runs on the peer's machine. supervise starts it, and replaces it (supervise.go).
 //   - A pilot is a batch job. command submits and cancels pilots (batch.go), and watchBatch polls them (survey.go).
 //   - A joined worker is started by hand on another machine. watchMachines gives up a silent one (machines.go).
+//     Many can enrol with one token (fleets.go), and those that are alike form one kind (kinds.go).
 //
 // Every connection comes from a worker, and has a goroutine of its own (link.go). A worker has one control connection,
 // its link, for orders and reports. Other connections carry one file each (transfer.go), or a task's call to its home.
@@ -46,6 +47,8 @@ type Pool struct {
 	routines     sync.WaitGroup
 	superviseNow clock.Wakeup
 	quotas       *quotas
+	// enrolling lets one machine enrol at a time, so that a token's uses hold. It is locked before mu.
+	enrolling sync.Mutex
 
 	mu       sync.Mutex
 	workers  map[string]*worker

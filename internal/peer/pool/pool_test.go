@@ -281,3 +281,6 @@ func TestAnOrderThatCannotBeSentIsLoggedAndNotRepeated(t *testing.T) {
 	_ = wire.Write(a, workerwire.Report{Attempt: one, Outcome: &job.Outcome{Cause: job.CauseRecalled}})
 	events.expect(t, "a j.0#1 finished: job")
 }
+
+func (transcript) Traced(string, job.AttemptID, *workerwire.Trace) {}
+func (transcript) OutlookChanged(string, workerwire.Outlook)       {}

@@ -36,6 +36,7 @@ type worker struct {
 	linked       chan struct{}   // closed when link is next set, or the worker is gone
 	changed      time.Time       // when link was last cleared, or the record made
 	submitted    time.Time       // zero unless this pool started it, as a standing worker
+	kind         string          // of a joined worker that has connected
 	token        []byte          // the token that it last connected with
 	footprint    *proc.Footprint // nil unless it is on this machine
 	cameUp       bool            // it has connected at least once
@@ -93,8 +94,13 @@ func (p *Pool) token(worker string) []byte {
 // authenticate returns a refusal, or an error if it cannot tell.
 func (p *Pool) authenticate(hello *workerwire.Hello) (refusal string, err error) {
 	if machine, byHand := workerwire.MachineOf(hello.Worker); byHand {
-		if admitted, err := p.machineAdmitted(machine, hello.Token); !admitted {
-			return "the token was revoked or replaced; ask the site's admin for `forage worker token NAME`", err
+		admitted, err := p.machineAdmitted(machine, hello.Token)
+		if fleet, _ := workerwire.SplitMachine(machine); !admitted && (err != nil || fleet == "" || hello.Enrol == nil) {
+			return revokedToken, err
+		} else if !admitted {
+			if refusal, err := p.enrol(machine, hello); refusal != "" || err != nil {
+				return refusal, err
+			}
 		}
 	} else if !hmac.Equal(hello.Token, p.token(hello.Worker)) {
 		return "the worker's token is not from this site; let the peer start its workers", nil
@@ -116,6 +122,14 @@ func (p *Pool) recognise(hello *workerwire.Hello, remote bool) (*worker, *worker
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	var kind string
+	if byHand {
+		kind, _ = KindOf(hello.Worker, &hello.Self)
+		if problem := p.checkKinds(kind); problem != "" {
+			refusal.Reason = problem
+			return nil, refusal
+		}
+	}
 	w := p.workers[hello.Worker]
 	if byHand || !remote {
 		w = p.worker(hello.Worker)
@@ -130,6 +144,7 @@ func (p *Pool) recognise(hello *workerwire.Hello, remote bool) (*worker, *worker
 		// This second process would be sent the attempts of the first, which may already have run.
 		refusal.Reason = "the batch system has started this worker a second time"
 	default:
+		w.kind = kind
 		w.link.hangUp()
 		return w, nil
 	}

@@ -51,6 +51,11 @@ type Scheduler interface {
 	Measured(site scheduling.SiteID, bytesPerSecond float64)
 }
 
+// Audit records which of its users' files a site hands out.
+type Audit interface {
+	SendingFile(site scheduling.SiteID, owner, cid string)
+}
+
 // Options connect a Keeper to the rest of the peer.
 type Options struct {
 	Self  peer.ID
@@ -64,6 +69,10 @@ type Options struct {
 	// Settings returns the config as it was last read.
 	Settings func() *config.Config
 	SiteName func(scheduling.SiteID) string
+
+	// Unapproved is as in scheduling.Policy, and may be nil.
+	Unapproved func(scheduling.SiteID) string
+	Audit      Audit
 
 	DHT       DHT
 	Scheduler Scheduler

@@ -29,10 +29,11 @@ func (k *Keeper) MayRead(ctx context.Context, user, cid string) (bool, error) {
 		return true, nil
 	}
 	owns, err := k.Store.Owns(ctx, user, cid)
-	if owns || err != nil || user == "" { // to HasShare, no user means any user
+	if owns || err != nil || user == "" { // to Sharers, no user means any user
 		return owns, err
 	}
-	return k.Store.HasShare(ctx, siteID(k.Self), user, cid)
+	sharers, err := k.Store.Sharers(ctx, siteID(k.Self), user, cid)
+	return len(sharers) > 0, err
 }
 
 // want says how to ask other sites for a file on behalf of a user. If this site knows that the user has a right,
@@ -108,14 +109,23 @@ func (k *Keeper) Vouch(ctx context.Context, lender peer.ID, owner, cid string) e
 	if owner != "" {
 		owners = slices.DeleteFunc(owners, func(other string) bool { return other != owner })
 	}
-	_, err = k.anyOf(ctx, owners, cid)
+	if _, err = k.anyOf(ctx, owners, cid); err == nil {
+		k.recordSending(siteID(lender), owners, cid)
+	}
 	return err
+}
+
+func (k *Keeper) recordSending(site scheduling.SiteID, owners []string, cid string) {
+	for _, owner := range owners {
+		k.Audit.SendingFile(site, owner, cid)
+	}
 }
 
 // Allows reports whether the admin lets this site's users send files to a site.
 func (k *Keeper) Allows(site scheduling.SiteID) bool {
 	allowed := k.Settings().Jobs.Sites
-	return len(allowed) == 0 || site == siteID(k.Self) || k.site(site).In(allowed)
+	isApproved := k.Unapproved == nil || k.Unapproved(site) == ""
+	return site == siteID(k.Self) || isApproved && (len(allowed) == 0 || k.site(site).In(allowed))
 }
 
 // Admits reports whether another site may have this site's copy of a file.
@@ -137,7 +147,9 @@ func (k *Keeper) Admits(ctx context.Context, id peer.ID, user, cid string) (bool
 	if !k.Allows(site) {
 		return false, nil
 	}
-	return k.Store.HasShare(ctx, site, user, cid)
+	owners, err := k.Store.Sharers(ctx, site, user, cid)
+	k.recordSending(site, owners, cid)
+	return len(owners) > 0, err
 }
 
 // Terms returns what this site tells another about a file: whether it is announced, how long it is still kept for

@@ -127,6 +127,10 @@ func federation(t *testing.T, sets ...config.DataSet) (home, north, south *site)
 }
 
 // newSite returns a running site that has no network.
+type unaudited struct{}
+
+func (unaudited) SendingFile(scheduling.SiteID, string, string) {}
+
 func newSite(t *testing.T, options Options) *site {
 	s := &site{t: t, id: siteID(options.Self), scheduler: &fakeScheduler{tickets: map[ticket][]string{}}}
 	s.settings.Store(config.Default())
@@ -137,6 +141,7 @@ func newSite(t *testing.T, options Options) *site {
 	must(t, err)
 	options.Outlines, options.Settings, options.Scheduler = t.TempDir(), s.settings.Load, s.scheduler
 	options.Log = slog.New(slog.DiscardHandler)
+	options.Audit = unaudited{}
 	s.Keeper = New(options)
 	s.Cache.Keep = s.Keep
 	var running sync.WaitGroup

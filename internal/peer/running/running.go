@@ -136,6 +136,7 @@ func (t *Tasks) answer(ctx context.Context, home peer.ID, question *questions.Qu
 	if !runs {
 		return questions.Answer{NotRunning: true}, err
 	}
+	question.Use = false // the answer would show this site's own numbers for the processes
 	return ways.Pool.Ask(ctx, question)
 }
 

@@ -1,12 +1,14 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"forage/api"
 	"forage/identity"
 	"forage/internal/net/mesh"
+	"forage/internal/peer/audit"
 	"forage/internal/peer/engine"
 	"forage/scheduling"
 )
@@ -27,7 +29,7 @@ func (s *Site) Reload(ctx context.Context, c Caller) (api.Reloaded, error) {
 
 // Drain has the site start no more tasks of other sites, until Resume.
 func (s *Site) Drain(ctx context.Context, c Caller, how api.Drain) (api.Peer, error) {
-	return s.setDrain(ctx, c, scheduling.Drain{On: true, Own: how.All, Evict: how.Evict})
+	return s.setDrain(ctx, c, scheduling.Drain{On: true, Own: how.All, Evict: how.Evict, Reason: how.Reason})
 }
 
 // Resume ends a drain.
@@ -36,10 +38,15 @@ func (s *Site) Resume(ctx context.Context, c Caller) (api.Peer, error) {
 }
 
 func (s *Site) setDrain(ctx context.Context, c Caller, order scheduling.Drain) (api.Peer, error) {
-	if err := c.Require(Admin); err != nil {
+	if err := cmp.Or(c.Require(Admin), checkReason(order.Reason)); err != nil {
 		return api.Peer{}, err
 	}
 	notLending, err := s.engine.Drain(ctx, order)
+	if err == nil && order.On {
+		s.audit.Record(audit.Line{Event: audit.Drained, By: c.user, Reason: &order.Reason})
+	} else if err == nil {
+		s.audit.Record(audit.Line{Event: audit.Resumed, By: c.user})
+	}
 	return s.describePeer(ctx, c, notLending), err
 }
 
@@ -84,6 +91,9 @@ func (s *Site) depart(ctx context.Context, c Caller, site string, invitees Invit
 	if err != nil {
 		return api.Departure{}, Refuse(api.CodeNotRevoked, "%v", err)
 	}
+	if len(outcome.Undecided) == 0 {
+		s.audit.Record(audit.Line{Event: audit.Revoked, Site: outcome.Site.Name, SiteID: outcome.Site.Site().String(), By: c.user})
+	}
 	return api.Departure{
 		Member: describeMembers(outcome.Site)[0], Told: outcome.Told, Undecided: describeMembers(outcome.Undecided...),
 		Kept: describeMembers(outcome.Kept...), Removed: describeMembers(outcome.Removed...),
@@ -93,7 +103,7 @@ func (s *Site) depart(ctx context.Context, c Caller, site string, invitees Invit
 func describeMembers(members ...identity.Member) []api.Member {
 	described := make([]api.Member, len(members))
 	for i, member := range members {
-		described[i] = api.Member{Name: member.Name, ID: member.ID.String()}
+		described[i] = api.Member{Name: member.Name, ID: member.Site().String()}
 	}
 	return described
 }

@@ -87,8 +87,8 @@ func TestAForeignTaskMayOnlyFollowEvenItsOwnJob(t *testing.T) {
 		"remove":    failure(s.Data.Remove(ctx, c, cid, "")),
 		"share":     failure(s.Data.Share(ctx, c, cid, "*")),
 		"unshare":   failure(s.Data.Unshare(ctx, c, cid, "*")),
-		"usage":     failure(s.Site.Usage(ctx, c, "", time.Time{})),
-		"history":   failure(s.Site.History(ctx, c, time.Time{})),
+		"usage":     failure(s.Site.Usage(ctx, c, "", time.Time{}, time.Time{})),
+		"history":   failure(s.Site.History(ctx, c, time.Time{}, time.Time{})),
 		"status":    failure(s.Site.Status(ctx, c)),
 		"health":    s.Site.CheckHealth(ctx, c),
 	} {

@@ -54,3 +54,11 @@ func (s *Site) DetectNodes(ctx context.Context, c Caller) (api.Nodes, error) {
 	nodes.Notes = append(append([]string{}, notes...), warnings...)
 	return nodes, err
 }
+
+// Machines lists those that may join the site. Only the admin may, since the list shows who is at their desk.
+func (s *Site) Machines(c Caller) ([]api.Machine, error) {
+	if err := c.Require(Admin); err != nil {
+		return nil, err
+	}
+	return s.nodes.Machines()
+}

@@ -10,7 +10,7 @@
 // every other error into one.
 //
 // The use cases are in groups, each a type with only the parts that it needs: [Submissions], [Jobs], [Tasks],
-// [Data], [Mounts], [Secrets] and [Site]. To follow a job into the peer, start at submit.go.
+// [Data], [Mounts], [Secrets], [Site], [Guests] and [Members]. To follow a job into the peer, start at submit.go.
 package service
 
 import (
@@ -23,6 +23,7 @@ import (
 	"forage/internal/files"
 	"forage/internal/net/mesh"
 	"forage/internal/net/transfer"
+	"forage/internal/peer/audit"
 	"forage/internal/peer/describe"
 	"forage/internal/peer/engine"
 	"forage/internal/peer/replicas"
@@ -110,6 +111,10 @@ type Options struct {
 	Reloader   Reloader
 	Monitor    Monitor
 	Cluster    Cluster
+	Nodes      Nodes
+	Keys       Keys
+	Roster     Roster
+	Audit      *audit.Log
 }
 
 // Service holds all use cases of one peer. They are safe for concurrent use.
@@ -122,6 +127,8 @@ type Service struct {
 	Mounts      *Mounts
 	Secrets     *Secrets
 	Site        *Site
+	Guests      *Guests
+	Members     *Members
 
 	name string
 }
@@ -132,6 +139,17 @@ type thisSite struct {
 	name       string
 	settings   *settings.Live
 	federation Federation
+	audit      *audit.Log
+}
+
+// findMember returns the member with a name or an ID.
+func (t *thisSite) findMember(text string) (scheduling.SiteID, error) {
+	for _, member := range t.federation.Members() {
+		if id := scheduling.SiteID(member.Site().String()); text == string(id) || text == t.federation.Name(id) {
+			return id, nil
+		}
+	}
+	return "", Refuse(api.CodeNoSuchSite, "no member has the name or ID %.100q; `forage members` lists them", text)
 }
 
 func (t *thisSite) describeJob(j *store.Job) api.Job {
@@ -149,8 +167,8 @@ func (t *thisSite) notMember() string {
 // New connects the use cases to a peer.
 func New(o Options) *Service {
 	h := &thisSite{
-		id: scheduling.SiteID(o.Credentials.ID.String()), name: o.Credentials.Name,
-		settings: o.Settings, federation: o.Federation,
+		id: scheduling.SiteID(o.Credentials.Site().String()), name: o.Credentials.Name,
+		settings: o.Settings, federation: o.Federation, audit: o.Audit,
 	}
 	find := &finder{thisSite: h, store: o.Store}
 	data := &Data{thisSite: h, store: o.Store, cache: o.Cache, keeper: o.Keeper, log: o.Log}
@@ -171,10 +189,12 @@ func New(o Options) *Service {
 			thisSite: h, find: find, data: data, store: o.Store, cache: o.Cache, watchers: o.Watchers,
 			running: o.Running,
 		},
-		Data: data,
+		Data:    data,
+		Members: &Members{thisSite: h, engine: o.Engine, keys: o.Keys, roster: o.Roster},
+		Guests:  &Guests{thisSite: h, engine: o.Engine, nodes: o.Nodes},
 		Site: &Site{
 			thisSite: h, find: find, federationID: o.Credentials.Federation.String(), store: o.Store, engine: o.Engine,
-			cache: o.Cache, reloader: o.Reloader, monitor: o.Monitor, cluster: o.Cluster,
+			cache: o.Cache, reloader: o.Reloader, monitor: o.Monitor, cluster: o.Cluster, roster: o.Roster, nodes: o.Nodes,
 		},
 	}
 }

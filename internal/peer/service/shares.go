@@ -7,9 +7,7 @@ import (
 	"strings"
 
 	"forage/api"
-	"forage/identity"
 	"forage/internal/peer/store"
-	"forage/scheduling"
 )
 
 // Share lets others read one of the caller's pins. They are named as SITE, as USER@SITE, or as * for all members.
@@ -77,12 +75,8 @@ func (d *Data) parseShare(with, cid string) (store.Grant, error) {
 	}
 	at := strings.LastIndex(with, "@")
 	user, name := with[:max(at, 0)], with[at+1:]
-	for _, member := range d.federation.Members() {
-		id := scheduling.SiteID(member.ID.String())
-		site := identity.Site{ID: string(id), Name: d.federation.Name(id)}
-		if site.In([]string{name}) && at != 0 && len(user) <= longestUser {
-			return store.Grant{CID: cid, Site: id, User: user}, nil
-		}
+	if id, err := d.findMember(name); err == nil && at != 0 && len(user) <= longestUser {
+		return store.Grant{CID: cid, Site: id, User: user}, nil
 	}
 	return store.Grant{}, Refuse(api.CodeNoSuchSite,
 		"%.80q is not SITE, USER@SITE or '*' with a site that `forage sites` lists; a user of this one is USER@%s", with, d.name)

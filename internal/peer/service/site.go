@@ -26,6 +26,8 @@ type Site struct {
 	reloader     Reloader
 	monitor      Monitor
 	cluster      Cluster
+	roster       Roster
+	nodes        Nodes
 	// detecting keeps two detections from writing the config at once.
 	detecting sync.Mutex
 }
@@ -53,6 +55,7 @@ func (s *Site) Members(ctx context.Context, c Caller, condition string) ([]api.S
 	sites := make([]api.Site, len(members))
 	for i := range members {
 		sites[i] = describe.Site(&members[i])
+		sites[i].NotApproved = s.roster.Unapproved(members[i].Site)
 		if members[i].Self {
 			sites[i].Name, sites[i].NotMember = s.federation.Name(s.id), s.notMember()
 		}

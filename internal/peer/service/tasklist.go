@@ -67,11 +67,11 @@ func (js *Jobs) taskFilter(wanted api.TaskFilter) (filter store.TaskFilter, err 
 	if wanted.Site != "" {
 		members := js.federation.Members()
 		isNamed := func(m identity.Member) bool {
-			return js.federation.Name(scheduling.SiteID(m.ID.String())) == wanted.Site
+			return js.federation.Name(scheduling.SiteID(m.Site().String())) == wanted.Site
 		}
 		filter.Lender = scheduling.SiteID(wanted.Site)
 		if i := slices.IndexFunc(members, isNamed); i >= 0 {
-			filter.Lender = scheduling.SiteID(members[i].ID.String())
+			filter.Lender = scheduling.SiteID(members[i].Site().String())
 		} else if wanted.Site == js.federation.Name(js.id) {
 			filter.Lender = js.id
 		}

@@ -13,9 +13,9 @@ import (
 	"forage/scheduling"
 )
 
-// Usage sums up the core-hours since some time. The admin sees everything. A user sees the sums by site, and
+// Usage sums up the core-hours between two times. The admin sees everything. A user sees the sums by site, and
 // otherwise only their own use.
-func (s *Site) Usage(ctx context.Context, c Caller, by api.Grouping, since time.Time) ([]api.Usage, error) {
+func (s *Site) Usage(ctx context.Context, c Caller, by api.Grouping, since, until time.Time) ([]api.Usage, error) {
 	if err := c.Require(User); err != nil {
 		return nil, err
 	}
@@ -23,7 +23,7 @@ func (s *Site) Usage(ctx context.Context, c Caller, by api.Grouping, since time.
 	if !slices.Contains([]api.Grouping{api.BySite, api.ByOrganisation, api.ByUser}, by) {
 		return nil, Refuse(api.CodeBadRequest, "usage is by site, organisation or user, and not by %q", by)
 	}
-	uses, err := s.store.Usage(ctx, since)
+	uses, err := s.store.Usage(ctx, since, until)
 	if err != nil {
 		return nil, err
 	}
@@ -90,11 +90,11 @@ func (s *Site) addUse(sum *api.Usage, use *store.Usage) {
 }
 
 // History gives the site's use by the hour. Every user may see it, as they may see the sums by site.
-func (s *Site) History(ctx context.Context, c Caller, since time.Time) ([]api.Period, error) {
+func (s *Site) History(ctx context.Context, c Caller, since, until time.Time) ([]api.Period, error) {
 	if err := c.Require(User); err != nil {
 		return nil, err
 	}
-	hours, err := s.store.History(ctx, since)
+	hours, err := s.store.History(ctx, since, until)
 	periods := []api.Period{}
 	for len(hours) > 0 {
 		start, sum := hours[0].Start, api.Usage{}

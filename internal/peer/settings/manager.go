@@ -9,10 +9,10 @@ import (
 
 	"forage/identity"
 	"forage/internal/clock"
+	"forage/internal/owner"
 	"forage/internal/peer/engine"
 	"forage/internal/peer/runas"
 	"forage/internal/site/config"
-	"forage/internal/site/machine"
 	"forage/internal/site/sitepolicy"
 	"forage/internal/site/tomlfile"
 	"forage/internal/task/sandbox"
@@ -27,17 +27,20 @@ type Federation interface {
 
 // Manager reloads the config, and senses the machine.
 type Manager struct {
+	Self       scheduling.SiteID
 	Live       *Live
 	Engine     *engine.Engine
 	Federation Federation
 	Accounts   runas.Accounts
 	Log        *slog.Logger
+	// Unapproved is as in scheduling.Policy.
+	Unapproved func(scheduling.SiteID) string
 	// Reloaded is called when a new config has been adopted. Its error is a warning for the admin.
 	Reloaded func(context.Context) error
 
 	// mu is held from a reading of the file or the machine until the engine has it, so that readings stay in order.
 	mu     sync.Mutex
-	owner  machine.OwnerWatch
+	owner  *owner.Sensor // nil until the owner is first looked for
 	sensed engine.Sensed // the last reading that the engine was given
 }
 
@@ -99,9 +102,11 @@ func (m *Manager) translate(c *config.Config) (scheduling.Config, error) {
 	policy := sitepolicy.Sharing(c, func(id scheduling.SiteID) identity.Site {
 		return identity.Site{ID: string(id), Name: m.Federation.Name(id)}
 	})
+	policy.Unapproved = m.Unapproved
 	weight, err := sitepolicy.Weight(c)
 	return scheduling.Config{
 		LostAfter: c.Jobs.LostAfter.Duration, MaxAttempts: c.Jobs.MaxAttempts, Policy: policy, Weight: weight,
+		DefaultTime: c.Jobs.DefaultTime.Duration,
 	}, err
 }
 
@@ -134,9 +139,15 @@ func (m *Manager) Watch(ctx context.Context) {
 }
 
 func (m *Manager) sense(ctx context.Context, c *config.Config) engine.Sensed {
-	sensed := engine.Sensed{DiskFull: m.Live.CheckRoom() != nil, Week: config.TimeOfWeek(time.Now())}
+	now := time.Now()
+	sensed := engine.Sensed{DiskFull: m.Live.CheckRoom() != nil, Week: owner.TimeOfWeek(now)}
+	sensed.Today, _ = scheduling.Day.Around(now)
 	if c.Lending.IdleAfter.Duration > 0 {
-		sensed.OwnerIdle = m.owner.Idle(ctx, c.Lending.OwnerCommand)
+		if m.owner == nil {
+			m.owner = owner.NewSensor(m.Live.Dir.IdleHistory())
+		}
+		reading := m.owner.Read(ctx, owner.Terms{IdleAfter: c.Lending.IdleAfter.Duration, Command: c.Lending.OwnerCommand})
+		sensed.OwnerIdle, sensed.LikelyFreeFor = reading.Idle, reading.LikelyFreeFor
 	}
 	return sensed
 }

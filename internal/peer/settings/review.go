@@ -3,14 +3,17 @@ package settings
 import (
 	"fmt"
 	"reflect"
+	"slices"
+	"strings"
 
+	"forage/identity"
 	"forage/internal/site/config"
 	"forage/scheduling"
 )
 
 // Review warns of whatever in a valid config may not do what its admin expects.
 func (m *Manager) Review(c *config.Config) []string {
-	return append(needRestart(m.Live.Started, c), m.unknownSites(c)...)
+	return slices.Concat(needRestart(m.Live.Started, c), m.unknownSites(c), m.ownLimits(c))
 }
 
 // needRestart names the changes that a reload cannot apply.
@@ -23,6 +26,7 @@ func needRestart(started, fresh *config.Config) (warnings []string) {
 	}
 	note("listen", started.Listen == fresh.Listen)
 	note("announce", started.Announce == fresh.Announce)
+	note("proxy", started.Proxy == fresh.Proxy)
 	note("driver or [batch]",
 		started.Driver == fresh.Driver && reflect.DeepEqual(started.Batch.Restarting(), fresh.Batch.Restarting()))
 	note("[machine]", started.Machine == fresh.Machine)
@@ -41,13 +45,24 @@ func needRestart(started, fresh *config.Config) (warnings []string) {
 func (m *Manager) unknownSites(c *config.Config) (warnings []string) {
 	known := map[string]bool{}
 	for _, member := range m.Federation.Members() {
-		id := member.ID.String()
+		id := member.Site().String()
 		known[id], known[m.Federation.Name(scheduling.SiteID(id))] = true, true
 	}
 	for _, name := range c.NamedSites() {
 		if !known[name] {
 			warnings = append(warnings,
 				fmt.Sprintf("the config names the site %s, which is no member's name or ID; `forage sites` lists them", name))
+		}
+	}
+	return warnings
+}
+
+// ownLimits warns of limits that name this site or one of its users, since limits bind only guests.
+func (m *Manager) ownLimits(c *config.Config) (warnings []string) {
+	self := identity.Site{ID: string(m.Self), Name: m.Federation.Name(m.Self)}
+	for i, limit := range c.Limits {
+		if self.In([]string{limit.Site, limit.User[strings.LastIndexByte(limit.User, '@')+1:]}) {
+			warnings = append(warnings, fmt.Sprintf("limit %d has no effect, since limits are for other sites' tasks and it names this site", i+1))
 		}
 	}
 	return warnings

@@ -50,10 +50,10 @@ func (s *Store) HasTitle(ctx context.Context, home scheduling.SiteID, cid string
 		named{{"cid", cid}, {"home", home}, {"spaced", spaced(cid)}})
 }
 
-// HasShare reports whether a file is shared with a user of a site. With no user, a share with anyone there counts.
-func (s *Store) HasShare(ctx context.Context, site scheduling.SiteID, user, cid string) (bool, error) {
-	return s.isTrue(ctx, `SELECT EXISTS (SELECT 1 FROM shares
-		WHERE cid = :cid AND site IN (:site, '*') AND (user IN (:user, '') OR :user = ''))`,
+// Sharers lists the users who share a file with a user of a site. With no user, a share with anyone there counts.
+func (s *Store) Sharers(ctx context.Context, site scheduling.SiteID, user, cid string) ([]string, error) {
+	return query(ctx, s, scanOne[string], `SELECT DISTINCT owner FROM shares
+		WHERE cid = :cid AND site IN (:site, '*') AND (user IN (:user, '') OR :user = '')`,
 		named{{"cid", cid}, {"site", site}, {"user", user}})
 }
 

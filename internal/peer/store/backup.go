@@ -34,11 +34,12 @@ func (s *Store) Files(ctx context.Context) ([]string, error) {
 }
 
 // MarkRestored records that the store has been put back from a backup, and puts the given jobs on hold. It also voids
-// the invitations that are unused in the backup, since they may have been used after it was made. For the
+// the invitations that are not used up in the backup, since they may have been used after it was made. For the
 // same reason it skips many job numbers.
 func (s *Store) MarkRestored(hold []job.ID, now time.Time) error {
 	return s.change(named{{"hold", jsonList(hold)}, {"now", now.UnixMilli()}},
 		`UPDATE jobs SET held = 1 WHERE id IN (SELECT value FROM json_each(:hold))`,
 		`DELETE FROM invitations WHERE site IS NULL`,
+		`UPDATE invitations SET uses = 0`,
 		`UPDATE starts SET restored_at = :now, last_number = last_number + 100000`)
 }

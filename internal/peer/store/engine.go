@@ -3,10 +3,12 @@ package store
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"forage/internal/files"
 	"forage/internal/peer/engine"
+	"forage/internal/wire"
 	"forage/job"
 	"forage/scheduling"
 )
@@ -22,6 +24,24 @@ func (e engineStore) Commit(changes *scheduling.Changes) error {
 
 func (e engineStore) SetDrain(order scheduling.Drain) error {
 	return e.explainWrite(e.store.SetDrain(order))
+}
+
+func (e engineStore) SetSanctions(sanctions scheduling.Sanctions) error {
+	_, err := e.store.writer.Exec(`UPDATE starts SET sanctions = ?`, wire.Marshal(sanctions))
+	return e.explainWrite(err)
+}
+
+func (e engineStore) LentSince(since time.Time) (uses []scheduling.Usage, err error) {
+	sums, err := usageOn(context.Background(), &e.store.loopReader, since, time.Time{})
+	for _, sum := range sums {
+		for use, hours := range []scheduling.Hours{scheduling.UseWork: sum.Work, scheduling.UseEvicted: sum.Evicted, scheduling.UseIdle: sum.Idle} {
+			uses = append(uses, scheduling.Usage{
+				Lent: sum.Lent, Site: sum.Site, Owner: sum.Owner, Organisations: sum.Organisations,
+				CoreHours: hours.Cores, GPUHours: hours.GPUs, Use: scheduling.Use(use),
+			})
+		}
+	}
+	return slices.DeleteFunc(uses, func(use scheduling.Usage) bool { return !use.Lent }), e.store.Explain(err)
 }
 
 // explainWrite marks the errors after which the same write may succeed, and names the store in every error.

@@ -24,11 +24,13 @@ func (s *Store) Load(ctx context.Context) (*scheduling.Saved, error) {
 	balances, balancesErr := query(ctx, s, scanBalance, `SELECT site, given, taken, at FROM balances`)
 	// A store counts as a copy for a day after a restore. By then the homes have asked about all their attempts.
 	fromCopy, copyErr := s.isTrue(ctx, `SELECT restored_at > ? FROM starts`, time.Now().Add(-24*time.Hour).UnixMilli())
-	if err := cmp.Or(jobsErr, checkpointsErr, attemptsErr, loansErr, pilotsErr, balancesErr, copyErr); err != nil {
+	sanctions, sanctionsErr := first(query(ctx, s, scanRecord[scheduling.Sanctions], `SELECT sanctions FROM starts`))
+	if err := cmp.Or(sanctionsErr, jobsErr, checkpointsErr, attemptsErr, loansErr, pilotsErr, balancesErr, copyErr); err != nil {
 		return nil, s.Explain(err)
 	}
 	saved := &scheduling.Saved{
 		Jobs: jobs, Checkpoints: checkpoints, Loans: loans, Pilots: pilots, Balances: balances, FromCopy: fromCopy,
+		Sanctions: sanctions,
 	}
 	for _, a := range attempts {
 		a.Ran = age(a.At[job.PhaseRunning])

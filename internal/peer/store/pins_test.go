@@ -17,8 +17,8 @@ func TestANameMovesAndSharesEndWithTheLastPin(t *testing.T) {
 		for _, p := range pins {
 			got += fmt.Sprintf("%s=%s ", p.Name, p.CID)
 		}
-		if has, _ := s.HasShare(t.Context(), "north", "bob", "one"); got != want || has != shared {
-			t.Errorf("pins %q and shared %v, want %q and %v", got, has, want, shared)
+		if by, _ := s.Sharers(t.Context(), "north", "bob", "one"); got != want || (len(by) > 0) != shared {
+			t.Errorf("pins %q and shared %v, want %q and %v", got, by, want, shared)
 		}
 	}
 	pin := func(name, cid string) { must(t, s.AddPin(Pin{File: job.File{CID: cid}, Owner: "ann", Name: name})) }

@@ -30,21 +30,41 @@ func (s *Store) Remember(id string, chain []byte, addrs []string) error {
 	return err
 }
 
-// Invited records an invitation that this site has issued.
-func (s *Store) Invited(nonce string) error {
-	_, err := s.writer.Exec(`INSERT INTO invitations (nonce) VALUES (?)`, []byte(nonce))
+// Invited records an invitation that this site has issued, for so many sites.
+func (s *Store) Invited(nonce string, uses int) error {
+	_, err := s.writer.Exec(`INSERT INTO invitations (nonce, uses) VALUES (?, ?)`, []byte(nonce), uses)
 	return s.Explain(err)
 }
 
-// Redeem binds an invitation to a site. It reports false if another site has used it, or it is void.
+// WithdrawInvitation lets no further site use an invitation.
+func (s *Store) WithdrawInvitation(nonce string) error {
+	_, err := s.writer.Exec(`UPDATE invitations SET uses = 0 WHERE nonce = ?`, []byte(nonce))
+	return s.Explain(err)
+}
+
+// Redeem binds one use of an invitation to a site. It reports false if other sites have used it up, or it is void.
 func (s *Store) Redeem(nonce, id string) (bool, error) {
-	result, err := s.writer.Exec(`UPDATE invitations SET site = :site WHERE nonce = :nonce AND coalesce(site, :site) = :site`,
-		sql.Named("site", id), sql.Named("nonce", []byte(nonce)))
-	if err != nil {
+	args := named{{"nonce", []byte(nonce)}, {"site", id}}
+	if err := s.change(args,
+		`UPDATE invitations SET site = :site WHERE nonce = :nonce AND site IS NULL AND uses > 0`,
+		`INSERT OR IGNORE INTO redemptions (nonce, site) SELECT nonce, :site FROM invitations
+			WHERE nonce = :nonce AND site != :site AND uses > 1 + (SELECT count(*) FROM redemptions WHERE nonce = :nonce)`,
+	); err != nil {
 		return false, err
 	}
-	changed, err := result.RowsAffected()
-	return changed == 1, err
+	return s.isTrue(context.Background(), `SELECT EXISTS (SELECT 1 FROM invitations WHERE nonce = :nonce AND site = :site)
+		OR EXISTS (SELECT 1 FROM redemptions WHERE nonce = :nonce AND site = :site)`, args)
+}
+
+// Charter returns the stored charter, or nil.
+func (s *Store) Charter() ([]byte, error) {
+	return first(query(context.Background(), s, scanOne[[]byte], `SELECT charter FROM starts`))
+}
+
+// SaveCharter replaces it.
+func (s *Store) SaveCharter(charter []byte) error {
+	_, err := s.writer.Exec(`UPDATE starts SET charter = ?`, charter)
+	return s.Explain(err)
 }
 
 // Revocations returns every stored revocation.

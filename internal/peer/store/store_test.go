@@ -221,7 +221,7 @@ func TestATaskThatIsFirstHeardOfAtItsEndHasAStart(t *testing.T) {
 func TestARestoreHoldsJobsAndVoidsUnusedInvitations(t *testing.T) {
 	s, _ := create(t)
 	must(t, s.Commit(busySite(), time.Now()))
-	must(t, errors.Join(s.Invited("used"), s.Invited("unused")))
+	must(t, errors.Join(s.Invited("used", 1), s.Invited("unused", 1)))
 	_, err := s.Redeem("used", "north")
 	must(t, err)
 	must(t, s.MarkRestored([]job.ID{"open"}, time.Now()))

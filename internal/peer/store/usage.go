@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"math"
 	"time"
 
 	"forage/scheduling"
@@ -85,13 +86,27 @@ func (u *Usage) scan(rows *sql.Rows, first ...any) error {
 	return rows.Scan(append(first, &u.Evicted.Cores, &u.Evicted.GPUs, &u.Idle.Cores, &u.Idle.GPUs)...)
 }
 
-// Usage adds up what has ended in or after the hour of a time.
-func (s *Store) Usage(ctx context.Context, since time.Time) ([]Usage, error) {
-	return query(ctx, s, func(rows *sql.Rows) (u Usage, err error) {
+// hoursBetween returns the first hour of a report, and the one after its last. A zero until leaves the end open. An hour counts where it
+// ends, so that two reports with a common bound never share one, even where midnight is at half past.
+func hoursBetween(since, until time.Time) named {
+	end := int64(math.MaxInt64)
+	if !until.IsZero() {
+		end = until.UnixMilli() / hourMillis
+	}
+	return named{{"since", since.UnixMilli() / hourMillis}, {"until", end}, {"hour_millis", hourMillis}}
+}
+
+// Usage adds up what has ended between two times, to the hour.
+func (s *Store) Usage(ctx context.Context, since, until time.Time) ([]Usage, error) {
+	return usageOn(ctx, &s.reader, since, until)
+}
+
+func usageOn(ctx context.Context, d *database, since, until time.Time) ([]Usage, error) {
+	return queryOn(ctx, d, func(rows *sql.Rows) (u Usage, err error) {
 		err = u.scan(rows, &u.Lent, &u.Site, &u.Owner, &u.Organisations)
 		return u, err
-	}, `SELECT lent, site, owner, organisations, `+usageSums+` FROM usage WHERE hour >= ? GROUP BY lent, site, owner, organisations`,
-		since.UnixMilli()/hourMillis)
+	}, `SELECT lent, site, owner, organisations, `+usageSums+` FROM usage WHERE hour >= :since AND hour < :until
+		GROUP BY lent, site, owner, organisations`, hoursBetween(since, until))
 }
 
 // Hour is the usage that ended in one hour, in one direction with one site.
@@ -100,12 +115,12 @@ type Hour struct {
 	Usage
 }
 
-// History lists the usage of each hour that has any, starting with the hour of since.
-func (s *Store) History(ctx context.Context, since time.Time) ([]Hour, error) {
+// History lists the usage of each hour that has any, between two times.
+func (s *Store) History(ctx context.Context, since, until time.Time) ([]Hour, error) {
 	return query(ctx, s, func(rows *sql.Rows) (h Hour, err error) {
 		err = h.scan(rows, (*instant)(&h.Start), &h.Lent, &h.Site)
 		return h, err
 	}, `SELECT hour * :hour_millis, lent, site, `+usageSums+`
-		FROM usage WHERE hour >= :since GROUP BY hour, lent, site ORDER BY hour`,
-		named{{"since", since.UnixMilli() / hourMillis}, {"hour_millis", hourMillis}})
+		FROM usage WHERE hour >= :since AND hour < :until GROUP BY hour, lent, site ORDER BY hour`,
+		hoursBetween(since, until))
 }

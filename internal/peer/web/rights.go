@@ -24,12 +24,21 @@ var calls = []string{
 	"GET /v1/jobs/{id}/tasks", "GET /v1/jobs/{id}/failures", "GET /v1/jobs/{id}/stats",
 	"POST /v1/jobs/{id}/cancel", "POST /v1/jobs/{id}/tasks/cancel", "POST /v1/jobs/{id}/retry",
 	"POST /v1/jobs/{id}/hold", "POST /v1/jobs/{id}/release",
+	"GET /v1/members", "GET /v1/guests", "GET /v1/bans", "GET /v1/budgets",
+}
+
+// orders are the routes that change the site. The API also checks that the session is an admin's.
+var orders = []string{
+	"POST /v1/guests/kill", "POST /v1/bans", "POST /v1/bans/lift", "POST /v1/drain", "POST /v1/resume", "POST /v1/members/approve",
 }
 
 // routeCalls adds all the ways by which a session reaches the API.
 func (s *sessions) routeCalls(mux *http.ServeMux) {
 	for _, pattern := range calls {
 		mux.Handle(pattern, s.signedIn(forward))
+	}
+	for _, pattern := range orders {
+		mux.Handle(pattern, s.signedIn(needing(api.RightAdmin, forward)))
 	}
 	mux.Handle("POST /v1/jobs/{id}/repair", s.signedIn(repair))
 	mux.Handle("GET /v1/jobs/{id}/outputs/files", s.signedIn(needing(api.RightDownloads, forward)))

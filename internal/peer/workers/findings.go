@@ -44,7 +44,9 @@ type findings struct {
 	// mu is held until the engine has been told, so that it hears of changes in order.
 	mu     sync.Mutex
 	byKind map[string]finding
-	told   engine.NodesExamined
+	// joinedKinds has the kind of each worker that was started by hand.
+	joinedKinds map[string]string
+	told        engine.NodesExamined
 	// expiries review each batch kind when its finding has reached faultLifetime.
 	expiries map[string]*time.Timer
 }
@@ -52,7 +54,8 @@ type findings struct {
 func newFindings(o *Options) *findings {
 	f := &findings{
 		settings: o.Settings, accounts: o.Accounts, post: o.Engine.Post, log: o.Log,
-		pilotKinds: map[string]string{}, byKind: map[string]finding{}, expiries: map[string]*time.Timer{},
+		joinedKinds: map[string]string{},
+		pilotKinds:  map[string]string{}, byKind: map[string]finding{}, expiries: map[string]*time.Timer{},
 	}
 	for _, pilot := range o.Saved.Pilots {
 		f.expect(pilot)
@@ -79,13 +82,25 @@ type finding struct {
 	at time.Time
 }
 
+// join notes the kind of a worker that was started by hand.
+func (f *findings) join(worker, kind string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.joinedKinds[worker] = kind
+}
+
+// hasJoined reports whether a kind has such a worker. The caller must hold mu.
+func (f *findings) hasJoined(kind string) bool {
+	return slices.Contains(slices.Collect(maps.Values(f.joinedKinds)), kind)
+}
+
 // note records what a worker says of its node. The runner is nil if the worker has told it before.
 func (f *findings) note(worker string, node *workerwire.Node, runner *runas.Runner) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	kind, situation := setup.OwnMachine, sandbox.Situation{}
-	if name, joined := workerwire.MachineOf(worker); joined {
-		kind, f.told.Attributes = name, nil // a machine that connects is described to the engine anew
+	if name, joined := f.joinedKinds[worker]; joined {
+		kind = name
 	} else if name, isPilot := f.kindOfPilot(worker); isPilot {
 		kind, situation = name, sandbox.Situation{Separate: f.accounts.GuestApart(), InBatchJob: true}
 	}
@@ -108,11 +123,14 @@ func (f *findings) forget(worker string) {
 	f.pilotsMu.Lock()
 	delete(f.pilotKinds, worker)
 	f.pilotsMu.Unlock()
-	if name, joined := workerwire.MachineOf(worker); joined {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		delete(f.byKind, name)
-		f.tell()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if kind, joined := f.joinedKinds[worker]; joined {
+		delete(f.joinedKinds, worker)
+		if !f.hasJoined(kind) {
+			delete(f.byKind, kind)
+			f.tell()
+		}
 	}
 }
 

@@ -30,7 +30,7 @@ func (w *Workers) Start(loan *scheduling.Loan, runner runas.Runner) {
 		assignment.HomeNetwork = proc.Network()
 	}
 	w.software.equip(&assignment)
-	w.audit.Starting(loan, cmp.Or(placement.Account, runner.User))
+	assignment.Audited = w.audit.Starting(loan, cmp.Or(placement.Account, runner.User), w.PlaceOf(loan.Worker))
 	w.Pool.Start(string(loan.Worker), assignment)
 }
 

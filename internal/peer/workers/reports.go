@@ -3,7 +3,9 @@ package workers
 import (
 	"sync"
 
+	"forage/internal/peer/audit"
 	"forage/internal/peer/engine"
+	"forage/internal/peer/pool"
 	"forage/internal/peer/runas"
 	"forage/internal/site/setup"
 	"forage/internal/task/workerwire"
@@ -17,14 +19,20 @@ type reports struct {
 	cluster  *clusterWatch // nil at a site without a batch system
 	engine   *engine.Engine
 	findings *findings
+	places   places
+	joined   joinedMachines
+	audit    *audit.Log
 	// first is closed by noteFirst, once the engine has been told of any free cores.
 	first     chan struct{}
 	noteFirst func()
 }
 
-func newReports(e *engine.Engine, f *findings) *reports {
+func newReports(e *engine.Engine, f *findings, log *audit.Log) *reports {
 	first := make(chan struct{})
-	return &reports{engine: e, findings: f, first: first, noteFirst: sync.OnceFunc(func() { close(first) })}
+	return &reports{
+		joined: joinedMachines{byWorker: map[string]*joinedMachine{}},
+		engine: e, findings: f, audit: log, first: first, noteFirst: sync.OnceFunc(func() { close(first) }),
+	}
 }
 
 func (r *reports) WorkerUp(id string, self *workerwire.Self, attempts []job.AttemptID) {
@@ -35,14 +43,15 @@ func (r *reports) WorkerUp(id string, self *workerwire.Self, attempts []job.Atte
 	if lrms.IsNodeName(self.NodeName) {
 		up.Node = self.NodeName
 	}
-	if name, joined := workerwire.MachineOf(id); joined {
-		changed := engine.MachineChanged{Name: name}
-		if self.Machine != nil {
-			changed.Machine = &engine.Machine{Size: self.Machine.Size, Attributes: self.Machine.Attributes}
-		}
-		r.engine.Post(changed)
-		up.Kind = name
+	if _, joined := workerwire.MachineOf(id); joined { // the pool has checked that it describes its machine
+		machine := &engine.Machine{Attributes: self.Machine.Attributes}
+		machine.Kind, machine.Size = pool.KindOf(id, self)
+		r.engine.Post(engine.MachineChanged{Worker: up.Worker, Machine: machine})
+		r.joined.add(id, machine.Kind, self.Outlook)
+		r.findings.join(id, machine.Kind)
+		up.Kind, up.Outlook = machine.Kind, outlookOf(self.Outlook)
 	}
+	r.places.note(id, self)
 	r.findings.note(id, self.Node, &up.Runner) // first, so that the worker gets no task that it cannot confine
 	r.engine.Post(up)
 	r.noteFirst()
@@ -50,16 +59,30 @@ func (r *reports) WorkerUp(id string, self *workerwire.Self, attempts []job.Atte
 
 func (r *reports) NodeExamined(id string, node *workerwire.Node) { r.findings.note(id, node, nil) }
 
+func (r *reports) OutlookChanged(id string, outlook workerwire.Outlook) {
+	if _, joined := workerwire.MachineOf(id); joined {
+		r.joined.edit(id, func(m *joinedMachine) { m.outlook = outlook })
+		r.engine.Post(engine.OutlookChanged{Worker: scheduling.WorkerID(id), Outlook: outlookOf(outlook)})
+	}
+}
+
 func (r *reports) WorkerDown(id string) {
+	r.joined.edit(id, func(m *joinedMachine) { m.isConnected = false })
 	r.engine.Post(engine.WorkerDown{Worker: scheduling.WorkerID(id)})
 }
 
 func (r *reports) WorkerGone(id string, cause job.Cause, reason string) {
 	r.engine.Post(engine.WorkerGone{Worker: scheduling.WorkerID(id), Cause: cause, Reason: reason})
-	if name, joined := workerwire.MachineOf(id); joined {
-		r.engine.Post(engine.MachineChanged{Name: name})
+	if _, joined := workerwire.MachineOf(id); joined {
+		r.engine.Post(engine.MachineChanged{Worker: scheduling.WorkerID(id)})
+		r.joined.remove(id)
 	}
 	r.findings.forget(id)
+	r.places.forget(id)
+}
+
+func (r *reports) Traced(id string, attempt job.AttemptID, trace *workerwire.Trace) {
+	r.audit.Traced(id, attempt, r.places.of(id).Node, trace)
 }
 
 func (r *reports) Progress(id string, attempt job.AttemptID, phase job.Phase) {

@@ -19,6 +19,7 @@ import (
 	"forage/identity"
 	"forage/internal/files"
 	"forage/internal/mount"
+	"forage/internal/owner"
 	"forage/internal/peer/audit"
 	"forage/internal/peer/engine"
 	"forage/internal/peer/pool"
@@ -26,6 +27,7 @@ import (
 	"forage/internal/peer/settings"
 	"forage/internal/site/setup"
 	"forage/internal/site/software"
+	"forage/internal/task/questions"
 	"forage/internal/task/sandbox"
 	"forage/internal/task/workerwire"
 	"forage/lrms"
@@ -91,10 +93,10 @@ type Workers struct {
 // Open finds the workers that have outlived the last peer, and starts a standing worker if the site needs one.
 func Open(ctx context.Context, o Options) (*Workers, error) {
 	w := &Workers{
-		self: scheduling.SiteID(o.Credentials.ID.String()), settings: o.Settings, accounts: o.Accounts, audit: o.Audit, names: o.Names,
+		self: scheduling.SiteID(o.Credentials.Site().String()), settings: o.Settings, accounts: o.Accounts, audit: o.Audit, names: o.Names,
 		software: newSoftwareWatch(ctx, o.Settings, o.Engine, o.Log), findings: newFindings(&o),
 	}
-	w.reports = newReports(o.Engine, w.findings)
+	w.reports = newReports(o.Engine, w.findings, o.Audit)
 	w.Nodes = describeNodes(&o, w.software.attributes())
 	if len(w.Nodes.Kinds) == 0 {
 		w.reports.noteFirst()
@@ -105,7 +107,7 @@ func Open(ctx context.Context, o Options) (*Workers, error) {
 		Driver: local.New(dir.Workers()), KeepLocal: started.Machine.Cores > 0, Scratch: started.Machine.Scratch,
 		Hidden: []string{string(dir), o.Cache.Dir()}, Cache: o.Cache, Events: w.reports, Log: o.Log,
 		CallHome: o.Homes.CallHome, ReachHome: o.Homes.ReachHome, Fetch: o.Inputs.BringInput, OpenMounts: o.Mounts.OpenMounts,
-		LocalCores: started.Machine.Cores,
+		LocalCores: started.Machine.Cores, FleetTerms: func() owner.Terms { return fleetTerms(o.Settings) },
 	}
 	if o.Batch != nil {
 		w.reports.cluster = &clusterWatch{
@@ -139,10 +141,10 @@ func recall(saved *scheduling.Saved, options *pool.Options) {
 }
 
 // secure gives the pool a secret for its workers' tokens, and a listener for workers on other machines.
-// Both come from the site's key, so they stay the same across restarts.
+// Both come from one key, so they stay the same across restarts.
 func secure(o *Options, options *pool.Options) error {
 	config := &o.Settings.Started.Workers
-	endpoint, key, err := setup.WorkerEndpoint(o.Credentials, config)
+	endpoint, key, err := setup.WorkerEndpoint(o.Settings.Dir, o.Credentials, config)
 	if err != nil {
 		return err
 	}
@@ -173,6 +175,11 @@ func (w *Workers) AwaitFirst(ctx context.Context) bool {
 // WatchSoftware advertises the modules that are installed while the peer runs, until ctx ends.
 func (w *Workers) WatchSoftware(ctx context.Context) { w.software.watch(ctx) }
 
+// Ask puts a question to a task that runs here, whichever its home.
+func (w *Workers) Ask(ctx context.Context, question *questions.Question) (questions.Answer, error) {
+	return w.Pool.Ask(ctx, question)
+}
+
 // Inventory returns the site's software, as it was last surveyed.
 func (w *Workers) Inventory() *software.Inventory { return w.software.inventory.Load() }
 
@@ -182,6 +189,7 @@ func (w *Workers) Examined() []sandbox.Examined { return w.findings.all() }
 // Reconfigured takes up the config that has just been read. It may wait for the engine and the batch system.
 func (w *Workers) Reconfigured(ctx context.Context) error {
 	w.findings.review()
+	w.Pool.TellTerms()
 	if w.reports.cluster == nil {
 		return nil
 	}

@@ -21,6 +21,7 @@ import (
 
 	"forage/identity"
 	"forage/internal/expr"
+	"forage/internal/proxy"
 	"forage/internal/site/drivers"
 	"forage/internal/site/tomlfile"
 	"forage/job"
@@ -30,6 +31,7 @@ import (
 type Config struct {
 	Listen      string         `toml:"listen"`
 	Announce    string         `toml:"announce"`
+	Proxy       string         `toml:"proxy"`
 	Driver      string         `toml:"driver"`
 	Machine     Machine        `toml:"machine"`
 	Workers     Workers        `toml:"workers"`
@@ -101,6 +103,7 @@ func (c *Config) Validate() error {
 		needNoError(rules, "announce", CheckAnnounce(c.Announce))
 		rules.Need(c.Listen != "", "announce", `must be "" at a site that does not listen`)
 	}
+	needNoError(rules, "proxy", proxy.Check(c.Proxy))
 	_, known := drivers.Find(c.Driver)
 	rules.Need(known, "driver", "must be one of %s", strings.Join(drivers.Names(), ", "))
 	for _, validate := range []func(*tomlfile.Rules){

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"forage/internal/owner"
 )
 
 const day = 24 * time.Hour
@@ -76,10 +78,5 @@ func clockTime(text string) time.Duration {
 	if err != nil {
 		return -1
 	}
-	return TimeOfWeek(t) % day
-}
-
-// TimeOfWeek is the time since Monday's midnight, by the wall clock of t's own zone.
-func TimeOfWeek(t time.Time) time.Duration {
-	return time.Duration((t.Weekday()+6)%7)*day + time.Duration(t.Hour())*time.Hour + time.Duration(t.Minute())*time.Minute
+	return owner.TimeOfWeek(t) % day
 }

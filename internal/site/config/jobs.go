@@ -17,6 +17,8 @@ type Jobs struct {
 	MaxAttempts          int          `toml:"max_attempts"`
 	Weight               string       `toml:"weight"`
 	Sites                []string     `toml:"sites"`
+	ApproveMembers       bool         `toml:"approve_members"`
+	TrustedInviters      []string     `toml:"trusted_inviters"`
 }
 
 const jobsTemplate = `# Jobs that are submitted at this site.
@@ -24,6 +26,10 @@ const jobsTemplate = `# Jobs that are submitted at this site.
 # The only other sites that may receive these jobs and their files, by name or ID. [] allows all
 # members.
 sites = {{list .Jobs.Sites}}
+# With true, jobs and files go to a member only after "forage members approve", unless it was invited
+# by the founder, by this site, or by one of the trusted inviters, which are given by name or ID.
+approve_members = {{.Jobs.ApproveMembers}}
+trusted_inviters = {{list .Jobs.TrustedInviters}}
 # The limits of a job that states none. A task that exceeds either limit is stopped.
 default_time = {{text .Jobs.DefaultTime}}
 default_memory_per_core = {{text .Jobs.DefaultMemoryPerCore}}
@@ -61,6 +67,7 @@ func (j *Jobs) validate(rules *tomlfile.Rules) {
 	rules.Need(j.MaxAttempts >= 1, "jobs.max_attempts", "must be at least 1")
 	needNoError(rules, "jobs.weight", checkWeight(j.Weight))
 	needSites(rules, "jobs.sites", j.Sites...)
+	needSites(rules, "jobs.trusted_inviters", j.TrustedInviters...)
 }
 
 // Fill gives a spec the site's defaults for what it leaves out.

@@ -23,7 +23,7 @@ func (c *Config) GuestAccounts() []string {
 
 // NamedSites lists the sites that the config speaks of, without repeats.
 func (c *Config) NamedSites() []string {
-	sites, users := slices.Clone(c.Jobs.Sites), []string{}
+	sites, users := slices.Concat(c.Jobs.Sites, c.Jobs.TrustedInviters), []string{}
 	for _, o := range c.Organisations {
 		sites = append(sites, o.TrustedSites...)
 	}

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,15 +23,6 @@ type Lending struct {
 	EvictAfter   job.Duration `toml:"evict_after"`
 	IdleAfter    job.Duration `toml:"idle_after"`
 	OwnerCommand []string     `toml:"owner_command"`
-}
-
-// Limit caps the cores of one site, organisation or user, or sets a site's share.
-type Limit struct {
-	Site         string  `toml:"site"`
-	Organisation string  `toml:"organisation"`
-	User         string  `toml:"user"`
-	Cores        int     `toml:"cores"`
-	Share        float64 `toml:"share"`
 }
 
 const lendingTemplate = `# What other sites' tasks get here. This site's own users always come first.
@@ -59,7 +49,7 @@ evict_after = {{text .Lending.EvictAfter}}
 # For a workstation. It lends only after its owner has been away this long, like "15m", and stops
 # other sites' tasks when the owner returns. Forage watches the terminals and the desktop's idle hint.
 # If owner_command is set, Forage runs that instead: it must exit with 1 when the owner is away, and
-# with 0 otherwise.
+# with 0 otherwise. Each machine of a fleet applies these two to its own owner.
 idle_after = {{text .Lending.IdleAfter}}
 owner_command = {{list .Lending.OwnerCommand}}
 `
@@ -86,14 +76,7 @@ const rulesTemplate = `
 # organisations = ["genomics"]
 # when = "gpus == 0"
 # accounts = ["guest1", "guest2"]
-
-# A limit caps the cores of one site, one organisation or one user@site. For a site it can also set
-# share, which is that site's weight when sites compete for cores here. The default share is 1.
-# [[limit]]
-# site = "north"
-# cores = 16
-# share = 2
-`
+` + limitsTemplate
 
 func (c *Config) validateSharing(rules *tomlfile.Rules) {
 	l := &c.Lending
@@ -128,24 +111,6 @@ func (c *Config) validateSharing(rules *tomlfile.Rules) {
 	}
 	for i, limit := range c.Limits {
 		limit.validate(rules, fmt.Sprintf("limit.%d.", i+1), known)
-	}
-}
-
-func (l *Limit) validate(rules *tomlfile.Rules, key string, organisations []string) {
-	subject := cmp.Or(l.Site, l.Organisation, l.User)
-	exactlyOne := subject != "" && subject == l.Site+l.Organisation+l.User
-	rules.Need(exactlyOne, key+"site", "or organisation or user must be set, and only one of them")
-	rules.Need(l.Cores >= 0 && (l.Cores > 0 || l.Share != 0), key+"cores",
-		"must be above 0, unless share is set; to lend nothing, use a [[rule]] that denies")
-	rules.Need(l.Share == 0 || (l.Site != "" && l.Share >= 0.001 && l.Share <= 1000), key+"share",
-		"is for a site, and must be between 0.001 and 1000")
-	switch subject {
-	case l.Site:
-		needSites(rules, key+"site", subject)
-	case l.User:
-		needUsers(rules, key+"user", subject)
-	default:
-		needOrganisations(rules, key+"organisation", organisations, subject)
 	}
 }
 

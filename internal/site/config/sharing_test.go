@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"forage/internal/owner"
 	"forage/internal/site/tomlfile"
 )
 
@@ -27,7 +28,7 @@ func TestHours(t *testing.T) {
 			t.Errorf("%q gives %v", text, got)
 		}
 	}
-	if got := TimeOfWeek(time.Date(2024, 1, 2, 3, 4, 5, 0, time.UTC)); got != day+184*time.Minute {
+	if got := owner.TimeOfWeek(time.Date(2024, 1, 2, 3, 4, 5, 0, time.UTC)); got != day+184*time.Minute {
 		t.Errorf("a Tuesday at 03:04 is %v into the week", got)
 	}
 }

@@ -21,6 +21,12 @@ listen = {{text .Listen}}
 # 0.0.0.0.
 announce = {{text .Announce}}
 
+# The proxy through which other sites are dialled, like "http://HOST:3128" or
+# "socks5://USER:PASSWORD@HOST:1080". With "" it is that of HTTPS_PROXY or ALL_PROXY, if any, and with
+# "none" there is none. Hosts in NO_PROXY are dialled directly. If this has a password, let no other
+# account read this file.
+proxy = {{text .Proxy}}
+
 # How tasks are started here. "local" runs them on this machine. The other drivers use a batch system,
 # and need the [batch] table that "forage init --driver" writes.
 # The choices are {{list drivers}}.

@@ -48,7 +48,7 @@ func (p *Peer) Examine(ctx context.Context) api.Examination {
 	found.Checks = slices.Concat([]api.Check{
 		p.checkConfig().named("config"), checkDirectory(p.Dir).named("directory"), checkDisk(p.Dir, p.Started).named("disk"),
 	}, checkGuests(ctx, p.Current, p.Nodes), []api.Check{
-		p.checkHealth().named("peer"), p.checkMembers().named("members"),
+		p.checkHealth().named("peer"), p.checkMembers().named("members"), p.checkApproval().named("approval"),
 		p.checkReachable(ctx).named("reachable"), p.checkRelay(ctx).named("relay"), batch.named("batch"),
 	})
 	return found
@@ -94,6 +94,18 @@ func (p *Peer) checkMembers() finding {
 	default:
 		return warned(detail, "`forage sites` says which are not; tell their admins, or `forage revoke` one that is gone for good")
 	}
+}
+
+// checkApproval tells a site whose config is older than the setting.
+func (p *Peer) checkApproval() finding {
+	switch jobs := &p.Current.Jobs; {
+	case jobs.ApproveMembers:
+		return fine("jobs go only to members that are approved, or that a trusted site has invited")
+	case len(jobs.Sites) > 0:
+		return fine("jobs go only to the sites in jobs.sites")
+	}
+	return warned("users' jobs and files may go to any site that any inviter admits",
+		"set approve_members = true under [jobs], run `forage reload`, and see `forage members`")
 }
 
 // splitWitnesses lists the names of the sites whose try succeeded, and the errors of the others.

@@ -1,8 +1,7 @@
-// Package machine finds out what this machine has for tasks, and whether its owner is using it.
+// Package machine finds out what this machine has for tasks.
 //
 // Detect reads the cores, memory, GPUs and attributes from /proc and /sys, within the limits of this process's
-// cgroup. The functions that read take a file system, so that tests can describe another machine. OwnerWatch
-// (owner.go) serves workstations that lend only while they are idle.
+// cgroup. The functions that read take a file system, so that tests can describe another machine.
 package machine
 
 import (

@@ -12,16 +12,20 @@ import (
 	"slices"
 
 	"forage/identity"
+	"forage/internal/peer/pool"
 	"forage/internal/peer/store"
 	"forage/internal/site/sitedir"
 )
 
-// A backup is a tar file of these entries, then files/CID for each file, then the end mark.
+// A backup is a tar file of these entries, then machines/PATH for each token of a machine and files/CID for each file, then the end mark.
 const (
-	backupStore  = "store.db"
-	backupConfig = "config.toml"
-	backupFiles  = "files/"
-	backupEnd    = "forage-backup-1"
+	backupStore      = "store.db"
+	backupConfig     = "config.toml"
+	backupAudit      = "audit.log"
+	backupWorkersKey = "workers.key"
+	backupMachines   = "machines/"
+	backupFiles      = "files/"
+	backupEnd        = "forage-backup-1"
 )
 
 // Backup writes a consistent copy of a site to a new file, whether or not its peer runs. It returns
@@ -39,29 +43,67 @@ func Backup(ctx context.Context, site, path string) (count int, err error) {
 		return 0, fmt.Errorf("cannot write %s: %w; name a file in a folder that you can write to", path, errors.Unwrap(err))
 	}
 	defer os.RemoveAll(scratch)
-	snapshot, partial := filepath.Join(scratch, backupStore), filepath.Join(scratch, "partial")
+	partial := filepath.Join(scratch, "partial")
+	if err := writeNew(partial, func(w io.Writer) (err error) {
+		count, err = writeBackup(ctx, dir, scratch, w)
+		return err
+	}); err != nil {
+		return 0, fmt.Errorf("cannot write the backup: %w", err)
+	}
+	return count, os.Rename(partial, path)
+}
+
+// StreamBackup is like Backup, and writes to a stream. It needs room for a copy of the store in the site's own directory.
+func StreamBackup(ctx context.Context, site string, w io.Writer) (count int, err error) {
+	dir := sitedir.Dir(site)
+	if _, _, err := Load(dir); err != nil {
+		return 0, err
+	}
+	scratch, err := os.MkdirTemp(dir.Private(), "backup-")
+	if err != nil {
+		return 0, err
+	}
+	defer os.RemoveAll(scratch)
+	return writeBackup(ctx, dir, scratch, w)
+}
+
+func writeBackup(ctx context.Context, dir sitedir.Dir, scratch string, w io.Writer) (count int, err error) {
+	snapshot := filepath.Join(scratch, backupStore)
 	cids, err := copyStore(ctx, dir, snapshot)
 	if err != nil {
 		return 0, err
 	}
 	entries := [][2]string{
-		{identity.KeyFile, filepath.Join(site, identity.KeyFile)},
-		{identity.ChainFile, filepath.Join(site, identity.ChainFile)},
+		{identity.KeyFile, filepath.Join(string(dir), identity.KeyFile)},
+		{identity.ChainFile, filepath.Join(string(dir), identity.ChainFile)},
 		{backupConfig, dir.Config()},
 		{backupStore, snapshot},
 	}
+	addIfThere := func(name, path string) (added bool) {
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			return false
+		}
+		entries = append(entries, [2]string{name, path})
+		return true
+	}
+	addIfThere(backupAudit, dir.Audit())
+	addIfThere(backupWorkersKey, dir.WorkersKey())
+	machines := pool.MachinesDir(dir.Workers())
+	if err := fs.WalkDir(os.DirFS(machines), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			addIfThere(backupMachines+name, filepath.Join(machines, name))
+		}
+		return err
+	}); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return 0, err
+	}
 	// A file that is not in the cache is at another site, has been evicted, or is a data set.
-	cids = slices.DeleteFunc(cids, func(cid string) bool {
-		_, err := os.Stat(filepath.Join(dir.Files(), cid))
-		return errors.Is(err, fs.ErrNotExist)
-	})
 	for _, cid := range cids {
-		entries = append(entries, [2]string{backupFiles + cid, filepath.Join(dir.Files(), cid)})
+		if addIfThere(backupFiles+cid, filepath.Join(dir.Files(), cid)) {
+			count++
+		}
 	}
-	if err := writeNew(partial, func(w io.Writer) error { return writeArchive(ctx, w, entries) }); err != nil {
-		return 0, fmt.Errorf("cannot write the backup: %w", err)
-	}
-	return len(cids), os.Rename(partial, path)
+	return count, writeArchive(ctx, w, entries)
 }
 
 // copyStore copies the site's store to a new file, and lists the CIDs that the copy names.
@@ -117,7 +159,7 @@ func addToArchive(archive *tar.Writer, name, path string) error {
 		err = archive.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: info.Size(), ModTime: info.ModTime()})
 	}
 	if err == nil {
-		_, err = io.Copy(archive, file)
+		_, err = io.CopyN(archive, file, info.Size()) // the audit log may grow meanwhile
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 
 	"github.com/libp2p/go-libp2p/core/crypto"
@@ -14,6 +15,7 @@ import (
 	"forage/identity"
 	"forage/internal/net/mesh"
 	"forage/internal/peer/store"
+	"forage/internal/proxy"
 	"forage/internal/site/config"
 	"forage/internal/site/sitedir"
 	"forage/lrms"
@@ -29,6 +31,8 @@ type Created struct {
 	// WorkerListen is empty if the site takes no workers from other machines.
 	WorkerListen string `json:"worker_listen,omitempty"`
 	Cores        int    `json:"cores"`
+	// Existed says that the site had joined before, and that nothing has changed.
+	Existed bool `json:"existed,omitempty"`
 	// Warnings say what the admin should know before starting the site.
 	Warnings []string `json:"warnings,omitempty"`
 }
@@ -40,14 +44,25 @@ func Init(options Options) (Created, error) {
 	})
 }
 
-// Join makes a new site a member of the federation that an invitation leads to.
+// Join makes a new site a member of the federation that an invitation leads to. If the directory holds a member of that name
+// already, nothing changes, so that a script can be run again.
 func Join(ctx context.Context, options Options, token string) (Created, error) {
 	invitation, err := identity.ParseInvitation(token)
 	if err != nil {
 		return Created{}, err
 	}
+	if credentials, settings, err := Load(sitedir.Dir(options.Dir)); err == nil && credentials.Name == options.Name &&
+		credentials.Federation == invitation.Federation {
+		created := describe(options.Dir, credentials, settings)
+		created.Existed = true
+		return created, checkMembership(sitedir.Dir(options.Dir), credentials)
+	}
+	route, err := proxy.Choose(options.Proxy)
+	if err != nil {
+		return Created{}, err
+	}
 	return create(ctx, options, func(key crypto.PrivKey, book *store.Store) (*identity.Credentials, error) {
-		welcome, err := mesh.Join(ctx, key, invitation, options.Name)
+		welcome, err := mesh.Join(ctx, key, invitation, options.Name, route)
 		if err != nil {
 			return nil, err
 		}
@@ -86,6 +101,9 @@ func create(ctx context.Context, options Options, enrol enrolFunc) (created Crea
 	if err != nil {
 		return created, err
 	}
+	if err := NewWorkersKey(dir); err != nil {
+		return created, err
+	}
 	book, err := store.Create(dir.Store())
 	if err != nil {
 		return created, err
@@ -97,11 +115,34 @@ func create(ctx context.Context, options Options, enrol enrolFunc) (created Crea
 	if err := credentials.Save(options.Dir); err != nil {
 		return created, err
 	}
+	created = describe(options.Dir, credentials, settings)
+	created.Warnings = warningsFor(&options, settings)
+	return created, writeConfig(dir, text)
+}
+
+func describe(dir string, credentials *identity.Credentials, settings *config.Config) Created {
 	return Created{
-		Name: credentials.Name, ID: credentials.ID.String(), Federation: credentials.Federation.String(),
-		Dir: options.Dir, Listen: settings.Listen, WorkerListen: settings.Workers.Listen, Cores: lentCores(settings),
-		Warnings: warningsFor(&options, settings),
-	}, os.WriteFile(dir.Config(), text, 0o644)
+		Name: credentials.Name, ID: credentials.Site().String(), Federation: credentials.Federation.String(),
+		Dir: dir, Listen: settings.Listen, WorkerListen: settings.Workers.Listen, Cores: lentCores(settings),
+	}
+}
+
+var proxyWithLogin = regexp.MustCompile(`(?m)^\s*proxy\s*=.*@`)
+
+// writeConfig lets every account read a new config.toml, unless that has a proxy's login.
+func writeConfig(dir sitedir.Dir, text []byte) error {
+	if proxyWithLogin.Match(text) {
+		return os.WriteFile(dir.Config(), text, 0o600)
+	}
+	return os.WriteFile(dir.Config(), text, 0o644)
+}
+
+func checkMembership(dir sitedir.Dir, credentials *identity.Credentials) error {
+	book, err := store.Share(dir.Store())
+	if err != nil {
+		return err
+	}
+	return errors.Join(mesh.MembershipIn(book, credentials), book.Close())
 }
 
 func warningsFor(options *Options, settings *config.Config) (warnings []string) {

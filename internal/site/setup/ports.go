@@ -7,9 +7,11 @@ import (
 	"math/rand/v2"
 	"net"
 	"strconv"
+	"syscall"
 	"time"
 
 	"forage/internal/site/config"
+	"forage/internal/site/sitedir"
 )
 
 // workerPort returns a port to try for workers. It is random, so that sites which are made before any of them runs
@@ -33,7 +35,9 @@ func chooseListen(address, host string, usual int, flag string) (string, error) 
 	host, port, _ := net.SplitHostPort(address)
 	host = cmp.Or(host, "0.0.0.0")
 	listener, err := net.Listen("tcp", net.JoinHostPort(host, port))
-	if err != nil {
+	if errors.Is(err, syscall.EACCES) && flag == "--listen" && sitedir.IsServiceAccount() {
+		return net.JoinHostPort(host, port), nil // the packaged service may use a port below 1024, although this command may not
+	} else if err != nil {
 		return "", fmt.Errorf("cannot listen on %s: %w; give %s a free port on an address of this machine",
 			address, errors.Unwrap(err), flag)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"forage/identity"
 	"forage/internal/files"
+	"forage/internal/peer/pool"
 	"forage/internal/peer/store"
 	"forage/internal/site/sitedir"
 	"forage/job"
@@ -33,6 +34,11 @@ func Restore(ctx context.Context, site, path string) (restored Restored, err err
 		return restored, fmt.Errorf("cannot read the backup: %w", err)
 	}
 	defer backup.Close()
+	return RestoreFrom(ctx, site, backup, path)
+}
+
+// RestoreFrom is like Restore, for a backup that is a stream. The name is for errors.
+func RestoreFrom(ctx context.Context, site string, backup io.Reader, name string) (restored Restored, err error) {
 	dir := sitedir.Dir(site)
 	if dir.HoldsSite() {
 		return restored, fmt.Errorf("%s already holds a site; stop its peer and move it aside, or give another --dir", dir)
@@ -48,7 +54,7 @@ func Restore(ctx context.Context, site, path string) (restored Restored, err err
 	}()
 	settings, err := extract(ctx, backup, dir)
 	if err != nil {
-		return restored, fmt.Errorf("cannot restore from %s: %w; it must be a whole file that `forage backup` wrote", path, err)
+		return restored, fmt.Errorf("cannot restore from %s: %w; it must be a whole file that `forage backup` wrote", name, err)
 	}
 	credentials, err := identity.Load(site)
 	if err != nil {
@@ -63,7 +69,7 @@ func Restore(ctx context.Context, site, path string) (restored Restored, err err
 	if err = errors.Join(err, book.Close()); err != nil {
 		return restored, err
 	}
-	return restored, os.WriteFile(dir.Config(), settings, 0o644)
+	return restored, writeConfig(dir, settings)
 }
 
 // makeSafeToRun checks a store that has come from a backup, and puts on hold the jobs that the scheduler says must not
@@ -91,6 +97,8 @@ func extract(ctx context.Context, backup io.Reader, dir sitedir.Dir) (settings [
 		identity.KeyFile:   filepath.Join(string(dir), identity.KeyFile),
 		identity.ChainFile: filepath.Join(string(dir), identity.ChainFile),
 		backupStore:        dir.Store(),
+		backupAudit:        dir.Audit(),
+		backupWorkersKey:   dir.WorkersKey(),
 	}
 	for archive := tar.NewReader(backup); err == nil; err = errors.Join(err, ctx.Err()) {
 		var header *tar.Header
@@ -99,6 +107,10 @@ func extract(ctx context.Context, backup io.Reader, dir sitedir.Dir) (settings [
 			return nil, errors.New("it ends early, or is no backup")
 		}
 		cid, isFile := strings.CutPrefix(header.Name, backupFiles)
+		if name, isToken := strings.CutPrefix(header.Name, backupMachines); isToken && filepath.IsLocal(name) {
+			places[header.Name] = filepath.Join(pool.MachinesDir(dir.Workers()), name)
+			_ = os.MkdirAll(filepath.Dir(places[header.Name]), 0o700) // if that fails, so does writing the file
+		}
 		switch {
 		case header.Name == backupEnd && settings != nil:
 			return settings, nil

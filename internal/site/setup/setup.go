@@ -22,6 +22,8 @@ type Options struct {
 	NoListen bool
 	// Announce is the HOST:PORT that other sites dial, if that is not Listen.
 	Announce string
+	// Proxy is as in config.toml.
+	Proxy string
 	// WorkerListen is like Listen, for workers on other machines, and WorkerAddress what they dial
 	// if that differs. It defaults to Listen's host, at WorkerAddress's port or a free one.
 	WorkerListen, WorkerAddress string
@@ -42,6 +44,7 @@ type Options struct {
 func (s *Options) config(ctx context.Context) (settings *config.Config, err error) {
 	settings = config.Default()
 	settings.Confinement.Tighten()
+	settings.Jobs.ApproveMembers, settings.Proxy = true, s.Proxy
 	settings.Driver, settings.Lending.Account = cmp.Or(s.Driver, settings.Driver), cmp.Or(s.Guest, settings.Lending.Account)
 	if s.Cores != nil && *s.Cores == 0 {
 		settings.Driver = drivers.Local // a site that only submits has no use for a batch system

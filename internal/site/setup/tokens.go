@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
@@ -19,8 +20,8 @@ import (
 	"forage/lrms"
 )
 
-// Invite returns an invitation to the site in dir. Its peer must be running when it is redeemed.
-func Invite(dir string, expires time.Time, admin bool) (string, error) {
+// Invite returns an invitation for so many sites. The peer in dir must be running when it is redeemed.
+func Invite(dir string, expires time.Time, admin bool, uses int) (string, error) {
 	credentials, settings, err := Load(sitedir.Dir(dir))
 	if err != nil {
 		return "", err
@@ -46,7 +47,26 @@ func Invite(dir string, expires time.Time, admin bool) (string, error) {
 	if err := mesh.MembershipIn(book, credentials); err != nil {
 		return "", errors.Join(err, book.Close())
 	}
-	return invitation.String(), errors.Join(book.Invited(invitation.Nonce), book.Close())
+	return invitation.String(), errors.Join(book.Invited(invitation.Nonce, uses), book.Close())
+}
+
+// WithdrawInvitation lets no further site use an invitation that the site in dir has issued.
+func WithdrawInvitation(dir, token string) error {
+	credentials, _, err := Load(sitedir.Dir(dir))
+	if err != nil {
+		return err
+	}
+	invitation, err := identity.ParseInvitation(token)
+	if err != nil {
+		return err
+	} else if invitation.Issuer.ID != credentials.ID {
+		return errors.New("this site's present key did not issue that invitation; withdraw it where it was issued")
+	}
+	book, err := store.Share(sitedir.Dir(dir).Store())
+	if err != nil {
+		return err
+	}
+	return errors.Join(book.WithdrawInvitation(invitation.Nonce), book.Close())
 }
 
 // OwnMachine names the kind of the peer's own machine.
@@ -55,33 +75,62 @@ const OwnMachine = "machine"
 // MachineToken returns the token with which a worker adds a machine to the site in dir. It takes the
 // place of any earlier one for that name.
 func MachineToken(dir, machine string) (string, error) {
-	credentials, settings, err := loadAsOwner(sitedir.Dir(dir))
-	switch {
-	case err != nil:
-		return "", err
-	case settings.Workers.Listen == "":
-		return "", fmt.Errorf(`this site takes no workers from other machines; `+
-			`set listen = "0.0.0.0:4870" under [workers] in %s, and restart the peer`,
-			sitedir.Dir(dir).Config())
-	case machine == OwnMachine ||
-		slices.ContainsFunc(settings.Batch.Kinds, func(k lrms.KindSettings) bool { return k.Name == machine }):
-		return "", fmt.Errorf("the site already has a kind of node called %s; choose another name", machine)
+	token, err := tokenWithoutSecret(sitedir.Dir(dir), machine)
+	if err == nil {
+		token.Secret, err = pool.AdmitMachine(sitedir.Dir(dir).Workers(), machine)
 	}
-	token := workerwire.MachineToken{Machine: machine, Site: credentials.Name}
-	if token.Peer, _, err = WorkerEndpoint(credentials, &settings.Workers); err != nil {
-		return "", err
-	}
-	token.Secret, err = pool.AdmitMachine(sitedir.Dir(dir).Workers(), machine)
 	return token.String(), err
 }
 
-// RevokeMachine ends a machine's token, and with it the machine's part in the site in dir.
-func RevokeMachine(dir, machine string) error {
+// Enrolment says how many machines a fleet's token enrols, and for how long.
+type Enrolment struct {
+	Uses int
+	// Lasts is 0 to keep the expiry of a token that is still valid. A new one then lasts for a week.
+	Lasts time.Duration
+}
+
+// FleetToken returns the token with which many machines enrol in the site in dir, and when that expires.
+func FleetToken(dir, fleet string, e Enrolment) (string, time.Time, error) {
+	token, err := tokenWithoutSecret(sitedir.Dir(dir), fleet)
+	if err != nil {
+		return "", time.Time{}, err
+	} else if e.Uses > pool.MaxFleetSize {
+		return "", time.Time{}, fmt.Errorf("a token enrols at most %d machines; make several fleets", pool.MaxFleetSize)
+	}
+	expires := time.Now().Add(cmp.Or(e.Lasts, 7*24*time.Hour))
+	record, err := pool.AdmitFleet(sitedir.Dir(dir).Workers(), fleet, e.Uses, expires, e.Lasts > 0)
+	token.Secret, token.IsForFleet = record.Secret, true
+	return token.String(), time.Unix(record.Expires, 0), err
+}
+
+func tokenWithoutSecret(dir sitedir.Dir, name string) (token workerwire.MachineToken, err error) {
+	credentials, settings, err := loadAsOwner(dir)
+	switch {
+	case err != nil:
+		return token, err
+	case settings.Workers.Listen == "":
+		return token, fmt.Errorf(`this site takes no workers from other machines; `+
+			`set listen = "0.0.0.0:4870" under [workers] in %s, and restart the peer`, dir.Config())
+	case name == OwnMachine || slices.ContainsFunc(settings.Batch.Kinds, func(k lrms.KindSettings) bool { return k.Name == name }):
+		return token, fmt.Errorf("the site already has a kind of node called %s; choose another name", name)
+	}
+	token = workerwire.MachineToken{Machine: name, Site: credentials.Name}
+	token.Peer, _, err = WorkerEndpoint(dir, credentials, &settings.Workers)
+	return token, err
+}
+
+// RevokeMachine ends the part of a machine or a fleet in the site in dir. With tokenOnly, a fleet's machines stay.
+func RevokeMachine(dir, machine string, tokenOnly bool) error {
 	if _, _, err := loadAsOwner(sitedir.Dir(dir)); err != nil {
 		return err
+	} else if tokenOnly {
+		return pool.WithdrawFleetToken(sitedir.Dir(dir).Workers(), machine)
 	}
 	return pool.RevokeMachine(sitedir.Dir(dir).Workers(), machine)
 }
+
+// CheckMachineName returns an error unless a text can name a machine.
+func CheckMachineName(name string) error { return pool.CheckMachineName(name) }
 
 func loadAsOwner(dir sitedir.Dir) (*identity.Credentials, *config.Config, error) {
 	if err := sitedir.CheckOwner(dir); err != nil {
@@ -92,13 +141,13 @@ func loadAsOwner(dir sitedir.Dir) (*identity.Credentials, *config.Config, error)
 
 // WorkerEndpoint returns what workers on other machines dial, and the key that answers there.
 func WorkerEndpoint(
-	credentials *identity.Credentials, settings *config.Workers,
+	dir sitedir.Dir, credentials *identity.Credentials, settings *config.Workers,
 ) (workerwire.Endpoint, ed25519.PrivateKey, error) {
-	key, err := credentials.Key.Raw()
+	key, err := WorkersKey(dir, credentials)
 	if err != nil {
 		return workerwire.Endpoint{}, nil, err
 	}
-	endpoint := workerwire.Endpoint{Address: settings.Address, Key: ed25519.PrivateKey(key).Public().(ed25519.PublicKey)}
+	endpoint := workerwire.Endpoint{Address: settings.Address, Key: key.Public().(ed25519.PublicKey)}
 	if endpoint.Address == "" {
 		host, port, _ := net.SplitHostPort(settings.Listen)
 		if host == "" || net.ParseIP(host).IsUnspecified() {

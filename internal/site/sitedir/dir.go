@@ -3,6 +3,7 @@
 package sitedir
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,7 +24,7 @@ func FindDir(given string) (Dir, error) {
 	}
 	if given == "" {
 		given = systemDir
-		if own := userDir(); own != "" && !isServiceAccount() && (Dir(own).HoldsSite() || !Dir(systemDir).HoldsSite()) {
+		if own := userDir(); own != "" && !IsServiceAccount() && (Dir(own).HoldsSite() || !Dir(systemDir).HoldsSite()) {
 			given = own
 		}
 	}
@@ -36,7 +37,7 @@ func FindDir(given string) (Dir, error) {
 func FindNewDir(given string) (Dir, error) {
 	dir, err := FindDir(given)
 	named := given != "" || os.Getenv("FORAGE_DIR") != ""
-	ordinaryUser := os.Getuid() != 0 && !isServiceAccount()
+	ordinaryUser := os.Getuid() != 0 && !IsServiceAccount()
 	if !named && dir == systemDir && ordinaryUser && userDir() != "" {
 		return FindDir(userDir())
 	}
@@ -59,8 +60,11 @@ func CommandsDir() string {
 	return ""
 }
 
-// isServiceAccount reports whether the caller is the account that the package makes, whose home is systemDir.
-func isServiceAccount() bool { return os.Getenv("HOME") == systemDir }
+// WorkerStateDir is where the caller's workers keep what outlasts them. Without a home it is in the working directory.
+func WorkerStateDir() string { return cmp.Or(userDir(), "forage") + "-worker" }
+
+// IsServiceAccount reports whether the caller is the account that the package makes, whose home is systemDir.
+func IsServiceAccount() bool { return os.Getenv("HOME") == systemDir }
 
 // userDir returns where the caller's own site belongs, or "" if they have no home.
 func userDir() string {
@@ -112,6 +116,12 @@ func (d Dir) Sessions() string { return d.join("state", "sessions.json") }
 
 // SecretsKey is the file of the key that seals the secrets of jobs. No backup holds it.
 func (d Dir) SecretsKey() string { return d.join("state", "secrets.key") }
+
+// IdleHistory tells when the machine is usually free.
+func (d Dir) IdleHistory() string { return d.join("state", "idle.history") }
+
+// WorkersKey is the key by which workers know the peer.
+func (d Dir) WorkersKey() string { return d.join("state", "workers.key") }
 
 // Files is the folder of inputs and results.
 func (d Dir) Files() string { return d.join("state", "files") }

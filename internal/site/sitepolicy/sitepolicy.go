@@ -6,7 +6,6 @@ package sitepolicy
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"forage/identity"
@@ -27,15 +26,17 @@ func Sharing(settings *config.Config, lookUp func(scheduling.SiteID) identity.Si
 		IdleAfter:    lending.IdleAfter.Duration,
 		EvictAfter:   lending.EvictAfter.Duration,
 		Destinations: settings.Jobs.Sites,
+		Budgets:      budgets(settings.Limits, lookUp),
 		Admit: func(id scheduling.SiteID, shape *job.Shape) scheduling.Grant {
 			home := lookUp(id)
 			decision := gatekeeper.Decide(home, shape)
+			capped, overCap := caps(settings, &guest{home, shape.Owner, decision.Organisations}, shape)
 			return scheduling.Grant{
-				Refusal: cmp.Or(decision.Refusal, spanRefusal(&settings.Confinement, shape),
+				Refusal: cmp.Or(decision.Refusal, overCap, spanRefusal(&settings.Confinement, shape),
 					streamsRefusal(&settings.Confinement, shape)),
 				Organisations: strings.Join(decision.Organisations, ","),
 				Accounts:      decision.Accounts,
-				Caps:          coreCaps(settings, home, shape.Owner, decision.Organisations),
+				Caps:          capped,
 			}
 		},
 		Share: func(id scheduling.SiteID) float64 {
@@ -72,26 +73,6 @@ func streamsRefusal(c *config.Confinement, shape *job.Shape) string {
 		return ""
 	}
 	return "it allows no terminals or ports in other sites' tasks; its admin can set confinement.streams"
-}
-
-// coreCaps lists the caps that a task counts against: those of its site, its owner and its organisations.
-// The first [[limit]] that names one of them takes the place of the default in [lending].
-func coreCaps(settings *config.Config, home identity.Site, user string, organisations []string) []scheduling.Cap {
-	var caps []scheduling.Cap
-	add := func(group string, cores int, applies func(config.Limit) bool) {
-		if i := slices.IndexFunc(settings.Limits, func(l config.Limit) bool { return l.Cores > 0 && applies(l) }); i >= 0 {
-			cores = settings.Limits[i].Cores
-		}
-		if cores > 0 {
-			caps = append(caps, scheduling.Cap{Group: group, Cores: cores})
-		}
-	}
-	add("site "+home.Name, settings.Lending.CoresPerSite, func(l config.Limit) bool { return home.In([]string{l.Site}) })
-	add("user "+user+"@"+home.Name, settings.Lending.CoresPerUser, func(l config.Limit) bool { return home.Is(l.User, user) })
-	for _, name := range organisations {
-		add("organisation "+name, 0, func(l config.Limit) bool { return l.Organisation == name })
-	}
-	return caps
 }
 
 // Weight returns the function by which the site's jobs choose among lenders: jobs.weight, or else the built-in rule.

@@ -32,6 +32,14 @@ type Question struct {
 	Aimed *AimedSignal `cbor:"6,keyasint,omitempty"`
 	// Files asks where the task's files are. The task itself asks that, by way of its home.
 	Files bool `cbor:"7,keyasint,omitempty"`
+	// Use asks what the task has used so far. Only the lender's own admin asks that.
+	Use bool `cbor:"8,keyasint,omitempty"`
+}
+
+// Use is what a task has used so far, and its first processes.
+type Use struct {
+	job.Measures `cbor:"1,keyasint"`
+	PIDs         []int `cbor:"2,keyasint,omitempty"`
 }
 
 // AimedSignal is a signal for some of a task's processes.
@@ -82,6 +90,7 @@ type Answer struct {
 	// Closed says that the task takes no more input.
 	Closed bool   `cbor:"7,keyasint,omitempty"`
 	Files  *Files `cbor:"8,keyasint,omitempty"`
+	Use    *Use   `cbor:"9,keyasint,omitempty"`
 }
 
 // Entry is one line of a folder's list.

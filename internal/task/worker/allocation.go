@@ -114,14 +114,22 @@ func (a *attempt) hosts() (hosts []string, err error) {
 // find one gives "", and the node then cannot be set aside.
 func nodeName() string {
 	machineAd, _ := os.ReadFile(os.Getenv("_CONDOR_MACHINE_AD"))
-	for line := range strings.Lines(string(machineAd)) {
-		if name, found := strings.CutPrefix(line, "Machine = "); found {
-			return strings.Trim(name, "\"\n")
-		}
+	if name := adValue(machineAd, "Machine"); name != "" {
+		return name
 	}
 	host, _ := os.Hostname()
 	if os.Getenv("SGE_ROOT") != "" {
 		host = cmp.Or(os.Getenv("HOSTNAME"), host)
 	}
 	return cmp.Or(os.Getenv("SLURMD_NODENAME"), host)
+}
+
+// adValue returns one attribute of a file that HTCondor gives its jobs, or "".
+func adValue(ad []byte, name string) string {
+	for line := range strings.Lines(string(ad)) {
+		if value, found := strings.CutPrefix(line, name+" = "); found {
+			return strings.Trim(value, "\"\n")
+		}
+	}
+	return ""
 }

@@ -52,13 +52,14 @@ func (f *failure) Error() string { return f.reason }
 // attempt is the worker's record of one attempt, from its first order until the peer releases it. Each group of
 // fields has its own owner.
 type attempt struct {
-	// These fields are set by addAttempt and never replaced, so any goroutine may read them. The logs, the feed
-	// and the gauge have locks of their own. Only run changes the Task, before and after the command runs.
+	// These fields are set by addAttempt and never replaced, so any goroutine may read them. The logs, the feed,
+	// the gauge and the tracer have locks of their own. Only run changes the Task, before and after the command runs.
 	*workerwire.Assignment
 	worker         *worker
 	stdout, stderr *log
 	feed           feed
 	gauge          gauge
+	tracer         tracer
 	// salvaging says that the task's owner has cancelled it, and wants its files all the same.
 	salvaging atomic.Bool
 	// runCtx ends when the task should stop: on a Stop or Release order, or when the worker must exit. Its cause
@@ -222,7 +223,7 @@ func (a *attempt) stage() (err error) {
 	}
 	steps := [...]func() error{
 		a.settleAtHome, a.chooseWalls, a.worker.checkRoom, a.openReach, a.takeShare, a.bringMounts, a.makeFolders,
-		a.writeStartup, a.bringAllInputs, a.prepareFiles, a.noteInputs, a.openAPISocket, a.fetchSecrets,
+		a.writeStartup, a.bringAllInputs, a.prepareFiles, a.noteInputs, a.hashScript, a.openAPISocket, a.fetchSecrets,
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
@@ -282,6 +283,9 @@ func (a *attempt) report() {
 		return
 	}
 	a.worker.sayLeaving()
+	if a.phase >= job.PhaseRunning {
+		a.sendTrace()
+	}
 	if a.phase == job.PhaseEnded {
 		outcome := a.outcome // a copy, since the link encodes it later and without the lock
 		a.worker.link.send(workerwire.Report{Attempt: a.Attempt, Outcome: &outcome})

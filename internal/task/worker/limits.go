@@ -189,6 +189,7 @@ func (a *attempt) checkProcesses(tree processTree) error {
 		threads += p.Threads
 	}
 	a.gauge.noteProcesses(processes)
+	a.traceProcesses(processes)
 	if limit := a.processLimit(); limit > 0 && threads > limit {
 		return a.tooManyProcesses()
 	}

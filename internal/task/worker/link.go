@@ -58,7 +58,7 @@ func (w *worker) converse() (accepted bool, err error) {
 	w.mu.Lock()
 	attempts := slices.Collect(maps.Keys(w.attempts))
 	w.mu.Unlock()
-	conn, err := w.dial(l.ctx, workerwire.Hello{Attempts: attempts, Self: w.describe()})
+	conn, err := w.dial(l.ctx, workerwire.Hello{Attempts: attempts, Self: w.describe(), Enrol: w.enrolWith})
 	if err != nil {
 		return false, err
 	}
@@ -116,10 +116,11 @@ func (w *worker) describe() workerwire.Self {
 	self := workerwire.Self{
 		User: w.user, Root: os.Geteuid() == 0, Again: w.everLinked, Machine: w.machine,
 		Footprint: workerwire.Footprint(w.family.Footprint()), Outdated: outdated(), Node: w.node.Load(), MaxTasks: cap(w.holding),
+		Outlook: w.workstation.present(),
 	}
 	if w.inBatchJob() {
 		self.Left = max(w.timeRemaining()-w.setup.Margin, 1)
-		self.NodeName, self.Ran = nodeName(), time.Since(w.began)
+		self.NodeName, self.BatchJob, self.Ran = nodeName(), batchJobID(), time.Since(w.began)
 	}
 	return self
 }
@@ -138,6 +139,9 @@ func (w *worker) setLink(l *link) {
 	defer w.mu.Unlock()
 	w.link = l
 	w.sayLeaving()
+	if w.workstation != nil { // it may have changed since the hello
+		l.send(workerwire.Report{Outlook: new(w.workstation.present())})
+	}
 	for _, a := range w.attempts {
 		a.report()
 		if a.phase == job.PhaseRunning && a.saved.CID != "" {
@@ -161,7 +165,11 @@ func (w *worker) obey(l *link, order *workerwire.Order) {
 	switch {
 	case order.Start != nil:
 		if w.attempts[order.Start.Attempt] == nil {
-			w.running.Go(w.addAttempt(order.Start).run)
+			a := w.addAttempt(order.Start)
+			if w.workstation.present().OwnerPresent {
+				a.stop(ownerIsBack)
+			}
+			w.running.Go(a.run)
 		}
 	case order.Stop != nil:
 		w.stop(order)
@@ -176,6 +184,8 @@ func (w *worker) obey(l *link, order *workerwire.Order) {
 		l.ask(w.attempts[order.Ask.Attempt], order.Ask)
 	case order.Open != nil:
 		w.openStream(order.Open)
+	case order.Terms != nil && w.workstation != nil:
+		w.workstation.takeTerms(*order.Terms)
 	case order.Ping:
 		l.send(workerwire.Report{})
 	case order.Retire:

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"forage/internal/task/proc"
 	"forage/internal/task/questions"
 )
 
@@ -35,6 +36,8 @@ func (a *attempt) answer(ctx context.Context, q *questions.Question) (answer que
 		ctx, cancel := context.WithTimeout(ctx, feedPatience)
 		defer cancel()
 		answer.Size, answer.Closed, err = a.feed.write(ctx, q.Feed)
+	case q.Use:
+		answer.Use = a.use()
 	case q.Files:
 		answer.Files = &questions.Files{
 			Directory: a.seen.dir, InPlace: a.Task.Dir != "", Copy: a.Task.Dir == "" && !a.hasLiveFolder(), Changed: a.written(),
@@ -51,6 +54,17 @@ func (a *attempt) answer(ctx context.Context, q *questions.Question) (answer que
 		answer.Problem, answer.NotRunning = err.Error(), !a.tree.Running()
 	}
 	return answer
+}
+
+func (a *attempt) use() *questions.Use {
+	const mostPIDs = 100
+	processes := a.tree.Processes()
+	a.gauge.noteProcesses(processes)
+	use := &questions.Use{Measures: a.gauge.conclude(proc.Use{})}
+	for _, p := range processes[:min(len(processes), mostPIDs)] {
+		use.PIDs = append(use.PIDs, p.PID)
+	}
+	return use
 }
 
 var errNoFile = errors.New("it is a pipe, socket or device")

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"forage/internal/clock"
 	"forage/internal/net/unixsock"
@@ -39,10 +42,14 @@ func (w *worker) dial(ctx context.Context, hello workerwire.Hello) (conn net.Con
 
 // stayLinked returns when there is no more reason to reach the peer.
 func (w *worker) stayLinked() error {
+	complaints := rate.Sometimes{Interval: 10 * time.Minute}
 	for since := time.Now(); ; {
 		accepted, err := w.converse()
 		if _, refused := errors.AsType[*workerwire.Refusal](err); refused {
 			return err
+		}
+		if w.enrolWith != nil && !accepted && w.acceptsWork() {
+			complaints.Do(func() { slog.Warn("waiting for the peer", "error", w.unreachable(err)) })
 		}
 		hasAttempts, running := w.activity()
 		if accepted || running {
@@ -73,6 +80,8 @@ func (w *worker) keepsWaiting(away time.Duration, hasAttempts bool) bool {
 	switch {
 	case w.setup.Peer == nil:
 		return hasAttempts // watchSite ends the wait if the site's folder is removed
+	case w.enrolWith != nil:
+		return true // nobody is there to start a fleet's machine again
 	case w.machine != nil && !w.everLinked:
 		return false // the person who started it should hear of the failure at once
 	case w.machine != nil || hasAttempts:
@@ -84,7 +93,7 @@ func (w *worker) keepsWaiting(away time.Duration, hasAttempts bool) bool {
 
 func (w *worker) unreachable(err error) error {
 	switch {
-	case w.setup.Peer != nil && w.everLinked:
+	case w.setup.Peer != nil && w.everLinked && w.enrolWith == nil:
 		return fmt.Errorf("the worker gave up waiting for its peer at %s: %w", w.setup.Peer.Address, err)
 	case w.setup.Peer != nil:
 		return fmt.Errorf("the worker cannot reach its peer at %s: %w; "+

@@ -370,3 +370,6 @@ func expectSuccess(t testing.TB, o job.Outcome, stdout string) {
 		t.Errorf("printed %q, want %q; stderr %q", o.Stdout.Text, stdout, o.Stderr.Text)
 	}
 }
+
+func (*events) Traced(string, job.AttemptID, *workerwire.Trace) {}
+func (*events) OutlookChanged(string, workerwire.Outlook)       {}

@@ -3,7 +3,8 @@
 // messages of package workerwire.
 //
 // A worker is of one of three kinds. A standing worker runs on the peer's own machine, a pilot runs inside a batch
-// job (both start in Main), and a joined worker is started by hand on another machine (Join).
+// job (both start in Main), and a joined worker is started by hand on another machine (Join), whose owner it may watch
+// (workstation.go).
 //
 // One goroutine, stayLinked, keeps the control connection to the peer and obeys its orders (link.go). Each attempt has
 // a goroutine of its own, attempt.run, which makes the task's folders, brings its inputs, runs its command and
@@ -68,22 +69,25 @@ const scratchPrefix = "forage-"
 // worker is the state of one worker process.
 type worker struct {
 	// These fields are fixed once open has returned. The caches among them have locks of their own.
-	setup    workerwire.Setup
-	machine  *workerwire.Machine  // nil unless the worker was started by hand
-	linked   func(warning string) // called whenever the peer accepts the worker; may be nil
-	began    time.Time
-	user     string
-	nodeName string
-	scratch  string // holds the folders of all tasks
-	family   *proc.Family
-	sandbox  *sandbox.Sandbox
-	tools    tools
-	inputs   inputCache
-	spares   spares
-	jails    jails
-	mounts   mountCaches
-	visits   visits
-	ports    sharedPorts
+	setup   workerwire.Setup
+	machine *workerwire.Machine  // nil unless the worker was started by hand
+	linked  func(warning string) // called whenever the peer accepts the worker; may be nil
+	// enrolWith is the secret of a fleet's token. workstation is nil unless the machine may have an owner to watch.
+	enrolWith   []byte
+	workstation *workstation
+	began       time.Time
+	user        string
+	nodeName    string
+	scratch     string // holds the folders of all tasks
+	family      *proc.Family
+	sandbox     *sandbox.Sandbox
+	tools       tools
+	inputs      inputCache
+	spares      spares
+	jails       jails
+	mounts      mountCaches
+	visits      visits
+	ports       sharedPorts
 	// streams counts those of all tasks.
 	streams atomic.Int32
 	// node is what the worker has found out about its machine. It is replaced under mu, and never changed.
@@ -248,6 +252,9 @@ func (w *worker) run(ctx context.Context) error {
 
 	if w.setup.Peer != nil {
 		w.running.Go(func() { proc.EraseAbandoned(w.alive, filepath.Join(filepath.Dir(w.scratch), scratchPrefix+"*")) })
+	}
+	if w.workstation != nil {
+		w.running.Go(w.watchOwner)
 	}
 	linked := make(chan error, 1)
 	go func() {

@@ -24,7 +24,7 @@ var ErrWrongPeer = errors.New("what answers there is not this site's peer")
 // Endpoint is where a worker on another machine finds its peer.
 type Endpoint struct {
 	Address string            `cbor:"1,keyasint"`
-	Key     ed25519.PublicKey `cbor:"2,keyasint"` // the site's
+	Key     ed25519.PublicKey `cbor:"2,keyasint"` // the one that the site keeps for its workers
 }
 
 // Dial connects over TLS. The key alone is trusted, so names, authorities and clocks play no part.
@@ -54,7 +54,8 @@ func Listen(address string, key ed25519.PrivateKey) (net.Listener, error) {
 	})
 }
 
-const machineTokenPrefix = "forage-worker-"
+// The first release cannot enrol, so a fleet's token has a prefix that it refuses.
+const machineTokenPrefix, fleetTokenPrefix = "forage-worker-", "forage-fleet-"
 
 // MachineToken is all that a worker needs to add one machine to a site.
 type MachineToken struct {
@@ -62,15 +63,23 @@ type MachineToken struct {
 	Secret  []byte   `cbor:"2,keyasint"`
 	Site    string   `cbor:"3,keyasint"`
 	Peer    Endpoint `cbor:"4,keyasint"`
+	// IsForFleet says that Machine names a fleet, and that Secret enrols machines in it.
+	IsForFleet bool `cbor:"5,keyasint,omitempty"`
 }
 
 func (t MachineToken) String() string {
+	if t.IsForFleet {
+		return fleetTokenPrefix + base64.RawURLEncoding.EncodeToString(wire.Marshal(t))
+	}
 	return machineTokenPrefix + base64.RawURLEncoding.EncodeToString(wire.Marshal(t))
 }
 
 // ParseMachineToken reads what String wrote.
 func ParseMachineToken(text string) (MachineToken, error) {
 	encoded, prefixed := strings.CutPrefix(strings.TrimSpace(text), machineTokenPrefix)
+	if !prefixed {
+		encoded, prefixed = strings.CutPrefix(encoded, fleetTokenPrefix)
+	}
 	if data, err := base64.RawURLEncoding.DecodeString(encoded); prefixed && err == nil {
 		if token, err := wire.Unmarshal[MachineToken](data); err == nil && token.Machine != "" {
 			return token, nil
@@ -87,4 +96,18 @@ func JoinedID(machine string) string { return machine + "@" + strings.ToLower(ra
 func MachineOf(worker string) (machine string, joined bool) {
 	machine, _, joined = strings.Cut(worker, "@")
 	return machine, joined
+}
+
+// fleetSeparator is in no name that a person can give.
+const fleetSeparator = "+"
+
+// InFleet returns the full name of a fleet's machine.
+func InFleet(fleet, host string) string { return fleet + fleetSeparator + host }
+
+// SplitMachine undoes InFleet. The fleet is empty for a machine that has a token of its own.
+func SplitMachine(machine string) (fleet, host string) {
+	if fleet, host, inFleet := strings.Cut(machine, fleetSeparator); inFleet {
+		return fleet, host
+	}
+	return "", machine
 }

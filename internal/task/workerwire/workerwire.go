@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"forage/internal/expr"
+	"forage/internal/owner"
 	"forage/internal/task/questions"
 	"forage/job"
 )
@@ -64,6 +65,8 @@ type Hello struct {
 	// Opened answers an Open, and the worker's verdict follows. Reach opens a stream to the home, whose verdict is the reply.
 	Opened uint64    `cbor:"10,keyasint,omitempty"`
 	Reach  *HomePort `cbor:"11,keyasint,omitempty"`
+	// Enrol is the secret of a fleet's token. With it, a Token that the peer does not know becomes the machine's own.
+	Enrol []byte `cbor:"12,keyasint,omitempty"`
 }
 
 // Self is what a worker says of itself.
@@ -89,6 +92,16 @@ type Self struct {
 	NodeName string `cbor:"10,keyasint,omitempty"`
 	// Ran is the time since a pilot's worker started.
 	Ran time.Duration `cbor:"11,keyasint,omitempty"`
+	// BatchJob is the batch system's ID of a pilot.
+	BatchJob string  `cbor:"12,keyasint,omitempty"`
+	Outlook  Outlook `cbor:"13,keyasint,omitzero"`
+}
+
+// Outlook is all that a workstation tells of its owner. Its fields are those of scheduling.Outlook.
+type Outlook struct {
+	IsWatched     bool          `cbor:"1,keyasint,omitempty"`
+	OwnerPresent  bool          `cbor:"2,keyasint,omitempty"`
+	LikelyFreeFor time.Duration `cbor:"3,keyasint,omitempty"`
 }
 
 // Machine is what a worker that was started by hand lends.
@@ -156,6 +169,8 @@ type Assignment struct {
 	HomeSystem bool `cbor:"11,keyasint,omitempty"`
 	// HomeNetwork names the network of the peer, for a task that is at its home and has ports to reach.
 	HomeNetwork string `cbor:"12,keyasint,omitempty"`
+	// Audited asks for Traces.
+	Audited bool `cbor:"13,keyasint,omitempty"`
 }
 
 // Software is the part of the site's settings that a task needs.
@@ -188,6 +203,8 @@ type Order struct {
 	// Salvage goes with Stop: the outcome is to have the files that the task has written so far.
 	Salvage bool  `cbor:"11,keyasint,omitempty"`
 	Open    *Open `cbor:"12,keyasint,omitempty"`
+	// Terms tell a fleet's machine when it is free.
+	Terms *owner.Terms `cbor:"13,keyasint,omitempty"`
 }
 
 // Read asks for part of a log.
@@ -213,7 +230,21 @@ type Report struct {
 	Checkpoint job.Checkpoint    `cbor:"6,keyasint,omitzero"`
 	Answer     *questions.Answer `cbor:"7,keyasint,omitempty"`
 	// Node replaces the one in Self, when the worker has found out more.
-	Node *Node `cbor:"8,keyasint,omitempty"`
+	Node  *Node  `cbor:"8,keyasint,omitempty"`
+	Trace *Trace `cbor:"9,keyasint,omitempty"`
+	// Outlook replaces the one in Self.
+	Outlook *Outlook `cbor:"10,keyasint,omitempty"`
+}
+
+// MaxTracedProcesses bounds the PIDs in all Traces of one attempt.
+const MaxTracedProcesses = 4096
+
+// Trace is what a worker has seen of an attempt since its last Trace, for the audit log.
+type Trace struct {
+	// Script is the first word of the command that names one of the task's files, and SHA256 is that file's hash.
+	Script string `cbor:"1,keyasint,omitempty"`
+	SHA256 string `cbor:"2,keyasint,omitempty"`
+	PIDs   []int  `cbor:"3,keyasint,omitempty"`
 }
 
 // LogPart answers a Read.

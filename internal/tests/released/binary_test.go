@@ -65,6 +65,7 @@ func TestBesideTheReleasedBinary(t *testing.T) {
 		variables    map[string]string
 	}{
 		{"upgrade", "upgrade", map[string]string{"OLD": released, "NEW": current}},
+		{"new keys", "keys", map[string]string{"OLD": released, "NEW": current}},
 		{"old home", "mixed", map[string]string{"AT_HOME": released, "AT_LENDER": current, "OLD_SITE": "home", "NEW_SITE": "north"}},
 		{"old lender", "mixed", map[string]string{"AT_HOME": current, "AT_LENDER": released, "OLD_SITE": "north", "NEW_SITE": "home"}},
 	} {

@@ -82,6 +82,7 @@ type Book struct {
 	sites       map[string]entry
 	redeemed    map[string]string
 	revocations [][]byte
+	charter     []byte
 	writes      int
 	failure     error
 }
@@ -180,4 +181,21 @@ func (b *Book) Fail(err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.failure = err
+}
+
+// Charter implements mesh.Book.
+func (b *Book) Charter() ([]byte, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.charter, nil
+}
+
+// SaveCharter implements mesh.Book.
+func (b *Book) SaveCharter(charter []byte) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.failure == nil {
+		b.charter = charter
+	}
+	return b.failure
 }

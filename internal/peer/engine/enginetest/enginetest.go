@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"forage/internal/peer/engine"
 	"forage/internal/peer/runas"
@@ -28,6 +29,8 @@ type State struct {
 	Excluded     []scheduling.SiteID
 	Names        map[scheduling.SiteID]string
 	Sizes        map[string]int64
+	// Lent is what the store has booked since each time.
+	Lent map[time.Time][]scheduling.Usage
 
 	Jobs     map[job.ID]job.State
 	Seq      int64
@@ -185,3 +188,11 @@ func (r *Recorder) Gather(j *scheduling.Job) { r.note("gather "+string(j.ID), ni
 
 // Deliver implements engine.Files.
 func (r *Recorder) Deliver(scheduling.Delivery) { r.note("deliver", nil) }
+
+// SetSanctions implements engine.Store.
+func (r *Recorder) SetSanctions(scheduling.Sanctions) error { return r.State().WriteErr }
+
+// LentSince implements engine.Store.
+func (r *Recorder) LentSince(since time.Time) ([]scheduling.Usage, error) {
+	return r.State().Lent[since], nil
+}

@@ -3,8 +3,10 @@
 import { endSession, get, signIn } from './api.js';
 import { h, patch } from './dom.js';
 import { federationPage } from './federation.js';
+import { guestsPage } from './guests.js';
 import { jobPage } from './job.js';
 import { jobsPage } from './jobs.js';
+import { membersPage } from './members.js';
 import { moment } from './parts.js';
 import { forgetSession, onOtherSession, session } from './session.js';
 import { usagePage } from './usage.js';
@@ -15,6 +17,7 @@ let wake = () => {};
 
 function showAccount(peer) {
   $('nav').hidden = $('.account').hidden = !peer;
+  $('nav [href="#/guests"]').hidden = !peer?.admin;
   patch($('#site'), peer?.name);
   patch($('#user'), peer?.user);
   document.title = peer ? `${peer.name} · Forage` : 'Forage';
@@ -74,6 +77,7 @@ async function refresh(page, signal, note) {
       await page.update(peer ?? {}, status);
       if (signal.aborted) return;
       showNotices(status.problems, [note, peer?.not_lending && `Not lending: ${peer.not_lending}`, peer?.warning,
+        ...(peer?.admin && status.news || []),
         ...(status.set_aside ?? []).map((m) => `The machine ${m.machine} is set aside: ${m.reason}`)]);
       $('main').classList.remove('stale');
       [drawnAt, rest] = [new Date(), Math.min(Math.max(rest, 10 * (performance.now() - began)), 15000)];
@@ -106,7 +110,7 @@ function route(note) {
   const [, section = '', id] = path.split('/');
   if (section === 'signin') return openLink(id);
   if (!session()) return showSignIn('You are not signed in.');
-  const pages = { jobs: id ? jobPage : jobsPage, usage: usagePage };
+  const pages = { jobs: id ? jobPage : jobsPage, usage: usagePage, members: membersPage, guests: guestsPage };
   let page;
   const left = show((signal) => {
     page = (Object.hasOwn(pages, section) ? pages[section] : federationPage)({

@@ -18,6 +18,7 @@ function drawTiles(sites, status) {
 function standing(site) {
   if (!site.online) return badge('cancelled', 'offline');
   if (site.not_member) return badge('failed', 'no longer a member');
+  if (site.not_approved) return h('span', { title: site.not_approved }, badge('waiting', 'not approved'));
   if (site.avoided) return h('span', { title: site.avoided }, badge('failed', 'avoided'));
   if (site.cores === 0) return badge('cancelled', 'submits only');
   return site.lending ? badge('succeeded', 'lending') : badge('waiting', 'not lending');

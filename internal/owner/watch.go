@@ -1,4 +1,4 @@
-package machine
+package owner
 
 import (
 	"context"
@@ -10,9 +10,9 @@ import (
 	"time"
 )
 
-// OwnerWatch finds out how long a workstation has been unused. It starts by assuming that the owner is there. It
+// Watch finds out how long a workstation has been unused. It starts by assuming that the owner is there. It
 // is not safe for concurrent use.
-type OwnerWatch struct {
+type Watch struct {
 	seenAt time.Time
 	// askedAt is when the desktop was last asked, and desktop whether it was then in use. Asking starts a process,
 	// so it is done seldom.
@@ -21,7 +21,7 @@ type OwnerWatch struct {
 }
 
 // Idle returns the time since the owner was last seen. If the admin has given a command, only that is asked.
-func (w *OwnerWatch) Idle(ctx context.Context, command []string) time.Duration {
+func (w *Watch) Idle(ctx context.Context, command []string) time.Duration {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	if len(command) == 0 && time.Since(w.askedAt) > 5*time.Second {

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"forage/internal/tests/e2e"
+)
+
+// Every worker is a real process with a host name of its own, and all run the very same command.
+const roomOfWorkstations = `
+export FORAGE_DIR=$PWD/home HOME=$PWD
+forage init --name home --cores 0 --listen 127.0.0.1:4770
+forage serve 2>home.log &
+await forage status
+forage join "$(forage invite)" --name lab --cores 0 --listen 127.0.0.1:4771 --worker-listen 127.0.0.1:4870 --dir lab
+sed -i "s|^idle_after = .*|idle_after = \"1s\"|; s|^owner_command = .*|owner_command = ['test', '-e', 'present']|" lab/config.toml
+forage serve --dir lab 2>lab.log &
+await forage status --dir lab
+forage worker token room --uses $COUNT --dir lab >token
+began=$SECONDS
+for i in $(seq $COUNT); do
+	mkdir desk$i
+	(cd desk$i && HOME=$PWD exec unshare --uts sh -c "hostname desk$i && exec forage worker --token-file ../token --cores 1 --memory 1G") 2>/dev/null &
+done
+lines() { [ "$(forage "${@:3}" | grep -c -- "$2")" = "$1" ]; }
+await lines $COUNT lending worker list --dir lab
+echo "all lend after $((SECONDS - began)) s"
+lines 1 "^room+.* $COUNT  *1 " nodes --dir lab
+
+job=$(forage submit --array 1-$COUNT --memory 100M -- sleep 600)
+await lines $COUNT running guests --dir lab
+touch desk7/present desk42/present
+await lines 2 'in use' worker list --dir lab
+await lines $((COUNT - 2)) running guests --dir lab
+lines 0 ' desk7 \| desk42 ' guests --dir lab
+rm desk7/present desk42/present
+await lines $COUNT running guests --dir lab
+[ "$(forage audit --dir lab | grep -c ' start ')" = $((COUNT + 2)) ]
+grep VmRSS /proc/$(jobs -p | sed -n 2p)/status
+
+forage worker revoke room --dir lab
+await lines 0 ^room nodes --dir lab
+`
+
+func TestOneTokenEnrolsAHundredWorkstations(t *testing.T) {
+	e2e.Slow(t)
+	t.Log(e2e.Isolated(t, e2e.Dir(t), roomOfWorkstations, pathWithBinary(t), "COUNT="+cmp.Or(os.Getenv("FORAGE_TEST_FLEET"), "100")))
+}
+
+func pathWithBinary(t *testing.T) string {
+	return "PATH=" + filepath.Dir(e2e.Binary(t)) + ":" + os.Getenv("PATH") + ":/usr/sbin"
+}
