@@ -788,48 +788,47 @@ components:
   # The rest is made from the Go types, whose names its descriptions use, by "go generate ./internal/tests/manual".
   schemas:
     Amendment:
-      description: Amendment changes a job that has been submitted. It reaches the tasks that have yet to start. A field that is nil leaves that part of the job as it is.
+      description: Amendment is what a Motion would do, as this site works it out, and how far it has come.
       type: object
+      required: [founder, quorum, needed, members, removed, restored, missing, in_force, told, warnings]
       properties:
-        at_once:
-          type: integer
-        begin_at_ms:
-          type: integer
-          format: int64
-        cores:
-          type: integer
-        disk_bytes:
-          type: integer
-          format: int64
-        gpu_memory_bytes:
-          type: integer
-          format: int64
-        gpu_type:
-          type: string
-        gpus:
-          type: integer
-        max_memory_bytes:
-          type: integer
-          format: int64
-        memory_bytes:
-          type: integer
-          format: int64
-        name:
-          type: string
-        priority:
-          type: integer
-        rank:
-          type: string
-        retries:
-          type: integer
-        route:
-          allOf: [{$ref: '#/components/schemas/JobRoute'}]
-        sites:
+        founder:
+          allOf: [{$ref: '#/components/schemas/Member'}]
+        in_force:
+          type: boolean
+        members:
+          description: Members are those afterwards.
           type: array
-          items: {type: string}
-        time_ns:
+          nullable: true
+          items: {$ref: '#/components/schemas/Member'}
+        missing:
+          description: Missing counts the signatures that are still needed.
           type: integer
-          format: int64
+        needed:
+          description: Needed is how many of the quorum must sign. It is 0 until a quorum is fixed.
+          type: integer
+        proposal:
+          description: Proposal is for the next site to sign, once this one has and while some are missing.
+          type: string
+        quorum:
+          type: array
+          nullable: true
+          items: {$ref: '#/components/schemas/Member'}
+        removed:
+          type: array
+          nullable: true
+          items: {$ref: '#/components/schemas/Member'}
+        restored:
+          type: array
+          nullable: true
+          items: {$ref: '#/components/schemas/Member'}
+        told:
+          description: Told counts the members that have confirmed it so far.
+          type: integer
+        warnings:
+          type: array
+          nullable: true
+          items: {type: string}
     Attempt:
       description: Attempt is one binding of a task to a site.
       type: object
@@ -915,6 +914,68 @@ components:
         warnings:
           type: array
           items: {type: string}
+    Ban:
+      description: Ban keeps out the tasks of another site, or of one of its users.
+      type: object
+      required: [who, site_id, reason, since, by]
+      properties:
+        by:
+          description: By is the admin's account.
+          type: string
+        reason:
+          type: string
+        since:
+          type: string
+          format: date-time
+        site_id:
+          type: string
+        who:
+          description: Who is a site's name, or user@site.
+          type: string
+    Banned:
+      description: Banned is a ban that has just been made.
+      type: object
+      required: [who, site_id, reason, since, by, evicted]
+      properties:
+        by:
+          description: By is the admin's account.
+          type: string
+        evicted:
+          description: Evicted counts the tasks that it stops.
+          type: integer
+        reason:
+          type: string
+        since:
+          type: string
+          format: date-time
+        site_id:
+          type: string
+        who:
+          description: Who is a site's name, or user@site.
+          type: string
+    Budget:
+      description: Budget is how far one of the site's budgets has been used in its present period.
+      type: object
+      required: [for, unit, per, hours, spent_hours, promised_hours, renews]
+      properties:
+        for:
+          description: For is like "site north".
+          type: string
+        hours:
+          type: number
+        per:
+          type: string
+        promised_hours:
+          description: Promised is what the running tasks would add, if each ran to its time limit.
+          type: number
+        renews:
+          type: string
+          format: date-time
+        spent_hours:
+          type: number
+        unit:
+          description: Unit is "core-hours" or "GPU-hours", and Per is "day", "week" or "month".
+          type: string
     Bundle:
       description: Bundle has the small results of many tasks, which saves a request for each. Ask for any other result by itself.
       type: object
@@ -986,6 +1047,20 @@ components:
           items: {type: string}
         workflow:
           type: string
+    Charter:
+      description: Charter says who has the founder's role, and which inviters can give it to another.
+      type: object
+      required: [founder, quorum, needed]
+      properties:
+        founder:
+          allOf: [{$ref: '#/components/schemas/Member'}]
+        needed:
+          description: Needed is how many of the quorum must sign. It is 0 until a quorum is fixed.
+          type: integer
+        quorum:
+          type: array
+          nullable: true
+          items: {$ref: '#/components/schemas/Member'}
     Check:
       description: Check is one line of `forage doctor`.
       type: object
@@ -1196,7 +1271,7 @@ components:
         code:
           description: Code names the kind of failure, for programs. A peer from before there were codes leaves it empty.
           type: string
-          enum: [attempt_over, awaits_failure, bad_host, bad_job, bad_request, bad_upload, cache_full, cannot_change, cannot_retry, data_damaged, data_in_use, data_set, disk_full, duplicate_job, forbidden, internal, no_dashboard, no_outputs, no_site_fits, no_such_data, no_such_job, no_such_route, no_such_share, no_such_site, no_such_task, not_admin, not_for_tasks, not_member, not_reloaded, not_revoked, not_running, not_signed_in, outputs_gone, site_unreachable, still_stopping, stopping, store_unreadable, task_refused, too_large, too_many_connections, too_many_jobs, unhealthy, upload_expired]
+          enum: [attempt_over, awaits_failure, bad_host, bad_job, bad_request, bad_upload, cache_full, cannot_change, cannot_retry, data_damaged, data_in_use, data_set, disk_full, duplicate_job, forbidden, internal, no_dashboard, no_outputs, no_site_fits, no_such_data, no_such_job, no_such_route, no_such_share, no_such_site, no_such_task, not_admin, not_amended, not_for_tasks, not_member, not_reloaded, not_revoked, not_running, not_signed_in, outputs_gone, site_unreachable, still_stopping, stopping, store_unreadable, task_refused, too_large, too_many_connections, too_many_jobs, unhealthy, upload_expired]
         error:
           description: Message says what failed and what to do, for people. Its wording may change.
           type: string
@@ -1434,6 +1509,69 @@ components:
           type: integer
         tickets_there:
           type: integer
+    Guest:
+      description: Guest is a task of another site that has a slot here.
+      type: object
+      required: [id, owner, job, task, name, command, state, node, since, cores, gpus, memory_bytes, time_limit_seconds, use]
+      properties:
+        batch_job:
+          description: BatchJob is the batch system's ID of the pilot that runs it.
+          type: string
+        command:
+          description: cut short if it is long
+          type: array
+          nullable: true
+          items: {type: string}
+        cores:
+          description: Cores, GPUs and Memory are what it was given, on all of its nodes.
+          type: integer
+        gpus:
+          type: integer
+        id:
+          description: ID names this attempt at this site, here and in the audit log.
+          type: string
+        job:
+          description: Job and Task are what the owner knows it by.
+          type: string
+        memory_bytes:
+          type: integer
+          format: int64
+        name:
+          type: string
+        node:
+          type: string
+        owner:
+          description: Owner is user@site.
+          type: string
+        since:
+          type: string
+          format: date-time
+        state:
+          description: State is staging, running, returning or stopping.
+          type: string
+        task:
+          type: integer
+        time_limit_seconds:
+          type: number
+        use:
+          description: Use is null unless the task runs, and its worker has answered in time.
+          allOf: [{$ref: '#/components/schemas/GuestUse'}]
+          nullable: true
+    GuestUse:
+      description: GuestUse is what a guest has used so far, on its first node.
+      type: object
+      required: [cpu_seconds, peak_memory_bytes, pids]
+      properties:
+        cpu_seconds:
+          type: number
+        peak_memory_bytes:
+          type: integer
+          format: int64
+        pids:
+          description: PIDs are its first processes, as the node numbers them.
+          type: array
+          nullable: true
+          items: {type: integer}
     Health:
       description: Health is the answer of a healthy site. Any other answers with an Error.
       type: object
@@ -1537,6 +1675,49 @@ components:
           type: string
         workflow:
           type: string
+    JobAmendment:
+      description: Amendment changes a job that has been submitted. It reaches the tasks that have yet to start. A field that is nil leaves that part of the job as it is.
+      type: object
+      properties:
+        at_once:
+          type: integer
+        begin_at_ms:
+          type: integer
+          format: int64
+        cores:
+          type: integer
+        disk_bytes:
+          type: integer
+          format: int64
+        gpu_memory_bytes:
+          type: integer
+          format: int64
+        gpu_type:
+          type: string
+        gpus:
+          type: integer
+        max_memory_bytes:
+          type: integer
+          format: int64
+        memory_bytes:
+          type: integer
+          format: int64
+        name:
+          type: string
+        priority:
+          type: integer
+        rank:
+          type: string
+        retries:
+          type: integer
+        route:
+          allOf: [{$ref: '#/components/schemas/JobRoute'}]
+        sites:
+          type: array
+          items: {type: string}
+        time_ns:
+          type: integer
+          format: int64
     JobRoute:
       description: Route is one way to ask a batch system for nodes. A field that is empty is left to the site, or to the batch system.
       type: object
@@ -1684,7 +1865,7 @@ components:
         allows:
           description: Allows are the further rights of the browser that opens it.
           type: array
-          items: {type: string, enum: [downloads, resize]}
+          items: {type: string, enum: [admin, downloads, resize]}
         expires_at:
           type: string
           format: date-time
@@ -1703,6 +1884,22 @@ components:
         total:
           type: integer
           format: int64
+    Machine:
+      description: Machine is one that may join the site with a token.
+      type: object
+      required: [name, fleet, kind, state]
+      properties:
+        fleet:
+          description: Fleet is empty for a machine that has a token of its own.
+          type: string
+        kind:
+          description: Kind is empty while it is offline.
+          type: string
+        name:
+          type: string
+        state:
+          description: State is "lending", "in use" by its owner, or "offline".
+          type: string
     Member:
       description: Member names a site.
       type: object
@@ -1711,6 +1908,74 @@ components:
         id:
           type: string
         name:
+          type: string
+    Membership:
+      description: Membership is how a site has come to be a member, and what this site makes of it.
+      type: object
+      required: [name, id, key, self, role, in_quorum, invited_by, joined_at, version, approved]
+      properties:
+        approved:
+          description: Approved says that this site's jobs and files may go there. Otherwise NotApproved says why.
+          type: boolean
+        id:
+          description: ID stays the same when the site replaces its Key.
+          type: string
+        in_quorum:
+          type: boolean
+        invited_by:
+          description: InvitedBy is empty for the first founder, and for a site that has replaced its key since its inviter went.
+          type: string
+        joined_at:
+          description: JoinedAt is by the inviter's clock. If that has not said, it is when this site first heard of the member.
+          type: string
+          format: date-time
+        key:
+          type: string
+        name:
+          type: string
+        not_approved:
+          type: string
+        role:
+          description: Role is "founder", "inviter", "member" or "former".
+          type: string
+        self:
+          type: boolean
+        version:
+          description: Version is that of the site's program. It is "first release" for one that sends none, and empty until the site is heard.
+          type: string
+    Motion:
+      description: Motion asks for a change of the charter. Sites are given by name or ID. Set one of HandOverTo, Quorum, Replace and Proposal.
+      type: object
+      properties:
+        hand_over_to:
+          type: string
+        needed:
+          description: Needed goes with Quorum. 0 means more than half.
+          type: integer
+        proposal:
+          description: Proposal is from another site's Amendment.
+          type: string
+        quorum:
+          type: array
+          items: {type: string}
+        remove:
+          description: Remove are sites that the old founder has invited, and that do not stay.
+          type: array
+          items: {type: string}
+        replace:
+          description: Replace is a founder whose key is lost or stolen.
+          type: string
+        restore:
+          description: Restore are sites that the old founder has revoked, and that come back.
+          type: array
+          items: {type: string}
+        restore_all:
+          type: boolean
+        sign:
+          description: Sign adds this site's signature. Without it nothing changes.
+          type: boolean
+        with:
+          description: With goes with Replace, and is the new founder.
           type: string
     Mount:
       description: Mount is a file or folder of the home that a task sees at the same path, wherever it runs.
@@ -1779,6 +2044,21 @@ components:
         time_ns:
           type: integer
           format: int64
+    NewKey:
+      description: NewKey says that a site has replaced its key. Its peer then starts again by itself.
+      type: object
+      required: [name, id, key, warnings]
+      properties:
+        id:
+          type: string
+        key:
+          type: string
+        name:
+          type: string
+        warnings:
+          type: array
+          nullable: true
+          items: {type: string}
     Nodes:
       description: Nodes is what the site itself has to run tasks on.
       type: object
@@ -2282,7 +2562,13 @@ components:
           items: {$ref: '#/components/schemas/Kind'}
         lending:
           type: boolean
+        likely_free_seconds:
+          description: LikelyFreeSeconds is set if all free cores are on workstations. Some will probably stay free for at least so long.
+          type: number
         name:
+          type: string
+        not_approved:
+          description: NotApproved, if set, says why this site's jobs do not go there.
           type: string
         not_member:
           description: NotMember is set for this site alone, and says why it is no longer a member.
@@ -2651,6 +2937,10 @@ components:
           type: array
           nullable: true
           items: {$ref: '#/components/schemas/Flow'}
+        news:
+          description: News names the members that await approval, and those that have joined in the last week.
+          type: array
+          items: {type: string}
         open_jobs:
           description: OpenJobs have not ended, and WaitingTasks are those of their tasks that wait for a slot.
           type: integer

@@ -65,7 +65,10 @@ func offline(kinds int) scheduling.Load { return scheduling.Load{Free: make([]jo
 var ownVersion = sync.OnceValue(version.String)
 
 func (g *Gossip) ownProfile(summary *scheduling.Summary) (*profile, error) {
-	body := profileBody{Chain: g.self.Chain, Kinds: packKinds(summary.Kinds), Capabilities: summary.Capabilities, Version: ownVersion()}
+	body := profileBody{
+		Chain: g.self.Chain, Kinds: packKinds(summary.Kinds), Capabilities: summary.Capabilities,
+		Version: ownVersion(),
+	}
 	encoded := wire.Marshal(body)
 	p := &profile{
 		member: g.self.Member, kinds: summary.Kinds, capabilities: summary.Capabilities, hash: sha256.Sum256(encoded), encoded: encoded,

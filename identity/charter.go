@@ -184,7 +184,8 @@ func (c *Charter) applied(a amendment, body *amendmentBody) (*Charter, error) {
 		if err != nil {
 			return nil, err
 		} else if !founder.Admin {
-			return nil, fmt.Errorf("%s may not invite, so it cannot be the founder; choose a site that was invited with --admin", founder.Name)
+			return nil,
+				fmt.Errorf("%s may not invite, so it cannot be the founder; choose a site that was invited with --admin", founder.Name)
 		}
 		next.founder, next.founderChain, next.leaders[founder.ID] = founder.ID, body.Founder, founder.Site()
 	}
@@ -211,13 +212,16 @@ func (c *Charter) seatOf(l Lineage) int {
 	if c.quorum == nil {
 		return -1
 	}
-	return slices.IndexFunc(c.quorum.Seats, func(key string) bool { return peer.ID(key) == l.Member().ID || l.Replaces(peer.ID(key)) })
+	return slices.IndexFunc(c.quorum.Seats, func(key string) bool {
+		return peer.ID(key) == l.Member().ID || l.Replaces(peer.ID(key))
+	})
 }
 
 // YieldsTo reports whether a site that has this charter takes another in its place.
 func (c *Charter) YieldsTo(other *Charter) bool {
 	shared := 0
-	for shared < min(len(c.amendments), len(other.amendments)) && bytes.Equal(c.amendments[shared].Body, other.amendments[shared].Body) {
+	for shared < min(len(c.amendments), len(other.amendments)) &&
+		bytes.Equal(c.amendments[shared].Body, other.amendments[shared].Body) {
 		shared++
 	}
 	// The same words may have been signed by the founder here, and by the quorum there.

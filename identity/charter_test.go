@@ -135,7 +135,10 @@ func TestAQuorumUndoesAllThatAThiefHasDone(t *testing.T) {
 func TestAReplacementKeepsTheRevocationsThatItDoesNotUndo(t *testing.T) {
 	r, a, b, c := withQuorum(t)
 	r.revoke(r.founder, c)
-	p, err := r.known.ProposeReplacement(Replacement{Old: r.founder.ID, New: a.Chain, Keep: []Lineage{r.line(a), r.line(b), r.line(c)}})
+	p, err := r.known.ProposeReplacement(Replacement{
+		Old: r.founder.ID, New: a.Chain,
+		Keep: []Lineage{r.line(a), r.line(b), r.line(c)},
+	})
 	r.check(err)
 	r.enact(p, a, b)
 	r.expectMembers(a, b)

@@ -85,7 +85,8 @@ func (c *Credentials) RequestKey(next crypto.PrivKey) (KeyRequest, error) {
 	return wire.Marshal(keyRequest{keyChange{body.To, change.Signature}, consent.Signature}), errors.Join(err, consentErr)
 }
 
-// Reissue certifies a site's next key, and revokes its present one. The certificates in keep, which that key has issued, stay valid.
+// Reissue certifies a site's next key, and revokes its present one. The certificates in keep, which that key has issued,
+// stay valid.
 func (c *Credentials) Reissue(site Lineage, request KeyRequest, keep []Lineage, known *Revocations) (Chain, Revocation, error) {
 	old, inviter := site[len(site)-1], site.Inviter().Site()
 	asked, err := wire.Unmarshal[keyRequest](request)

@@ -97,13 +97,9 @@ func (r *realm) rotate(issuer, site *Credentials) *Credentials {
 	return next
 }
 
-func (r *realm) revoke(by, site *Credentials, keep ...*Credentials) {
+func (r *realm) revoke(by, site *Credentials) {
 	r.Helper()
-	var kept []Lineage
-	for _, c := range keep {
-		kept = append(kept, r.line(c))
-	}
-	revocation, err := by.Revoke(r.line(site), kept, r.known)
+	revocation, err := by.Revoke(r.line(site), nil, r.known)
 	r.check(err)
 	r.known, _ = r.known.With([]Revocation{revocation})
 }
@@ -131,7 +127,8 @@ func TestANewKeyKeepsTheSitesIDItsInviteesAndItsRights(t *testing.T) {
 	second := r.rotate(r.founder, first)
 	third := r.rotate(r.founder, second)
 	r.expectMembers(r.founder, third, child, inviter)
-	if third.Site() != first.ID || third.Name != "lab" || !third.Admin || !r.line(third).Replaces(second.ID) || r.line(second).Replaces(third.ID) {
+	if third.Site() != first.ID || third.Name != "lab" || !third.Admin || !r.line(third).Replaces(second.ID) ||
+		r.line(second).Replaces(third.ID) {
 		t.Errorf("the third key is %+v", third.Member)
 	}
 }
@@ -158,7 +155,10 @@ func TestAnInviterElsewhereGainsNoRightsFromARetiredKey(t *testing.T) {
 	key := ok0(r, GenerateKey)
 	request, _ := old.RequestKey(key)
 	asked, _ := wire.Unmarshal[keyRequest](request)
-	chain, err := rogue.issue(certificate{Site: asked.Change.To, Name: "lab", Admin: true, First: string(old.ID), Changes: []keyChange{asked.Change}})
+	chain, err := rogue.issue(certificate{
+		Site: asked.Change.To, Name: "lab", Admin: true, First: string(old.ID),
+		Changes: []keyChange{asked.Change},
+	})
 	r.check(err)
 	r.forceRevocation(ok(r, NewCredentials)(key, chain), victim)
 	r.check(r.known.Check(r.line(victim)))
@@ -171,7 +171,10 @@ func TestNoInviterCanGiveASitesIDAwayAndNoSiteCanClaimAnothersKey(t *testing.T) 
 	request, _ := thief.RequestKey(key)
 	asked, _ := wire.Unmarshal[keyRequest](request)
 	for _, changes := range [][]keyChange{nil, {asked.Change}} {
-		if _, err := r.founder.issue(certificate{Site: asked.Change.To, Name: "victim", First: string(victim.ID), Changes: changes}); err == nil {
+		if _, err := r.founder.issue(certificate{
+			Site: asked.Change.To, Name: "victim", First: string(victim.ID),
+			Changes: changes,
+		}); err == nil {
 			t.Errorf("a certificate with %d changes took the victim's ID", len(changes))
 		}
 	}
@@ -195,7 +198,8 @@ func TestASiteThatItsInviterHasLeftIsMarkedAsAdopted(t *testing.T) {
 	inviter := r.invite(r.founder, "inviter", true)
 	site, direct := r.invite(inviter, "site", false), r.invite(r.founder, "direct", false)
 	adopted := r.rotate(r.founder, site)
-	if !r.line(adopted).IsAdopted() || !r.line(r.rotate(r.founder, adopted)).IsAdopted() || r.line(r.rotate(r.founder, direct)).IsAdopted() {
+	if !r.line(adopted).IsAdopted() || !r.line(r.rotate(r.founder, adopted)).IsAdopted() ||
+		r.line(r.rotate(r.founder, direct)).IsAdopted() {
 		t.Error("a new key has changed who invited a site")
 	}
 }
@@ -208,7 +212,8 @@ func TestAKeyCanBeReplacedAsOftenAsIsPromised(t *testing.T) {
 	}
 	r.invite(site, "child", false)
 	request, _ := site.RequestKey(ok0(r, GenerateKey))
-	if _, _, err := r.founder.Reissue(r.line(site), request, nil, r.known); err == nil || !strings.Contains(err.Error(), "join again") {
+	if _, _, err := r.founder.Reissue(r.line(site), request, nil, r.known); err == nil ||
+		!strings.Contains(err.Error(), "join again") {
 		t.Error(err)
 	}
 }

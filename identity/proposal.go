@@ -35,7 +35,8 @@ func (s *Revocations) ProposeQuorum(inviters []Lineage, needed int) (*Proposal, 
 	for _, inviter := range inviters {
 		switch member := inviter.Member(); {
 		case !member.Admin:
-			return nil, fmt.Errorf("%s may not invite, so it cannot be in the quorum; choose sites that were invited with --admin", member.Name)
+			return nil,
+				fmt.Errorf("%s may not invite, so it cannot be in the quorum; choose sites that were invited with --admin", member.Name)
 		case member.ID == s.charter.founder:
 			return nil, fmt.Errorf("%s is the founder, which the quorum is there to replace; leave it out", member.Name)
 		case slices.Contains(q.Seats, string(member.ID)):
@@ -56,7 +57,8 @@ func (s *Revocations) ProposeHandover(to Chain, keep []Lineage) (*Proposal, erro
 	}
 	body := amendmentBody{Founder: to, Settled: s.unsettledIn(s.charter)}
 	if old := s.charter.founder; successor.Replaces(old) {
-		body.Ousted = []ousting{s.oust(old, successor.Member().Site(), append(slices.Clone(keep), successor), func(*revocation) bool { return true })}
+		body.Ousted = []ousting{s.oust(old, successor.Member().Site(), append(slices.Clone(keep), successor),
+			func(*revocation) bool { return true })}
 	}
 	return s.charter.propose(body)
 }
@@ -137,7 +139,9 @@ func (c *Credentials) Sign(p *Proposal) (*Proposal, error) {
 		return nil, fmt.Errorf("cannot sign with the site's key: %w", err)
 	}
 	next := *p
-	next.amendment.Votes = slices.DeleteFunc(slices.Clone(p.amendment.Votes), func(v vote) bool { return string(v.Voter) == string(c.Chain) })
+	next.amendment.Votes = slices.DeleteFunc(slices.Clone(p.amendment.Votes), func(v vote) bool {
+		return string(v.Voter) == string(c.Chain)
+	})
 	next.amendment.Votes = append(next.amendment.Votes, vote{c.Chain, signature})
 	if _, err := next.Passed(); !p.base.InQuorum(own) && (c.ID != p.base.founder || err != nil) {
 		return nil, errors.New("this site has no say in that; `forage founder` shows the founder, and the quorum that can overrule it")

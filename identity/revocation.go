@@ -134,9 +134,11 @@ func (c *Credentials) revoke(site Lineage, keep []Lineage, known *Revocations, s
 		return nil, errors.New("this site has no right to revoke; " +
 			"run `forage revoke` at the founder, or at a site that was invited with --admin")
 	case target.ID == charter.founder && len(site) > 1:
-		return nil, fmt.Errorf("%s has the founder's role, so no site may revoke it; its quorum can use `forage founder replace`", target.Name)
+		return nil,
+			fmt.Errorf("%s has the founder's role, so no site may revoke it; its quorum can use `forage founder replace`", target.Name)
 	case len(site) == 1 && target.ID != charter.founder:
-		return nil, fmt.Errorf("%s was the first founder, so only the present one may revoke it; `forage founder` names that", target.Name)
+		return nil,
+			fmt.Errorf("%s was the first founder, so only the present one may revoke it; `forage founder` names that", target.Name)
 	case len(site) == 1:
 		return nil, fmt.Errorf("%s founded the federation, so no site may revoke it; it can go with `forage leave`", target.Name)
 	default:

@@ -64,7 +64,8 @@ func (s *Revocations) With(more []Revocation) (next *Revocations, news []Revocat
 			limit = maxLeavings
 		}
 		isOusted := slices.ContainsFunc(s.charter.ousted, func(o ousting) bool { return o.voids(r) })
-		if issued[by] >= limit || isOusted || slices.ContainsFunc(next.valid, func(earlier *revocation) bool { return earlier.voids(r) }) {
+		if issued[by] >= limit || isOusted ||
+			slices.ContainsFunc(next.valid, func(earlier *revocation) bool { return earlier.voids(r) }) {
 			continue
 		}
 		issued[by]++
@@ -84,8 +85,8 @@ func (s *Revocations) With(more []Revocation) (next *Revocations, news []Revocat
 }
 
 // byPrecedence sorts each revocation after all that could void it. Only the founder and the sites above its issuer can do
-// that, or the issuer itself by leaving. So the founder comes first, then shorter chains, and a site's leaving comes before its other
-// revocations.
+// that, or the issuer itself by leaving. So the founder comes first, then shorter chains, and a site's leaving comes before
+// its other revocations.
 func byPrecedence(a, b *revocation) int {
 	rank := func(r *revocation) int {
 		depth := len(r.issuer.sites())
@@ -106,7 +107,10 @@ func byPrecedence(a, b *revocation) int {
 func (s *Revocations) Check(l Lineage) error {
 	for _, r := range s.valid {
 		if r.removes(l) {
-			revoked := &RevokedError{site: l.Member(), revoked: l[l.index(peer.ID(r.Site))].Member, by: r.issuer.Member(), Proof: r.encoded}
+			revoked := &RevokedError{
+				site: l.Member(), revoked: l[l.index(peer.ID(r.Site))].Member, by: r.issuer.Member(),
+				Proof: r.encoded,
+			}
 			if r.Successor != nil {
 				revoked.how = "has replaced that key"
 			}

@@ -233,7 +233,8 @@ func (p *parts) restoreScheduler(ctx context.Context) error {
 		return err
 	}
 	nodes := p.workers.Nodes
-	site.Site, site.Name, site.Kinds, site.Pilots = network.SiteID(p.credentials.Site()), p.credentials.Name, nodes.Kinds, nodes.Pilots
+	site.Site, site.Name, site.Kinds, site.Pilots = network.SiteID(p.credentials.Site()), p.credentials.Name, nodes.Kinds,
+		nodes.Pilots
 	site.Capabilities = job.NewCapabilities(string(job.ChoosesGPUs), string(job.RunsDAGNodes))
 	if site.FirstSeq, err = p.store.FirstSummarySeq(time.Now()); err != nil {
 		return err

@@ -109,7 +109,7 @@ func TestPackagesInstallRunAndUpgrade(t *testing.T) {
 	inRPM := run(t, dist, "rpm", "--dbpath", t.TempDir(), "--query", "--list", "--scripts",
 		"--package", "forage_1.0.1_"+runtime.GOARCH+".rpm")
 	for _, want := range []string{
-		"/usr/bin/forage\n", "system/forage.service\n", "man1/forage-run.1.gz\n",
+		"/usr/bin/forage\n", "system/forage.service\n", "system/forage-worker.service\n", "man1/forage-run.1.gz\n",
 		"completions/forage\n", "site-functions/_forage\n", "useradd",
 	} {
 		if !strings.Contains(inRPM, want) {

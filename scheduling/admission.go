@@ -47,10 +47,7 @@ func (ad *admission) onTicket(from SiteID, ticket *Ticket) {
 		}
 		r = ad.requests.add(ticket, d, kinds)
 	}
-	r.patientUntil = 0
-	if ticket.Patience > 0 {
-		r.patientUntil = ad.now + min(ticket.Patience, patienceForWorkstations)
-	}
+	ad.requests.setPatience(r, ticket.Patience)
 	ad.savings.setElsewhere(r, ticket.Elsewhere)
 	ad.requests.setWant(r, ticket.Want)
 }

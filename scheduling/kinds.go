@@ -19,7 +19,8 @@ func (s *Site) SetKinds(now Time, kinds []Kind) {
 	s.lender.applyClosure()
 	s.home.asker.ownLenderChanged()
 	// A room of machines that start together would flood the gossip. Their free cores have them announced soon enough.
-	if !slices.EqualFunc(old, kinds, func(a, b Kind) bool { return a.Name == b.Name }) || standingNodes(old) == standingNodes(kinds) {
+	if !slices.EqualFunc(old, kinds, func(a, b Kind) bool { return a.Name == b.Name }) ||
+		standingNodes(old) == standingNodes(kinds) {
 		s.announceSoon()
 	}
 }

@@ -85,7 +85,8 @@ func newLender(c *core) *lender {
 	l.loans.discardTimer.fire = func() {} // it only has to cause a flush
 	l.pipeline = &pipeline{core: c, loans: l.loans}
 	l.runner = &runner{
-		core: c, sanctions: l.sanctions, workers: l.workers, health: l.health, requests: l.requests, loans: l.loans, pipeline: l.pipeline,
+		core: c, sanctions: l.sanctions, workers: l.workers, health: l.health, requests: l.requests, loans: l.loans,
+		pipeline: l.pipeline,
 	}
 	l.intake = &intake{
 		core: c, workers: l.workers, offers: l.offers, requests: l.requests, loans: l.loans, pipeline: l.pipeline, runner: l.runner,

@@ -118,6 +118,13 @@ func scenesByCode() map[Code]scene {
 		CodeOutsideHours: asking().given(policyAtB(Policy{Hours: []Window{{time.Hour, 2 * time.Hour}}})),
 		CodeDenied:       asking().given(policyAtB(Policy{Admit: func(SiteID, *job.Shape) Grant { return Grant{Refusal: "no"} }})),
 		CodeCoreCap:      asking(needing(2, time.Hour)).given(policyAtB(Policy{MaxCores: 1})),
+		CodeGPUCap: asking(func(s *job.Spec) { s.GPUs = 2 }).given(kindAtB(func(k *Kind) { k.Node.GPUs = 2 })).
+			given(policyAtB(Policy{Admit: func(SiteID, *job.Shape) Grant { return Grant{Caps: []Cap{{Group: "ann", GPUs: 1}}} }})),
+		CodeBudgetSpent: asking().given(func(g *grid) {
+			g.setPolicy("b", Policy{Budgets: []Budget{annsBudget(1)}})
+			g.recountAtB(date(2027, 1, 1), Usage{Lent: true, Site: "a", Owner: "ann", CoreHours: 1})
+		}),
+		CodeBanned: asking().given(func(g *grid) { g.sanctionAtB(Sanctions{Bans: []Ban{{Home: "a"}}}) }),
 		CodeNoFreeAccount: asking().given(func(g *grid) {
 			g.setPolicy("b", Policy{Admit: func(SiteID, *job.Shape) Grant { return Grant{Accounts: []string{"one", "two"}} }})
 			g.submit("a", "amy")
@@ -143,6 +150,7 @@ func scenesByCode() map[Code]scene {
 
 		CodeSiteNotNamed:    asking(func(s *job.Spec) { s.Sites = []string{"a"} }),
 		CodeSiteForbidden:   asking().given(func(g *grid) { g.setPolicy("a", Policy{Destinations: []string{"c"}}) }),
+		CodeNotApproved:     asking().given(func(g *grid) { g.setPolicy("a", Policy{Unapproved: func(SiteID) string { return "no" }}) }),
 		CodeUnreachable:     asking().given(func(g *grid) { g.sites["a"].Disconnected(0, "b") }),
 		CodeSoftwareMissing: failingAtB(exit(127)),
 		CodeSiteFailing:     failingAtB(siteBroken),
@@ -180,6 +188,9 @@ func scenesByCode() map[Code]scene {
 		CodeKeptForGPUs: asking().given(kindAtB(func(k *Kind) { k.Node.GPUs, k.GPUTasksOnly = 1, true })),
 		CodeNoRoute: asking().
 			given(kindAtB(func(k *Kind) { k.Routes = []Route{{Terms: job.Terms{MinNodes: 2}, Guests: true}} })),
+		CodeOwnersDue: asking().given(func(g *grid) {
+			g.sites["b"].WorkerOutlook(0, "w", Outlook{IsWatched: true, LikelyFreeFor: time.Minute})
+		}),
 		CodeQueued: asking(tasks(3)),
 		CodeResultNotCollected: func(g *grid) Verdict {
 			id := running(g)

@@ -93,12 +93,20 @@ func (r *request) holdsOutFor() time.Duration {
 	return min(r.want.Expects, aNight)
 }
 
+func (rt *requestTable) setPatience(r *request, patience time.Duration) {
+	if patience > 0 {
+		r.patientUntil = rt.now + min(patience, patienceForWorkstations)
+	} else if r.patientUntil > 0 {
+		r.patientUntil = 0
+		rt.agenda.serveAgain()
+	}
+}
+
 // endPatience lets the requests that have held out for long enough have any workstation.
 func (rt *requestTable) endPatience() {
 	for _, r := range rt.all {
 		if r.patientUntil > 0 && r.patientUntil <= rt.now {
-			r.patientUntil = 0
-			rt.agenda.serveAgain()
+			rt.setPatience(r, 0)
 		}
 	}
 }

@@ -23,9 +23,10 @@ forage worker token room --uses $COUNT --dir lab >token
 began=$SECONDS
 for i in $(seq $COUNT); do
 	mkdir desk$i
-	(cd desk$i && HOME=$PWD exec unshare --uts sh -c "hostname desk$i && exec forage worker --token-file ../token --cores 1 --memory 1G") 2>/dev/null &
+	(cd desk$i && HOME=$PWD exec unshare --uts sh -c "hostname desk$i && exec forage worker --token-file ../token --cores 1 "+
+		"--memory 1G") 2>/dev/null &
 done
-lines() { [ "$(forage "${@:3}" | grep -c -- "$2")" = "$1" ]; }
+lines() { [ "$(forage "${@:3}" | grep -c -- "$2" || true)" = "$1" ]; }
 await lines $COUNT lending worker list --dir lab
 echo "all lend after $((SECONDS - began)) s"
 lines 1 "^room+.* $COUNT  *1 " nodes --dir lab

@@ -76,7 +76,8 @@ func Choose(setting string) (*Route, error) {
 	}
 	u, err := parse(text)
 	if err != nil && setting == "" {
-		return nil, fmt.Errorf(`cannot use the proxy in HTTPS_PROXY or ALL_PROXY: %w. To use none, set proxy = "none" in config.toml`, err)
+		return nil,
+			fmt.Errorf(`cannot use the proxy in HTTPS_PROXY or ALL_PROXY: %w. To use none, set proxy = "none" in config.toml`, err)
 	} else if err != nil {
 		return nil, err
 	}

@@ -30,7 +30,20 @@ for job in $jobs; do
 	as ann "forage wait --timeout 2m $job"
 	same "$(as ann "forage logs $job" | tail -n 1)" 'attempt 1'
 done
-as ann 'forage run --site system -- true'
+same "$(as ann "forage run --site system -- grep -c '^Cap\(Amb\|Eff\|Prm\):.0*\$' /proc/self/status")" 3
+
+# The worker's service joins a fleet, as on a workstation.
+(
+	unit=/usr/lib/systemd/system/forage-worker.service
+	same "$(systemd-analyze verify $unit 2>&1 | sed '/forage/!d; /DelegateSubgroup/d')" ''
+	sudo -u forage forage worker token room --uses 2 >token
+	install -m 640 -g forage-worker token "$(setting ConditionPathExists)"
+	setpriv --reuid "$(setting User)" --regid "$(setting User)" --init-groups --reset-env \
+		$(setting ExecStart | sed 's/$FORAGE_WORKER_OPTIONS/--cores 7/') 2>>worker.log &
+	await as ann 'forage nodes | grep ^room'
+	as ann 'forage run --cores 7 -- true'
+	kill $! && wait $!
+)
 
 stop
 dpkg --purge forage

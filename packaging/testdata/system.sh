@@ -21,7 +21,9 @@ same() { [ "$1" = "$2" ] || { echo "got '$1', and not '$2'" >&2 && false; }; }
 setting() { sed -n "s/^$1=//p" "$unit"; }
 start() {
 	same "$(setting KillMode)" process
-	setpriv --reuid "$(setting User)" --regid "$(setting User)" --init-groups --reset-env $(setting ExecStart) 2>>system.log &
+	local may=+$(setting AmbientCapabilities | sed 's/^CAP_//' | tr A-Z a-z)
+	setpriv --reuid "$(setting User)" --regid "$(setting User)" --init-groups --reset-env --inh-caps $may --ambient-caps $may \
+		$(setting ExecStart) 2>>system.log &
 	peer=$!
 	await forage status
 }
@@ -29,7 +31,7 @@ stop() { kill $peer && wait $peer; }
 
 # Ann is a user of the system's site, which has no cores. Bob lends his own.
 forward_a_job() {
-	sudo -u forage forage init --name system --cores 0 --listen 127.0.0.1:0
+	sudo -u forage forage init --name system --cores 0 --listen 127.0.0.1:443 --worker-listen 127.0.0.1:4870
 	start
 	as bob "forage join $(sudo -u forage forage invite) --name desk --cores 2 --listen 127.0.0.1:0"
 	as bob 'exec forage serve' 2>>desk.log &

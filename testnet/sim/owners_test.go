@@ -109,8 +109,10 @@ func officeWork(random *rand.Rand, load float64) *workload.Workload {
 		if random.IntN(5) == 0 {
 			limit = defaultTime
 		}
-		submit := time.Duration(random.IntN(2))*week + time.Duration(random.IntN(5))*day + 9*time.Hour + time.Duration(random.Int64N(int64(9*time.Hour)))
-		w.Jobs = append(w.Jobs, workload.Job{Submit: submit, Run: run, Limit: limit, Home: random.IntN(homes), Owner: random.IntN(3), Cores: 1})
+		submit := time.Duration(random.IntN(2))*week + time.Duration(random.IntN(5))*day +
+			9*time.Hour + time.Duration(random.Int64N(int64(9*time.Hour)))
+		w.Jobs = append(w.Jobs,
+			workload.Job{Submit: submit, Run: run, Limit: limit, Home: random.IntN(homes), Owner: random.IntN(3), Cores: 1})
 		work += run
 	}
 	slices.SortFunc(w.Jobs, func(a, b workload.Job) int { return cmp.Compare(a.Submit, b.Submit) })

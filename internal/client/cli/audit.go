@@ -56,13 +56,14 @@ func (a *app) searchAudit() *cobra.Command {
 			}
 			return nil
 		})
-		if errors.Is(err, fs.ErrPermission) {
+		switch {
+		case errors.Is(err, fs.ErrPermission):
 			return fmt.Errorf("%w; run this as root, or as the account that runs the peer", err)
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else if damaged > 0 && len(lines) == 0 {
+		case damaged > 0 && len(lines) == 0:
 			return fmt.Errorf("no line matches, but %s cannot be read as an audit log's; look at the file", words.Count(damaged, "line"))
-		} else if damaged > 0 {
+		case damaged > 0:
 			a.Warn([]string{words.Count(damaged, "line") + " of the log cannot be read, and may hold further events"})
 		}
 		return a.Result(lines, func() {

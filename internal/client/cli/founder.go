@@ -154,6 +154,7 @@ func (a *app) printAmendment(amendment *api.Amendment) {
 	fields.Field("Restored", listNames(amendment.Restored))
 	fields.Print()
 	if amendment.InForce {
-		a.Say("that is in force; %s confirmed it, and the others learn of it when they next connect", words.Count(amendment.Told, "other member"))
+		a.Say("that is in force; %s confirmed it, and the others learn of it when they next connect",
+			words.Count(amendment.Told, "other member"))
 	}
 }

@@ -50,7 +50,8 @@ func (a *app) creating(command *cobra.Command, create siteMaker) *cobra.Command 
 		"the local `account` that runs other sites' tasks, if the peer can switch accounts (default: nobody)")
 	flags.Var(console.CheckedFlag(&options.Metrics, config.CheckListen, "HOST:PORT"), "metrics",
 		"where Prometheus reads /metrics and /health (default: only on the site's socket)")
-	flags.StringVar(&options.Proxy, "proxy", "", "dial other sites through the proxy at this `URL` (default: $HTTPS_PROXY or $ALL_PROXY)")
+	flags.StringVar(&options.Proxy, "proxy", "",
+		"dial other sites through the proxy at this `URL` (default: $HTTPS_PROXY or $ALL_PROXY)")
 	batchOnly := batchFlags(&options)
 	flags.AddFlagSet(batchOnly)
 	if command.Name() == "join" {

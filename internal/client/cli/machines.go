@@ -26,7 +26,8 @@ func (a *app) workerToken() *cobra.Command {
 		Args: console.Arguments("a name for the machine or the fleet", 1, 1),
 	}
 	command.Flags().Var(console.CountFlag(&enrolment.Uses, 1), "uses", "how many machines the token enrols")
-	command.Flags().Var(console.TimeFlag(&enrolment.Lasts), "expires", "with --uses, for how long from now it enrols them (default 7d)")
+	command.Flags().Var(console.TimeFlag(&enrolment.Lasts), "expires",
+		"with --uses, for how long from now it enrols them (default 7d)")
 	return a.reporting(command, func(_ context.Context, args []string) (err error) {
 		var result struct {
 			Token   string    `json:"token"`

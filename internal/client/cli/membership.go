@@ -33,7 +33,8 @@ func (a *app) invite() *cobra.Command {
 		if command.Flags().Changed("withdraw") {
 			return a.withdraw(withdrawn)
 		} else if uses > maxUses {
-			return console.Usage("an invitation admits at most %d sites; to add many machines to one site, see `forage worker token`", maxUses)
+			return console.Usage("an invitation admits at most %d sites; to add many machines to one site, see `forage worker token`",
+				maxUses)
 		}
 		expires := time.Now().Add(lasts).Truncate(time.Second)
 		token, err := setup.Invite(string(a.Dir), expires, admin, uses)

@@ -39,7 +39,14 @@ func parseMoment(text string, now time.Time) (start, end time.Time, err error) {
 	for _, form := range [...]struct {
 		layout       string
 		months, days int
-	}{{"2006-01", 1, 0}, {time.DateOnly, 0, 1}, {toTheMinute, 0, 0}, {"2006-01-02T15:04", 0, 0}, {time.DateTime, 0, 0}, {time.RFC3339, 0, 0}} {
+	}{
+		{"2006-01", 1, 0},
+		{time.DateOnly, 0, 1},
+		{toTheMinute, 0, 0},
+		{"2006-01-02T15:04", 0, 0},
+		{time.DateTime, 0, 0},
+		{time.RFC3339, 0, 0},
+	} {
 		if start, err := time.ParseInLocation(form.layout, text, now.Location()); err == nil {
 			return start, start.AddDate(0, form.months, form.days), nil
 		}

@@ -15,7 +15,8 @@ func keepCapabilitiesFromChildren() error {
 		return nil
 	}
 	// Each thread has its own set, and any of them may start a child.
-	_, _, errno := syscall.AllThreadsSyscall6(unix.SYS_PRCTL, unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_LOWER, unix.CAP_NET_BIND_SERVICE, 0, 0, 0)
+	_, _, errno := syscall.AllThreadsSyscall6(unix.SYS_PRCTL, unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_LOWER,
+		unix.CAP_NET_BIND_SERVICE, 0, 0, 0)
 	if errno != 0 {
 		return os.NewSyscallError("cannot keep CAP_NET_BIND_SERVICE from tasks; build forage with CGO_ENABLED=0: prctl", errno)
 	}

@@ -47,7 +47,8 @@ func (a *app) worker() *cobra.Command {
 	flags.Var(console.SizeFlag(&size.Memory), "memory", "memory for tasks (default: nine tenths)")
 	flags.Var(console.CountFlag(&size.GPUs, 0), "gpus", "GPUs for tasks (default: all)")
 	flags.StringVar(&j.Scratch, "scratch", "", "the `folder` in which tasks get their directories (default: $TMPDIR, or /tmp)")
-	flags.Var(console.CheckedFlag(&j.Name, setup.CheckMachineName, "name"), "name", "this machine's name in a fleet (default: the host's)")
+	flags.Var(console.CheckedFlag(&j.Name, setup.CheckMachineName, "name"), "name",
+		"this machine's name in a fleet (default: the host's)")
 	flags.StringVar(&j.State, "state", "",
 		"the `folder` for the machine's secret and its history of idle periods (default: ~/.local/state/forage-worker)")
 	flags.Var(console.TimeFlag(&j.Owner.IdleAfter), "idle-after",

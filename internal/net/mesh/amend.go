@@ -171,7 +171,8 @@ func (m *Mesh) foresee(proposal *identity.Proposal) (verdict Verdict, err error)
 		return verdict, fmt.Errorf("the founder would be %s, which would be no member; restore it, or choose another",
 			m.Name(charter.FounderSite()))
 	case charter.ChangesQuorum(m.Charter()) && len(verdict.Quorum) < seats:
-		return verdict, fmt.Errorf("only %d of the %d sites of that quorum are members that this site knows", len(verdict.Quorum), seats)
+		return verdict,
+			fmt.Errorf("only %d of the %d sites of that quorum are members that this site knows", len(verdict.Quorum), seats)
 	}
 	return verdict, nil
 }

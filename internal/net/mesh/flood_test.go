@@ -15,6 +15,8 @@ type emptyBook struct{ Book }
 
 func (emptyBook) Sites(func(string, []byte, []string)) error { return nil }
 
+func (emptyBook) Charter() ([]byte, error) { return nil, nil }
+
 func (emptyBook) Revocations() ([][]byte, error) { return nil, nil }
 
 func TestJoinAttemptsPastTheLimitAreRefusedAndOtherAddressesAreNot(t *testing.T) {

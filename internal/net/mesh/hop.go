@@ -42,7 +42,8 @@ func (h relayHost) SetStreamHandler(id protocol.ID, relay network.StreamHandler)
 	})
 }
 
-// connectionToListener returns a direct connection to a member that listens, and dials it if need be. It returns nil for any other key.
+// connectionToListener returns a direct connection to a member that listens, and dials it if need be. It returns nil for
+// any other key.
 func (m *Mesh) connectionToListener(key peer.ID) network.Conn {
 	direct := func() (conn network.Conn, listens bool) {
 		m.mu.Lock()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -70,7 +71,8 @@ func (m *Mesh) settle(id peer.ID) {
 		if s != best && s.revoked == nil {
 			s.revoked = ErrSuperseded
 			for _, l := range s.links {
-				go l.conn.Close() //nolint:errcheck // closing calls the mesh back, which needs mu
+				// The old key gets a moment to read the answer that certifies the new one.
+				time.AfterFunc(farewellTimeout, func() { _ = l.conn.Close() })
 			}
 		}
 		if s != best && len(best.addrs) == 0 && !best.stored && len(best.links) == 0 {

@@ -29,7 +29,8 @@ const (
 
 // The refusals for which an issuer needs more than the invitation.
 var (
-	ErrUsed = errors.New("the invitation has already been used by another site, or by as many as it admits, or was withdrawn or voided by a restore; " +
+	ErrUsed = errors.New("the invitation has already been used by another site, or by as many as it admits, " +
+		"or was withdrawn or voided by a restore; " +
 		"ask the admin who sent it to run `forage invite` again")
 	ErrIssuerRevoked = errors.New("the site that issued the invitation has been revoked or has left, so its invitations are void; " +
 		"ask a site that is still a member to run `forage invite`")

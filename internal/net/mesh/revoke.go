@@ -104,7 +104,8 @@ func (m *Mesh) signRevocations(target identity.Lineage, keep []identity.Lineage)
 	stays := map[peer.ID]bool{site: true, m.Charter().FounderSite(): true}
 	for _, invitee := range keep {
 		if invitee.Inviter().Site() != site {
-			return nil, fmt.Errorf("%s did not invite %s; give --keep only sites that it invited", target.Member().Name, invitee.Member().Name)
+			return nil,
+				fmt.Errorf("%s did not invite %s; give --keep only sites that it invited", target.Member().Name, invitee.Member().Name)
 		}
 		stays[invitee.Member().Site()] = true
 	}
@@ -120,7 +121,9 @@ func (m *Mesh) signRevocations(target identity.Lineage, keep []identity.Lineage)
 	// The present key comes last, so that a site which leaves upholds what it has just signed.
 	known := m.revocations.Load()
 	for _, key := range append(keys, target) {
-		kept := slices.DeleteFunc(certificatesBy(key.Member().ID, members), func(l identity.Lineage) bool { return !stays[l.Member().Site()] })
+		kept := slices.DeleteFunc(certificatesBy(key.Member().ID, members), func(l identity.Lineage) bool {
+			return !stays[l.Member().Site()]
+		})
 		revocation, err := m.self.Revoke(key, kept, known)
 		if err != nil {
 			return nil, err

@@ -153,8 +153,8 @@ func (m *Mesh) spread(ctx context.Context, except peer.ID) int {
 	return int(told.Load())
 }
 
-// sendRevocations sends a neighbour the charter, and then all revocations. If that fails it closes the connection, so that the hello of the next
-// one repairs the loss. The connection of a revoked site is closed in any case.
+// sendRevocations sends a neighbour the charter, and then all revocations. If that fails it closes the connection, so that
+// the hello of the next one repairs the loss. The connection of a revoked site is closed in any case.
 func (m *Mesh) sendRevocations(ctx context.Context, l *link) (err error) {
 	revoked, timeout := m.revokedAs(l.conn.RemotePeer()) != nil, spreadTimeout
 	if revoked {

@@ -42,7 +42,10 @@ func (l *Log) Traced(worker string, attempt job.AttemptID, node string, trace *w
 
 // Entering records a further command that a guest's owner is about to run inside it.
 func (l *Log) Entering(home scheduling.SiteID, attempt job.AttemptID, command []string) {
-	l.Record(Line{Event: Entered, ID: ShortID(attempt), Home: string(home), Attempt: attempt.String(), Command: describeCommand(command)})
+	l.Record(Line{
+		Event: Entered, ID: ShortID(attempt), Home: string(home), Attempt: attempt.String(),
+		Command: describeCommand(command),
+	})
 }
 
 func (l *Log) ended(loan *scheduling.Loan) Line {

@@ -21,7 +21,10 @@ type Sensed struct {
 
 // Conditions joins what was sensed with the admin's order to drain.
 func (e Sensed) Conditions(drain scheduling.Drain) scheduling.Conditions {
-	return scheduling.Conditions{Drain: drain, DiskFull: e.DiskFull, Week: e.Week, OwnerIdle: e.OwnerIdle, LikelyFreeFor: e.LikelyFreeFor}
+	return scheduling.Conditions{
+		Drain: drain, DiskFull: e.DiskFull, Week: e.Week, OwnerIdle: e.OwnerIdle,
+		LikelyFreeFor: e.LikelyFreeFor,
+	}
 }
 
 func (e Sensed) apply(c *Core, now scheduling.Time) {

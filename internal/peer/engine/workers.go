@@ -149,7 +149,10 @@ type WorkerUp struct {
 
 func (e WorkerUp) apply(c *Core, now scheduling.Time) {
 	c.machines.runners[e.Worker] = e.Runner
-	worker := scheduling.Worker{ID: e.Worker, Kind: e.Kind, Size: c.machines.kind(e.Kind).Node, MaxTasks: e.MaxTasks, Outlook: e.Outlook}
+	worker := scheduling.Worker{
+		ID: e.Worker, Kind: e.Kind, Size: c.machines.kind(e.Kind).Node, MaxTasks: e.MaxTasks,
+		Outlook: e.Outlook,
+	}
 	if pilot, isPilot := c.machines.pilots[e.Worker]; isPilot {
 		worker.Kind, worker.Size, worker.Left = pilot.Kind, pilot.Room(), e.Remaining
 		worker.Machine, worker.Ran = e.Node, e.Ran

@@ -56,7 +56,8 @@ const (
 		POST /v1/jobs/{id}/repair, GET /v1/mounts, GET /v1/secrets, GET /v1/ledger, GET /v1/own-task,
 		POST /v1/jobs/{id}/requeue,`
 	forTheAdmin = `POST /v1/checks, POST /v1/reload, POST /v1/drain, POST /v1/resume, POST /v1/revoke, POST /v1/leave,
-		POST /v1/nodes/detect,`
+		POST /v1/nodes/detect, GET /v1/machines, GET /v1/guests, POST /v1/guests/kill, GET /v1/bans, POST /v1/bans,
+		POST /v1/bans/lift, GET /v1/budgets, POST /v1/members/approve, POST /v1/members/unapprove, POST /v1/key, POST /v1/charter,`
 )
 
 func TestEachRouteIsOpenOnlyToItsLevel(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 
 const maxSubmissionBytes = 64 << 20
 
-// readDescription reads a job, or a change to one. It refuses a field that it does not know, since the job would
-// otherwise run without it.
+// readDescription reads a request's body, such as a job or a change to one. It refuses a field that it does not know,
+// since the request would otherwise be carried out without it.
 func readDescription[T any](body io.ReadCloser) (*T, error) {
 	decoder := json.NewDecoder(http.MaxBytesReader(nil, body, maxSubmissionBytes))
 	decoder.DisallowUnknownFields()
@@ -26,7 +26,7 @@ func readDescription[T any](body io.ReadCloser) (*T, error) {
 		return nil, service.Refuse(api.CodeTooLarge,
 			"the job's description is over %s; split the job", job.FormatBytes(maxSubmissionBytes))
 	} else if err != nil {
-		return nil, service.Refuse(api.CodeBadRequest, "the job's description cannot be read: %v", err)
+		return nil, service.Refuse(api.CodeBadRequest, "the request's body cannot be read: %v", err)
 	}
 	return description, nil
 }

@@ -24,7 +24,8 @@ var codesByStatus = map[int][]api.ErrorCode{
 	http.StatusRequestEntityTooLarge: {api.CodeTooLarge},
 	http.StatusMisdirectedRequest:    {api.CodeBadHost},
 	http.StatusUnprocessableEntity: {
-		api.CodeBadUpload, api.CodeNoSiteFits, api.CodeTaskRefused, api.CodeNotMember, api.CodeNotRevoked, api.CodeNotReloaded,
+		api.CodeBadUpload, api.CodeNoSiteFits, api.CodeTaskRefused, api.CodeNotMember, api.CodeNotRevoked, api.CodeNotAmended,
+		api.CodeNotReloaded,
 		api.CodeNoDashboard,
 	},
 	http.StatusTooManyRequests:     {api.CodeTooManyConnections},

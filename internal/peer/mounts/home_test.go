@@ -20,7 +20,8 @@ func newHome(t *testing.T, account string) (*peertest.Site, *Home) {
 	owners := NewOwners(t.Context(), account, nil, func(ctx context.Context, _ string) (*exec.Cmd, error) {
 		return exec.CommandContext(ctx, "false"), nil
 	})
-	return site, NewHome(site.ID, site.Store, site.Settings, func(id scheduling.SiteID) string { return string(id) }, owners, site.Audit)
+	return site,
+		NewHome(site.ID, site.Store, site.Settings, func(id scheduling.SiteID) string { return string(id) }, owners, site.Audit)
 }
 
 func withMounts(mounts ...job.Mount) (spec job.Spec) {

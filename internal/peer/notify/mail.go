@@ -18,7 +18,8 @@ import (
 func Mail(ctx context.Context, settings *config.Notify, notice *Notice) error {
 	to := cmp.Or(notice.Email, settings.AddressOf(notice.Owner))
 	subject := fmt.Sprintf("Forage job %s (%s) %s", notice.ID, notice.Name, notice.State)
-	return post(ctx, settings, &letter{to, subject, fmt.Sprintf("%s.%d", notice.ID, notice.EndedAt.UnixMilli()), describeEnd(notice)})
+	return post(ctx, settings,
+		&letter{to, subject, fmt.Sprintf("%s.%d", notice.ID, notice.EndedAt.UnixMilli()), describeEnd(notice)})
 }
 
 // letter is one mail. Its id is the same each time that it is tried.

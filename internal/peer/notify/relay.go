@@ -18,8 +18,8 @@ import (
 
 // This file speaks to the site's mail relay.
 
-// implicitTLSPort is where a relay expects TLS from the first byte.
-const implicitTLSPort = "465"
+// implicitTLSPort is where a relay expects TLS from the first byte. A test changes it, since only root can listen there.
+var implicitTLSPort = "465"
 
 // Refused reports whether the relay has refused a mail for good.
 func Refused(err error) bool {

@@ -60,7 +60,8 @@ func AdmitFleet(dir, fleet string, uses int, expires time.Time, extend bool) (Fl
 	if err != nil {
 		return FleetToken{}, err
 	}
-	if others, _ := filepath.Glob(filepath.Join(MachinesDir(dir), "*"+fleetSuffix)); len(others) >= maxFleets && !slices.Contains(others, folder) {
+	if others, _ := filepath.Glob(filepath.Join(MachinesDir(dir), "*"+fleetSuffix)); len(others) >= maxFleets &&
+		!slices.Contains(others, folder) {
 		return FleetToken{}, fmt.Errorf("the site already has %d fleets; end one with `forage worker revoke NAME`", maxFleets)
 	}
 	if single, _ := secretPath(dir, fleet); exists(single) {
@@ -130,7 +131,7 @@ func (p *Pool) enrol(machine string, hello *workerwire.Hello) (refusal string, e
 	fleet, host := workerwire.SplitMachine(machine)
 	path, err := secretPath(p.opts.Dir, machine)
 	if err != nil {
-		return err.Error(), nil //nolint:nilerr // the name is the worker's fault
+		return err.Error(), nil
 	}
 	token, err := readFleetToken(filepath.Dir(path))
 	if err != nil {

@@ -34,7 +34,8 @@ func KindOf(worker string, self *workerwire.Self) (kind string, size job.Resourc
 		node = *self.Node
 	}
 	lacks := [...]bool{
-		!node.Filter, !node.Guard, !node.Connects, node.NoJails != "", node.NoOwnNetwork != "", node.NoTunnel != "", node.ScratchFault != "",
+		!node.Filter, !node.Guard, !node.Connects, node.NoJails != "", node.NoOwnNetwork != "", node.NoTunnel != "",
+		node.ScratchFault != "",
 		node.NoFUSE != "", node.NoLayers != "",
 	}
 	likeness := wire.Marshal(workerwire.Machine{Size: size, Attributes: self.Machine.Attributes})

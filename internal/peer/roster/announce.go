@@ -47,7 +47,8 @@ func (r *Roster) Watch(ctx context.Context, changed clock.Wakeup) {
 	}
 }
 
-// announce tells of what differs from the stored roster: in the peer's log, in the audit log and by mail. The caller must hold mu.
+// announce tells of what differs from the stored roster: in the peer's log, in the audit log and by mail. The caller must
+// hold mu.
 func (r *Roster) announce() error {
 	changed, news := r.differences()
 	if len(changed) == 0 {
@@ -109,7 +110,8 @@ func (r *Roster) differences() (changed map[scheduling.SiteID]store.Acquaintance
 	if _, differs := note(theCharter, hex.EncodeToString(charter.Digest())); differs {
 		founder := scheduling.SiteID(charter.FounderSite().String())
 		line := audit.Line{Event: audit.CharterChanged, Site: r.Federation.Name(founder), SiteID: string(founder)}
-		news = append(news, item{line, "the founder or its quorum has changed, and the founder is " + line.Site + "; see `forage founder`"})
+		news = append(news,
+			item{line, "the founder or its quorum has changed, and the founder is " + line.Site + "; see `forage founder`"})
 	}
 	return changed, news
 }

@@ -103,7 +103,8 @@ func (r *Roster) Unapproved(site scheduling.SiteID) string {
 	case site == r.Self, approval != nil && *approval, approval == nil && !r.Settings.Current().Jobs.ApproveMembers:
 		return ""
 	case approval != nil:
-		return fmt.Sprintf("this site's admin has withdrawn its approval; `forage members approve %s` gives it again", r.Federation.Name(site))
+		return fmt.Sprintf("this site's admin has withdrawn its approval; `forage members approve %s` gives it again",
+			r.Federation.Name(site))
 	}
 	l := r.Federation.LineageOf(site)
 	switch {
@@ -112,7 +113,8 @@ func (r *Roster) Unapproved(site scheduling.SiteID) string {
 	case r.Federation.Charter().HasLed(l.Member().Site()) || !l.IsAdopted() && r.trusts(l.Inviter()):
 		return ""
 	}
-	return fmt.Sprintf("%s, and this site's admin has yet to run `forage members approve %s`", r.describeInviter(l), r.Federation.Name(site))
+	return fmt.Sprintf("%s, and this site's admin has yet to run `forage members approve %s`", r.describeInviter(l),
+		r.Federation.Name(site))
 }
 
 func (r *Roster) trusts(inviter identity.Member) bool {

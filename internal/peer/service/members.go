@@ -148,7 +148,8 @@ func (m *Members) warnOfFirstRelease(ctx context.Context, c Caller, consequence 
 	if len(names) == 0 {
 		return []string{}, err
 	}
-	return []string{"these members run the first release: " + strings.Join(names, ", ") + ". Until they upgrade, " + consequence}, err
+	return []string{"these members run the first release: " + strings.Join(names, ", ") + ". Until they upgrade, " + consequence},
+		err
 }
 
 // Charter says who the founder is, and which quorum can replace it.
@@ -158,7 +159,10 @@ func (m *Members) Charter(c Caller) (api.Charter, error) {
 	}
 	charter := m.keys.Charter()
 	founder := charter.FounderSite().String()
-	described := api.Charter{Founder: api.Member{Name: m.federation.Name(scheduling.SiteID(founder)), ID: founder}, Quorum: []api.Member{}}
+	described := api.Charter{
+		Founder: api.Member{Name: m.federation.Name(scheduling.SiteID(founder)), ID: founder},
+		Quorum:  []api.Member{},
+	}
 	_, described.Needed = charter.Quorum()
 	for _, l := range slices.Concat(m.keys.Lineages(), m.keys.Former()) {
 		if member := m.describe(l); member.InQuorum {
@@ -183,15 +187,20 @@ func (m *Members) Amend(ctx context.Context, c Caller, motion *api.Motion) (api.
 		return api.Amendment{}, Refuse(api.CodeNotAmended, "%v", err)
 	}
 	return api.Amendment{
-		Charter: api.Charter{Founder: describeMembers(verdict.Founder)[0], Quorum: describeMembers(verdict.Quorum...), Needed: verdict.Needed},
-		Members: describeMembers(verdict.Members...), Removed: describeMembers(verdict.Removed...), Restored: describeMembers(verdict.Restored...),
-		Missing: verdict.Missing, Proposal: verdict.Proposal, InForce: verdict.InForce, Told: verdict.Told, Warnings: warnings,
+		Charter: api.Charter{
+			Founder: describeMembers(verdict.Founder)[0], Quorum: describeMembers(verdict.Quorum...),
+			Needed: verdict.Needed,
+		},
+		Members: describeMembers(verdict.Members...), Removed: describeMembers(verdict.Removed...),
+		Restored: describeMembers(verdict.Restored...),
+		Missing:  verdict.Missing, Proposal: verdict.Proposal, InForce: verdict.InForce, Told: verdict.Told, Warnings: warnings,
 	}, nil
 }
 
 func checkMotion(m *api.Motion) error {
 	const mostNames = 2000
-	kinds := slices.DeleteFunc([]bool{m.HandOverTo != "", len(m.Quorum) > 0, m.Replace != "", m.Proposal != ""}, func(set bool) bool { return !set })
+	kinds := slices.DeleteFunc([]bool{m.HandOverTo != "", len(m.Quorum) > 0, m.Replace != "", m.Proposal != ""},
+		func(set bool) bool { return !set })
 	switch {
 	case len(kinds) != 1:
 		return Refuse(api.CodeBadRequest, "give one of hand_over_to, quorum, replace and proposal")

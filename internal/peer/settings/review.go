@@ -62,7 +62,8 @@ func (m *Manager) ownLimits(c *config.Config) (warnings []string) {
 	self := identity.Site{ID: string(m.Self), Name: m.Federation.Name(m.Self)}
 	for i, limit := range c.Limits {
 		if self.In([]string{limit.Site, limit.User[strings.LastIndexByte(limit.User, '@')+1:]}) {
-			warnings = append(warnings, fmt.Sprintf("limit %d has no effect, since limits are for other sites' tasks and it names this site", i+1))
+			warnings = append(warnings,
+				fmt.Sprintf("limit %d has no effect, since limits are for other sites' tasks and it names this site", i+1))
 		}
 	}
 	return warnings

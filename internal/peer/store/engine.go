@@ -34,7 +34,10 @@ func (e engineStore) SetSanctions(sanctions scheduling.Sanctions) error {
 func (e engineStore) LentSince(since time.Time) (uses []scheduling.Usage, err error) {
 	sums, err := usageOn(context.Background(), &e.store.loopReader, since, time.Time{})
 	for _, sum := range sums {
-		for use, hours := range []scheduling.Hours{scheduling.UseWork: sum.Work, scheduling.UseEvicted: sum.Evicted, scheduling.UseIdle: sum.Idle} {
+		for use, hours := range []scheduling.Hours{
+			scheduling.UseWork: sum.Work, scheduling.UseEvicted: sum.Evicted,
+			scheduling.UseIdle: sum.Idle,
+		} {
 			uses = append(uses, scheduling.Usage{
 				Lent: sum.Lent, Site: sum.Site, Owner: sum.Owner, Organisations: sum.Organisations,
 				CoreHours: hours.Cores, GPUHours: hours.GPUs, Use: scheduling.Use(use),

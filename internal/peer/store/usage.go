@@ -86,8 +86,8 @@ func (u *Usage) scan(rows *sql.Rows, first ...any) error {
 	return rows.Scan(append(first, &u.Evicted.Cores, &u.Evicted.GPUs, &u.Idle.Cores, &u.Idle.GPUs)...)
 }
 
-// hoursBetween returns the first hour of a report, and the one after its last. A zero until leaves the end open. An hour counts where it
-// ends, so that two reports with a common bound never share one, even where midnight is at half past.
+// hoursBetween returns the first hour of a report, and the one after its last. A zero until leaves the end open. An hour
+// counts where it ends, so that two reports with a common bound never share one, even where midnight is at half past.
 func hoursBetween(since, until time.Time) named {
 	end := int64(math.MaxInt64)
 	if !until.IsZero() {

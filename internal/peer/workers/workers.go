@@ -93,7 +93,8 @@ type Workers struct {
 // Open finds the workers that have outlived the last peer, and starts a standing worker if the site needs one.
 func Open(ctx context.Context, o Options) (*Workers, error) {
 	w := &Workers{
-		self: scheduling.SiteID(o.Credentials.Site().String()), settings: o.Settings, accounts: o.Accounts, audit: o.Audit, names: o.Names,
+		self: scheduling.SiteID(o.Credentials.Site().String()), settings: o.Settings, accounts: o.Accounts, audit: o.Audit,
+		names:    o.Names,
 		software: newSoftwareWatch(ctx, o.Settings, o.Engine, o.Log), findings: newFindings(&o),
 	}
 	w.reports = newReports(o.Engine, w.findings, o.Audit)

@@ -17,7 +17,8 @@ import (
 	"forage/internal/site/sitedir"
 )
 
-// A backup is a tar file of these entries, then machines/PATH for each token of a machine and files/CID for each file, then the end mark.
+// A backup is a tar file of these entries, then machines/PATH for each token of a machine and files/CID for each file, then
+// the end mark.
 const (
 	backupStore      = "store.db"
 	backupConfig     = "config.toml"

@@ -21,7 +21,8 @@ func WorkersKey(dir sitedir.Dir, credentials *identity.Credentials) (ed25519.Pri
 	case errors.Is(err, fs.ErrNotExist):
 		return credentials.Key.Raw()
 	case err == nil && len(key) != ed25519.PrivateKeySize:
-		return nil, fmt.Errorf("%s is damaged; restore it from a backup, or remove it and give the site's machines new tokens", dir.WorkersKey())
+		return nil, fmt.Errorf("%s is damaged; restore it from a backup, or remove it and give the site's machines new tokens",
+			dir.WorkersKey())
 	}
 	return key, err
 }

@@ -185,7 +185,7 @@ func TestARealPeerAnswersAsOpenAPISays(t *testing.T) {
 		{route: "POST /v1/members/unapprove", query: "site=lender"},
 		{route: "POST /v1/members/approve", query: "site=lender"},
 		{route: "GET /v1/charter"},
-		{route: "POST /v1/charter", body: `{"hand_over_to": "lender"}`, status: 409},
+		{route: "POST /v1/charter", body: `{"hand_over_to": "lender"}`, status: 422},
 		{route: "POST /v1/revoke", query: "site=lender"},
 		{route: "POST /v1/leave"},
 		{route: "GET /v1/health", status: 503},
