@@ -82,7 +82,8 @@ func (s *Revocations) ProposeReplacement(r Replacement) (*Proposal, error) {
 			"the members go on working, and if the key was stolen they must found a new federation")
 	}
 	for count := base.anchored; count <= len(s.charter.amendments); count++ {
-		if base, _ = replay(s.federation, s.charter.amendments[:count]); base.FounderSite() == r.Old { // they have been checked
+		base, _ = replay(s.federation, s.charter.amendments[:count])
+		if base.FounderSite() == r.Old { // they have been checked
 			break
 		}
 	}

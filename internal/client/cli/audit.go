@@ -51,7 +51,8 @@ func (a *app) searchAudit() *cobra.Command {
 		query.Since, query.Until = covers.since, covers.until
 		lines := []*audit.Line{}
 		damaged, err := audit.Search(paths, &query, func(line *audit.Line) error {
-			if lines = append(lines, line); len(lines) > maxAuditLines {
+			lines = append(lines, line)
+			if len(lines) > maxAuditLines {
 				return fmt.Errorf("over %d lines match; narrow the search, as with --since", maxAuditLines)
 			}
 			return nil

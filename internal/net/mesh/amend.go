@@ -67,7 +67,8 @@ func (m *Mesh) Amend(ctx context.Context, motion *Motion) (verdict Verdict, err 
 		verdict.Missing = proposal.Missing()
 		return verdict, err
 	}
-	if verdict.Missing = signed.Missing(); verdict.Missing > 0 {
+	verdict.Missing = signed.Missing()
+	if verdict.Missing > 0 {
 		verdict.Proposal = signed.String()
 		return verdict, nil
 	}

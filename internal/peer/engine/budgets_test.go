@@ -27,12 +27,12 @@ func TestABudgetIsReadAgainWhenTheDateChanges(t *testing.T) {
 		ID: 1, Shape: job.Shape{Owner: "ann", Needs: newSpec().Needs}, Want: scheduling.Want{Tasks: 1},
 	}})
 	s.expect("", workerUp, summaryOf("north"))
-	s.expect("send", ticket)
+	s.expect("send to north", ticket)
 	if answer := s.lastSent().Message.Answer; answer == nil || answer.Code != scheduling.CodeBudgetSpent {
 		t.Fatalf("in January it sent %+v", s.lastSent())
 	}
 	s.expect("", engine.Sensed{Today: january.AddDate(0, 1, 0)})
-	s.expect("send", ticket)
+	s.expect("send to north", ticket)
 	if s.lastSent().Message.Offer == nil {
 		t.Fatalf("in February it sent %+v", s.lastSent())
 	}

@@ -93,7 +93,7 @@ func New(t *testing.T) *Site {
 		Credentials: credentials, Settings: s.Settings, Engine: s.startEngine(watchers, log), Store: s.Store, Cache: s.Cache,
 		Keeper: keeper, Watchers: watchers, Log: log,
 		Federation: alone, Accounts: alone, Deliveries: alone, System: alone, Processes: alone, Running: alone,
-		Reloader: alone, Monitor: alone, Cluster: alone, Roster: alone, Audit: s.Audit,
+		Reloader: alone, Monitor: alone, Cluster: alone, Roster: alone, Nodes: noNodes{}, Audit: s.Audit,
 	})
 	s.Admin, s.Ada, s.Bob = s.local(os.Getuid()), s.local(61001), s.local(61002)
 	return s
@@ -207,3 +207,13 @@ func (surroundings) Unapproved(scheduling.SiteID) string       { return "" }
 func (surroundings) SetApproval(scheduling.SiteID, bool) error { return errAlone }
 func (surroundings) InviterOf(identity.Lineage) string         { return "" }
 func (surroundings) HeardAt(scheduling.SiteID) time.Time       { return time.Time{} }
+
+// noNodes stands in for the workers of a site that has none.
+type noNodes struct{}
+
+func (noNodes) PlaceOf(scheduling.WorkerID) audit.Place { return audit.Place{} }
+func (noNodes) Machines() ([]api.Machine, error)        { return nil, nil }
+
+func (noNodes) Ask(context.Context, *questions.Question) (questions.Answer, error) {
+	return questions.Answer{}, errAlone
+}

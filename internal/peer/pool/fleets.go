@@ -71,7 +71,8 @@ func AdmitFleet(dir, fleet string, uses int, expires time.Time, extend bool) (Fl
 	if err != nil || token.hasExpired() { // a damaged one is replaced too
 		token, extend = FleetToken{Secret: []byte(rand.Text())}, true
 	}
-	if token.Uses = uses; extend {
+	token.Uses = uses
+	if extend {
 		token.Expires = expires.Unix()
 	}
 	if err := os.MkdirAll(folder, 0o700); err != nil {
