@@ -20,11 +20,11 @@ sed -i "s|^idle_after = .*|idle_after = \"1s\"|; s|^owner_command = .*|owner_com
 forage serve --dir lab 2>lab.log &
 await forage status --dir lab
 forage worker token room --uses $COUNT --dir lab >token
-began=$SECONDS
+trap 'sort workers.log | uniq -c | tail -n 20; tail lab.log' ERR
+began=$SECONDS work='forage worker --token-file ../token --cores 1 --memory 1G'
 for i in $(seq $COUNT); do
 	mkdir desk$i
-	(cd desk$i && HOME=$PWD exec unshare --uts sh -c "hostname desk$i && exec forage worker --token-file ../token --cores 1 "+
-		"--memory 1G") 2>/dev/null &
+	(cd desk$i && HOME=$PWD exec unshare --uts sh -c "hostname desk$i && exec $work") 2>>workers.log &
 done
 lines() { [ "$(forage "${@:3}" | grep -c -- "$2" || true)" = "$1" ]; }
 await lines $COUNT lending worker list --dir lab

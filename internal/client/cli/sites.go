@@ -45,6 +45,13 @@ func (a *app) sites() *cobra.Command {
 }
 
 func siteStatus(site *api.Site) string {
+	if site.NotApproved != "" {
+		return siteState(site) + "; not approved: " + site.NotApproved
+	}
+	return siteState(site)
+}
+
+func siteState(site *api.Site) string {
 	closed := ""
 	if !site.Lending && site.Cores > 0 {
 		closed = ", not lending"
@@ -52,8 +59,6 @@ func siteStatus(site *api.Site) string {
 		closed = ", likely free for " + roughly(seconds(site.LikelyFreeSeconds))
 	}
 	switch {
-	case site.NotApproved != "":
-		return "not approved: " + site.NotApproved
 	case site.Online && site.Avoided != "":
 		return "avoided: " + site.Avoided
 	case site.NotMember != "":

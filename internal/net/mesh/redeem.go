@@ -110,7 +110,7 @@ func (m *Mesh) answerJoin(stream network.Stream) {
 	if !m.mayJoin(stream.Conn().RemoteMultiaddr()) {
 		answer.Refusal = "too-many"
 	} else if answer.Chain, err = m.redeem(newcomer, request); err == nil {
-		m.log.Info("a site has joined", "site", request.Name, "id", newcomer)
+		m.log.Debug("a site has joined", "site", request.Name, "id", newcomer)
 		answer.Sites, answer.Charter = m.introductions(newcomer), m.Charter().Bytes()
 	} else {
 		m.log.Info("refused a join", "address", stream.Conn().RemoteMultiaddr(), "error", err)

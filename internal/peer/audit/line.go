@@ -43,25 +43,27 @@ type Line struct {
 	Level string    `json:"level"`
 	Event Event     `json:"msg"`
 
-	// ID joins the lines of one attempt here. User is user@site.
-	ID      string `json:"id,omitempty"`
+	// User is user@site. The fields that the first release wrote keep their order, for those who search the log as text.
 	User    string `json:"user,omitempty"`
 	Home    string `json:"home,omitempty"`
 	Attempt string `json:"attempt,omitempty"`
 	Worker  string `json:"worker,omitempty"`
 
-	Node     string `json:"node,omitempty"`
-	BatchJob string `json:"batch_job,omitempty"`
-	Account  string `json:"account,omitempty"`
-	Cores    int    `json:"cores,omitempty"`
-	Command  string `json:"command,omitempty"`
-	PIDs     []int  `json:"pids,omitempty"`
-	Script   string `json:"script,omitempty"`
-	SHA256   string `json:"sha256,omitempty"`
+	Account string `json:"account,omitempty"`
+	Cores   int    `json:"cores,omitempty"`
+	Command string `json:"command,omitempty"`
 
 	Cause    string  `json:"cause,omitempty"`
 	ExitCode *int    `json:"exit_code,omitempty"`
 	Reason   *string `json:"reason,omitempty"`
+
+	// ID joins the lines of one attempt here.
+	ID       string `json:"id,omitempty"`
+	Node     string `json:"node,omitempty"`
+	BatchJob string `json:"batch_job,omitempty"`
+	PIDs     []int  `json:"pids,omitempty"`
+	Script   string `json:"script,omitempty"`
+	SHA256   string `json:"sha256,omitempty"`
 
 	// Site is the other site: the one that something has gone to, or that an order is about.
 	Site    string   `json:"site,omitempty"`

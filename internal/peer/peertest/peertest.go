@@ -93,7 +93,8 @@ func New(t *testing.T) *Site {
 		Credentials: credentials, Settings: s.Settings, Engine: s.startEngine(watchers, log), Store: s.Store, Cache: s.Cache,
 		Keeper: keeper, Watchers: watchers, Log: log,
 		Federation: alone, Accounts: alone, Deliveries: alone, System: alone, Processes: alone, Running: alone,
-		Reloader: alone, Monitor: alone, Cluster: alone, Roster: alone, Nodes: noNodes{}, Audit: s.Audit,
+		Reloader: alone, Monitor: alone, Cluster: alone, Roster: alone, Nodes: noNodes{},
+		Keys: fixedKeys{network}, Audit: s.Audit,
 	})
 	s.Admin, s.Ada, s.Bob = s.local(os.Getuid()), s.local(61001), s.local(61002)
 	return s
@@ -216,4 +217,11 @@ func (noNodes) Machines() ([]api.Machine, error)        { return nil, nil }
 
 func (noNodes) Ask(context.Context, *questions.Question) (questions.Answer, error) {
 	return questions.Answer{}, errAlone
+}
+
+// fixedKeys are those of a site that cannot restart under a new one.
+type fixedKeys struct{ *mesh.Mesh }
+
+func (fixedKeys) ReplaceKey(context.Context, sitedir.Dir, bool) (identity.Member, error) {
+	return identity.Member{}, errAlone
 }

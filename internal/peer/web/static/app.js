@@ -77,7 +77,7 @@ async function refresh(page, signal, note) {
       await page.update(peer ?? {}, status);
       if (signal.aborted) return;
       showNotices(status.problems, [note, peer?.not_lending && `Not lending: ${peer.not_lending}`, peer?.warning,
-        ...(peer?.admin && status.news || []),
+        ...(peer?.admin && page.showsNews && status.news || []),
         ...(status.set_aside ?? []).map((m) => `The machine ${m.machine} is set aside: ${m.reason}`)]);
       $('main').classList.remove('stale');
       [drawnAt, rest] = [new Date(), Math.min(Math.max(rest, 10 * (performance.now() - began)), 15000)];

@@ -49,6 +49,7 @@ export function federationPage() {
   const [tiles, map, latest, list] = [h('div.tiles'), h('div'), h('div'), h('div')];
   let before;
   return {
+    showsNews: true,
     element: h('div.page', {}, tiles,
       h('div.split', {},
         card('Sites and flows', legend(['own', 'cores busy'], ['borrowed', 'our tasks'], ['lent', 'their tasks'], ['asking', 'asking for slots']), map),

@@ -15,6 +15,7 @@ export function membersPage({ refresh }) {
   const [hint, list] = [h('div'), h('div')];
   const { dialog, ask } = orders(refresh);
   return {
+    showsNews: true,
     element: h('div.page', {}, card('Members', hint, list), dialog),
     async update({ admin }) {
       const members = await get('members');
