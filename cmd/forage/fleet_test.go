@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"testing"
@@ -21,14 +20,13 @@ forage serve --dir lab 2>lab.log &
 await forage status --dir lab
 forage worker token room --uses $COUNT --dir lab >token
 trap 'sort workers.log | uniq -c | tail -n 20; tail lab.log' ERR
-began=$SECONDS work='forage worker --token-file ../token --cores 1 --memory 1G'
+work='forage worker --token-file ../token --cores 1 --memory 1G'
 for i in $(seq $COUNT); do
 	mkdir desk$i
 	(cd desk$i && HOME=$PWD exec unshare --uts sh -c "hostname desk$i && exec $work") 2>>workers.log &
 done
 lines() { [ "$(forage "${@:3}" | grep -c -- "$2" || true)" = "$1" ]; }
 await lines $COUNT lending worker list --dir lab
-echo "all lend after $((SECONDS - began)) s"
 lines 1 "^room+.* $COUNT  *1 " nodes --dir lab
 
 job=$(forage submit --array 1-$COUNT --memory 100M -- sleep 600)
@@ -40,7 +38,6 @@ lines 0 ' desk7 \| desk42 ' guests --dir lab
 rm desk7/present desk42/present
 await lines $COUNT running guests --dir lab
 [ "$(forage audit --dir lab | grep -c ' start ')" = $((COUNT + 2)) ]
-grep VmRSS /proc/$(jobs -p | sed -n 2p)/status
 
 forage worker revoke room --dir lab
 await lines 0 ^room nodes --dir lab
@@ -48,7 +45,7 @@ await lines 0 ^room nodes --dir lab
 
 func TestOneTokenEnrolsAHundredWorkstations(t *testing.T) {
 	e2e.Slow(t)
-	t.Log(e2e.Isolated(t, e2e.Dir(t), roomOfWorkstations, pathWithBinary(t), "COUNT="+cmp.Or(os.Getenv("FORAGE_TEST_FLEET"), "100")))
+	e2e.Isolated(t, e2e.Dir(t), roomOfWorkstations, pathWithBinary(t), "COUNT=100")
 }
 
 func pathWithBinary(t *testing.T) string {
