@@ -148,9 +148,10 @@ func scenesByCode() map[Code]scene {
 		CodeFetchFailed: fetchingGenome(func(g *grid) { g.sites["b"].NotFetched(g.now, genome.CID, "broken") }),
 		CodeRefused:     answered(Answer{Standing: Refused, Reason: "from a version that has no codes"}),
 
-		CodeSiteNotNamed:    asking(func(s *job.Spec) { s.Sites = []string{"a"} }),
-		CodeSiteForbidden:   asking().given(func(g *grid) { g.setPolicy("a", Policy{Destinations: []string{"c"}}) }),
-		CodeNotApproved:     asking().given(func(g *grid) { g.setPolicy("a", Policy{Unapproved: func(SiteID) string { return "no" }}) }),
+		CodeSiteNotNamed:  asking(func(s *job.Spec) { s.Sites = []string{"a"} }),
+		CodeSiteForbidden: asking().given(func(g *grid) { g.setPolicy("a", Policy{Destinations: []string{"c"}}) }),
+		CodeNotApproved: asking().
+			given(func(g *grid) { g.setPolicy("a", Policy{Unapproved: func(SiteID) string { return "no" }}) }),
 		CodeUnreachable:     asking().given(func(g *grid) { g.sites["a"].Disconnected(0, "b") }),
 		CodeSoftwareMissing: failingAtB(exit(127)),
 		CodeSiteFailing:     failingAtB(siteBroken),

@@ -74,7 +74,7 @@ func TestTheAdvertisedForecastIsRoundedDownFar(t *testing.T) {
 	for forecast, want := range map[time.Duration]time.Duration{
 		61 * time.Hour: 16 * time.Hour, 15 * time.Hour: 4 * time.Hour, 59 * time.Minute: 15 * time.Minute, 0: 0,
 	} {
-		if got := newOffice(t, forecast).sites["b"].Summary().Load.LikelyFreeFor; got != want {
+		if got := newOffice(t, forecast).sites["b"].Summary().LikelyFreeFor; got != want {
 			t.Errorf("%v is advertised as %v", forecast, got)
 		}
 	}

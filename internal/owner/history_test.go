@@ -11,11 +11,11 @@ import (
 
 const week = 7 * day
 
-// live watches an owner who works on weekdays between two hours.
-func live(h *History, weeks int, from, to time.Duration) {
+// live watches an owner who works on weekdays, from some hour until five.
+func live(h *History, weeks int, from time.Duration) {
 	seen := -day
 	for now := time.Duration(0); now < time.Duration(weeks)*week; now += 5 * time.Minute {
-		if now%week < 5*day && now%day >= from && now%day < to {
+		if now%week < 5*day && now%day >= from && now%day < 17*time.Hour {
 			seen = now
 		}
 		h.Observe(now%week, now-seen, now-seen >= 15*time.Minute)
@@ -27,7 +27,7 @@ func TestAForecastEndsBeforeTheOwnerUsuallyReturns(t *testing.T) {
 	if got := h.LikelyFreeFor(0, time.Hour); got != 0 {
 		t.Fatalf("a forecast of %v from nothing", got)
 	}
-	live(&h, 3, 9*time.Hour, 17*time.Hour)
+	live(&h, 3, 9*time.Hour)
 	for _, c := range []struct{ now, idle, want time.Duration }{
 		{day + 18*time.Hour, time.Hour, 15 * time.Hour},
 		{day + 8*time.Hour, 15 * time.Hour, time.Hour},
@@ -41,9 +41,9 @@ func TestAForecastEndsBeforeTheOwnerUsuallyReturns(t *testing.T) {
 
 func TestANewTimetableIsLearnedWithinAMonth(t *testing.T) {
 	var h History
-	live(&h, 20, 6*time.Hour, 17*time.Hour)
-	live(&h, 4, 11*time.Hour, 17*time.Hour)
-	live(&h, 1, 11*time.Hour, 17*time.Hour)
+	live(&h, 20, 6*time.Hour)
+	live(&h, 4, 11*time.Hour)
+	live(&h, 1, 11*time.Hour)
 	if got := h.LikelyFreeFor(day+20*time.Hour, 3*time.Hour); got != 15*time.Hour {
 		t.Fatal(got)
 	}
@@ -52,7 +52,7 @@ func TestANewTimetableIsLearnedWithinAMonth(t *testing.T) {
 func TestAHistoryOutlastsARestartAndADamagedOneIsForgotten(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "history")
 	first := NewSensor(path)
-	live(&first.history, 2, 9*time.Hour, 17*time.Hour)
+	live(&first.history, 2, 9*time.Hour)
 	first.save()
 	if got := NewSensor(path).history.LikelyFreeFor(day+18*time.Hour, time.Hour); got != 15*time.Hour {
 		t.Fatal(got)

@@ -109,13 +109,15 @@ func (a *app) signProposal() *cobra.Command {
 		Use: "sign PROPOSAL", Short: "Sign another site's proposal",
 		Args: console.Arguments("the proposal that another admin has sent, or - to read it from standard input", 1, 1),
 	}
-	return a.amending(command, &motion, func(args []string) error {
-		motion.Proposal = args[0]
-		if args[0] != "-" {
-			return nil
+	return a.amending(command, &motion, func(args []string) (err error) {
+		text := []byte(args[0])
+		if args[0] == "-" {
+			text, err = io.ReadAll(io.LimitReader(a.Stdin, 2*identity.MaxCharterBytes))
 		}
-		text, err := io.ReadAll(io.LimitReader(a.Stdin, 2*identity.MaxCharterBytes))
 		motion.Proposal = string(text)
+		if err == nil && motion.Proposal == "" {
+			return errors.New("the proposal is empty; the command that proposes prints one only with --yes")
+		}
 		return err
 	})
 }

@@ -10,10 +10,10 @@ import (
 )
 
 // Two tasks get the same process ID on one node, a week apart. The last attempt is as the first release wrote it.
-const sampleLog = `{"time":"2027-03-01T10:00:00Z","msg":"start","id":"1","user":"ann@north","attempt":"j1.0.1","node":"c1.example.org"}
+const sampleLog = `{"time":"2027-03-01T10:00:00Z","msg":"start","id":"1","user":"ann@north","attempt":"j1.0.1","node":"c1.lab"}
 {"time":"2027-03-01T10:00:01Z","msg":"trace","id":"1","pids":[41,42],"batch_job":"7"}
 {"time":"2027-03-03T10:00:00Z","msg":"end","id":"1"}
-{"time":"2027-03-08T10:00:00Z","msg":"start","id":"2","user":"a@b@south","attempt":"j11.0.1","node":"c1.example.org"}
+{"time":"2027-03-08T10:00:00Z","msg":"start","id":"2","user":"a@b@south","attempt":"j11.0.1","node":"c1.lab"}
 {"time":"2027-03-08T10:00:01Z","msg":"trace","id":"2","pi
 
 {"time":"2027-03-08T10:00:01Z","msg":"trace","id":"2","pids":[42]}
