@@ -176,7 +176,8 @@ func (p *parts) openFederation(ctx context.Context) error {
 	p.notifier = notify.NewNotifier(p.credentials.Name, p.live, p.store, p.network, p.log)
 	p.roster, err = roster.Open(ctx, roster.Options{
 		Self: network.SiteID(p.credentials.Site()), Federation: p.network, Settings: p.live, Store: p.store, Audit: p.audit, Log: p.log,
-		Reapproved: func() { p.engine.Post(engine.ApprovalsChanged{}) }, Announced: p.notifier.Wake,
+		Reapproved: func(site scheduling.SiteID) { p.engine.Post(engine.ApprovalsChanged{Site: site}) },
+		Announced:  p.notifier.Wake,
 	})
 	return err
 }

@@ -163,6 +163,16 @@ func (s *Spending) refusalOf(shape *job.Shape) refusal {
 		s.For, s.Hours, s.Unit(), s.Per, s.Renews.Format(time.DateOnly))
 }
 
+// noteBudgets has a home told when a budget begins or ceases to keep its request waiting.
+func (rt *requestTable) noteBudgets() {
+	for _, r := range rt.all {
+		if isPromised := len(r.demand.budgets) > 0 && r.demand.slotsInBudgets() <= 0; isPromised != r.budgetIsPromised {
+			r.budgetIsPromised = isPromised
+			rt.agenda.oweAnswer(r)
+		}
+	}
+}
+
 // slotsInBudgets lets a task start while anything is left of each budget beside what is promised. So a task with a generous
 // time limit can use the last of a budget, and only that one task can overrun it.
 func (d *demand) slotsInBudgets() int {

@@ -307,6 +307,9 @@ func (t *ticket) verdict(load string, now Time) (Status, Code, string) {
 		return StatusQueued, CodeWorkersFailing, "its workers are failing: " + t.reason
 	case t.batchReason != "":
 		return StatusQueued, CodeBatchQueued, "its batch system keeps the job's worker waiting: " + t.batchReason
+	case t.budgetIsPromised:
+		return StatusQueued, CodeBudgetPromised, "the rest of its budget is held for running tasks, in case they reach their time " +
+			"limits; with a shorter --time, more can run at once"
 	case t.ownersAreDue:
 		return StatusQueued, CodeOwnersDue, "its free workstations' owners will probably be back before the task ends, " +
 			"so it waits for a longer absence; a shorter --time or checkpoints would let it start; " + load

@@ -139,6 +139,9 @@ func (l *lender) serve() {
 	}
 	l.evictor.evictForOwn(requests)
 	l.allocator.offerAhead(requests)
+	if len(l.budgets.all) > 0 {
+		l.requests.noteBudgets()
+	}
 	l.agenda.payAnswers(l.answer)
 }
 

@@ -33,10 +33,14 @@ func (s *Site) Renamed(now Time) {
 	s.lender.applyPolicy()
 }
 
-// Reapproved says that Policy.Unapproved has a new answer for some site.
-func (s *Site) Reapproved(now Time) {
+// Reapproved says that Policy.Unapproved has a new answer for a site. One that is no longer approved loses the tasks that it
+// has, since through those it could still read and change their owners' files.
+func (s *Site) Reapproved(now Time, site SiteID) {
 	s.core.now = now
 	s.home.seats.withdrawForbidden()
+	if unapproved := s.core.Policy.Unapproved; unapproved != nil && unapproved(site) != "" {
+		s.home.watchdog.takeBack(site)
+	}
 }
 
 func (m *members) restarted() { m.startedAt = m.now }

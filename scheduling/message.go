@@ -102,6 +102,8 @@ type Answer struct {
 	BatchReason string `cbor:"8,keyasint,omitempty"`
 	// OwnersAreDue, with Queued, says that there is room only on workstations whose owners will probably be back too soon.
 	OwnersAreDue bool `cbor:"9,keyasint,omitempty"`
+	// BudgetIsPromised, with Queued, says that the rest of a budget is held for the tasks that run.
+	BudgetIsPromised bool `cbor:"10,keyasint,omitempty"`
 }
 
 // Offer reserves slots for a few seconds. It can be taken up once, and only within that time. So a

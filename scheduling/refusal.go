@@ -68,8 +68,9 @@ const (
 	CodeFetching           Code = "fetching"
 	CodeWorkersStarting    Code = "workers_starting"
 	CodeWorkersFailing     Code = "workers_failing"
-	CodeBatchQueued        Code = "batch_queued" // its batch system keeps a pilot waiting
-	CodeOwnersDue          Code = "owners_due"   // its free workstations will probably not stay free for long enough
+	CodeBatchQueued        Code = "batch_queued"    // its batch system keeps a pilot waiting
+	CodeBudgetPromised     Code = "budget_promised" // the tasks that run could use up a budget
+	CodeOwnersDue          Code = "owners_due"      // its free workstations will probably not stay free for long enough
 	CodeQueued             Code = "queued"
 	CodeResultNotCollected Code = "result_not_collected"
 	CodeAvailable          Code = "available" // nothing stands in the way of a job that is yet to be submitted

@@ -124,6 +124,10 @@ func scenesByCode() map[Code]scene {
 			g.setPolicy("b", Policy{Budgets: []Budget{annsBudget(1)}})
 			g.recountAtB(date(2027, 1, 1), Usage{Lent: true, Site: "a", Owner: "ann", CoreHours: 1})
 		}),
+		CodeBudgetPromised: asking(tasks(2)).given(func(g *grid) {
+			g.setPolicy("b", Policy{Budgets: []Budget{annsBudget(1)}})
+			g.recountAtB(date(2027, 1, 1))
+		}),
 		CodeBanned: asking().given(func(g *grid) { g.sanctionAtB(Sanctions{Bans: []Ban{{Home: "a"}}}) }),
 		CodeNoFreeAccount: asking().given(func(g *grid) {
 			g.setPolicy("b", Policy{Admit: func(SiteID, *job.Shape) Grant { return Grant{Accounts: []string{"one", "two"}} }})

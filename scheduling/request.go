@@ -15,6 +15,8 @@ type request struct {
 	renewedAt Time
 	// patientUntil is when it stops holding out for a workstation that will last, or 0 once it has.
 	patientUntil Time
+	// budgetIsPromised is what its home has been told of that.
+	budgetIsPromised bool
 
 	// The stock keeps these.
 	files       []*stockFile
@@ -131,6 +133,7 @@ func (rt *requestTable) answerWaiting(r *request, failure, batchReason string, o
 		answer.Standing, answer.Workers = Starting, starting
 	default:
 		answer.BatchReason, answer.OwnersAreDue = batchReason, ownersAreDue
+		answer.BudgetIsPromised = r.budgetIsPromised && len(r.demand.budgets) > 0
 	}
 	rt.send(r.home(), Message{Answer: answer})
 }

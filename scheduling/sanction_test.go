@@ -82,4 +82,16 @@ func TestJobsWaitForAMemberThatIsNotApproved(t *testing.T) {
 	g.setPolicy("a", Policy{})
 	g.advance(time.Minute, false)
 	g.expectStarts("job1@b")
+
+	// A lender that loses its approval loses the task, and its result no longer counts.
+	g.setPolicy("a", Policy{Unapproved: func(SiteID) string { return "it is dishonest" }})
+	g.sites["a"].Reapproved(g.now, "b")
+	g.advance(time.Second, false)
+	g.finish(g.started[0])
+	g.advance(time.Minute, false)
+	g.expectState(id, job.Waiting)
+	g.expectStarts("job1@b")
+	if len(g.stopped) == 0 {
+		t.Fatal("the task was not stopped")
+	}
 }

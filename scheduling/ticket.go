@@ -23,9 +23,9 @@ type ticket struct {
 	fetching bool   // the lender may fetch the data, and does not have it yet
 	reason   string // why the lender's workers are failing, if it has said that they are
 	// batchReason is why the lender's batch system keeps a worker waiting, if it has said.
-	batchReason  string
-	ownersAreDue bool
-	starting     startingWorkers
+	batchReason                    string
+	ownersAreDue, budgetIsPromised bool
+	starting                       startingWorkers
 	// savesUntil is when the lender expects to start a task that it saves room for. givesWayUntil is the time that it was
 	// told to beat.
 	savesUntil, givesWayUntil Time
@@ -201,7 +201,7 @@ func (ts *ticketSender) onAnswer(c *contact, answer *Answer) {
 		ts.replace(t)
 	default:
 		t.reason, t.batchReason, t.savesUntil = answer.Reason, answer.BatchReason, ts.now+answer.Saves
-		t.ownersAreDue = answer.OwnersAreDue
+		t.ownersAreDue, t.budgetIsPromised = answer.OwnersAreDue, answer.BudgetIsPromised
 		if (answer.Standing == Queued || answer.Workers < t.asked) && c.load != nil {
 			c.queued.add(queuedShapeOf(t.queue, t.kinds), c.load, ts.now)
 		}

@@ -50,6 +50,17 @@ func (w *watchdog) expel(site SiteID) {
 	}
 }
 
+// takeBack ends the attempts at a lender without waiting for its word.
+func (w *watchdog) takeBack(site SiteID) {
+	const reason = "this site's admin has withdrawn the lender's approval"
+	if c := w.contacts.bySite[site]; c != nil {
+		for _, a := range slices.Clone(c.attempts) {
+			w.send(site, Message{Stop: &Stop{Attempt: a.ID}})
+			w.attempts.end(a, job.Outcome{Cause: job.CauseEvicted, Started: true, Reason: reason})
+		}
+	}
+}
+
 // followUp deals with whatever a lender has not answered, and sends a Renewal when one is due. It forgets
 // a lender of which there is nothing more to remember.
 func (w *watchdog) followUp(c *contact) {

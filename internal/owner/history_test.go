@@ -70,7 +70,7 @@ func TestAHistoryOutlastsARestartAndADamagedOneIsForgotten(t *testing.T) {
 
 func TestOnlyExitStatusOneSaysThatTheOwnerIsAway(t *testing.T) {
 	for command, seesOwner := range map[string]bool{"exit 0": true, "exit 1": false, "exit 2": true, "kill -9 $$": true} {
-		if commandSeesOwner(t.Context(), []string{"sh", "-c", command}) != seesOwner {
+		if new(Watch).commandSeesOwner(t.Context(), []string{"sh", "-c", command}) != seesOwner {
 			t.Error(command)
 		}
 	}

@@ -3,11 +3,14 @@ package owner
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 // Watch finds out how long a workstation has been unused. It starts by assuming that the owner is there. It
@@ -16,8 +19,9 @@ type Watch struct {
 	seenAt time.Time
 	// askedAt is when the desktop was last asked, and desktop whether it was then in use. Asking starts a process,
 	// so it is done seldom.
-	askedAt time.Time
-	desktop bool
+	askedAt    time.Time
+	desktop    bool
+	complaints rate.Sometimes
 }
 
 // Idle returns the time since the owner was last seen. If the admin has given a command, only that is asked.
@@ -27,7 +31,7 @@ func (w *Watch) Idle(ctx context.Context, command []string) time.Duration {
 	if len(command) == 0 && time.Since(w.askedAt) > 5*time.Second {
 		w.askedAt, w.desktop = time.Now(), desktopInUse(ctx)
 	}
-	if w.seenAt.IsZero() || (len(command) > 0 && commandSeesOwner(ctx, command)) || (len(command) == 0 && w.desktop) {
+	if w.seenAt.IsZero() || (len(command) > 0 && w.commandSeesOwner(ctx, command)) || (len(command) == 0 && w.desktop) {
 		w.seenAt = time.Now()
 	}
 	idle := time.Since(w.seenAt)
@@ -39,9 +43,17 @@ func (w *Watch) Idle(ctx context.Context, command []string) time.Duration {
 
 // commandSeesOwner takes only exit status 1 to mean that the owner is away, so a broken command never gives the
 // machine away.
-func commandSeesOwner(ctx context.Context, command []string) bool {
-	exit, failed := errors.AsType[*exec.ExitError](exec.CommandContext(ctx, command[0], command[1:]...).Run())
-	return !failed || exit.ExitCode() != 1
+func (w *Watch) commandSeesOwner(ctx context.Context, command []string) bool {
+	err := exec.CommandContext(ctx, command[0], command[1:]...).Run()
+	if exit, failed := errors.AsType[*exec.ExitError](err); failed && exit.ExitCode() == 1 {
+		return false
+	} else if err != nil {
+		w.complaints.Interval = time.Hour
+		w.complaints.Do(func() {
+			slog.Warn("owner_command fails, so the owner counts as present; it must exit with 0 or 1", "error", err)
+		})
+	}
+	return true
 }
 
 // desktopInUse asks systemd-logind, to which desktops report. A machine without it has no desktop to ask.

@@ -74,6 +74,9 @@ func (a *app) searchAudit() *cobra.Command {
 					auditDetails(line))
 			}
 			rows.Print()
+			if len(lines) == 0 {
+				a.Say("no line matches; check the spelling of each name, and that the log has not been rotated since")
+			}
 		})
 	})
 }

@@ -61,7 +61,7 @@ func (a *app) approval(use, short string, set func(*api.Client, context.Context,
 			if member.Approved {
 				a.Say("%s is approved; its ID is %s", member.Name, member.ID)
 			} else {
-				a.Say("no further job goes to %s; tasks that run there carry on until they end or are cancelled", member.Name)
+				a.Say("no further job goes to %s; tasks that ran there have been taken back, and start again elsewhere", member.Name)
 			}
 		})
 	})

@@ -28,7 +28,7 @@ func (p *period) addFlags(flags *pflag.FlagSet) {
 
 func (p *period) check() error {
 	if !p.until.IsZero() && !p.since.Before(p.until) {
-		return console.Usage("--until is not after --since; swap them")
+		return console.Usage("--until must be later than --since; for one moment, give a minute before it and one after")
 	}
 	return nil
 }

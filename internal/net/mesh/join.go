@@ -190,7 +190,8 @@ func unreachable(issuer peer.AddrInfo, err error) error {
 		cause = "the connection was refused"
 	}
 	if failed, isProxied := errors.AsType[*proxy.Error](err); isProxied {
-		return fmt.Errorf("%w at %s through %s. If the proxy allows only some ports, ask an inviter that listens on one of those",
+		return fmt.Errorf("%w at %s through %s. Check the proxy's address and login; if it allows only some ports, "+
+			"ask an inviter that listens on one of those",
 			ErrUnreachable, printable(strings.Join(places, " or ")), printable(failed.Error()))
 	}
 	return fmt.Errorf("%w at %s: %s; check that `forage serve` is running there and that no firewall blocks the port, "+

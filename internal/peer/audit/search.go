@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"forage/internal/task/workerwire"
 )
 
 // maxLineBytes is above the line of the largest job.
@@ -18,7 +20,7 @@ const maxLineBytes = 64 << 20
 // Query chooses events. A field that is empty or 0 chooses all.
 type Query struct {
 	Since, Until time.Time
-	// User is user@site, or a name alone. Site is a name or an ID, and Node may lack its domain.
+	// User is user@site, or a name alone. Site is a name or an ID, and Node may lack its domain, or be FLEET+NAME.
 	User, Site, Node, BatchJob, Job string
 	PID                             int
 }
@@ -31,10 +33,11 @@ func (q *Query) metBy(line *Line) (met conditions) {
 	at := strings.LastIndexByte(line.User, '@')
 	user, home := line.User[:max(at, 0)], line.User[at+1:]
 	host, _, _ := strings.Cut(line.Node, ".")
+	_, node := workerwire.SplitMachine(q.Node)
 	for i, holds := range [...]bool{
-		slices.Contains([]string{"", line.User, user}, q.User),
-		slices.Contains([]string{"", line.Site, line.SiteID, line.Home, home}, q.Site),
-		slices.Contains([]string{"", line.Node, host}, q.Node),
+		isAnyOf(q.User, line.User, user),
+		isAnyOf(q.Site, line.Site, line.SiteID, line.Home, home),
+		isAnyOf(node, line.Node, host),
 		q.BatchJob == "" || q.BatchJob == line.BatchJob,
 		q.Job == "" || q.Job == line.Job || strings.HasPrefix(line.Attempt, q.Job+"."),
 		q.PID == 0 || slices.Contains(line.PIDs, q.PID),
@@ -44,6 +47,11 @@ func (q *Query) metBy(line *Line) (met conditions) {
 		}
 	}
 	return met
+}
+
+// isAnyOf ignores case, since a line too many does less harm to an inquiry than one that is missed.
+func isAnyOf(wanted string, names ...string) bool {
+	return wanted == "" || slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, wanted) })
 }
 
 // story is what some lines have shown together: those of one attempt, or a line that stands alone.

@@ -37,6 +37,7 @@ func TestASearchFindsWholeAttempts(t *testing.T) {
 		{User: "ann"}:                           "start1 trace1 end1 job-sent",
 		{User: "a@b"}:                           "start2 trace2",
 		{Site: "south"}:                         "start2 trace2 job-sent",
+		{Node: "room+C1", Site: "North"}:        "start1 trace1 end1",
 		{Job: "j1"}:                             "start1 trace1 end1",
 		{User: "old@north"}:                     "start end",
 	} {

@@ -116,10 +116,10 @@ func (c *Core) renamed(now scheduling.Time) {
 	c.bookkeeper.setBudgets(c.bookkeeper.budgets)
 }
 
-// ApprovalsChanged says that the policy's Unapproved has a new answer for some site.
-type ApprovalsChanged struct{}
+// ApprovalsChanged says that the policy's Unapproved has a new answer for a site.
+type ApprovalsChanged struct{ Site scheduling.SiteID }
 
-func (ApprovalsChanged) apply(c *Core, now scheduling.Time) { c.site.Reapproved(now) }
+func (e ApprovalsChanged) apply(c *Core, now scheduling.Time) { c.site.Reapproved(now, e.Site) }
 
 // underName returns a summary with the given name. Summaries are shared, so one with another name is copied.
 func underName(summary *scheduling.Summary, name string) *scheduling.Summary {

@@ -69,6 +69,9 @@ func AdmitFleet(dir, fleet string, uses int, expires time.Time, extend bool) (Fl
 	}
 	token, err := readFleetToken(folder)
 	if err != nil || token.hasExpired() { // a damaged one is replaced too
+		if exists(folder) && !extend { // a script that runs every night must not open the fleet again
+			return token, fmt.Errorf("the token of %s has expired or been revoked; to make a new one, add --expires 7d", fleet)
+		}
 		token, extend = FleetToken{Secret: []byte(rand.Text())}, true
 	}
 	token.Uses = uses
@@ -103,10 +106,9 @@ func replaceFile(path string, content []byte) error {
 // WithdrawFleetToken lets no further machine enrol. Those that have done so stay.
 func WithdrawFleetToken(dir, fleet string) error {
 	folder, err := fleetDir(dir, fleet)
-	if err != nil {
-		return err
-	} else if !exists(folder) {
-		return fmt.Errorf("the site has no fleet called %s; `forage worker list` lists its machines", fleet)
+	if err != nil || !exists(folder) {
+		return fmt.Errorf("the site has no fleet called %.100q; --token-only is for a whole fleet, and `forage worker list` "+
+			"lists machines as FLEET+NAME", fleet)
 	}
 	return os.RemoveAll(filepath.Join(folder, fleetTokenFile))
 }
@@ -146,7 +148,7 @@ func (p *Pool) enrol(machine string, hello *workerwire.Hello) (refusal string, e
 	case !isKnown && exists(path):
 		return fmt.Sprintf("the site's admin has revoked the machine %s; it can enrol only under another --name", host), nil
 	case token.hasExpired():
-		return fmt.Sprintf("the token has expired; ask the site's admin for `forage worker token %s --uses N` again", fleet), nil
+		return fmt.Sprintf("the token has expired; ask the site's admin for `forage worker token %s --uses N --expires 7d`", fleet), nil
 	case !isKnown && len(hosts) >= token.Uses:
 		return fmt.Sprintf("the token has enrolled its %d machines; the site's admin can raise its --uses", token.Uses), nil
 	case p.isConnected(machine):

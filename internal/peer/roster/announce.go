@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"forage/identity"
 	"forage/internal/clock"
 	"forage/internal/peer/audit"
 	"forage/internal/peer/store"
@@ -71,7 +72,7 @@ func (r *Roster) announce() error {
 	}
 	r.Announced()
 	if _, isNew := changed[theCharter]; isNew {
-		r.Reapproved()
+		r.Reapproved(r.Self) // a new founder only adds approvals, so no other site has to be looked at
 	}
 	return nil
 }
@@ -108,12 +109,26 @@ func (r *Roster) differences() (changed map[scheduling.SiteID]store.Acquaintance
 	}
 	charter := r.Federation.Charter()
 	if _, differs := note(theCharter, hex.EncodeToString(charter.Digest())); differs {
-		founder := scheduling.SiteID(charter.FounderSite().String())
-		line := audit.Line{Event: audit.CharterChanged, Site: r.Federation.Name(founder), SiteID: string(founder)}
-		news = append(news,
-			item{line, "the founder or its quorum has changed, and the founder is " + line.Site + "; see `forage founder`"})
+		news = append(news, r.describeCharter(charter))
 	}
 	return changed, news
+}
+
+func (r *Roster) describeCharter(charter *identity.Charter) item {
+	founder := scheduling.SiteID(charter.FounderSite().String())
+	var quorum []string
+	for _, l := range r.Federation.Lineages() {
+		if charter.InQuorum(l) {
+			quorum = append(quorum, r.Federation.Name(siteID(l.Member())))
+		}
+	}
+	name, terms := r.Federation.Name(founder), "there is no quorum"
+	if _, needed := charter.Quorum(); needed > 0 {
+		terms = fmt.Sprintf("the quorum is any %d of %s", needed, strings.Join(quorum, ", "))
+	}
+	terms = fmt.Sprintf("the founder is %s, whose invitees need no approval, and %s", name, terms)
+	line := audit.Line{Event: audit.CharterChanged, Site: name, SiteID: string(founder), Reason: &terms}
+	return item{line, "the charter has changed: " + terms}
 }
 
 // News names the members that await approval, and those that have lately joined.

@@ -37,8 +37,9 @@ type Options struct {
 	Store      *store.Store
 	Audit      *audit.Log
 	Log        *slog.Logger
-	// Reapproved is called when Unapproved may have a new answer, and Announced when a bulletin has been stored.
-	Reapproved, Announced func()
+	// Reapproved is called when Unapproved may have a new answer for a site, and Announced when a bulletin has been stored.
+	Reapproved func(scheduling.SiteID)
+	Announced  func()
 }
 
 // Roster is safe for concurrent use.
@@ -92,7 +93,7 @@ func (r *Roster) SetApproval(site scheduling.SiteID, approved bool) error {
 	entry := r.entry(site)
 	entry.Approval = &approved
 	err := r.save(map[scheduling.SiteID]store.Acquaintance{site: entry}, nil)
-	r.Reapproved()
+	r.Reapproved(site)
 	return err
 }
 

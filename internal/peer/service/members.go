@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -182,6 +183,7 @@ func (m *Members) Amend(ctx context.Context, c Caller, motion *api.Motion) (api.
 	if err != nil {
 		return api.Amendment{}, err
 	}
+	before := m.keys.Charter()
 	verdict, err := m.keys.Amend(context.WithoutCancel(ctx), (*mesh.Motion)(motion))
 	if err != nil {
 		return api.Amendment{}, Refuse(api.CodeNotAmended, "%v", err)
@@ -193,8 +195,37 @@ func (m *Members) Amend(ctx context.Context, c Caller, motion *api.Motion) (api.
 		},
 		Members: describeMembers(verdict.Members...), Removed: describeMembers(verdict.Removed...),
 		Restored: describeMembers(verdict.Restored...),
-		Missing:  verdict.Missing, Proposal: verdict.Proposal, InForce: verdict.InForce, Told: verdict.Told, Warnings: warnings,
+		Missing:  verdict.Missing, Proposal: verdict.Proposal, InForce: verdict.InForce, Told: verdict.Told,
+		Warnings: append(warnings, m.warnOfInvitees(before, &verdict)...),
 	}, nil
+}
+
+// warnOfInvitees names the sites that get every member's jobs by the word of a founder that comes or goes. A signer must not
+// overlook a thief's accomplice among them.
+func (m *Members) warnOfInvitees(charter *identity.Charter, verdict *mesh.Verdict) (warnings []string) {
+	var inviters []identity.Member
+	if verdict.Founder.Site() != charter.FounderSite() {
+		inviters = append(inviters, verdict.Founder)
+	}
+	for _, removed := range verdict.Removed {
+		if charter.HasLed(removed.Site()) {
+			inviters = append(inviters, removed)
+		}
+	}
+	for _, inviter := range inviters {
+		var invitees []string
+		for _, l := range m.keys.Lineages() {
+			isIt := func(member identity.Member) bool { return member.Site() == l.Member().Site() }
+			if l.Inviter().Site() == inviter.Site() && slices.ContainsFunc(verdict.Members, isIt) {
+				invitees = append(invitees, l.Member().Name)
+			}
+		}
+		if len(invitees) > 0 {
+			warnings = append(warnings, fmt.Sprintf("%s has invited %s, to which every member then sends jobs without an approval; "+
+				"check each in `forage members`", inviter.Name, strings.Join(invitees, ", ")))
+		}
+	}
+	return warnings
 }
 
 func checkMotion(m *api.Motion) error {

@@ -22,7 +22,8 @@ func (d *Data) Share(ctx context.Context, c Caller, ref, with string) (api.Data,
 	}
 	if share.Site != store.AllSites && !d.keeper.Allows(share.Site) {
 		return data, Refuse(api.CodeForbidden,
-			"this site's admin lets no files go to %s; see jobs.sites in config.toml", d.federation.Name(share.Site))
+			"this site's admin lets no files go to %s; see `forage members`, and jobs.sites in config.toml",
+			d.federation.Name(share.Site))
 	}
 	if err := d.store.AddShare(c.user, share); err != nil {
 		return data, err

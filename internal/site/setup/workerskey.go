@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"forage/identity"
+	"forage/internal/peer/pool"
 	"forage/internal/site/sitedir"
 )
 
@@ -37,9 +38,10 @@ func SeparateWorkersKey(dir sitedir.Dir, credentials *identity.Credentials) erro
 }
 
 // NewWorkersKey replaces the key. No worker that runs, and no token that has been issued, will trust the peer afterwards.
+// All tokens end with it, since whoever has got the key from a backup has those too.
 func NewWorkersKey(dir sitedir.Dir) error {
 	_, key, err := ed25519.GenerateKey(nil)
-	if err != nil {
+	if err = errors.Join(err, os.RemoveAll(pool.MachinesDir(dir.Workers()))); err != nil {
 		return err
 	}
 	return saveWorkersKey(dir, key)

@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -53,7 +54,9 @@ func Join(ctx context.Context, j Joining) error {
 		}
 		defer lock.Close()
 		if j.Token.IsForFleet {
-			enrolWith, setup.Token = j.Token.Secret, secret
+			// What the peer stores changes with its key, so a copy from before a theft is of no use once the machine enrols again.
+			forPeer := sha256.Sum256(append(secret, j.Token.Peer.Key...))
+			enrolWith, setup.Token = j.Token.Secret, forPeer[:]
 		}
 		setup.Hidden = append(setup.Hidden, j.State)
 		station = &workstation{
