@@ -41,7 +41,7 @@ func (c *Client) Approve(ctx context.Context, site string) (Membership, error) {
 	return call[Membership](ctx, c, http.MethodPost, "/members/approve", url.Values{"site": {site}}, nil)
 }
 
-// Unapprove lets no further job or file of this site's go to a member, whoever has invited it.
+// Unapprove takes this site's tasks back from a member, and sends it no further job or file, whoever has invited it.
 func (c *Client) Unapprove(ctx context.Context, site string) (Membership, error) {
 	return call[Membership](ctx, c, http.MethodPost, "/members/unapprove", url.Values{"site": {site}}, nil)
 }

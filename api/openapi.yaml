@@ -699,7 +699,7 @@ paths:
   /v1/members/unapprove:
     post:
       operationId: unapprove
-      summary: Let no further job go to a member (admin)
+      summary: Take this site's tasks back from a member, and send it no more (admin)
       parameters:
         - {name: site, in: query, required: true, schema: {type: string}, description: "Its name or ID."}
       responses:

@@ -120,7 +120,7 @@ func (f *candidateFinder) describe(q *queue, entry Entry, c *contact) Candidate 
 	candidate.kinds = f.matcher.kindsThatFit(&q.shape, entry.Summary)
 	candidate.countSlots(&q.shape)
 	// the forecast is rounded down to as little as a quarter
-	if load.hasForecast() && min(q.expectedRun(), aNight) >= 4*load.LikelyFreeFor {
+	if load.hasForecast() && min(q.absenceNeeded(), aNight) >= 4*load.LikelyFreeFor {
 		candidate.FreeSlots = 0
 	}
 	if candidate.FreeSlots > 0 && c != nil && c.queued.rulesOut(queuedShapeOf(q, candidate.kinds), load, f.now) {

@@ -40,7 +40,7 @@ func (w Window) contains(week time.Duration) bool {
 // Observe gives the site its present conditions. Call it when they change, or every few seconds.
 func (s *Site) Observe(now Time, conditions Conditions) {
 	s.core.now, s.lender.closure.conditions = now, conditions
-	s.ownersChanged()
+	s.reviewClosure()
 }
 
 // NotLending says why the site starts no task of another site just now, or "" if it does start them.

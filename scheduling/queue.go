@@ -92,7 +92,7 @@ func (q *queue) want() Want {
 		return Want{}
 	}
 	want := q.lots[0].job.place()
-	want.Tasks, want.Expects = min(q.waiting, maxWant), q.expectedRun()
+	want.Tasks, want.Expects = min(q.waiting, maxWant), q.absenceNeeded()
 	return want
 }
 

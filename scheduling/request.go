@@ -15,7 +15,7 @@ type request struct {
 	renewedAt Time
 	// patientUntil is when it stops holding out for a workstation that will last, or 0 once it has.
 	patientUntil Time
-	// budgetIsPromised is what its home has been told of that.
+	// budgetIsPromised is set while running tasks hold the rest of one of its budgets. Its home is told of each change.
 	budgetIsPromised bool
 
 	// The stock keeps these.

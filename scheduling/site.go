@@ -124,7 +124,7 @@ func (s *Site) NotCollected(now Time, id job.AttemptID, lost bool, reason string
 func (s *Site) WorkerUp(now Time, w Worker, attempts []job.AttemptID) {
 	s.core.now = now
 	s.lender.workerUp(w, attempts)
-	s.ownersChanged()
+	s.reviewClosure()
 }
 
 // WorkerDown says that the link to a worker broke. Its tasks may still be running.
@@ -138,7 +138,7 @@ func (s *Site) WorkerDown(now Time, id WorkerID) {
 func (s *Site) WorkerGone(now Time, id WorkerID, cause job.Cause, reason string) {
 	s.core.now = now
 	s.lender.workerGone(id, cause, reason)
-	s.ownersChanged()
+	s.reviewClosure()
 }
 
 // Progressed says that an attempt has reached a phase on a worker.

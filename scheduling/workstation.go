@@ -31,11 +31,11 @@ func (s *Site) WorkerOutlook(now Time, id WorkerID, outlook Outlook) {
 	s.core.now = now
 	if w := s.lender.workers.find(id); w != nil {
 		w.Outlook = outlook
-		s.ownersChanged()
+		s.reviewClosure()
 	}
 }
 
-func (s *Site) ownersChanged() {
+func (s *Site) reviewClosure() {
 	if s.lender.applyClosure() {
 		s.home.asker.ownLenderChanged()
 		s.announceSoon()
@@ -161,9 +161,10 @@ func spaceCheckpoints(task *job.Task, likelyFreeFor time.Duration) {
 	}
 }
 
-// expectedRun is how long the home believes that a lot's next task will run. It is 0 if the home has no idea, or if the task
+// absenceNeeded is how long a workstation's owner should stay away for a lot's next task.
+// It is 0 if the home has no idea, or if the task
 // keeps checkpoints and so loses nothing by an eviction.
-func (l *lot) expectedRun(defaultTime time.Duration) (expected time.Duration) {
+func (l *lot) absenceNeeded(defaultTime time.Duration) (expected time.Duration) {
 	j, limit := l.job, l.shape.Time
 	switch {
 	case l.shape.Divisible:
@@ -183,12 +184,12 @@ func (l *lot) expectedRun(defaultTime time.Duration) (expected time.Duration) {
 	return min(expected, limit).Truncate(time.Minute)
 }
 
-// expectedRun is that of the foremost lot. A queue that is only explained has none.
-func (q *queue) expectedRun() time.Duration {
+// absenceNeeded is that of the foremost lot. A queue that is only explained has none.
+func (q *queue) absenceNeeded() time.Duration {
 	if len(q.lots) == 0 {
 		return 0
 	}
-	return q.lots[0].expectedRun(q.defaultTime)
+	return q.lots[0].absenceNeeded(q.defaultTime)
 }
 
 // hasForecast may be called on a nil load.

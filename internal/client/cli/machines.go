@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,8 +19,8 @@ func (a *app) workerToken() *cobra.Command {
 	command := &cobra.Command{
 		Use: "token NAME", Short: "Print the token with which a machine, or a fleet of them, joins this site",
 		Long: "Print the token with which one machine joins this site. Any earlier token for that name stops working.\n" +
-			"With --uses, NAME is a fleet: each machine enrols with the same token, and stays after that has expired. The\n" +
-			"same command then prints the same token again.\n" +
+			"With --uses, NAME is a fleet: each machine enrols with the same token, and stays after that has expired. While\n" +
+			"the token is valid, the same command prints it again. After that, --expires makes a new one.\n" +
 			"Whoever has a token can run and read this site's tasks, so send it privately.",
 		Args: console.Arguments("a name for the machine or the fleet", 1, 1),
 	}
@@ -77,7 +76,7 @@ func (a *app) workerList() *cobra.Command {
 		return a.Result(machines, func() {
 			rows := a.Table("MACHINE", "KIND", "STATE")
 			for _, m := range machines {
-				rows.Row(strings.TrimPrefix(workerwire.InFleet(m.Fleet, m.Name), workerwire.InFleet("", "")), cmp.Or(m.Kind, "-"), m.State)
+				rows.Row(workerwire.InFleet(m.Fleet, m.Name), cmp.Or(m.Kind, "-"), m.State)
 			}
 			rows.Print()
 		})

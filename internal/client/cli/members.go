@@ -25,7 +25,8 @@ func (a *app) members() *cobra.Command {
 	command.Flags().BoolVar(&former, "all", false, "also list the sites that are no longer members")
 	command.AddCommand(
 		a.approval("approve SITE", "Let this site's jobs and files go to a member", (*api.Client).Approve),
-		a.approval("unapprove SITE", "Let no further job or file of this site's go to a member", (*api.Client).Unapprove))
+		a.approval("unapprove SITE", "Take this site's tasks back from a member, and send it no further job or file",
+			(*api.Client).Unapprove))
 	return a.reporting(command, func(ctx context.Context, _ []string) error {
 		members, err := a.client().Members(ctx, former)
 		if err != nil {

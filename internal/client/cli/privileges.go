@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// keepCapabilitiesFromChildren lets the peer keep the capability with which its service listens on port 443. Without this, every
-// worker and task would inherit that too.
+// keepCapabilitiesFromChildren stops workers and tasks from inheriting the right to listen on ports below 1024, which the
+// packaged service gives the peer. The peer itself keeps it.
 func keepCapabilitiesFromChildren() error {
 	held, _ := unix.PrctlRetInt(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_IS_SET, unix.CAP_NET_BIND_SERVICE, 0, 0)
 	if held != 1 {

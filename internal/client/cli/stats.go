@@ -47,8 +47,8 @@ func formatSize(bytes float64) string { return job.FormatBytes(int64(bytes)) }
 func formatCores(cores float64) string { return strconv.FormatFloat(cores, 'f', 2, 64) }
 
 // formatSeconds keeps the fractions of a short time.
-func formatSeconds(seconds float64) string {
-	d := time.Duration(seconds * float64(time.Second))
+func formatSeconds(s float64) string {
+	d := seconds(s)
 	if d < 10*time.Second {
 		return d.Round(10 * time.Millisecond).String()
 	}

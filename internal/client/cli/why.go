@@ -58,7 +58,7 @@ func (a *app) printVerdicts(verdicts []api.Verdict) {
 	rows := a.Table("SITE", "STATUS", "DETAIL")
 	for _, v := range verdicts {
 		if v.FetchBytes > 0 {
-			fetch := max(time.Duration(v.FetchSeconds*float64(time.Second)), time.Second)
+			fetch := max(seconds(v.FetchSeconds), time.Second)
 			v.Detail += fmt.Sprintf("; it lacks %s of the inputs, about %s to bring", job.FormatBytes(v.FetchBytes), roughly(fetch))
 		}
 		rows.Row(v.Site, v.Status, v.Detail)

@@ -69,9 +69,9 @@ func (w *Welcome) Remember(book Book) error {
 
 // Join redeems an invitation for key. It may be repeated with the same key and name. A refusal
 // matches ErrUnreachable, ErrVersion or one of refusals.
-func Join(ctx context.Context, key crypto.PrivKey, invitation *identity.Invitation, name string, route *proxy.Route) (*Welcome,
-	error,
-) {
+func Join(
+	ctx context.Context, key crypto.PrivKey, invitation *identity.Invitation, name string, route *proxy.Route,
+) (*Welcome, error) {
 	if err := identity.CheckName(name); err != nil {
 		return nil, err
 	}

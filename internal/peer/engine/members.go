@@ -113,7 +113,7 @@ func (MembersChanged) apply(c *Core, now scheduling.Time) {
 // renamed has all that goes by a site's name worked out again.
 func (c *Core) renamed(now scheduling.Time) {
 	c.site.Renamed(now)
-	c.bookkeeper.setBudgets(c.bookkeeper.budgets)
+	c.bookkeeper.setBudgets(c.bookkeeper.budgets) // a budget names a site, so it may now cover other usage
 }
 
 // ApprovalsChanged says that the policy's Unapproved has a new answer for a site.

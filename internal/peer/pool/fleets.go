@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"forage/internal/site/sitedir"
 	"forage/internal/task/workerwire"
 	"forage/internal/wire"
 )
@@ -81,26 +82,12 @@ func AdmitFleet(dir, fleet string, uses int, expires time.Time, extend bool) (Fl
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return token, err
 	}
-	return token, replaceFile(filepath.Join(folder, fleetTokenFile), wire.Marshal(token))
+	return token, sitedir.ReplaceFile(filepath.Join(folder, fleetTokenFile), wire.Marshal(token))
 }
 
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
-}
-
-// replaceFile never lets a running pool read half of a file, and returns once that is on the disk.
-func replaceFile(path string, content []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".partial-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(content)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }
 
 // WithdrawFleetToken lets no further machine enrol. Those that have done so stay.
@@ -155,7 +142,7 @@ func (p *Pool) enrol(machine string, hello *workerwire.Hello) (refusal string, e
 		return fmt.Sprintf("another machine called %s is connected; give this one its own --name", host), nil
 	}
 	p.opts.Log.Info("a machine has enrolled", "fleet", fleet, "machine", host)
-	return "", replaceFile(path, hello.Token)
+	return "", sitedir.ReplaceFile(path, hello.Token)
 }
 
 func (p *Pool) isConnected(machine string) bool {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"forage/internal/clock"
+	"forage/internal/site/sitedir"
 	"forage/internal/task/workerwire"
 	"forage/internal/wire"
 	"forage/job"
@@ -87,7 +88,7 @@ func RevokeMachine(dir, machine string) error {
 	case !exists(path):
 		return fmt.Errorf("no machine or fleet called %s has a token; `forage worker list` lists them", machine)
 	case fleet != "":
-		return replaceFile(path, nil)
+		return sitedir.ReplaceFile(path, nil)
 	}
 	return os.Remove(path)
 }

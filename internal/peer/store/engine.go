@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"forage/internal/files"
@@ -34,6 +33,9 @@ func (e engineStore) SetSanctions(sanctions scheduling.Sanctions) error {
 func (e engineStore) LentSince(since time.Time) (uses []scheduling.Usage, err error) {
 	sums, err := usageOn(context.Background(), &e.store.loopReader, since, time.Time{})
 	for _, sum := range sums {
+		if !sum.Lent {
+			continue
+		}
 		for use, hours := range []scheduling.Hours{
 			scheduling.UseWork: sum.Work, scheduling.UseEvicted: sum.Evicted,
 			scheduling.UseIdle: sum.Idle,
@@ -44,7 +46,7 @@ func (e engineStore) LentSince(since time.Time) (uses []scheduling.Usage, err er
 			})
 		}
 	}
-	return slices.DeleteFunc(uses, func(use scheduling.Usage) bool { return !use.Lent }), e.store.Explain(err)
+	return uses, e.store.Explain(err)
 }
 
 // explainWrite marks the errors after which the same write may succeed, and names the store in every error.

@@ -61,7 +61,7 @@ func (s *Store) Charter() ([]byte, error) {
 	return first(query(context.Background(), s, scanOne[[]byte], `SELECT charter FROM starts`))
 }
 
-// SaveCharter replaces it.
+// SaveCharter replaces the stored charter.
 func (s *Store) SaveCharter(charter []byte) error {
 	_, err := s.writer.Exec(`UPDATE starts SET charter = ?`, charter)
 	return s.Explain(err)

@@ -89,7 +89,7 @@ func (f *findings) join(worker, kind string) {
 	f.joinedKinds[worker] = kind
 }
 
-// hasJoined reports whether a kind has such a worker. The caller must hold mu.
+// hasJoined reports whether a kind still has a worker that was started by hand. The caller must hold mu.
 func (f *findings) hasJoined(kind string) bool {
 	return slices.Contains(slices.Collect(maps.Values(f.joinedKinds)), kind)
 }

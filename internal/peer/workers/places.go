@@ -14,15 +14,13 @@ import (
 type places struct{ byWorker sync.Map }
 
 func (p *places) note(worker string, self *workerwire.Self) {
-	host := ""
+	var host, machine string
 	if self.Node != nil {
 		host = self.Node.Host
 	}
-	machine, _ := workerwire.MachineOf(worker)
-	if self.Machine == nil {
-		machine = ""
+	if fullName, joined := workerwire.MachineOf(worker); joined {
+		_, machine = workerwire.SplitMachine(fullName)
 	}
-	_, machine = workerwire.SplitMachine(machine)
 	p.byWorker.Store(worker, audit.Place{
 		Node: fmt.Sprintf("%.255s", cmp.Or(self.NodeName, machine, host)), BatchJob: fmt.Sprintf("%.255s", self.BatchJob),
 	})

@@ -4,7 +4,6 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 
@@ -34,7 +33,7 @@ func SeparateWorkersKey(dir sitedir.Dir, credentials *identity.Credentials) erro
 	if err != nil {
 		return err
 	}
-	return saveWorkersKey(dir, key)
+	return sitedir.ReplaceFile(dir.WorkersKey(), key)
 }
 
 // NewWorkersKey replaces the key. No worker that runs, and no token that has been issued, will trust the peer afterwards.
@@ -44,17 +43,5 @@ func NewWorkersKey(dir sitedir.Dir) error {
 	if err = errors.Join(err, os.RemoveAll(pool.MachinesDir(dir.Workers()))); err != nil {
 		return err
 	}
-	return saveWorkersKey(dir, key)
-}
-
-func saveWorkersKey(dir sitedir.Dir, key ed25519.PrivateKey) error {
-	partial := dir.WorkersKey() + ".partial"
-	_ = os.Remove(partial) // if one remains, writeNew says so
-	if err := writeNew(partial, func(w io.Writer) error {
-		_, err := w.Write(key)
-		return err
-	}); err != nil {
-		return err
-	}
-	return os.Rename(partial, dir.WorkersKey())
+	return sitedir.ReplaceFile(dir.WorkersKey(), key)
 }

@@ -101,10 +101,15 @@ func MachineOf(worker string) (machine string, joined bool) {
 // fleetSeparator is in no name that a person can give.
 const fleetSeparator = "+"
 
-// InFleet returns the full name of a fleet's machine.
-func InFleet(fleet, host string) string { return fleet + fleetSeparator + host }
+// InFleet returns a machine's full name. The fleet is empty for a machine that has a token of its own.
+func InFleet(fleet, host string) string {
+	if fleet == "" {
+		return host
+	}
+	return fleet + fleetSeparator + host
+}
 
-// SplitMachine undoes InFleet. The fleet is empty for a machine that has a token of its own.
+// SplitMachine undoes InFleet.
 func SplitMachine(machine string) (fleet, host string) {
 	if fleet, host, inFleet := strings.Cut(machine, fleetSeparator); inFleet {
 		return fleet, host
