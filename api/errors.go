@@ -1,5 +1,7 @@
 package api
 
+import "time"
+
 // Error is the body of every response that is not a success.
 type Error struct {
 	// Status is the status of the HTTP response.
@@ -8,6 +10,8 @@ type Error struct {
 	Code ErrorCode `json:"code"`
 	// Message says what failed and what to do, for people. Its wording may change.
 	Message string `json:"error"`
+	// Earliest, with CodeNotReserved, is the first time at which the reservation could begin, if there is one.
+	Earliest *time.Time `json:"earliest,omitempty"`
 }
 
 // Error returns the message, which says what failed and what to do.
@@ -37,14 +41,15 @@ const (
 
 // These codes say that something which the request names does not exist.
 const (
-	CodeNoSuchRoute ErrorCode = "no_such_route"
-	CodeNoSuchJob   ErrorCode = "no_such_job"
-	CodeNoSuchTask  ErrorCode = "no_such_task"
-	CodeNoSuchData  ErrorCode = "no_such_data"
-	CodeNoSuchSite  ErrorCode = "no_such_site"
-	CodeNoSuchShare ErrorCode = "no_such_share"
-	CodeNoOutputs   ErrorCode = "no_outputs"
-	CodeOutputsGone ErrorCode = "outputs_gone"
+	CodeNoSuchRoute       ErrorCode = "no_such_route"
+	CodeNoSuchJob         ErrorCode = "no_such_job"
+	CodeNoSuchTask        ErrorCode = "no_such_task"
+	CodeNoSuchData        ErrorCode = "no_such_data"
+	CodeNoSuchSite        ErrorCode = "no_such_site"
+	CodeNoSuchShare       ErrorCode = "no_such_share"
+	CodeNoSuchReservation ErrorCode = "no_such_reservation"
+	CodeNoOutputs         ErrorCode = "no_outputs"
+	CodeOutputsGone       ErrorCode = "outputs_gone"
 )
 
 // These codes say that the request does not fit the state of a job, of some data, or of the site.
@@ -60,6 +65,7 @@ const (
 	CodeUploadExpired ErrorCode = "upload_expired"
 	CodeDataInUse     ErrorCode = "data_in_use"
 	CodeDataSet       ErrorCode = "data_set"
+	CodeNotReserved   ErrorCode = "not_reserved"
 	CodeNotMember     ErrorCode = "not_member"
 	CodeNotRevoked    ErrorCode = "not_revoked"
 	CodeNotAmended    ErrorCode = "not_amended"
@@ -73,6 +79,8 @@ const (
 	CodeTooManyConnections ErrorCode = "too_many_connections"
 	CodeDiskFull           ErrorCode = "disk_full"
 	CodeCacheFull          ErrorCode = "cache_full"
+	CodeKeepsTooMuch       ErrorCode = "keeps_too_much" // a job's home stores all that it may for this site
+	CodeHomeAway           ErrorCode = "home_away"      // the site that keeps the job cannot be reached
 	CodeSiteUnreachable    ErrorCode = "site_unreachable"
 	CodeDataDamaged        ErrorCode = "data_damaged"
 	CodeStoreUnreadable    ErrorCode = "store_unreadable"

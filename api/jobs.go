@@ -37,6 +37,8 @@ type Job struct {
 	// IsWorkflow says that Tasks counts steps. Each step is a job, and names its Workflow.
 	IsWorkflow bool   `json:"is_workflow,omitempty"`
 	Workflow   job.ID `json:"workflow,omitempty"`
+	// Home is set for a job that another site keeps for this one. Such a job has no Number.
+	Home string `json:"home,omitempty"`
 }
 
 // TaskCounts counts a job's tasks by state.

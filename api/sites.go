@@ -19,8 +19,10 @@ type Peer struct {
 	NotLending string `json:"not_lending,omitempty"`
 	// NotMember, if set, says why the site is no longer a member.
 	NotMember string `json:"not_member,omitempty"`
-	// Warning, if set, tells the caller of outputs that will soon be removed unread.
+	// Warning, if set, tells the caller of outputs that will soon be removed unread, or of a reservation that lacks cores.
 	Warning string `json:"warning,omitempty"`
+	// DefaultHome, if set, is the site that `forage submit` leaves jobs with unless it is told otherwise.
+	DefaultHome string `json:"default_home,omitempty"`
 	// CacheLimit is the size of the site's file cache. No upload can be larger.
 	CacheLimit int64 `json:"cache_limit_bytes,omitempty"`
 }

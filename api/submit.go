@@ -18,6 +18,8 @@ type Submission struct {
 	job.Spec
 	// HoldForSite accepts a job that no present member could run.
 	HoldForSite bool `json:"hold_for_site,omitempty"`
+	// Home, if set, is the site that is to keep the job, by name or ID. Its mounts must be copies. A step's own is ignored.
+	Home string `json:"home,omitempty"`
 	// ID, if set, must come from job.NewID. It lets a job's text, and other steps, refer to the job.
 	ID job.ID `json:"id,omitempty"`
 	// Steps make the submission a workflow. Of a workflow's own spec, only Name, Notify and what says when it may

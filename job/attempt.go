@@ -88,6 +88,10 @@ type Outcome struct {
 	LastLine string `cbor:"20,keyasint,omitempty"`
 	// Killed says that the lender's admin has ended the task for good, so its job's retries do not apply.
 	Killed bool `cbor:"21,keyasint,omitempty"`
+	// Prepaid says that the attempt has run in a reservation, whose whole time is booked in its place.
+	Prepaid bool `cbor:"22,keyasint,omitempty"`
+	// CutOff says that a connection to another task of its gang has broken, which may be why the command has failed.
+	CutOff bool `cbor:"23,keyasint,omitempty"`
 }
 
 // Measures is what an attempt has used, on its first node.

@@ -14,6 +14,7 @@ import (
 
 // staysAtHome lists the fields of a Spec that reach neither its tasks nor its shape. A struct stands for all its fields.
 var staysAtHome = map[string]string{
+	"Gang.Seniority":        "the home puts it in its tickets",
 	"Rank":                  "the home orders the lenders",
 	"AfterAny":              "the home waits",
 	"AfterFailure":          "the home waits",
@@ -51,6 +52,7 @@ var staysAtHome = map[string]string{
 // anyValue lists the numbers of a Spec that Validate lets be as large, or as far below zero, as their type allows.
 var anyValue = map[string]string{
 	"Priority":         "it is only compared",
+	"Gang.Seniority":   "it is only compared",
 	"AtOnce":           "it is only compared",
 	"LeaveOver":        "it is only compared",
 	"CopiedAt":         "it is only compared",

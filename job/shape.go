@@ -25,11 +25,18 @@ type Shape struct {
 	GPUChoice    `cbor:"9,keyasint,omitzero"`
 	// Route is the owner's choice for the home's own batch system. It means nothing to another site.
 	Route Route `cbor:"10,keyasint,omitzero"`
+	// Reservation, if set, is the only one whose slots the tasks take.
+	Reservation ID `cbor:"11,keyasint,omitempty"`
+	// Together says that the tasks are a gang.
+	Together bool `cbor:"12,keyasint,omitempty"`
+	// KeptFor is the ID of the site for which the home keeps the tasks, if it does. Owner is then like user@site.
+	KeptFor string `cbor:"13,keyasint,omitempty"`
 }
 
 // Validate checks that the needs are in range and that the names are well formed.
 func (s Shape) Validate() error {
-	return cmp.Or(s.Needs.Validate(), s.Capabilities.Validate(), s.validateChoice(s.GPUs), s.Route.Validate())
+	return cmp.Or(s.Needs.Validate(), s.Capabilities.Validate(), s.validateChoice(s.GPUs), s.Route.Validate(),
+		checkLength("a reservation or a site", maxNameBytes, string(s.Reservation), s.KeptFor))
 }
 
 // Rounded returns s with time, memory and disk rounded up to buckets, so that similar jobs share

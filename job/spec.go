@@ -90,6 +90,11 @@ type Spec struct {
 	// Destinations are the URLs to which the outputs of all tasks are written unasked.
 	Destinations []Destination `cbor:"45,keyasint,omitempty" json:"destinations,omitempty"`
 
+	// Reservation, if set, is the one in which the tasks run. The home clears it when that ends before the job does.
+	Reservation ID `cbor:"46,keyasint,omitempty" json:"reservation,omitempty"`
+	Gang        `cbor:"47,keyasint,omitzero"`
+	// KeptFor is the ID of the site whose user has submitted the job, if that is not its home. The home sets it.
+	KeptFor string `cbor:"48,keyasint,omitempty" json:"kept_for,omitempty"`
 	Repeats `cbor:"55,keyasint,omitzero"`
 }
 
@@ -180,7 +185,8 @@ type Notify struct {
 // Shape returns the exact shape of the spec's tasks.
 func (s *Spec) Shape(owner string) Shape {
 	shape := Shape{
-		Owner: owner, Needs: s.Needs, Require: s.Require, Divisible: s.Checkpoint != nil, Room: s.OutputBytes, Confined: s.Confined,
+		Owner: owner, Needs: s.Needs, Require: s.Require, Divisible: s.Checkpoint != nil, Room: s.OutputBytes,
+		Confined: s.isConfined(), Reservation: s.Reservation, Together: s.Together, KeptFor: s.KeptFor,
 		Capabilities: s.NeededCapabilities(), GPUChoice: s.GPUChoice, Route: s.Route,
 	}
 	need := func(when bool, c Capabilities) {
@@ -189,7 +195,9 @@ func (s *Spec) Shape(owner string) Shape {
 		}
 	}
 	need(s.GPUChoice != GPUChoice{}, ChoosesGPUs)
-	need(s.Terminal != nil || len(s.Reach) > 0, CarriesStreams)
+	need(s.Terminal != nil || len(s.Reach) > 0 || s.Port > 0, CarriesStreams)
+	need(s.Together, RunsGangs)
+	need(s.Port > 0, LinksGangs)
 	need(len(s.Secrets) > 0, FetchesSecrets)
 	need(s.TimeSignal != nil, SignalsInTime)
 	need(s.AppendLogs, AppendsLogs)
@@ -201,6 +209,9 @@ func (s *Spec) Shape(owner string) Shape {
 	}
 	return shape
 }
+
+// isConfined reports whether the tasks are confined even at home. Those of a gang need a network of their own for its port.
+func (s *Spec) isConfined() bool { return s.Confined || s.Port > 0 }
 
 // Awaits lists, once each, the jobs that must end first.
 func (s *Spec) Awaits() []ID {

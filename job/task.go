@@ -1,6 +1,9 @@
 package job
 
-import "cmp"
+import (
+	"cmp"
+	"time"
+)
 
 // Task is one element of a job, with every placeholder filled: all that a worker needs to run it.
 type Task struct {
@@ -28,6 +31,8 @@ type Task struct {
 	World `cbor:"15,keyasint,omitzero"`
 	// Number is the job's number at its home, for a task with a Dialect. It is 0 from a home of the first release.
 	Number int64 `cbor:"16,keyasint,omitempty"`
+	// Lease is set for a task of a gang. Its command starts on its home's word, and stops after so long without any.
+	Lease time.Duration `cbor:"17,keyasint,omitempty"`
 }
 
 // Ranks is the number of MPI ranks that the task is for.
@@ -49,6 +54,10 @@ func (s *Spec) Task(index int) Task {
 	}
 	if s.InPlace {
 		task.Dir = s.Folder
+	}
+	task.Confined = s.isConfined()
+	if s.Port > 0 {
+		s.linkToPeers(&task, f.position)
 	}
 	return task
 }

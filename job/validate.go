@@ -49,7 +49,7 @@ func (s *Spec) Validate() error {
 	}
 	if s.Table == nil { // the last index is the longest
 		task := s.Task(s.Array.Index(s.Array.Count() - 1))
-		return task.Validate()
+		return cmp.Or(s.validateGang(), task.Validate())
 	}
 	if err := s.Table.validate(s.Array.Count()); err != nil {
 		return err
@@ -60,7 +60,7 @@ func (s *Spec) Validate() error {
 			return fmt.Errorf("row %d: %w", position+1, err)
 		}
 	}
-	return nil
+	return s.validateGang()
 }
 
 // ValidateInputs checks the inputs of a spec that has passed Validate, after they have been replaced. Its cost
@@ -131,6 +131,8 @@ func (s *Spec) validateLengths() error {
 	}
 	return cmp.Or(
 		checkLength("the requirement", maxExpressionBytes, s.Require),
+		checkLength("the reservation", maxNameBytes, s.Reservation),
+		checkLength("the site that the job is kept for", maxNameBytes, s.KeptFor),
 		checkLength("the rank", maxExpressionBytes, s.Rank),
 		checkLength("the name of a site", maxReferenceBytes, s.Sites...),
 		checkLength("the name of a job to await", maxReferenceBytes, slices.Concat(s.After, s.AfterAny, s.AfterFailure)...),

@@ -105,6 +105,8 @@ type Request struct {
 	Limit, LeastLimit time.Duration
 	// Require is the condition that its tasks have set, from which a driver can tell which of the kind's features they need.
 	Require string
+	// Reservation, if set, is the batch system's own in which the worker is to run. Only the Slurm driver is ever given one.
+	Reservation string
 }
 
 // IsNodeName reports whether a name is one that every batch system takes as a single node, and as nothing more.

@@ -14,9 +14,13 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"sync"
 
+	"github.com/libp2p/go-libp2p/core/peer"
+
 	"forage/internal/peer/httpapi"
+	"forage/internal/peer/network"
 	"forage/internal/peer/running"
 	"forage/internal/peer/store"
 )
@@ -71,9 +75,14 @@ func serveWithKey(ctx context.Context, options Options) error {
 		Pool: p.workers.Pool, Mesh: p.network.Mesh, Transfer: p.files.Keeper.Transfer, Gate: p.api.Gate,
 		Settings: p.live, Audit: p.audit,
 	})
+	p.keepers.Visits.Serve(func(origin peer.ID, user string, conn net.Conn) {
+		p.api.Gate.AdmitVisitor(network.SiteID(origin), user, conn)
+	})
 	p.network.Start()
 	p.files.Start()
 	background.Go(p.api.Gate.Serve)
+	background.Go(func() { p.keepers.Run(apiCtx) })
+	background.Go(func() { p.useCases.Keeping.Watch(apiCtx) })
 	background.Go(func() { p.workers.WatchSoftware(partsCtx) })
 	background.Go(func() { p.notifier.Run(partsCtx) })
 	background.Go(func() { p.roster.Watch(partsCtx, p.network.Changed) })

@@ -13,10 +13,12 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"forage/identity"
+	"forage/internal/net/tasklink"
 	"forage/internal/peer/audit"
 	"forage/internal/peer/data"
 	"forage/internal/peer/engine"
 	"forage/internal/peer/httpapi"
+	"forage/internal/peer/keepers"
 	"forage/internal/peer/metrics"
 	"forage/internal/peer/monitor"
 	"forage/internal/peer/mounts"
@@ -61,10 +63,13 @@ type parts struct {
 	home     *mounts.Home
 	workers  *workers.Workers
 	notifier *notify.Notifier
+	answers  service.ReservationAnswers
 	watchers service.Watchers
 
-	core *engine.Core
-	api  *httpapi.API
+	core     *engine.Core
+	keepers  *keepers.Keepers
+	useCases *service.Service
+	api      *httpapi.API
 
 	// closers undo what has been opened so far. They run in reverse order.
 	closers []func() error
@@ -236,7 +241,7 @@ func (p *parts) restoreScheduler(ctx context.Context) error {
 	nodes := p.workers.Nodes
 	site.Site, site.Name, site.Kinds, site.Pilots = network.SiteID(p.credentials.Site()), p.credentials.Name, nodes.Kinds,
 		nodes.Pilots
-	site.Capabilities = job.NewCapabilities(string(job.ChoosesGPUs), string(job.RunsDAGNodes))
+	site.Capabilities = job.NewCapabilities(string(job.ChoosesGPUs), string(job.RunsDAGNodes), string(scheduling.MakesPledges))
 	if site.FirstSeq, err = p.store.FirstSummarySeq(time.Now()); err != nil {
 		return err
 	}
@@ -253,7 +258,7 @@ func (p *parts) restoreScheduler(ctx context.Context) error {
 		Saved: p.saved, Conditions: sensed.Conditions(drain), Today: sensed.Today, JoinedAttributes: nodes.JoinedAttributes,
 		Effects: engine.Effects{
 			Store: p.store.ForEngine(), Network: p.network, Workers: p.workers, Files: p.files,
-			Observers: []engine.Observer{&p.watchers, p.audit, p.files, p.monitor, p.notifier},
+			Observers: []engine.Observer{&p.watchers, &p.answers, p.audit, p.files, p.monitor, p.notifier},
 		},
 	})
 	// The scheduler has its own copy now, and this one may be large.
@@ -262,14 +267,17 @@ func (p *parts) restoreScheduler(ctx context.Context) error {
 }
 
 func (p *parts) openAPI(ctx context.Context) {
-	useCases := service.New(service.Options{
+	p.keepers = keepers.New(keepers.Options{
+		Visits: tasklink.NewVisits(p.network.Mesh), Store: p.store, Deliveries: p.files.Deliveries, Post: p.engine.Post, Log: p.log,
+	})
+	p.useCases = service.New(service.Options{
 		Credentials: p.credentials, Settings: p.live, Engine: p.engine, Store: p.store, Cache: p.files.Cache, Keeper: p.files.Keeper,
 		Watchers: &p.watchers, Log: p.log, Federation: p.network, Accounts: p.accounts, Deliveries: p.files.Deliveries,
 		Processes: p.workers.Pool, Running: p.tasks, Reloader: p.settings, Monitor: p.monitor, Cluster: p.workers,
 		System: mounts.System{Home: p.home, Inventory: p.workers.Inventory}, Vault: p.vault, Nodes: p.workers, Audit: p.audit,
-		Keys: p.network, Roster: p.roster,
+		ReservationAnswers: &p.answers, Keepers: p.keepers, Keys: p.network, Roster: p.roster,
 	})
 	p.api = httpapi.New(ctx, httpapi.Options{
-		Service: useCases, Settings: p.live, Metrics: http.HandlerFunc(p.monitor.ServeMetrics), Log: p.log,
+		Service: p.useCases, Settings: p.live, Metrics: http.HandlerFunc(p.monitor.ServeMetrics), Log: p.log,
 	})
 }

@@ -34,14 +34,14 @@ func (al *accountLeases) lease(d *demand) bool {
 	return true
 }
 
-// isFree reports whether an account's last user, if it had one, has no ticket, task or pilot here.
+// isFree reports whether an account's last user, if it had one, has no ticket, task, pilot or pledge here.
 func (al *accountLeases) isFree(account string) bool {
 	holder := al.holders[account]
 	if holder == nil {
 		return true
 	}
 	for _, d := range holder.borrower.demands {
-		if d.owner == holder.owner && d.requests+d.slots+d.ahead+d.launched > 0 {
+		if d.owner == holder.owner && d.requests+d.slots+d.ahead+d.launched+d.pledged > 0 {
 			return false
 		}
 	}

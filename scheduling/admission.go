@@ -18,6 +18,7 @@ const (
 // admission decides which tickets the lender accepts.
 type admission struct {
 	*core
+	calendar  *calendar
 	stock     *stock
 	gate      *gate
 	borrowers *borrowerTable
@@ -28,7 +29,7 @@ type admission struct {
 
 // onTicket accepts or turns down a new ticket, or updates one that is here.
 func (ad *admission) onTicket(from SiteID, ticket *Ticket) {
-	b := ad.borrowers.findOrAdd(from)
+	b := ad.borrowers.of(from, &ticket.Shape)
 	r := b.byID[ticket.ID]
 	if r == nil {
 		shape := ticket.Shape
@@ -65,6 +66,14 @@ func (ad *admission) judgeShape(d *demand) (kinds []bool, refused refusal) {
 	if refused.refuses() {
 		return nil, refused
 	}
+	if d.shape.Reservation != "" && !ad.calendar.hasPledgeFor(d) {
+		return nil, refusal{CodeNotPledged, "it has no part of the job's reservation"}
+	}
+	return ad.judgeFit(d)
+}
+
+// judgeFit returns the kinds that fit a demand, or the reason why none can be had.
+func (ad *admission) judgeFit(d *demand) (kinds []bool, refused refusal) {
 	kinds = ad.fittingKinds(d)
 	if !slices.Contains(kinds, true) {
 		nearest, _ := ad.matcher.nearestMiss(&d.shape, ad.selfFor(d.isGuest()))
@@ -88,8 +97,8 @@ func (ad *admission) judgeData(ticket *Ticket) *Answer {
 }
 
 func (ad *admission) onWithdrawal(from SiteID, withdrawal *Withdrawal) {
-	if b := ad.borrowers.bySite[from]; b != nil && b.byID[withdrawal.Ticket] != nil {
-		ad.requests.drop(b.byID[withdrawal.Ticket])
+	if r := ad.borrowers.findOrAdd(from).byID[withdrawal.Ticket]; r != nil {
+		ad.requests.drop(r)
 	}
 }
 

@@ -10,6 +10,7 @@ type allocator struct {
 	fairShare *fairShare
 	savings   *savings
 	backfill  *backfill
+	musters   *musterTable
 	offers    *offerTable
 	pipeline  *pipeline
 	runner    *runner
@@ -26,6 +27,10 @@ func (al *allocator) fillSlots(requests []*request) {
 	for _, r := range al.given {
 		given := r.given
 		r.given = nil
+		if r.gang != nil {
+			al.musters.add(r, given)
+			continue
+		}
 		for slots := range slices.Chunk(given, maxOfferSlots) {
 			al.offers.open(r, slots, 0)
 		}

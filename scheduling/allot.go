@@ -49,7 +49,7 @@ func (al *allotter) allot(q *queue) {
 	}
 	slices.SortStableFunc(al.sources, func(a, b source) int { return cmp.Compare(a.at, b.at) })
 	tasks := min(q.waiting, maxWant)
-	open, openToOwn := tasks, 0
+	open, openToOwn := max(tasks-q.mustered(), 0), 0
 	for _, s := range al.sources {
 		workers := min(s.workers, open)
 		s.ticket.allotted += workers
@@ -65,9 +65,9 @@ func (al *allotter) allot(q *queue) {
 		if !t.batch {
 			continue
 		}
-		t.covered, t.pilots = tasks-t.allotted-open, min((budget+lenders-1-place)/lenders, tasks)
+		t.covered, t.pilots = max(tasks-t.allotted-open-t.muster.Slots, 0), min((budget+lenders-1-place)/lenders, tasks)
 		if t.own {
-			t.covered = min(t.covered, tasks-openToOwn)
+			t.covered = min(t.covered, max(tasks-openToOwn-t.muster.Slots, 0))
 		}
 		place++
 	}

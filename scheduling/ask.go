@@ -15,6 +15,7 @@ type asker struct {
 	candidates *candidateFinder
 	seats      *seatTable
 	scout      *scout
+	musterer   *musterer
 	savers     *saverChoice
 }
 
@@ -28,7 +29,12 @@ func (a *asker) ticketTarget(q *queue) int {
 	return withTicketsForTasks(few, q)
 }
 
-func withTicketsForTasks(few int, q *queue) int { return min(few+3*q.waiting/4, maxTickets) }
+func withTicketsForTasks(few int, q *queue) int {
+	if q.gang != "" { // each task may need a lender of its own
+		return min(few+q.waiting, maxTickets)
+	}
+	return min(few+3*q.waiting/4, maxTickets)
+}
 
 // recount is called whenever the number of a job's waiting tasks may have changed.
 func (a *asker) recount(l *lot, waiting int) {
@@ -64,11 +70,18 @@ func (a *asker) close(q *queue) {
 // review sends the tickets that q needs now, and sets q's timer for the next review.
 func (a *asker) review(q *queue) {
 	q.inReview, q.fetchDue = false, never
+	if a.musterer.holdsBack(q) {
+		return
+	}
 	if a.askSelf(q) {
 		a.queues.review(q) // others are asked only once the site's own lender has answered
 		return
 	}
-	if !a.awaitsData(q) {
+	switch {
+	case a.awaitsData(q):
+	case q.shape.Reservation != "":
+		a.askPledgers(q)
+	default:
 		a.askOthers(q)
 	}
 	if len(a.replicas.paces) > 0 && q.stagingBytes > 0 && a.now < q.shunsSlowUntil() {
@@ -100,6 +113,23 @@ func (a *asker) askSelf(q *queue) bool {
 	}
 	a.tickets.open(q, c, a.self, cost)
 	return true
+}
+
+// askPledgers keeps a ticket at each lender of q's reservation, from before its beginning. That needs no seat.
+func (a *asker) askPledgers(q *queue) {
+	for _, t := range slices.Clone(q.tickets) {
+		if !a.candidates.reservations.allows(&q.shape, t.contact.site) {
+			a.tickets.withdraw(t)
+		}
+	}
+	for _, part := range a.candidates.reservations.findMade(q.shape.Reservation).Parts {
+		if entry, known := a.candidates.members.view.Get(part.Lender); known && part.Lender != a.Site {
+			if candidate, fits := a.candidates.describeIfFit(q, entry); fits {
+				a.tickets.open(q, a.contacts.findOrAdd(part.Lender), entry.Summary, candidate.cost)
+			}
+		}
+	}
+	a.timers.set(&q.timer, a.now+answerWait)
 }
 
 // askOthers asks the next round of lenders, if the last round has answered and some tasks are still uncovered.
@@ -141,6 +171,7 @@ func (a *asker) survey(q *queue) (uncovered, elsewhere int, wake Time) {
 		if !t.own {
 			elsewhere++
 		}
+		uncovered -= t.muster.Slots
 		if !t.answered && a.now < q.askedAt+answerWait {
 			return 0, elsewhere, q.askedAt + answerWait
 		}

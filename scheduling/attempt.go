@@ -29,6 +29,10 @@ type attempt struct {
 	staging
 	gaveUpFetching bool // its lender has given it back while staging it
 
+	// The gangJudge keeps these.
+	heardAt          Time // when its lender last told of it
+	isHeard, isReady bool
+
 	// The checkpointKeeper keeps these.
 	reported job.Checkpoint // the newest that the lender has told of
 	saving   bool           // a checkpoint is on its way home
@@ -49,6 +53,7 @@ type attemptTracker struct {
 	checkpoints *checkpointKeeper
 	results     *resultKeeper
 	doubts      *doubtJudge
+	gangs       *gangJudge
 	grower      *grower
 	pauses      *pauseKeeper
 	distrust    *distrustJudge
@@ -84,6 +89,7 @@ func (at *attemptTracker) onReport(c *contact, report *Report) {
 			at.jobs.attemptChanged(a)
 		}
 		at.checkpoints.onReported(a, progress.Checkpoint)
+		at.gangs.reported(a, progress.Ready)
 	}
 }
 
@@ -116,7 +122,7 @@ func (at *attemptTracker) onResult(c *contact, result *Result) {
 	outcome := result.Outcome
 	// A lender that lost its store would deny a start that it has reported.
 	outcome.Started = outcome.Started || a.Phase >= job.PhaseRunning
-	a.endedAt = at.now
+	a.endedAt, a.heardAt, a.isHeard = at.now, at.now, true
 	if outcome.Ran > 0 { // the lender's figure counts only back to the time of binding
 		a.runningAt = max(at.now-outcome.Ran, min(a.boundAt, a.runningAt))
 		at.recaller.started(a)
@@ -182,6 +188,8 @@ func (at *attemptTracker) end(a *attempt, outcome job.Outcome) {
 			at.results.bringBack(a)
 		}
 		at.jobs.forgetIfSettled(t)
+	case j.gang != nil:
+		at.gangs.attemptEnded(a)
 	case outcome.Killed && !t.hasOpenAttempt():
 		at.results.record(a)
 	case at.endRequeued(a):
@@ -212,9 +220,9 @@ func (at *attemptTracker) end(a *attempt, outcome job.Outcome) {
 
 // forbidsRerun reports whether an attempt that has started must be its task's last. Only at its home can a task have worked
 // among its owner's own files.
-func (at *attemptTracker) forbidsRerun(a *attempt) bool {
+func (c *core) forbidsRerun(a *attempt) bool {
 	spec := &a.task.job.Spec
-	return spec.NoRerun || spec.NoRerunInPlace && a.Lender == at.Site
+	return spec.NoRerun || spec.NoRerunInPlace && a.Lender == c.Site
 }
 
 // book records an ended attempt by its lender's figure, but for no longer than it was bound or than was asked for.
@@ -222,6 +230,8 @@ func (at *attemptTracker) book(a *attempt) {
 	shape, outcome := a.task.job.Shape, a.Outcome
 	shape.Needs = a.asked()
 	switch {
+	case outcome.Prepaid && outcome.Started:
+		at.bookBorrowed(a.Lender, &shape, a.use, 0)
 	case outcome.Held > 0 && a.isRestored:
 		at.bookBorrowed(a.Lender, &shape, a.use, min(outcome.Held, shape.Time))
 	case outcome.Held > 0:

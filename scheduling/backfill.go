@@ -6,11 +6,13 @@ import "cmp"
 // saved for. This is EASY backfilling.
 type backfill struct {
 	*core
-	stock   *stock
-	workers *workerTable
-	health  *machineHealth
-	savings *savings
-	pilots  *pilotFleet
+	stock    *stock
+	calendar *calendar
+	musters  *musterTable
+	workers  *workerTable
+	health   *machineHealth
+	savings  *savings
+	pilots   *pilotFleet
 
 	// unserved are the requests that got less than they wanted in this round. A pilot may leave its nodes to them.
 	unserved []*request
@@ -23,7 +25,7 @@ func (bf *backfill) beginRound() {
 
 // noteUnserved records that there was no slot for r.
 func (bf *backfill) noteUnserved(r *request) {
-	if r.unoffered() <= 0 {
+	if r.unoffered() <= 0 || r.demand.shape.Reservation != "" {
 		return
 	}
 	if bf.pilots.enabled() {
@@ -35,12 +37,16 @@ func (bf *backfill) noteUnserved(r *request) {
 // takeSlot reserves a slot for r, or returns nil.
 func (bf *backfill) takeSlot(r *request) *slot {
 	d := r.demand
-	if d.slotsUnderCaps(nil) == 0 || bf.stock.slotsInRoom(&d.shape) == 0 {
+	if d.slotsUnderCaps(nil) == 0 || bf.stock.slotsInRoom(&d.shape) == 0 || !bf.calendar.allowsUnderCaps(d) {
 		return nil
+	} else if d.shape.Reservation != "" {
+		return bf.takePledgedSlot(r)
 	}
 	var best *worker
 	for _, w := range bf.workers.all {
-		if w.hasRoomFor(r) && w.lastsFor(r) && w.isBetterThan(best, r) && bf.mayRun(w, r) && bf.savings.spareSlots(r, w) > 0 {
+		if w.hasRoomFor(r) && w.lastsFor(r) && w.isBetterThan(best, r) && bf.mayRun(w, r) &&
+			(bf.calendar.allowsOn(w, d) || bf.calendar.allowsGambleOn(w, r)) &&
+			bf.savings.spareSlots(r, w) > 0 {
 			best = w
 		}
 	}
@@ -49,7 +55,23 @@ func (bf *backfill) takeSlot(r *request) *slot {
 	}
 	bf.savings.take(r, best)
 	bf.health.noteSlot(best, d)
-	return bf.workers.reserveSlot(best, d)
+	isGamble := !bf.calendar.allowsOn(best, d)
+	s := bf.workers.reserveSlot(best, d)
+	s.isGamble = isGamble
+	return s
+}
+
+// takePledgedSlot reserves a slot in one of the pledges of r's reservation, or returns nil.
+func (bf *backfill) takePledgedSlot(r *request) *slot {
+	for _, w := range bf.workers.all {
+		if p := bf.calendar.pledgeWithRoom(w, r.demand); p != nil && w.hasRoomFor(r) && bf.mayRun(w, r) {
+			s := bf.workers.reserveSlot(w, r.demand)
+			bf.health.noteSlot(w, r.demand)
+			p.take(s)
+			return s
+		}
+	}
+	return nil
 }
 
 // isBetterThan puts a machine that is due for a trial first, or it might stay set aside while others have room.
@@ -65,6 +87,9 @@ func (w *worker) isBetterThan(best *worker, r *request) bool {
 }
 
 func (bf *backfill) mayRun(w *worker, r *request) bool {
+	if r.gang != nil && bf.musters.mustYield(r, w) {
+		return false
+	}
 	if w.pilot != nil {
 		return bf.pilots.mayRun(w, r, bf.unserved)
 	}

@@ -23,7 +23,7 @@ type binder struct {
 // an empty Bind, which frees the slots.
 func (b *binder) onOffer(c *contact, offer *Offer) {
 	bind := &Bind{Offer: offer.ID, Ticket: offer.Ticket}
-	if t := b.tickets.find(c, offer.Ticket); t != nil {
+	if t := b.tickets.find(c, offer.Ticket); t != nil && t.queue.gang == "" {
 		// The slots are declined if a more urgent queue can have them, and the lender then offers them to that.
 		mayTakeMore := b.scout.askForUrgent(t) || b.fill(bind, t, offer.Slots)
 		t.savesUntil = 0
@@ -91,7 +91,7 @@ func (b *binder) bind(t *task, c *contact, offer OfferID) Binding {
 	j := t.job
 	id := job.AttemptID{Job: j.ID, Task: t.index, Number: len(t.attempts) + 1, Token: b.rand.Uint64()}
 	record := Attempt{ID: id, Lender: c.site, Offer: offer, Phase: job.PhaseBound, Asked: t.lot.needs(), Resize: t.lot.resize}
-	a := &attempt{Attempt: record, task: t, boundAt: b.now, runningAt: b.now}
+	a := &attempt{Attempt: record, task: t, boundAt: b.now, runningAt: b.now, heardAt: b.now}
 	t.attempts = append(t.attempts, a)
 	c.follow(a, b.now)
 	b.contacts.expectAnswer(c)

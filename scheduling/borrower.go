@@ -1,6 +1,7 @@
 package scheduling
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -10,6 +11,8 @@ import (
 
 // borrower is a lender's record of one home, which may be the site itself.
 type borrower struct {
+	// site gets the messages, and party is judged and charged. They differ for the jobs that this site keeps for another.
+	party    SiteID
 	site     SiteID
 	own      bool
 	expelled bool
@@ -52,6 +55,7 @@ type demand struct {
 
 	requests    int
 	loans       int
+	pledged     int           // the slots of the pledges that were made on its terms
 	slots       int           // in use or on offer
 	ahead       int           // tasks that are taken or invited without a slot
 	runTime     time.Duration // the average time for which a task keeps its slot; 0 until one has succeeded
@@ -68,31 +72,53 @@ type demand struct {
 
 // forgetUnused drops the demands that nothing refers to, and the owners who then have none.
 func (b *borrower) forgetUnused() {
-	maps.DeleteFunc(b.demands, func(_ job.Shape, d *demand) bool { return d.requests+d.loans+d.launched == 0 })
+	maps.DeleteFunc(b.demands, func(_ job.Shape, d *demand) bool { return d.requests+d.loans+d.launched+d.pledged == 0 })
 	clear(b.owners)
 	for shape, d := range b.demands {
 		b.owners[shape.Owner] = d.owner
 	}
 }
 
+// borrowerKey names a borrower by its site and its party.
+type borrowerKey struct{ site, party SiteID }
+
 // borrowerTable has a borrower for each home that the lender deals with, and their demands.
 type borrowerTable struct {
 	*core
 	gate *gate
 
-	bySite map[SiteID]*borrower
-	onDue  func(*borrower) // is called when a borrower's timer fires
+	byKey map[borrowerKey]*borrower
+	// ownTickets is the byID of every borrower whose site is this one, since the home withdraws and renews them as one.
+	ownTickets map[TicketID]*request
+	onDue      func(*borrower) // is called when a borrower's timer fires
 }
 
-func (bt *borrowerTable) findOrAdd(site SiteID) *borrower {
-	b := bt.bySite[site]
+// find returns a home's borrower, or nil.
+func (bt *borrowerTable) find(site SiteID) *borrower { return bt.byKey[borrowerKey{site, site}] }
+
+func (bt *borrowerTable) findOrAdd(site SiteID) *borrower { return bt.ofKey(borrowerKey{site, site}) }
+
+// of finds or adds the borrower of a home's shape. A job that this site keeps for another runs here as that site's guest.
+func (bt *borrowerTable) of(home SiteID, shape *job.Shape) *borrower {
+	if home == bt.Site && shape.KeptFor != "" {
+		return bt.ofKey(borrowerKey{home, SiteID(shape.KeptFor)})
+	}
+	return bt.findOrAdd(home)
+}
+
+func (bt *borrowerTable) ofKey(key borrowerKey) *borrower {
+	b := bt.byKey[key]
 	if b == nil {
 		b = &borrower{
-			site: site, own: site == bt.Site, reportedAt: bt.now, balance: bt.ledger.findOrAdd(site, bt.now), weight: bt.weightOf(site),
+			site: key.site, party: key.party, own: key.party == bt.Site, reportedAt: bt.now,
+			balance: bt.ledger.findOrAdd(key.party, bt.now), weight: bt.weightOf(key.party),
 			byID: map[TicketID]*request{}, demands: map[job.Shape]*demand{}, owners: map[string]*portion{},
 		}
+		if key.site == bt.Site {
+			b.byID = bt.ownTickets
+		}
 		b.timer.fire = func() { bt.onDue(b) }
-		bt.bySite[site] = b
+		bt.byKey[key] = b
 		bt.timers.set(&b.timer, bt.now+ticketLease)
 	}
 	return b
@@ -104,10 +130,10 @@ func (bt *borrowerTable) removeIfUnused(b *borrower) bool {
 		return false
 	}
 	b.forgetUnused()
-	if len(b.demands) > 0 { // they have pilots
+	if len(b.demands) > 0 { // they have pilots or pledges
 		return false
 	}
-	delete(bt.bySite, b.site)
+	delete(bt.byKey, borrowerKey{b.site, b.party})
 	return true
 }
 
@@ -143,11 +169,11 @@ func (bt *borrowerTable) prune(b *borrower) {
 	if excess <= 0 {
 		return
 	}
-	for _, other := range bt.bySite {
+	for _, other := range bt.byKey {
 		excess -= 4 * (len(other.requests) + len(other.loans))
 	}
 	if excess > 0 {
-		for _, other := range bt.bySite {
+		for _, other := range bt.byKey {
 			other.forgetUnused()
 		}
 		bt.regrant()
@@ -157,9 +183,9 @@ func (bt *borrowerTable) prune(b *borrower) {
 // regrant works out every weight, grant and group again from the policy.
 func (bt *borrowerTable) regrant() {
 	bt.gate.forgetGroups()
-	for _, site := range slices.Sorted(maps.Keys(bt.bySite)) {
-		b := bt.bySite[site]
-		b.weight = bt.weightOf(site)
+	byParty := func(a, b *borrower) int { return cmp.Or(cmp.Compare(a.party, b.party), cmp.Compare(a.site, b.site)) }
+	for _, b := range slices.SortedFunc(maps.Values(bt.byKey), byParty) {
+		b.weight = bt.weightOf(b.party)
 		for _, d := range b.demands {
 			bt.gate.grant(d)
 		}

@@ -115,10 +115,11 @@ func (bt *budgetTable) recount(today time.Time, stored map[Period][]Usage) {
 
 // enter finds a guest's budgets, and counts its present slots in them. forgetPromises must come before it is entered again.
 func (bt *budgetTable) enter(d *demand) {
+	party, shape := d.party()
 	for _, spending := range bt.all {
-		if spending.Covers(d.borrower.site, d.shape.Owner, d.grant.Organisations) {
+		if spending.Covers(party, shape.Owner, d.grant.Organisations) {
 			d.budgets = append(d.budgets, spending)
-			spending.promise(&d.shape, d.slots)
+			spending.promise(&d.shape, d.slots+d.pledged)
 		}
 	}
 }
@@ -149,6 +150,9 @@ func (s *Spending) charge(use Use, hours Hours) {
 
 // cost is the most that one task of a shape can be charged.
 func (s *Spending) cost(shape *job.Shape) float64 {
+	if shape.Reservation != "" { // the budget has been held for the whole reservation
+		return 0
+	}
 	return s.of(hoursOf(shape.Resources, shape.Nodes, shape.Time))
 }
 
@@ -173,10 +177,12 @@ func (rt *requestTable) noteBudgets() {
 	}
 }
 
+// dust is what sums of fractions may be off by.
+const dust = 1e-9
+
 // slotsInBudgets lets a task start while anything is left of each budget beside what is promised. So a task with a generous
 // time limit can use the last of a budget, and only that one task can overrun it.
 func (d *demand) slotsInBudgets() int {
-	const dust = 1e-9
 	slots := math.MaxInt
 	for _, s := range d.budgets {
 		if cost := s.cost(&d.shape); cost > 0 {
@@ -184,4 +190,23 @@ func (d *demand) slotsInBudgets() int {
 		}
 	}
 	return slots
+}
+
+// wholeSlotsInBudgets is for a pledge, which is charged in full and so must fit in full.
+func (d *demand) wholeSlotsInBudgets() int {
+	slots := math.MaxInt
+	for _, s := range d.budgets {
+		if cost := s.cost(&d.shape); cost > 0 {
+			slots = min(slots, int(min(max((s.Hours-s.Spent-s.Promised+dust)/cost, 0), maxWant)))
+		}
+	}
+	return slots
+}
+
+// pledge records that slots have been pledged on a demand's terms, or have been given back if the count is negative.
+func (d *demand) pledge(slots int) {
+	d.pledged += slots
+	for _, budget := range d.budgets {
+		budget.promise(&d.shape, slots)
+	}
 }

@@ -13,9 +13,10 @@ const maxCandidates = 64
 // candidateFinder works out which lenders a queue may ask. weight.go gives each its chance of being drawn.
 type candidateFinder struct {
 	*core
-	members  *members
-	contacts *contactTable
-	replicas *replicaTable
+	reservations *reservationTable
+	members      *members
+	contacts     *contactTable
+	replicas     *replicaTable
 
 	scratch []Candidate // is reused by every search, to avoid allocating
 }
@@ -31,7 +32,8 @@ func (f *candidateFinder) mayAsk(q *queue, summary *Summary, c *contact) bool {
 	if len(q.skipped) > 0 && f.now < q.skipped[summary.Site] {
 		return false
 	}
-	return f.members.permitsNow(q.sites, summary) && !f.isTooSlowFor(q, summary.Site)
+	return f.reservations.allows(&q.shape, summary.Site) && !isOriginOf(&q.shape, q.sites, summary) &&
+		f.members.permitsNow(q.sites, summary) && !f.isTooSlowFor(q, summary.Site)
 }
 
 // find lists lenders that q may ask and has no ticket with. Those that have its data come first, and then others

@@ -1,6 +1,7 @@
 package scheduling
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -30,7 +31,27 @@ func (s *Site) Check(spec *job.Spec) error {
 	if err := m.checkSites(spec.Sites); err != nil {
 		return err
 	}
-	return m.checkShape(spec.Shape(""), spec.Sites)
+	if spec.Reservation != "" {
+		return m.checkReserved(spec, s.home.reservations.findMade(spec.Reservation))
+	}
+	return cmp.Or(m.checkShape(spec.Shape(""), spec.Sites), m.checkGang(spec))
+}
+
+// checkGang refuses a gang that the permitted sites could not hold even all together.
+func (m *members) checkGang(spec *job.Spec) error {
+	if !spec.Together {
+		return nil
+	}
+	shape, slots := spec.Shape(""), 0
+	if m.find(func(summary *Summary) bool {
+		if m.permits(spec.Sites, summary) && !isOriginOf(&shape, spec.Sites, summary) {
+			slots += m.matcher.slotsOf(&shape, summary)
+		}
+		return slots >= spec.Array.Count()
+	}) {
+		return nil
+	}
+	return fmt.Errorf("%w: %d tasks are to start together, and all sites that fit have room for %d", ErrNoSite, spec.Array.Count(), slots)
 }
 
 // checkSites refuses a job's list of sites if it has an unknown name, or no site that the admin allows.
@@ -61,11 +82,14 @@ func (m *members) checkShape(shape job.Shape, sites []string) error {
 	var name string
 	m.find(func(summary *Summary) bool {
 		missed, _ := m.matcher.nearestMiss(&shape, summary)
-		if m.permits(sites, summary) && (name == "" || missed.gap < nearest.gap) {
+		if m.permits(sites, summary) && !isOriginOf(&shape, sites, summary) && (name == "" || missed.gap < nearest.gap) {
 			nearest, name = missed, summary.Name
 		}
 		return false
 	})
+	if name == "" {
+		return fmt.Errorf("%w but the one that it is kept for", ErrNoSite)
+	}
 	return fmt.Errorf("%w: the nearest is %s, but %s", ErrNoSite, name, nearest.reason)
 }
 

@@ -29,17 +29,18 @@ type Drain struct {
 	Reason string `cbor:"4,keyasint,omitempty"`
 }
 
+const wholeWeek = 7 * 24 * time.Hour
+
 // Window is a stretch of the week, counted from Monday's midnight. It may run on into the next week.
 type Window struct{ From, Until time.Duration }
 
 func (w Window) contains(week time.Duration) bool {
-	const wholeWeek = 7 * 24 * time.Hour
 	return (w.From <= week && week < w.Until) || week+wholeWeek < w.Until
 }
 
 // Observe gives the site its present conditions. Call it when they change, or every few seconds.
 func (s *Site) Observe(now Time, conditions Conditions) {
-	s.core.now, s.lender.closure.conditions = now, conditions
+	s.core.now, s.lender.closure.conditions, s.lender.closure.weekBegan = now, conditions, now-conditions.Week
 	s.reviewClosure()
 }
 
@@ -60,6 +61,7 @@ type closureWatch struct {
 	*core
 	workers    *workerTable
 	conditions Conditions
+	weekBegan  Time
 	current    closure
 }
 
@@ -86,4 +88,28 @@ func (cw *closureWatch) update() (changed bool) {
 	changed = next != cw.current
 	cw.current = next
 	return changed
+}
+
+// hoursAround lists the site's lending hours in the week of some time, and in the weeks before and after.
+func (cw *closureWatch) hoursAround(at Time) (hours []span) {
+	week := at - (at-cw.weekBegan)%wholeWeek
+	for _, began := range [...]Time{week - wholeWeek, week, week + wholeWeek} {
+		for _, w := range cw.Policy.Hours {
+			hours = append(hours, span{began + w.From, began + w.Until})
+		}
+	}
+	return hours
+}
+
+// lendsThroughout reports whether all of a span lies in the site's lending hours.
+func (cw *closureWatch) lendsThroughout(in span) bool {
+	for at := in.from; at < in.until && len(cw.Policy.Hours) > 0; {
+		hours := cw.hoursAround(at)
+		i := slices.IndexFunc(hours, func(h span) bool { return h.from <= at && at < h.until })
+		if i < 0 {
+			return false
+		}
+		at = hours[i].until
+	}
+	return true
 }

@@ -90,7 +90,7 @@ func (dj *distrustJudge) attemptEnded(c *contact, a *attempt) {
 // count, since a lender that tries a broken machine again keeps its own pauses.
 func (t *task) bouncesAt(site SiteID) bool {
 	const inARow = 4
-	if t.ended || len(t.attempts) < inARow {
+	if t.ended || len(t.attempts) < inARow || t.job.gang != nil {
 		return false
 	}
 	return !slices.ContainsFunc(t.attempts[len(t.attempts)-inARow:], func(a *attempt) bool {

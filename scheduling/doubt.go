@@ -66,7 +66,7 @@ func cannotRun(exitCode int) bool { return exitCode == 126 || exitCode == 127 }
 func (dj *doubtJudge) commandEnded(a *attempt) {
 	t, j := a.task, a.task.job
 	switch {
-	case j.count == 1 || !t.lot.isUsual() || (j.doubts != nil && j.doubts.over):
+	case j.count == 1 || !t.lot.isUsual() || j.Spec.Reservation != "" || (j.doubts != nil && j.doubts.over):
 		dj.results.retryOrRecord(a)
 		return
 	case a.Outcome.Succeeded():

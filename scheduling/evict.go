@@ -11,6 +11,7 @@ const evictedForOwn = "the lender's own users needed the cores"
 type evictor struct {
 	*core
 	sanctions *sanctionTable
+	calendar  *calendar
 	workers   *workerTable
 	runner    *runner
 
@@ -64,7 +65,7 @@ func (e *evictor) evictForOwn(requests []*request) {
 		return
 	}
 	for _, r := range requests {
-		if !r.demand.borrower.own || r.unoffered() <= 0 {
+		if !r.demand.borrower.own || r.unoffered() <= 0 || r.demand.shape.Reservation != "" {
 			continue
 		}
 		if e.now >= r.waitsSince+e.Policy.EvictAfter {
@@ -79,10 +80,11 @@ func (e *evictor) evictForOwn(requests []*request) {
 func (e *evictor) makeRoom(r *request, tasks int) {
 	var pilots []*worker
 	for _, w := range e.workers.all {
-		if w.pilot != nil && w.up && r.kinds[w.kind] && slices.ContainsFunc(w.slots, (*slot).hasGuest) {
+		if w.pilot != nil && w.pilot.Shape.Reservation == "" && w.up && r.kinds[w.kind] &&
+			slices.ContainsFunc(w.slots, (*slot).hasGuest) {
 			pilots = append(pilots, w)
 		}
-		if w.couldEverRun(r) {
+		if w.couldEverRun(r) && e.calendar.wouldAllowOn(w, r.demand) {
 			tasks -= e.makeRoomOn(w, r, tasks)
 		}
 	}
@@ -122,6 +124,11 @@ func (e *evictor) makeRoomOn(w *worker, r *request, tasks int) (fitted int) {
 			free = free.Plus(s.demand.shape.Resources)
 		}
 	}
+	for _, p := range e.calendar.all {
+		if p.covers(e.now) {
+			free = free.Minus(p.unusedOn(w))
+		}
+	}
 	for ; fitted < tasks; fitted++ {
 		n := 0
 		for ; !free.Covers(need) && n < len(guests); n++ {
@@ -138,9 +145,10 @@ func (e *evictor) makeRoomOn(w *worker, r *request, tasks int) (fitted int) {
 	return fitted
 }
 
-// guestsYoungestFirst lists the slots that have guests. The youngest come first, because they lose the least work.
+// guestsYoungestFirst lists the slots that have guests outside any pledge.
+// The youngest come first, because they lose the least work.
 func guestsYoungestFirst(slots []*slot) []*slot {
-	guests := slices.DeleteFunc(slices.Clone(slots), func(s *slot) bool { return !s.hasGuest() })
+	guests := slices.DeleteFunc(slices.Clone(slots), func(s *slot) bool { return !s.hasGuest() || s.pledge != nil })
 	slices.SortStableFunc(guests, func(a, b *slot) int { return cmp.Compare(b.loan.since, a.loan.since) })
 	return guests
 }

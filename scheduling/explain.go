@@ -93,6 +93,10 @@ func (s *Site) Holdup(id job.ID) string {
 		}
 	case len(j.children) > 0:
 		return fmt.Sprintf("it awaits job %s, which it has submitted and which is %s", j.children[0].ID, j.children[0].State)
+	case s.home.jobs.isOverQuota(j):
+		return "this site stores as much for the job's site as it may; the job goes on once results have been fetched"
+	case j.gang != nil && j.begin.isSet() && j.gang.tries > 0:
+		return "the gang could not gather all its slots in time, and tries again in " + job.FormatDuration(untilSecond(j.begin.at-s.core.now))
 	case j.awaitsTurn:
 		return "steps that run scripts take turns, and it is the turn of " + s.home.jobs.lines[j.line][0].nameForUser()
 	case j.Spec.Pauses && j.begin.isSet() && j.Bound > 0:
@@ -152,6 +156,7 @@ type explainer struct {
 	contacts   *contactTable
 	replicas   *replicaTable
 	candidates *candidateFinder
+	musterer   *musterer
 }
 
 // preview explains a queue that it makes up for the spec. The first entry must be this site's.
@@ -199,6 +204,12 @@ func (e *explainer) verdict(q *queue, j *openJob, entry Entry) (Status, Code, st
 	if !e.members.isDestination(entry.Summary) {
 		return StatusExcluded, CodeSiteForbidden, "this site's admin does not let jobs go there"
 	}
+	if isOriginOf(&q.shape, q.sites, entry.Summary) {
+		return StatusExcluded, CodeOrigin, "the job is kept for it, and goes there only if it names it with --site"
+	}
+	if !e.candidates.reservations.allows(&q.shape, entry.Site) {
+		return StatusExcluded, CodeNotPledged, "it has no part of the job's reservation"
+	}
 	if nearest, missed := e.matcher.nearestMiss(&q.shape, entry.Summary); missed {
 		return StatusUnfit, nearest.code, nearest.reason
 	}
@@ -216,6 +227,9 @@ func (e *explainer) verdict(q *queue, j *openJob, entry Entry) (Status, Code, st
 		load += fmt.Sprintf(", of which %d are saved for a larger task", entry.Saved)
 	}
 	if i := slices.IndexFunc(q.tickets, func(t *ticket) bool { return t.contact == c }); i >= 0 {
+		if r := e.candidates.reservations.findMade(q.shape.Reservation); r != nil && q.tickets[i].answered && !q.tickets[i].fetching {
+			return r.verdict(e.now)
+		}
 		return q.tickets[i].verdict(load, e.now)
 	}
 	switch {
@@ -229,6 +243,9 @@ func (e *explainer) verdict(q *queue, j *openJob, entry Entry) (Status, Code, st
 		return StatusRefused, CodeNotLending, "it lends nothing just now"
 	case q.waiting == 0: // only a preview's queue is empty
 		return StatusAvailable, CodeAvailable, load
+	case q.gang != "" && e.musterer.slotsInReach(q) < q.waiting:
+		return StatusNotAsked, CodeTooFewSlots, fmt.Sprintf("%d tasks are to start together, and the sites in reach lend room for %d",
+			q.waiting, e.musterer.slotsInReach(q))
 	case slices.ContainsFunc(q.data, e.replicas.isMissing):
 		return StatusNotAsked, CodeInputsMissing, "no site is known to have all of the job's inputs"
 	case q.nextFetch(e.replicas.costAt(q.data, entry.Site, &entry.Load), e.now) > e.now:
@@ -301,6 +318,9 @@ func (t *ticket) verdict(load string, now Time) (Status, Code, string) {
 		return StatusAsked, CodeUnanswered, "it has not answered yet"
 	case t.fetching:
 		return StatusFetching, CodeFetching, "it is fetching the job's inputs, and can start tasks once it has them; " + load
+	case t.muster.Slots > 0:
+		return StatusQueued, CodeMustering, fmt.Sprintf("it has set aside %s; the gang has %d of the %d that it needs",
+			words.Count(t.muster.Slots, "slot"), t.queue.mustered(), t.queue.waiting)
 	case t.starting.count > 0:
 		return StatusStarting, CodeWorkersStarting, "its batch system is starting workers for " + words.Count(t.starting.count, "task")
 	case t.reason != "":
@@ -322,4 +342,16 @@ func (t *ticket) verdict(load string, now Time) (Status, Code, string) {
 	default:
 		return StatusQueued, CodeQueued, "the job is in its queue until enough is free; " + load
 	}
+}
+
+func (r *reservation) verdict(now Time) (Status, Code, string) {
+	if now < r.from {
+		return StatusQueued, CodeReserved, "the job's reservation begins in " + job.FormatDuration(untilSecond(r.from-now))
+	}
+	return StatusQueued, CodeReserved, "its part of the job's reservation has no room, or no worker yet"
+}
+
+// untilSecond rounds a wait up to whole seconds.
+func untilSecond(wait time.Duration) time.Duration {
+	return max(wait, 0).Truncate(time.Second) + time.Second
 }

@@ -78,8 +78,9 @@ func (s *saving) idleCores(free int) (cores int) {
 // forecaster works out from the time limits of running tasks when a blocked request will fit.
 type forecaster struct {
 	*core
-	stock   *stock
-	workers *workerTable
+	stock    *stock
+	calendar *calendar
+	workers  *workerTable
 }
 
 // shortageOf says what r lacks. It reports false if saving room would not help r.
@@ -99,7 +100,7 @@ func (f forecaster) shortageOf(r *request) (shortage, bool) {
 	}
 	canWait := false
 	for _, w := range f.workers.all {
-		if w.couldEverRun(r) && w.hasRoomFor(r) {
+		if w.couldEverRun(r) && w.hasRoomFor(r) && (f.calendar.allowsOn(w, d) || f.calendar.allowsGambleOn(w, r)) {
 			return shortage{}, false // only another saving is in its way
 		}
 		canWait = canWait || w.couldEverRun(r)
@@ -146,7 +147,7 @@ func (f forecaster) soonestWorker(r *request) (soonest *worker, soonestAt Time) 
 		for i := 0; i < len(w.slots) && !free.Covers(need); i++ {
 			free, at = free.Plus(w.slots[i].demand.shape.Resources), max(at, w.slots[i].until)
 		}
-		if soonest == nil || at < soonestAt {
+		if at = f.calendar.firstGapOn(w, r.demand, at); soonest == nil || at < soonestAt {
 			soonest, soonestAt = w, at
 		}
 	}

@@ -10,9 +10,11 @@ import (
 // them. Each part calls only parts that are listed above it.
 type home struct {
 	// These parts know the other sites.
-	members  *members
-	contacts *contactTable
-	replicas *replicaTable
+	members      *members
+	contacts     *contactTable
+	replicas     *replicaTable
+	reservations *reservationTable
+	search       *reservationSearch
 
 	// These parts find slots for waiting tasks.
 	queues     *queueTable
@@ -22,6 +24,7 @@ type home struct {
 	seats      *seatTable
 	scout      *scout
 	savers     *saverChoice
+	musterer   *musterer
 	asker      *asker
 
 	// These parts keep the jobs and decide how they end.
@@ -33,6 +36,9 @@ type home struct {
 	losses      *lossJudge
 	grower      *grower
 	pauses      *pauseKeeper
+	gangs       *gangJudge
+	keeper      *reservationKeeper
+	keeping     *keeping
 	steering    *steering
 
 	// These parts bind tasks and follow them at their lenders.
@@ -40,6 +46,7 @@ type home struct {
 	recaller *recaller
 	attempts *attemptTracker
 	binder   *binder
+	pulser   *gangPulser
 	watchdog *watchdog
 
 	loader    *jobLoader
@@ -53,8 +60,12 @@ func newHome(c *core, view *View, ownLoad func() Load) *home {
 	h.replicas = &replicaTable{core: c, view: view, byCID: map[string]*replica{}, rates: map[SiteID]float64{}}
 	h.replicas.paces = map[SiteID]pace{}
 
+	h.reservations = &reservationTable{core: c, byID: map[job.ID]*reservation{}}
+	h.search = &reservationSearch{core: c, members: h.members, reservations: h.reservations}
 	h.queues = &queueTable{core: c, replicas: h.replicas, byKey: map[queueKey]*queue{}, byTicket: map[TicketID]*queue{}}
-	h.candidates = &candidateFinder{core: c, members: h.members, contacts: h.contacts, replicas: h.replicas}
+	h.candidates = &candidateFinder{
+		core: c, members: h.members, contacts: h.contacts, replicas: h.replicas, reservations: h.reservations,
+	}
 	h.allotter = &allotter{core: c, candidates: h.candidates}
 	h.tickets = &ticketSender{core: c, contacts: h.contacts, replicas: h.replicas, queues: h.queues, allotter: h.allotter}
 	h.seats = &seatTable{core: c, members: h.members, queues: h.queues, tickets: h.tickets}
@@ -65,9 +76,10 @@ func newHome(c *core, view *View, ownLoad func() Load) *home {
 	}
 	h.scout.timer.fire = h.scout.lookAtNoticed
 	h.savers = &saverChoice{core: c, tickets: h.tickets}
+	h.musterer = &musterer{core: c, members: h.members, tickets: h.tickets}
 	h.asker = &asker{
 		core: c, contacts: h.contacts, replicas: h.replicas, queues: h.queues, tickets: h.tickets,
-		candidates: h.candidates, seats: h.seats, scout: h.scout, savers: h.savers,
+		candidates: h.candidates, seats: h.seats, scout: h.scout, savers: h.savers, musterer: h.musterer,
 	}
 
 	h.jobs = &jobTable{core: c, members: h.members, contacts: h.contacts, asker: h.asker, byID: map[job.ID]*openJob{}}
@@ -80,18 +92,25 @@ func newHome(c *core, view *View, ownLoad func() Load) *home {
 
 	h.grower = &grower{core: c, members: h.members, jobs: h.jobs}
 	h.pauses = &pauseKeeper{jobs: h.jobs, workflows: h.workflows, results: h.results}
+	h.gangs = &gangJudge{core: c, jobs: h.jobs, checkpoints: h.checkpoints, results: h.results}
+	h.keeper = &reservationKeeper{
+		core: c, members: h.members, reservations: h.reservations, search: h.search, queues: h.queues, jobs: h.jobs,
+	}
+	h.keeping = &keeping{core: c, jobs: h.jobs, workflows: h.workflows}
 	h.steering = &steering{core: c, jobs: h.jobs, results: h.results, doubts: h.doubts}
 	h.recaller = &recaller{core: c, replicas: h.replicas, candidates: h.candidates, ownLoad: ownLoad}
 	h.recaller.timer.fire = h.recaller.check
 	h.distrust = &distrustJudge{core: c, queues: h.queues, tickets: h.tickets, seats: h.seats}
 	h.attempts = &attemptTracker{
 		core: c, jobs: h.jobs, checkpoints: h.checkpoints, results: h.results, doubts: h.doubts,
-		grower: h.grower, pauses: h.pauses, distrust: h.distrust, recaller: h.recaller,
+		gangs: h.gangs, grower: h.grower, pauses: h.pauses, distrust: h.distrust, recaller: h.recaller,
 	}
 	h.binder = &binder{
 		core: c, members: h.members, contacts: h.contacts, queues: h.queues, tickets: h.tickets, scout: h.scout,
 		jobs: h.jobs, doubts: h.doubts, recaller: h.recaller,
 	}
+	h.pulser = &gangPulser{core: c, attempts: h.attempts}
+	h.jobs.onPulseDue = h.pulser.pulse
 	h.watchdog = &watchdog{core: c, contacts: h.contacts, queues: h.queues, tickets: h.tickets, seats: h.seats, attempts: h.attempts}
 	h.contacts.onDue = h.watchdog.followUp
 
@@ -99,7 +118,9 @@ func newHome(c *core, view *View, ownLoad func() Load) *home {
 		core: c, contacts: h.contacts, jobs: h.jobs,
 		workflows: h.workflows, checkpoints: h.checkpoints, results: h.results, doubts: h.doubts,
 	}
-	h.explainer = &explainer{core: c, members: h.members, contacts: h.contacts, replicas: h.replicas, candidates: h.candidates}
+	h.explainer = &explainer{
+		core: c, members: h.members, contacts: h.contacts, replicas: h.replicas, candidates: h.candidates, musterer: h.musterer,
+	}
 	return h
 }
 
@@ -114,6 +135,12 @@ func (h *home) receive(from SiteID, m *Message) {
 		h.attempts.onReport(h.contacts.heard(from, m.Load), m.Report)
 	case m.Result != nil:
 		h.attempts.onResult(h.contacts.heard(from, m.Load), m.Result)
+	case m.Muster != nil:
+		h.binder.onMuster(h.contacts.heard(from, m.Load), m.Muster)
+	case m.Openings != nil:
+		h.search.onOpenings(from, m.Openings)
+	case m.Pledged != nil:
+		h.keeper.onPledged(from, m.Pledged)
 	}
 	h.scout.notice(from, m.Load)
 }
@@ -124,6 +151,7 @@ func (h *home) reviewNext() bool {
 	if q == nil {
 		return false
 	}
+	h.keeper.freeIfEnded(q)
 	if q.waiting == 0 {
 		h.asker.close(q) // inReview stays set, so nothing brings the queue back
 		return true
@@ -148,7 +176,8 @@ func (h *home) fileArrived(file job.File) {
 
 func (h *home) restore(saved *Saved) {
 	h.members.restarted()
+	h.keeper.restore(saved.Reservations)
 	h.loader.restore(saved)
 }
 
-func (h *home) idle() bool { return len(h.jobs.byID) == 0 && len(h.queues.byKey) == 0 }
+func (h *home) idle() bool { return len(h.jobs.byID)+len(h.queues.byKey)+len(h.reservations.byID) == 0 }

@@ -11,6 +11,7 @@ import (
 type intake struct {
 	*core
 	sanctions *sanctionTable
+	musters   *musterTable
 	workers   *workerTable
 	offers    *offerTable
 	requests  *requestTable
@@ -30,7 +31,9 @@ func (in *intake) onBind(from SiteID, bind *Bind) {
 		return
 	}
 	r, d := o.request, o.request.demand
-	d.borrower.roundTrip = smooth(d.borrower.roundTrip, in.now-o.madeAt)
+	if r.gang == nil {
+		d.borrower.roundTrip = smooth(d.borrower.roundTrip, in.now-o.madeAt)
+	}
 	slots, ahead := in.offers.take(o), o.ahead
 	for i := range bind.Bindings {
 		binding := &bind.Bindings[i]
@@ -46,13 +49,16 @@ func (in *intake) onBind(from SiteID, bind *Bind) {
 		case len(slots) == 0:
 			ahead--
 			in.pipeline.add(loan, r)
-		case slots[0].worker.up && !slots[0].worker.outlookFor(d).OwnerPresent:
+		case in.musters.isStillGood(slots[0]):
 			in.runner.start(loan, slots[0])
 			slots = slots[1:]
 		default: // the worker has gone down or been claimed since the offer, and another may have room
 			in.workers.freeSlot(slots[0])
 			slots = slots[1:]
 			in.pipeline.add(loan, r)
+			if r.gang != nil {
+				in.pipeline.returnHome(loan, "the slot that was set aside for it has gone")
+			}
 		}
 	}
 	for _, s := range slots {
@@ -79,6 +85,8 @@ func (in *intake) check(binding *Binding, d *demand, places int) (outcome job.Ou
 		problem = "the site had no room for it"
 	case !binding.Task.Within(d.shape.Needs) || (d.shape.Divisible && binding.Task.Checkpoint == nil):
 		problem = "it needs more than was asked for"
+	case d.shape.Together != (binding.Task.Lease > 0) || binding.Task.Lease > maxGangLease:
+		problem = "its lease cannot be used"
 	case binding.Task.Dir != "" && !d.borrower.own:
 		problem = "only a site's own tasks may run in place"
 	case len(binding.Attempt.Job) > maxOwnerBytes || in.loans.byAttempt[binding.Attempt] != nil:

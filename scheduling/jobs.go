@@ -26,6 +26,7 @@ type openJob struct {
 	exports []Export
 
 	turn
+	gang *gang // if its tasks start together
 
 	// These belong to workflows, checkpointKeeper, resultKeeper and doubtJudge, in that order.
 	links
@@ -102,11 +103,18 @@ type jobTable struct {
 	changedAttempts []*attempt
 	// lines has the pausing jobs of each workflow that are at work or could start. Only the first of each may.
 	lines map[job.ID][]*openJob
+	// fullOrigins are the sites whose kept jobs must wait. The part called keeping sets them.
+	fullOrigins map[SiteID]bool
+	onPulseDue  func(*openJob) // is called when a gang's timer fires
 }
 
 func (jt *jobTable) add(record *Job, tally Tally) *openJob {
 	j := &openJob{Tally: tally, count: record.Count()}
 	j.usual.job = j
+	if record.Spec.Together {
+		j.gang = &gang{}
+		j.gang.pulse.fire = func() { jt.onPulseDue(j) }
+	}
 	j.setRecord(record)
 	if record.Delay > 0 && !tally.State.Ended() {
 		jt.delay(j, record.Delay)
@@ -234,6 +242,9 @@ func (jt *jobTable) recount(j *openJob) {
 
 func (jt *jobTable) recountLots(j *openJob) {
 	allowance := j.allowance()
+	if jt.isOverQuota(j) {
+		allowance = 0
+	}
 	for l := range j.lots() {
 		waiting := min(l.unbound(), allowance)
 		jt.asker.recount(l, waiting)

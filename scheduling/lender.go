@@ -3,6 +3,7 @@ package scheduling
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"forage/job"
 )
@@ -15,9 +16,10 @@ type lender struct {
 	agenda *agenda
 
 	// These parts know what the site has to give.
-	stock   *stock
-	workers *workerTable
-	health  *machineHealth
+	stock    *stock
+	workers  *workerTable
+	health   *machineHealth
+	calendar *calendar
 
 	// These parts decide who may have it, and in which order.
 	closure   *closureWatch
@@ -29,18 +31,21 @@ type lender struct {
 	savings   *savings
 	pilots    *pilotFleet
 	planner   *pilotPlanner
-	backfill  *backfill
 
 	// These parts take a ticket as far as an offer.
 	offers    *offerTable
 	requests  *requestTable
+	musters   *musterTable
+	backfill  *backfill
 	admission *admission
+	openings  *openingFinder
 
 	// These parts take a bound task as far as its result.
 	loans    *loanTable
 	pipeline *pipeline
 	runner   *runner
 	intake   *intake
+	pledges  *pledgeKeeper
 	evictor  *evictor
 	reporter *reporter
 
@@ -53,32 +58,44 @@ func newLender(c *core) *lender {
 	l.workers = &workerTable{core: c, agenda: l.agenda, stock: l.stock}
 	l.health = &machineHealth{core: c, agenda: l.agenda, workers: l.workers, byMachine: map[string]*suspicion{}}
 
+	l.calendar = &calendar{core: c, workers: l.workers}
 	l.closure = &closureWatch{core: c, workers: l.workers}
 	accounts := &accountLeases{holders: map[string]*demand{}}
 	l.sanctions, l.budgets = &sanctionTable{core: c}, &budgetTable{core: c}
 	l.gate = &gate{
 		core: c, closure: l.closure, sanctions: l.sanctions, budgets: l.budgets, accounts: accounts, groups: map[capKey]*capGroup{},
 	}
-	l.borrowers = &borrowerTable{core: c, gate: l.gate, bySite: map[SiteID]*borrower{}}
+	l.borrowers = &borrowerTable{core: c, gate: l.gate, byKey: map[borrowerKey]*borrower{}, ownTickets: map[TicketID]*request{}}
 	l.fairShare = &fairShare{core: c}
-	l.savings = &savings{core: c, agenda: l.agenda, fairShare: l.fairShare, forecast: forecaster{c, l.stock, l.workers}}
+	l.savings = &savings{core: c, agenda: l.agenda, fairShare: l.fairShare, forecast: forecaster{c, l.stock, l.calendar, l.workers}}
 	trouble := &pilotTrouble{
 		core: c, agenda: l.agenda, failures: map[failureKey]*failureRun{}, streaks: map[bool]*streak{false: {}, true: {}},
 	}
 	l.pilots = &pilotFleet{
-		core: c, agenda: l.agenda, workers: l.workers, trouble: trouble,
+		core: c, agenda: l.agenda, workers: l.workers, calendar: l.calendar, trouble: trouble,
 		byID: map[WorkerID]*pilot{}, vacancies: newVacancies(c.Kinds), surprises: map[routeID]surprise{},
 	}
 	l.planner = &pilotPlanner{
 		core: c, agenda: l.agenda, stock: l.stock, health: l.health, fairShare: l.fairShare, savings: l.savings, fleet: l.pilots,
 	}
-	l.backfill = &backfill{core: c, stock: l.stock, workers: l.workers, health: l.health, savings: l.savings, pilots: l.pilots}
 
 	l.offers = &offerTable{core: c, agenda: l.agenda, workers: l.workers, byID: map[OfferID]*offer{}}
 	l.requests = &requestTable{core: c, agenda: l.agenda, stock: l.stock, savings: l.savings, offers: l.offers}
 	l.offers.onLapse = l.requests.handBackAll
+	l.musters = &musterTable{
+		core: c, agenda: l.agenda, workers: l.workers, calendar: l.calendar, pilots: l.pilots, requests: l.requests, lastSeq: c.FirstSeq,
+	}
+	l.backfill = &backfill{
+		core: c, stock: l.stock, calendar: l.calendar, musters: l.musters, workers: l.workers, health: l.health, savings: l.savings,
+		pilots: l.pilots,
+	}
 	l.admission = &admission{
 		core: c, stock: l.stock, gate: l.gate, borrowers: l.borrowers, savings: l.savings, pilots: l.pilots, requests: l.requests,
+		calendar: l.calendar,
+	}
+	l.openings = &openingFinder{
+		core: c, workers: l.workers, calendar: l.calendar, closure: l.closure, gate: l.gate, borrowers: l.borrowers,
+		admission: l.admission,
 	}
 
 	l.loans = &loanTable{core: c, borrowers: l.borrowers, byAttempt: map[job.AttemptID]*loan{}}
@@ -86,20 +103,24 @@ func newLender(c *core) *lender {
 	l.pipeline = &pipeline{core: c, loans: l.loans}
 	l.runner = &runner{
 		core: c, sanctions: l.sanctions, workers: l.workers, health: l.health, requests: l.requests, loans: l.loans,
-		pipeline: l.pipeline,
+		pipeline: l.pipeline, calendar: l.calendar,
 	}
 	l.intake = &intake{
 		core: c, workers: l.workers, offers: l.offers, requests: l.requests, loans: l.loans, pipeline: l.pipeline, runner: l.runner,
-		sanctions: l.sanctions,
+		sanctions: l.sanctions, musters: l.musters,
 	}
-	l.evictor = &evictor{core: c, sanctions: l.sanctions, workers: l.workers, runner: l.runner}
+	l.pledges = &pledgeKeeper{
+		core: c, agenda: l.agenda, workers: l.workers, calendar: l.calendar, gate: l.gate, pilots: l.pilots, openings: l.openings,
+		runner: l.runner,
+	}
+	l.evictor = &evictor{core: c, calendar: l.calendar, sanctions: l.sanctions, workers: l.workers, runner: l.runner}
 	l.evictor.timer.fire = l.agenda.serveAgain
 	l.reporter = &reporter{core: c, borrowers: l.borrowers, offers: l.offers, requests: l.requests, loans: l.loans}
 	l.borrowers.onDue = l.reporter.followUp
 
 	l.allocator = &allocator{
 		core: c, workers: l.workers, pilots: l.pilots, fairShare: l.fairShare, savings: l.savings, backfill: l.backfill,
-		offers: l.offers, pipeline: l.pipeline, runner: l.runner,
+		musters: l.musters, offers: l.offers, pipeline: l.pipeline, runner: l.runner,
 	}
 	return l
 }
@@ -119,6 +140,12 @@ func (l *lender) receive(from SiteID, m *Message) bool {
 		l.loans.onAck(from, m.Ack)
 	case m.Renewal != nil:
 		l.reporter.onRenewal(from, m.Renewal)
+	case m.Inquiry != nil:
+		l.openings.onInquiry(from, m.Inquiry)
+	case m.Reserve != nil:
+		l.pledges.onReserve(from, m.Reserve)
+	case m.Pulse != nil:
+		l.runner.onPulse(from, m.Pulse)
 	default:
 		return false
 	}
@@ -134,9 +161,10 @@ func (l *lender) serve() {
 	requests := l.requests.all
 	if l.workers.hasFreeCore() || l.pilots.enabled() {
 		l.allocator.fillSlots(requests)
-		l.planner.plan(requests)
+		l.planner.plan(append(slices.Clip(requests), l.pledges.standIns()...))
 		l.savings.endRound(requests)
 	}
+	l.musters.giveWay()
 	l.evictor.evictForOwn(requests)
 	l.allocator.offerAhead(requests)
 	if len(l.budgets.all) > 0 {
@@ -147,6 +175,9 @@ func (l *lender) serve() {
 
 // answer tells a home what its request waits for, or that the batch system will never run it.
 func (l *lender) answer(r *request) {
+	if r.isStandIn {
+		return
+	}
 	if refused := l.pilots.check(r.demand, r.kinds); refused.refuses() {
 		l.requests.dropWith(r, refused.answer(r.id))
 		return
@@ -163,6 +194,7 @@ func (l *lender) workerUp(description Worker, attempts []job.AttemptID) {
 		l.pilots.connected(w)
 	}
 	l.runner.reconcile(w, attempts)
+	l.pledges.reviewAll()
 }
 
 func (l *lender) workerGone(id WorkerID, cause job.Cause, reason string) {
@@ -171,37 +203,41 @@ func (l *lender) workerGone(id WorkerID, cause job.Cause, reason string) {
 		l.workers.remove(w)
 		l.runner.endAllOn(w, job.Outcome{Cause: cause, Started: true, Reason: reason})
 	}
+	l.pledges.reviewAll()
 	neverStarted := w == nil && cause == job.CauseSite
 	l.pilots.gone(id, neverStarted, reason, l.requests.all)
 }
 
 // connected also ends an expulsion, since only a member can connect. A quorum can undo a revocation.
 func (l *lender) connected(site SiteID) {
-	if b := l.borrowers.bySite[site]; b != nil {
+	if b := l.borrowers.find(site); b != nil {
 		b.expelled = false
 	}
 	l.reporter.connected(site)
+	l.pledges.connected(site)
 }
 
 func (l *lender) disconnected(site SiteID) {
-	if b := l.borrowers.bySite[site]; b != nil {
+	if b := l.borrowers.find(site); b != nil {
 		l.requests.dropAll(b)
 	}
 }
 
 // expel ends the tickets and tasks of a home that is no longer a member.
 func (l *lender) expel(site SiteID) {
-	if b := l.borrowers.bySite[site]; b != nil {
+	if b := l.borrowers.find(site); b != nil {
 		b.expelled = true
 		l.requests.dropAll(b)
 		l.runner.endAllOf(b, "its home is no longer a member")
 	}
+	l.pledges.expel(site)
 }
 
 // applyPolicy judges every ticket afresh. Tasks that are running carry on.
 func (l *lender) applyPolicy() {
 	l.borrowers.regrant()
 	l.admission.refuseForbidden()
+	l.pledges.reviewAll()
 	l.pipeline.returnAll("the lender's policy changed")
 	l.agenda.serveAgain()
 }
@@ -237,6 +273,7 @@ func (l *lender) free(guests bool) []job.Resources {
 	free := make([]job.Resources, len(l.core.Kinds))
 	if !l.closure.current.own {
 		l.workers.addFree(free, guests)
+		l.calendar.withhold(free, guests)
 		l.pilots.addFree(free, guests)
 	}
 	return free
@@ -266,9 +303,12 @@ func (l *lender) load() Load {
 func (l *lender) restore(saved *Saved) {
 	l.reporter.mayLackLoans = saved.FromCopy
 	for _, record := range saved.Pilots {
-		d := l.borrowers.demandFor(l.borrowers.findOrAdd(record.Home), record.Shape)
+		d := l.borrowers.demandFor(l.borrowers.of(record.Home, &record.Shape), record.Shape)
 		l.pilots.restore(record, d)
 		l.gate.accounts.restore(record.Account, d)
+	}
+	for _, record := range saved.Pledges {
+		l.pledges.add(record)
 	}
 	for _, record := range saved.Loans {
 		loan := l.loans.restore(record)
@@ -282,5 +322,6 @@ func (l *lender) restore(saved *Saved) {
 }
 
 func (l *lender) idle() bool {
-	return len(l.requests.all)+len(l.offers.byID)+len(l.loans.byAttempt)+len(l.loans.discarded)+len(l.pilots.byID) == 0
+	return len(l.requests.all)+len(l.offers.byID)+len(l.loans.byAttempt)+len(l.loans.discarded)+len(l.pilots.byID)+
+		len(l.calendar.all) == 0
 }

@@ -1,6 +1,10 @@
 package scheduling
 
-import "forage/job"
+import (
+	"slices"
+
+	"forage/job"
+)
 
 // jobLoader turns records into open jobs: at submit, after a restart, and when an owner retries tasks (retry.go).
 type jobLoader struct {
@@ -42,13 +46,27 @@ func (jl *jobLoader) restore(saved *Saved) {
 		jl.doubts.restoreAvoided(j)
 	}
 	for _, t := range jl.restoreAttempts(saved.Attempts) {
-		if !t.ended && !t.hasOpenAttempt() && !t.isDelivering() && !jl.doubts.restoreDeferred(t) {
+		if t.job.gang != nil {
+			jl.restoreInGang(t)
+		} else if !t.ended && !t.hasOpenAttempt() && !t.isDelivering() && !jl.doubts.restoreDeferred(t) {
 			t.lot.again = append(t.lot.again, t)
 		}
 	}
 	for _, j := range jobs {
 		jl.workflows.link(j)
 		jl.jobs.recount(j)
+	}
+}
+
+// restoreInGang carries on with a round that is under way. One that has ended without results is to run again.
+func (jl *jobLoader) restoreInGang(t *task) {
+	switch j := t.job; {
+	case t.ended || j.gang.pulse.isSet():
+	case slices.ContainsFunc(j.round(), (*attempt).open):
+		j.gang.begin(jl.core)
+		jl.timers.set(&j.gang.pulse, jl.now)
+	default:
+		t.lot.again = append(t.lot.again, t)
 	}
 }
 
@@ -62,7 +80,7 @@ func (jl *jobLoader) restoreAttempts(records []Attempt) (tasks []*task) {
 			t.ended = record.TaskEnded
 			tasks = append(tasks, t)
 		}
-		a := &attempt{Attempt: record, task: t, isRestored: true, boundAt: jl.now, runningAt: jl.now - record.Ran}
+		a := &attempt{Attempt: record, task: t, isRestored: true, boundAt: jl.now, runningAt: jl.now - record.Ran, heardAt: jl.now}
 		t.attempts, t.lot = append(t.attempts, a), jl.jobs.lotFor(j, record.Resize)
 		if a.open() {
 			c := jl.contacts.findOrAdd(a.Lender)

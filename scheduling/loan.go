@@ -2,6 +2,7 @@ package scheduling
 
 import (
 	"slices"
+	"time"
 
 	"forage/job"
 )
@@ -16,11 +17,13 @@ type loan struct {
 	// The runner keeps these.
 	slot         *slot // from its start to its outcome
 	phase        job.Phase
-	since        Time   // when it started, and later when it got its outcome
-	stopping     bool   // its worker has been told to stop it
-	salvages     bool   // its home wants its files all the same
-	isSanctioned bool   // it is banned or killed
-	evictedFor   string // the reason, if that was this lender's idea
+	since        Time          // when it started, and later when it got its outcome
+	stagedIn     time.Duration // how long its command took to start
+	stopping     bool          // its worker has been told to stop it
+	salvages     bool          // its home wants its files all the same
+	isReady      bool          // it is of a gang, and needs only the word to start
+	isSanctioned bool          // it is banned or killed
+	evictedFor   string        // the reason, if that was this lender's idea
 
 	// The pipeline keeps these.
 	request *request // which it came by, and whose turn it waits for
@@ -29,7 +32,7 @@ type loan struct {
 	homeIsUpToDate bool // the Renewal in hand shows that the home needs no report of it
 }
 
-func (l *loan) progress() Progress { return Progress{l.Attempt, l.phase, l.Checkpoint} }
+func (l *loan) progress() Progress { return Progress{l.Attempt, l.phase, l.Checkpoint, l.isReady} }
 
 // loanTable has the loans from their binding until their homes acknowledge the results, and has them stored.
 type loanTable struct {
@@ -44,7 +47,7 @@ type loanTable struct {
 
 // add makes a loan in memory. It is stored only once it is marked as changed.
 func (lt *loanTable) add(record Loan) *loan {
-	b := lt.borrowers.findOrAdd(record.Home)
+	b := lt.borrowers.of(record.Home, &record.Shape)
 	loan := &loan{Loan: record, demand: lt.borrowers.demandFor(b, record.Shape), phase: job.PhaseBound, since: lt.now}
 	loan.demand.loans++
 	lt.byAttempt[record.Attempt], b.loans = loan, append(b.loans, loan)

@@ -22,6 +22,8 @@ func (s *Site) Expel(now Time, site SiteID) {
 	s.core.now = now
 	s.home.members.view.remove(site)
 	s.home.watchdog.expel(site)
+	s.home.keeper.expel(site)
+	s.home.keeping.expel(site)
 	s.lender.expel(site)
 }
 
@@ -38,6 +40,7 @@ func (s *Site) Renamed(now Time) {
 func (s *Site) Reapproved(now Time, site SiteID) {
 	s.core.now = now
 	s.home.seats.withdrawForbidden()
+	s.home.keeper.reviewAll()
 	if unapproved := s.core.Policy.Unapproved; unapproved != nil && unapproved(site) != "" {
 		s.home.watchdog.takeBack(site)
 	}
@@ -48,6 +51,22 @@ func (m *members) restarted() { m.startedAt = m.now }
 // find visits this site and every other that it knows, online or not, until visit returns true.
 func (m *members) find(visit func(*Summary) bool) bool {
 	return visit(m.self) || slices.ContainsFunc(m.view.entries, func(e Entry) bool { return visit(e.Summary) })
+}
+
+// summaryOf returns nil for a site that is unknown.
+func (m *members) summaryOf(site SiteID) *Summary {
+	if site == m.Site {
+		return m.self
+	}
+	entry, _ := m.view.Get(site)
+	return entry.Summary
+}
+
+func (m *members) nameOf(site SiteID) string {
+	if summary := m.summaryOf(site); summary != nil {
+		return summary.Name
+	}
+	return string(site)
 }
 
 // allowed reports whether a list of names or IDs admits a site. An empty list admits all.
@@ -80,7 +99,9 @@ func (m *members) permitsNow(sites []string, summary *Summary) bool {
 
 // fitsAny reports whether a shape fits some site that a job with this list of sites may go to.
 func (m *members) fitsAny(shape *job.Shape, sites []string) bool {
-	return m.find(func(summary *Summary) bool { return m.permits(sites, summary) && m.matcher.fitsSite(shape, summary) })
+	return m.find(func(summary *Summary) bool {
+		return m.permits(sites, summary) && !isOriginOf(shape, sites, summary) && m.matcher.fitsSite(shape, summary)
+	})
 }
 
 // hasAlternative reports whether some site that is not ruled out could run a lot. A site that is offline
@@ -88,7 +109,8 @@ func (m *members) fitsAny(shape *job.Shape, sites []string) bool {
 // that has yet to be heard.
 func (m *members) hasAlternative(l *lot, patience time.Duration, ruledOut func(SiteID) bool) bool {
 	usable := func(summary *Summary) bool {
-		return !ruledOut(summary.Site) && !l.avoids(summary.Site) && m.permitsNow(l.job.Spec.Sites, summary) &&
+		return !ruledOut(summary.Site) && !isOriginOf(l.shape, l.job.Spec.Sites, summary) &&
+			!l.avoids(summary.Site) && m.permitsNow(l.job.Spec.Sites, summary) &&
 			(l.queue == nil || m.now >= l.queue.refusals[summary.Site].until) && m.matcher.fitsSite(l.shape, summary)
 	}
 	return usable(m.self) || slices.ContainsFunc(m.view.entries, func(e Entry) bool {
@@ -122,7 +144,7 @@ type roundingKey struct {
 
 func (m *members) roundIfFree(exact job.Shape) job.Shape {
 	rounded := exact.Rounded()
-	if rounded == exact {
+	if rounded == exact || exact.Reservation != "" { // a reservation has no room to spare
 		return exact
 	}
 	key := roundingKey{

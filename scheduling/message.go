@@ -9,7 +9,7 @@ import (
 	"forage/job"
 )
 
-// Message goes one way between a home and a lender, and has one of its first ten fields set. Any
+// Message goes one way between a home and a lender, and has one of its fields set beside Load. Any
 // message may be lost, repeated or overtaken. One of a kind unknown to this version is ignored.
 type Message struct {
 	// From home to lender.
@@ -28,6 +28,16 @@ type Message struct {
 
 	// Load rides along with answers, offers and results.
 	Load *Load `cbor:"11,keyasint,omitempty"`
+
+	// From home to lender, for reservations and gangs.
+	Inquiry *Inquiry `cbor:"12,keyasint,omitempty"`
+	Reserve *Reserve `cbor:"13,keyasint,omitempty"`
+	Pulse   *Pulse   `cbor:"14,keyasint,omitempty"`
+
+	// From lender to home, for reservations and gangs.
+	Openings *Openings `cbor:"15,keyasint,omitempty"`
+	Pledged  *Pledged  `cbor:"16,keyasint,omitempty"`
+	Muster   *Muster   `cbor:"17,keyasint,omitempty"`
 }
 
 // TicketID is random, and the same at every lender that is asked for one waiting shape.
@@ -52,6 +62,8 @@ type Ticket struct {
 	NoRerun bool `cbor:"7,keyasint,omitempty"`
 	// Patience is how much longer the tasks would rather wait than start on a workstation that will not last for them.
 	Patience time.Duration `cbor:"8,keyasint,omitempty"`
+	// Gang is set if the shape's tasks start together. The lender then answers with a Muster in place of an Offer.
+	Gang *GangTerms `cbor:"9,keyasint,omitempty"`
 }
 
 // Want is what waits behind a ticket.
@@ -172,6 +184,8 @@ type Progress struct {
 	Phase   job.Phase     `cbor:"2,keyasint"`
 	// Checkpoint is the last state that the task has saved, if any.
 	Checkpoint job.Checkpoint `cbor:"3,keyasint,omitzero"`
+	// Ready says that a task of a gang has its inputs, and needs only the word to start.
+	Ready bool `cbor:"4,keyasint,omitempty"`
 }
 
 // Result ends an attempt. It is repeated until it is acknowledged.
@@ -198,14 +212,10 @@ const (
 func (m *Message) validate() error {
 	switch {
 	case m.Ticket != nil:
-		shape := &m.Ticket.Shape
-		if shape.Owner == "" || len(shape.Owner) > maxOwnerBytes || max(len(shape.Require), len(shape.Organisations)) > maxTextBytes {
-			return errors.New("ticket with a bad owner or requirement")
-		}
 		if !validForecast(m.Ticket.Elsewhere) {
 			return errors.New("ticket with a time out of range")
 		}
-		return errors.Join(m.Ticket.Shape.Validate(), m.Ticket.Want.validate(), m.Ticket.validateData())
+		return errors.Join(validateShape(&m.Ticket.Shape), m.Ticket.Want.validate(), m.Ticket.validateData(), m.Ticket.validateGang())
 	case m.Bind != nil:
 		if len(m.Bind.Bindings) > maxOfferSlots {
 			return fmt.Errorf("bind of %d tasks", len(m.Bind.Bindings))
@@ -229,7 +239,15 @@ func (m *Message) validate() error {
 	case m.Result != nil:
 		return validateOutcome(&m.Result.Outcome)
 	}
-	return nil
+	return errors.Join(m.Inquiry.validate(), m.Reserve.validate(), m.Openings.validate(), m.Pledged.validate(),
+		m.Pulse.validate(), m.Muster.validate())
+}
+
+func validateShape(shape *job.Shape) error {
+	if shape.Owner == "" || len(shape.Owner) > maxOwnerBytes || max(len(shape.Require), len(shape.Organisations)) > maxTextBytes {
+		return errors.New("shape with a bad owner or requirement")
+	}
+	return shape.Validate()
 }
 
 func validForecast(wait time.Duration) bool { return wait >= 0 && wait <= maxForecast }

@@ -143,7 +143,8 @@ func describeNoRoute(shape *job.Shape, kind *Kind) miss {
 var capabilityNeeds = map[job.Capabilities]string{
 	job.KeepsTimes: "a newer Forage", job.ChoosesGPUs: "a newer Forage", job.ShowsMounts: "a newer Forage and namespaces",
 	job.CarriesStreams: "a newer Forage", job.FetchesSecrets: "a newer Forage", job.SignalsInTime: "a newer Forage",
-	job.AppendsLogs: "a newer Forage", job.RunsDAGNodes: "a newer Forage",
+	job.AppendsLogs: "a newer Forage", job.RunsDAGNodes: "a newer Forage", job.RunsGangs: "a newer Forage",
+	MakesPledges: "a newer Forage", job.LinksGangs: "a newer Forage, and a network namespace for each task",
 	job.ReadsOnDemand: "FUSE, for the home's system or a mount that is too large to copy",
 }
 

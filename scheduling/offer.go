@@ -52,6 +52,11 @@ func (ot *offerTable) close(o *offer) {
 // take ends an offer and hands its slots to the caller, who must use or free each one.
 func (ot *offerTable) take(o *offer) []*slot {
 	r := o.request
+	if r.gang != nil {
+		for _, s := range o.slots {
+			ot.bookWait(s, s.musteredAt)
+		}
+	}
 	delete(ot.byID, o.id)
 	ot.timers.stop(&o.timer)
 	r.offers = without(r.offers, o)

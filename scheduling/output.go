@@ -11,6 +11,7 @@ type Output struct {
 	Start    []Loan          // run these; a worker ignores one that it already has
 	Stop     []Halt          // a worker answers each with an outcome, even if it never had it
 	Release  []WorkerAttempt // the outcome is stored, so the worker may forget it
+	Cues     []WorkerCue     // pass these on to the tasks of gangs
 	Collect  []Collection
 	Launch   []Pilot    // submit these to the batch system
 	Retire   []WorkerID // end these idle workers, or withdraw them from the batch queue
@@ -23,7 +24,8 @@ type Output struct {
 	Save     []Saving
 	Gather   []*Job // make other jobs' outputs into these jobs' inputs, and answer each with Gathered
 	Deliver  []Delivery
-	Notify   bool // a job has ended whose owner wants to hear of that
+	Refused  []RefusedReservation // each answers a Reserve, as does a new record among the Changes
+	Notify   bool                 // a job has ended whose owner wants to hear of that, or there are Notices
 }
 
 // Envelope is a message and its addressee.
@@ -42,6 +44,19 @@ type Export struct {
 type WorkerAttempt struct {
 	Worker  WorkerID
 	Attempt job.AttemptID
+}
+
+// WorkerCue renews the lease of a task of a gang. With Run, the task's command may start. Without, a worker that is ready
+// answers with Ready.
+type WorkerCue struct {
+	WorkerAttempt
+	Run bool
+}
+
+// Notice is news of a reservation that its owner should hear at once.
+type Notice struct {
+	Reservation job.ID
+	Owner, Text string
 }
 
 // Halt is an order to stop an attempt. With Save, a task that keeps checkpoints is first warned, and its state saved.
@@ -93,11 +108,14 @@ func (o *Output) reset() {
 			Jobs: c.Jobs[:0], Gathered: c.Gathered[:0], Revised: c.Revised[:0],
 			Tallies: c.Tallies[:0], Attempts: c.Attempts[:0], Checkpoints: c.Checkpoints[:0],
 			Loans: c.Loans[:0], LoansDone: c.LoansDone[:0], Pilots: c.Pilots[:0], PilotsDone: c.PilotsDone[:0],
+			Pledges: c.Pledges[:0], PledgesDone: c.PledgesDone[:0], Reservations: c.Reservations[:0],
+			Notices:  c.Notices[:0],
 			Balances: c.Balances[:0], Usage: c.Usage[:0],
 		},
 		Send: o.Send[:0], Exports: o.Exports[:0], Start: o.Start[:0], Stop: o.Stop[:0], Release: o.Release[:0],
 		Collect: o.Collect[:0], Launch: o.Launch[:0], Retire: o.Retire[:0], SetAside: o.SetAside[:0],
 		Locate: o.Locate[:0], Abandon: o.Abandon[:0], Prefetch: o.Prefetch[:0],
-		Save: o.Save[:0], Gather: o.Gather[:0], Deliver: o.Deliver[:0],
+		Save: o.Save[:0], Gather: o.Gather[:0], Deliver: o.Deliver[:0], Cues: o.Cues[:0],
+		Refused: o.Refused[:0],
 	}
 }

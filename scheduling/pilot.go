@@ -24,6 +24,8 @@ type PilotPolicy struct {
 	WorkerMemory int64
 	// Margin is the time that a pilot needs to start and to return its last result, as given to FitBatchLimits.
 	Margin time.Duration
+	// ReservedCores, if set, are those of a reservation in the batch system that is kept for the pilots of pledges.
+	ReservedCores int
 }
 
 // Pilot is a worker submitted as a batch job. It is launched for some tasks of one shape, and runs any that belong under
@@ -110,9 +112,10 @@ func (d *demand) startingSlots() int {
 // pilottenancy.go which tasks each may run.
 type pilotFleet struct {
 	*core
-	agenda  *agenda
-	workers *workerTable
-	trouble *pilotTrouble
+	agenda   *agenda
+	workers  *workerTable
+	calendar *calendar
+	trouble  *pilotTrouble
 
 	byID      map[WorkerID]*pilot
 	awaited   []*pilot // oldest first
@@ -172,7 +175,8 @@ func (pf *pilotFleet) addFree(byKind []job.Resources, guests bool) {
 	}
 	for _, w := range pf.workers.all {
 		// A smaller pilot that has room is about to leave, or to be filled.
-		if p := w.pilot; p != nil && p.WholeNodes && w.takesMore() && p.demand.isGuest() == guests && pf.isOpen(w) {
+		if p := w.pilot; p != nil && p.WholeNodes && w.takesMore() && p.Shape.Reservation == "" &&
+			p.demand.isGuest() == guests && pf.isOpen(w) {
 			byKind[w.kind] = byKind[w.kind].Plus(pf.Kinds[w.kind].countable(w.free))
 		}
 	}
@@ -285,10 +289,20 @@ func (pf *pilotFleet) connected(w *worker) {
 // retireIfUseless retires a pilot that is still idle, or one that waits for a kind of node that has gone.
 func (pf *pilotFleet) retireIfUseless(p *pilot) {
 	w := pf.workers.find(p.ID)
-	if (w != nil && len(w.slots) == 0) || (w == nil && p.kind < 0) {
+	isAwaited := w != nil && p.Shape.Reservation != "" && pf.calendar.hasPledgeFor(p.demand) && pf.isOpen(w)
+	if (w != nil && len(w.slots) == 0 && !isAwaited) || (w == nil && p.kind < 0) {
 		pf.retire(p)
 	}
 	pf.agenda.serveAgain()
+}
+
+// retireIdleOf lets the pilots of a pledge that has ended go. Those with tasks go once they are idle.
+func (pf *pilotFleet) retireIdleOf(ended *pledge) {
+	for _, w := range pf.workers.all {
+		if w.pilot != nil && ended.isFor(w.pilot.demand) {
+			w.pilot.becameIdle(pf.core)
+		}
+	}
 }
 
 // retire orders a pilot to end. Its record stays until it is gone.

@@ -243,6 +243,9 @@ func (pp *pilotPlanner) bestOrder(d *demand, tasks, wanted int, judge func(*pilo
 // allocatableCores is the most that a new pilot of a demand may be allocated. What pilots hold beyond their tasks counts
 // under the caps of the demands that they were launched for.
 func (pp *pilotPlanner) allocatableCores(d *demand) int {
+	if d.shape.Reservation != "" && pp.Pilots.ReservedCores > 0 {
+		return pp.Pilots.ReservedCores
+	}
 	cores := pp.fleet.spareCores()
 	for _, g := range d.groups {
 		if g.countsGPUs {

@@ -42,6 +42,9 @@ func (pf *pilotFleet) serves(p *pilot, d *demand) bool {
 	if p.submitter() != d.submitter() || p.Shape.Nodes != d.shape.Nodes || (d.shape.Nodes > 1 && p.demand.owner != d.owner) {
 		return false
 	}
+	if p.Shape.Reservation != d.shape.Reservation {
+		return false
+	}
 	isOnRoute := func(r kindRoute) bool {
 		return (r.id == p.route() || (r.id.kind == p.Kind && p.Size.Cores == 0)) && pf.Kinds[r.kind].Edition == p.Edition
 	}
@@ -63,6 +66,9 @@ func (pf *pilotFleet) isOpen(w *worker) bool {
 // earlier in the order, and that have got no slot.
 func (pf *pilotFleet) mayRun(w *worker, r *request, unserved []*request) bool {
 	p, d := w.pilot, r.demand
+	if d.shape.Reservation != "" { // the calendar has chosen the pilot
+		return pf.isOpen(w)
+	}
 	if !pf.isOpen(w) || !pf.serves(p, d) || !pf.hasTimeFor(w, d) || !pf.isWorthKeepingFor(w, r) {
 		return false
 	}

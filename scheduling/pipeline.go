@@ -31,7 +31,7 @@ func smooth(average, sample time.Duration) time.Duration {
 
 // aheadLimit is how many tasks a demand may have in the pipeline: as many as its slots finish in two round trips.
 func (d *demand) aheadLimit() int {
-	if d.runTime == 0 || d.runTime >= shortTask || d.borrower.own {
+	if d.runTime == 0 || d.runTime >= shortTask || d.borrower.own || d.shape.Together || d.shape.Reservation != "" {
 		return 0
 	}
 	work := time.Duration(d.slots) * min(2*d.borrower.roundTrip, shortTask)

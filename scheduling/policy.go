@@ -1,6 +1,7 @@
 package scheduling
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -30,6 +31,12 @@ type Policy struct {
 	Unapproved func(SiteID) string
 	// Budgets take effect at the next Site.Recount.
 	Budgets []Budget
+	// MaxReservation is the longest reservation that another site may make here; 0 allows none.
+	MaxReservation time.Duration
+	// MaxGangWait bounds the time for which slots idle for another site's gang, in one try; 0 sets no bound.
+	MaxGangWait time.Duration
+	// KeepBytes bounds what the site stores for each site whose jobs it keeps; 0 sets no bound.
+	KeepBytes int64
 }
 
 // Grant is the gatekeeper's decision on one user's shape.
@@ -56,6 +63,7 @@ func (s *Site) Reconfigure(now Time, config Config) {
 	}
 	s.advertisedKinds = nil
 	s.home.seats.withdrawForbidden()
+	s.home.keeper.reviewAll()
 	s.lender.applyPolicy()
 	s.lender.applyClosure()
 	s.announceSoon()
@@ -80,7 +88,10 @@ func (g *gate) grant(d *demand) {
 		return
 	}
 	if g.Policy.Admit != nil {
-		d.grant = g.Policy.Admit(d.borrower.site, &d.shape)
+		d.grant = g.Policy.Admit(d.party())
+		if d.shape.KeptFor != "" { // a site that the rules keep out must not get in through another
+			d.grant.Refusal = cmp.Or(d.grant.Refusal, g.Policy.Admit(origin(&d.shape)).Refusal)
+		}
 	}
 	caps := d.grant.Caps
 	if g.Policy.MaxCores > 0 {
@@ -88,7 +99,7 @@ func (g *gate) grant(d *demand) {
 	}
 	for _, limit := range caps {
 		fresh := limit.asGroup()
-		if fresh.need(&d.shape) == 0 {
+		if fresh.need(&d.shape) == 0 || d.shape.Reservation != "" { // a pledge counts under the caps in place of its tasks
 			continue
 		}
 		if g.groups[fresh.capKey] == nil {
@@ -108,8 +119,18 @@ func (g *gate) forgetGroups() {
 }
 
 // admit refuses a demand that the policy keeps out. Otherwise it gives the demand its account.
-func (g *gate) admit(d *demand) refusal {
-	closed, banned := g.closure.current, g.sanctions.refusalOf(d)
+func (g *gate) admit(d *demand) refusal { return g.admitDespite(d, g.closure.current) }
+
+// admitLater is admit for a time to come, at which the site may have opened again.
+func (g *gate) admitLater(d *demand) refusal {
+	if closed := g.closure.current; closed.code != CodeOutsideHours {
+		return g.admitDespite(d, closed)
+	}
+	return g.admitDespite(d, closure{})
+}
+
+func (g *gate) admitDespite(d *demand, closed closure) refusal {
+	banned := g.sanctions.refusalOf(d)
 	switch {
 	case banned.refuses():
 		return banned
@@ -119,7 +140,7 @@ func (g *gate) admit(d *demand) refusal {
 		return refusal{}
 	case d.grant.Refusal != "":
 		return refusal{CodeDenied, d.grant.Refusal}
-	case g.Policy.MaxTime > 0 && d.shape.Time > g.Policy.MaxTime && !d.shape.Divisible:
+	case g.Policy.MaxTime > 0 && d.shape.Time > g.Policy.MaxTime && !d.shape.Divisible && d.shape.Reservation == "":
 		return refusalf(CodeTimeLimit, "the job asks for %s and it lends for at most %s",
 			job.FormatDuration(d.shape.Time), job.FormatDuration(g.Policy.MaxTime))
 	}

@@ -48,7 +48,11 @@ func (s *Site) Prospect(now Time, id job.ID) (p Prospect) {
 			}
 		}
 	}
-	if first, cores := s.firstRoomFor(own); cores > 0 {
+	if r := s.home.reservations.findMade(j.Spec.Reservation); r != nil || j.gang != nil {
+		if r != nil {
+			p.Start = max(r.from-now, 0)
+		}
+	} else if first, cores := s.firstRoomFor(own); cores > 0 {
 		p.Start = max(first-now, time.Second) + time.Duration(min(coreSecondsAhead/float64(cores), maxForecast.Seconds()))*time.Second
 	}
 	return p

@@ -3,6 +3,7 @@ package scheduling
 import (
 	"cmp"
 	"container/heap"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -20,6 +21,7 @@ type queueKey struct {
 	sitesKey        string
 	dataKey         string
 	environmentsKey string
+	gang            job.ID // a gang shares its queue with no other job
 }
 
 // queue has the waiting tasks that can take each other's slots, and the tickets that are out for them.
@@ -52,6 +54,9 @@ type queue struct {
 	// The ticketSender keeps these.
 	tickets     []*ticket
 	lastFetchAt Time // when a site was last asked to fetch the data
+
+	// The musterer keeps these.
+	mustering
 
 	// The saverChoice keeps this. Until then, enough lenders save room for the queue.
 	savedUntil Time
@@ -140,6 +145,9 @@ func (qt *queueTable) recount(l *lot, waiting int) (q *queue, added int) {
 func (qt *queueTable) findOrAdd(j *Job, shape *job.Shape) *queue {
 	key := queueKey{shape: *shape, rank: j.Spec.Rank, sitesKey: strings.Join(j.Spec.Sites, "\x00"), dataKey: dataKey(&j.Spec)}
 	key.priority, key.noRerun, key.environmentsKey = j.Spec.Priority, j.Spec.NoRerun, environmentsKey(&j.Spec)
+	if j.Spec.Together {
+		key.gang = j.ID
+	}
 	for _, input := range j.Spec.Inputs {
 		if key.dataKey != "" && input.Size >= job.LargeBytes && input.CID != "" && !input.Away {
 			qt.cached[input.CID] = true // the file was uploaded with the job, which keeps it here
@@ -158,6 +166,7 @@ func (qt *queueTable) findOrAdd(j *Job, shape *job.Shape) *queue {
 
 func (qt *queueTable) remove(q *queue) {
 	qt.timers.stop(&q.timer)
+	qt.timers.stop(&q.tryTimer)
 	qt.replicas.detach(q)
 	delete(qt.byKey, q.queueKey)
 	delete(qt.byTicket, q.id)
@@ -168,6 +177,15 @@ func (qt *queueTable) review(q *queue) {
 	if !q.inReview {
 		q.inReview = true
 		qt.toReview = append(qt.toReview, q)
+	}
+}
+
+// reviewReserved has the queues of a reservation reviewed.
+func (qt *queueTable) reviewReserved(reservation job.ID) {
+	for _, id := range slices.Sorted(maps.Keys(qt.byTicket)) {
+		if q := qt.byTicket[id]; q.shape.Reservation == reservation {
+			qt.review(q)
+		}
 	}
 }
 
@@ -221,7 +239,9 @@ func (qt *queueTable) stopSkipping(q *queue) {
 // the queue has waited so far.
 func (qt *queueTable) noteRefusal(q *queue, site SiteID, refused refusal, temporary bool) {
 	lasts := refusedFor
-	if temporary {
+	if q.shape.Reservation != "" { // it has no other lender to turn to
+		lasts = retryWait
+	} else if temporary {
 		lasts = min(max((qt.now-q.since)/2, time.Second), refusedFor)
 		qt.timers.set(&timer{fire: func() { qt.searchAgain(q) }}, qt.now+lasts)
 	}

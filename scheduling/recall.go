@@ -95,7 +95,8 @@ func (rc *recaller) check() {
 func (a *attempt) mayBeRecalled() bool {
 	j := a.task.job
 	recalls := a.task.countAttempts(func(other *attempt) bool { return other != a && other.recalledAt != 0 })
-	return !j.Spec.NoRerun && a.task.lot.isUsual() && j.usual.queued == 0 && recalls < mostSlowRecalls
+	return !j.Spec.NoRerun && j.gang == nil && j.Spec.Reservation == "" &&
+		a.task.lot.isUsual() && j.usual.queued == 0 && recalls < mostSlowRecalls
 }
 
 // findIdle lists the lenders that seem to have a free slot for a job, this site among them.

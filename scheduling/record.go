@@ -8,24 +8,29 @@ import (
 
 // Changes are the records to store in one transaction. Each replaces the one with its key.
 type Changes struct {
-	Jobs        []*Job
-	Gathered    []*Job // jobs again, with the inputs that have come from other jobs
-	Revised     []*Job // jobs again, with another spec; to store after Gathered
-	Tallies     []Tally
-	Attempts    []Attempt
-	Checkpoints []TaskCheckpoint
-	Loans       []Loan
-	LoansDone   []job.AttemptID // to delete
-	Pilots      []Pilot
-	PilotsDone  []WorkerID // to delete, after Pilots are stored
-	Balances    []Balance
-	Usage       []Usage // to add up
+	Jobs         []*Job
+	Gathered     []*Job // jobs again, with the inputs that have come from other jobs
+	Revised      []*Job // jobs again, with another spec; to store after Gathered
+	Tallies      []Tally
+	Attempts     []Attempt
+	Checkpoints  []TaskCheckpoint
+	Loans        []Loan
+	LoansDone    []job.AttemptID // to delete
+	Pilots       []Pilot
+	PilotsDone   []WorkerID // to delete, after Pilots are stored
+	Balances     []Balance
+	Pledges      []Pledge
+	PledgesDone  []Pledge // to delete, after Pledges are stored
+	Reservations []Reservation
+	Notices      []Notice // to send
+	Usage        []Usage  // to add up
 }
 
 // Empty reports whether there is nothing to store.
 func (c *Changes) Empty() bool {
-	ofHome := len(c.Jobs) + len(c.Gathered) + len(c.Revised) + len(c.Tallies) + len(c.Attempts) + len(c.Checkpoints)
-	ofLender := len(c.Loans) + len(c.LoansDone) + len(c.Pilots) + len(c.PilotsDone)
+	ofHome := len(c.Jobs) + len(c.Gathered) + len(c.Revised) + len(c.Tallies) + len(c.Attempts) + len(c.Checkpoints) +
+		len(c.Reservations) + len(c.Notices)
+	ofLender := len(c.Loans) + len(c.LoansDone) + len(c.Pilots) + len(c.PilotsDone) + len(c.Pledges) + len(c.PledgesDone)
 	return ofHome+ofLender+len(c.Balances)+len(c.Usage) == 0
 }
 
@@ -141,6 +146,10 @@ type Loan struct {
 	Checkpoint job.Checkpoint `cbor:"9,keyasint,omitzero"`
 	// HomeSystem says that the task runs in the system that its home has offered.
 	HomeSystem bool `cbor:"10,keyasint,omitempty"`
+	// Pledge, if set, is the one in which it runs.
+	Pledge PledgeID `cbor:"11,keyasint,omitempty"`
+	// IsGamble says that its time limit reaches into a pledge, for which it will be evicted if it lasts so long.
+	IsGamble bool `cbor:"12,keyasint,omitempty"`
 	// Ran is set by the store, as the time since the loan was made.
 	Ran time.Duration `cbor:"-"`
 }
@@ -156,7 +165,10 @@ type Saved struct {
 	Loans       []Loan
 	Pilots      []Pilot
 	Balances    []Balance
-	Sanctions   Sanctions
+	Pledges     []Pledge
+	// Reservations are those that are open.
+	Reservations []Reservation
+	Sanctions    Sanctions
 	// FromCopy says that the store was lately put back from a copy, so it may lack loans that were made.
 	FromCopy bool
 }

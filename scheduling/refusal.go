@@ -27,24 +27,26 @@ const (
 
 // These codes say why a lender refuses a job that its nodes could run.
 const (
-	CodeNotLending     Code = "not_lending"
-	CodeDiskFull       Code = "disk_full"
-	CodeDraining       Code = "draining"
-	CodeOwnerPresent   Code = "owner_present" // the machine's owner is using it
-	CodeOutsideHours   Code = "outside_hours"
-	CodeDenied         Code = "denied"   // by the admin's rules
-	CodeCoreCap        Code = "core_cap" // one task needs more cores than the admin lends
-	CodeGPUCap         Code = "gpu_cap"  // one task needs more GPUs than the admin lends
-	CodeBudgetSpent    Code = "budget_spent"
-	CodeBanned         Code = "banned"
-	CodeCannotConfine  Code = "cannot_confine" // its nodes cannot hold a task to the admin's policy
-	CodeNoFreeAccount  Code = "no_free_account"
-	CodeTooManyTickets Code = "too_many_tickets"
-	CodeTooManyResults Code = "too_many_results" // the home has not collected them
-	CodeNoCacheRoom    Code = "no_cache_room"
-	CodeFetchFailed    Code = "fetch_failed"  // the lender could not get or keep the job's inputs
-	CodeBatchRefused   Code = "batch_refused" // its batch system refuses the job's pilots on every route
-	CodeRefused        Code = "refused"       // the lender sent no code that can be used
+	CodeNotLending        Code = "not_lending"
+	CodeDiskFull          Code = "disk_full"
+	CodeDraining          Code = "draining"
+	CodeOwnerPresent      Code = "owner_present" // the machine's owner is using it
+	CodeOutsideHours      Code = "outside_hours"
+	CodeDenied            Code = "denied"   // by the admin's rules
+	CodeCoreCap           Code = "core_cap" // one task needs more cores than the admin lends
+	CodeGPUCap            Code = "gpu_cap"  // one task needs more GPUs than the admin lends
+	CodeBudgetSpent       Code = "budget_spent"
+	CodeBanned            Code = "banned"
+	CodeCannotConfine     Code = "cannot_confine" // its nodes cannot hold a task to the admin's policy
+	CodeNoFreeAccount     Code = "no_free_account"
+	CodeTooManyTickets    Code = "too_many_tickets"
+	CodeTooManyResults    Code = "too_many_results" // the home has not collected them
+	CodeNoCacheRoom       Code = "no_cache_room"
+	CodeFetchFailed       Code = "fetch_failed"         // the lender could not get or keep the job's inputs
+	CodeBatchRefused      Code = "batch_refused"        // its batch system refuses the job's pilots on every route
+	CodeNotPledged        Code = "not_pledged"          // it has no part of the job's reservation
+	CodeGangWaitedTooLong Code = "gang_waited_too_long" // its slots have idled for the gang for as long as they may
+	CodeRefused           Code = "refused"              // the lender sent no code that can be used
 )
 
 // These codes say why a home does not ask a site.
@@ -59,6 +61,8 @@ const (
 	CodeInputsElsewhere  Code = "inputs_elsewhere"   // sites that have them come first
 	CodeOtherShapesFirst Code = "other_shapes_first" // the home's other jobs have all its tickets
 	CodeSlowLink         Code = "slow_link"          // inputs have been slow to reach it
+	CodeOrigin           Code = "origin"             // the job is kept for that site
+	CodeTooFewSlots      Code = "too_few_slots"      // the sites in reach could not start the whole gang
 	CodeNotDrawn         Code = "not_drawn"
 )
 
@@ -71,6 +75,8 @@ const (
 	CodeBatchQueued        Code = "batch_queued"    // its batch system keeps a pilot waiting
 	CodeBudgetPromised     Code = "budget_promised" // the tasks that run could use up a budget
 	CodeOwnersDue          Code = "owners_due"      // its free workstations will probably not stay free for long enough
+	CodeReserved           Code = "reserved"        // the job's reservation has yet to begin, or is full
+	CodeMustering          Code = "mustering"       // it has set slots aside for the gang
 	CodeQueued             Code = "queued"
 	CodeResultNotCollected Code = "result_not_collected"
 	CodeAvailable          Code = "available" // nothing stands in the way of a job that is yet to be submitted
@@ -103,7 +109,7 @@ func (r refusal) refuses() bool { return r != refusal{} }
 
 // answer tells a home that its ticket is refused.
 func (r refusal) answer(ticket TicketID) *Answer {
-	// An admin may lift these two at any moment, and no summary would show that.
-	passing := r.code == CodeBanned || r.code == CodeBudgetSpent
+	// These may end at any moment, and no summary would show that.
+	passing := r.code == CodeBanned || r.code == CodeBudgetSpent || r.code == CodeNotPledged
 	return &Answer{Ticket: ticket, Standing: Refused, Code: r.code, Reason: r.reason, Passing: passing}
 }

@@ -20,7 +20,7 @@ type reporter struct {
 }
 
 func (rp *reporter) connected(site SiteID) {
-	if b := rp.borrowers.bySite[site]; b != nil && len(b.loans) > 0 {
+	if b := rp.borrowers.find(site); b != nil && len(b.loans) > 0 {
 		b.repeats = 0
 		rp.report(b)
 	}

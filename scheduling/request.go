@@ -3,6 +3,8 @@ package scheduling
 import (
 	"fmt"
 	"slices"
+
+	"forage/job"
 )
 
 // request is a lender's record of a Ticket that it has accepted.
@@ -29,6 +31,11 @@ type request struct {
 	// toldStarting is how many slots the home believes to be starting. wantsMorePilots says that it counts on more.
 	toldStarting    int
 	wantsMorePilots bool
+
+	// gang is set if its tasks start together. Its one offer is then its muster.
+	gang *GangTerms
+	// isStandIn marks a request that no home has sent. It only has pilots launched for a pledge.
+	isStandIn bool
 
 	// These belong to fairShare and savings.
 	place
@@ -65,7 +72,12 @@ func (r *request) starting() int {
 }
 
 // uncovered counts the tasks for which this lender may start pilots.
-func (r *request) uncovered() int { return max(r.unoffered()-r.want.Covered, 0) }
+func (r *request) uncovered() int {
+	if r.demand.shape.Reservation != "" && !r.isStandIn {
+		return 0
+	}
+	return max(r.unoffered()-r.want.Covered, 0)
+}
 
 // tellStarting is starting, for a message to the home.
 func (r *request) tellStarting() int {
@@ -96,7 +108,7 @@ type requestTable struct {
 
 func (rt *requestTable) add(ticket *Ticket, d *demand, kinds []bool) *request {
 	r, b := &request{id: ticket.ID, demand: d, kinds: kinds, noRerun: ticket.NoRerun, waitsSince: rt.now}, d.borrower
-	r.cameAt, r.servedAt = rt.now, rt.now
+	r.cameAt, r.servedAt, r.gang = rt.now, rt.now, ticket.Gang
 	d.requests++
 	b.byID[r.id] = r
 	b.requests, rt.all = append(b.requests, r), append(rt.all, r)
@@ -111,6 +123,9 @@ func (rt *requestTable) setWant(r *request, want Want) {
 	if want.Tasks == 0 {
 		rt.drop(r) // its tasks in the pipeline keep the priority that it had
 		return
+	}
+	if r.gang != nil {
+		want.Tasks = min(want.Tasks, job.MaxGangTasks)
 	}
 	r.wantsMorePilots = want.Covered > 0 && want.Tasks-want.Covered > max(r.want.Tasks-r.want.Covered, r.demand.startingSlots())
 	r.want, r.renewedAt = want, rt.now
@@ -189,7 +204,7 @@ func (rt *requestTable) renew(b *borrower, tickets []TicketID) {
 
 // dropLapsed ends the requests that another site has stopped renewing.
 func (rt *requestTable) dropLapsed(b *borrower) {
-	for i := len(b.requests) - 1; i >= 0 && !b.own; i-- {
+	for i := len(b.requests) - 1; i >= 0 && b.site != rt.Site; i-- {
 		if r := b.requests[i]; rt.now >= r.renewedAt+ticketLease {
 			rt.drop(r)
 		}

@@ -11,14 +11,14 @@ import (
 // Salvaged although its task has not ended.
 
 // ErrCannotRequeue refuses to requeue a task.
-var ErrCannotRequeue = errors.New("the task is not running, is marked no-rerun, or has run too often")
+var ErrCannotRequeue = errors.New("the task is not running, is marked no-rerun, is of a gang, or has run too often")
 
 // Requeue stops a running task, which waits again once its files are home.
 func (s *Site) Requeue(now Time, id job.ID, index int) error {
 	s.core.now = now
 	jobs := s.home.jobs
 	j := jobs.findOpen(id)
-	if j == nil || j.tasks[index] == nil || j.Spec.NoRerun || j.Spec.NoRerunInPlace {
+	if j == nil || j.tasks[index] == nil || j.Spec.NoRerun || j.Spec.NoRerunInPlace || j.gang != nil {
 		return ErrCannotRequeue
 	}
 	t := j.tasks[index]

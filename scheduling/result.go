@@ -118,6 +118,9 @@ func (rk *resultKeeper) deliver(a *attempt) {
 func deliveryOf(a *attempt) Delivery {
 	j, outcome := a.task.job, a.Outcome
 	order := Delivery{Attempt: a.ID, Job: j.Job, Lender: a.Lender}
+	if j.Spec.KeptFor != "" { // its folder is at another site, which fetches the results itself
+		return order
+	}
 	isHere := !outcome.Left && !outcome.InPlace
 	toFolder := j.Spec.Folder != "" && isHere
 	toMounts := slices.ContainsFunc(j.Spec.Mounts, func(m job.Mount) bool { return m.Writable && m.Copy == "" })

@@ -11,6 +11,7 @@ import (
 type runner struct {
 	*core
 	sanctions *sanctionTable
+	calendar  *calendar
 	workers   *workerTable
 	health    *machineHealth
 	requests  *requestTable
@@ -22,7 +23,10 @@ type runner struct {
 func (rn *runner) start(loan *loan, s *slot) {
 	loan.Worker, loan.GPUs = s.worker.ID, s.worker.freeGPUs(loan.Task.GPUs)
 	loan.HomeSystem = rn.usesHomeSystem(&loan.Task, &rn.Kinds[s.worker.kind])
-	if loan.Shape.Divisible {
+	loan.IsGamble = s.isGamble
+	if s.pledge != nil {
+		loan.Pledge = s.pledge.ID
+	} else if loan.Shape.Divisible {
 		rn.shorten(loan, s.worker)
 	}
 	spaceCheckpoints(&loan.Task, s.worker.outlookFor(loan.demand).LikelyFreeFor)
@@ -30,7 +34,7 @@ func (rn *runner) start(loan *loan, s *slot) {
 	rn.loans.markChanged(loan)
 	rn.out.Start = append(rn.out.Start, loan.Loan)
 	// The home would otherwise recall a task that is busy fetching.
-	if len(loan.Task.Inputs)+len(loan.Task.Mounts) > 0 || loan.HomeSystem {
+	if len(loan.Task.Inputs)+len(loan.Task.Mounts) > 0 || loan.HomeSystem || loan.Shape.Together {
 		rn.progressed(loan.Worker, loan.Attempt, job.PhaseStaging)
 	}
 }
@@ -64,7 +68,8 @@ func (rn *runner) restore(loan *loan, w *worker) {
 	loan.phase = job.PhaseStaging
 	rn.occupy(loan, rn.workers.reserveSlot(w, loan.demand))
 	loan.since -= loan.Ran
-	loan.slot.until -= loan.Ran
+	loan.slot.until, loan.slot.isGamble = loan.slot.until-loan.Ran, loan.IsGamble
+	rn.calendar.restore(loan.slot, loan.Pledge)
 }
 
 // reconcile repeats the orders that a reconnected worker may have missed, and stops its attempts that have no loan.
@@ -87,6 +92,9 @@ func (rn *runner) reconcile(w *worker, attempts []job.AttemptID) {
 
 func (rn *runner) progressed(worker WorkerID, id job.AttemptID, phase job.Phase) {
 	if loan := rn.loans.findOn(worker, id); loan != nil && phase > loan.phase && phase < job.PhaseEnded {
+		if loan.phase < job.PhaseRunning && loan.Ran == 0 {
+			loan.stagedIn = rn.now - loan.since
+		}
 		loan.phase = phase
 		rn.report(loan)
 	}
@@ -140,9 +148,11 @@ func (rn *runner) end(loan *loan, outcome job.Outcome) {
 	} else if outcome.Checkpoint.CID == "" {
 		outcome.Checkpoint = loan.Checkpoint
 	}
-	outcome.Held = 0
+	outcome.Held, outcome.Prepaid = 0, loan.Pledge != 0 && loan.slot.worker.pilot == nil
 	if outcome.Started {
 		outcome.Held = rn.bookLoan(loan, &outcome)
+	} else if loan.Shape.Together {
+		rn.bookWait(loan.slot, loan.since)
 	}
 	rn.workers.freeSlot(loan.slot)
 	loan.slot, loan.since = nil, rn.now
@@ -187,6 +197,7 @@ func (rn *runner) onStop(from SiteID, stop *Stop) {
 	case loan.slot == nil:
 		rn.pipeline.returnHome(loan, "stopped before it started")
 	case loan.isSanctioned: // it is being stopped already, and its home gets no say in how
+	case loan.Shape.Together && loan.evictedFor != "": // its home must learn that it was lost, and did not just follow the others
 	case !stop.Recall || (loan.phase <= stop.lastPhase() && loan.slot.worker.up):
 		loan.salvages = stop.Salvage
 		rn.stop(loan, "")
@@ -204,6 +215,7 @@ func (s *Stop) lastPhase() job.Phase {
 // stop tells a loan's worker to end it. With a reason it is an eviction, and the task may first save its state.
 func (rn *runner) stop(loan *loan, evictedFor string) {
 	loan.stopping, loan.evictedFor = true, evictedFor
-	halt := Halt{Worker: loan.Worker, Attempt: loan.Attempt, Save: evictedFor != "" && !loan.isSanctioned, Salvage: loan.salvages}
+	maySave := evictedFor != "" && evictedFor != evictedForPledge && !loan.isSanctioned
+	halt := Halt{Worker: loan.Worker, Attempt: loan.Attempt, Save: maySave, Salvage: loan.salvages}
 	rn.out.Stop = append(rn.out.Stop, halt)
 }

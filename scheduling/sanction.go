@@ -60,11 +60,19 @@ func (st *sanctionTable) set(sanctions Sanctions) {
 }
 
 func (st *sanctionTable) refusalOf(d *demand) refusal {
-	if reason, banned := st.bans[Ban{Home: d.borrower.site}]; banned {
+	refused := st.banOf(d.borrower.site, &d.shape)
+	if d.shape.KeptFor != "" {
+		return cmp.Or(refused, st.banOf(origin(&d.shape)))
+	}
+	return refused
+}
+
+func (st *sanctionTable) banOf(site SiteID, shape *job.Shape) refusal {
+	if reason, banned := st.bans[Ban{Home: site}]; banned {
 		return refusal{CodeBanned, withReason("its admin has banned this site", reason)}
 	}
-	if reason, banned := st.bans[Ban{Home: d.borrower.site, Owner: d.shape.Owner}]; banned {
-		return refusal{CodeBanned, withReason("its admin has banned the user "+d.shape.Owner, reason)}
+	if reason, banned := st.bans[Ban{Home: site, Owner: shape.Owner}]; banned {
+		return refusal{CodeBanned, withReason("its admin has banned the user "+shape.Owner, reason)}
 	}
 	return refusal{}
 }

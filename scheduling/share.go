@@ -117,7 +117,7 @@ func compareRequests(a, b *request) int {
 	case a.debt != b.debt:
 		return firstIf(a.debt < b.debt)
 	case homeA != homeB:
-		return cmp.Or(homeA.compare(&homeB.portion), cmp.Compare(homeA.site, homeB.site))
+		return cmp.Or(homeA.compare(&homeB.portion), cmp.Compare(homeA.party, homeB.party))
 	}
 	return cmp.Or(a.demand.owner.compare(b.demand.owner), compareWaiting(a.want, b.want))
 }
@@ -189,5 +189,10 @@ func (fs *fairShare) served(r *request) {
 	if r.favour == 0 {
 		*credit += float64(d.shape.TotalCores()) * longestWaitShare / (1 - longestWaitShare)
 	}
-	r.favour, r.servedAt, d.borrower.servedAt, d.owner.servedAt = 0, fs.now, fs.now, fs.now
+	r.servedAt, d.borrower.servedAt, d.owner.servedAt = fs.now, fs.now, fs.now
+	if r.gang == nil {
+		r.favour = 0
+	} else { // its slots idle until it has them all
+		fs.keepAhead(r)
+	}
 }

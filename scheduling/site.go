@@ -226,5 +226,5 @@ func (s *Site) attachLoad() {
 // NextFlush returns when Flush is due even if nothing happens. It reports false if never.
 func (s *Site) NextFlush() (Time, bool) { return s.core.timers.next() }
 
-// Idle reports whether the site has no job, ticket, offer, loan or pilot.
+// Idle reports whether the site has no job, reservation, ticket, offer, loan, pledge or pilot.
 func (s *Site) Idle() bool { return s.home.idle() && s.lender.idle() }

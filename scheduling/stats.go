@@ -50,12 +50,12 @@ func (s *Site) Stats(now Time) Stats {
 			stats.Flows[site] = Flow{Borrowed: len(c.attempts), TicketsThere: len(c.tickets)}
 		}
 	}
-	for site, b := range l.borrowers.bySite {
+	for _, b := range l.borrowers.byKey {
 		stats.Undelivered += b.unacknowledged
-		flow := stats.Flows[site]
-		flow.Lent, flow.TicketsHere = len(b.loans)-b.unacknowledged, len(b.requests)
+		flow := stats.Flows[b.party]
+		flow.Lent, flow.TicketsHere = flow.Lent+len(b.loans)-b.unacknowledged, flow.TicketsHere+len(b.requests)
 		if flow != (Flow{}) {
-			stats.Flows[site] = flow
+			stats.Flows[b.party] = flow
 		}
 	}
 	return stats

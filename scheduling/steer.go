@@ -42,6 +42,8 @@ func (s *Site) CancelTasks(now Time, id job.ID, order Cancellation) (bool, error
 	case order.Tasks == nil:
 		s.home.workflows.cancelOnRequest(j, order.Salvage)
 		return true, nil
+	case j.gang != nil:
+		return false, ErrGang
 	}
 	return s.home.steering.cancelTasks(j, order)
 }

@@ -10,7 +10,7 @@ import (
 // MayUseHomeSystem reports whether a job is to be given its home's system, if the home offers that.
 func MayUseHomeSystem(spec *job.Spec) bool {
 	needs := len(spec.SystemNeeds.Modules)+len(spec.SystemNeeds.Programs) > 0
-	fitting := !spec.InPlace && spec.Nodes == 1 && spec.Image == ""
+	fitting := !spec.InPlace && spec.Nodes == 1 && spec.Image == "" && spec.KeptFor == ""
 	return fitting && (spec.System == job.HomeSystem || spec.System == "" && needs)
 }
 

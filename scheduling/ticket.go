@@ -25,6 +25,7 @@ type ticket struct {
 	// batchReason is why the lender's batch system keeps a worker waiting, if it has said.
 	batchReason                    string
 	ownersAreDue, budgetIsPromised bool
+	muster                         Muster // the last, if the ticket is a gang's
 	starting                       startingWorkers
 	// savesUntil is when the lender expects to start a task that it saves room for. givesWayUntil is the time that it was
 	// told to beat.
@@ -74,6 +75,7 @@ func (ts *ticketSender) open(q *queue, c *contact, summary *Summary, cost fetchC
 func (ts *ticketSender) tell(t *ticket, want Want) {
 	ts.noteTold(t, want)
 	message := &Ticket{ID: t.queue.id, Shape: t.queue.shape, Want: want, Fetch: t.fetching, NoRerun: t.queue.noRerun}
+	message.Gang = t.queue.gangTerms()
 	if !t.own {
 		message.Shape.Route = job.Route{}
 	}

@@ -15,9 +15,14 @@ const (
 	UseWork Use = iota
 	// UseEvicted is a task whose work the lender threw away, by an eviction or a failure.
 	UseEvicted
-	// UseIdle is what a pilot held and no task used.
+	// UseIdle is what a pilot held, or a gang waited with, and no task used.
 	UseIdle
+	// UseReserved is the whole time of a reservation, whether tasks came or not. It counts as work does.
+	UseReserved
 )
+
+// counts reports whether a use goes into a Balance.
+func (u Use) counts() bool { return u == UseWork || u == UseReserved }
 
 // Usage is one attempt's use of cores, or one pilot's lack of use, for the site's records.
 type Usage struct {
@@ -50,13 +55,13 @@ func useOf(outcome *job.Outcome, stoppedByHome bool) Use {
 
 // bookLent records time that this site has spent on a demand, which may be of its own home.
 func (c *core) bookLent(d *demand, use Use, hours Hours) {
-	home := d.borrower.site
-	usage := Usage{true, home, d.shape.Owner, d.grant.Organisations, hours.Cores, hours.GPUs, use}
+	home, shape := d.party()
+	usage := Usage{true, home, shape.Owner, d.grant.Organisations, hours.Cores, hours.GPUs, use}
 	c.out.Changes.Usage = append(c.out.Changes.Usage, usage)
 	for _, budget := range d.budgets {
 		budget.charge(use, hours)
 	}
-	if home != c.Site && use == UseWork {
+	if home != c.Site && use.counts() {
 		c.ledger.edit(home, c.now).Given += hours.Cores
 	}
 }
@@ -69,8 +74,11 @@ func (c *core) bookBorrowed(lender SiteID, shape *job.Shape, use Use, took time.
 	hours := hoursOf(shape.Resources, shape.Nodes, took)
 	usage := Usage{false, lender, shape.Owner, shape.Organisations, hours.Cores, hours.GPUs, use}
 	c.out.Changes.Usage = append(c.out.Changes.Usage, usage)
-	if use == UseWork {
+	if use.counts() {
 		c.ledger.edit(lender, c.now).Taken += hours.Cores
+	}
+	if use.counts() && shape.KeptFor != "" { // the lender charges this site, which passes that on
+		c.ledger.edit(SiteID(shape.KeptFor), c.now).Given += hours.Cores
 	}
 }
 
@@ -85,6 +93,9 @@ func (c *core) bookLoan(loan *loan, outcome *job.Outcome) time.Duration {
 		held = min(held, time.Duration(p.unbooked(c.now).Cores/float64(d.shape.TotalCores())*float64(time.Hour)))
 	}
 	hours := hoursOf(d.shape.Resources, d.shape.Nodes, held)
+	if outcome.Prepaid {
+		hours = Hours{}
+	}
 	c.bookLent(d, useOf(outcome, loan.stopping), hours)
 	if p != nil {
 		p.Booked = Hours{p.Booked.Cores + hours.Cores, p.Booked.GPUs + hours.GPUs}

@@ -47,8 +47,13 @@ type worker struct {
 type slot struct {
 	worker *worker
 	demand *demand
-	loan   *loan // nil while it is on offer
-	until  Time  // the latest that it will be free, going by the time limit
+	loan   *loan   // nil while it is on offer
+	pledge *pledge // if it is part of one
+	// isGamble says that its task may have to be evicted for a pledge.
+	isGamble bool
+	// musteredAt is when it was set aside for a gang.
+	musteredAt Time
+	until      Time // the latest that it will be free, going by the time limit
 }
 
 // couldEverRun reports whether w is a sound standing worker that would fit a task of r if it were empty.
@@ -176,6 +181,9 @@ func (wt *workerTable) freeSlot(s *slot) {
 		w.pilot.tenancy.noteUse(w, wt.now)
 	}
 	w.free, w.slots = w.free.Plus(s.demand.shape.Resources), without(w.slots, s)
+	if s.pledge != nil {
+		s.pledge.taken = without(s.pledge.taken, s)
+	}
 	s.demand.charge(-1)
 	wt.stock.promise(-s.demand.shape.Room)
 	wt.agenda.serveAgain()

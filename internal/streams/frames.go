@@ -46,6 +46,9 @@ var ErrSilent = errors.New("nothing has come from the task for a minute")
 
 // Conn is one end of an open stream. One goroutine at a time may receive, and any may send.
 type Conn struct {
+	// OnBreak, if set, is called when CarryPort loses the stream, before the program at this end can notice.
+	OnBreak func()
+
 	conn    io.ReadWriteCloser
 	frames  *bufio.Reader
 	payload []byte

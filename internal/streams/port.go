@@ -2,6 +2,8 @@ package streams
 
 import (
 	"context"
+	"errors"
+	"io"
 	"net"
 )
 
@@ -17,15 +19,26 @@ func (c *Conn) CarryPort(ctx context.Context, local *net.TCPConn) {
 		_, _ = local.Close(), c.Close()
 	})
 	defer keep()
-	go c.KeepBeating(ctx, abort)
+	broken := func() {
+		if ctx.Err() == nil && c.OnBreak != nil {
+			c.OnBreak()
+		}
+		abort()
+	}
+	go c.KeepBeating(ctx, broken)
 	sent := make(chan struct{})
 	go func() {
 		defer close(sent)
-		if c.SendFrom(Data, local) != nil || c.Send(End, nil) != nil {
+		reader := &watchedReader{Reader: local}
+		if err := c.SendFrom(Data, reader); reader.hasFailed {
 			abort()
+		} else if err != nil || c.Send(End, nil) != nil {
+			broken()
 		}
 	}()
-	if c.receivePort(local) != nil {
+	if streamErr, localErr := c.receivePort(local); streamErr != nil {
+		broken()
+	} else if localErr != nil {
 		abort()
 	}
 	<-sent
@@ -35,18 +48,30 @@ func (c *Conn) CarryPort(ctx context.Context, local *net.TCPConn) {
 }
 
 // receivePort writes to a connection until End comes.
-func (c *Conn) receivePort(local *net.TCPConn) error {
+func (c *Conn) receivePort(local *net.TCPConn) (streamErr, localErr error) {
 	for {
 		switch kind, data, err := c.Receive(); {
 		case err != nil:
-			return err
+			return err, nil
 		case kind == End:
 			_ = local.CloseWrite()
-			return nil
+			return nil, nil
 		case kind == Data:
 			if _, err := local.Write(data); err != nil {
-				return err
+				return nil, err
 			}
 		}
 	}
+}
+
+// watchedReader tells a failure of the reader from one of whatever its bytes are written to.
+type watchedReader struct {
+	io.Reader
+	hasFailed bool
+}
+
+func (r *watchedReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	r.hasFailed = err != nil && !errors.Is(err, io.EOF)
+	return n, err
 }

@@ -57,6 +57,8 @@ func (o *Opening) Validate() error {
 type Verdict struct {
 	Problem    string `cbor:"1,keyasint,omitempty"`
 	NotRunning bool   `cbor:"2,keyasint,omitempty"`
+	// NotListening says that the task has no server at the port, or none yet.
+	NotListening bool `cbor:"3,keyasint,omitempty"`
 }
 
 // NotRunning refuses a stream whose attempt has not started, or has ended.
@@ -73,6 +75,7 @@ func Answer(w io.Writer, err error) error {
 	if err != nil {
 		refusal, isVerdict := errors.AsType[*Verdict](err)
 		verdict.Problem, verdict.NotRunning = fmt.Sprintf("%.1000s", err), isVerdict && refusal.NotRunning
+		verdict.NotListening = isVerdict && refusal.NotListening
 	}
 	return wire.Write(w, verdict)
 }
@@ -106,4 +109,10 @@ func Splice(a, b io.ReadWriteCloser) {
 	<-ended
 	_, _ = a.Close(), b.Close()
 	<-ended
+}
+
+// Peer is the task of a gang to which another's connection leads.
+type Peer struct {
+	Lender  string
+	Opening Opening
 }

@@ -117,6 +117,7 @@ func (s *system) arguments(w *batch.Submission) []string {
 	add(route.Partition != "", "--partition", route.Partition)
 	add(route.Account != "", "--account", route.Account)
 	add(route.QOS != "", "--qos", route.QOS)
+	add(w.Reservation != "", "--reservation", w.Reservation)
 	add(w.Owner != "", "--comment", "for "+w.Label())
 	add(len(features) > 0, "--constraint", strings.Join(features, "&"))
 	add(needs.Memory > 0 && s.countsMemory(route.Partition), "--mem", fmt.Sprintf("%dM", batch.Megabytes(needs.Memory)))

@@ -35,10 +35,12 @@ type faultRun struct {
 	cancelled                              map[job.ID]bool
 	lost                                   map[job.AttemptID]bool
 	brokenUntil                            map[string]time.Duration // by machine, which fails every task until then
+	origins                                map[job.ID]*peer         // of the kept jobs
 	submitted                              int64
-	// gathered counts the jobs that were given the outputs of another. ungathered has an error for each that ran without.
+	// gathered counts the jobs that were given the outputs of another. misstarted has an error for each
+	// attempt that ran without those, or at a site that it was to keep away from.
 	gathered   int
-	ungathered []error
+	misstarted []error
 }
 
 // FaultTally shows that a run exercised something.
@@ -51,6 +53,11 @@ type FaultTally struct {
 	LostMessages int `json:"lost_messages"`
 	GivenUp      int `json:"given_up"`
 	Pilots       int `json:"pilots"`
+	Gangs        int `json:"gangs"`
+	Reservations int `json:"reservations"`
+	// ReservedStarts counts the tasks that have started in a reservation.
+	ReservedStarts int `json:"reserved_starts"`
+	Kept           int `json:"kept"`
 }
 
 // RunFaults puts the scheduling code through the faults that a seed picks, and heals them. It then puts it through a
@@ -65,7 +72,7 @@ func emptyFaultRun(tally *FaultTally) *faultRun {
 		tally: tally, period: faultPeriod,
 		history: check.New(faultLostAfter), cut: map[[2]int]int{}, heardAt: map[[2]int]time.Duration{},
 		runTimes: map[job.ID]time.Duration{}, cancelled: map[job.ID]bool{}, lacking: map[job.ID]int{},
-		lost: map[job.AttemptID]bool{}, brokenUntil: map[string]time.Duration{},
+		lost: map[job.AttemptID]bool{}, brokenUntil: map[string]time.Duration{}, origins: map[job.ID]*peer{},
 	}
 }
 
@@ -87,6 +94,9 @@ func newFaultRun(seed uint64, tally *FaultTally) *faultRun {
 	}
 	for range r.rand.IntN(20) {
 		r.at(r.upTo(faultPeriod), r.causeFault)
+	}
+	for range r.rand.IntN(8) {
+		r.at(r.upTo(faultPeriod), []func(){r.submitGang, r.reserve, r.submitKept}[r.rand.IntN(3)])
 	}
 	return r
 }
@@ -118,6 +128,7 @@ func (r *faultRun) addSite(i int) {
 	if r.rand.IntN(3) == 0 {
 		config.Policy = r.drawPolicy()
 	}
+	config.Policy.MaxReservation = time.Hour
 	if batch && r.rand.IntN(3) == 0 {
 		allocateWholeNodes(&config.Kinds[0])
 	}
@@ -299,7 +310,7 @@ func (r *faultRun) finish() error {
 	for _, what := range r.unfinished() {
 		r.history.LeftBehind(what)
 	}
-	return errors.Join(append(r.ungathered, r.history.Verdict())...)
+	return errors.Join(append(r.misstarted, r.history.Verdict())...)
 }
 
 func (r *faultRun) unfinished() []string {
@@ -309,7 +320,7 @@ func (r *faultRun) unfinished() []string {
 			found = append(found, p.config.Name+" still holds a job, ticket, offer, loan or pilot")
 		}
 		disk := p.store.disk
-		if n := len(disk.attempts) + len(disk.loans) + len(disk.pilots); n > 0 {
+		if n := len(disk.attempts) + len(disk.loans) + len(disk.pilots) + len(disk.pledges) + len(disk.reservations); n > 0 {
 			found = append(found, fmt.Sprintf("%d open records in the store of %s", n, p.config.Name))
 		}
 		for _, w := range p.machines.workers {

@@ -18,7 +18,8 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		}
 		gathered += run.gathered
 	}
-	if min(total.Forwarded, total.Crashes, total.LostMessages, total.GivenUp, total.Pilots, gathered) == 0 {
+	if min(total.Forwarded, total.Crashes, total.LostMessages, total.GivenUp, total.Pilots, gathered,
+		total.Gangs, total.ReservedStarts, total.Kept) == 0 {
 		t.Errorf("the runs left a kind of event out: %+v, and %d jobs gathered", total, gathered)
 	}
 }
@@ -53,6 +54,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		sendsBeforeStoring: "started", losesLoans: "no-rerun", losesWaitingJobs: "has results for 0 of",
 		ignoresStops:  "is still running",
 		neverReleases: "left behind: worker", overstatesCores: "had only", givesUpEarly: "of silence",
+		losesPledges: "that is reserved for", ignoresLeases: "without the rest of its gang",
 	} {
 		caught := false
 		// These are the seeds that pass without a bug.

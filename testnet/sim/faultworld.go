@@ -19,7 +19,7 @@ func (r *faultRun) carry(from, to *peer, m *scheduling.Message, deliver func()) 
 	for again := true; again; again = r.chance(r.repeat) {
 		delay := 25 * time.Millisecond
 		if r.chance(r.late) {
-			delay += r.upTo([]time.Duration{100 * time.Millisecond, 10 * time.Second, 2 * faultLostAfter}[r.rand.IntN(3)])
+			delay += r.upTo([]time.Duration{100 * time.Millisecond, 10 * time.Second, longestDelay}[r.rand.IntN(3)])
 		}
 		r.after(delay, func() {
 			if fromLender && !to.paused {
@@ -31,6 +31,9 @@ func (r *faultRun) carry(from, to *peer, m *scheduling.Message, deliver func()) 
 }
 
 func (r *faultRun) gossip(from *peer, summary *scheduling.Summary) {
+	for _, w := range from.machines.workers {
+		r.history.Look(string(w.ID), from.now())
+	}
 	for _, to := range r.peers {
 		if to != from && r.cut[[2]int{from.index, to.index}] == 0 && !r.chance(r.loss) {
 			to.post(engine.Heard{Summary: summary})
@@ -66,7 +69,10 @@ func (r *faultRun) stored(p *peer, changes *scheduling.Changes) {
 		r.tally.Jobs++
 		r.history.Accepted(j.ID, j.Spec.Array.Count(), j.Spec.NoRerun)
 		r.history.Awaits(j.ID, j.Spec.After)
+		r.acceptedPlan(p, j)
 	}
+	r.storedPlans(p, changes)
+	r.history.At(r.now)
 	for _, a := range changes.Attempts {
 		if a.Lost && !r.lost[a.ID] {
 			r.tally.GivenUp++
@@ -97,12 +103,20 @@ func (r *faultRun) started(w *worker, loan *scheduling.Loan) {
 		r.tally.Forwarded++
 	}
 	if slices.ContainsFunc(loan.Task.Inputs, func(input job.Input) bool { return input.CID == "" }) {
-		r.ungathered = append(r.ungathered, fmt.Errorf("attempt %s started before its inputs were gathered", loan.Attempt))
+		r.misstarted = append(r.misstarted, fmt.Errorf("attempt %s started before its inputs were gathered", loan.Attempt))
 	}
+	if r.origins[loan.Attempt.Job] == w.peer {
+		r.misstarted = append(r.misstarted, fmt.Errorf("attempt %s started at the site that its job is kept for", loan.Attempt))
+	}
+	if loan.Pledge != 0 {
+		r.tally.ReservedStarts++
+	}
+	r.history.At(r.now)
 	r.history.Started(loan.Attempt, string(w.ID), loan.Task.Resources)
 }
 
 func (r *faultRun) ended(_ *worker, loan *scheduling.Loan, outcome *job.Outcome) {
+	r.history.At(r.now)
 	if outcome != nil && outcome.Cause == job.CauseJob {
 		r.history.Exited(loan.Attempt, outcome.ExitCode)
 	} else {

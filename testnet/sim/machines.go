@@ -32,6 +32,7 @@ type worker struct {
 type run struct {
 	loan    scheduling.Loan
 	outcome *job.Outcome
+	gangRun
 }
 
 func (m *machines) find(id scheduling.WorkerID) *worker {
@@ -89,7 +90,9 @@ func (w *worker) connect() {
 	}
 	p.apply(up)
 	for _, r := range sortedValues(w.runs, compareAttempts) {
-		if r.outcome == nil {
+		if r.outcome == nil && r.awaitsWord {
+			continue
+		} else if r.outcome == nil {
 			p.apply(engine.Progressed{Worker: w.ID, Attempt: r.loan.Attempt, Phase: job.PhaseRunning})
 		} else {
 			p.apply(engine.Finished{Worker: w.ID, Attempt: r.loan.Attempt, Outcome: *r.outcome})
@@ -104,6 +107,10 @@ func (m *machines) Start(loan *scheduling.Loan, _ runas.Runner) {
 	}
 	r := &run{loan: *loan}
 	w.runs[r.loan.Attempt] = r
+	if loan.Task.Lease > 0 {
+		w.startInGang(r)
+		return
+	}
 	p.cache.stage(&r.loan.Task, func() { w.run(r) })
 }
 
@@ -157,7 +164,7 @@ func (m *machines) Stop(a scheduling.Halt) {
 		return
 	}
 	r := w.runs[a.Attempt]
-	outcome := job.Outcome{Cause: job.CauseRecalled, Started: r != nil, Reason: "stopped"}
+	outcome := job.Outcome{Cause: job.CauseRecalled, Started: r != nil && !r.awaitsWord, Reason: "stopped"}
 	if r == nil {
 		r = &run{loan: scheduling.Loan{Attempt: a.Attempt}}
 		w.runs[r.loan.Attempt] = r

@@ -31,9 +31,10 @@ type peer struct {
 	// skew is how far the peer's clock has jumped.
 	skew time.Duration
 	// A paused peer handles nothing. What happens meanwhile is deferred, and then shares one step.
-	paused   bool
-	deferred []func()
-	bug      bug
+	paused    bool
+	deferred  []func()
+	observers []engine.Observer
+	bug       bug
 }
 
 // bug is a fault that a test plants, to show that the checks can fail.
@@ -47,10 +48,13 @@ const (
 	neverReleases
 	overstatesCores
 	givesUpEarly
+	losesPledges
+	ignoresLeases
 )
 
 func (f *federation) addPeer(config scheduling.Config) *peer {
 	config.Site = scheduling.SiteID(config.Name)
+	config.Capabilities = job.NewCapabilities(string(scheduling.MakesPledges), string(job.RunsGangs))
 	p := &peer{federation: f, index: len(f.peers), config: config, view: &f.view}
 	p.store.peer, p.machines.peer, p.cache.peer = p, p, p
 	f.peers, f.byID[config.Site] = append(f.peers, p), p
@@ -74,6 +78,8 @@ func (p *peer) boot() {
 		for i := range config.Kinds {
 			config.Kinds[i].Node.Cores++
 		}
+	case losesPledges:
+		saved.Pledges = nil
 	case losesLoans:
 		saved.Loans = nil
 	case losesWaitingJobs:
@@ -82,7 +88,7 @@ func (p *peer) boot() {
 	}
 	p.core = engine.NewCore(p.now(), engine.Options{
 		Config: config, View: p.view, Rand: rand.New(rand.NewPCG(f.rand.Uint64(), 0)), Saved: saved,
-		Effects: engine.Effects{Store: &p.store, Network: network{p}, Workers: &p.machines, Files: &p.cache},
+		Effects: engine.Effects{Store: &p.store, Network: network{p}, Workers: &p.machines, Files: &p.cache, Observers: p.observers},
 	})
 	p.handle(func() {
 		p.cache.report()

@@ -37,6 +37,7 @@ func (s *store) write(changes *scheduling.Changes) error {
 	}
 	if s.disk != nil {
 		s.disk.commit(changes)
+		s.disk.commitCalendar(changes, s.peer.now())
 	}
 	s.peer.federation.world.stored(s.peer, changes)
 	return nil
@@ -79,7 +80,9 @@ func (s *store) load() *scheduling.Saved {
 	if s.disk == nil {
 		return &scheduling.Saved{}
 	}
-	return s.disk.load()
+	saved := s.disk.load()
+	s.disk.loadCalendar(saved, s.peer.now())
+	return saved
 }
 
 // disk keeps a peer's records. Its transactions are whole, and survive a crash.
@@ -88,6 +91,9 @@ type disk struct {
 	attempts map[job.AttemptID]scheduling.Attempt // Only those that may still change are kept.
 	loans    map[job.AttemptID]scheduling.Loan
 	pilots   map[scheduling.WorkerID]scheduling.Pilot
+	// Each of these is kept with the time of its beginning in the place of BeginsIn.
+	pledges      map[scheduling.PledgeID]scheduling.Pledge
+	reservations map[job.ID]scheduling.Reservation
 	// checkpoints are kept by an ID that has only the job and the task.
 	checkpoints map[job.AttemptID]scheduling.TaskCheckpoint
 }
@@ -96,6 +102,7 @@ func newDisk() *disk {
 	return &disk{
 		jobs: map[job.ID]scheduling.SavedJob{}, attempts: map[job.AttemptID]scheduling.Attempt{},
 		loans: map[job.AttemptID]scheduling.Loan{}, pilots: map[scheduling.WorkerID]scheduling.Pilot{},
+		pledges: map[scheduling.PledgeID]scheduling.Pledge{}, reservations: map[job.ID]scheduling.Reservation{},
 		checkpoints: map[job.AttemptID]scheduling.TaskCheckpoint{},
 	}
 }
@@ -167,4 +174,32 @@ func (d *disk) load() *scheduling.Saved {
 	saved.Checkpoints = slices.DeleteFunc(sortedValues(d.checkpoints, compareAttempts), isOver)
 	slices.SortFunc(saved.Jobs, func(a, b scheduling.SavedJob) int { return cmp.Compare(a.Job.Seq, b.Job.Seq) })
 	return saved
+}
+
+func (d *disk) commitCalendar(changes *scheduling.Changes, now time.Duration) {
+	for _, pledge := range changes.Pledges {
+		pledge.BeginsIn += now
+		d.pledges[pledge.ID] = pledge
+	}
+	for _, pledge := range changes.PledgesDone {
+		delete(d.pledges, pledge.ID)
+	}
+	for _, reservation := range changes.Reservations {
+		reservation.BeginsIn += now
+		d.reservations[reservation.ID()] = reservation
+		if reservation.Ended {
+			delete(d.reservations, reservation.ID())
+		}
+	}
+}
+
+func (d *disk) loadCalendar(saved *scheduling.Saved, now time.Duration) {
+	for _, pledge := range sortedValues(d.pledges, cmp.Compare) {
+		pledge.BeginsIn, pledge.Berths = pledge.BeginsIn-now, slices.Clone(pledge.Berths)
+		saved.Pledges = append(saved.Pledges, pledge)
+	}
+	for _, reservation := range sortedValues(d.reservations, cmp.Compare) {
+		reservation.BeginsIn, reservation.Parts = reservation.BeginsIn-now, slices.Clone(reservation.Parts)
+		saved.Reservations = append(saved.Reservations, reservation)
+	}
 }

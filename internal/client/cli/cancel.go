@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -75,7 +76,9 @@ func (a *app) openJobs(ctx context.Context) (ids []string, err error) {
 		jobs, _, err = listJobs(ctx, client, api.Filter{Owner: peer.User, State: state}, 0)
 		open = append(open, jobs...)
 	}
-	slices.SortFunc(open, func(a, b api.Job) int { return int(b.Number - a.Number) })
+	slices.SortFunc(open, func(a, b api.Job) int {
+		return cmp.Or(int(b.Number-a.Number), b.SubmittedAt.Compare(a.SubmittedAt), cmp.Compare(a.ID, b.ID))
+	})
 	for _, j := range open {
 		ids = append(ids, string(j.ID))
 	}

@@ -95,7 +95,8 @@ func (a *app) sections() []console.Section {
 	return []console.Section{
 		{Title: "Jobs", Commands: []*cobra.Command{
 			a.run(), a.submit(), a.jobs(), a.show(), a.stats(), a.why(), a.logs(), a.wait(), a.fetch(),
-			a.cancel(), a.retry(), a.hold(), a.release(), a.update(), a.sites(), a.slurmCommands(),
+			a.cancel(), a.retry(), a.hold(), a.release(), a.update(), a.reserve(), a.reservations(), a.sites(),
+			a.slurmCommands(),
 		}},
 		{Title: "Running tasks", Commands: []*cobra.Command{
 			a.listTaskFiles(), a.readTaskFile(), a.signalTask(), a.execInTask(), a.forward(),

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -25,9 +26,13 @@ func (a *app) client() *api.Client {
 		client = api.NewClientThrough(a.tunnel.Dial)
 	}
 	var said atomic.Int64 // A log's two streams lose the peer together, and one message is enough.
-	client.OnAway = func(error) {
+	client.OnAway = func(err error) {
 		if now := time.Now().UnixMilli(); now-said.Swap(now) > time.Second.Milliseconds() {
-			a.Say("the peer is not running; waiting for it to come back")
+			away := "the peer is not running"
+			if refusal, refused := errors.AsType[*api.Error](err); refused && refusal.Code == api.CodeHomeAway {
+				away = "the job's home cannot be reached"
+			}
+			a.Say("%s; waiting for it to come back", away)
 		}
 	}
 	return client

@@ -143,6 +143,12 @@ func describeOptions(fields *console.Table, spec *job.Spec) {
 	fields.Field("Secrets", strings.Join(spec.Secrets, ", "))
 	fields.Field("Comment", spec.Comment)
 	fields.Field("Reaches", describePorts(spec.Reach))
+	fields.Field("Reservation", string(spec.Reservation))
+	if spec.Port > 0 {
+		fields.Field("Gang", fmt.Sprintf("its tasks start together, and reach each other at port %d", spec.Port))
+	} else if spec.Together {
+		fields.Field("Gang", "its tasks start together")
+	}
 	fields.Field("May read", console.ShellWords(spec.AllowData))
 	if spec.AtOnce > 0 {
 		fields.Field("At once", strconv.Itoa(spec.AtOnce))

@@ -44,6 +44,9 @@ func (a *app) report(command *cobra.Command, err error) int {
 // explain replaces an error that says only that the peer is unreachable with one that says why, and what to do.
 // Other errors stay as they are.
 func (a *app) explain(err error) error {
+	if refusal, refused := errors.AsType[*api.Error](err); refused && refusal.Code == api.CodeHomeAway {
+		return refusal
+	}
 	switch {
 	case !errors.Is(err, api.ErrUnreachable) || a.tunnel != nil || a.taskSocket() != "":
 		return err

@@ -37,6 +37,9 @@ func (a *app) printFailures(failures *api.Failures) {
 		fields.Field("Reason", describeFailure(group))
 		fields.Field("Last line", group.LastLine)
 		name, task := strconv.FormatInt(failures.Number, 10), ""
+		if failures.Home != "" {
+			name = string(failures.ID)
+		}
 		if failures.Tasks.Total > 1 && !failures.IsWorkflow || group.First.Task > 0 {
 			task = " --task " + strconv.Itoa(group.First.Task)
 		}

@@ -81,7 +81,15 @@ func (a *app) printJobs(jobs []api.Job) {
 			state += " (held)"
 		}
 		rows.Row(string(j.ID), j.Name, j.Owner, state, j.Site, done, exit, roughly(time.Since(j.SubmittedAt)),
-			strconv.FormatInt(j.Number, 10))
+			numberOrHome(&j))
 	}
 	rows.Print()
+}
+
+// numberOrHome says where a job is kept if that is another site, since it then has no number here.
+func numberOrHome(j *api.Job) string {
+	if j.Home != "" {
+		return "at " + j.Home
+	}
+	return strconv.FormatInt(j.Number, 10)
 }

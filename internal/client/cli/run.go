@@ -81,6 +81,7 @@ func (r *running) submit(ctx context.Context, command []string) (err error) {
 	defer func() { servers.Close(err == nil) }()
 	r.flags.Builder.Servers, r.fetcher.Leave = servers, true
 	r.connect(ctx, &r.flags.Builder, r.client)
+	r.flags.Builder.OtherHome = r.otherHome(ctx, r.client, false)
 	submission, err := r.flags.Build(ctx, plan)
 	if err != nil {
 		return err

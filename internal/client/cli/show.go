@@ -51,7 +51,12 @@ func (a *app) show() *cobra.Command {
 func (a *app) printRecord(details *api.Details) {
 	fields, number := a.Table(), strconv.FormatInt(details.Number, 10)
 	fields.Field("Job", string(details.ID))
-	fields.Field("Number", number)
+	if details.Home != "" {
+		number = "NUMBER"
+		fields.Field("Home", details.Home)
+	} else {
+		fields.Field("Number", number)
+	}
 	fields.Field("Name", details.Name)
 	fields.Field("Owner", details.Owner)
 	fields.Field("State", strings.TrimPrefix(describeState(&details.Job), "is "))

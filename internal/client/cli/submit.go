@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -55,6 +56,7 @@ func (a *app) submit() *cobra.Command {
 		}
 		client := a.client()
 		a.connect(ctx, &flags.Builder, client)
+		flags.Builder.OtherHome = a.otherHome(ctx, client, true)
 		if !dryRun {
 			flags.Builder.Servers = a.servers(ctx, client)
 			defer func() { flags.Builder.Servers.Close(err == nil) }()
@@ -96,6 +98,23 @@ func (a *app) connect(ctx context.Context, builder *jobfile.Builder, client *api
 	builder.Mounts = func() (api.Mounts, error) { return client.Mounts(ctx) }
 	builder.HomeSees = func(folder string) bool { return a.taskSocket() == "" && a.homeSees(ctx, folder) }
 	builder.Earlier = func(id job.ID) (api.Details, error) { return client.Brief(ctx, id, 0) }
+}
+
+// otherHome returns a Builder's OtherHome. With byDefault, a job that names no home gets the one in the site's config.
+func (a *app) otherHome(ctx context.Context, client *api.Client, byDefault bool) func(string) (string, error) {
+	return func(named string) (string, error) {
+		if named == "" && (!byDefault || a.tunnel != nil || a.taskSocket() != "") {
+			return "", nil
+		}
+		peer, _ := client.Peer(ctx) // a peer that is away fails the submit itself, and a dry run can do without
+		switch named = cmp.Or(named, peer.DefaultHome); {
+		case named == "" || named == peer.Name || named == peer.ID:
+			return "", nil
+		case a.tunnel != nil:
+			return "", console.Usage("--home and --via do not go together; with --via the job is kept at that site already")
+		}
+		return named, nil
+	}
 }
 
 // servers returns the means to reach URLs and registries. The caller closes it once the inputs have been uploaded.

@@ -30,6 +30,8 @@ type Builder struct {
 	Mounts func() (api.Mounts, error)
 	// InTask says that the submitter is a running task, and Remote that it reaches the site through --via.
 	InTask, Remote bool
+	// OtherHome is given the home that a plan names, or "". It returns the other site that is to keep the jobs, or "". It may be nil.
+	OtherHome func(named string) (string, error)
 	// HomeSees reports whether the job's home has the same folder as this machine, which it may not under --via.
 	HomeSees func(folder string) bool
 	// FolderLimit is the most bytes that a script may take along. If it is 0, the default applies.
@@ -46,6 +48,8 @@ type Builder struct {
 	Servers *userfiles.Servers
 
 	plan *draft.Plan
+	// keeper is the answer of OtherHome.
+	keeper string
 	// homeFolders remembers the answers of HomeSees.
 	homeFolders map[string]bool
 	// offers remembers the answer of Mounts, and oldPeer says that the peer is from before mounts.
@@ -67,6 +71,9 @@ func (b *Builder) Build(ctx context.Context, plan *draft.Plan) (*api.Submission,
 	if err := resolveLinks(plan.Jobs); err != nil {
 		return nil, err
 	}
+	if err := b.chooseHome(); err != nil {
+		return nil, err
+	}
 	began := time.Now()
 	steps := make([]api.Submission, len(plan.Jobs))
 	for i, j := range plan.Jobs {
@@ -80,7 +87,7 @@ func (b *Builder) Build(ctx context.Context, plan *draft.Plan) (*api.Submission,
 		if err != nil {
 			return nil, InvalidError{err}
 		}
-		steps[i] = api.Submission{Spec: j.Spec, ID: j.ID, HoldForSite: j.HoldForSite, SecretValues: secrets}
+		steps[i] = api.Submission{Spec: j.Spec, ID: j.ID, HoldForSite: j.HoldForSite, Home: b.keeper, SecretValues: secrets}
 		spec := WithDefaults(j.Spec)
 		if err := cmp.Or(spec.Validate(), apiwire.CheckText(&spec)); err != nil {
 			return nil, InvalidError{j.At.Wrap(err)}
@@ -89,7 +96,17 @@ func (b *Builder) Build(ctx context.Context, plan *draft.Plan) (*api.Submission,
 	if plan.Workflow == nil {
 		return &steps[0], nil
 	}
-	return &api.Submission{Spec: *plan.Workflow, Steps: steps}, nil
+	return &api.Submission{Spec: *plan.Workflow, Steps: steps, Home: b.keeper}, nil
+}
+
+func (b *Builder) chooseHome() (err error) {
+	if b.keeper = b.plan.Home; b.OtherHome != nil {
+		b.keeper, err = b.OtherHome(b.plan.Home)
+	}
+	if b.keeper != "" {
+		b.plan.Note("%s keeps the job, so it runs while this site is off", b.keeper)
+	}
+	return err
 }
 
 // WithDefaults fills in the defaults that a site would, if its admin had changed none.

@@ -65,6 +65,9 @@ func (b *Builder) homeOffers() *api.Mounts {
 			offers, err := b.Mounts()
 			refusal, refused := errors.AsType[*api.Error](err)
 			b.offers, b.oldPeer = &offers, refused && refusal.Status == http.StatusNotFound // such a peer sends no code
+			if b.keeper != "" {                                                             // this site will not be there to serve its system
+				b.offers.System = nil
+			}
 		}
 	}
 	return b.offers
@@ -154,7 +157,9 @@ func addEnvironments(j *draft.Job) {
 }
 
 // isServed reports whether the site reads this user's files itself.
-func (b *Builder) isServed() bool { return !b.Remote && b.homeOffers().NotServed == "" }
+func (b *Builder) isServed() bool {
+	return !b.Remote && b.keeper == "" && b.homeOffers().NotServed == ""
+}
 
 // completeMounts measures each mount, or copies it if the site cannot serve it.
 func (b *Builder) completeMounts(ctx context.Context, j *draft.Job) error {
@@ -191,6 +196,9 @@ func (b *Builder) copyMount(ctx context.Context, j *draft.Job, m *job.Mount) err
 		limit = max(limit, mount.MaxEnvironmentBytes)
 	}
 	why := cmp.Or(b.homeOffers().NotServed, "you submit through --via")
+	if b.keeper != "" {
+		why = b.keeper + " keeps the job"
+	}
 	tree, err := b.Inputs.ScanMount(ctx, m, limit)
 	if errors.Is(err, serve.ErrTooLarge) {
 		return fmt.Errorf("%w; it must be copied, since %s; mount less of it, or raise --folder-limit", err, why)
@@ -200,7 +208,7 @@ func (b *Builder) copyMount(ctx context.Context, j *draft.Job, m *job.Mount) err
 	m.Copy = tree.CID()
 	j.Inputs = append(j.Inputs, job.Input{Path: ".forage/mounts/" + tree.CID(), CID: tree.CID(), Size: tree.Size()})
 	b.plan.Note("mounts and environments are copied now, since %s", why)
-	if m.Writable {
+	if m.Writable && b.keeper == "" {
 		b.plan.Note("changes to %s come back when you run `forage fetch`", m.Path)
 	}
 	return nil

@@ -99,6 +99,10 @@ func (b *Builder) decidePlace(ctx context.Context, j *draft.Job) error {
 	if err := b.checkPausing(j, reasons); err != nil {
 		return err
 	}
+	if b.keeper != "" && len(reasons) > 0 {
+		return reasons[0].At.Errorf("%s cannot keep the job, because %s; %s, or keep it here with --home %s",
+			b.keeper, reasons[0].Why, reasons[0].Fix, b.homeName())
+	}
 	for _, reason := range reasons[:min(len(reasons), maxReasons)] {
 		b.plan.Warn(reason.At, "the job stays at home and runs in place, because %s; to let it travel, %s", reason.Why, reason.Fix)
 	}

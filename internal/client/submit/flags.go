@@ -127,6 +127,14 @@ func (f *Flags) registerPlacement(flags *pflag.FlagSet) {
 		"in this site's own batch system, charge the account of this `name`")
 	flags.StringVar(&f.given.Route.QOS, "qos", "",
 		"in this site's own batch system, ask for the quality of service of this `name`")
+	flags.Func("reservation", "run in the reservation of this `ID`, from forage reserve", func(id string) error {
+		if id == "" {
+			return errors.New("the ID is empty; if it came from `forage reserve`, that failed")
+		}
+		f.given.Reservation = job.ID(id)
+		return nil
+	})
+	flags.StringVar(&f.given.Home, "home", "", "leave the job with the site of this `name`, which runs it while this one is off")
 	flags.BoolVar(&f.given.HoldForSite, "hold-for-site", false, "accept the job even if no present member could run it")
 	flags.IntVar(&f.given.Priority, "priority", 0, "your waiting jobs start in order of priority, highest first")
 }
@@ -221,4 +229,7 @@ func (f *Flags) registerTasks(flags *pflag.FlagSet) {
 		"run a task for each file that matches a `pattern` (in quotes); sets {file}, {name} and {stem}")
 	flags.StringVar(&f.table, "table", "", "run a task for each row of a CSV `file`; sets a {HEADING} for each column")
 	flags.Var(console.CountFlag(&f.given.AtOnce, 1), "at-once", "the most tasks that may run at a time")
+	flags.BoolVar(&f.given.Together, "together", false, "start all tasks at once, at any sites, and again if one is lost")
+	flags.Var(console.ParsedFlag(&f.given.Port, parsePort, "port"), "port",
+		"with --together: the port on which each task listens; FORAGE_PEERS lists a HOST:PORT for each")
 }

@@ -43,6 +43,7 @@ func (f *Flags) merge(plan *draft.Plan) error {
 	whole.AfterAny = append(whole.AfterAny, f.given.AfterAny...)
 	whole.AfterFailure = append(whole.AfterFailure, f.given.AfterFailure...)
 	ifGiven(f, "begin", &whole.BeginAt, f.given.BeginAt)
+	ifGiven(f, "home", &plan.Home, f.given.Home)
 	ifGiven(f, "hold", &whole.Hold, f.given.Hold)
 	if f.mail != "" || f.mailOnFailure {
 		whole.Notify = &job.Notify{Email: cmp.Or(whole.Notify, &job.Notify{}).Email, OnFailure: f.mailOnFailure}
@@ -119,6 +120,9 @@ func (f *Flags) overrideOthers(j *draft.Job) {
 	ifGiven(f, "account", &j.Route.Account, f.given.Route.Account)
 	ifGiven(f, "qos", &j.Route.QOS, f.given.Route.QOS)
 	ifGiven(f, "hold-for-site", &j.HoldForSite, f.given.HoldForSite)
+	ifGiven(f, "reservation", &j.Reservation, f.given.Reservation)
+	ifGiven(f, "together", &j.Together, f.given.Together)
+	ifGiven(f, "port", &j.Port, f.given.Port)
 	ifGiven(f, "priority", &j.Priority, f.given.Priority)
 	ifGiven(f, "no-rerun", &j.NoRerun, f.given.NoRerun)
 	ifGiven(f, "retries", &j.Retries, f.given.Retries)

@@ -23,6 +23,8 @@ type History struct {
 	gaveUp     map[job.AttemptID]bool
 	free       map[string]job.Resources // by worker
 	violations []error
+	now        time.Duration
+	calendar   calendar
 }
 
 type jobHistory struct {
@@ -33,16 +35,21 @@ type jobHistory struct {
 	awaits    []job.ID
 	runs      map[int][]*run
 	results   map[int]job.AttemptID
-	failed    int
+	// home is the site that has stored the job, if that is known.
+	home string
+	// aloneFor is set for a gang. It is how long a task may run without the others.
+	aloneFor time.Duration
+	failed   int
 }
 
 type run struct {
-	attempt  job.AttemptID
-	worker   string
-	size     job.Resources
-	running  bool
-	dead     bool // it will never bring a result
-	exitCode int
+	attempt            job.AttemptID
+	worker             string
+	size               job.Resources
+	running            bool
+	dead               bool // it will never bring a result
+	exitCode           int
+	startedAt, endedAt time.Duration
 }
 
 // New returns an empty history of a federation whose homes wait lostAfter for a silent lender.
@@ -50,6 +57,7 @@ func New(lostAfter time.Duration) *History {
 	return &History{
 		lostAfter: lostAfter, jobs: map[job.ID]*jobHistory{}, runs: map[job.AttemptID]*run{},
 		gaveUp: map[job.AttemptID]bool{}, free: map[string]job.Resources{},
+		calendar: calendar{sizes: map[string]job.Resources{}, loans: map[job.AttemptID]Loan{}, pledges: map[string]Pledge{}},
 	}
 }
 
@@ -58,11 +66,27 @@ func (h *History) violate(format string, args ...any) {
 }
 
 // Worker declares a worker and its size.
-func (h *History) Worker(name string, size job.Resources) { h.free[name] = size }
+func (h *History) Worker(name string, size job.Resources) {
+	h.free[name], h.calendar.sizes[name] = size, size
+}
+
+// At gives the time of the events that follow. Only the checks of gangs need it.
+func (h *History) At(now time.Duration) { h.now = now }
+
+// StoredAt records that a site has a job as its own. A job that is kept for another site must have one home, like any other.
+func (h *History) StoredAt(id job.ID, home string) {
+	j := h.jobs[id]
+	if j.home != "" && j.home != home {
+		h.violate("job %s has two homes, %s and %s", id, j.home, home)
+	}
+	j.home = home
+}
 
 // Accepted records that a job's ID was given to its owner.
 func (h *History) Accepted(id job.ID, tasks int, noRerun bool) {
-	h.jobs[id] = &jobHistory{tasks: tasks, noRerun: noRerun, runs: map[int][]*run{}, results: map[int]job.AttemptID{}}
+	if h.jobs[id] == nil {
+		h.jobs[id] = &jobHistory{tasks: tasks, noRerun: noRerun, runs: map[int][]*run{}, results: map[int]job.AttemptID{}}
+	}
 }
 
 // Awaits records the jobs that must succeed before an accepted one starts.
@@ -92,7 +116,7 @@ func (h *History) Started(attempt job.AttemptID, worker string, size job.Resourc
 	for _, earlier := range j.runs[attempt.Task] {
 		if j.noRerun {
 			h.violate("%v started after %v, though the job is no-rerun", attempt, earlier.attempt)
-		} else if !earlier.dead && !h.gaveUp[earlier.attempt] && !h.gaveUp[attempt] {
+		} else if j.aloneFor == 0 && !earlier.dead && !h.gaveUp[earlier.attempt] && !h.gaveUp[attempt] {
 			h.violate("%v started while %v was neither dead nor given up", attempt, earlier.attempt)
 		}
 	}
@@ -100,7 +124,7 @@ func (h *History) Started(attempt job.AttemptID, worker string, size job.Resourc
 		h.violate("%v needs %+v, but worker %s had only %+v free", attempt, size, worker, h.free[worker])
 	}
 	h.free[worker] = h.free[worker].Minus(size)
-	r := &run{attempt: attempt, worker: worker, size: size, running: true}
+	r := &run{attempt: attempt, worker: worker, size: size, running: true, startedAt: h.now}
 	h.runs[attempt], j.runs[attempt.Task] = r, append(j.runs[attempt.Task], r)
 }
 
@@ -125,7 +149,7 @@ func (h *History) Died(attempt job.AttemptID) {
 
 // vacate gives a run's resources back to its worker.
 func (h *History) vacate(r *run) {
-	r.running, h.free[r.worker] = false, h.free[r.worker].Plus(r.size)
+	r.running, r.endedAt, h.free[r.worker] = false, h.now, h.free[r.worker].Plus(r.size)
 }
 
 // GaveUp records that a home gave an attempt up for lost, after hearing nothing for so long.
@@ -174,6 +198,7 @@ func (h *History) LeftBehind(what string) { h.violate("left behind: %s", what) }
 func (h *History) Verdict() error {
 	for _, id := range slices.Sorted(maps.Keys(h.jobs)) {
 		j := h.jobs[id]
+		h.judgeGang(j)
 		want := job.Succeeded
 		switch {
 		case j.cancelled || h.awaitsInVain(j):

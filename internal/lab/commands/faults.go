@@ -44,9 +44,10 @@ func (l lab) testnetFaults() *cobra.Command {
 		}
 		return l.Result(tally, func() {
 			fmt.Fprintf(l.Stdout, "Every promise held in %s: %d jobs, %d starts (%d forwarded), "+
-				"%d pilots, %d crashes, %d lost messages, %d attempts given up.\n",
+				"%d pilots, %d crashes, %d lost messages, %d attempts given up, "+
+				"%d gangs, %d reservations (%d starts in them), %d kept jobs.\n",
 				words.Count(tally.Seeds, "run"), tally.Jobs, tally.Starts, tally.Forwarded, tally.Pilots,
-				tally.Crashes, tally.LostMessages, tally.GivenUp)
+				tally.Crashes, tally.LostMessages, tally.GivenUp, tally.Gangs, tally.Reservations, tally.ReservedStarts, tally.Kept)
 		})
 	})
 }

@@ -5,6 +5,8 @@
 // either site opens a stream of package streams (streams.go). Each of these has a libp2p stream of its own, and is served
 // on that stream's goroutine. The package checks only sizes and numbers. The functions in Options decide whether a site has
 // any business with an attempt.
+//
+// Visits (visits.go) have a fourth protocol, which joins a kept job's owner and its home.
 package tasklink
 
 import (

@@ -21,7 +21,7 @@ func (l *Log) Starting(loan *scheduling.Loan, account string, place Place) bool 
 	event := Started
 	if loan.Home == l.self && account == loan.Shape.Owner {
 		return false
-	} else if loan.Home == l.self {
+	} else if loan.Home == l.self && loan.Shape.KeptFor == "" {
 		event = StartedOwn
 	}
 	line := l.aboutLoan(event, loan)

@@ -83,11 +83,12 @@ func (u *upkeep) removeOld() {
 		if !clock.Sleep(ctx, min(10*time.Minute, config.Jobs.KeepFor.Duration/2, config.Data.KeepLeftFor.Duration/2)) {
 			return
 		}
-		unfetched, err := u.store.RemoveEnded(ctx, time.Now().Add(-u.settings.Current().Jobs.KeepFor.Duration))
+		before := time.Now().Add(-u.settings.Current().Jobs.KeepFor.Duration)
+		unfetched, err := u.store.RemoveEnded(ctx, before)
 		for _, id := range unfetched {
 			u.log.Info("removed a job whose outputs were never fetched", "job", id)
 		}
-		if err = errors.Join(err, u.keeper.Tidy(ctx)); err != nil && ctx.Err() == nil {
+		if err = errors.Join(err, u.store.RemoveEndedPlans(before), u.keeper.Tidy(ctx)); err != nil && ctx.Err() == nil {
 			u.log.Warn("cannot remove old jobs and files", "error", err)
 		}
 	}

@@ -161,11 +161,31 @@ func (q *Queues) write(writer *ownersProcess, delivery scheduling.Delivery) (use
 		defer stream.Close()
 		streams = append(streams, stream)
 	}
-	if writer.owner == q.Accounts.Peer {
-		return parcel.Write(io.MultiReader(streams...)), nil
-	}
-	return writer.write(func(to io.Writer) error { return parcel.Send(to, io.MultiReader(streams...)) })
+	return writer.writeParcel(parcel, io.MultiReader(streams...))
 }
+
+func (p *ownersProcess) writeParcel(parcel *userfiles.Delivery, streams io.Reader) (userfiles.Receipt, error) {
+	if p.owner == p.Accounts.Peer {
+		return parcel.Write(streams), nil
+	}
+	return p.write(func(to io.Writer) error { return parcel.Send(to, streams) })
+}
+
+// Writer writes parcels as one user, outside the queues. It is for one goroutine.
+type Writer struct{ process ownersProcess }
+
+// WriterFor returns a Writer, which the caller must close.
+func (q *Queues) WriterFor(owner string) *Writer {
+	return &Writer{ownersProcess{Queues: q, owner: owner}}
+}
+
+// Write takes the streams of a parcel's files, one after the other.
+func (w *Writer) Write(parcel *userfiles.Delivery, streams io.Reader) (userfiles.Receipt, error) {
+	return w.process.writeParcel(parcel, streams)
+}
+
+// Close ends the user's process, if one was started.
+func (w *Writer) Close() { w.process.end() }
 
 // ActsAs says why the peer cannot write into a user's folders, if it cannot.
 func (q *Queues) ActsAs(ctx context.Context, user string) error {

@@ -46,6 +46,8 @@ func Job(j *store.Job, names Names, keepFor time.Duration) api.Job {
 	case j.Held:
 		described.Reason = "it is held, since it is marked no-rerun and may have run after the backup that this site " +
 			"was restored from; `forage release` lets it run"
+	case j.HeldByOwner && j.KeptFor != "":
+		described.Reason = fmt.Sprintf("it is held; `forage release %s` lets its waiting tasks start", j.Job)
 	case j.HeldByOwner:
 		described.Reason = fmt.Sprintf("it is held; `forage release %d` lets its waiting tasks start", j.Seq)
 	}

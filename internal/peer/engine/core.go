@@ -105,6 +105,9 @@ func (c *Core) carryOut(out *scheduling.Output) {
 	for _, halt := range out.Stop {
 		workers.Stop(halt)
 	}
+	for _, cue := range out.Cues {
+		workers.Cue(cue)
+	}
 	for _, attempt := range out.Release {
 		workers.Release(attempt)
 	}

@@ -52,6 +52,8 @@ type Workers interface {
 	// Start has a loan's task run on a worker, whose account is given.
 	Start(*scheduling.Loan, runas.Runner)
 	Stop(scheduling.Halt)
+	// Cue passes the word of a gang's home on to one of its tasks.
+	Cue(scheduling.WorkerCue)
 	// Release lets a worker forget an attempt, whose outcome has been stored.
 	Release(scheduling.WorkerAttempt)
 	// Launch submits a pilot to the batch system, for a node of the given kind.

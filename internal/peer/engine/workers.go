@@ -14,7 +14,8 @@ import (
 // NodeCapabilities are those of every kind of node, until one of its workers finds that it lacks some.
 var NodeCapabilities = job.NewCapabilities(
 	string(job.KeepsTimes), string(job.ShowsMounts), string(job.ReadsOnDemand), string(job.CarriesStreams),
-	string(job.FetchesSecrets), string(job.SignalsInTime), string(job.AppendsLogs))
+	string(job.FetchesSecrets), string(job.SignalsInTime), string(job.AppendsLogs), string(job.RunsGangs),
+	string(job.LinksGangs))
 
 // machines is what a Core knows of the site's own nodes and workers.
 type machines struct {
@@ -188,6 +189,14 @@ type Progressed struct {
 func (e Progressed) apply(c *Core, now scheduling.Time) {
 	c.site.Progressed(now, e.Worker, e.Attempt, e.Phase)
 }
+
+// Ready says that a task of a gang needs only the word to start.
+type Ready struct {
+	Worker  scheduling.WorkerID
+	Attempt job.AttemptID
+}
+
+func (e Ready) apply(c *Core, now scheduling.Time) { c.site.Ready(now, e.Worker, e.Attempt) }
 
 // Checkpointed says that a running task has saved its state, and that the checkpoint is in the site's cache.
 type Checkpointed struct {

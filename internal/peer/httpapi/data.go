@@ -13,7 +13,7 @@ import (
 func (r *request) ref() string { return r.PathValue("ref") }
 
 func (h *handlers) upload(r *request) (struct{}, error) {
-	return struct{}{}, h.Data.Upload(r.caller, r.PathValue("cid"), r.Body)
+	return struct{}{}, h.Data.Upload(r.Context(), r.caller, r.PathValue("cid"), r.Body)
 }
 
 func (h *handlers) listData(r *request) ([]api.Data, error) {

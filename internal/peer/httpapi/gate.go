@@ -8,11 +8,12 @@ import (
 
 	"forage/internal/clock"
 	"forage/internal/peer/service"
+	"forage/internal/streams"
 	"forage/job"
 	"forage/scheduling"
 )
 
-// Gate is the door for running tasks. Their connections come through their lenders, and not from a listening socket.
+// Gate is the door for running tasks and for visitors. Their connections come from other sites, and not from a listening socket.
 type Gate struct {
 	server   *http.Server
 	callers  *service.Callers
@@ -25,9 +26,17 @@ type call struct {
 	claim service.TaskClaim
 }
 
+// visit is a connection that another site has made for one of its users.
+type visit struct {
+	net.Conn
+	origin scheduling.SiteID
+	user   string
+}
+
 type callKey struct{}
 
-func newGate(ctx context.Context, server *http.Server, callers *service.Callers) *Gate {
+func newGate(ctx context.Context, server *http.Server, useCases *service.Service) *Gate {
+	callers := useCases.Callers
 	g := &Gate{server: server, callers: callers, listener: callListener{make(chan net.Conn), ctx.Done()}}
 	routes := server.Handler
 	server.IdleTimeout = time.Minute
@@ -36,7 +45,13 @@ func newGate(ctx context.Context, server *http.Server, callers *service.Callers)
 	}
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx := r.Context()
-		c := ctx.Value(callKey{}).(*call)
+		c, isTask := ctx.Value(callKey{}).(*call)
+		if !isTask {
+			v := ctx.Value(callKey{}).(*visit)
+			who := func() (service.Caller, error) { return useCases.Keeping.Visitor(ctx, v.origin, v.user) }
+			routes.ServeHTTP(w, r.WithContext(withCaller(ctx, who)))
+			return
+		}
 		go g.watch(ctx, &c.claim, func() { _ = c.Close() })
 		// The claim is checked again for each request, since the attempt may have ended after the last one.
 		who := func() (service.Caller, error) { return callers.Task(ctx, &c.claim) }
@@ -53,8 +68,17 @@ func (g *Gate) Serve() {
 
 // Admit takes a connection that, on a lender's word, comes from one of this site's attempts.
 func (g *Gate) Admit(lender scheduling.SiteID, attempt job.AttemptID, conn net.Conn) {
+	g.admit(&call{Conn: conn, claim: service.TaskClaim{Lender: lender, Attempt: attempt}})
+}
+
+// AdmitVisitor takes a connection that, on another site's word, comes from one of its users.
+func (g *Gate) AdmitVisitor(origin scheduling.SiteID, user string, conn net.Conn) {
+	g.admit(&visit{conn, origin, user})
+}
+
+func (g *Gate) admit(conn net.Conn) {
 	select {
-	case g.listener.next <- &call{Conn: conn, claim: service.TaskClaim{Lender: lender, Attempt: attempt}}:
+	case g.listener.next <- conn:
 	case <-g.listener.closed:
 		_ = conn.Close()
 	}
@@ -69,6 +93,11 @@ func (g *Gate) AdmitPort(
 		go g.watch(ctx, claim, over)
 	}
 	return owner, err
+}
+
+// FindPeer implements running.Gate.
+func (g *Gate) FindPeer(ctx context.Context, lender scheduling.SiteID, attempt job.AttemptID, port uint16) (*streams.Peer, error) {
+	return g.callers.FindPeer(ctx, &service.TaskClaim{Lender: lender, Attempt: attempt}, port)
 }
 
 // watch hangs up on a request that outlasts its attempt. A lender could otherwise keep a submission half sent, and

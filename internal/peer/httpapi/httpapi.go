@@ -5,7 +5,7 @@
 // by one of three doors, and the door alone determines who the caller is:
 //
 //   - the site's Unix socket, where the kernel names the calling account (socket.go);
-//   - the gate, where a lender vouches for a task that it runs (gate.go);
+//   - the gate, where a lender vouches for a task that it runs, or a site for a user whose jobs this one keeps (gate.go);
 //   - the dashboard, where a session stands for the user who asked for the link (dashboard.go).
 package httpapi
 
@@ -48,7 +48,7 @@ func New(ctx context.Context, options Options) *API {
 	}
 	return &API{
 		Socket:    newSocket(newServer(ctx, mux, options.Log), options.Service.Callers),
-		Gate:      newGate(ctx, newServer(ctx, mux, options.Log), options.Service.Callers),
+		Gate:      newGate(ctx, newServer(ctx, mux, options.Log), options.Service),
 		Dashboard: dashboard,
 	}
 }
@@ -91,14 +91,14 @@ func (h *handlers) serve(route route) http.HandlerFunc {
 			checked, err = newRequest(r, caller, route.parameters)
 		}
 		if err == nil {
-			err = route.handle(w, checked)
+			err = h.handle(route, w, checked)
 		}
 		if err != nil {
 			refusal := h.Explain(r.Context(), err)
 			if refusal.Code == api.CodeInternal {
 				h.log.Error("a request failed", "path", r.URL.Path, "error", err)
 			}
-			apiwire.Answer(w, statusOf(refusal.Code), api.Error{Code: refusal.Code, Message: refusal.Message})
+			apiwire.Answer(w, statusOf(refusal.Code), api.Error{Code: refusal.Code, Message: refusal.Message, Earliest: refusal.Earliest})
 		}
 	}
 }

@@ -51,6 +51,10 @@ func (h *handlers) routes() []route {
 		{"POST /v1/revoke", admin, reply(h.revoke), parameters{"site": text, "keep": text, "keep_all": onOff, "keep_none": onOff}},
 		{"POST /v1/leave", admin, reply(h.leave), parameters{"keep": text, "keep_all": onOff, "keep_none": onOff}},
 
+		{"POST /v1/reservations", user, reply(h.reserve), nil},
+		{"GET /v1/reservations", user, reply(h.listReservations), parameters{"all": onOff, "here": onOff}},
+		{"POST /v1/reservations/{reservation}/cancel", user, reply(h.cancelReservation), nil},
+
 		{"POST /v1/previews", anyTask, reply(h.preview), nil},
 		{"POST /v1/jobs", anyTask, reply(h.submit), nil},
 		{

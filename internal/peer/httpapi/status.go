@@ -14,11 +14,11 @@ var codesByStatus = map[int][]api.ErrorCode{
 	http.StatusForbidden:    {api.CodeNotAdmin, api.CodeForbidden, api.CodeNotForTasks, api.CodeAttemptOver},
 	http.StatusNotFound: {
 		api.CodeNoSuchRoute, api.CodeNoSuchJob, api.CodeNoSuchTask, api.CodeNoSuchData, api.CodeNoSuchSite, api.CodeNoSuchShare,
-		api.CodeNoOutputs,
+		api.CodeNoOutputs, api.CodeNoSuchReservation,
 	},
 	http.StatusConflict: {
 		api.CodeDuplicateJob, api.CodeAwaitsFailure, api.CodeCannotRetry, api.CodeStillStopping, api.CodeNotRunning,
-		api.CodeCannotChange, api.CodeUploadExpired, api.CodeDataInUse, api.CodeDataSet,
+		api.CodeCannotChange, api.CodeUploadExpired, api.CodeDataInUse, api.CodeDataSet, api.CodeNotReserved,
 	},
 	http.StatusGone:                  {api.CodeOutputsGone},
 	http.StatusRequestEntityTooLarge: {api.CodeTooLarge},
@@ -31,8 +31,8 @@ var codesByStatus = map[int][]api.ErrorCode{
 	http.StatusTooManyRequests:     {api.CodeTooManyConnections},
 	http.StatusInternalServerError: {api.CodeInternal},
 	http.StatusBadGateway:          {api.CodeSiteUnreachable, api.CodeDataDamaged},
-	http.StatusServiceUnavailable:  {api.CodeStoreUnreadable, api.CodeUnhealthy, api.CodeStopping},
-	http.StatusInsufficientStorage: {api.CodeDiskFull, api.CodeCacheFull},
+	http.StatusServiceUnavailable:  {api.CodeStoreUnreadable, api.CodeUnhealthy, api.CodeStopping, api.CodeHomeAway},
+	http.StatusInsufficientStorage: {api.CodeDiskFull, api.CodeCacheFull, api.CodeKeepsTooMuch},
 }
 
 func statusOf(code api.ErrorCode) int {

@@ -87,19 +87,24 @@ func (n *Notifier) sendAll(ctx context.Context) bool {
 	}
 }
 
-// sendBulletins mails the admin, and reports false if that has to be tried again later.
+// sendBulletins mails the admin and the owners of reservations. It reports false if that has to be tried again later.
 func (n *Notifier) sendBulletins(ctx context.Context) bool {
 	if time.Since(n.bulletinFailedAt) < retryPeriod {
 		return false
 	}
 	bulletins, err := n.store.Bulletins(ctx)
 	for _, b := range bulletins {
-		if settings := &n.settings.Current().Notify; settings.Admin != "" {
+		settings := &n.settings.Current().Notify
+		to := settings.Admin
+		if b.Owner != "" {
+			to = settings.AddressOf(b.Owner)
+		}
+		if to != "" && settings.Relay != "" {
 			subject, id := "Forage site "+n.home+": "+b.Subject, fmt.Sprintf("bulletin.%d.%d", b.Seq, b.MadeAt.UnixMilli())
-			err = post(ctx, settings, &letter{settings.Admin, subject, id, b.Body + "\n"})
+			err = post(ctx, settings, &letter{to, subject, id, b.Body + "\n"})
 		}
 		if err != nil && ctx.Err() == nil {
-			n.log.Warn("cannot mail the admin", "error", err)
+			n.log.Warn("cannot send a bulletin", "error", err)
 		}
 		if err != nil && !Refused(err) && time.Since(b.MadeAt) <= giveUpAfter {
 			break

@@ -52,11 +52,14 @@ type Pilot struct {
 	Limit, Margin time.Duration
 	// LeastLimit is the shortest Limit that is still of use.
 	LeastLimit time.Duration
+	// Reservation, if set, is the batch system's own in which it is to run.
+	Reservation string
 }
 
 // isLike reports whether the batch system would give two pilots the same answer.
 func (p *Pilot) isLike(other *Pilot) bool {
-	return p.Account == other.Account && p.Kind == other.Kind && p.Route == other.Route && p.Needs == other.Needs
+	return p.Account == other.Account && p.Kind == other.Kind && p.Route == other.Route && p.Needs == other.Needs &&
+		p.Reservation == other.Reservation
 }
 
 // pilot is where a worker stands with the batch system. It is under the pool's mu.
@@ -241,6 +244,7 @@ func (p *Pool) submitPilot(w *worker) {
 	err := p.submit(b.Driver, setup, lrms.Request{
 		Command: b.Command, Kind: request.Kind, Needs: request.Needs, Account: request.Account, Owner: request.Owner,
 		Avoid: request.Avoid, Route: request.Route, Limit: request.Limit, LeastLimit: request.LeastLimit, Require: request.Require,
+		Reservation: request.Reservation,
 	})
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -298,6 +298,8 @@ func (p *Pool) receive(w *worker, l *link, report *workerwire.Report) {
 		p.opts.Events.Finished(w.id, report.Attempt, p.backedByFiles(report.Outcome))
 	case report.Checkpoint.CID != "" && p.opts.Cache.Has(report.Checkpoint.CID):
 		p.opts.Events.Checkpointed(w.id, report.Attempt, report.Checkpoint)
+	case report.Ready:
+		p.opts.Events.Ready(w.id, report.Attempt)
 	case report.Phase == job.PhaseRunning || report.Phase == job.PhaseReturning:
 		p.opts.Events.Progress(w.id, report.Attempt, report.Phase)
 	}

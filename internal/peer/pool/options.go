@@ -40,6 +40,8 @@ type Events interface {
 	Progress(worker string, attempt job.AttemptID, phase job.Phase)
 	// Traced brings what the worker has seen of an audited attempt.
 	Traced(worker string, attempt job.AttemptID, trace *workerwire.Trace)
+	// Ready says that a task of a gang waits for its cue. It may be repeated.
+	Ready(worker string, attempt job.AttemptID)
 	// Checkpointed comes once the checkpoint is durably in the cache. It may be repeated.
 	Checkpointed(worker string, attempt job.AttemptID, checkpoint job.Checkpoint)
 	// Finished comes once every file that the outcome names is durably in the cache.

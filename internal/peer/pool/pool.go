@@ -178,6 +178,15 @@ func (p *Pool) Release(worker string, id job.AttemptID) {
 	}
 }
 
+// Cue passes the word of a gang's home on to a task. It is not repeated, since the home sends the next one soon.
+func (p *Pool) Cue(worker string, id job.AttemptID, run bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if w := p.workers[worker]; w != nil {
+		w.link.send(workerwire.Order{Cue: &workerwire.Cue{Attempt: id, Run: run}})
+	}
+}
+
 // attemptOf returns a copy of an attempt's record, if the attempt is that worker's.
 func (p *Pool) attemptOf(worker string, id job.AttemptID) (attempt, bool) {
 	p.mu.Lock()

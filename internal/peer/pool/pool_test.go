@@ -43,8 +43,10 @@ type transcript chan string
 func (c transcript) WorkerUp(w string, _ *workerwire.Self, ids []job.AttemptID) {
 	c <- fmt.Sprint(w, " up ", ids)
 }
-func (c transcript) NodeExamined(w string, _ *workerwire.Node)        { c <- w + " examined" }
-func (c transcript) WorkerDown(w string)                              { c <- w + " down" }
+func (c transcript) NodeExamined(w string, _ *workerwire.Node) { c <- w + " examined" }
+func (c transcript) WorkerDown(w string)                       { c <- w + " down" }
+func (transcript) Ready(string, job.AttemptID)                 {}
+
 func (transcript) Checkpointed(string, job.AttemptID, job.Checkpoint) {}
 
 func (c transcript) WorkerGone(w string, cause job.Cause, reason string) {

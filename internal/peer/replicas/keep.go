@@ -7,8 +7,8 @@ import (
 	"forage/internal/peer/store"
 )
 
-// retryWithin is how long the inputs of a job that did not succeed are kept, so that `forage retry` finds them.
-const retryWithin = 24 * time.Hour
+// RetryWithin is how long the inputs of a job that did not succeed are kept, so that `forage retry` finds them.
+const RetryWithin = 24 * time.Hour
 
 // Keep says which of some cached files must not be evicted. It is the whole rule, and serves as the cache's Keep.
 //
@@ -25,7 +25,7 @@ func (k *Keeper) Keep(cids []string) map[string]bool {
 			kept[cid] = true
 			continue
 		}
-		needed, err := k.Store.AnyUse(context.Background(), cid, time.Now().Add(-retryWithin), needsCopy)
+		needed, err := k.Store.AnyUse(context.Background(), cid, time.Now().Add(-RetryWithin), needsCopy)
 		kept[cid] = needed || err != nil
 	}
 	return kept

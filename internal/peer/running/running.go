@@ -24,6 +24,7 @@ import (
 	"forage/internal/peer/pool"
 	"forage/internal/peer/settings"
 	"forage/internal/peer/store"
+	"forage/internal/streams"
 	"forage/internal/task/questions"
 	"forage/internal/task/workerwire"
 	"forage/job"
@@ -37,6 +38,9 @@ type Gate interface {
 	// ctx ends first.
 	AdmitPort(ctx context.Context, lender scheduling.SiteID, attempt job.AttemptID, port uint16, over func()) (owner string,
 		err error)
+	// FindPeer returns the attempt to which one of a gang's peer ports leads, with the port that it listens on. For any other
+	// port it returns nil.
+	FindPeer(ctx context.Context, lender scheduling.SiteID, attempt job.AttemptID, port uint16) (*streams.Peer, error)
 }
 
 // Ways are the parts of the peer that lead to tasks.

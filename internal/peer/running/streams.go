@@ -82,7 +82,7 @@ func (t *Tasks) lead(ctx context.Context, from peer.ID, opening *streams.Opening
 	return ways.Pool.Open(ctx, opening)
 }
 
-// leadToPort is the far end of a stream to a port of this site's machine.
+// leadToPort is the far end of a stream to a port of this site's machine, or to another task of a gang.
 func (t *Tasks) leadToPort(ctx context.Context, lender peer.ID, opening *streams.Opening) (net.Conn, error) {
 	ways := t.open.Load()
 	if ways == nil {
@@ -92,7 +92,21 @@ func (t *Tasks) leadToPort(ctx context.Context, lender peer.ID, opening *streams
 	over := func() { time.AfterFunc(lastBytesPatience, stop) }
 	var port *net.TCPConn
 	owner, err := ways.Gate.AdmitPort(carrying, network.SiteID(lender), opening.Attempt, opening.HomePort, over)
+	find := func(ctx context.Context) (*streams.Peer, error) {
+		return ways.Gate.FindPeer(ctx, network.SiteID(lender), opening.Attempt, opening.HomePort)
+	}
+	var other *streams.Peer
 	if err == nil {
+		other, err = find(ctx)
+	}
+	if other != nil {
+		ours, theirs := net.Pipe()
+		go func() {
+			defer stop()
+			t.relayToPeer(carrying, ours, find)
+		}()
+		return theirs, nil
+	} else if err == nil {
 		port, err = dialAs(ctx, owner, opening.HomePort)
 	}
 	if err != nil {

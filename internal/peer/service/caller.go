@@ -22,6 +22,8 @@ type Caller struct {
 	admin bool
 	// task is set for a running task, which speaks for its job's owner.
 	task *taskCaller
+	// keptFor is set for a visitor, and for a task of a visitor's job. It is the visitor's own site.
+	keptFor scheduling.SiteID
 }
 
 type taskCaller struct {
@@ -40,6 +42,9 @@ func (c Caller) User() string { return c.user }
 // UID is the number of that account, unless the caller is a task.
 func (c Caller) UID() int { return c.uid }
 
+// IsVisitor reports whether the caller is a user of another site.
+func (c Caller) IsVisitor() bool { return c.keptFor != "" && c.task == nil }
+
 // foreign reports whether the caller is trusted only with data, and with the jobs that its own job has submitted.
 func (c Caller) foreign() bool { return c.task != nil && c.task.foreign }
 
@@ -50,7 +55,7 @@ type Access int
 const (
 	// AnyTask is a running task, wherever it runs.
 	AnyTask Access = iota + 1
-	// HomeTask is a running task that no other site has had a hand in.
+	// HomeTask is a running task that no other site has had a hand in, or a visitor.
 	HomeTask
 	// User is a person with an account at this site.
 	User
@@ -64,7 +69,7 @@ func (c Caller) level() Access {
 		return 0
 	case c.foreign():
 		return AnyTask
-	case c.task != nil:
+	case c.task != nil || c.keptFor != "":
 		return HomeTask
 	case c.admin:
 		return Admin
@@ -147,7 +152,8 @@ func (cs *Callers) Task(ctx context.Context, claim *TaskClaim) (Caller, error) {
 		claim.spec = &spec
 	}
 	foreign := claim.Lender != cs.self || claim.spec.Confined
-	return Caller{user: j.Owner, task: &taskCaller{job: j.Job, claim: claim, spec: claim.spec, foreign: foreign}}, nil
+	task := &taskCaller{job: j.Job, claim: claim, spec: claim.spec, foreign: foreign}
+	return Caller{user: j.Owner, task: task, keptFor: j.KeptFor}, nil
 }
 
 // IsOver reports whether a claim's attempt has certainly ended, or been cancelled or given up.

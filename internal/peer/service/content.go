@@ -11,8 +11,13 @@ import (
 )
 
 // Upload takes an input for a job that the caller is about to submit. The content is a CAR stream.
-func (d *Data) Upload(c Caller, cid string, content io.Reader) error {
-	err := d.receive(job.File{CID: cid}, content)
+func (d *Data) Upload(ctx context.Context, c Caller, cid string, content io.Reader) (err error) {
+	receive := func(content io.Reader) error { return d.receive(job.File{CID: cid}, content) }
+	if c.keptFor != "" {
+		err = d.keeping.receive(ctx, c, content, receive)
+	} else {
+		err = receive(content)
+	}
 	if err == nil {
 		d.keeper.Uploaded(c.user, cid)
 	}

@@ -20,10 +20,11 @@ import (
 // Package replicas decides who may read a file, and Data words the answer.
 type Data struct {
 	*thisSite
-	store  *store.Store
-	cache  *files.Cache
-	keeper *replicas.Keeper
-	log    *slog.Logger
+	store   *store.Store
+	cache   *files.Cache
+	keeper  *replicas.Keeper
+	keeping *Keeping
+	log     *slog.Logger
 }
 
 // lookUp finds what a ref stands for. A user's own name for a file hides a data set with the same name.
@@ -54,6 +55,9 @@ func (d *Data) lookUpToRead(ctx context.Context, c Caller, ref string) (api.Data
 	if c.foreign() && files.CheckCID(ref) != nil && !c.task.mayName(ref) {
 		return api.Data{}, Refuse(api.CodeNotForTasks, "a task at another site may not read data by the name %.80q; "+
 			"give its CID, or submit the job with --allow-data %.80[1]q", ref)
+	}
+	if err := d.checkVisitorReads(ctx, c, ref); err != nil {
+		return api.Data{}, err
 	}
 	return d.lookUp(ctx, c, ref)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"forage/api"
 	"forage/internal/files"
@@ -14,6 +15,8 @@ import (
 type Error struct {
 	Code    api.ErrorCode
 	Message string
+	// Earliest is as in api.Error.
+	Earliest *time.Time
 }
 
 func (e *Error) Error() string { return e.Message }

@@ -56,6 +56,12 @@ func (f *finder) byID(ctx context.Context, c Caller, id string) (*store.Job, err
 		return f.newest(ctx, c)
 	}
 	j, task, err := f.lookUp(ctx, id)
+	if errors.Is(err, store.ErrNoJob) && c.keptFor == "" {
+		if sent, err := f.store.Sent(ctx, job.ID(id)); err == nil {
+			return nil, Refuse(api.CodeNoSuchJob, "job %s is kept at %s, so a job that awaits it needs --home %[2]s too",
+				id, f.federation.Name(sent.Keeper))
+		}
+	}
 	switch {
 	case errors.Is(err, store.ErrNoJob) && namesTask(id):
 		whole, _, _ := strings.Cut(id, "_")

@@ -28,6 +28,7 @@ type Jobs struct {
 	store    *store.Store
 	engine   *engine.Engine
 	watchers *Watchers
+	sent     *SentJobs
 	// submissions has the rules that a change to a job shares with a submit.
 	submissions *Submissions
 	// retrying lets one retry run at a time. Only a retry changes a task that has ended, so the records that one has
@@ -104,19 +105,22 @@ func (js *Jobs) List(ctx context.Context, c Caller, wanted api.Filter) ([]api.Jo
 		}
 		filter.State = state
 	}
-	if wanted.Before != "" {
+	if sent, err := js.sent.Find(ctx, c, string(wanted.Before)); err != nil {
+		return nil, err
+	} else if sent != nil {
+		filter.Before = sent.Seq
+	} else if wanted.Before != "" {
 		j, err := js.find.job(ctx, c, string(wanted.Before))
 		if err != nil {
 			return nil, err
 		}
 		filter.Before = j.Seq
 	}
-	found, err := js.store.Jobs(ctx, filter)
-	jobs := make([]api.Job, len(found))
-	for i := range found {
-		jobs[i] = js.describeJob(&found[i])
+	own, err := js.store.Jobs(ctx, filter)
+	if err != nil {
+		return nil, err
 	}
-	return jobs, err
+	return js.sent.addTo(ctx, own, filter)
 }
 
 // Progress counts a job's tasks by the site that they run at.

@@ -125,7 +125,7 @@ func (r *resolver) lookUp(ctx context.Context, ref string, givenSize int64) (job
 // asInput finds the file that a CID or a name stands for, and refuses one that the caller may not read.
 func (d *Data) asInput(ctx context.Context, c Caller, ref string) (job.Input, error) {
 	input := job.Input{CID: ref}
-	if files.CheckCID(ref) != nil {
+	if files.CheckCID(ref) != nil || c.keptFor != "" {
 		data, err := d.lookUpToRead(ctx, c, ref)
 		if err != nil {
 			return job.Input{}, err

@@ -13,6 +13,12 @@ import (
 // restrict holds a job to what its submitter may ask for. A user may ask for anything but a parent. A task may not
 // name a folder unless it works in the owner's, and a foreign task may pass on no more rights than its own job has.
 func (c Caller) restrict(spec *job.Spec) error {
+	spec.KeptFor = ""
+	if c.keptFor != "" {
+		if err := c.restrictKept(spec); err != nil {
+			return err
+		}
+	}
 	if c.task == nil {
 		spec.Parent, spec.InParentsFolder = "", false
 		return nil

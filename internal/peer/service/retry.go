@@ -43,6 +43,9 @@ func (js *Jobs) Retry(ctx context.Context, c Caller, name string, wanted *api.Re
 	if r.array, r.repair.Tasks, err = js.find.tasks(ctx, j, wanted.Tasks); err != nil {
 		return api.Job{}, err
 	}
+	if spec, _ := js.store.Brief(ctx, j); spec.Together && r.repair.Tasks != nil { // find.tasks has reported any error
+		return api.Job{}, errWholeGang
+	}
 	if wanted.Resize != (job.Resize{}) || wanted.Refresh != nil {
 		if err := r.checkChanges(ctx, c); err != nil {
 			return api.Job{}, err
@@ -76,6 +79,9 @@ func (r *retrial) checkChanges(ctx context.Context, c Caller) error {
 		refresh.Apply(&spec)
 	}
 	spec.Needs = r.repair.Resize.Over(spec.Needs)
+	if reservation, _ := r.store.Reservation(ctx, spec.Reservation); reservation.Slots == 0 || reservation.Ended {
+		spec.Reservation = "" // the job will go on without it
+	}
 	if err := spec.Validate(); err != nil {
 		return Refuse(api.CodeBadJob, "%v", err)
 	}

@@ -27,6 +27,8 @@ func (s *Submissions) settleRoute(c Caller, spec *job.Spec) (warning string) {
 	driver, _ := drivers.Find(s.settings.Started.Driver)
 	var why string
 	switch {
+	case c.keptFor != "":
+		why = "another site keeps the job"
 	case !driver.UsesBatch():
 		why = "this site has no batch system"
 	case !driver.Speaks(spec.Dialect):

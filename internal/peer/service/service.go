@@ -10,7 +10,8 @@
 // every other error into one.
 //
 // The use cases are in groups, each a type with only the parts that it needs: [Submissions], [Jobs], [Tasks],
-// [Data], [Mounts], [Secrets], [Site], [Guests] and [Members]. To follow a job into the peer, start at submit.go.
+// [Data], [Mounts], [Secrets], [Reservations], [SentJobs], [Keeping], [Site], [Guests] and [Members].
+// To follow a job into the peer, start at submit.go.
 package service
 
 import (
@@ -18,14 +19,18 @@ import (
 	"log/slog"
 	"net"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"forage/api"
 	"forage/identity"
+	"forage/internal/clock"
 	"forage/internal/files"
 	"forage/internal/net/mesh"
 	"forage/internal/net/transfer"
 	"forage/internal/peer/audit"
 	"forage/internal/peer/describe"
 	"forage/internal/peer/engine"
+	"forage/internal/peer/keepers"
 	"forage/internal/peer/replicas"
 	"forage/internal/peer/secrets"
 	"forage/internal/peer/settings"
@@ -98,9 +103,12 @@ type Options struct {
 	Cache       *files.Cache
 	Keeper      *replicas.Keeper
 	Vault       *secrets.Vault
+	Keepers     *keepers.Keepers
 	// Watchers must be among the engine's observers.
 	Watchers *Watchers
-	Log      *slog.Logger
+	// So must ReservationAnswers.
+	ReservationAnswers *ReservationAnswers
+	Log                *slog.Logger
 
 	Federation Federation
 	Accounts   Accounts
@@ -119,16 +127,19 @@ type Options struct {
 
 // Service holds all use cases of one peer. They are safe for concurrent use.
 type Service struct {
-	Callers     *Callers
-	Submissions *Submissions
-	Jobs        *Jobs
-	Tasks       *Tasks
-	Data        *Data
-	Mounts      *Mounts
-	Secrets     *Secrets
-	Site        *Site
-	Guests      *Guests
-	Members     *Members
+	Callers      *Callers
+	Submissions  *Submissions
+	Jobs         *Jobs
+	Tasks        *Tasks
+	Data         *Data
+	Mounts       *Mounts
+	Secrets      *Secrets
+	Site         *Site
+	Guests       *Guests
+	Members      *Members
+	Reservations *Reservations
+	Sent         *SentJobs
+	Keeping      *Keeping
 
 	name string
 }
@@ -153,7 +164,11 @@ func (t *thisSite) findMember(text string) (scheduling.SiteID, error) {
 }
 
 func (t *thisSite) describeJob(j *store.Job) api.Job {
-	return describe.Job(j, t.federation, t.settings.Current().Jobs.KeepFor.Duration)
+	described := describe.Job(j, t.federation, t.settings.Current().Jobs.KeepFor.Duration)
+	if j.KeptFor != "" { // at its owner's site, this site's number would name another job
+		described.Number, described.Home = 0, t.name
+	}
+	return described
 }
 
 // notMember says why this site is no longer a member. It returns "" while the site is one.
@@ -171,20 +186,28 @@ func New(o Options) *Service {
 		settings: o.Settings, federation: o.Federation, audit: o.Audit,
 	}
 	find := &finder{thisSite: h, store: o.Store}
-	data := &Data{thisSite: h, store: o.Store, cache: o.Cache, keeper: o.Keeper, log: o.Log}
+	keeping := &Keeping{
+		thisSite: h, store: o.Store, cache: o.Cache, engine: o.Engine, due: clock.NewWakeup(), uploads: map[scheduling.SiteID]uploaded{},
+	}
+	data := &Data{thisSite: h, store: o.Store, cache: o.Cache, keeper: o.Keeper, keeping: keeping, log: o.Log}
+	sent := &SentJobs{thisSite: h, store: o.Store, engine: o.Engine, data: data, keepers: o.Keepers, deliveries: o.Deliveries}
+	sent.results, _ = lru.New[userFile, *Sent](rememberedResults) // it fails only for a size of 0
 	mounts := &Mounts{thisSite: h, store: o.Store, deliveries: o.Deliveries, system: o.System}
 	sealer := &Secrets{vault: o.Vault}
+	reservations := &Reservations{thisSite: h, store: o.Store, engine: o.Engine, answers: o.ReservationAnswers}
 	submissions := &Submissions{
 		thisSite: h, find: find, data: data, engine: o.Engine, accounts: o.Accounts, deliveries: o.Deliveries, mounts: mounts,
-		cluster: o.Cluster, secrets: sealer,
+		cluster: o.Cluster, secrets: sealer, reservations: reservations, sent: sent, keeping: keeping,
 	}
 	return &Service{
-		Mounts:      mounts,
+		Mounts:       mounts,
+		Reservations: reservations, Sent: sent, Keeping: keeping,
 		Secrets:     sealer,
 		name:        h.name,
 		Callers:     &Callers{self: h.id, store: o.Store, accounts: o.Accounts, processes: o.Processes},
 		Submissions: submissions,
-		Jobs:        &Jobs{thisSite: h, find: find, store: o.Store, engine: o.Engine, watchers: o.Watchers, submissions: submissions},
+		Jobs: &Jobs{thisSite: h, find: find, store: o.Store, engine: o.Engine, watchers: o.Watchers, submissions: submissions,
+			sent: sent},
 		Tasks: &Tasks{
 			thisSite: h, find: find, data: data, store: o.Store, cache: o.Cache, watchers: o.Watchers,
 			running: o.Running,

@@ -42,7 +42,8 @@ func (s *Site) describePeer(ctx context.Context, c Caller, notLending string) ap
 	_, cacheLimit := s.cache.Usage()
 	return api.Peer{
 		Name: s.name, ID: string(s.id), Federation: s.federationID, User: c.user, Admin: c.admin,
-		Warning: s.find.expiryWarning(ctx, c.user), NotMember: s.notMember(), NotLending: notLending, CacheLimit: cacheLimit,
+		Warning: cmp.Or(s.find.shortfall(ctx, c.user), s.find.expiryWarning(ctx, c.user)), DefaultHome: s.settings.Current().Jobs.Home,
+		NotMember: s.notMember(), NotLending: notLending, CacheLimit: cacheLimit,
 	}
 }
 

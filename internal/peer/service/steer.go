@@ -30,6 +30,8 @@ func (js *Jobs) Cancel(ctx context.Context, c Caller, name, indexes string, disc
 	switch cancelled, err := js.engine.Cancel(ctx, j.Job, order); {
 	case errors.Is(err, scheduling.ErrTooScattered):
 		return api.Job{}, Refuse(api.CodeTooLarge, "%v; cancel whole ranges, or the whole job", err)
+	case errors.Is(err, scheduling.ErrGang):
+		return api.Job{}, errWholeGang
 	case err != nil:
 		return api.Job{}, err
 	case !cancelled && order.Tasks != nil:
@@ -37,6 +39,8 @@ func (js *Jobs) Cancel(ctx context.Context, c Caller, name, indexes string, disc
 	}
 	return js.describeAgain(ctx, j.Job)
 }
+
+var errWholeGang = Refuse(api.CodeCannotChange, "%v; leave out --task", scheduling.ErrGang)
 
 var errOnlyOwnTask = Refuse(api.CodeNotForTasks, "of its own job, a task at another site may stop only itself")
 

@@ -1,8 +1,10 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 
@@ -37,6 +39,9 @@ func (ts *Tasks) Stream(ctx context.Context, c Caller, name TaskName, wanted *ap
 	if err != nil {
 		return err
 	}
+	if c.keptFor != "" && a.Lender == ts.id && !ts.settings.Current().Confinement.Streams {
+		return Refuse(api.CodeTaskRefused, "site %s allows no terminals, commands or ports in other sites' tasks", ts.name)
+	}
 	opening.Attempt = a.ID
 	if len(wire.Marshal(opening)) > streams.MaxOpeningBytes {
 		return Refuse(api.CodeTooLarge, "the command is over %s; pass a script on its standard input",
@@ -65,8 +70,34 @@ func (ts *Tasks) Stream(ctx context.Context, c Caller, name TaskName, wanted *ap
 // MayReach returns the owner of the attempt behind a claim, if that is still open and its job has named the port.
 func (cs *Callers) MayReach(ctx context.Context, claim *TaskClaim, port uint16) (owner string, err error) {
 	c, err := cs.Task(ctx, claim)
-	if err == nil && !slices.Contains(c.task.spec.Reach, port) {
+	if err == nil && !slices.Contains(c.task.spec.Reach, port) && !slices.Contains(c.task.spec.PeerPorts(), port) {
 		err = Refuse(api.CodeNotForTasks, "the job was not given --reach %d", port)
 	}
 	return c.user, err
+}
+
+// FindPeer returns the attempt to which one of a gang's peer ports leads, or nil for any other port. That is an attempt of the
+// claim's own round, so a task that was given up can never talk to its successors.
+func (cs *Callers) FindPeer(ctx context.Context, claim *TaskClaim, port uint16) (*streams.Peer, error) {
+	c, err := cs.Task(ctx, claim)
+	if err != nil {
+		return nil, err
+	}
+	spec := c.task.spec
+	position := slices.Index(spec.PeerPorts(), port)
+	if position < 0 {
+		return nil, nil
+	}
+	j, err := cs.store.Job(ctx, claim.Attempt.Job)
+	if err != nil {
+		return nil, err
+	}
+	task := spec.Array.Index(position)
+	attempts, err := cs.store.Attempts(ctx, &j, task, task, maxPage)
+	for i := range attempts {
+		if a := &attempts[i]; a.ID.Number == claim.Attempt.Number && a.Phase != job.PhaseEnded {
+			return &streams.Peer{Lender: string(a.Lender), Opening: streams.Opening{Attempt: a.ID, Port: spec.Port}}, nil
+		}
+	}
+	return nil, cmp.Or[error](err, &streams.Verdict{Problem: fmt.Sprintf("task %d of the gang has ended", task), NotListening: true})
 }

@@ -12,7 +12,6 @@ import (
 	"forage/internal/clock"
 	"forage/internal/peer/describe"
 	"forage/internal/peer/engine"
-	"forage/internal/task/account"
 	"forage/job"
 	"forage/scheduling"
 )
@@ -24,21 +23,32 @@ import (
 // checks it against the federation and stores it (admit). A preview does all that but the storing.
 type Submissions struct {
 	*thisSite
-	find       *finder
-	data       *Data
-	engine     *engine.Engine
-	accounts   Accounts
-	deliveries Deliveries
-	mounts     *Mounts
-	cluster    Cluster
-	secrets    *Secrets
+	find         *finder
+	data         *Data
+	engine       *engine.Engine
+	accounts     Accounts
+	deliveries   Deliveries
+	mounts       *Mounts
+	cluster      Cluster
+	reservations *Reservations
+	sent         *SentJobs
+	keeping      *Keeping
+	secrets      *Secrets
 }
 
 // Submit stores a job or a workflow, whose inputs must have been uploaded. It may change the submission.
 func (s *Submissions) Submit(ctx context.Context, c Caller, submission *api.Submission) (api.Receipt, error) {
+	if keeper, err := s.sent.keeperOf(c, submission); err != nil {
+		return api.Receipt{}, err
+	} else if keeper != "" {
+		return s.sent.send(ctx, c, keeper, submission)
+	}
 	p, err := s.prepare(ctx, c, submission)
 	if err == nil {
 		err = s.resolve(ctx, c, p, false)
+	}
+	if err == nil && c.keptFor != "" {
+		err = s.keeping.admit(ctx, c, p)
 	}
 	if err != nil {
 		return api.Receipt{}, err
@@ -48,8 +58,9 @@ func (s *Submissions) Submit(ctx context.Context, c Caller, submission *api.Subm
 	if accepted.KeepWarnings {
 		submission.Warnings = job.SomeWarnings(submission.Warnings, s.siteWarnings(ctx, c, p))
 	}
-	groups := sync.OnceValue(func() []string { return account.GroupNames(c.user) })
-	accepted.Organisations = strings.Join(s.settings.Current().Gatekeeper().Vouch(c.user, groups), ",")
+	if c.keptFor == "" {
+		accepted.Organisations = s.organisationsOf(c.user)
+	}
 	warnings, err := s.admit(ctx, c, p, func() ([]string, error) { return s.engine.Submit(ctx, accepted) })
 	return api.Receipt{ID: p.whole.ID, Number: accepted.Number, Warnings: warnings}, err
 }
@@ -57,6 +68,11 @@ func (s *Submissions) Submit(ctx context.Context, c Caller, submission *api.Subm
 // Preview says what would become of a submission, before its inputs are uploaded. It stores nothing.
 func (s *Submissions) Preview(ctx context.Context, c Caller, submission *api.Submission) (api.Preview, error) {
 	const mostWithVerdicts = 20
+	if keeper, err := s.sent.keeperOf(c, submission); err != nil {
+		return api.Preview{}, err
+	} else if keeper != "" {
+		return s.sent.preview(ctx, c, keeper, submission)
+	}
 	p, err := s.prepare(ctx, c, submission)
 	if err == nil {
 		err = s.resolve(ctx, c, p, true)
@@ -104,6 +120,11 @@ func (s *Submissions) prepare(ctx context.Context, c Caller, submission *api.Sub
 	if err != nil {
 		return nil, Refuse(api.CodeBadJob, "%v", err)
 	}
+	for _, id := range p.chosen {
+		if _, err := s.find.store.Sent(ctx, id); err == nil {
+			return nil, Refuse(api.CodeDuplicateJob, "there is a job %s already, which another site keeps", id)
+		}
+	}
 	if p.isWorkflow() {
 		if err := c.restrict(&p.whole.Spec); err != nil {
 			return nil, err
@@ -111,7 +132,7 @@ func (s *Submissions) prepare(ctx context.Context, c Caller, submission *api.Sub
 	}
 	p.actsAsOwner = sync.OnceValue(func() error { return s.deliveries.ActsAs(ctx, c.user) })
 	for _, j := range p.sorted {
-		err := s.prepareSpec(c, p, &j.Spec)
+		err := s.prepareSpec(ctx, c, p, &j.Spec)
 		if err == nil {
 			err = s.secrets.seal(j)
 		}
@@ -122,7 +143,7 @@ func (s *Submissions) prepare(ctx context.Context, c Caller, submission *api.Sub
 	return p, nil
 }
 
-func (s *Submissions) prepareSpec(c Caller, p *plan, spec *job.Spec) error {
+func (s *Submissions) prepareSpec(ctx context.Context, c Caller, p *plan, spec *job.Spec) error {
 	if warning := s.settleRoute(c, spec); !slices.Contains(p.warnings, warning) {
 		p.warnings = append(p.warnings, warning)
 	}
@@ -131,7 +152,16 @@ func (s *Submissions) prepareSpec(c Caller, p *plan, spec *job.Spec) error {
 	if hasNoTime {
 		p.defaultTime = spec.Time
 	}
-	spec.RefreshedAt, spec.Sealed = 0, nil
+	warning, err := s.reservations.settle(ctx, c, spec, hasNoTime)
+	if err != nil {
+		return err
+	} else if !slices.Contains(p.warnings, warning) {
+		p.warnings = append(p.warnings, warning)
+	}
+	spec.RefreshedAt, spec.Sealed, spec.Seniority = 0, nil, 0
+	if spec.Together {
+		spec.Seniority = time.Now().UnixMilli()
+	}
 	spec.AllMemory = spec.AllMemory || spec.WholeNode && hasNoMemory
 	if hasNoMemory && spec.MaxMemory > 0 {
 		spec.Memory = min(spec.Memory, spec.MaxMemory)
@@ -141,7 +171,7 @@ func (s *Submissions) prepareSpec(c Caller, p *plan, spec *job.Spec) error {
 	if err := c.restrict(spec); err != nil {
 		return err
 	}
-	err := s.mounts.complete(spec, p.actsAsOwner)
+	err = s.mounts.complete(spec, p.actsAsOwner)
 	if err == nil {
 		err = spec.Validate()
 	}
@@ -173,6 +203,9 @@ func (s *Submissions) admit(ctx context.Context, c Caller, p *plan, ask func() (
 
 // siteWarnings are those that do not depend on where the plan's jobs could run.
 func (s *Submissions) siteWarnings(ctx context.Context, c Caller, p *plan) []string {
+	if c.keptFor != "" { // the visitor's own site writes the results
+		return slices.DeleteFunc(append(slices.Clone(p.warnings), s.notMember()), func(warning string) bool { return warning == "" })
+	}
 	warnings := append(slices.Clone(p.warnings), s.notMember(), s.accounts.Warning(ctx, c.user), s.find.expiryWarning(ctx, c.user))
 	if p.anySpec(func(spec *job.Spec) bool { return spec.Delivers() && spec.HasOutputs() || spec.WritesToMounts() }) &&
 		p.actsAsOwner() != nil {

@@ -34,6 +34,7 @@ func (s *Store) Commit(changes *scheduling.Changes, now time.Time) error {
 	for _, id := range changes.PilotsDone {
 		b.add(`DELETE FROM pilots WHERE id = ?`, id)
 	}
+	b.addReservations(changes)
 	b.addUsage(changes.Usage)
 	for _, balance := range changes.Balances {
 		b.addBalance(balance)
@@ -114,8 +115,8 @@ func (b *batch) addJobs(changes *scheduling.Changes) {
 }
 
 func (b *batch) addNewJob(j *scheduling.Job) {
-	b.add(`INSERT INTO jobs (seq, id, owner, name, tasks, submitted_at, is_workflow, workflow, notify)
-		VALUES (:seq, :id, :owner, :name, :tasks, :now, :is_workflow, :workflow, :notify)`,
+	b.add(`INSERT INTO jobs (seq, id, owner, name, tasks, submitted_at, is_workflow, workflow, notify, kept_for)
+		VALUES (:seq, :id, :owner, :name, :tasks, :now, :is_workflow, :workflow, :notify, :kept_for)`,
 		named{
 			{"seq", j.Seq},
 			{"id", j.ID},
@@ -126,6 +127,7 @@ func (b *batch) addNewJob(j *scheduling.Job) {
 			{"is_workflow", j.Steps > 0},
 			{"workflow", j.Workflow},
 			{"notify", j.Spec.Notify != nil},
+			{"kept_for", j.Spec.KeptFor},
 		})
 	b.addSpec(j)
 	for _, input := range j.Spec.Inputs {

@@ -57,7 +57,12 @@ func (b *batch) addAttempt(a *scheduling.Attempt) {
 		outcome = sql.Null[[]byte]{V: wire.Marshal(a.Outcome), Valid: true}
 		b.addResults(a)
 		if (a.Final || a.Salvaged) && a.Outcome.Outputs+a.Outcome.Changes != "" && !a.Undelivered && !a.Delivered {
-			b.add(`INSERT OR IGNORE INTO unfetched (job, task) SELECT seq, ? FROM jobs WHERE id = ?`, a.ID.Task, a.ID.Job)
+			b.add(`INSERT OR REPLACE INTO unfetched (job, task, outputs, size)
+				SELECT seq, :task, iif(kept_for = '', NULL, :outputs), iif(kept_for = '' OR :left, 0, :size) FROM jobs WHERE id = :job`,
+				named{
+					{"task", a.ID.Task}, {"outputs", a.Outcome.Outputs}, {"left", a.Outcome.Left}, {"size", a.Outcome.OutputBytes},
+					{"job", a.ID.Job},
+				})
 			b.add(`UPDATE jobs SET unfetched = 1 WHERE id = ? AND NOT unfetched`, a.ID.Job)
 		}
 	}

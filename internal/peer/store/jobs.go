@@ -31,10 +31,13 @@ type Job struct {
 	// IsWorkflow says that Tasks counts steps, each of which names this job as its Workflow.
 	IsWorkflow bool
 	Workflow   job.ID
+	// KeptFor is as in the job's spec.
+	KeptFor scheduling.SiteID
 }
 
 const jobColumns = `seq, id, owner, name, tasks, submitted_at, jobs.ended_at, state, bound, running, jobs.succeeded, failed,
-	site, jobs.exit_code, reason, held, unfetched, avoided, warning, cancelled, blame, is_workflow, workflow, held_by_owner, fresh`
+	site, jobs.exit_code, reason, held, unfetched, avoided, warning, cancelled, blame, is_workflow, workflow, held_by_owner, fresh,
+	kept_for`
 
 func scanJob(rows *sql.Rows) (Job, error) { return scanJobAnd(rows) }
 
@@ -45,6 +48,7 @@ func scanJobAnd(rows *sql.Rows, more ...any) (j Job, err error) {
 		&j.Seq, &j.Job, &j.Owner, &j.Name, &j.Tasks, (*instant)(&j.SubmittedAt), (*instant)(&j.EndedAt), &j.State,
 		&j.Bound, &j.Running, &j.Succeeded, &j.Failed, &j.Site, &j.ExitCode, &j.Reason, &j.Held, &j.Unfetched,
 		(*siteList)(&j.Avoided), &j.Warning, &j.Cancelled, &j.Blame, &j.IsWorkflow, &j.Workflow, &j.HeldByOwner, &fresh,
+		&j.KeptFor,
 	}, more...)...)
 	if err == nil && fresh != nil {
 		j.Fresh, err = wire.Unmarshal[scheduling.Fresh](fresh)

@@ -36,7 +36,7 @@ func (s *Store) Load(ctx context.Context) (*scheduling.Saved, error) {
 		a.Ran = age(a.At[job.PhaseRunning])
 		saved.Attempts = append(saved.Attempts, a.Attempt)
 	}
-	return saved, nil
+	return saved, s.Explain(s.loadReservations(ctx, saved))
 }
 
 func (s *Store) savedJobs(ctx context.Context, where string, args ...any) ([]scheduling.SavedJob, error) {

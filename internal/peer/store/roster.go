@@ -17,11 +17,11 @@ type Acquaintance struct {
 	Approval *bool
 }
 
-// Bulletin is a mail that the admin has yet to be sent.
+// Bulletin is a mail that has yet to be sent: to its Owner, or else to the admin.
 type Bulletin struct {
-	Seq           int64
-	MadeAt        time.Time
-	Subject, Body string
+	Seq                  int64
+	MadeAt               time.Time
+	Owner, Subject, Body string
 }
 
 // Roster returns all acquaintances.
@@ -56,9 +56,9 @@ func (s *Store) UpdateRoster(changed map[scheduling.SiteID]Acquaintance, bulleti
 // Bulletins lists those that are due, the oldest first.
 func (s *Store) Bulletins(ctx context.Context) ([]Bulletin, error) {
 	return query(ctx, s, func(rows *sql.Rows) (b Bulletin, err error) {
-		err = rows.Scan(&b.Seq, (*instant)(&b.MadeAt), &b.Subject, &b.Body)
+		err = rows.Scan(&b.Seq, (*instant)(&b.MadeAt), &b.Owner, &b.Subject, &b.Body)
 		return b, err
-	}, `SELECT seq, made_at, subject, body FROM bulletins ORDER BY seq`)
+	}, `SELECT seq, made_at, owner, subject, body FROM bulletins ORDER BY seq`)
 }
 
 // DropBulletin removes one that has been sent, or given up.

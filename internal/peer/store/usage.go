@@ -68,6 +68,7 @@ func (u *Usage) add(use *scheduling.Usage) bool {
 	switch use.Use {
 	case scheduling.UseWork:
 		u.Tasks++
+	case scheduling.UseReserved:
 	case scheduling.UseEvicted:
 		hours = &u.Evicted
 	case scheduling.UseIdle:

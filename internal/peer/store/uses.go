@@ -51,6 +51,13 @@ type Use struct {
 	Unsettled bool
 }
 
+// fetchedFromKept holds for the outputs of a kept job that have been fetched, even while its other tasks run. They no longer count
+// against what the site keeps for their origin, so nothing may keep them in the cache.
+const fetchedFromKept = `(kept_for != '' AND role = 'outputs' AND job_files.size > 0
+	AND NOT EXISTS (SELECT 1 FROM unfetched WHERE outputs = :cid) AND NOT EXISTS (SELECT 1 FROM awaits WHERE awaited = id)
+	AND NOT EXISTS (SELECT 1 FROM attempts INDEXED BY unsettled_attempts
+		WHERE attempts.job = seq AND settled = 0 AND outcome IS NOT NULL))`
+
 // selectUses has the cheap look-ups first and the scan of loans last, since SQLite does a part only when its rows are read.
 const selectUses = `
 	SELECT 'pin', 0, 0, 0, 0, 0, 0 WHERE EXISTS (SELECT 1 FROM pins WHERE cid = :cid)
@@ -61,7 +68,7 @@ const selectUses = `
 			CASE role WHEN 'outputs'
 				THEN EXISTS (SELECT 1 FROM attempts INDEXED BY unsettled_attempts WHERE attempts.job = seq AND settled = 0)
 				ELSE 0 END
-		FROM job_files CROSS JOIN jobs ON seq = job WHERE cid = :cid
+		FROM job_files CROSS JOIN jobs ON seq = job WHERE cid = :cid AND NOT ` + fetchedFromKept + `
 	UNION ALL SELECT 'loan', 0, 0, 0, 0, 0, 0
 		WHERE EXISTS (SELECT 1 FROM loans WHERE instr(inputs, :spaced) OR instr(results, :spaced))`
 

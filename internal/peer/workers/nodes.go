@@ -35,7 +35,7 @@ func describeNodes(o *Options, attributes engine.SoftwareChanged) Nodes {
 		JoinedAttributes: attributes.Joined,
 		Pilots: scheduling.PilotPolicy{
 			MaxQueued: batch.MaxQueued, MaxCores: batch.MaxCores, SingleUse: !batch.ReuseWorkers,
-			BundleCores: batch.PilotCores, WorkerMemory: workerMemory, Margin: lrms.Margin,
+			BundleCores: batch.PilotCores, WorkerMemory: workerMemory, Margin: lrms.Margin, ReservedCores: batch.ReservationCores,
 		},
 	}
 	if !o.Accounts.GuestApart() {

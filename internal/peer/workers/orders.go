@@ -46,6 +46,9 @@ func (w *Workers) Stop(halt scheduling.Halt) {
 	}
 }
 
+// Cue implements engine.Workers.
+func (w *Workers) Cue(cue scheduling.WorkerCue) { w.Pool.Cue(string(cue.Worker), cue.Attempt, cue.Run) }
+
 // Release implements engine.Workers.
 func (w *Workers) Release(a scheduling.WorkerAttempt) { w.Pool.Release(string(a.Worker), a.Attempt) }
 
@@ -59,6 +62,9 @@ func (w *Workers) Launch(record scheduling.Pilot, kind scheduling.Kind) {
 	}
 	pilot.Limit, pilot.Margin = record.BatchTime(&kind, lrms.Margin)
 	pilot.LeastLimit = min(record.LeastTime()+lrms.Margin, pilot.Limit)
+	if record.Shape.Reservation != "" {
+		pilot.Reservation = w.settings.Started.Batch.Reservation
+	}
 	w.findings.expect(record)
 	w.Pool.Launch(pilot)
 }

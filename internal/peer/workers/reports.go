@@ -118,3 +118,7 @@ func (r *reports) sighted(entry *lrms.Worker) {
 	}
 	r.engine.Post(engine.PilotSighted{Worker: scheduling.WorkerID(entry.Tag), Sighting: sighting})
 }
+
+func (r *reports) Ready(id string, attempt job.AttemptID) {
+	r.engine.Post(engine.Ready{Worker: scheduling.WorkerID(id), Attempt: attempt})
+}

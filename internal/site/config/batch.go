@@ -25,6 +25,8 @@ type Batch struct {
 	Program          string       `toml:"program"`
 	Scratch          string       `toml:"scratch"`
 	SharedScratch    string       `toml:"shared_scratch"`
+	Reservation      string       `toml:"reservation"`
+	ReservationCores int          `toml:"reservation_cores"`
 	lrms.Settings
 }
 
@@ -54,6 +56,10 @@ env = {{list .Env}}
 # The most cores that the batch system may allocate to this site's workers, queued or running, all
 # together. 0 sets no limit.
 max_cores = {{.MaxCores}}
+# A standing reservation in Slurm, and its cores, that you lend to Forage's own reservations. Their
+# workers are submitted into it, so their time is certain. Without one it is a best effort.
+reservation = {{text .Reservation}}
+reservation_cores = {{.ReservationCores}}
 # The most cores of a worker that runs several tasks side by side, on nodes that are shared. With 1 each
 # worker is sized for one task. Where the batch system gives out whole nodes, a worker uses all of its node.
 pilot_cores = {{.PilotCores}}
@@ -132,6 +138,9 @@ func (c *Config) validateBatch() error {
 	rules.Need(c.Workers.Listen != "", "workers.listen",
 		`must be set, like "0.0.0.0:4870", so that the batch system's nodes can reach the peer`)
 	rules.Need(b.MaxCores >= 0, "batch.max_cores", "must not be negative")
+	rules.Need(b.ReservationCores >= 0 && (b.Reservation == "") == (b.ReservationCores == 0), "batch.reservation_cores",
+		"must be the number of cores in batch.reservation, and 0 without one")
+	rules.Need(b.Reservation == "" || c.Driver == "slurm", "batch.reservation", `works only with Slurm; set it to ""`)
 	rules.Need(b.PilotCores >= 1, "batch.pilot_cores", "must be at least 1")
 	kinds := len(b.KindsInUse()) + min(c.Machine.Cores, 1)
 	rules.Need(kinds <= lrms.MaxKinds, "batch.kind", "gives the site %d kinds of node, and other sites can be told of only %d; "+

@@ -18,6 +18,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"forage/identity"
 	"forage/internal/expr"
@@ -69,9 +70,12 @@ type Workers struct {
 // Default returns the settings of keys that a file leaves out.
 func Default() *Config {
 	return &Config{
-		Driver:      drivers.Local,
-		Batch:       defaultBatch(),
-		Lending:     Lending{Default: identity.Allow, Account: "nobody"},
+		Driver: drivers.Local,
+		Batch:  defaultBatch(),
+		Lending: Lending{
+			Default: identity.Allow, Account: "nobody", MaxGangWait: job.Duration{Duration: 24 * time.Hour},
+			KeepPerSite: job.Size{Bytes: 20 << 30},
+		},
 		Confinement: defaultConfinement(),
 		Data:        defaultData(),
 		Software:    defaultSoftware(),

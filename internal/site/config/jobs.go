@@ -19,6 +19,7 @@ type Jobs struct {
 	Sites                []string     `toml:"sites"`
 	ApproveMembers       bool         `toml:"approve_members"`
 	TrustedInviters      []string     `toml:"trusted_inviters"`
+	Home                 string       `toml:"home"`
 }
 
 const jobsTemplate = `# Jobs that are submitted at this site.
@@ -26,6 +27,9 @@ const jobsTemplate = `# Jobs that are submitted at this site.
 # The only other sites that may receive these jobs and their files, by name or ID. [] allows all
 # members.
 sites = {{list .Jobs.Sites}}
+# For a laptop: the site that keeps these jobs, as if each "forage submit" had --home. With "" this
+# site keeps them itself. That site must list this one in lending.keep_jobs_for.
+home = {{text .Jobs.Home}}
 # With true, jobs and files go to a member only after "forage members approve", unless it was invited
 # by the founder, by this site, or by one of the trusted inviters, which are given by name or ID.
 approve_members = {{.Jobs.ApproveMembers}}

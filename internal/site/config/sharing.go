@@ -23,6 +23,11 @@ type Lending struct {
 	EvictAfter   job.Duration `toml:"evict_after"`
 	IdleAfter    job.Duration `toml:"idle_after"`
 	OwnerCommand []string     `toml:"owner_command"`
+
+	MaxReservation job.Duration `toml:"max_reservation"`
+	MaxGangWait    job.Duration `toml:"max_gang_wait"`
+	KeepJobsFor    []string     `toml:"keep_jobs_for"`
+	KeepPerSite    job.Size     `toml:"keep_per_site"`
 }
 
 const lendingTemplate = `# What other sites' tasks get here. This site's own users always come first.
@@ -52,6 +57,15 @@ evict_after = {{text .Lending.EvictAfter}}
 # with 0 otherwise. Each machine of a fleet applies these two to its own owner.
 idle_after = {{text .Lending.IdleAfter}}
 owner_command = {{list .Lending.OwnerCommand}}
+# The longest reservation that another site may make here, like "8h". With "0s" it may make none.
+max_reservation = {{text .Lending.MaxReservation}}
+# The longest that cores idle here, in one try, for tasks of another site that must start together.
+# This site's own users take them back at once, and the time is booked to the site that waits.
+max_gang_wait = {{text .Lending.MaxGangWait}}
+# The sites, by name or ID, whose users may leave jobs here with --home. This site then places their
+# tasks and stores their files, up to keep_per_site for each site.
+keep_jobs_for = {{list .Lending.KeepJobsFor}}
+keep_per_site = {{text .Lending.KeepPerSite}}
 `
 
 // rulesTemplate comes last in the file, where tables can be added without splitting another.
@@ -87,6 +101,9 @@ func (c *Config) validateSharing(rules *tomlfile.Rules) {
 	rules.Need(l.CoresPerUser >= 0, "lending.cores_per_user", "must be 0 or more")
 	rules.Need(l.EvictAfter.Duration == 0 || l.EvictAfter.Duration >= time.Second, "lending.evict_after",
 		`must be "0s", or at least 1s`)
+	rules.Need(l.MaxGangWait.Duration >= time.Second, "lending.max_gang_wait", "must be at least 1s")
+	rules.Need(l.KeepPerSite.Bytes > 0, "lending.keep_per_site", `must be a size above 0, like "20G"`)
+	needSites(rules, "lending.keep_jobs_for", l.KeepJobsFor...)
 	for _, text := range l.Hours {
 		_, err := parseHours(text)
 		needNoError(rules, "lending.hours", err)

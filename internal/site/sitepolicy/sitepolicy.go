@@ -21,12 +21,15 @@ import (
 func Sharing(settings *config.Config, lookUp func(scheduling.SiteID) identity.Site) scheduling.Policy {
 	lending, gatekeeper := &settings.Lending, settings.Gatekeeper()
 	policy := scheduling.Policy{
-		MaxCores:     lending.MaxCores,
-		MaxTime:      lending.MaxTime.Duration,
-		IdleAfter:    lending.IdleAfter.Duration,
-		EvictAfter:   lending.EvictAfter.Duration,
-		Destinations: settings.Jobs.Sites,
-		Budgets:      budgets(settings.Limits, lookUp),
+		MaxCores:       lending.MaxCores,
+		MaxTime:        lending.MaxTime.Duration,
+		IdleAfter:      lending.IdleAfter.Duration,
+		EvictAfter:     lending.EvictAfter.Duration,
+		MaxReservation: lending.MaxReservation.Duration,
+		MaxGangWait:    lending.MaxGangWait.Duration,
+		KeepBytes:      lending.KeepPerSite.Bytes,
+		Destinations:   settings.Jobs.Sites,
+		Budgets:        budgets(settings.Limits, lookUp),
 		Admit: func(id scheduling.SiteID, shape *job.Shape) scheduling.Grant {
 			home := lookUp(id)
 			decision := gatekeeper.Decide(home, shape)

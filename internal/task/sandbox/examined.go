@@ -60,6 +60,9 @@ func (e *Examined) Capabilities(policy *workerwire.Policy) job.Capabilities {
 	}
 	if walls, _ := e.Walls(policy); walls.Jail {
 		has = append(has, string(job.ShowsMounts))
+		if walls.Network != DeniedNetwork && e.Node.NoOwnNetwork == "" && job.RunsGangs.MissingFrom(e.Node.Capabilities) == "" {
+			has = append(has, string(job.LinksGangs))
+		}
 		if e.Node.NoFUSE == "" {
 			has = append(has, string(job.ReadsOnDemand))
 		}

@@ -60,6 +60,7 @@ type attempt struct {
 	feed           feed
 	gauge          gauge
 	tracer         tracer
+	gang           gangMember
 	// salvaging says that the task's owner has cancelled it, and wants its files all the same.
 	salvaging atomic.Bool
 	// runCtx ends when the task should stop: on a Stop or Release order, or when the worker must exit. Its cause
@@ -134,6 +135,7 @@ func (w *worker) addAttempt(assignment *workerwire.Assignment) *attempt {
 	a.logCtx, a.cancelLogs = context.WithCancel(w.alive)
 	a.checkpointCtx, a.cancelCheckpoints = context.WithCancel(a.logCtx)
 	w.attempts[a.Attempt] = a
+	a.joinGang()
 	return a
 }
 
@@ -224,6 +226,7 @@ func (a *attempt) stage() (err error) {
 	steps := [...]func() error{
 		a.settleAtHome, a.chooseWalls, a.worker.checkRoom, a.openReach, a.takeShare, a.bringMounts, a.makeFolders,
 		a.writeStartup, a.bringAllInputs, a.prepareFiles, a.noteInputs, a.hashScript, a.openAPISocket, a.fetchSecrets,
+		a.awaitGang,
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {

@@ -57,6 +57,7 @@ func (a *attempt) execute() error {
 	a.advance(job.PhaseRunning)
 	saver.begin(tree)
 	err = a.supervise(tree, saver)
+	a.leaveGang()
 	a.mounted.abort()
 	a.admitting.Lock()
 	a.admitsNoMore = true

@@ -48,6 +48,7 @@ func (a *attempt) chooseWalls() (err error) {
 	}
 	if a.walls, err = sandbox.Choose(a.worker.node.Load(), &a.Policy, situation); err == nil {
 		a.preferOwnNetwork(situation)
+		a.insistOnOwnNetwork(situation)
 	}
 	return err
 }

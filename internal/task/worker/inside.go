@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"net"
 
 	"forage/internal/streams"
@@ -68,11 +69,16 @@ func (a *attempt) serveStream(ctx context.Context, opening *streams.Opening, con
 	case opening.Port > 0:
 		port, err := a.dialOwnPort(ctx, opening.Port)
 		if err == nil {
-			accept().CarryPort(ctx, port)
+			a.carryPort(ctx, accept(), port)
 		}
 		return err
 	}
 	return streams.Refuse("a task cannot be asked for a port of its home")
+}
+
+func (a *attempt) carryPort(ctx context.Context, stream *streams.Conn, local *net.TCPConn) {
+	stream.OnBreak = a.noteCutOff
+	stream.CarryPort(ctx, local)
 }
 
 // carryHome leads one of the task's connections to a port of its home.
@@ -85,11 +91,14 @@ func (a *attempt) carryHome(port uint16, task *net.TCPConn) {
 			conn, err = streams.AwaitVerdict(conn)
 		}
 		if err == nil {
-			streams.NewConn(conn).CarryPort(ctx, task)
+			a.carryPort(ctx, streams.NewConn(conn), task)
 		}
 		return err
 	})
 	if err != nil {
+		if verdict, refused := errors.AsType[*streams.Verdict](err); !refused || !verdict.NotListening {
+			a.noteCutOff()
+		}
 		a.reach.noteFailure(port, err)
 		_ = task.SetLinger(0)
 		_ = task.Close()

@@ -182,6 +182,8 @@ func (w *worker) obey(l *link, order *workerwire.Order) {
 		l.read(w.attempts[order.Read.Attempt], order.Read)
 	case order.Ask != nil:
 		l.ask(w.attempts[order.Ask.Attempt], order.Ask)
+	case order.Cue != nil:
+		w.cue(order.Cue)
 	case order.Open != nil:
 		w.openStream(order.Open)
 	case order.Terms != nil && w.workstation != nil:

@@ -16,7 +16,8 @@ import (
 // examine tries all that a confined task will need, so that the peer learns of a fault before any task meets it.
 func (w *worker) examine() {
 	node := &workerwire.Node{KnowsMounts: true, KnowsStreams: true}
-	node.Capabilities = job.NewCapabilities(string(job.FetchesSecrets), string(job.SignalsInTime), string(job.AppendsLogs))
+	node.Capabilities = job.NewCapabilities(string(job.FetchesSecrets), string(job.SignalsInTime), string(job.AppendsLogs),
+		string(job.RunsGangs))
 	node.Host, _ = os.Hostname()
 	w.family.Aside(func() { sandbox.Examine(node) })
 	w.jails.builder.Examine(node)

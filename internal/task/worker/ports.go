@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"os"
@@ -62,7 +63,7 @@ func (a *attempt) ownListener(port uint16) (netip.AddrPort, error) {
 		listeners = nil
 	}
 	if len(listeners) == 0 {
-		return netip.AddrPort{}, streams.Refuse("the task does not listen on port %d", port)
+		return netip.AddrPort{}, &streams.Verdict{Problem: fmt.Sprintf("the task does not listen on port %d", port), NotListening: true}
 	}
 	switch addr := listeners[0].Local.Addr(); addr {
 	case netip.IPv4Unspecified():

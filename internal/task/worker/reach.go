@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,11 +40,14 @@ type reaching struct {
 }
 
 func (r *reaching) noteFailure(port uint16, err error) {
+	r.note(fmt.Sprintf("a connection to port %d of the job's home failed: %v", port, err))
+}
+
+// note keeps the first warning, for a task that then fails.
+func (r *reaching) note(warning string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.failure == "" {
-		r.failure = fmt.Sprintf("a connection to port %d of the job's home failed: %v", port, err)
-	}
+	r.failure = cmp.Or(r.failure, warning)
 }
 
 // close stops listening, and returns the warning for a connection that has failed, or "".

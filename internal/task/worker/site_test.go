@@ -121,6 +121,8 @@ func (e *events) WorkerGone(worker string, _ job.Cause, reason string) {
 }
 func (e *events) Finished(_ string, id job.AttemptID, o job.Outcome) { e.outcome(id) <- o }
 
+func (*events) Ready(string, job.AttemptID) {}
+
 func (e *events) Checkpointed(_ string, _ job.AttemptID, c job.Checkpoint) { e.saved <- c }
 
 func (e *events) Progress(_ string, id job.AttemptID, phase job.Phase) {

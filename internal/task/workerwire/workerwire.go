@@ -205,6 +205,13 @@ type Order struct {
 	Open    *Open `cbor:"12,keyasint,omitempty"`
 	// Terms tell a fleet's machine when it is free.
 	Terms *owner.Terms `cbor:"13,keyasint,omitempty"`
+	Cue   *Cue         `cbor:"14,keyasint,omitempty"`
+}
+
+// Cue renews the lease of a task of a gang. With Run, its command may start. Without, a task that is ready says so.
+type Cue struct {
+	Attempt job.AttemptID `cbor:"1,keyasint"`
+	Run     bool          `cbor:"2,keyasint,omitempty"`
 }
 
 // Read asks for part of a log.
@@ -234,6 +241,8 @@ type Report struct {
 	Trace *Trace `cbor:"9,keyasint,omitempty"`
 	// Outlook replaces the one in Self.
 	Outlook *Outlook `cbor:"10,keyasint,omitempty"`
+	// Ready says that a task of a gang needs only a Cue to run.
+	Ready bool `cbor:"11,keyasint,omitempty"`
 }
 
 // MaxTracedProcesses bounds the PIDs in all Traces of one attempt.

@@ -27,6 +27,8 @@ const MaxSteps = 100_000
 
 // Plan is all that one submission asks for.
 type Plan struct {
+	// Home, if set, is the site that is to keep the jobs.
+	Home string
 	// Format is the name of the file's format.
 	Format string
 	// Folder is the current folder. Relative paths in a Send start there.

@@ -22,6 +22,9 @@ func TakeOverrides(j *Job) (Overrides, error) {
 	if j.Folder != j.SentFolder || len(j.Sends) > 1 || len(j.Inputs)+len(j.Outputs)+len(j.Programs)+len(j.Targets) > 0 {
 		return Overrides{}, errors.New("--to, --input, --output, --data, --from and --program cannot be added to this DAG")
 	}
+	if j.Together {
+		return Overrides{}, errors.New("--together cannot be added to this DAG")
+	}
 	isSecret := func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.Contains(j.Secrets, name)
@@ -32,7 +35,8 @@ func TakeOverrides(j *Job) (Overrides, error) {
 		Needs: j.Needs, NTasks: j.NTasks, GPUChoice: j.GPUChoice, MaxMemory: j.MaxMemory, WholeNode: j.WholeNode,
 		Require: j.Require, Rank: j.Rank, Sites: j.Sites, Route: j.Route, Priority: j.Priority, InPlace: j.InPlace,
 		NoRerun: j.NoRerun, AtOnce: j.AtOnce, Checkpoint: j.Checkpoint, OutputBytes: j.OutputBytes, AllowData: j.AllowData,
-		Launch: job.Launch{Secrets: j.Secrets, Reach: j.Reach},
+		Reservation: j.Reservation,
+		Launch:      job.Launch{Secrets: j.Secrets, Reach: j.Reach},
 	}
 	j.Needs = job.Needs{Resources: job.Resources{Memory: j.Memory}, Time: j.Time}
 	j.NTasks, j.GPUChoice, j.WholeNode, j.Require, j.Rank = 0, job.GPUChoice{}, false, "", ""
@@ -52,7 +56,7 @@ func (o *Overrides) Apply(j *Job) {
 	j.InPlace, j.NoRerun, j.WholeNode = j.InPlace || s.InPlace, j.NoRerun || s.NoRerun, j.WholeNode || s.WholeNode
 	j.Sites, j.AllowData, j.Reach, j.HoldForSite = s.Sites, s.AllowData, s.Reach, o.HoldForSite
 	j.Env, j.Secrets = slices.Concat(j.Env, s.Env), slices.Concat(j.Secrets, s.Secrets)
-	j.Checkpoint = cmp.Or(s.Checkpoint, j.Checkpoint)
+	j.Checkpoint, j.Reservation = cmp.Or(s.Checkpoint, j.Checkpoint), s.Reservation
 	if o.Image != "" {
 		j.Container = Mention{Text: o.Image}
 	}

@@ -88,12 +88,17 @@ type settings struct {
 	Rows    [][]string `toml:"rows"`
 	AtOnce  *int       `toml:"at_once"`
 
+	Together *bool  `toml:"together"`
+	Port     uint16 `toml:"port"`
+
 	Require     string   `toml:"require"`
 	Rank        string   `toml:"rank"`
 	Modules     []string `toml:"modules"`
 	Software    []string `toml:"software"`
 	Sites       []string `toml:"sites"`
 	HoldForSite *bool    `toml:"hold_for_site"`
+	Reservation string   `toml:"reservation"`
+	Home        string   `toml:"home"`
 
 	After        []string    `toml:"after"`
 	AfterAny     []string    `toml:"after_any"`
@@ -237,6 +242,11 @@ func (r *reader) add(s *settings) error {
 		Route:     job.Route{Partition: s.Partition, Account: s.Account, QOS: s.QOS},
 	}
 	j.HoldForSite, j.Hold, j.MaxMemory = value(s.HoldForSite), value(s.Hold), s.MaxMemory.Bytes
+	j.Reservation, j.Together, j.Port = job.ID(s.Reservation), value(s.Together), s.Port
+	if len(r.plan.Jobs) > 0 && s.Home != r.plan.Home {
+		return r.at("home").Errorf("all steps have one home; set it once, above the first step")
+	}
+	r.plan.Home = s.Home
 	if s.Begin != "" {
 		if err := j.SetBegin(draft.Begin(s.Begin, time.Now())); err != nil {
 			return r.at("begin").Wrap(err)

@@ -196,3 +196,6 @@ func (r *Recorder) SetSanctions(scheduling.Sanctions) error { return r.State().W
 func (r *Recorder) LentSince(since time.Time) ([]scheduling.Usage, error) {
 	return r.State().Lent[since], nil
 }
+
+// Cue implements engine.Workers.
+func (*Recorder) Cue(scheduling.WorkerCue) {}

@@ -1,0 +1,307 @@
+package scheduling
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"forage/job"
+)
+
+const (
+	// clearingAhead is how long before a pledge begins the tasks that have overstayed are stopped.
+	clearingAhead = clearance / 2
+	// homelessFor is how long a pledge waits for a worker that has gone, before it gives those slots up.
+	homelessFor = 2 * time.Minute
+	// closedAhead is how long before its beginning a pledge is given up if the site is closed, so that its home can replace it.
+	closedAhead = 10 * time.Minute
+)
+
+// evictedForPledge gives a task no time to save its state, since the pledge must begin on time.
+const evictedForPledge = "its cores were reserved for another job"
+
+// pledgeKeeper makes pledges, keeps them through the loss of a worker, and ends them.
+type pledgeKeeper struct {
+	*core
+	agenda   *agenda
+	workers  *workerTable
+	calendar *calendar
+	gate     *gate
+	pilots   *pilotFleet
+	openings *openingFinder
+	runner   *runner
+}
+
+// Pledges lists the site's parts of reservations, its own users' among them.
+func (s *Site) Pledges(now Time) (pledges []Pledge) {
+	s.core.now = now
+	for _, p := range s.lender.calendar.all {
+		pledges = append(pledges, s.lender.pledges.recordOf(p))
+	}
+	return pledges
+}
+
+// Unpledge ends the site's parts of a reservation on its admin's order, and reports whether it had any.
+func (s *Site) Unpledge(now Time, reservation job.ID) (had bool) {
+	s.core.now = now
+	for _, p := range slices.Clone(s.lender.calendar.all) {
+		if p.Shape.Reservation == reservation {
+			s.lender.pledges.giveUp(p, "its admin has cancelled the reservation")
+			had = true
+		}
+	}
+	return had
+}
+
+func (pk *pledgeKeeper) onReserve(from SiteID, reserve *Reserve) {
+	p, reason := pk.calendar.find(from, reserve.ID), "it no longer has the reservation"
+	if p == nil && reserve.Plan != nil {
+		p, reason = pk.make(from, reserve.ID, reserve.Plan)
+	}
+	switch {
+	case p != nil && reserve.Release:
+		pk.end(p, "its reservation was cancelled")
+	case p != nil:
+		pk.tell(p, "")
+	case !reserve.Release:
+		pk.send(from, Message{Pledged: &Pledged{ID: reserve.ID, Reservation: reserve.Reservation, Reason: brief(reason)}})
+	}
+}
+
+// make returns nil and a reason if it cannot pledge all of a plan.
+func (pk *pledgeKeeper) make(home SiteID, id PledgeID, plan *Plan) (*pledge, string) {
+	b, reason := pk.openings.judge(home, plan)
+	if b == nil {
+		return nil, reason
+	}
+	found := pk.openings.roomAt(b, pk.now+plan.In)
+	if found.slots < plan.Slots {
+		return nil, "the slots have just been taken"
+	}
+	p := pk.add(Pledge{
+		ID: id, Home: home, Shape: plan.Shape, Slots: plan.Slots, Berths: found.berths, Account: b.terms.account, BeginsIn: plan.In,
+	})
+	pk.store(p)
+	return p, ""
+}
+
+func (pk *pledgeKeeper) add(record Pledge) *pledge {
+	p := &pledge{Pledge: record, from: pk.now + record.BeginsIn, tellAt: pk.now, homelessSince: never}
+	p.until, p.terms = p.from+record.Shape.Time, pk.openings.termsOf(record.Home, record.Shape)
+	p.terms.pledge(p.Slots)
+	pk.gate.accounts.restore(record.Account, p.terms)
+	p.timer.fire = func() { pk.review(p) }
+	pk.timers.set(&p.timer, pk.now)
+	pk.calendar.all = append(pk.calendar.all, p)
+	return p
+}
+
+func (pk *pledgeKeeper) recordOf(p *pledge) Pledge {
+	record := p.Pledge
+	record.BeginsIn, record.Berths = p.from-pk.now, slices.Clone(p.Berths)
+	return record
+}
+
+func (pk *pledgeKeeper) store(p *pledge) {
+	pk.out.Changes.Pledges = append(pk.out.Changes.Pledges, pk.recordOf(p))
+}
+
+// tell sends a Pledged. It is repeated at growing intervals, since only the answer to it ends a pledge that its home never
+// came to know of.
+func (pk *pledgeKeeper) tell(p *pledge, reason string) {
+	told := &Pledged{ID: p.ID, Reservation: p.Shape.Reservation, Slots: p.Slots, Widest: p.Widest(), Reason: brief(reason)}
+	told.OnBatch, told.BestEffort = p.isOnBatch(), pk.openings.isBestEffort(p.isOnBatch())
+	pk.send(p.Home, Message{Pledged: told})
+	p.told++
+	p.tellAt = pk.now + retryWait + backoff(p.told)
+}
+
+// reviewAll has each pledge looked at within this flush, after a change of the workers or the policy.
+func (pk *pledgeKeeper) reviewAll() {
+	for _, p := range pk.calendar.all {
+		pk.timers.set(&p.timer, pk.now)
+	}
+}
+
+func (pk *pledgeKeeper) connected(home SiteID) {
+	for _, p := range pk.calendar.all {
+		if p.Home == home {
+			pk.tell(p, "")
+		}
+	}
+}
+
+func (pk *pledgeKeeper) expel(home SiteID) {
+	for _, p := range slices.Clone(pk.calendar.all) {
+		if p.Home == home {
+			pk.end(p, "its home is no longer a member")
+		}
+	}
+}
+
+// review does whatever is due for a pledge, and sets its timer for the next such time.
+func (pk *pledgeKeeper) review(p *pledge) {
+	if pk.now >= p.until {
+		pk.end(p, "its reservation has ended")
+		return
+	}
+	if reason := cmp.Or(pk.whyForbidden(p), pk.rehouse(p)); reason != "" {
+		pk.giveUp(p, reason)
+		return
+	}
+	if pk.now >= p.tellAt {
+		pk.tell(p, "")
+	}
+	if pk.now >= p.from-clearingAhead {
+		pk.clear(p)
+	}
+	pk.agenda.serveAgain()
+	next := min(p.until, p.tellAt)
+	times := []Time{p.from - closedAhead, p.from - pk.openings.pilotsAhead(), p.from - clearingAhead, p.from}
+	if p.homelessSince != never {
+		times = append(times, p.homelessSince+homelessFor, pk.now+retryWait)
+	}
+	for _, at := range times {
+		if at > pk.now {
+			next = min(next, at)
+		}
+	}
+	pk.timers.set(&p.timer, next)
+}
+
+// whyForbidden says why the site will not honour a pledge after all, or returns "". As after any change of the policy, tasks
+// that run carry on, and their pledge with them.
+func (pk *pledgeKeeper) whyForbidden(p *pledge) string {
+	closed, isOwn := pk.gate.closure.current, p.terms.borrower.own
+	switch banned := pk.gate.sanctions.refusalOf(p.terms); {
+	case banned.refuses():
+		return banned.reason
+	case len(p.taken) > 0:
+		return ""
+	case !isOwn && pk.Policy.MaxReservation == 0:
+		return takesNoReservations
+	case closed.refuses() && (closed.own || !isOwn) && closed.code != CodeOutsideHours && pk.now >= p.from-closedAhead:
+		return closed.reason
+	}
+	return p.terms.grant.Refusal
+}
+
+// rehouse moves the berths whose workers have gone. It gives up those that find no place in time, and returns a reason if that
+// leaves none.
+func (pk *pledgeKeeper) rehouse(p *pledge) (reason string) {
+	const lost = "a machine that it had pledged has gone"
+	isHomeless := func(berth Berth) bool { return pk.workers.find(berth.Worker) == nil }
+	b := &bid{Plan: &Plan{Shape: p.Shape}, terms: p.terms, standing: pk.fittingKinds(p.terms)}
+	for i, berth := range p.Berths {
+		if !isHomeless(berth) {
+			continue
+		}
+		// A berth moves whole, since its owner may count on tasks that are as wide.
+		found := pk.openings.berthsFor(b, berth.Slots, span{max(p.from, pk.now), p.until + clearance})
+		if len(found.berths) == 1 && found.slots == berth.Slots {
+			p.Berths[i] = found.berths[0]
+			pk.store(p)
+		}
+	}
+	if !slices.ContainsFunc(p.Berths, isHomeless) {
+		p.homelessSince = never
+		return ""
+	}
+	p.homelessSince = min(p.homelessSince, pk.now)
+	if pk.now < p.homelessSince+homelessFor {
+		return ""
+	}
+	housed := slices.DeleteFunc(slices.Clone(p.Berths), isHomeless)
+	if len(housed) == 0 {
+		return lost
+	}
+	p.terms.pledge(-p.Slots)
+	p.Berths, p.Slots, p.homelessSince = housed, 0, never
+	for _, berth := range housed {
+		p.Slots += berth.Slots
+	}
+	p.terms.pledge(p.Slots)
+	pk.store(p)
+	pk.tell(p, lost)
+	return ""
+}
+
+// clear stops the tasks that are still in a pledge's way, the youngest first. Those are gambles, and after them any
+// whose inputs were so slow to come that they have overstayed.
+func (pk *pledgeKeeper) clear(p *pledge) {
+	for _, berth := range p.Berths {
+		w := pk.workers.find(berth.Worker)
+		if w == nil || !w.up {
+			continue
+		}
+		free := pk.calendar.unpledged(w, max(p.from, pk.now))
+		others := slices.DeleteFunc(slices.Clone(w.slots), func(s *slot) bool {
+			return s.pledge != nil || s.loan == nil || s.loan.stopping
+		})
+		slices.SortStableFunc(others, func(a, b *slot) int {
+			if a.isGamble != b.isGamble {
+				return firstIf(b.isGamble)
+			}
+			return cmp.Compare(a.loan.since, b.loan.since)
+		})
+		for _, s := range others {
+			if free.Covers(s.demand.shape.Resources) {
+				free = free.Minus(s.demand.shape.Resources)
+			} else {
+				pk.runner.stop(s.loan, evictedForPledge)
+			}
+		}
+	}
+}
+
+// giveUp ends a pledge before its time, and tells its home why.
+func (pk *pledgeKeeper) giveUp(p *pledge, reason string) {
+	pk.end(p, reason)
+	pk.send(p.Home, Message{Pledged: &Pledged{ID: p.ID, Reservation: p.Shape.Reservation, Reason: brief(reason)}})
+}
+
+// end books the time that a pledge has lasted, and evicts its tasks. Pilots book their own time.
+func (pk *pledgeKeeper) end(p *pledge, reason string) {
+	if lasted := min(pk.now, p.until) - p.from; lasted > 0 && !p.isOnBatch() {
+		pk.bookLent(p.terms, UseReserved, hoursOf(p.Shape.Resources, p.Slots, lasted))
+	}
+	for _, s := range p.taken {
+		s.pledge, s.until = nil, pk.now
+		if s.loan != nil && !s.loan.stopping {
+			pk.runner.stop(s.loan, reason)
+		}
+	}
+	p.terms.pledge(-p.Slots)
+	pk.timers.stop(&p.timer)
+	pk.calendar.all = without(pk.calendar.all, p)
+	pk.out.Changes.PledgesDone = append(pk.out.Changes.PledgesDone, p.Pledge)
+	if p.standIn != nil {
+		p.standIn.demand.requests--
+	}
+	pk.pilots.retireIdleOf(p)
+	// The slots can be pledged again only after the clearance, but they can be lent at once.
+	pk.agenda.serveAgain()
+}
+
+// standIns returns a request for each pledge whose pilots are due. It wants the slots that no pilot has brought yet.
+func (pk *pledgeKeeper) standIns() (requests []*request) {
+	for _, p := range pk.calendar.all {
+		if !p.isOnBatch() || pk.now < p.from-pk.openings.pilotsAhead() {
+			continue
+		}
+		if p.standIn == nil {
+			p.standIn = &request{demand: pk.openings.pilotDemandOf(p.Home, p.Shape), isStandIn: true}
+			p.standIn.demand.requests++
+			p.standIn.demand.account = p.Account
+		}
+		r, missing := p.standIn, p.Slots
+		for _, w := range pk.workers.all {
+			if w.pilot != nil && w.pilot.demand == r.demand && !w.pilot.retired {
+				missing -= w.pilot.Room().Slots(p.Shape.Resources)
+			}
+		}
+		r.kinds, r.want = pk.fittingKinds(r.demand), Want{Tasks: max(missing, 0), Pilots: max(missing, 0)}
+		requests = append(requests, r)
+	}
+	return requests
+}
