@@ -24,6 +24,17 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	}
 }
 
+// BenchmarkFaultSeeds runs as many seeds as -benchtime says. It leaves out their rushes, which take five times as long.
+func BenchmarkFaultSeeds(b *testing.B) {
+	var total FaultTally
+	for seed := uint64(0); b.Loop(); seed++ {
+		if err := newFaultRun(seed, &total).finish(); err != nil {
+			b.Errorf("seed %d: %.400v", seed, err)
+		}
+	}
+	b.Logf("%+v", total)
+}
+
 func TestNoCoreIdlesNoJobStarvesAndPrioritiesHoldInARush(t *testing.T) {
 	var total FaultTally
 	seeds := uint64(150)

@@ -155,7 +155,7 @@ func TestGangsAndReservationsCostOtherJobsLittle(t *testing.T) {
 
 // BenchmarkPlans reports by how much other jobs' turnaround grows, against the same wide jobs as plain arrays.
 func BenchmarkPlans(b *testing.B) {
-	const jobs, seeds = 100_000, 1
+	const jobs, seeds = 100_000, 3
 	for _, load := range []float64{0.7, 0.9} {
 		b.Run("load="+strconv.FormatFloat(load, 'f', -1, 64), func(b *testing.B) {
 			turnaround := map[planKind]float64{}

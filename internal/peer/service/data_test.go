@@ -114,7 +114,7 @@ func TestAnUploadMustBeWhatItsCIDSays(t *testing.T) {
 	s := peertest.New(t)
 	secret := put(t, s, s.Ada, "secret", "private")
 	_, other := stream(t, "something else")
-	expect(t, "upload", s.Data.Upload(s.Bob, secret, other), api.CodeBadUpload)
+	expect(t, "upload", s.Data.Upload(t.Context(), s.Bob, secret, other), api.CodeBadUpload)
 	if canRead(t, s, s.Bob, secret) {
 		t.Error("a false upload gave a right to the file")
 	}

@@ -152,6 +152,10 @@ func (sj *SentJobs) send(ctx context.Context, c Caller, keeper scheduling.SiteID
 	for _, j := range s.plan.sorted {
 		inputs = append(inputs, j.Inputs...)
 	}
+	if _, err := s.visitor.Jobs(ctx, api.Filter{Limit: 1}); errors.Is(err, api.ErrUnreachable) && !errors.Is(err, tasklink.ErrKeepsNoJobs) {
+		return api.Receipt{}, Refuse(api.CodeHomeAway, "%s cannot be reached, so nothing was submitted; try again, or use --home %s",
+			sj.federation.Name(keeper), sj.name)
+	}
 	if err := sj.upload(ctx, c.user, s.visitor, inputs); err != nil {
 		return api.Receipt{}, sj.explainKeeper(keeper, err)
 	} else if err := s.record(ctx); err != nil {

@@ -44,7 +44,8 @@ func (a *attempt) dialOwnPort(ctx context.Context, port uint16) (*net.TCPConn, e
 	} else if err != nil {
 		return nil, streams.Refuse("cannot connect to the task's port %d: %v", port, err)
 	}
-	if _, err := a.ownListener(port); err != nil { // another program may have taken the port meanwhile
+	// On a shared network, another program may have taken the port meanwhile.
+	if _, err := a.ownListener(port); err != nil && !a.walls.OwnNetwork {
 		return nil, errors.Join(err, conn.Close())
 	}
 	return conn.(*net.TCPConn), nil
