@@ -289,11 +289,12 @@ func TestTicketsPerSiteAreLimited(t *testing.T) {
 // Whatever a member sends, to a home or a lender, another's job runs on and ends well.
 func FuzzNonsenseFromAMember(f *testing.F) {
 	busy := func(t *testing.T) (*grid, job.ID) {
-		g := newGrid(t, 0, 2, 0)
+		g := newPlanningGrid(t, 0, 2, 0)
 		return g, running(g)
 	}
 	sample, _ := busy(&testing.T{})
-	attempt := sample.started[0].Attempt
+	attempt, plan := sample.started[0].Attempt, Plan{Shape: oneCore, Slots: 2}
+	plan.Shape.Reservation = "r"
 	for _, l := range sample.sent {
 		f.Add(wire.Marshal(l.Message))
 	}
@@ -304,6 +305,13 @@ func FuzzNonsenseFromAMember(f *testing.F) {
 		{Renewal: &Renewal{Attempts: []OpenAttempt{{Attempt: attempt}}}},
 		{Offer: &Offer{Slots: -1}},
 		{Ticket: &Ticket{}},
+		{Ticket: &Ticket{Shape: oneCore, Gang: &GangTerms{}}},
+		{Pulse: &Pulse{Attempts: []job.AttemptID{attempt}, Cue: CueStop}},
+		{Muster: &Muster{Slots: 1}},
+		{Inquiry: &Inquiry{Plan: plan}},
+		{Reserve: &Reserve{ID: 1, Reservation: "r", Plan: &plan}},
+		{Openings: &Openings{Steps: []Opening{{Slots: 1}}}},
+		{Pledged: &Pledged{ID: 1, Reservation: "r", Slots: 1}},
 	} {
 		f.Add(wire.Marshal(m))
 	}

@@ -26,6 +26,13 @@ type grid struct {
 	tallies  map[job.ID]Tally
 	attempts map[job.AttemptID]Attempt
 	jobs     int64
+
+	// silent, if set, is a site that no message reaches or leaves.
+	silent       SiteID
+	usage        []Usage
+	reservations map[job.ID]Reservation
+	refused      []RefusedReservation
+	notices      []Notice
 }
 
 type letter struct {
@@ -43,6 +50,7 @@ const testLostAfter = 10 * time.Minute
 // newGrid makes sites called a, b, c... with one worker of so many cores each.
 func newGrid(t *testing.T, cores ...int) *grid {
 	g := &grid{T: t, sites: map[SiteID]*Site{}, tallies: map[job.ID]Tally{}, attempts: map[job.AttemptID]Attempt{}}
+	g.reservations = map[job.ID]Reservation{}
 	g.view.Period = 1000 * time.Hour
 	for i, n := range cores {
 		id := SiteID(rune('a' + i))
@@ -91,6 +99,11 @@ func (g *grid) flush(id SiteID) {
 	for _, a := range out.Changes.Attempts {
 		g.attempts[a.ID] = a
 	}
+	for _, r := range out.Changes.Reservations {
+		g.reservations[r.ID()] = r
+	}
+	g.usage, g.notices = append(g.usage, out.Changes.Usage...), append(g.notices, out.Changes.Notices...)
+	g.refused = append(g.refused, out.Refused...)
 }
 
 // submit leaves the job's messages in flight. Each change may alter a one-core job of an hour.
@@ -115,6 +128,9 @@ func needing(cores int, limit time.Duration) func(*job.Spec) {
 }
 
 func (g *grid) deliver(l letter) {
+	if l.from == g.silent || l.To == g.silent {
+		return
+	}
 	if err := g.sites[l.To].Receive(g.now, l.from, l.Message); err != nil {
 		g.Fatal(err)
 	}

@@ -50,7 +50,7 @@ func (m *members) restarted() { m.startedAt = m.now }
 
 // find visits this site and every other that it knows, online or not, until visit returns true.
 func (m *members) find(visit func(*Summary) bool) bool {
-	return visit(m.self) || slices.ContainsFunc(m.view.entries, func(e Entry) bool { return visit(e.Summary) })
+	return visit(m.self) || slices.ContainsFunc(m.view.entries, func(e Entry) bool { return e.Site != m.Site && visit(e.Summary) })
 }
 
 // summaryOf returns nil for a site that is unknown.

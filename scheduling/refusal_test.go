@@ -85,6 +85,18 @@ func failingAtB(outcome job.Outcome) scene {
 	}
 }
 
+// halfMustered is the scene in which b has had one of the two slots of a gang for some time, and waits for at most a minute.
+func halfMustered(since time.Duration) scene {
+	return func(g *grid) Verdict {
+		g.allowPlans()
+		g.setPolicy("b", Policy{MaxGangWait: time.Minute})
+		g.submit("b", "bob")
+		id := g.submit("a", "ann", together(2, 1))
+		g.advance(since+time.Second, false)
+		return g.verdictOf(id, "b")
+	}
+}
+
 func (g *grid) addWorker(site SiteID, kind Kind) {
 	g.sites[site].SetKinds(g.now, []Kind{kind})
 	g.sites[site].WorkerUp(g.now, Worker{ID: WorkerID(kind.Name), Kind: kind.Name, Size: kind.Node}, nil)
@@ -197,6 +209,19 @@ func scenesByCode() map[Code]scene {
 			g.sites["b"].WorkerOutlook(0, "w", Outlook{IsWatched: true, LikelyFreeFor: time.Minute})
 		}),
 		CodeQueued: asking(tasks(3)),
+		CodeOrigin: asking(keptFor("b")),
+		CodeNotPledged: asking(within("r")).given(func(g *grid) {
+			g.addWorker("a", Kind{Name: "node", Nodes: 1, Node: oneCore.Resources})
+			g.allowPlans()
+			g.mustReserve("r", 1, time.Hour)
+		}),
+		CodeReserved: asking(within("r")).given(func(g *grid) {
+			g.allowPlans()
+			g.mustReserve("r", 1, time.Hour)
+		}),
+		CodeTooFewSlots:       asking(together(3, 1)).given((*grid).allowPlans),
+		CodeMustering:         halfMustered(0),
+		CodeGangWaitedTooLong: halfMustered(time.Minute),
 		CodeResultNotCollected: func(g *grid) Verdict {
 			id := running(g)
 			g.end(g.last(), job.Outcome{Cause: job.CauseJob, Started: true, Outputs: "files"})

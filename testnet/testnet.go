@@ -46,6 +46,9 @@ type Plan struct {
 	NoListen bool
 	// Writable are paths that its confined tasks may change.
 	Writable []string
+	// MaxReservation and KeepJobsFor go into the [lending] table of its config.
+	MaxReservation time.Duration
+	KeepJobsFor    []string
 	// Prefix, if set, goes before the site's commands to put them in a network namespace, in which
 	// Host is the site's address.
 	Prefix []string
@@ -202,6 +205,7 @@ func (p *Plan) configure(dir sitedir.Dir) error {
 	}
 	settings.Jobs.Weight, settings.Jobs.LostAfter.Duration = p.Weight, cmp.Or(p.LostAfter, settings.Jobs.LostAfter.Duration)
 	settings.Confinement.Writable = p.Writable
+	settings.Lending.MaxReservation.Duration, settings.Lending.KeepJobsFor = p.MaxReservation, p.KeepJobsFor
 	text, err := settings.Render()
 	if err != nil {
 		return err

@@ -69,6 +69,9 @@ func TestChaos(t *testing.T) {
 	if report.Jobs < 200 || report.FaultCount() != 10 || len(report.Faults) < 4 || report.Fetched == 0 || report.Cancelled == 0 {
 		t.Errorf("%+v", report)
 	}
+	if report.Gangs == 0 || report.Kept == 0 {
+		t.Errorf("%+v", report)
+	}
 	if report.Mounted == 0 {
 		e2e.Lacking(t, "no job had a mount, which takes namespaces")
 	}

@@ -52,7 +52,11 @@ func (r *run) audit(ctx context.Context) error {
 	for _, site := range r.net.Sites {
 		names = append(names, site.Name)
 	}
-	history := replay(names, r.records, entries, r.report)
+	reservations, err := r.steadyReservations(ctx)
+	if err != nil {
+		return err
+	}
+	history := replay(names, r.records, reservations, entries, r.report)
 	for _, what := range remains {
 		history.LeftBehind(what)
 	}
@@ -69,9 +73,9 @@ func (r *run) audit(ctx context.Context) error {
 // adoptUnanswered finds the jobs that a peer stored just before it died. Their IDs never reached a user, but they
 // run, and the same promises apply to them.
 func (r *run) adoptUnanswered(ctx context.Context) error {
-	known := map[job.ID]bool{}
+	known := map[job.ID]*jobRecord{}
 	for _, a := range r.records {
-		known[a.id] = true
+		known[a.id] = a
 	}
 	for home, site := range r.net.Sites {
 		for filter := (api.Filter{Limit: 1000}); ; {
@@ -83,13 +87,19 @@ func (r *run) adoptUnanswered(ctx context.Context) error {
 				break
 			}
 			filter.Before = page[len(page)-1].ID
-			for _, j := range slices.DeleteFunc(page, func(j api.Job) bool { return known[j.ID] }) {
+			for _, j := range page {
+				if a := known[j.ID]; a != nil {
+					if j.Home == "" {
+						a.storedAt = append(a.storedAt, site.Name)
+					}
+					continue
+				}
 				details, err := site.Client.Details(ctx, j.ID, 0)
 				if err != nil {
 					return fmt.Errorf("%s lists the job %s, but cannot show it: %w", site.Name, j.ID, err)
 				}
 				// It may be one of those that sleep until they are cancelled.
-				r.cancel(ctx, r.accepted(j.ID, home, &details.Spec))
+				r.cancel(ctx, r.accepted(j.ID, &order{home: home, origin: home, spec: details.Spec}))
 			}
 		}
 	}

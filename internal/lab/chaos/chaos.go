@@ -21,6 +21,7 @@ import (
 
 	"forage/internal/clock"
 	"forage/internal/lab/netns"
+	"forage/job"
 	"forage/testnet"
 )
 
@@ -68,12 +69,15 @@ type run struct {
 
 	mu      sync.Mutex // guards the fields below
 	records []*jobRecord
-	scratch []string // the scratch folders of the workers that were killed
+	// reservedAt is when each reservation's owner was told that it is made.
+	reservedAt map[job.ID]time.Time
+	scratch    []string // the scratch folders of the workers that were killed
 }
 
 // Run carries out a run. A broken promise is no error: the report lists it.
 func Run(ctx context.Context, options Options) (report *Report, err error) {
 	r := &run{Options: options, report: newReport(&options), open: make(chan struct{}, 12*coresPerSite*options.Sites)}
+	r.reservedAt = map[job.ID]time.Time{}
 	if err := r.chooseNetwork(ctx); err != nil {
 		return nil, err
 	}
@@ -122,10 +126,12 @@ func (r *run) chooseNetwork(ctx context.Context) (err error) {
 }
 
 func (r *run) plans() []testnet.Plan {
-	plans := make([]testnet.Plan, r.Sites)
+	plans, names := make([]testnet.Plan, r.Sites), make([]string, r.Sites)
 	for i := range plans {
+		names[i] = "site" + strconv.Itoa(i+1)
 		plans[i] = testnet.Plan{
-			Name: "site" + strconv.Itoa(i+1), Cores: coresPerSite, LostAfter: lostAfter, Writable: []string{r.ledger.path()},
+			Name: names[i], Cores: coresPerSite, LostAfter: lostAfter, Writable: []string{r.ledger.path()},
+			MaxReservation: reservedFor, KeepJobsFor: names,
 		}
 		if r.network != nil {
 			plans[i].Prefix, plans[i].Host = r.network.Prefix(i), netns.Address(i)

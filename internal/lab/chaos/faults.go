@@ -125,7 +125,7 @@ func (in *injector) makeBusy(ctx context.Context, site int) bool {
 	if await(ctx, time.Second, busy) {
 		return true
 	}
-	o := &order{home: site, spec: r.spec("busy", 3*time.Second, 0)}
+	o := &order{home: site, origin: site, spec: r.spec("busy", 3*time.Second, 0)}
 	o.spec.Sites = []string{name}
 	in.healing.Go(func() {
 		ctx, cancel := context.WithTimeout(ctx, patience) // the audit names a job that has not ended

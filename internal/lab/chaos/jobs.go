@@ -20,8 +20,11 @@ import (
 
 // order is a job that one user submits, and what the user does with it.
 type order struct {
-	home int
-	spec job.Spec
+	// origin is the user's own site. It is the job's home too, unless another site keeps the job.
+	home, origin int
+	// reserves has the user ask for a reservation first.
+	reserves bool
+	spec     job.Spec
 	// files sends an input that the task copies to its output.
 	files bool
 	// mount gives the task a writable mount, in which it copies one file and removes another.
@@ -33,11 +36,16 @@ type order struct {
 
 // jobRecord is what a home has told a user about a job.
 type jobRecord struct {
-	id        job.ID
-	home      int
-	tasks     int
-	noRerun   bool
-	cancelled bool
+	id job.ID
+	// home and origin are as in an order.
+	home, origin int
+	// storedAt names each site that lists the job as its own.
+	storedAt    []string
+	reservation job.ID
+	isGang      bool
+	tasks       int
+	noRerun     bool
+	cancelled   bool
 	// seen holds the job when it was first seen to have ended, and again after the last fault.
 	seen    []api.Details
 	fetched bool
@@ -88,6 +96,8 @@ func (r *run) drawOrder(random *rand.Rand, index int) *order {
 			}
 		}
 	}
+	o.origin = o.home
+	r.addPlan(o, index)
 	return o
 }
 
@@ -107,7 +117,10 @@ func whenUp[T any](ctx context.Context, call func() (T, error)) (T, error) {
 // follow submits a job, waits for its end, and returns its final state. If the job never ends it returns no state,
 // and the audit reports that.
 func (r *run) follow(ctx context.Context, o *order) job.State {
-	client := r.net.Sites[o.home].Client
+	client := r.net.Sites[o.origin].Client
+	if o.reserves {
+		r.reserve(ctx, o)
+	}
 	id, err := r.submit(ctx, o)
 	if err != nil {
 		if ctx.Err() == nil {
@@ -115,7 +128,7 @@ func (r *run) follow(ctx context.Context, o *order) job.State {
 		}
 		return ""
 	}
-	a := r.accepted(id, o.home, &o.spec)
+	a := r.accepted(id, o)
 	if o.cancelWithin > 0 {
 		await(ctx, o.cancelWithin, func() bool {
 			return slices.ContainsFunc(r.ledger.running(), func(e entry) bool { return e.attempt.Job == id })
@@ -150,6 +163,9 @@ func (r *run) submit(ctx context.Context, o *order) (job.ID, error) {
 		}
 	}
 	submission := &api.Submission{}
+	if o.origin != o.home {
+		submission.ID, submission.Home = job.NewID(), r.net.Sites[o.home].Name
+	}
 	if o.mount {
 		if err := r.fillMount(o); err != nil {
 			return "", err
@@ -159,17 +175,23 @@ func (r *run) submit(ctx context.Context, o *order) (job.ID, error) {
 	}
 	receipt, err := whenUp(ctx, func() (api.Receipt, error) {
 		submission.Spec = o.spec
-		return inputs.Submit(ctx, r.net.Sites[o.home].Client, submission)
+		return inputs.Submit(ctx, r.net.Sites[o.origin].Client, submission)
 	})
 	if refusal, refused := errors.AsType[*api.Error](err); refused && refusal.Code == api.CodeDuplicateJob {
 		return submission.ID, nil
+	} else if refused && o.spec.Reservation != "" { // the reservation has ended while its home was away
+		o.spec.Reservation = ""
+		return r.submit(ctx, o)
 	}
 	return receipt.ID, err
 }
 
 // accepted starts the record of a job that a home has accepted.
-func (r *run) accepted(id job.ID, home int, spec *job.Spec) *jobRecord {
-	a := &jobRecord{id: id, home: home, tasks: spec.Array.Count(), noRerun: spec.NoRerun}
+func (r *run) accepted(id job.ID, o *order) *jobRecord {
+	a := &jobRecord{
+		id: id, home: o.home, origin: o.origin, tasks: o.spec.Array.Count(), noRerun: o.spec.NoRerun,
+		reservation: o.spec.Reservation, isGang: o.spec.Together,
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.records = append(r.records, a)
@@ -177,13 +199,13 @@ func (r *run) accepted(id job.ID, home int, spec *job.Spec) *jobRecord {
 }
 
 func (r *run) cancel(ctx context.Context, a *jobRecord) {
-	answer, _ := whenUp(ctx, func() (api.Job, error) { return r.net.Sites[a.home].Client.Cancel(ctx, a.id) })
+	answer, _ := whenUp(ctx, func() (api.Job, error) { return r.net.Sites[a.origin].Client.Cancel(ctx, a.id) })
 	a.cancelled = answer.State == job.Cancelled
 }
 
 // look notes what the home says of a job now.
 func (r *run) look(ctx context.Context, a *jobRecord) job.State {
-	details, err := whenUp(ctx, func() (api.Details, error) { return r.net.Sites[a.home].Client.Details(ctx, a.id, 0) })
+	details, err := whenUp(ctx, func() (api.Details, error) { return r.net.Sites[a.origin].Client.Details(ctx, a.id, 0) })
 	if err == nil {
 		details.Events, details.Spec = nil, job.Spec{}
 		a.seen = append(a.seen, details)
@@ -196,7 +218,7 @@ func (r *run) compareOutput(ctx context.Context, a *jobRecord, o *order) {
 	var err error
 	// A fault may break a download in any way, so only an error that lasts counts as damage.
 	await(ctx, patience/2, func() bool {
-		_, err = userfiles.Fetch(ctx, r.net.Sites[a.home].Client, a.id, dir)
+		_, err = userfiles.Fetch(ctx, r.net.Sites[a.origin].Client, a.id, dir)
 		return err == nil
 	})
 	output, readErr := os.ReadFile(filepath.Join(dir, "out"))

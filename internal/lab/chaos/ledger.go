@@ -27,6 +27,7 @@ case $FORAGE_CONFINEMENT in namespaces*)
 esac
 scratch=${dir%/*}
 echo "start $attempt $FORAGE_SITE ${scratch##*/} $pid $FORAGE_CORES" >>"$LEDGER" || exit 99
+[ -z "$SLEEPS_ONCE" ] || [ "$FORAGE_ATTEMPT" = 1 ] || set -- 0 "$2"
 [ "$1" = 0 ] || sleep "$1" || exit 98
 [ ! -e in ] || cp in out || exit 97
 [ -z "$MOUNT" ] || { cp "$MOUNT/in" "$MOUNT/out" && rm -f "$MOUNT/junk"; } || exit 96
@@ -51,6 +52,8 @@ type entry struct {
 	// aliveAt, for a start, is the last entry after which the process was still seen to live. A task
 	// that is killed writes no end, so this stands in for it.
 	aliveAt int
+	// readAt is when the entry was read, and aliveUntil when a start's process was last seen.
+	readAt, aliveUntil time.Time
 }
 
 func parseEntry(line string) (e entry, err error) {
@@ -155,6 +158,7 @@ func (l *ledger) catchUp() error {
 		if err != nil {
 			return err
 		}
+		e.readAt, e.aliveUntil = time.Now(), time.Now()
 		if e.kind == entryStart {
 			e.aliveAt, l.living = len(l.entries), append(l.living, len(l.entries))
 		}
@@ -168,7 +172,7 @@ func (l *ledger) catchUp() error {
 		if err != nil || process.Ended {
 			return true
 		}
-		l.entries[start].aliveAt = len(l.entries) - 1
+		l.entries[start].aliveAt, l.entries[start].aliveUntil = len(l.entries)-1, time.Now()
 		return false
 	})
 	return nil

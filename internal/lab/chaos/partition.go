@@ -90,7 +90,7 @@ func (r *run) probe(ctx context.Context, chosen func(home, lender int) bool) err
 			if !chosen(home, lender) {
 				continue
 			}
-			o := &order{home: home, spec: r.spec("probe", 0, 0)}
+			o := &order{home: home, origin: home, spec: r.spec("probe", 0, 0)}
 			o.spec.Sites, o.spec.Priority = []string{to.Name}, 1
 			probes.Go(func() error {
 				if r.follow(ctx, o) != job.Succeeded {

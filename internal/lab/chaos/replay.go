@@ -21,13 +21,14 @@ type replayer struct {
 	records map[job.ID]*jobRecord
 	// recorded is each attempt as its home last showed it.
 	recorded map[job.AttemptID]api.Attempt
+	pledged  map[job.ID]check.Pledge
 }
 
 // replay builds the history of a run, and fills in the report's counts.
-func replay(sites []string, records []*jobRecord, entries []entry, report *Report) *check.History {
+func replay(sites []string, records []*jobRecord, reservations []api.Reservation, entries []entry, report *Report) *check.History {
 	p := &replayer{
 		history: check.New(lostAfter), report: report, sites: sites,
-		records: map[job.ID]*jobRecord{}, recorded: map[job.AttemptID]api.Attempt{},
+		records: map[job.ID]*jobRecord{}, recorded: map[job.AttemptID]api.Attempt{}, pledged: map[job.ID]check.Pledge{},
 	}
 	// A site counts as one worker, so a new one must not start tasks beside those of a killed one.
 	for _, site := range sites {
@@ -36,10 +37,17 @@ func replay(sites []string, records []*jobRecord, entries []entry, report *Repor
 	for _, a := range records {
 		p.records[a.id] = a
 		p.history.Accepted(a.id, a.tasks, a.noRerun)
+		for _, site := range a.storedAt {
+			p.history.StoredAt(a.id, site)
+		}
+		if a.isGang {
+			p.history.Together(a.id, gangBound)
+		}
 		for _, attempt := range a.last().Attempts {
 			p.recorded[a.attemptID(&attempt)] = attempt
 		}
 	}
+	p.pledges(reservations)
 	p.silences(records)
 	p.runs(entries)
 	for _, a := range records {
@@ -83,7 +91,7 @@ func (p *replayer) silences(records []*jobRecord) {
 			if admitted && attempt.EndedAt != nil && attempt.EndedAt.After(until) {
 				until = *attempt.EndedAt
 			}
-			if !admitted && !replaced {
+			if !admitted && !replaced || a.isGang { // a gang gives up a silent task, and not a silent lender
 				continue
 			}
 			silence := longestGap(heard[pair{a.home, attempt.Site}], attempt.BoundAt, until) + stampLag
@@ -106,10 +114,14 @@ func longestGap(sorted []time.Time, from, until time.Time) (longest time.Duratio
 func (p *replayer) runs(entries []entry) {
 	deaths := p.deaths(entries)
 	started := map[job.AttemptID]bool{} // by task
+	aliveUntil := map[job.AttemptID]time.Time{}
 	for i, e := range entries {
+		p.history.At(sinceEpoch(e.readAt))
 		switch e.kind {
 		case entryStart:
 			p.history.Started(e.attempt, e.site, job.Resources{Cores: e.cores})
+			p.lent(&e)
+			aliveUntil[e.attempt] = e.aliveUntil
 			p.report.Starts++
 			if a := p.records[e.attempt.Job]; a != nil && p.sites[a.home] != e.site {
 				p.report.Forwarded++
@@ -121,8 +133,11 @@ func (p *replayer) runs(entries []entry) {
 			started[task] = true
 		case entryEnd:
 			p.history.Exited(e.attempt, e.exitCode)
+			p.history.Returned(e.attempt)
 		}
 		for _, attempt := range deaths[i] {
+			p.history.At(sinceEpoch(aliveUntil[attempt]))
+			p.history.Returned(attempt)
 			p.history.Died(attempt)
 		}
 	}
@@ -192,6 +207,12 @@ func (r *Report) count(a *jobRecord) {
 	}
 	if a.mounted {
 		r.Mounted++
+	}
+	if a.isGang {
+		r.Gangs++
+	}
+	if a.origin != a.home {
+		r.Kept++
 	}
 	switch last := a.last(); {
 	case last.State == job.Succeeded:

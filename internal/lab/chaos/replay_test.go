@@ -75,7 +75,7 @@ func TestTheLedgerOverrulesTheHome(t *testing.T) {
 			id: "j", tasks: 1, noRerun: c.noRerun,
 			seen: []api.Details{{Job: api.Job{State: job.Succeeded}, Attempts: c.attempts}},
 		}
-		err := replay([]string{"a", "b", "c"}, []*jobRecord{a}, entries, new(Report)).Verdict()
+		err := replay([]string{"a", "b", "c"}, []*jobRecord{a}, nil, entries, new(Report)).Verdict()
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: the verdict is %v, want %q", name, err, c.want)
 		}

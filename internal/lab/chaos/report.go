@@ -30,6 +30,10 @@ type Report struct {
 	Fetched int `json:"fetched"`
 	// Mounted counts jobs whose changes to a mount were checked.
 	Mounted int `json:"mounted"`
+	Gangs   int `json:"gangs"`
+	// Reservations counts those whose cores were checked, and Kept the jobs whose home was another site than their user's.
+	Reservations int `json:"reservations"`
+	Kept         int `json:"kept"`
 
 	Faults map[Fault]int `json:"faults"`
 	// Victims counts faults by site.

@@ -89,6 +89,51 @@ var histories = map[string]struct {
 		finish(h, first)
 		h.LeftBehind("a ticket")
 	}},
+	"two homes": {want: "two homes", events: func(h *History) { h.StoredAt("j", "a"); h.StoredAt("j", "b"); finish(h, first) }},
+
+	"a backfill that ends in time": {events: lentBesidePledge(Loan{Until: time.Hour})},
+	"a task that may outlast":      {want: "reserved for r", events: lentBesidePledge(Loan{Until: time.Hour + 1})},
+	"a task in its reservation":    {events: lentBesidePledge(Loan{From: time.Hour, Reservation: "r"})},
+	"a task before its time":       {want: "more than its reservation", events: lentBesidePledge(Loan{Reservation: "r"})},
+	"a gamble that stays": {want: "still in a slot", events: func(h *History) {
+		lentBesidePledge(Loan{})(h)
+		h.Look("a", time.Hour)
+	}},
+
+	"a gang that starts and ends within the bound": {events: gangOfTwo(time.Minute, time.Minute, 1)},
+	"a task that starts long after its gang":       {want: "without the rest", events: gangOfTwo(time.Minute+1, 0, 1)},
+	"a task that outlives its gang":                {want: "without the rest", events: gangOfTwo(0, time.Minute+1, 1)},
+	"results of two rounds":                        {want: "did not run together", events: gangOfTwo(0, 0, 2)},
+}
+
+// lentBesidePledge lends the one core of a worker that is pledged for the second hour.
+func lentBesidePledge(loan Loan) func(*History) {
+	return func(h *History) {
+		h.Pledged("p", Pledge{Reservation: "r", Sizes: map[string]job.Resources{"a": core}, From: time.Hour, Until: 2 * time.Hour})
+		loan.Worker, loan.Size = "a", core
+		h.Lent(first, loan)
+		finish(h, first)
+	}
+}
+
+// gangOfTwo has a second task start late, and end some time after the first has died. Its result is of the given round.
+func gangOfTwo(late, outlives time.Duration, round int) func(*History) {
+	return func(h *History) {
+		finish(h, first)
+		one, other := job.AttemptID{Job: "g", Number: 1}, job.AttemptID{Job: "g", Task: 1, Number: 1}
+		h.Accepted("g", 2, false)
+		h.Together("g", time.Minute)
+		h.Started(one, "a", core)
+		h.At(late)
+		h.Started(other, "b", core)
+		h.Died(one)
+		h.At(late + outlives)
+		h.Died(other)
+		other.Number = round
+		h.Result(one, &job.Outcome{Cause: job.CauseSite})
+		h.Result(other, &job.Outcome{Cause: job.CauseRecalled})
+		h.State("g", job.Failed)
+	}
 }
 
 func TestEachBrokenPromiseIsCaught(t *testing.T) {

@@ -106,6 +106,7 @@ func (l lab) printChaos(r *chaos.Report) {
 	rows.Field("starts", fmt.Sprintf("%d: %d away from home, %d reruns; %d attempts outlasted lost_after",
 		r.Starts, r.Forwarded, r.Reruns, r.GivenUp))
 	rows.Field("outputs", fmt.Sprintf("%d fetched and compared; %d mounts compared", r.Fetched, r.Mounted))
+	rows.Field("plans", fmt.Sprintf("%d gangs, %d reservations, %d kept jobs", r.Gangs, r.Reservations, r.Kept))
 	const shown = 20
 	for _, broken := range r.Broken[:min(len(r.Broken), shown)] {
 		rows.Field("broken", broken)
