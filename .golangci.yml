@@ -212,7 +212,7 @@ linters:
           deny: *forage
         below-the-service:
           list-mode: lax
-          files: ["**/internal/peer/{audit,data,delivery,describe,metrics,monitor,mounts,network,notify,pool,replicas,roster,running,secrets,settings,store,workers}/*.go", "!$test"]
+          files: ["**/internal/peer/{audit,data,delivery,describe,keepers,metrics,monitor,mounts,network,notify,pool,replicas,roster,running,secrets,settings,store,workers}/*.go", "!$test"]
           deny:
             - {pkg: forage/internal/peer/service, desc: "only front ends call the service"}
             - {pkg: forage/internal/peer/httpapi, desc: "only node knows the front ends"}

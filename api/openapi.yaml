@@ -622,6 +622,32 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Peer"}}}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/reservations:
+    post:
+      operationId: reserve
+      summary: Reserve room for a time to come, all of it or none
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/ReservationRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Reservation"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: reservations
+      summary: List reservations, the last to begin first
+      parameters:
+        - {name: all, in: query, schema: {type: boolean}, description: "Those that have ended too."}
+        - {name: here, in: query, schema: {type: boolean}, description: "What this site has pledged instead (admin)."}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Reservation"}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/reservations/{reservation}/cancel:
+    post:
+      operationId: cancelReservation
+      summary: Give a reservation up, or as the admin end this site's part of one
+      parameters:
+        - {name: reservation, in: path, required: true, schema: {type: string}, description: "The reservation's ID."}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Reservation"}}}}
+        default: {$ref: "#/components/responses/Error"}
   /v1/guests:
     get:
       operationId: guests
@@ -1003,6 +1029,9 @@ components:
         held:
           description: Held says that its owner or a restore has held the job, until Client.Release.
           type: boolean
+        home:
+          description: Home is set for a job that another site keeps for this one. Such a job has no Number.
+          type: string
         id:
           type: string
         is_workflow:
@@ -1197,6 +1226,9 @@ components:
         held:
           description: Held says that its owner or a restore has held the job, until Client.Release.
           type: boolean
+        home:
+          description: Home is set for a job that another site keeps for this one. Such a job has no Number.
+          type: string
         id:
           type: string
         is_workflow:
@@ -1271,7 +1303,11 @@ components:
         code:
           description: Code names the kind of failure, for programs. A peer from before there were codes leaves it empty.
           type: string
-          enum: [attempt_over, awaits_failure, bad_host, bad_job, bad_request, bad_upload, cache_full, cannot_change, cannot_retry, data_damaged, data_in_use, data_set, disk_full, duplicate_job, forbidden, internal, no_dashboard, no_outputs, no_site_fits, no_such_data, no_such_job, no_such_route, no_such_share, no_such_site, no_such_task, not_admin, not_amended, not_for_tasks, not_member, not_reloaded, not_revoked, not_running, not_signed_in, outputs_gone, site_unreachable, still_stopping, stopping, store_unreadable, task_refused, too_large, too_many_connections, too_many_jobs, unhealthy, upload_expired]
+          enum: [attempt_over, awaits_failure, bad_host, bad_job, bad_request, bad_upload, cache_full, cannot_change, cannot_retry, data_damaged, data_in_use, data_set, disk_full, duplicate_job, forbidden, home_away, internal, keeps_too_much, no_dashboard, no_outputs, no_site_fits, no_such_data, no_such_job, no_such_reservation, no_such_route, no_such_share, no_such_site, no_such_task, not_admin, not_amended, not_for_tasks, not_member, not_reloaded, not_reserved, not_revoked, not_running, not_signed_in, outputs_gone, site_unreachable, still_stopping, stopping, store_unreadable, task_refused, too_large, too_many_connections, too_many_jobs, unhealthy, upload_expired]
+        earliest:
+          description: Earliest, with CodeNotReserved, is the first time at which the reservation could begin, if there is one.
+          type: string
+          format: date-time
         error:
           description: Message says what failed and what to do, for people. Its wording may change.
           type: string
@@ -1330,6 +1366,9 @@ components:
         held:
           description: Held says that its owner or a restore has held the job, until Client.Release.
           type: boolean
+        home:
+          description: Home is set for a job that another site keeps for this one. Such a job has no Number.
+          type: string
         id:
           type: string
         is_workflow:
@@ -1432,6 +1471,9 @@ components:
         held:
           description: Held says that its owner or a restore has held the job, until Client.Release.
           type: boolean
+        home:
+          description: Home is set for a job that another site keeps for this one. Such a job has no Number.
+          type: string
         id:
           type: string
         is_workflow:
@@ -1634,6 +1676,9 @@ components:
         held:
           description: Held says that its owner or a restore has held the job, until Client.Release.
           type: boolean
+        home:
+          description: Home is set for a job that another site keeps for this one. Such a job has no Number.
+          type: string
         id:
           type: string
         is_workflow:
@@ -1781,6 +1826,9 @@ components:
         held:
           description: Held says that its owner or a restore has held the job, until Client.Release.
           type: boolean
+        home:
+          description: Home is set for a job that another site keeps for this one. Such a job has no Number.
+          type: string
         id:
           type: string
         is_workflow:
@@ -2209,6 +2257,9 @@ components:
           description: CacheLimit is the size of the site's file cache. No upload can be larger.
           type: integer
           format: int64
+        default_home:
+          description: DefaultHome, if set, is the site that `forage submit` leaves jobs with unless it is told otherwise.
+          type: string
         federation:
           type: string
         id:
@@ -2224,7 +2275,7 @@ components:
         user:
           type: string
         warning:
-          description: Warning, if set, tells the caller of outputs that will soon be removed unread.
+          description: Warning, if set, tells the caller of outputs that will soon be removed unread, or of a reservation that lacks cores.
           type: string
     Period:
       description: Period is the core-hours of the tasks that ended in one stretch of time.
@@ -2323,6 +2374,9 @@ components:
         held:
           description: Held says that its owner or a restore has held the job, until Client.Release.
           type: boolean
+        home:
+          description: Home is set for a job that another site keeps for this one. Such a job has no Number.
+          type: string
         id:
           type: string
         is_workflow:
@@ -2450,6 +2504,95 @@ components:
           format: date-time
         site:
           type: string
+    Reservation:
+      description: Reservation is room that sites have pledged to a user.
+      type: object
+      required: [id, owner, state, cores, memory_bytes, disk_bytes, gpus, begins_at, ends_at, parts, missing_cores, notes]
+      properties:
+        begins_at:
+          type: string
+          format: date-time
+        cores:
+          type: integer
+        disk_bytes:
+          type: integer
+          format: int64
+        ends_at:
+          type: string
+          format: date-time
+        gpus:
+          type: integer
+        id:
+          type: string
+        memory_bytes:
+          type: integer
+          format: int64
+        missing_cores:
+          description: MissingCores were pledged by a site that has been lost, and have not been replaced.
+          type: integer
+        notes:
+          description: Notes tell of lost sites and of their replacements, the oldest first.
+          type: array
+          nullable: true
+          items: {type: string}
+        owner:
+          type: string
+        parts:
+          type: array
+          nullable: true
+          items: {$ref: '#/components/schemas/ReservationPart'}
+        state:
+          type: string
+    ReservationPart:
+      description: ReservationPart is what one site has pledged.
+      type: object
+      required: [site, cores, task_cores, best_effort, silent]
+      properties:
+        best_effort:
+          description: BestEffort says that the site's batch system is asked early, and does not promise the time.
+          type: boolean
+        cores:
+          type: integer
+        silent:
+          description: Silent says that the site does not answer.
+          type: boolean
+        site:
+          type: string
+        task_cores:
+          description: TaskCores are the most that one task can have there.
+          type: integer
+    ReservationRequest:
+      description: ReservationRequest asks for room at a time to come. Cores, Memory, Disk and GPUs are those of the whole reservation.
+      type: object
+      required: [cores, at, seconds]
+      properties:
+        at:
+          type: string
+          format: date-time
+        cores:
+          type: integer
+        disk_bytes:
+          type: integer
+          format: int64
+        gpu_type:
+          type: string
+        gpus:
+          type: integer
+        memory_bytes:
+          description: Memory is the site's default for each core if it is 0.
+          type: integer
+          format: int64
+        require:
+          type: string
+        seconds:
+          type: number
+        sites:
+          description: Sites, if given, are the only ones that may have a part of it.
+          type: array
+          items: {type: string}
+        task_cores:
+          description: TaskCores are never split over machines. With 0 that is one core, or as many as go with each GPU.
+          type: integer
     Resize:
       description: Resize gives tasks other needs. A field that is 0 leaves that need as it is.
       type: object
@@ -2702,6 +2845,9 @@ components:
         inputs:
           type: array
           items: {$ref: '#/components/schemas/Input'}
+        kept_for:
+          description: KeptFor is the ID of the site whose user has submitted the job, if that is not its home. The home sets it.
+          type: string
         leave_over_bytes:
           description: LeaveOver, if set, leaves a task's outputs at its lender if they take so many bytes or more.
           type: integer
@@ -2748,6 +2894,9 @@ components:
         pauses:
           description: 'Pauses lets the job''s one task end with a Pause. The jobs that the task submits then belong to it: they may deliver to its folder, and are cancelled when it ends in any other way. The pausing jobs of one workflow take turns.'
           type: boolean
+        port:
+          description: Port, if set, is the one on which each task listens for the others. It needs Together.
+          type: integer
         priority:
           description: Priority orders one owner's waiting jobs; higher goes first.
           type: integer
@@ -2770,6 +2919,9 @@ components:
           format: int64
         require:
           description: Require and Rank are CEL expressions over a site's attributes.
+          type: string
+        reservation:
+          description: Reservation, if set, is the one in which the tasks run. The home clears it when that ends before the job does.
           type: string
         retries:
           description: Retries is how often a task that fails by itself runs again.
@@ -2825,6 +2977,8 @@ components:
           format: int64
         time_signal:
           allOf: [{$ref: '#/components/schemas/TimeSignal'}]
+        together:
+          type: boolean
         warnings:
           description: Warnings are those that the submitter has not been shown.
           type: array
@@ -2871,6 +3025,9 @@ components:
         held:
           description: Held says that its owner or a restore has held the job, until Client.Release.
           type: boolean
+        home:
+          description: Home is set for a job that another site keeps for this one. Such a job has no Number.
+          type: string
         id:
           type: string
         is_workflow:
@@ -2987,6 +3144,9 @@ components:
         held:
           description: Held says that its owner or a restore has held the job, until Client.Release.
           type: boolean
+        home:
+          description: Home is set for a job that another site keeps for this one. Such a job has no Number.
+          type: string
         id:
           type: string
         is_workflow:
@@ -3145,6 +3305,9 @@ components:
         hold_for_site:
           description: HoldForSite accepts a job that no present member could run.
           type: boolean
+        home:
+          description: Home, if set, is the site that is to keep the job, by name or ID. Its mounts must be copies. A step's own is ignored.
+          type: string
         home_env:
           description: HomeEnv are variables that make sense only in the home's system, such as those that say which modules are loaded.
           type: array
@@ -3170,6 +3333,9 @@ components:
         keep_warnings:
           description: KeepWarnings adds the peer's own warnings to those of the spec, for a caller that shows none.
           type: boolean
+        kept_for:
+          description: KeptFor is the ID of the site whose user has submitted the job, if that is not its home. The home sets it.
+          type: string
         leave_over_bytes:
           description: LeaveOver, if set, leaves a task's outputs at its lender if they take so many bytes or more.
           type: integer
@@ -3216,6 +3382,9 @@ components:
         pauses:
           description: 'Pauses lets the job''s one task end with a Pause. The jobs that the task submits then belong to it: they may deliver to its folder, and are cancelled when it ends in any other way. The pausing jobs of one workflow take turns.'
           type: boolean
+        port:
+          description: Port, if set, is the one on which each task listens for the others. It needs Together.
+          type: integer
         priority:
           description: Priority orders one owner's waiting jobs; higher goes first.
           type: integer
@@ -3238,6 +3407,9 @@ components:
           format: int64
         require:
           description: Require and Rank are CEL expressions over a site's attributes.
+          type: string
+        reservation:
+          description: Reservation, if set, is the one in which the tasks run. The home clears it when that ends before the job does.
           type: string
         retries:
           description: Retries is how often a task that fails by itself runs again.
@@ -3301,6 +3473,8 @@ components:
           format: int64
         time_signal:
           allOf: [{$ref: '#/components/schemas/TimeSignal'}]
+        together:
+          type: boolean
         warnings:
           description: Warnings are those that the submitter has not been shown.
           type: array

@@ -319,7 +319,7 @@ func (t *ticket) verdict(load string, now Time) (Status, Code, string) {
 	case t.fetching:
 		return StatusFetching, CodeFetching, "it is fetching the job's inputs, and can start tasks once it has them; " + load
 	case t.muster.Slots > 0:
-		return StatusQueued, CodeMustering, fmt.Sprintf("it has set aside %s; the gang has %d of the %d that it needs",
+		return StatusQueued, CodeMustering, fmt.Sprintf("it keeps %s idle for the gang, which has %d of the %d that it needs",
 			words.Count(t.muster.Slots, "slot"), t.queue.mustered(), t.queue.waiting)
 	case t.starting.count > 0:
 		return StatusStarting, CodeWorkersStarting, "its batch system is starting workers for " + words.Count(t.starting.count, "task")

@@ -26,6 +26,7 @@ import (
 	"forage/internal/peer/audit"
 	"forage/internal/peer/engine"
 	"forage/internal/peer/engine/enginetest"
+	"forage/internal/peer/keepers"
 	"forage/internal/peer/replicas"
 	"forage/internal/peer/service"
 	"forage/internal/peer/settings"
@@ -88,10 +89,11 @@ func New(t *testing.T) *Site {
 	keeper.Transfer = transfer.New(t.Context(), transfer.Options{
 		Mesh: network, Credentials: credentials, Cache: s.Cache, Rules: keeper, Log: log,
 	})
-	watchers := &service.Watchers{}
+	watchers, answers := &service.Watchers{}, &service.ReservationAnswers{}
 	s.Service = service.New(service.Options{
-		Credentials: credentials, Settings: s.Settings, Engine: s.startEngine(watchers, log), Store: s.Store, Cache: s.Cache,
-		Keeper: keeper, Watchers: watchers, Log: log,
+		Credentials: credentials, Settings: s.Settings, Engine: s.startEngine(log, watchers, answers), Store: s.Store, Cache: s.Cache,
+		Keeper: keeper, Watchers: watchers, ReservationAnswers: answers, Log: log,
+		Keepers:    keepers.New(keepers.Options{Store: s.Store, Log: log}),
 		Federation: alone, Accounts: alone, Deliveries: alone, System: alone, Processes: alone, Running: alone,
 		Reloader: alone, Monitor: alone, Cluster: alone, Roster: alone, Nodes: noNodes{},
 		Keys: fixedKeys{network}, Audit: s.Audit,
@@ -100,9 +102,9 @@ func New(t *testing.T) *Site {
 	return s
 }
 
-func (s *Site) startEngine(watchers *service.Watchers, log *slog.Logger) *engine.Engine {
+func (s *Site) startEngine(log *slog.Logger, observers ...engine.Observer) *engine.Engine {
 	e, effects := engine.New(log), new(enginetest.Recorder).Effects()
-	effects.Store, effects.Observers = s.Store.ForEngine(), []engine.Observer{watchers}
+	effects.Store, effects.Observers = s.Store.ForEngine(), observers
 	node := scheduling.Kind{Name: "node", Nodes: 1, Node: job.Resources{Cores: 4, Memory: 64 << 30}}
 	core := engine.NewCore(0, engine.Options{
 		Config: scheduling.Config{Site: s.ID, Name: "home", Kinds: []scheduling.Kind{node}, LostAfter: time.Hour, MaxAttempts: 3},

@@ -91,6 +91,9 @@ func (t *taskCaller) restrictForeign(spec *job.Spec) error {
 			return Refuse(api.CodeNotForTasks, "this task's job was not given --reach %d, and so cannot pass that on", port)
 		}
 	}
+	if spec.Reservation != "" && spec.Reservation != parent.Reservation {
+		return Refuse(api.CodeNotForTasks, "this task's job is not in the reservation %.40q, and so cannot use that", spec.Reservation)
+	}
 	// A task at another site must not choose which account or QOS its owner is charged under.
 	spec.Confined, spec.Route = true, parent.Route
 	return t.restrictMounts(spec)

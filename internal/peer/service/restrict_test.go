@@ -26,6 +26,8 @@ func TestEveryFieldOfAJobIsRestrictedOrKnownToBeHarmless(t *testing.T) {
 		"Parent":       {Parent: "another"},
 		"AllowData":    {AllowData: []string{"*"}},
 		"Reach":        {Launch: job.Launch{Reach: []uint16{22}}},
+		"Reservation":  {Reservation: "another"},
+		"KeptFor":      {KeptFor: "north"},
 		"Confined":     {Launch: job.Launch{Confined: false}},
 		"Mounts":       {World: job.World{Mounts: []job.Mount{{Path: "/home/ada"}}}},
 	}
@@ -35,7 +37,7 @@ func TestEveryFieldOfAJobIsRestrictedOrKnownToBeHarmless(t *testing.T) {
 	harmless := []string{
 		"Warnings", "InParentsFolder", "Secrets", "Sealed", "Comment", "WholeNode", "AllMemory",
 		"NoRerunInPlace", "TimeSignal", "AppendLogs", "FillsRetry", "FinalExitCode", "Pauses",
-		"Terminal", "Hold", "BeginAt", "MaxMemory", "RefreshedAt",
+		"Terminal", "Hold", "BeginAt", "MaxMemory", "RefreshedAt", "Together", "Port", "Seniority",
 		"Name", "Command", "Env", "Cores", "Memory", "Disk", "GPUs", "Nodes", "Time", "Array", "Outputs", "Require", "Rank", "NoRerun",
 		"NTasks", "Table", "AtOnce", "Retries", "Checkpoint", "OutputBytes", "LeaveOver", "CopiedAt", "GPUType", "GPUMemory",
 		"Stdin", "Stdout", "Stderr", "WorkDir", "Dialect", "Programs", "Prologue", "Image", "Fed", "ReturnChanged",
