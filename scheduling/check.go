@@ -51,7 +51,8 @@ func (m *members) checkGang(spec *job.Spec) error {
 	}) {
 		return nil
 	}
-	return fmt.Errorf("%w: %d tasks are to start together, and all sites that fit have room for %d", ErrNoSite, spec.Array.Count(), slots)
+	return fmt.Errorf("%w: %d tasks are to start together, and all sites that fit have room for %d",
+		ErrNoSite, spec.Array.Count(), slots)
 }
 
 // checkSites refuses a job's list of sites if it has an unknown name, or no site that the admin allows.

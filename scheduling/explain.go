@@ -96,7 +96,8 @@ func (s *Site) Holdup(id job.ID) string {
 	case s.home.jobs.isOverQuota(j):
 		return "this site stores as much for the job's site as it may; the job goes on once results have been fetched"
 	case j.gang != nil && j.begin.isSet() && j.gang.tries > 0:
-		return "the gang could not gather all its slots in time, and tries again in " + job.FormatDuration(untilSecond(j.begin.at-s.core.now))
+		return "the gang could not gather all its slots in time, and tries again in " +
+			job.FormatDuration(untilSecond(j.begin.at-s.core.now))
 	case j.awaitsTurn:
 		return "steps that run scripts take turns, and it is the turn of " + s.home.jobs.lines[j.line][0].nameForUser()
 	case j.Spec.Pauses && j.begin.isSet() && j.Bound > 0:

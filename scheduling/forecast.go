@@ -147,7 +147,8 @@ func (f forecaster) soonestWorker(r *request) (soonest *worker, soonestAt Time) 
 		for i := 0; i < len(w.slots) && !free.Covers(need); i++ {
 			free, at = free.Plus(w.slots[i].demand.shape.Resources), max(at, w.slots[i].until)
 		}
-		if at = f.calendar.firstGapOn(w, r.demand, at); soonest == nil || at < soonestAt {
+		at = f.calendar.firstGapOn(w, r.demand, at)
+		if soonest == nil || at < soonestAt {
 			soonest, soonestAt = w, at
 		}
 	}

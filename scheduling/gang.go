@@ -189,11 +189,12 @@ func (gp *gangPulser) pulse(j *openJob) {
 	isSilent := func(a *attempt) bool { return a.open() && a.collecting == nil && gp.now >= a.heardAt+lease }
 	isUnready := func(a *attempt) bool { return !a.isReadyToRun() }
 	cue, next := CueRun, gp.now+lease/pulsesPerLease
-	if slices.ContainsFunc(round, (*attempt).isInDoubt) {
+	switch {
+	case slices.ContainsFunc(round, (*attempt).isInDoubt):
 		cue, next = CueAsk, min(next, gp.now+answerWait)
-	} else if slices.ContainsFunc(round, isUnready) {
+	case slices.ContainsFunc(round, isUnready):
 		cue = CueWait
-	} else if slices.ContainsFunc(round, func(a *attempt) bool { return a.Phase < job.PhaseRunning }) {
+	case slices.ContainsFunc(round, func(a *attempt) bool { return a.Phase < job.PhaseRunning }):
 		next = min(next, gp.now+answerWait) // the word to start may be lost
 	}
 	if g.brokenAt == never && (slices.ContainsFunc(round, (*attempt).hasFailed) || slices.ContainsFunc(round, isSilent) ||

@@ -1,6 +1,7 @@
 package scheduling
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"testing"
@@ -80,13 +81,13 @@ func TestAGangOutlastsAFloodOfTasksThatAreLongerThanItsFirstTry(t *testing.T) {
 	id, endsAt := g.submit("a", "ann", together(4, 1)), map[int]Time{}
 	for g.last().Attempt.Job == flood {
 		for i, run := range g.started {
-			if endsAt[i] == 0 {
-				endsAt[i] = g.now + time.Duration(25+7*(i%4))*time.Minute
-			} else if endsAt[i] == g.now {
+			endsAt[i] = cmp.Or(endsAt[i], g.now+time.Duration(25+7*(i%4))*time.Minute)
+			if endsAt[i] == g.now {
 				g.finish(run)
 			}
 		}
-		if g.advance(time.Minute, false); g.now > 4*time.Hour {
+		g.advance(time.Minute, false)
+		if g.now > 4*time.Hour {
 			t.Fatal("the gang starves")
 		}
 	}

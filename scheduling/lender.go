@@ -83,7 +83,8 @@ func newLender(c *core) *lender {
 	l.requests = &requestTable{core: c, agenda: l.agenda, stock: l.stock, savings: l.savings, offers: l.offers}
 	l.offers.onLapse = l.requests.handBackAll
 	l.musters = &musterTable{
-		core: c, agenda: l.agenda, workers: l.workers, calendar: l.calendar, pilots: l.pilots, requests: l.requests, lastSeq: c.FirstSeq,
+		core: c, agenda: l.agenda, workers: l.workers, calendar: l.calendar, pilots: l.pilots, requests: l.requests,
+		lastSeq: c.FirstSeq,
 	}
 	l.backfill = &backfill{
 		core: c, stock: l.stock, calendar: l.calendar, musters: l.musters, workers: l.workers, health: l.health, savings: l.savings,

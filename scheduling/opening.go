@@ -76,7 +76,8 @@ func (of *openingFinder) judge(home SiteID, plan *Plan) (*bid, string) {
 		return nil, refused.reason
 	}
 	var refused refusal
-	if b.standing, refused = of.admission.judgeFit(b.terms); refused.refuses() {
+	b.standing, refused = of.admission.judgeFit(b.terms)
+	if refused.refuses() {
 		return nil, refused.reason
 	}
 	b.onBatch = of.slotsOfBatch(of.pilotDemandOf(home, plan.Shape))
@@ -125,7 +126,8 @@ func (of *openingFinder) roomAt(b *bid, from Time) room {
 			onBatch -= roundUp(p.Slots*p.Shape.Cores, b.Shape.Cores) / b.Shape.Cores
 		}
 	}
-	if onBatch = min(onBatch, most); onBatch > standing.slots {
+	onBatch = min(onBatch, most)
+	if onBatch > standing.slots {
 		return room{slots: onBatch}
 	}
 	return standing
@@ -141,7 +143,8 @@ func (of *openingFinder) berthsFor(b *bid, slots int, in span) (found room) {
 	}
 	slices.SortStableFunc(free, func(a, b Berth) int { return b.Slots - a.Slots })
 	for _, berth := range free {
-		if berth.Slots = min(berth.Slots, slots-found.slots); berth.Slots > 0 {
+		berth.Slots = min(berth.Slots, slots-found.slots)
+		if berth.Slots > 0 {
 			found = room{found.slots + berth.Slots, append(found.berths, berth)}
 		}
 	}

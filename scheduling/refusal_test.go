@@ -210,12 +210,12 @@ func scenesByCode() map[Code]scene {
 		}),
 		CodeQueued: asking(tasks(3)),
 		CodeOrigin: asking(keptFor("b")),
-		CodeNotPledged: asking(within("r")).given(func(g *grid) {
+		CodeNotPledged: asking(reserved).given(func(g *grid) {
 			g.addWorker("a", Kind{Name: "node", Nodes: 1, Node: oneCore.Resources})
 			g.allowPlans()
 			g.mustReserve("r", 1, time.Hour)
 		}),
-		CodeReserved: asking(within("r")).given(func(g *grid) {
+		CodeReserved: asking(reserved).given(func(g *grid) {
 			g.allowPlans()
 			g.mustReserve("r", 1, time.Hour)
 		}),

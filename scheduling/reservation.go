@@ -155,7 +155,8 @@ func (m *members) checkReserved(spec *job.Spec, r *reservation) error {
 	case unfit != nil:
 		return fmt.Errorf("the job does not fit its reservation: %w", unfit)
 	}
-	return fmt.Errorf("a task needs %s, and the reservation has at most %s on one machine; ask for less, or reserve with --task-cores",
+	return fmt.Errorf("a task needs %s, and the reservation has at most %s on one machine; "+
+		"ask for less, or reserve with --task-cores",
 		describeSize(shape.Times(shape.Nodes)), describeSize(widest))
 }
 

@@ -50,7 +50,8 @@ func (g *grid) mustReserve(id job.ID, slots int, in time.Duration) {
 	}
 }
 
-func within(id job.ID) func(*job.Spec) { return func(s *job.Spec) { s.Reservation = id } }
+// reserved puts a job into the reservation "r".
+func reserved(s *job.Spec) { s.Reservation = "r" }
 
 func (g *grid) expectPledged(want ...int) {
 	g.Helper()
@@ -123,12 +124,13 @@ func TestTheEarliestTimeOfARefusalCanBeHad(t *testing.T) {
 
 func TestTheLendersPolicyBoundsAReservation(t *testing.T) {
 	covers := func(SiteID, string, string) bool { return true }
+	deny := func(SiteID, *job.Shape) Grant { return Grant{Refusal: "not for ann"} }
 	for want, policy := range map[string]Policy{
 		"lending.max_reservation": {},
 		"at most 30m":             {MaxReservation: 30 * time.Minute},
 		"b has 1":                 {MaxReservation: time.Hour, MaxCores: 1},
 		"b has 0":                 {MaxReservation: time.Hour, Hours: []Window{{0, 90 * time.Minute}}},
-		"not for ann":             {MaxReservation: time.Hour, Admit: func(SiteID, *job.Shape) Grant { return Grant{Refusal: "not for ann"} }},
+		"not for ann":             {MaxReservation: time.Hour, Admit: deny},
 		"budget":                  {MaxReservation: time.Hour, Budgets: []Budget{{Per: Month, Hours: 0.5, Covers: covers}}},
 	} {
 		g := newPlanningGrid(t, 0, 2)
@@ -149,7 +151,7 @@ func TestASitesOwnUsersReserveWithoutItsAdminsLeave(t *testing.T) {
 func TestOnlyWhatEndsInTimeIsBackfilledAndTheReservedJobStartsOnTheSecond(t *testing.T) {
 	g := newPlanningGrid(t, 0, 2)
 	g.mustReserve("r", 2, 30*time.Minute)
-	reserved := g.submit("a", "ann", tasks(3), within("r"))
+	id := g.submit("a", "ann", tasks(3), reserved)
 	g.submit("b", "bob")
 	g.submit("b", "bob", needing(1, 15*time.Minute))
 	g.advance(20*time.Minute, false)
@@ -158,13 +160,13 @@ func TestOnlyWhatEndsInTimeIsBackfilledAndTheReservedJobStartsOnTheSecond(t *tes
 	g.advance(10*time.Minute-time.Second, false)
 	g.expectStarts("job3@b")
 	g.advance(time.Second, false)
-	g.expectRunning(reserved, map[SiteID]int{"b": 2})
+	g.expectRunning(id, map[SiteID]int{"b": 2})
 }
 
 func TestAReservationIsForItsOwnerAloneAndIsChargedUnused(t *testing.T) {
 	g := newPlanningGrid(t, 0, 2)
 	g.mustReserve("r", 2, time.Minute)
-	g.submit("a", "eve", within("r"))
+	g.submit("a", "eve", reserved)
 	g.submit("b", "bob")
 	g.advance(time.Hour, false)
 	g.expectStarts()
@@ -179,7 +181,7 @@ func TestAReservationIsForItsOwnerAloneAndIsChargedUnused(t *testing.T) {
 func TestWorkInAReservationIsNotChargedAgainAndACancelChargesOnlyThePast(t *testing.T) {
 	g := newPlanningGrid(t, 0, 2)
 	g.mustReserve("r", 2, 0)
-	g.submit("a", "ann", within("r"))
+	g.submit("a", "ann", reserved)
 	g.advance(15*time.Minute, false)
 	g.finish(g.last())
 	g.deliverAll()
@@ -202,7 +204,7 @@ func TestALostLenderIsReplacedAndTheOwnerIsTold(t *testing.T) {
 		g.setPolicy("c", Policy{})
 		g.mustReserve("r", 2, 10*time.Minute)
 		g.setPolicy("c", Policy{MaxReservation: time.Hour})
-		id := g.submit("a", "ann", within("r"))
+		id := g.submit("a", "ann", reserved)
 		g.deliverAll()
 		lose(g)
 		g.advance(10*time.Minute, false)

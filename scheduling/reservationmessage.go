@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-	"unicode/utf8"
 
 	"forage/job"
 )
@@ -20,8 +19,10 @@ const MakesPledges job.Capabilities = "reservations"
 
 // These bound a reservation.
 const (
-	// MaxReservationAhead is how far ahead one may begin, and MaxReservationLength how long it may last.
-	MaxReservationAhead, MaxReservationLength = 90 * 24 * time.Hour, 90 * 24 * time.Hour
+	// MaxReservationAhead is how far ahead one may begin.
+	MaxReservationAhead = 90 * 24 * time.Hour
+	// MaxReservationLength is how long one may last.
+	MaxReservationLength = 90 * 24 * time.Hour
 	// MaxReservationSlots is the most slots that one may have.
 	MaxReservationSlots = maxWant
 	maxOpenings         = 64
@@ -137,5 +138,5 @@ func (p *Pledged) validate() error {
 	return nil
 }
 
-// brief cuts a reason to what a message about a reservation may carry.
-func brief(reason string) string { return fmt.Sprintf("%.*s", maxReasonBytes/utf8.UTFMax, reason) }
+// brief cuts a reason to what a message about a reservation may carry. A character takes up to four bytes.
+func brief(reason string) string { return fmt.Sprintf("%.*s", maxReasonBytes/4, reason) }

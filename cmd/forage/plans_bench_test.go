@@ -41,8 +41,8 @@ func BenchmarkReservedStartOnAFloodedLender(b *testing.B) {
 		made, err := net.Sites[0].Client.Reserve(b.Context(),
 			&api.ReservationRequest{Cores: cores, At: time.Now().Add(30 * time.Second), Seconds: lasts.Seconds()})
 		meshtest.Must(b, err)
-		flood := &api.Submission{Spec: job.Spec{Command: []string{"sleep", "0.2"}, Array: job.Array{{First: 1, Last: 100_000, Step: 1}}}}
-		flood.Time = time.Second
+		flood := &api.Submission{Spec: job.Spec{Command: []string{"sleep", "0.2"}}}
+		flood.Time, flood.Array = time.Second, job.Array{{First: 1, Last: 100_000, Step: 1}}
 		receipt, err := flooder.Submit(b.Context(), flood)
 		meshtest.Must(b, err)
 		delays = append(delays, startTimes(b, net, cores, "--reservation", string(made.ID), "--time", "2s")[cores-1].Sub(made.BeginsAt))

@@ -85,7 +85,8 @@ func (r *faultRun) reserve() {
 	}
 }
 
-// storedPlans tells the history what a commit has pledged and lent. Pilots are their pledge's own, so only standing workers count.
+// storedPlans tells the history what a commit has pledged and lent. Pilots are their pledge's own, so only standing workers
+// count.
 func (r *faultRun) storedPlans(p *peer, changes *scheduling.Changes) {
 	now, name := p.now(), func(pledge scheduling.Pledge) string { return fmt.Sprint(p.id(), pledge.ID) }
 	for _, pledge := range changes.Pledges {

@@ -90,12 +90,10 @@ func (w *worker) connect() {
 	}
 	p.apply(up)
 	for _, r := range sortedValues(w.runs, compareAttempts) {
-		if r.outcome == nil && r.awaitsWord {
-			continue
-		} else if r.outcome == nil {
-			p.apply(engine.Progressed{Worker: w.ID, Attempt: r.loan.Attempt, Phase: job.PhaseRunning})
-		} else {
+		if r.outcome != nil {
 			p.apply(engine.Finished{Worker: w.ID, Attempt: r.loan.Attempt, Outcome: *r.outcome})
+		} else if !r.awaitsWord {
+			p.apply(engine.Progressed{Worker: w.ID, Attempt: r.loan.Attempt, Phase: job.PhaseRunning})
 		}
 	}
 }

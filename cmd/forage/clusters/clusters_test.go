@@ -84,7 +84,7 @@ func TestOnSlurm(t *testing.T) {
 	}
 	for script, config := range map[string][]string{
 		"capacity": nil, "busy": nil, "failures": nil, "restart": nil, "guests": nil, "doctor": nil, "preemption": preemption,
-		"streams": nil,
+		"streams": nil, "reservations": nil,
 	} {
 		t.Run(script, func(t *testing.T) {
 			t.Parallel()

@@ -107,7 +107,8 @@ func (a *app) otherHome(ctx context.Context, client *api.Client, byDefault bool)
 			return "", nil
 		}
 		peer, _ := client.Peer(ctx) // a peer that is away fails the submit itself, and a dry run can do without
-		switch named = cmp.Or(named, peer.DefaultHome); {
+		named = cmp.Or(named, peer.DefaultHome)
+		switch {
 		case named == "" || named == peer.Name || named == peer.ID:
 			return "", nil
 		case a.tunnel != nil:

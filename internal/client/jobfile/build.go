@@ -30,7 +30,8 @@ type Builder struct {
 	Mounts func() (api.Mounts, error)
 	// InTask says that the submitter is a running task, and Remote that it reaches the site through --via.
 	InTask, Remote bool
-	// OtherHome is given the home that a plan names, or "". It returns the other site that is to keep the jobs, or "". It may be nil.
+	// OtherHome is given the home that a plan names, or "". It returns the other site that is to keep the jobs, or "". It may
+	// be nil.
 	OtherHome func(named string) (string, error)
 	// HomeSees reports whether the job's home has the same folder as this machine, which it may not under --via.
 	HomeSees func(folder string) bool
@@ -100,7 +101,8 @@ func (b *Builder) Build(ctx context.Context, plan *draft.Plan) (*api.Submission,
 }
 
 func (b *Builder) chooseHome() (err error) {
-	if b.keeper = b.plan.Home; b.OtherHome != nil {
+	b.keeper = b.plan.Home
+	if b.OtherHome != nil {
 		b.keeper, err = b.OtherHome(b.plan.Home)
 	}
 	if b.keeper != "" {

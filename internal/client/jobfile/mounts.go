@@ -65,7 +65,8 @@ func (b *Builder) homeOffers() *api.Mounts {
 			offers, err := b.Mounts()
 			refusal, refused := errors.AsType[*api.Error](err)
 			b.offers, b.oldPeer = &offers, refused && refusal.Status == http.StatusNotFound // such a peer sends no code
-			if b.keeper != "" {                                                             // this site will not be there to serve its system
+			// With another home, this site will not be there to serve its system.
+			if b.keeper != "" {
 				b.offers.System = nil
 			}
 		}

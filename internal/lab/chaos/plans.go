@@ -49,7 +49,8 @@ func (r *run) reserve(ctx context.Context, o *order) {
 	}
 }
 
-// steadyReservations lists those that have had the same parts from first to last. One that was granted late begins with its answer.
+// steadyReservations lists those that have had the same parts from first to last. One that was granted late begins with its
+// answer.
 func (r *run) steadyReservations(ctx context.Context) (steady []api.Reservation, err error) {
 	for _, site := range r.net.Sites {
 		all, err := site.Client.Reservations(ctx, api.ReservationFilter{All: true})

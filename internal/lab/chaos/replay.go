@@ -25,7 +25,9 @@ type replayer struct {
 }
 
 // replay builds the history of a run, and fills in the report's counts.
-func replay(sites []string, records []*jobRecord, reservations []api.Reservation, entries []entry, report *Report) *check.History {
+func replay(
+	sites []string, records []*jobRecord, reservations []api.Reservation, entries []entry, report *Report,
+) *check.History {
 	p := &replayer{
 		history: check.New(lostAfter), report: report, sites: sites,
 		records: map[job.ID]*jobRecord{}, recorded: map[job.AttemptID]api.Attempt{}, pledged: map[job.ID]check.Pledge{},

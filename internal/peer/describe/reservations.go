@@ -33,7 +33,8 @@ func Reservation(r *store.Reservation, names Names) api.Reservation {
 	return described
 }
 
-// Pledge describes this site's part of a reservation as if it were a whole one. isCertain says that a batch system keeps its time.
+// Pledge describes this site's part of a reservation as if it were a whole one. isCertain says that a batch system keeps its
+// time.
 func Pledge(p *scheduling.Pledge, self scheduling.SiteID, names Names, isCertain bool) api.Reservation {
 	part := scheduling.Part{Lender: self, Slots: p.Slots, Widest: p.Widest(), BestEffort: len(p.Berths) == 0 && !isCertain}
 	record := scheduling.Reservation{Shape: p.Shape, Slots: p.Slots, Parts: []scheduling.Part{part}}

@@ -96,7 +96,9 @@ func (g *Gate) AdmitPort(
 }
 
 // FindPeer implements running.Gate.
-func (g *Gate) FindPeer(ctx context.Context, lender scheduling.SiteID, attempt job.AttemptID, port uint16) (*streams.Peer, error) {
+func (g *Gate) FindPeer(
+	ctx context.Context, lender scheduling.SiteID, attempt job.AttemptID, port uint16,
+) (*streams.Peer, error) {
 	return g.callers.FindPeer(ctx, &service.TaskClaim{Lender: lender, Attempt: attempt}, port)
 }
 

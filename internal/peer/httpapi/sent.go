@@ -87,7 +87,8 @@ func atKeeper(sent *service.Sent, r *request) *url.URL {
 
 // askKeeper passes on a request without a body, and reads the answer.
 func askKeeper[T any](sent *service.Sent, r *request) (answer T, err error) {
-	response, err := sent.Transport.RoundTrip((&http.Request{Method: r.Method, URL: atKeeper(sent, r), Header: http.Header{}}).WithContext(r.Context()))
+	passed := &http.Request{Method: r.Method, URL: atKeeper(sent, r), Header: http.Header{}}
+	response, err := sent.Visitor.Transport.RoundTrip(passed.WithContext(r.Context()))
 	if err != nil {
 		return answer, err
 	}
@@ -105,7 +106,7 @@ func askKeeper[T any](sent *service.Sent, r *request) (answer T, err error) {
 // those of the API pass, so a browser's cookies stay here, and the keeper can set none and send no page.
 func (h *handlers) passOn(sent *service.Sent, w http.ResponseWriter, r *request) (err error) {
 	proxy := &httputil.ReverseProxy{
-		Transport: sent.Transport, FlushInterval: -1, ErrorLog: slog.NewLogLogger(h.log.Handler(), slog.LevelDebug),
+		Transport: sent.Visitor.Transport, FlushInterval: -1, ErrorLog: slog.NewLogLogger(h.log.Handler(), slog.LevelDebug),
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL, p.Out.Host, p.Out.Header = atKeeper(sent, r), "", http.Header{}
 			if strings.HasSuffix(r.Pattern, "/stream") {

@@ -55,11 +55,11 @@ func TestAVisitorGetsAtNothingButTheirOwnJobs(t *testing.T) {
 func TestAVisitorsJobUsesNothingOfTheKeepingSitesMachine(t *testing.T) {
 	s := newSite(t)
 	for want, spec := range map[string]job.Spec{
-		"in place":      {InPlace: true},
-		"not copied":    {World: job.World{Mounts: []job.Mount{{Path: "/etc"}}}},
-		"reach a port":  {Launch: job.Launch{Reach: []uint16{22}}},
-		"to a URL":      {Destinations: []job.Destination{{URL: "s3://bucket/anywhere"}}},
-		"a reservation": {Reservation: "0123456789"},
+		"in place":           {InPlace: true},
+		"not copied":         {World: job.World{Mounts: []job.Mount{{Path: "/etc"}}}},
+		"reach a port":       {Launch: job.Launch{Reach: []uint16{22}}},
+		"to a URL":           {Destinations: []job.Destination{{URL: "s3://bucket/anywhere"}}},
+		"has no reservation": {Reservation: "0123456789"},
 	} {
 		spec.Command = []string{"true"}
 		body, err := json.Marshal(api.Submission{Spec: spec})

@@ -141,14 +141,15 @@ func (c *collection) writeAll(ctx context.Context, attempts []api.Attempt) (err 
 			break
 		}
 		if receipt.Error != "" {
-			receipt.Warnings = []string{fmt.Sprintf("the results could not be written: %s; they are kept, and `forage fetch %s` writes them",
-				receipt.Error, c.job.ID)}
+			receipt.Warnings = []string{fmt.Sprintf(
+				"the results could not be written: %s; they are kept, and `forage fetch %s` writes them", receipt.Error, c.job.ID)}
 		} else if c.writer != nil && c.spec.Folder != "" && !a.Left {
 			fetched = append(fetched, a.Task)
 		}
 		warning, done, c.written[id] = cmp.Or(append([]string{warning}, receipt.Warnings...)...), append(done, id), true
 		if shape := (job.Shape{Owner: c.job.Owner, Needs: a.Asked}); a.StartedAt != nil && a.EndedAt != nil && shape.Validate() == nil {
-			ran = append(ran, engine.RanElsewhere{Keeper: c.job.Keeper, Shape: shape, Took: min(max(a.EndedAt.Sub(*a.StartedAt), 0), shape.Time)})
+			took := min(max(a.EndedAt.Sub(*a.StartedAt), 0), shape.Time)
+			ran = append(ran, engine.RanElsewhere{Keeper: c.job.Keeper, Shape: shape, Took: took})
 		}
 	}
 	if len(done) == 0 {

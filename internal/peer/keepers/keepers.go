@@ -1,6 +1,7 @@
 // Package keepers is a site's end of the jobs that other sites keep for its users.
 //
-// Such a job's home is its keeper. This site has only a record of where it was sent and of what its owner asked for. It reaches the
+// Such a job's home is its keeper. This site has only a record of where it was sent and of what its owner asked for. It
+// reaches the
 // keeper's API as that user (this file), and writes the results into the user's folder as they come (collect.go). What is
 // written where follows from this site's own record alone, so a keeper can do no more to a user's files than any lender can.
 package keepers

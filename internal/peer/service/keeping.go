@@ -54,7 +54,8 @@ func (k *Keeping) notKeptFor(origin scheduling.SiteID) error {
 		k.name, k.federation.Name(origin))
 }
 
-// Visitor returns the caller for a user of another site. A site that is no longer listed can still get at the jobs that it has here.
+// Visitor returns the caller for a user of another site. A site that is no longer listed can still get at the jobs that it
+// has here.
 func (k *Keeping) Visitor(ctx context.Context, origin scheduling.SiteID, user string) (Caller, error) {
 	if !k.keepsFor(origin) {
 		if has, err := k.store.KeepsFor(ctx, origin); err != nil || !has {
@@ -65,7 +66,8 @@ func (k *Keeping) Visitor(ctx context.Context, origin scheduling.SiteID, user st
 	if user == "" || len(user) > maxVisitorBytes || strings.ContainsFunc(user, func(r rune) bool { return !unicode.IsGraphic(r) }) {
 		return Caller{}, Refuse(api.CodeForbidden, "%.200q cannot name a user here", user)
 	} else if _, err := account.Named(name); err == nil {
-		return Caller{}, Refuse(api.CodeForbidden, "site %s has an account of its own called %s, and so can keep no jobs for you", k.name, name)
+		return Caller{}, Refuse(api.CodeForbidden, "site %s has an account of its own called %s, and so can keep no jobs for you",
+			k.name, name)
 	}
 	return Caller{user: name, keptFor: origin}, nil
 }

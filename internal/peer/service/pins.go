@@ -43,7 +43,8 @@ func (d *Data) Pin(ctx context.Context, c Caller, ref, name string) (api.Data, e
 // and again afterwards, because the name may have been taken during the transfer.
 func (d *Data) pin(ctx context.Context, c Caller, cid, name string, bring func() error) (api.Data, error) {
 	if c.keptFor != "" {
-		return api.Data{}, Refuse(api.CodeNotForTasks, "site %s keeps only the files of your jobs; name it with --output instead", d.name)
+		return api.Data{}, Refuse(api.CodeNotForTasks, "site %s keeps only the files of your jobs; name it with --output instead",
+			d.name)
 	}
 	if _, err := d.checkName(ctx, c, name, cid); err != nil {
 		return api.Data{}, err

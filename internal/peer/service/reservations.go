@@ -110,7 +110,8 @@ func (rs *Reservations) recordFor(c Caller, wanted *api.ReservationRequest) (rec
 		return record, fmt.Errorf("%d cores and %d GPUs cannot be shared out evenly to tasks of %d cores; change one of these",
 			wanted.Cores, wanted.GPUs, taskCores)
 	case slots > scheduling.MaxReservationSlots:
-		return record, fmt.Errorf("that is room for %d tasks and the limit is %d; raise --task-cores", slots, scheduling.MaxReservationSlots)
+		return record, fmt.Errorf("that is room for %d tasks and the limit is %d; raise --task-cores",
+			slots, scheduling.MaxReservationSlots)
 	case in < -lateness || in > scheduling.MaxReservationAhead:
 		return record, fmt.Errorf("--at must lie between now and %s from now", job.FormatDuration(scheduling.MaxReservationAhead))
 	case !(wanted.Seconds >= 1 && wanted.Seconds <= scheduling.MaxReservationLength.Seconds()):
@@ -210,8 +211,6 @@ func (rs *Reservations) find(ctx context.Context, id job.ID, owner string, anyOw
 func (rs *Reservations) settle(ctx context.Context, c Caller, spec *job.Spec, hasNoTime bool) (warning string, err error) {
 	if spec.Reservation == "" {
 		return "", nil
-	} else if c.foreign() && spec.Reservation != c.task.spec.Reservation {
-		return "", Refuse(api.CodeNotForTasks, "this task's job does not run in the reservation %.40q, and so cannot use it", spec.Reservation)
 	}
 	found, err := rs.find(ctx, spec.Reservation, c.user, false)
 	switch length := found.Shape.Time; {
@@ -220,7 +219,8 @@ func (rs *Reservations) settle(ctx context.Context, c Caller, spec *job.Spec, ha
 	case hasNoTime:
 		spec.Time = min(spec.Time, length)
 	case spec.Time > length:
-		return fmt.Sprintf("the reservation lasts only %s, and a task that still runs at its end is evicted", job.FormatDuration(length)), nil
+		return fmt.Sprintf("the reservation lasts only %s, and a task that still runs at its end is evicted",
+			job.FormatDuration(length)), nil
 	}
 	if len(found.Notes) > 0 {
 		return "of the reservation: " + found.Notes[len(found.Notes)-1], nil
@@ -233,7 +233,8 @@ func (f *finder) shortfall(ctx context.Context, user string) string {
 	open, _ := f.store.Reservations(ctx, user, time.Now().Add(time.Hour), scheduling.MaxOpenReservations) // it is only a warning
 	for i := range open {
 		if r := &open[i]; r.Missing() > 0 {
-			return fmt.Sprintf("your reservation %s lacks %d of its cores; `forage reservations` says why", r.ID(), r.Missing()*r.Shape.Cores)
+			return fmt.Sprintf("your reservation %s lacks %d of its cores; `forage reservations` says why",
+				r.ID(), r.Missing()*r.Shape.Cores)
 		}
 	}
 	return ""

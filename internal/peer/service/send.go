@@ -39,14 +39,17 @@ func (sj *SentJobs) keeperOf(c Caller, submission *api.Submission) (scheduling.S
 	case c.level() < User:
 		return "", Refuse(api.CodeNotForTasks, "a job that a task submits has that task's home; leave out --home")
 	case !sj.data.keeper.Allows(keeper):
-		return "", Refuse(api.CodeForbidden, "this site's admin lets no jobs go to %s; see `forage members`, and jobs.sites in config.toml",
-			submission.Home)
+		return "",
+			Refuse(api.CodeForbidden, "this site's admin lets no jobs go to %s; see `forage members`, and jobs.sites in config.toml",
+				submission.Home)
 	}
 	return keeper, nil
 }
 
 // prepare makes a submission fit to be sent: it names no data by name, and no site to which this one's jobs may not go.
-func (sj *SentJobs) prepare(ctx context.Context, c Caller, keeper scheduling.SiteID, whole *api.Submission, isPreview bool) (*sending, error) {
+func (sj *SentJobs) prepare(
+	ctx context.Context, c Caller, keeper scheduling.SiteID, whole *api.Submission, isPreview bool,
+) (*sending, error) {
 	p, err := newPlan(whole)
 	if err != nil {
 		return nil, Refuse(api.CodeBadJob, "%v", err)
@@ -66,7 +69,8 @@ func (sj *SentJobs) prepare(ctx context.Context, c Caller, keeper scheduling.Sit
 func (s *sending) check(spec *job.Spec) error {
 	name, filled := s.federation.Name(s.keeper), *spec
 	if what := whatNeedsItsSite(spec); what != "" {
-		return Refuse(api.CodeBadJob, "a job that %s keeps cannot %s; change the job, or keep it here with --home %s", name, what, s.name)
+		return Refuse(api.CodeBadJob, "a job that %s keeps cannot %s; change the job, or keep it here with --home %s",
+			name, what, s.name)
 	}
 	for _, m := range spec.Mounts {
 		if len(m.Sites) > 0 && !slices.Contains(m.Sites, name) {
@@ -134,7 +138,8 @@ func (s *sending) resolveJob(ctx context.Context, name *job.ID) error {
 	if err != nil {
 		return err
 	} else if sent == nil || sent.Keeper != s.keeper || sent.Owner != s.caller.user {
-		return Refuse(api.CodeBadJob, "%s keeps no job %.40q of yours, and a job can await only those of its own home; give both the same --home",
+		return Refuse(api.CodeBadJob,
+			"%s keeps no job %.40q of yours, and a job can await only those of its own home; give both the same --home",
 			s.federation.Name(s.keeper), *name)
 	}
 	*name = job.ID(sent.Name)
@@ -152,7 +157,8 @@ func (sj *SentJobs) send(ctx context.Context, c Caller, keeper scheduling.SiteID
 	for _, j := range s.plan.sorted {
 		inputs = append(inputs, j.Inputs...)
 	}
-	if _, err := s.visitor.Jobs(ctx, api.Filter{Limit: 1}); errors.Is(err, api.ErrUnreachable) && !errors.Is(err, tasklink.ErrKeepsNoJobs) {
+	if _, err := s.visitor.Jobs(ctx, api.Filter{Limit: 1}); errors.Is(err, api.ErrUnreachable) &&
+		!errors.Is(err, tasklink.ErrKeepsNoJobs) {
 		return api.Receipt{}, Refuse(api.CodeHomeAway, "%s cannot be reached, so nothing was submitted; try again, or use --home %s",
 			sj.federation.Name(keeper), sj.name)
 	}
@@ -163,7 +169,8 @@ func (sj *SentJobs) send(ctx context.Context, c Caller, keeper scheduling.SiteID
 	}
 	defer sj.keepers.Wake()
 	receipt, err := s.visitor.Submit(ctx, whole)
-	if refusal, refused := errors.AsType[*api.Error](err); refused && refusal.Code != api.CodeDuplicateJob && refusal.Code != api.CodeStopping {
+	if refusal, refused := errors.AsType[*api.Error](err); refused && refusal.Code != api.CodeDuplicateJob &&
+		refusal.Code != api.CodeStopping {
 		return receipt, errors.Join(sj.explainKeeper(keeper, err), sj.store.DropUnsent(whole.ID))
 	} else if errors.Is(err, api.ErrUnreachable) && !errors.Is(err, tasklink.ErrKeepsNoJobs) {
 		return receipt, Refuse(api.CodeHomeAway, "no answer came from %s; if it has taken the job, `forage jobs` will list it as %s",
@@ -172,7 +179,8 @@ func (sj *SentJobs) send(ctx context.Context, c Caller, keeper scheduling.SiteID
 		return receipt, sj.explainKeeper(keeper, err)
 	}
 	seen := &api.Job{ID: whole.ID, Name: whole.Name, State: job.Waiting, SubmittedAt: time.Now()}
-	if err := sj.deliveries.ActsAs(ctx, c.user); err != nil && s.plan.anySpec(func(spec *job.Spec) bool { return spec.Folder != "" }) {
+	if err := sj.deliveries.ActsAs(ctx, c.user); err != nil &&
+		s.plan.anySpec(func(spec *job.Spec) bool { return spec.Folder != "" }) {
 		receipt.Warnings = append(receipt.Warnings, err.Error()+", so the job's files come back only when you run `forage fetch`")
 	}
 	_ = sj.store.SeeSent(whole.ID, seen) // the next look at the keeper would store it too
@@ -189,7 +197,8 @@ func (s *sending) record(ctx context.Context) error {
 	}
 	for _, id := range s.plan.chosen {
 		_, notOwn := s.store.Job(ctx, id)
-		if sent, notSent := s.store.Sent(ctx, id); notOwn == nil || notSent == nil && (sent.Keeper != s.keeper || sent.Owner != s.caller.user) {
+		if sent, notSent := s.store.Sent(ctx, id); notOwn == nil || notSent == nil && (sent.Keeper != s.keeper ||
+			sent.Owner != s.caller.user) {
 			return Refuse(api.CodeDuplicateJob, "there is a job %s already", id)
 		}
 	}
@@ -215,7 +224,8 @@ func (sj *SentJobs) upload(ctx context.Context, user string, v *keepers.Visitor,
 
 func (sj *SentJobs) uploadOne(ctx context.Context, user string, v *keepers.Visitor, cid string) error {
 	there, err := v.Data(ctx, cid, false)
-	if refusal, refused := errors.AsType[*api.Error](err); there.Here || err != nil && (!refused || refusal.Code != api.CodeNoSuchData) {
+	if refusal, refused := errors.AsType[*api.Error](err); there.Here || err != nil && (!refused ||
+		refusal.Code != api.CodeNoSuchData) {
 		return err
 	}
 	if _, err := sj.data.keeper.Bring(ctx, user, cid, nil); err != nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -41,8 +40,8 @@ const rememberedResults = 20_000
 type Sent struct {
 	store.SentJob
 	// Name is what the keeper knows the job, or a step of it, by.
-	Name      string
-	Transport http.RoundTripper
+	Name    string
+	Visitor *keepers.Visitor
 }
 
 // Find returns the sent job that a name stands for, or nil if it stands for none.
@@ -61,9 +60,10 @@ func (sj *SentJobs) Find(ctx context.Context, c Caller, name string) (*Sent, err
 	case err != nil:
 		return nil, err
 	case found.Owner != c.user && !c.admin:
-		return nil, Refuse(api.CodeForbidden, "job %s belongs to another user; only its owner or this site's admin may see or cancel it", id)
+		return nil,
+			Refuse(api.CodeForbidden, "job %s belongs to another user; only its owner or this site's admin may see or cancel it", id)
 	}
-	return &Sent{found, string(found.ID) + name[len(id):], sj.keepers.Visit(found.Keeper, found.Owner).Transport}, nil
+	return &Sent{found, string(found.ID) + name[len(id):], sj.keepers.Visit(found.Keeper, found.Owner)}, nil
 }
 
 // newest returns ErrNoJob unless the caller's newest job is a sent one.
@@ -97,14 +97,10 @@ func (sj *SentJobs) explainKeeper(keeper scheduling.SiteID, err error) error {
 		return err
 	case errors.Is(err, tasklink.ErrKeepsNoJobs):
 		return Refuse(api.CodeForbidden, "%s cannot be a job's home: %v", name, tasklink.ErrKeepsNoJobs)
-	case refused && refusal.Status != http.StatusServiceUnavailable:
+	case refused && refusal.Code != api.CodeStopping && refusal.Code != api.CodeStoreUnreadable:
 		return Refuse(refusal.Code, "%.2000s", refusal.Message)
 	}
 	return Refuse(api.CodeHomeAway, "the job's home %s cannot be reached; what it keeps is safe, so try again once it is back", name)
-}
-
-func (sj *SentJobs) visit(sent *Sent) *keepers.Visitor {
-	return sj.keepers.Visit(sent.Keeper, sent.Owner)
 }
 
 // describe adds what only this site knows to a keeper's word on a job.
@@ -150,7 +146,8 @@ func (sj *SentJobs) Details(ctx context.Context, c Caller, sent *Sent, theirs *a
 		return details, err
 	}
 	spec, amended := &details.Spec, &theirs.Spec
-	spec.Command, spec.Needs, spec.GPUChoice, spec.MaxMemory = append([]string{}, spec.Command...), amended.Needs, amended.GPUChoice, amended.MaxMemory
+	spec.Command = append([]string{}, spec.Command...)
+	spec.Needs, spec.GPUChoice, spec.MaxMemory = amended.Needs, amended.GPUChoice, amended.MaxMemory
 	spec.Name, spec.Comment, spec.Priority, spec.AtOnce = amended.Name, amended.Comment, amended.Priority, amended.AtOnce
 	spec.Require, spec.Rank, spec.Sites, spec.BeginAt = amended.Require, amended.Rank, amended.Sites, amended.BeginAt
 	details.Job, details.SubmittedAt = sj.describe(&record, theirs.Job), record.SubmittedAt
@@ -174,7 +171,7 @@ func (sj *SentJobs) Details(ctx context.Context, c Caller, sent *Sent, theirs *a
 
 // Retry runs tasks again at their keeper, which is first given any refreshed files.
 func (sj *SentJobs) Retry(ctx context.Context, c Caller, sent *Sent, wanted *api.Repair) (api.Job, error) {
-	v := sj.visit(sent)
+	v := sent.Visitor
 	if refresh := wanted.Refresh; refresh != nil {
 		if c.user != sent.Owner {
 			return api.Job{}, Refuse(api.CodeForbidden, "only its owner may give job %s other files", sent.ID)

@@ -187,7 +187,8 @@ func New(o Options) *Service {
 	}
 	find := &finder{thisSite: h, store: o.Store}
 	keeping := &Keeping{
-		thisSite: h, store: o.Store, cache: o.Cache, engine: o.Engine, due: clock.NewWakeup(), uploads: map[scheduling.SiteID]uploaded{},
+		thisSite: h, store: o.Store, cache: o.Cache, engine: o.Engine, due: clock.NewWakeup(),
+		uploads: map[scheduling.SiteID]uploaded{},
 	}
 	data := &Data{thisSite: h, store: o.Store, cache: o.Cache, keeper: o.Keeper, keeping: keeping, log: o.Log}
 	sent := &SentJobs{thisSite: h, store: o.Store, engine: o.Engine, data: data, keepers: o.Keepers, deliveries: o.Deliveries}
@@ -206,8 +207,10 @@ func New(o Options) *Service {
 		name:        h.name,
 		Callers:     &Callers{self: h.id, store: o.Store, accounts: o.Accounts, processes: o.Processes},
 		Submissions: submissions,
-		Jobs: &Jobs{thisSite: h, find: find, store: o.Store, engine: o.Engine, watchers: o.Watchers, submissions: submissions,
-			sent: sent},
+		Jobs: &Jobs{
+			thisSite: h, find: find, store: o.Store, engine: o.Engine, watchers: o.Watchers, submissions: submissions,
+			sent: sent,
+		},
 		Tasks: &Tasks{
 			thisSite: h, find: find, data: data, store: o.Store, cache: o.Cache, watchers: o.Watchers,
 			running: o.Running,

@@ -60,7 +60,10 @@ func (b *batch) addAttempt(a *scheduling.Attempt) {
 			b.add(`INSERT OR REPLACE INTO unfetched (job, task, outputs, size)
 				SELECT seq, :task, iif(kept_for = '', NULL, :outputs), iif(kept_for = '' OR :left, 0, :size) FROM jobs WHERE id = :job`,
 				named{
-					{"task", a.ID.Task}, {"outputs", a.Outcome.Outputs}, {"left", a.Outcome.Left}, {"size", a.Outcome.OutputBytes},
+					{"task", a.ID.Task},
+					{"outputs", a.Outcome.Outputs},
+					{"left", a.Outcome.Left},
+					{"size", a.Outcome.OutputBytes},
 					{"job", a.ID.Job},
 				})
 			b.add(`UPDATE jobs SET unfetched = 1 WHERE id = ? AND NOT unfetched`, a.ID.Job)

@@ -13,7 +13,9 @@ const recordBytes = 4 << 10
 
 // KeptBytes adds up what the site stores for each site whose jobs it keeps. It asks sizeOf about logs and checkpoints. The inputs
 // of a job that has not succeeded count until it ended before lately, since they are kept for a retry.
-func (s *Store) KeptBytes(ctx context.Context, lately time.Time, sizeOf func(cid string) int64) (map[scheduling.SiteID]int64, error) {
+func (s *Store) KeptBytes(
+	ctx context.Context, lately time.Time, sizeOf func(cid string) int64,
+) (map[scheduling.SiteID]int64, error) {
 	bytes := map[scheduling.SiteID]int64{}
 	_, err := query(ctx, s, func(rows *sql.Rows) (site scheduling.SiteID, err error) {
 		var cid string
@@ -24,10 +26,10 @@ func (s *Store) KeptBytes(ctx context.Context, lately time.Time, sizeOf func(cid
 	}, `SELECT kept_for, '', sum(length(spec) + bound * :record +
 			(SELECT coalesce(sum(size), 0) FROM unfetched WHERE unfetched.job = seq))
 		FROM jobs INDEXED BY kept_jobs CROSS JOIN specs ON specs.job = seq WHERE kept_for != '' GROUP BY kept_for
-		UNION ALL SELECT * FROM (
-			SELECT kept_for, cid, 0 FROM jobs INDEXED BY kept_jobs CROSS JOIN job_files ON job = seq WHERE kept_for != ''
+		UNION ALL SELECT kept_for, cid, 0 FROM (
+			SELECT kept_for, cid FROM jobs INDEXED BY kept_jobs CROSS JOIN job_files ON job = seq WHERE kept_for != ''
 				AND (role = 'log' OR role = 'input' AND (ended_at IS NULL OR state != 'succeeded' AND ended_at > :lately))
-			UNION SELECT kept_for, cid, 0 FROM jobs INDEXED BY kept_jobs CROSS JOIN checkpoints ON job = seq WHERE kept_for != '')`,
+			UNION SELECT kept_for, cid FROM jobs INDEXED BY kept_jobs CROSS JOIN checkpoints ON job = seq WHERE kept_for != '')`,
 		named{{"record", recordBytes}, {"lately", lately.UnixMilli()}})
 	return bytes, err
 }

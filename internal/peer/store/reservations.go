@@ -28,13 +28,18 @@ func (b *batch) addReservations(changes *scheduling.Changes) {
 		b.add(`INSERT INTO reservations (id, owner, begins_at, ended_at, record) VALUES (:id, :owner, :begins_at, :ended_at, :record)
 			ON CONFLICT DO UPDATE SET record = excluded.record, ended_at = excluded.ended_at`,
 			named{
-				{"id", r.ID()}, {"owner", r.Shape.Owner}, {"begins_at", b.now + r.BeginsIn.Milliseconds()},
-				{"ended_at", b.nowIf(r.Ended)}, {"record", wire.Marshal(r)},
+				{"id", r.ID()},
+				{"owner", r.Shape.Owner},
+				{"begins_at", b.now + r.BeginsIn.Milliseconds()},
+				{"ended_at", b.nowIf(r.Ended)},
+				{"record", wire.Marshal(r)},
 			})
 	}
 	for _, notice := range changes.Notices {
 		b.add(`INSERT INTO bulletins (made_at, owner, subject, body) VALUES (:now, :owner, :subject, :body)`, named{
-			{"now", b.now}, {"owner", notice.Owner}, {"subject", "your reservation " + notice.Reservation + " has changed"},
+			{"now", b.now},
+			{"owner", notice.Owner},
+			{"subject", "your reservation " + notice.Reservation + " has changed"},
 			{"body", "Of your reservation " + string(notice.Reservation) + ": " + notice.Text + "."},
 		})
 	}

@@ -45,8 +45,13 @@ func (s *Store) AddSent(jobs []SentJob, specs []*job.Spec) error {
 	for i, j := range jobs {
 		b.add(`INSERT OR IGNORE INTO sent_jobs (seq, id, owner, keeper, workflow, submitted_at, spec)
 			VALUES (:seq, :id, :owner, :keeper, :workflow, :now, :spec)`, named{
-			{"seq", first + int64(i)}, {"id", j.ID}, {"owner", j.Owner}, {"keeper", j.Keeper}, {"workflow", j.Workflow},
-			{"now", time.Now().UnixMilli()}, {"spec", wire.Marshal(specs[i])},
+			{"seq", first + int64(i)},
+			{"id", j.ID},
+			{"owner", j.Owner},
+			{"keeper", j.Keeper},
+			{"workflow", j.Workflow},
+			{"now", time.Now().UnixMilli()},
+			{"spec", wire.Marshal(specs[i])},
 		})
 	}
 	b.add(`UPDATE starts SET last_number = max(last_number, ?)`, first+int64(len(jobs))-1)
@@ -77,9 +82,14 @@ func (s *Store) SentJobs(ctx context.Context, f Filter) ([]SentJob, error) {
 		f.Before = math.MaxInt64
 	}
 	return query(ctx, s, scanSent, `SELECT `+sentColumns+` FROM sent_jobs WHERE seq < :before AND workflow = '' AND seen IS NOT NULL
-		AND :owner IN ('', owner) AND :state IN ('', seen ->> 'state') AND (seen ->> 'name' GLOB :pattern OR instr(id, lower(:search)) = 1)
+		AND :owner IN ('', owner) AND :state IN ('', seen ->> 'state')
+		AND (seen ->> 'name' GLOB :pattern OR instr(id, lower(:search)) = 1)
 		ORDER BY seq DESC LIMIT :limit`, named{
-		{"before", f.Before}, {"owner", f.Owner}, {"state", f.State}, {"pattern", inAnyCase(f.Search)}, {"search", f.Search},
+		{"before", f.Before},
+		{"owner", f.Owner},
+		{"state", f.State},
+		{"pattern", inAnyCase(f.Search)},
+		{"search", f.Search},
 		{"limit", f.Limit},
 	})
 }
@@ -126,7 +136,8 @@ func (s *Store) CollectedResults(ctx context.Context, j *SentJob) (map[job.Attem
 	return collected, err
 }
 
-// AddCollected records that the results of some attempts have been written. The job keeps its first warning, as does its workflow.
+// AddCollected records that the results of some attempts have been written. The job keeps its first warning, as does its
+// workflow.
 func (s *Store) AddCollected(j *SentJob, attempts []job.AttemptID, warning string) error {
 	b := &batch{writer: &s.writer}
 	for _, id := range attempts {

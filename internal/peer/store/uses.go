@@ -51,8 +51,8 @@ type Use struct {
 	Unsettled bool
 }
 
-// fetchedFromKept holds for the outputs of a kept job that have been fetched, even while its other tasks run. They no longer count
-// against what the site keeps for their origin, so nothing may keep them in the cache.
+// fetchedFromKept holds for the outputs of a kept job that have been fetched, even while its other tasks run. They no longer
+// count against what the site keeps for their origin, so nothing may keep them in the cache.
 const fetchedFromKept = `(kept_for != '' AND role = 'outputs' AND job_files.size > 0
 	AND NOT EXISTS (SELECT 1 FROM unfetched WHERE outputs = :cid) AND NOT EXISTS (SELECT 1 FROM awaits WHERE awaited = id)
 	AND NOT EXISTS (SELECT 1 FROM attempts INDEXED BY unsettled_attempts
