@@ -12,6 +12,7 @@ package job
 import (
 	"crypto/rand"
 	"fmt"
+	"hash/fnv"
 	"strings"
 )
 
@@ -31,6 +32,13 @@ func NewID() ID {
 		id[i] = alphabet[int(b)%len(alphabet)]
 	}
 	return ID(id[:])
+}
+
+// StandInNumber is for a job whose home gives it no number. It has nine digits, with room to add any task's position.
+func (id ID) StandInNumber() int64 {
+	sum := fnv.New32a()
+	sum.Write([]byte(id))
+	return 100_000_000 + int64(sum.Sum32()%800_000_000)
 }
 
 // State is where a job or a task stands, as its owner sees it.

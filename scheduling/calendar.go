@@ -243,6 +243,27 @@ func (c *calendar) allowsGambleOn(w *worker, r *request) bool {
 		c.allowsThrough(w, d.shape.Resources, span{c.now, c.now + gambleMargin*expected + clearance})
 }
 
+// pledgedIn is how long the free slots that a request could have stay unpledged, if that is too short for it. Otherwise it is 0.
+func (c *calendar) pledgedIn(r *request) (longest time.Duration) {
+	d := r.demand
+	for i := 0; len(c.all) > 0 && d.shape.Reservation == "" && i < len(c.workers.all); i++ {
+		w, soonest := c.workers.all[i], never
+		if !w.hasRoomFor(r) {
+			continue
+		}
+		for at := range c.moments(c.spanOf(d)) {
+			if !c.allowsThrough(w, d.shape.Resources, span{at, at}) {
+				soonest = min(soonest, at)
+			}
+		}
+		if soonest == never {
+			return 0
+		}
+		longest = max(longest, soonest-c.now, time.Nanosecond)
+	}
+	return longest
+}
+
 // wouldAllowOn is allowsOn for a worker without any task.
 func (c *calendar) wouldAllowOn(w *worker, d *demand) bool { return c.firstGapOn(w, d, c.now) == c.now }
 

@@ -94,7 +94,8 @@ func (s *Site) Holdup(id job.ID) string {
 	case len(j.children) > 0:
 		return fmt.Sprintf("it awaits job %s, which it has submitted and which is %s", j.children[0].ID, j.children[0].State)
 	case s.home.jobs.isOverQuota(j):
-		return "this site stores as much for the job's site as it may; the job goes on once results have been fetched"
+		return "its home stores as much for the job's site as lending.keep_per_site allows; it goes on once results have been " +
+			"fetched, old logs have expired, or that home's admin allows more"
 	case j.gang != nil && j.begin.isSet() && j.gang.tries > 0:
 		return "the gang could not gather all its slots in time, and tries again in " +
 			job.FormatDuration(untilSecond(j.begin.at-s.core.now))
@@ -334,6 +335,11 @@ func (t *ticket) verdict(load string, now Time) (Status, Code, string) {
 	case t.ownersAreDue:
 		return StatusQueued, CodeOwnersDue, "its free workstations' owners will probably be back before the task ends, " +
 			"so it waits for a longer absence; a shorter --time or checkpoints would let it start; " + load
+	case t.pledgedAt > now+clearance+time.Minute:
+		return StatusQueued, CodePledged, fmt.Sprintf("its free cores are reserved from before the task's time limit would end; "+
+			"with a --time of %s it could start now", job.FormatDuration((t.pledgedAt - now - clearance).Truncate(time.Minute)))
+	case t.pledgedAt > 0:
+		return StatusQueued, CodePledged, "its free cores are reserved; " + load
 	case t.savesUntil > now:
 		const format = "it saves up room for a task, which going by time limits starts within %s; %s"
 		wait := (t.savesUntil - now).Truncate(time.Minute) + time.Minute

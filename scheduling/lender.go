@@ -183,8 +183,10 @@ func (l *lender) answer(r *request) {
 		l.requests.dropWith(r, refused.answer(r.id))
 		return
 	}
-	failure := cmp.Or(l.pilots.trouble.lastFailure(r.demand), l.health.lastFailure(r))
-	l.requests.answerWaiting(r, failure, l.pilots.waitReason(r.demand), l.workers.awaitsLongerAbsence(r))
+	l.requests.answerWaiting(r, holdups{
+		failure: cmp.Or(l.pilots.trouble.lastFailure(r.demand), l.health.lastFailure(r)), batchReason: l.pilots.waitReason(r.demand),
+		ownersAreDue: l.workers.awaitsLongerAbsence(r), pledgedIn: l.calendar.pledgedIn(r),
+	})
 }
 
 func (l *lender) workerUp(description Worker, attempts []job.AttemptID) {

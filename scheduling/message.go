@@ -116,6 +116,8 @@ type Answer struct {
 	OwnersAreDue bool `cbor:"9,keyasint,omitempty"`
 	// BudgetIsPromised, with Queued, says that the rest of a budget is held for the tasks that run.
 	BudgetIsPromised bool `cbor:"10,keyasint,omitempty"`
+	// PledgedIn, with Queued, says that the free slots are pledged from so soon that the task's time limit does not fit before.
+	PledgedIn time.Duration `cbor:"11,keyasint,omitempty"`
 }
 
 // Offer reserves slots for a few seconds. It can be taken up once, and only within that time. So a

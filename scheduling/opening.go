@@ -65,6 +65,8 @@ func (of *openingFinder) judge(home SiteID, plan *Plan) (*bid, string) {
 		}
 	}
 	switch most, isOwn := of.Policy.MaxReservation, home == of.Site; {
+	case of.gate.sanctions.cancelled[plan.Shape.Reservation]:
+		return nil, cancelledByAdmin
 	case !isOwn && most == 0:
 		return nil, takesNoReservations
 	case !isOwn && plan.Shape.Time > most:
@@ -87,7 +89,10 @@ func (of *openingFinder) judge(home SiteID, plan *Plan) (*bid, string) {
 	return b, ""
 }
 
-const takesNoReservations = "it takes no reservations from other sites; its admin can set lending.max_reservation"
+const (
+	takesNoReservations = "it takes no reservations from other sites; its admin can set lending.max_reservation"
+	cancelledByAdmin    = "its admin has cancelled the reservation"
+)
 
 // suits reports whether Forage owns a worker's cores, and a slot fits there.
 func (b *bid) suits(w *worker) bool {

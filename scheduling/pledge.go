@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"time"
-
-	"forage/job"
 )
 
 const (
@@ -39,18 +37,6 @@ func (s *Site) Pledges(now Time) (pledges []Pledge) {
 		pledges = append(pledges, s.lender.pledges.recordOf(p))
 	}
 	return pledges
-}
-
-// Unpledge ends the site's parts of a reservation on its admin's order, and reports whether it had any.
-func (s *Site) Unpledge(now Time, reservation job.ID) (had bool) {
-	s.core.now = now
-	for _, p := range slices.Clone(s.lender.calendar.all) {
-		if p.Shape.Reservation == reservation {
-			s.lender.pledges.giveUp(p, "its admin has cancelled the reservation")
-			had = true
-		}
-	}
-	return had
 }
 
 func (pk *pledgeKeeper) onReserve(from SiteID, reserve *Reserve) {
@@ -176,6 +162,8 @@ func (pk *pledgeKeeper) whyForbidden(p *pledge) string {
 	switch banned := pk.gate.sanctions.refusalOf(p.terms); {
 	case banned.refuses():
 		return banned.reason
+	case pk.gate.sanctions.cancelled[p.Shape.Reservation]:
+		return cancelledByAdmin
 	case len(p.taken) > 0:
 		return ""
 	case !isOwn && pk.Policy.MaxReservation == 0:

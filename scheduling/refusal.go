@@ -75,6 +75,7 @@ const (
 	CodeBatchQueued        Code = "batch_queued"    // its batch system keeps a pilot waiting
 	CodeBudgetPromised     Code = "budget_promised" // the tasks that run could use up a budget
 	CodeOwnersDue          Code = "owners_due"      // its free workstations will probably not stay free for long enough
+	CodePledged            Code = "pledged"         // its free cores are pledged to a reservation
 	CodeReserved           Code = "reserved"        // the job's reservation has yet to begin, or is full
 	CodeMustering          Code = "mustering"       // it has set slots aside for the gang
 	CodeQueued             Code = "queued"

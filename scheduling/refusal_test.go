@@ -219,6 +219,10 @@ func scenesByCode() map[Code]scene {
 			g.allowPlans()
 			g.mustReserve("r", 1, time.Hour)
 		}),
+		CodePledged: asking().given(func(g *grid) {
+			g.allowPlans()
+			g.mustReserve("r", 2, 30*time.Minute)
+		}),
 		CodeTooFewSlots:       asking(together(3, 1)).given((*grid).allowPlans),
 		CodeMustering:         halfMustered(0),
 		CodeGangWaitedTooLong: halfMustered(time.Minute),

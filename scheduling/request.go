@@ -3,6 +3,7 @@ package scheduling
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"forage/job"
 )
@@ -131,9 +132,15 @@ func (rt *requestTable) setWant(r *request, want Want) {
 	r.want, r.renewedAt = want, rt.now
 }
 
-// answerWaiting tells a home what its request waits for. failure says why its workers are failing, if they are, and
-// batchReason why the batch system keeps them waiting.
-func (rt *requestTable) answerWaiting(r *request, failure, batchReason string, ownersAreDue bool) {
+// holdups are what other parts of a lender know of why a request waits. Answer explains the fields.
+type holdups struct {
+	failure, batchReason string
+	ownersAreDue         bool
+	pledgedIn            time.Duration
+}
+
+// answerWaiting tells a home what its request waits for.
+func (rt *requestTable) answerWaiting(r *request, h holdups) {
 	answer := &Answer{Ticket: r.id, Standing: Queued}
 	if r.forecastAt > rt.now {
 		answer.Saves = r.forecastAt - rt.now
@@ -142,12 +149,12 @@ func (rt *requestTable) answerWaiting(r *request, failure, batchReason string, o
 	switch {
 	case r.filesToCome > 0:
 		answer.Standing = Fetching
-	case failure != "":
-		answer.Reason = failure // and no workers, since the home must not count on them
+	case h.failure != "":
+		answer.Reason = h.failure // and no workers, since the home must not count on them
 	case starting > 0:
 		answer.Standing, answer.Workers = Starting, starting
 	default:
-		answer.BatchReason, answer.OwnersAreDue = batchReason, ownersAreDue
+		answer.BatchReason, answer.OwnersAreDue, answer.PledgedIn = h.batchReason, h.ownersAreDue, h.pledgedIn
 		answer.BudgetIsPromised = r.budgetIsPromised && len(r.demand.budgets) > 0
 	}
 	rt.send(r.home(), Message{Answer: answer})

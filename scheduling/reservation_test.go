@@ -196,7 +196,7 @@ func TestWorkInAReservationIsNotChargedAgainAndACancelChargesOnlyThePast(t *test
 
 func TestALostLenderIsReplacedAndTheOwnerIsTold(t *testing.T) {
 	for name, lose := range map[string]func(*grid){
-		"its admin has cancelled": func(g *grid) { g.sites["b"].Unpledge(g.now, "r") },
+		"its admin has cancelled": func(g *grid) { g.sanctionAtB(Sanctions{Reservations: []job.ID{"r"}}) },
 		"a machine that it had":   func(g *grid) { g.sites["b"].WorkerGone(g.now, "w", job.CauseSite, "it is off") },
 		"b has stopped answering": func(g *grid) { g.silent = "b" },
 	} {
@@ -213,4 +213,15 @@ func TestALostLenderIsReplacedAndTheOwnerIsTold(t *testing.T) {
 			t.Errorf("%s: the owner was told %+v", name, g.notices)
 		}
 	}
+}
+
+func TestAPledgeThatItsAdminHasCancelledIsNotMadeAgain(t *testing.T) {
+	g := newPlanningGrid(t, 0, 2)
+	g.mustReserve("r", 2, 30*time.Minute)
+	g.sanctionAtB(Sanctions{Reservations: []job.ID{"r"}})
+	g.advance(20*time.Minute, false)
+	if pledges := g.sites["b"].Pledges(g.now); len(pledges) > 0 {
+		t.Fatalf("b has %+v", pledges)
+	}
+	g.mustReserve("another", 2, 30*time.Minute)
 }

@@ -12,6 +12,8 @@ type Sanctions struct {
 	Bans []Ban `cbor:"1,keyasint,omitempty"`
 	// Kills are in the order in which they were made.
 	Kills []Kill `cbor:"2,keyasint,omitempty"`
+	// Reservations are those of other sites in which this one is to have no part, in the order in which they were cancelled.
+	Reservations []job.ID `cbor:"3,keyasint,omitempty"`
 }
 
 // Ban keeps out the tasks of one user of another site, or of all its users if Owner is empty.
@@ -41,16 +43,21 @@ func (s *Site) Sanction(now Time, sanctions Sanctions) {
 	s.lender.evictor.enforceSanctions()
 }
 
-// sanctionTable answers whether a guest is banned or killed.
+// sanctionTable answers whether a guest is banned or killed, or a reservation cancelled.
 type sanctionTable struct {
 	*core
 	// The keys have only the fields that say whom a sanction strikes, and the values are the reasons.
 	bans  map[Ban]string
 	kills map[Kill]string
+	// cancelled has the reservations that must not be pledged to again, since their homes look for a replacement at once.
+	cancelled map[job.ID]bool
 }
 
 func (st *sanctionTable) set(sanctions Sanctions) {
-	st.bans, st.kills = map[Ban]string{}, map[Kill]string{}
+	st.bans, st.kills, st.cancelled = map[Ban]string{}, map[Kill]string{}, map[job.ID]bool{}
+	for _, id := range sanctions.Reservations {
+		st.cancelled[id] = true
+	}
 	for _, ban := range sanctions.Bans {
 		st.bans[Ban{Home: ban.Home, Owner: ban.Owner}] = ban.Reason
 	}

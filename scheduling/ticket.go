@@ -25,8 +25,10 @@ type ticket struct {
 	// batchReason is why the lender's batch system keeps a worker waiting, if it has said.
 	batchReason                    string
 	ownersAreDue, budgetIsPromised bool
-	muster                         Muster // the last, if the ticket is a gang's
-	starting                       startingWorkers
+	// pledgedAt is when the lender's free slots are pledged, if that keeps the tasks waiting. Otherwise it is 0.
+	pledgedAt Time
+	muster    Muster // the last, if the ticket is a gang's
+	starting  startingWorkers
 	// savesUntil is when the lender expects to start a task that it saves room for. givesWayUntil is the time that it was
 	// told to beat.
 	savesUntil, givesWayUntil Time
@@ -204,6 +206,9 @@ func (ts *ticketSender) onAnswer(c *contact, answer *Answer) {
 	default:
 		t.reason, t.batchReason, t.savesUntil = answer.Reason, answer.BatchReason, ts.now+answer.Saves
 		t.ownersAreDue, t.budgetIsPromised = answer.OwnersAreDue, answer.BudgetIsPromised
+		if t.pledgedAt = 0; answer.PledgedIn > 0 {
+			t.pledgedAt = ts.now + min(answer.PledgedIn, MaxReservationAhead)
+		}
 		if (answer.Standing == Queued || answer.Workers < t.asked) && c.load != nil {
 			c.queued.add(queuedShapeOf(t.queue, t.kinds), c.load, ts.now)
 		}

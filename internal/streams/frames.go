@@ -32,6 +32,8 @@ const (
 	Exit
 	// Beat shows that the task's end is still there.
 	Beat
+	// Reset says that the program at its sender's end has reset a port's connection, so the stream itself is not to blame.
+	Reset
 )
 
 const (

@@ -5,7 +5,13 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync"
+	"sync/atomic"
+	"time"
 )
+
+// resetPatience is how long an end waits for the other to hang up after a Reset. Closing at once could discard that frame.
+const resetPatience = 5 * time.Second
 
 // CarryPort carries one TCP connection over the stream, with half-closes, until both directions have ended. It then closes both.
 // If the stream breaks, the connection is reset, so that its program does not take half of the bytes for all.
@@ -19,46 +25,88 @@ func (c *Conn) CarryPort(ctx context.Context, local *net.TCPConn) {
 		_, _ = local.Close(), c.Close()
 	})
 	defer keep()
-	broken := func() {
-		if ctx.Err() == nil && c.OnBreak != nil {
-			c.OnBreak()
-		}
-		abort()
+	p := &carriedPort{stream: c, local: local, aborted: ctx.Done(), abort: abort}
+	go c.KeepBeating(ctx, p.broken)
+	var directions sync.WaitGroup
+	directions.Go(p.send)
+	directions.Add(1)
+	go p.receive(sync.OnceFunc(directions.Done))
+	directions.Wait()
+	if p.isReset.Load() {
+		<-ctx.Done()
 	}
-	go c.KeepBeating(ctx, broken)
-	sent := make(chan struct{})
-	go func() {
-		defer close(sent)
-		reader := &watchedReader{Reader: local}
-		if err := c.SendFrom(Data, reader); reader.hasFailed {
-			abort()
-		} else if err != nil || c.Send(End, nil) != nil {
-			broken()
-		}
-	}()
-	if streamErr, localErr := c.receivePort(local); streamErr != nil {
-		broken()
-	} else if localErr != nil {
-		abort()
-	}
-	<-sent
 	if ctx.Err() != nil {
 		_ = local.SetLinger(0)
 	}
 }
 
-// receivePort writes to a connection until End comes.
-func (c *Conn) receivePort(local *net.TCPConn) (streamErr, localErr error) {
-	for {
-		switch kind, data, err := c.Receive(); {
+// carriedPort is one call of CarryPort.
+type carriedPort struct {
+	stream  *Conn
+	local   *net.TCPConn
+	aborted <-chan struct{}
+	abort   func()
+	// isReset says that the local program has reset the connection.
+	isReset atomic.Bool
+}
+
+func (p *carriedPort) isAborted() bool {
+	select {
+	case <-p.aborted:
+		return true
+	default:
+		return false
+	}
+}
+
+func (p *carriedPort) broken() {
+	if !p.isAborted() && !p.isReset.Load() && p.stream.OnBreak != nil {
+		p.stream.OnBreak()
+	}
+	p.abort()
+}
+
+// reset tells the other end that the local connection has failed.
+func (p *carriedPort) reset() {
+	if p.isAborted() || p.isReset.Swap(true) {
+		return
+	}
+	time.AfterFunc(resetPatience, p.abort)
+	go func() {
+		if p.stream.Send(Reset, nil) != nil {
+			p.abort()
+		}
+	}()
+}
+
+func (p *carriedPort) send() {
+	reader := &watchedReader{Reader: p.local}
+	if err := p.stream.SendFrom(Data, reader); reader.hasFailed || p.isReset.Load() {
+		p.reset()
+	} else if err != nil || p.stream.Send(End, nil) != nil {
+		p.broken()
+	}
+}
+
+// receive calls ended once no more data will come. It reads on after that, since a Reset can follow an End.
+func (p *carriedPort) receive(ended func()) {
+	defer ended()
+	for hasEnded := false; ; {
+		switch kind, data, err := p.stream.Receive(); {
 		case err != nil:
-			return err, nil
+			if !hasEnded || p.isReset.Load() {
+				p.broken()
+			}
+			return
+		case kind == Reset:
+			p.abort()
+			return
 		case kind == End:
-			_ = local.CloseWrite()
-			return nil, nil
-		case kind == Data:
-			if _, err := local.Write(data); err != nil {
-				return nil, err
+			_, hasEnded = p.local.CloseWrite(), true
+			ended()
+		case kind == Data && !p.isReset.Load():
+			if _, err := p.local.Write(data); err != nil {
+				p.reset()
 			}
 		}
 	}

@@ -106,7 +106,7 @@ func (b *Builder) chooseHome() (err error) {
 		b.keeper, err = b.OtherHome(b.plan.Home)
 	}
 	if b.keeper != "" {
-		b.plan.Note("the job's home is %s, so it can run while this site is off", b.keeper)
+		b.plan.Note("%s is to be the job's home, so that it can run while this site is off", b.keeper)
 	}
 	return err
 }

@@ -36,7 +36,10 @@ func (e *Engine) Bans(ctx context.Context) ([]scheduling.Ban, error) {
 // nothing changes.
 func (e *Engine) ChangeSanctions(ctx context.Context, edit func(*scheduling.Sanctions) error) error {
 	return e.change(ctx, func(c *Core, now scheduling.Time) (effect, error) {
-		next := scheduling.Sanctions{Bans: slices.Clone(c.sanctions.Bans), Kills: slices.Clone(c.sanctions.Kills)}
+		next := scheduling.Sanctions{
+			Bans: slices.Clone(c.sanctions.Bans), Kills: slices.Clone(c.sanctions.Kills),
+			Reservations: slices.Clone(c.sanctions.Reservations),
+		}
 		err := edit(&next)
 		if err == nil {
 			err = c.effects.Store.SetSanctions(next)

@@ -40,12 +40,3 @@ func (e *Engine) CancelReservation(ctx context.Context, id job.ID) (wasOpen bool
 func (e *Engine) Pledges(ctx context.Context) ([]scheduling.Pledge, error) {
 	return query(ctx, e, func(c *Core, now scheduling.Time) []scheduling.Pledge { return c.site.Pledges(now) })
 }
-
-// Unpledge ends this site's parts of a reservation, and reports whether it had any.
-func (e *Engine) Unpledge(ctx context.Context, id job.ID) (had bool, err error) {
-	err = e.change(ctx, func(c *Core, now scheduling.Time) (effect, error) {
-		had = c.site.Unpledge(now, id)
-		return inCommitIf(had), nil
-	})
-	return had, err
-}

@@ -21,8 +21,11 @@ import (
 // isForVisitors reports whether a route is open to the users of a site whose jobs this one keeps.
 func isForVisitors(pattern string) bool {
 	_, path, _ := strings.Cut(pattern, " ")
-	return strings.HasPrefix(path, "/v1/jobs") || path == "/v1/previews" || path == "/v1/files/{cid}" ||
-		pattern == "GET /v1/data/{ref}" || pattern == "GET /v1/data/{ref}/content"
+	return strings.HasPrefix(path, "/v1/jobs") || path == "/v1/previews" || path == "/v1/files/{cid}" || readsData(pattern)
+}
+
+func readsData(pattern string) bool {
+	return pattern == "GET /v1/data/{ref}" || pattern == "GET /v1/data/{ref}/content"
 }
 
 // handle runs a route's own handler, unless the request is about a sent job.
@@ -33,7 +36,7 @@ func (h *handlers) handle(route route, w http.ResponseWriter, r *request) (err e
 	var sent *service.Sent
 	if name := r.jobName(); name != "" {
 		sent, err = h.Sent.Find(r.Context(), r.caller, name)
-	} else if route.pattern == "GET /v1/data/{ref}/content" {
+	} else if readsData(route.pattern) {
 		sent = h.Sent.FindResult(r.caller, r.ref())
 	}
 	if err != nil {

@@ -69,3 +69,16 @@ func TestAVisitorsJobUsesNothingOfTheKeepingSitesMachine(t *testing.T) {
 		}
 	}
 }
+
+func TestASiteThatIsNoLongerListedCanHaveNothingRunAgain(t *testing.T) {
+	s := newSite(t)
+	ann := s.visitor(t, "ann")
+	s.call(ann, "POST /v1/jobs", `{"id": "0123456789", "command": ["true"]}`)
+	s.Settings.Current().Lending.KeepJobsFor = nil
+	if refusal := s.call(ann, "POST /v1/jobs/0123456789/cancel", ""); refusal.Status != 0 {
+		t.Fatalf("cancel gave %+v", refusal)
+	}
+	if refusal := s.call(ann, "POST /v1/jobs/0123456789/retry", ""); !strings.Contains(refusal.Message, "keep_jobs_for") {
+		t.Errorf("retry gave %+v", refusal)
+	}
+}

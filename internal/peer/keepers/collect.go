@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"forage/api"
 	"forage/identity"
@@ -147,9 +148,8 @@ func (c *collection) writeAll(ctx context.Context, attempts []api.Attempt) (err 
 			fetched = append(fetched, a.Task)
 		}
 		warning, done, c.written[id] = cmp.Or(append([]string{warning}, receipt.Warnings...)...), append(done, id), true
-		if shape := (job.Shape{Owner: c.job.Owner, Needs: a.Asked}); a.StartedAt != nil && a.EndedAt != nil && shape.Validate() == nil {
-			took := min(max(a.EndedAt.Sub(*a.StartedAt), 0), shape.Time)
-			ran = append(ran, engine.RanElsewhere{Keeper: c.job.Keeper, Shape: shape, Took: took})
+		if charge := chargeFor(c.job, &c.spec, a, time.Now()); charge.Took > 0 {
+			ran = append(ran, charge)
 		}
 	}
 	if len(done) == 0 {

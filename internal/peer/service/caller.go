@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strconv"
 
 	"forage/api"
 	"forage/internal/peer/store"
@@ -27,8 +28,9 @@ type Caller struct {
 }
 
 type taskCaller struct {
-	job   job.ID
-	claim *TaskClaim
+	job    job.ID
+	number int64
+	claim  *TaskClaim
 	// spec is the job's brief.
 	spec *job.Spec
 	// foreign says that another site could be putting words in the task's mouth. Either the task runs at that site,
@@ -44,6 +46,17 @@ func (c Caller) UID() int { return c.uid }
 
 // IsVisitor reports whether the caller is a user of another site.
 func (c Caller) IsVisitor() bool { return c.keptFor != "" && c.task == nil }
+
+// nameHere translates the numbers by which a kept task knows its own job. It returns any other name as it is.
+func (c Caller) nameHere(name string) string {
+	number, err := strconv.ParseInt(name, 10, 64)
+	if err != nil || c.task == nil || c.keptFor == "" {
+		return name
+	} else if position := number - c.task.job.StandInNumber(); position >= 0 && position < int64(c.task.spec.Numbers()) {
+		return strconv.FormatInt(c.task.number+position, 10)
+	}
+	return name
+}
 
 // foreign reports whether the caller is trusted only with data, and with the jobs that its own job has submitted.
 func (c Caller) foreign() bool { return c.task != nil && c.task.foreign }
@@ -152,7 +165,7 @@ func (cs *Callers) Task(ctx context.Context, claim *TaskClaim) (Caller, error) {
 		claim.spec = &spec
 	}
 	foreign := claim.Lender != cs.self || claim.spec.Confined
-	task := &taskCaller{job: j.Job, claim: claim, spec: claim.spec, foreign: foreign}
+	task := &taskCaller{job: j.Job, number: j.Seq, claim: claim, spec: claim.spec, foreign: foreign}
 	return Caller{user: j.Owner, task: task, keptFor: j.KeptFor}, nil
 }
 

@@ -40,7 +40,7 @@ func (f *finder) job(ctx context.Context, c Caller, name string) (*store.Job, er
 // steer the job's other tasks.
 func (f *finder) jobOrOwn(ctx context.Context, c Caller, name string) (_ *store.Job, isOwn bool, err error) {
 	if c.foreign() {
-		if j, task, err := f.lookUp(ctx, name); err == nil && task == nil && j.Job == c.task.job {
+		if j, task, err := f.lookUp(ctx, c.nameHere(name)); err == nil && task == nil && j.Job == c.task.job {
 			return &j, true, nil
 		}
 	}

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// maxKills is how many killed tasks the site remembers. Beyond that it forgets the oldest.
+	// maxKills is how many killed tasks, and how many cancelled pledges, the site remembers. Beyond that it forgets the oldest.
 	maxKills = 1000
 	// usePatience is how long a listing waits for the workers to say what their tasks use.
 	usePatience = 2 * time.Second

@@ -62,9 +62,12 @@ func (k *Keeping) Visitor(ctx context.Context, origin scheduling.SiteID, user st
 			return Caller{}, cmp.Or(err, k.notKeptFor(origin))
 		}
 	}
-	name := user + "@" + k.federation.Name(origin)
 	if user == "" || len(user) > maxVisitorBytes || strings.ContainsFunc(user, func(r rune) bool { return !unicode.IsGraphic(r) }) {
 		return Caller{}, Refuse(api.CodeForbidden, "%.200q cannot name a user here", user)
+	}
+	name, err := k.nameFor(ctx, origin, user)
+	if err != nil {
+		return Caller{}, err
 	} else if _, err := account.Named(name); err == nil {
 		return Caller{}, Refuse(api.CodeForbidden, "site %s has an account of its own called %s, and so can keep no jobs for you",
 			k.name, name)
@@ -72,18 +75,38 @@ func (k *Keeping) Visitor(ctx context.Context, origin scheduling.SiteID, user st
 	return Caller{user: name, keptFor: origin}, nil
 }
 
-// room refuses a caller who may leave nothing more here, and otherwise returns how many bytes they may.
-func (k *Keeping) room(ctx context.Context, c Caller) (int64, error) {
-	if !k.keepsFor(c.keptFor) {
-		return 0, k.notKeptFor(c.keptFor)
+// nameFor returns user@site. A new site can take the name of a revoked one, and must not come into its jobs. Its users then go by
+// its ID, for as long as they have any job here.
+func (k *Keeping) nameFor(ctx context.Context, origin scheduling.SiteID, user string) (string, error) {
+	byName, byID := user+"@"+k.federation.Name(origin), user+"@"+string(origin)
+	ofName, nameErr := k.store.OriginOf(ctx, byName)
+	ofID, idErr := k.store.OriginOf(ctx, byID)
+	if ofID != "" || ofName != "" && ofName != origin {
+		return byID, cmp.Or(nameErr, idErr)
+	}
+	return byName, cmp.Or(nameErr, idErr)
+}
+
+// checkWelcome refuses a visitor, or a task of theirs, who may have no more work done here.
+func (k *Keeping) checkWelcome(ctx context.Context, c Caller) error {
+	if c.keptFor == "" {
+		return nil
+	} else if !k.keepsFor(c.keptFor) {
+		return k.notKeptFor(c.keptFor)
 	}
 	bans, err := k.engine.Bans(ctx)
-	if err != nil {
-		return 0, err
-	} else if slices.ContainsFunc(bans, func(ban scheduling.Ban) bool {
+	if slices.ContainsFunc(bans, func(ban scheduling.Ban) bool {
 		return ban.Home == c.keptFor && (ban.Owner == "" || ban.Owner == c.nameAtOrigin())
 	}) {
-		return 0, Refuse(api.CodeForbidden, "the admin of %s has banned you or your site", k.name)
+		return Refuse(api.CodeForbidden, "the admin of %s has banned you or your site", k.name)
+	}
+	return err
+}
+
+// room refuses a caller who may leave nothing more here, and otherwise returns how many bytes they may.
+func (k *Keeping) room(ctx context.Context, c Caller) (int64, error) {
+	if err := k.checkWelcome(ctx, c); err != nil {
+		return 0, err
 	}
 	bytes, err := k.measure(ctx)
 	return k.settings.Current().Lending.KeepPerSite.Bytes - bytes[c.keptFor], err
@@ -96,9 +119,10 @@ func (k *Keeping) measure(ctx context.Context) (map[scheduling.SiteID]int64, err
 }
 
 func (k *Keeping) tooMuch(c Caller) error {
-	return Refuse(api.CodeKeepsTooMuch, "site %s keeps at most %s for %s, and this would take more; fetch the results of your "+
-		"earlier jobs, send less, or ask its admin to raise lending.keep_per_site",
-		k.name, job.FormatBytes(k.settings.Current().Lending.KeepPerSite.Bytes), k.federation.Name(c.keptFor))
+	return Refuse(api.CodeKeepsTooMuch, "site %s keeps at most %s for %s, and this would take more. Results count until "+
+		"they are fetched, and logs until %s after their job's end; fetch them, send less, or ask its admin to raise "+
+		"lending.keep_per_site", k.name, job.FormatBytes(k.settings.Current().Lending.KeepPerSite.Bytes),
+		k.federation.Name(c.keptFor), k.settings.Current().Jobs.KeepFor)
 }
 
 // receive has an upload stored, unless it takes its site past the bound.

@@ -70,7 +70,7 @@ func (r *ledgerReader) readAll(ctx context.Context) error {
 func (r *ledgerReader) readNamed(ctx context.Context) error {
 	for i := r.from.entry; i < int64(len(r.filter.Jobs)) && r.hasRoomFor(i); i++ {
 		name, index, namesTask := strings.Cut(r.filter.Jobs[i], "_")
-		j, only, err := r.find.lookUp(ctx, name)
+		j, only, err := r.find.lookUp(ctx, r.caller.nameHere(name))
 		if task, notIndex := strconv.Atoi(index); namesTask && (notIndex != nil || only != nil) || errors.Is(err, store.ErrNoJob) {
 			continue
 		} else if namesTask {

@@ -19,6 +19,9 @@ func (ts *Tasks) Own(ctx context.Context, c Caller) (api.OwnTask, error) {
 		return api.OwnTask{}, err
 	}
 	own := api.OwnTask{Job: j.Job, Number: j.Seq, Task: c.task.claim.Attempt.Task}
+	if j.KeptFor != "" {
+		own.Number = j.Job.StandInNumber()
+	}
 	if c.task.spec.ReturnChanged || c.task.spec.InPlace {
 		own.Folder = c.task.spec.Folder
 	}

@@ -184,7 +184,10 @@ func (rs *Reservations) Cancel(ctx context.Context, c Caller, id job.ID) (api.Re
 	pledged := slices.IndexFunc(pledges, func(p api.Reservation) bool { return p.ID == id })
 	found, err := rs.find(ctx, id, c.user, c.admin)
 	if codeOf(err) == api.CodeNoSuchReservation && pledged >= 0 {
-		_, err := rs.engine.Unpledge(ctx, id)
+		err := rs.engine.ChangeSanctions(ctx, func(s *scheduling.Sanctions) error {
+			s.Reservations = append(s.Reservations[max(len(s.Reservations)+1-maxKills, 0):], id)
+			return nil
+		})
 		pledges[pledged].State = api.ReservationCancelled
 		return pledges[pledged], err
 	}

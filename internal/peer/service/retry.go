@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -33,7 +34,7 @@ func (js *Jobs) Retry(ctx context.Context, c Caller, name string, wanted *api.Re
 	if err != nil {
 		return api.Job{}, err
 	}
-	if err := js.settings.CheckRoom(); err != nil {
+	if err := cmp.Or(js.submissions.keeping.checkWelcome(ctx, c), js.settings.CheckRoom()); err != nil {
 		return api.Job{}, err
 	}
 	if until := js.describeJob(j).KeptUntil; until != nil && time.Now().After(*until) {

@@ -160,7 +160,7 @@ func (sj *SentJobs) Details(ctx context.Context, c Caller, sent *Sent, theirs *a
 		return !isTask
 	})
 	for _, a := range details.Attempts {
-		for _, cid := range [...]string{a.Changes, a.Checkpoint} {
+		for _, cid := range [...]string{a.Outputs, a.Changes, a.Checkpoint} {
 			if cid != "" && sj.data.cache.Size(cid) == 0 {
 				sj.results.Add(userFile{c.user, cid}, sent)
 			}

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -90,7 +91,7 @@ func (js *Jobs) steer(ctx context.Context, c Caller, name string, change func(co
 
 // Update changes a job for the tasks that have yet to start. It may change the amendment.
 func (js *Jobs) Update(ctx context.Context, c Caller, name string, amendment *job.Amendment) (changed api.Changed, err error) {
-	if err := c.Require(HomeTask); err != nil {
+	if err := cmp.Or(c.Require(HomeTask), js.submissions.keeping.checkWelcome(ctx, c)); err != nil {
 		return changed, err
 	}
 	j, err := js.find.job(ctx, c, name)
@@ -129,7 +130,7 @@ func (js *Jobs) checkAmendment(j *store.Job, spec *job.Spec, amendment *job.Amen
 		return nil, err
 	}
 	if amendment.Route != nil {
-		if warning := js.submissions.settleRoute(Caller{user: j.Owner}, spec); warning != "" {
+		if warning := js.submissions.settleRoute(Caller{user: j.Owner, keptFor: j.KeptFor}, spec); warning != "" {
 			warnings = append(warnings, warning)
 		}
 		amendment.Route = &spec.Route

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"time"
 
 	"forage/scheduling"
@@ -36,5 +37,15 @@ func (s *Store) KeptBytes(
 
 // KeepsFor reports whether the site has a job that it keeps for another, open or not.
 func (s *Store) KeepsFor(ctx context.Context, site scheduling.SiteID) (bool, error) {
-	return s.isTrue(ctx, `SELECT EXISTS (SELECT 1 FROM jobs WHERE kept_for = ? AND kept_for != '')`, site)
+	return s.isTrue(ctx, `SELECT EXISTS (SELECT 1 FROM jobs INDEXED BY kept_jobs WHERE kept_for = ? AND kept_for != '')`, site)
+}
+
+// OriginOf returns the site for which an owner's jobs are kept, or "" if there are none.
+func (s *Store) OriginOf(ctx context.Context, owner string) (scheduling.SiteID, error) {
+	site, err := first(query(ctx, s, scanOne[scheduling.SiteID],
+		`SELECT kept_for FROM jobs INDEXED BY kept_jobs WHERE owner = ? AND kept_for != '' LIMIT 1`, owner))
+	if errors.Is(err, ErrNoJob) {
+		return "", nil
+	}
+	return site, err
 }

@@ -6,7 +6,7 @@
 package dialect
 
 import (
-	"hash/fnv"
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -53,14 +53,9 @@ func (v *View) ranksOn(node int) int { return (v.Ranks() + v.Task.Nodes - 1 - no
 func (v *View) Threads() int { return v.Task.Cores / v.ranksOn(0) }
 
 // jobNumber stands for the job's ID in a dialect, since scripts do arithmetic on the ID. A home of the first release
-// gives no number. One of nine digits is then made from the ID, with room to add any task's position.
+// gives no number, and none is given for a kept job.
 func (v *View) jobNumber() int {
-	if v.Task.Number > 0 {
-		return int(v.Task.Number)
-	}
-	sum := fnv.New32a()
-	sum.Write([]byte(v.Attempt.Job))
-	return 100_000_000 + int(sum.Sum32()%800_000_000)
+	return int(cmp.Or(max(v.Task.Number, 0), v.Attempt.Job.StandInNumber()))
 }
 
 // taskNumber differs between the tasks of an array, as Slurm's job IDs do.

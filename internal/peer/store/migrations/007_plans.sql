@@ -21,7 +21,7 @@ ALTER TABLE bulletins ADD COLUMN owner TEXT NOT NULL DEFAULT '';
 
 -- The site for which this one keeps a job, if it does.
 ALTER TABLE jobs ADD COLUMN kept_for TEXT NOT NULL DEFAULT '';
-CREATE INDEX kept_jobs ON jobs (kept_for) WHERE kept_for != '';
+CREATE INDEX kept_jobs ON jobs (owner, kept_for) WHERE kept_for != '';
 
 -- The outputs that wait to be fetched, and their size. Only a kept job has them.
 ALTER TABLE unfetched ADD COLUMN outputs TEXT;
