@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sort"
 	"time"
 
 	"forage/internal/words"
@@ -335,9 +336,9 @@ func (t *ticket) verdict(load string, now Time) (Status, Code, string) {
 	case t.ownersAreDue:
 		return StatusQueued, CodeOwnersDue, "its free workstations' owners will probably be back before the task ends, " +
 			"so it waits for a longer absence; a shorter --time or checkpoints would let it start; " + load
-	case t.pledgedAt > now+clearance+time.Minute:
+	case longestTimeWithin(t.pledgedAt-now-clearance) > 0:
 		return StatusQueued, CodePledged, fmt.Sprintf("its free cores are reserved from before the task's time limit would end; "+
-			"with a --time of %s it could start now", job.FormatDuration((t.pledgedAt - now - clearance).Truncate(time.Minute)))
+			"with a --time of %s it could start now", job.FormatDuration(longestTimeWithin(t.pledgedAt-now-clearance)))
 	case t.pledgedAt > 0:
 		return StatusQueued, CodePledged, "its free cores are reserved; " + load
 	case t.savesUntil > now:
@@ -356,6 +357,14 @@ func (r *reservation) verdict(now Time) (Status, Code, string) {
 		return StatusQueued, CodeReserved, "the job's reservation begins in " + job.FormatDuration(untilSecond(r.from-now))
 	}
 	return StatusQueued, CodeReserved, "its part of the job's reservation has no room, or no worker yet"
+}
+
+// longestTimeWithin returns the longest time limit that fits a gap once a shape has rounded it up, or 0.
+func longestTimeWithin(gap time.Duration) time.Duration {
+	isTooLong := func(minutes int) bool {
+		return job.Shape{Needs: job.Needs{Time: time.Duration(minutes+1) * time.Minute}}.Rounded().Time > gap
+	}
+	return time.Duration(sort.Search(int(max(gap, 0)/time.Minute), isTooLong)) * time.Minute
 }
 
 // untilSecond rounds a wait up to whole seconds.

@@ -225,3 +225,16 @@ func TestAPledgeThatItsAdminHasCancelledIsNotMadeAgain(t *testing.T) {
 	}
 	g.mustReserve("another", 2, 30*time.Minute)
 }
+
+func TestTheTimeThatWhyAdvisesLetsATaskStartBeforeAPledge(t *testing.T) {
+	g := newPlanningGrid(t, 0, 2)
+	g.mustReserve("r", 2, 110*time.Minute)
+	id := g.submit("a", "ann", needing(1, 5*time.Hour))
+	g.deliverAll()
+	if v := g.verdictOf(id, "b"); !strings.Contains(v.Detail, "--time of 1h it") {
+		t.Fatalf("got %+v", v)
+	}
+	id = g.submit("a", "ann", needing(1, time.Hour))
+	g.deliverAll()
+	g.expectRunning(id, map[SiteID]int{"b": 1})
+}

@@ -30,7 +30,8 @@ func startTimes(b *testing.B, net *testnet.Net, tasks int, flags ...string) (tim
 	return times
 }
 
-// From a reservation's time to the start of its last task, at a lender that a third site floods with short tasks.
+// From a reservation's time to the start of its last task, at a lender that a third site floods with short tasks. The
+// reservation is so far off that they start by their time limit, and then gamble up to its beginning.
 func BenchmarkReservedStartOnAFloodedLender(b *testing.B) {
 	const cores, lasts = 4, 5 * time.Second
 	net := peers.Up(b, testnet.Plan{Name: "home"}, testnet.Plan{Name: "flooder"},
@@ -39,7 +40,7 @@ func BenchmarkReservedStartOnAFloodedLender(b *testing.B) {
 	var delays []time.Duration
 	for b.Loop() {
 		made, err := net.Sites[0].Client.Reserve(b.Context(),
-			&api.ReservationRequest{Cores: cores, At: time.Now().Add(30 * time.Second), Seconds: lasts.Seconds()})
+			&api.ReservationRequest{Cores: cores, At: time.Now().Add(90 * time.Second), Seconds: lasts.Seconds()})
 		meshtest.Must(b, err)
 		flood := &api.Submission{Spec: job.Spec{Command: []string{"sleep", "0.2"}}}
 		flood.Time, flood.Array = time.Second, job.Array{{First: 1, Last: 100_000, Step: 1}}
