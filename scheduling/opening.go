@@ -34,6 +34,8 @@ type bid struct {
 	// standing says which kinds fit, and onBatch is how many slots the batch system could give on its own.
 	standing []bool
 	onBatch  int
+	// takesSetAside accepts a machine that has lately failed the owner.
+	takesSetAside bool
 }
 
 // termsOf returns the demand under which a pledge of a shape is judged. Only Policy.MaxReservation bounds its time.
@@ -96,7 +98,7 @@ const (
 
 // suits reports whether Forage owns a worker's cores, and a slot fits there.
 func (b *bid) suits(w *worker) bool {
-	return w.isSoundFor(b.terms, b.standing) && !w.outlookFor(b.terms).IsWatched
+	return w.standsFor(b.terms, b.standing) && (b.takesSetAside || !w.isSetAsideFor(b.terms)) && !w.outlookFor(b.terms).IsWatched
 }
 
 func (of *openingFinder) slotsOfBatch(d *demand) (slots int) {

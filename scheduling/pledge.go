@@ -179,16 +179,19 @@ func (pk *pledgeKeeper) whyForbidden(p *pledge) string {
 func (pk *pledgeKeeper) rehouse(p *pledge) (reason string) {
 	const lost = "a machine that it had pledged has gone"
 	isHomeless := func(berth Berth) bool { return pk.workers.find(berth.Worker) == nil }
-	b := &bid{Plan: &Plan{Shape: p.Shape}, terms: p.terms, standing: pk.fittingKinds(p.terms)}
-	for i, berth := range p.Berths {
-		if !isHomeless(berth) {
-			continue
-		}
-		// A berth moves whole, since its owner may count on tasks that are as wide.
-		found := pk.openings.berthsFor(b, berth.Slots, span{max(p.from, pk.now), p.until + clearance})
-		if len(found.berths) == 1 && found.slots == berth.Slots {
-			p.Berths[i] = found.berths[0]
-			pk.store(p)
+	// A machine whose worker has crashed is set aside when it comes back, and other users' tasks would fill it meanwhile.
+	for _, takesSetAside := range [...]bool{false, true} {
+		b := &bid{Plan: &Plan{Shape: p.Shape}, terms: p.terms, standing: pk.fittingKinds(p.terms), takesSetAside: takesSetAside}
+		for i, berth := range p.Berths {
+			if !isHomeless(berth) {
+				continue
+			}
+			// A berth moves whole, since its owner may count on tasks that are as wide.
+			found := pk.openings.berthsFor(b, berth.Slots, span{max(p.from, pk.now), p.until + clearance})
+			if len(found.berths) == 1 && found.slots == berth.Slots {
+				p.Berths[i] = found.berths[0]
+				pk.store(p)
+			}
 		}
 	}
 	if !slices.ContainsFunc(p.Berths, isHomeless) {

@@ -238,3 +238,17 @@ func TestTheTimeThatWhyAdvisesLetsATaskStartBeforeAPledge(t *testing.T) {
 	g.deliverAll()
 	g.expectRunning(id, map[SiteID]int{"b": 1})
 }
+
+func TestAPledgeKeepsItsMachineThroughACrashThatSetsItAside(t *testing.T) {
+	g := newPlanningGrid(t, 0, 2)
+	g.mustReserve("r", 2, 30*time.Minute)
+	g.submit("a", "ann", needing(1, time.Minute))
+	other := g.submit("b", "bob", tasks(2))
+	g.deliverAll()
+	b := g.sites["b"]
+	b.WorkerGone(g.now, "w", job.CauseSite, "the machine has crashed")
+	b.WorkerUp(g.now, Worker{ID: "w again", Kind: "node", Size: b.core.Kinds[0].Node}, nil)
+	g.advance(5*time.Minute, false)
+	g.expectPledged(0, 2)
+	g.expectRunning(other, map[SiteID]int{})
+}

@@ -63,8 +63,12 @@ func (w *worker) couldEverRun(r *request) bool {
 
 // isSoundFor is couldEverRun for a demand that may have no request just now. The kinds are those that suit the demand.
 func (w *worker) isSoundFor(d *demand, kinds []bool) bool {
-	return w.up && w.pilot == nil && kinds[w.kind] && w.Size.Covers(d.shape.Resources) && !w.isSetAsideFor(d) &&
-		!w.outlookFor(d).OwnerPresent
+	return w.standsFor(d, kinds) && !w.isSetAsideFor(d)
+}
+
+// standsFor is isSoundFor, but also accepts a machine that is set aside.
+func (w *worker) standsFor(d *demand, kinds []bool) bool {
+	return w.up && w.pilot == nil && kinds[w.kind] && w.Size.Covers(d.shape.Resources) && !w.outlookFor(d).OwnerPresent
 }
 
 // takesMore reports whether w is connected, and could hold another task if that were small enough.

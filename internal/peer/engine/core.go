@@ -38,6 +38,7 @@ type Core struct {
 
 	// unstored is the output of a step whose commit has failed. The next step tries that commit again.
 	unstored *scheduling.Output
+	dates    dater
 }
 
 // Event is something that has happened to a site. The events are the types in members.go, workers.go, files.go and
@@ -77,9 +78,10 @@ func (c *Core) Step(now scheduling.Time) error {
 		if err := c.recount(now); err != nil {
 			return err
 		}
-		out = c.site.Flush(now)
+		out, c.dates.countedFrom = c.site.Flush(now), now
 	}
 	if !out.Changes.Empty() {
+		c.dates.recount(&out.Changes)
 		if err := c.effects.Store.Commit(&out.Changes); err != nil {
 			c.unstored = out
 			return err

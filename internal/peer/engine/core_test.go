@@ -25,6 +25,7 @@ func newCore(effects *enginetest.Recorder, kinds ...scheduling.Kind) *engine.Cor
 	return engine.NewCore(0, engine.Options{
 		Config: scheduling.Config{
 			Site: "home", Name: "home", Kinds: kinds, LostAfter: time.Hour, MaxAttempts: 3, Pilots: scheduling.PilotPolicy{MaxQueued: 1},
+			Capabilities: job.NewCapabilities(string(scheduling.MakesPledges)),
 		},
 		View: &scheduling.View{}, Rand: rand.New(rand.NewPCG(1, 2)), Saved: &scheduling.Saved{}, Effects: effects.Effects(),
 	})

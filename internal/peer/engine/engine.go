@@ -53,6 +53,7 @@ func (e *Engine) Announce(ctx context.Context) {
 // is then ahead of the store, and only a restart brings the two together.
 func (e *Engine) Run(ctx context.Context, core *Core) error {
 	defer e.Stop()
+	core.dates.clock = e.Now
 	due := time.NewTimer(0)
 	defer due.Stop()
 	var batch []entry

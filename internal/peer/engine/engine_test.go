@@ -319,3 +319,22 @@ func (p *peer) cancel(ctx context.Context, id job.ID) error {
 	_, err := p.Cancel(ctx, id, scheduling.Cancellation{})
 	return err
 }
+
+func TestAStallDoesNotPostponeAPledge(t *testing.T) {
+	withPeer(t, func(t *testing.T, p *peer) {
+		p.Post(workerUp)
+		synctest.Wait()
+		p.failWrites(errFull)
+		shape := oneJob("r").Jobs[0].Spec.Shape("ada")
+		shape.Reservation = "r"
+		made := inBackground(func() error {
+			return p.Reserve(t.Context(), scheduling.Reservation{Shape: shape, Slots: 1, BeginsIn: time.Hour})
+		})
+		time.Sleep(10 * time.Minute) // only the bubble's clock passes
+		p.failWrites(nil)
+		expectAnswer(t, "the reservation", made, nil)
+		if in := p.effects.State().Pledge.BeginsIn; in > 50*time.Minute || in < 49*time.Minute {
+			t.Fatalf("the pledge is stored to begin in %v", in)
+		}
+	})
+}

@@ -40,3 +40,25 @@ func (e *Engine) CancelReservation(ctx context.Context, id job.ID) (wasOpen bool
 func (e *Engine) Pledges(ctx context.Context) ([]scheduling.Pledge, error) {
 	return query(ctx, e, func(c *Core, now scheduling.Time) []scheduling.Pledge { return c.site.Pledges(now) })
 }
+
+// dater keeps a late commit, as after a stall, from postponing a reservation. The store counts each beginning from the commit.
+type dater struct {
+	// clock is nil in the simulator, where a step takes no time.
+	clock       func() scheduling.Time
+	countedFrom scheduling.Time
+}
+
+// recount makes the beginnings in some changes count from now.
+func (d *dater) recount(changes *scheduling.Changes) {
+	if d.clock == nil {
+		return
+	}
+	passed := d.clock() - d.countedFrom
+	d.countedFrom += passed
+	for i := range changes.Pledges {
+		changes.Pledges[i].BeginsIn -= passed
+	}
+	for i := range changes.Reservations {
+		changes.Reservations[i].BeginsIn -= passed
+	}
+}

@@ -37,6 +37,7 @@ type State struct {
 	Sent     []scheduling.Envelope
 	Loan     scheduling.Loan
 	Pilot    scheduling.Pilot
+	Pledge   scheduling.Pledge
 	Summary  *scheduling.Summary
 	Prefetch engine.PrefetchID
 }
@@ -77,7 +78,7 @@ func (r *Recorder) note(line string, change func(*State)) {
 	})
 }
 
-// Commit implements engine.Store. It keeps only the state of each job.
+// Commit implements engine.Store. It keeps only the state of each job, and the last pledge.
 func (r *Recorder) Commit(changes *scheduling.Changes) error {
 	if before := r.State().BeforeCommit; before != nil {
 		before()
@@ -91,6 +92,9 @@ func (r *Recorder) Commit(changes *scheduling.Changes) error {
 		}
 		for _, tally := range changes.Tallies {
 			s.Jobs[tally.Job] = tally.State
+		}
+		for _, pledge := range changes.Pledges {
+			s.Pledge = pledge
 		}
 	})
 	return nil
