@@ -52,8 +52,8 @@ type entry struct {
 	// aliveAt, for a start, is the last entry after which the process was still seen to live. A task
 	// that is killed writes no end, so this stands in for it.
 	aliveAt int
-	// readAt is when the entry was read, and aliveUntil when a start's process was last seen.
-	readAt, aliveUntil time.Time
+	// The entry was written between writtenAfter and readAt. aliveUntil is when a start's process was last seen.
+	writtenAfter, readAt, aliveUntil time.Time
 }
 
 func parseEntry(line string) (e entry, err error) {
@@ -86,6 +86,8 @@ type ledger struct {
 	partial string
 	entries []entry
 	living  []int // the starts whose process has not been seen dead
+	// lookedAt is when the last look began. It has read all that was written by then.
+	lookedAt time.Time
 }
 
 func openLedger() (*ledger, error) {
@@ -93,7 +95,7 @@ func openLedger() (*ledger, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot make the ledger: %w; mount a tmpfs on /dev/shm", err)
 	}
-	l := &ledger{file: file, reader: bufio.NewReader(file)}
+	l := &ledger{file: file, reader: bufio.NewReader(file), lookedAt: time.Now()}
 	// Root runs other sites' tasks under another account.
 	if os.Getuid() == 0 {
 		if err := file.Chmod(0o622); err != nil {
@@ -146,6 +148,8 @@ func (l *ledger) watch(ctx context.Context) error {
 func (l *ledger) catchUp() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	lastLook := l.lookedAt
+	l.lookedAt = time.Now()
 	for {
 		text, err := l.reader.ReadString('\n')
 		l.partial += text
@@ -158,7 +162,7 @@ func (l *ledger) catchUp() error {
 		if err != nil {
 			return err
 		}
-		e.readAt, e.aliveUntil = time.Now(), time.Now()
+		e.writtenAfter, e.readAt, e.aliveUntil = lastLook, time.Now(), time.Now()
 		if e.kind == entryStart {
 			e.aliveAt, l.living = len(l.entries), append(l.living, len(l.entries))
 		}

@@ -93,5 +93,11 @@ func (p *replayer) lent(start *entry) {
 	if a := p.records[start.attempt.Job]; a != nil && at < p.pledged[a.reservation].Until {
 		loan.Reservation = a.reservation
 	}
+	// The watch can fall behind on a busy machine, and a task that may have started before a pledge began has not taken its slot.
+	for _, pledge := range p.pledged {
+		if earliest := sinceEpoch(start.writtenAfter); loan.Reservation == "" && earliest < pledge.From && pledge.From <= at {
+			loan.From, loan.Until = earliest, earliest
+		}
+	}
 	p.history.Lent(start.attempt, loan)
 }

@@ -332,9 +332,9 @@ func TestAStallDoesNotPostponeAPledge(t *testing.T) {
 		})
 		time.Sleep(10 * time.Minute) // only the bubble's clock passes
 		p.failWrites(nil)
-		expectAnswer(t, "the reservation", made, nil)
-		if in := p.effects.State().Pledge.BeginsIn; in > 50*time.Minute || in < 49*time.Minute {
-			t.Fatalf("the pledge is stored to begin in %v", in)
+		err := <-made
+		if in := p.effects.State().Pledge.BeginsIn; err != nil || in > 50*time.Minute || in < 49*time.Minute {
+			t.Fatalf("the pledge is stored to begin in %v: %v", in, err)
 		}
 	})
 }
