@@ -34,7 +34,7 @@ func NewID() ID {
 	return ID(id[:])
 }
 
-// StandInNumber is for a job whose home gives it no number. It has nine digits, with room to add any task's position.
+// StandInNumber is for a job that cannot have a number of its home's. It has nine digits, with room to add any task's position.
 func (id ID) StandInNumber() int64 {
 	sum := fnv.New32a()
 	sum.Write([]byte(id))

@@ -242,6 +242,15 @@ func (s *Spec) Numbers() int {
 	return s.Array.Count()
 }
 
+// NumberSeen is the number by which a job's tasks know it. Logs are named after that, so a job whose logs go to another site's
+// folder must not have one of its home's numbers.
+func (s *Spec) NumberSeen(id ID, atHome int64) int64 {
+	if s.KeptFor != "" && s.Parent == "" {
+		return id.StandInNumber()
+	}
+	return atHome
+}
+
 // HasOutputs reports whether the tasks return files.
 func (s *Spec) HasOutputs() bool {
 	return !s.InPlace && (len(s.Outputs) > 0 || s.ReturnChanged || s.Stdout != "" || s.Stderr != "")

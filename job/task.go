@@ -29,7 +29,7 @@ type Task struct {
 	Divided bool `cbor:"14,keyasint,omitempty"`
 
 	World `cbor:"15,keyasint,omitzero"`
-	// Number is the job's number at its home, for a task with a Dialect. With 0 the task goes by ID.StandInNumber.
+	// Number is the job's Spec.NumberSeen, for a task with a Dialect. It is 0 from a home of the first release.
 	Number int64 `cbor:"16,keyasint,omitempty"`
 	// Lease is set for a task of a gang. Its command starts on its home's word, and stops after so long without any.
 	Lease time.Duration `cbor:"17,keyasint,omitempty"`

@@ -106,9 +106,8 @@ func (b *binder) bind(t *task, c *contact, offer OfferID) Binding {
 	}
 	binding := Binding{Attempt: id, Task: j.Spec.Task(t.index)}
 	binding.Task.Needs = a.Asked
-	// A kept job's logs are named after its number, and this site's numbers name other logs in its owner's folder.
-	if j.Spec.Dialect != "" && j.Spec.KeptFor == "" {
-		binding.Task.Number = j.Seq
+	if j.Spec.Dialect != "" {
+		binding.Task.Number = j.Spec.NumberSeen(j.ID, j.Seq)
 	}
 	t.tellOfEarlierRuns(&binding.Task)
 	resume(&binding.Task, j.checkpoints[t.index])

@@ -246,13 +246,16 @@ func (c *calendar) allowsGambleOn(w *worker, r *request) bool {
 // pledgedIn is how long the free slots that a request could have stay unpledged, if that is too short for it. Otherwise it is 0.
 func (c *calendar) pledgedIn(r *request) (longest time.Duration) {
 	d := r.demand
-	for i := 0; len(c.all) > 0 && d.shape.Reservation == "" && i < len(c.workers.all); i++ {
-		w, soonest := c.workers.all[i], never
+	if len(c.all) == 0 || d.shape.Reservation != "" || d.slotsUnderCaps(nil) == 0 {
+		return 0
+	}
+	for _, w := range c.workers.all {
+		soonest := never
 		if !w.hasRoomFor(r) {
 			continue
 		}
 		for at := range c.moments(c.spanOf(d)) {
-			if !c.allowsThrough(w, d.shape.Resources, span{at, at}) {
+			if !c.allowsThrough(w, d.shape.Resources, span{at, at}) || c.slotsUnder(d, span{at, at}) == 0 {
 				soonest = min(soonest, at)
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"sort"
 	"time"
 
 	"forage/internal/words"
@@ -361,10 +360,11 @@ func (r *reservation) verdict(now Time) (Status, Code, string) {
 
 // longestTimeWithin returns the longest time limit that fits a gap once a shape has rounded it up, or 0.
 func longestTimeWithin(gap time.Duration) time.Duration {
-	isTooLong := func(minutes int) bool {
-		return job.Shape{Needs: job.Needs{Time: time.Duration(minutes+1) * time.Minute}}.Rounded().Time > gap
+	longest := max(gap, 0).Truncate(time.Minute)
+	for longest > 0 && (job.Shape{Needs: job.Needs{Time: longest}}).Rounded().Time > gap {
+		longest -= time.Minute
 	}
-	return time.Duration(sort.Search(int(max(gap, 0)/time.Minute), isTooLong)) * time.Minute
+	return longest
 }
 
 // untilSecond rounds a wait up to whole seconds.

@@ -227,12 +227,20 @@ func TestAPledgeThatItsAdminHasCancelledIsNotMadeAgain(t *testing.T) {
 }
 
 func TestTheTimeThatWhyAdvisesLetsATaskStartBeforeAPledge(t *testing.T) {
-	g := newPlanningGrid(t, 0, 2)
+	t.Run("on a machine", func(t *testing.T) { followAdviceOnTime(newPlanningGrid(t, 0, 2)) })
+	t.Run("under a cap", func(t *testing.T) {
+		g := newPlanningGrid(t, 0, 4)
+		g.setPolicy("b", Policy{MaxReservation: time.Hour, MaxCores: 2})
+		followAdviceOnTime(g)
+	})
+}
+
+func followAdviceOnTime(g *grid) {
 	g.mustReserve("r", 2, 110*time.Minute)
 	id := g.submit("a", "ann", needing(1, 5*time.Hour))
 	g.deliverAll()
 	if v := g.verdictOf(id, "b"); !strings.Contains(v.Detail, "--time of 1h it") {
-		t.Fatalf("got %+v", v)
+		g.Fatalf("got %+v", v)
 	}
 	id = g.submit("a", "ann", needing(1, time.Hour))
 	g.deliverAll()

@@ -7,11 +7,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
-	"time"
 )
-
-// resetPatience is how long an end waits for the other to hang up after a Reset. Closing at once could discard that frame.
-const resetPatience = 5 * time.Second
 
 // CarryPort carries one TCP connection over the stream, with half-closes, until both directions have ended. It then closes both.
 // If the stream breaks, the connection is reset, so that its program does not take half of the bytes for all.
@@ -25,14 +21,14 @@ func (c *Conn) CarryPort(ctx context.Context, local *net.TCPConn) {
 		_, _ = local.Close(), c.Close()
 	})
 	defer keep()
-	p := &carriedPort{stream: c, local: local, aborted: ctx.Done(), abort: abort}
+	p := &carriedPort{stream: c, local: local, aborted: ctx.Done(), abort: abort, sent: make(chan struct{})}
 	go c.KeepBeating(ctx, p.broken)
 	var directions sync.WaitGroup
 	directions.Go(p.send)
 	directions.Add(1)
 	go p.receive(sync.OnceFunc(directions.Done))
 	directions.Wait()
-	if p.isReset.Load() {
+	if p.isReset.Load() { // the other end hangs up once it has read the Reset, which closing here could discard
 		<-ctx.Done()
 	}
 	if ctx.Err() != nil {
@@ -46,6 +42,8 @@ type carriedPort struct {
 	local   *net.TCPConn
 	aborted <-chan struct{}
 	abort   func()
+	// sent is closed once all that the local program wrote has been sent.
+	sent chan struct{}
 	// isReset says that the local program has reset the connection.
 	isReset atomic.Bool
 }
@@ -66,13 +64,14 @@ func (p *carriedPort) broken() {
 	p.abort()
 }
 
-// reset tells the other end that the local connection has failed.
+// reset tells the other end that the local connection has failed. What the program wrote before goes first, as when a server
+// refuses an upload and hangs up.
 func (p *carriedPort) reset() {
 	if p.isAborted() || p.isReset.Swap(true) {
 		return
 	}
-	time.AfterFunc(resetPatience, p.abort)
 	go func() {
+		<-p.sent
 		if p.stream.Send(Reset, nil) != nil {
 			p.abort()
 		}
@@ -80,8 +79,9 @@ func (p *carriedPort) reset() {
 }
 
 func (p *carriedPort) send() {
+	defer close(p.sent)
 	reader := &watchedReader{Reader: p.local}
-	if err := p.stream.SendFrom(Data, reader); reader.hasFailed || p.isReset.Load() {
+	if err := p.stream.SendFrom(Data, reader); reader.hasFailed || err == nil && p.isReset.Load() {
 		p.reset()
 	} else if err != nil || p.stream.Send(End, nil) != nil {
 		p.broken()

@@ -43,6 +43,16 @@ func TestOnlyALostStreamCountsAsABreak(t *testing.T) {
 				_, err = second.Write(make([]byte, 1000))
 			}
 		}},
+		"one answers an upload early": {end: func(first, second, _ *net.TCPConn) {
+			go func() { _, _ = second.Write(make([]byte, 8<<20)) }()
+			_, _ = first.Read(make([]byte, 1))
+			_, _ = first.Write([]byte("too large"))
+			_ = first.Close()
+			if answer, _ := io.ReadAll(second); string(answer) != "too large" {
+				t.Errorf("the answer arrives as %q", answer)
+			}
+			_ = second.Close()
+		}},
 		"the stream is lost": {end: func(_, _, stream *net.TCPConn) { _ = stream.Close() }, isBreak: true},
 	} {
 		first, firstPort := connectedPair(t)

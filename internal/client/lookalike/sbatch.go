@@ -116,7 +116,7 @@ func (s *Site) awaitEnd(ctx context.Context, id job.ID) error {
 	if err != nil || ended.State == job.Succeeded {
 		return err
 	}
-	records, _, err := s.records(ctx, api.LedgerFilter{Jobs: []string{fmt.Sprint(ended.Number)}, EndedSince: always})
+	records, _, err := s.records(ctx, api.LedgerFilter{Jobs: []string{string(ended.ID)}, EndedSince: always})
 	highest := 1
 	for _, r := range records {
 		var code int

@@ -78,7 +78,9 @@ func TestASiteThatIsNoLongerListedCanHaveNothingRunAgain(t *testing.T) {
 	if refusal := s.call(ann, "POST /v1/jobs/0123456789/cancel", ""); refusal.Status != 0 {
 		t.Fatalf("cancel gave %+v", refusal)
 	}
-	if refusal := s.call(ann, "POST /v1/jobs/0123456789/retry", ""); !strings.Contains(refusal.Message, "keep_jobs_for") {
-		t.Errorf("retry gave %+v", refusal)
+	for _, order := range []string{"retry", "release"} {
+		if refusal := s.call(ann, "POST /v1/jobs/0123456789/"+order, ""); !strings.Contains(refusal.Message, "keep_jobs_for") {
+			t.Errorf("%s gave %+v", order, refusal)
+		}
 	}
 }

@@ -50,9 +50,10 @@ func (c Caller) IsVisitor() bool { return c.keptFor != "" && c.task == nil }
 // nameHere translates the numbers by which a kept task knows its own job. It returns any other name as it is.
 func (c Caller) nameHere(name string) string {
 	number, err := strconv.ParseInt(name, 10, 64)
-	if err != nil || c.task == nil || c.keptFor == "" {
+	if err != nil || c.task == nil {
 		return name
-	} else if position := number - c.task.job.StandInNumber(); position >= 0 && position < int64(c.task.spec.Numbers()) {
+	}
+	if position := number - c.task.spec.NumberSeen(c.task.job, c.task.number); position >= 0 && position < int64(c.task.spec.Numbers()) {
 		return strconv.FormatInt(c.task.number+position, 10)
 	}
 	return name

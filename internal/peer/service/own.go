@@ -18,10 +18,7 @@ func (ts *Tasks) Own(ctx context.Context, c Caller) (api.OwnTask, error) {
 	if err != nil {
 		return api.OwnTask{}, err
 	}
-	own := api.OwnTask{Job: j.Job, Number: j.Seq, Task: c.task.claim.Attempt.Task}
-	if j.KeptFor != "" {
-		own.Number = j.Job.StandInNumber()
-	}
+	own := api.OwnTask{Job: j.Job, Number: c.task.spec.NumberSeen(j.Job, j.Seq), Task: c.task.claim.Attempt.Task}
 	if c.task.spec.ReturnChanged || c.task.spec.InPlace {
 		own.Folder = c.task.spec.Folder
 	}

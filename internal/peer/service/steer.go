@@ -48,7 +48,7 @@ var errOnlyOwnTask = Refuse(api.CodeNotForTasks, "of its own job, a task at anot
 // Requeue stops a running task, and has it run again once its files are home.
 func (js *Jobs) Requeue(ctx context.Context, c Caller, name string, task int) (api.Job, error) {
 	j, isOwn, err := js.find.jobOrOwn(ctx, c, name)
-	if err != nil {
+	if err = cmp.Or(err, js.submissions.keeping.checkWelcome(ctx, c)); err != nil {
 		return api.Job{}, err
 	} else if isOwn && task != c.task.claim.Attempt.Task {
 		return api.Job{}, errOnlyOwnTask
@@ -72,6 +72,9 @@ func (js *Jobs) Hold(ctx context.Context, c Caller, name string) (api.Job, error
 
 // Release lets a held job run. It returns the job as it is afterwards.
 func (js *Jobs) Release(ctx context.Context, c Caller, name string) (api.Job, error) {
+	if err := js.submissions.keeping.checkWelcome(ctx, c); err != nil {
+		return api.Job{}, err
+	}
 	return js.steer(ctx, c, name, js.engine.Release)
 }
 

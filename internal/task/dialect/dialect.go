@@ -53,7 +53,7 @@ func (v *View) ranksOn(node int) int { return (v.Ranks() + v.Task.Nodes - 1 - no
 func (v *View) Threads() int { return v.Task.Cores / v.ranksOn(0) }
 
 // jobNumber stands for the job's ID in a dialect, since scripts do arithmetic on the ID. A home of the first release
-// gives no number, and none is given for a kept job.
+// gives no number.
 func (v *View) jobNumber() int {
 	return int(cmp.Or(max(v.Task.Number, 0), v.Attempt.Job.StandInNumber()))
 }
