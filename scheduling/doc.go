@@ -49,9 +49,9 @@
 //	allotter           allot.go                  how many workers each batch system is to start
 //	ticketSender       ticket.go, starting.go    tickets and their answers
 //	seatTable          seats.go                  which queues may ask other sites
+//	musterer           musterer.go               when a gang gathers slots, and its binding
 //	scout              scout.go, queued.go       tickets for lenders that have room now
 //	saverChoice        savers.go                 which lenders save room for a blocked queue
-//	musterer           musterer.go               when a gang gathers slots, and its binding
 //	asker              ask.go                    when to ask, and how many lenders
 //	jobTable           jobs.go, lot.go           open jobs and tasks, and what to store of them
 //	                   turns.go                  which of a workflow's pausing jobs may run

@@ -245,7 +245,7 @@ func (e *explainer) verdict(q *queue, j *openJob, entry Entry) (Status, Code, st
 		return StatusRefused, CodeNotLending, "it lends nothing just now"
 	case q.waiting == 0: // only a preview's queue is empty
 		return StatusAvailable, CodeAvailable, load
-	case q.gang != "" && e.musterer.slotsInReach(q) < q.waiting:
+	case e.musterer.isOutOfReach(q):
 		return StatusNotAsked, CodeTooFewSlots, fmt.Sprintf("%d tasks are to start together, and the sites in reach lend room for %d",
 			q.waiting, e.musterer.slotsInReach(q))
 	case slices.ContainsFunc(q.data, e.replicas.isMissing):

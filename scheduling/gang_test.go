@@ -164,3 +164,20 @@ func TestAGangThatAllSitesCannotHoldIsRefused(t *testing.T) {
 		}
 	}
 }
+
+// Each such ticket would be withdrawn, and the lender's answers would bring more of them without end.
+func TestNewsOfALenderBringsNoTicketForAGangThatIsOutOfReach(t *testing.T) {
+	g := newPlanningGrid(t, 0, 2, 2)
+	g.submit("a", "ann", together(4, 1))
+	g.take()
+	closed := *g.sites["c"].Summary()
+	closed.Closed, closed.Seq = true, closed.Seq+1
+	g.view.Put(&closed, g.now)
+	g.advance(30*time.Second, true)
+	g.view.Put(g.sites["b"].Summary(), g.now)
+	g.sites["a"].Notice(g.now, "b")
+	g.flush("a")
+	if sent := g.take(); len(sent) > 0 {
+		t.Fatalf("the home has sent %+v", sent[0].Message)
+	}
+}

@@ -22,9 +22,9 @@ type home struct {
 	allotter   *allotter
 	tickets    *ticketSender
 	seats      *seatTable
+	musterer   *musterer
 	scout      *scout
 	savers     *saverChoice
-	musterer   *musterer
 	asker      *asker
 
 	// These parts keep the jobs and decide how they end.
@@ -70,13 +70,13 @@ func newHome(c *core, view *View, ownLoad func() Load) *home {
 	h.tickets = &ticketSender{core: c, contacts: h.contacts, replicas: h.replicas, queues: h.queues, allotter: h.allotter}
 	h.seats = &seatTable{core: c, members: h.members, queues: h.queues, tickets: h.tickets}
 	h.seats.timer.fire = h.seats.reseat
+	h.musterer = &musterer{core: c, members: h.members, tickets: h.tickets}
 	h.scout = &scout{
 		core: c, members: h.members, contacts: h.contacts, tickets: h.tickets, candidates: h.candidates, seats: h.seats,
-		inVain: map[SiteID]look{},
+		musterer: h.musterer, inVain: map[SiteID]look{},
 	}
 	h.scout.timer.fire = h.scout.lookAtNoticed
 	h.savers = &saverChoice{core: c, tickets: h.tickets}
-	h.musterer = &musterer{core: c, members: h.members, tickets: h.tickets}
 	h.asker = &asker{
 		core: c, contacts: h.contacts, replicas: h.replicas, queues: h.queues, tickets: h.tickets,
 		candidates: h.candidates, seats: h.seats, scout: h.scout, savers: h.savers, musterer: h.musterer,

@@ -59,9 +59,12 @@ func (q *queue) mustered() (slots int) {
 	return slots
 }
 
+// isOutOfReach reports whether q is a gang's, and the sites in reach could not hold it.
+func (m *musterer) isOutOfReach(q *queue) bool { return q.gang != "" && m.slotsInReach(q) < q.waiting }
+
 // holdsBack withdraws the tickets of a gang that could not start, and reports whether q is such a one.
 func (m *musterer) holdsBack(q *queue) bool {
-	if q.gang == "" || m.slotsInReach(q) >= q.waiting {
+	if !m.isOutOfReach(q) {
 		return false
 	}
 	for len(q.tickets) > 0 {

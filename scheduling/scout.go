@@ -18,6 +18,7 @@ type scout struct {
 	tickets    *ticketSender
 	candidates *candidateFinder
 	seats      *seatTable
+	musterer   *musterer
 
 	noticed []SiteID // have yet to be looked at
 	timer   timer
@@ -145,7 +146,7 @@ func (sc *scout) searchFor(q *queue) {
 // ask opens a ticket if the lender can have one more, and returns for how many tasks that may bring slots.
 func (sc *scout) ask(q *queue, candidate *Candidate) (tasks int) {
 	c := sc.contacts.findOrAdd(candidate.Summary.Site)
-	if q.seat != seated && !sc.makeRoomAt(c) {
+	if sc.musterer.isOutOfReach(q) || q.seat != seated && !sc.makeRoomAt(c) {
 		return 0
 	}
 	sc.tickets.open(q, c, candidate.Summary, candidate.cost)

@@ -296,11 +296,16 @@ func (r *faultRun) partition(from, to *peer, lasts time.Duration) {
 	r.after(lasts, func() { r.cut[link]-- })
 }
 
+// stormEvents is many times what a sound run ever has planned. A storm of messages would otherwise use up all memory.
+const stormEvents = 50_000
+
 // finish runs until all is quiet after the faults, and returns the broken promises.
 func (r *faultRun) finish() error {
 	r.start()
 	for quietAt := r.period; r.now < r.period+healingPeriod && r.step(); {
-		if r.now >= quietAt {
+		if len(r.events) > stormEvents {
+			return fmt.Errorf("over %d messages are on their way at %v, so the sites are answering each other without end", stormEvents, r.now)
+		} else if r.now >= quietAt {
 			quietAt = r.now + time.Minute
 			if len(r.unfinished()) == 0 {
 				break
