@@ -298,7 +298,7 @@ func (c *calendar) nextEnd(at Time) Time {
 // stillAllows reports whether a slot that was set aside some time ago could be given now.
 func (c *calendar) stillAllows(s *slot) bool {
 	if s.demand.shape.Reservation != "" {
-		return s.pledge != nil
+		return s.pledge != nil && c.now < s.pledge.until // after a pause, a Bind can come before the timer that ends the pledge
 	}
 	lasts := s.demand.shape.Time
 	if s.isGamble {

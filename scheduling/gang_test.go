@@ -3,6 +3,7 @@ package scheduling
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -180,4 +181,18 @@ func TestNewsOfALenderBringsNoTicketForAGangThatIsOutOfReach(t *testing.T) {
 	if sent := g.take(); len(sent) > 0 {
 		t.Fatalf("the home has sent %+v", sent[0].Message)
 	}
+}
+
+func TestABindThatWaitedOutAPauseBeyondItsPledgeStartsNothing(t *testing.T) {
+	g := newPlanningGrid(t, 0, 2)
+	g.mustReserve("r", 2, 0)
+	g.submit("a", "ann", together(2, 1), reserved)
+	for !slices.ContainsFunc(g.inFlight, func(l letter) bool { return l.Message.Bind != nil }) {
+		if g.hop(); len(g.inFlight) == 0 {
+			t.Fatal("no Bind was sent")
+		}
+	}
+	g.now += 2 * time.Hour
+	g.hop()
+	g.expectStarts()
 }
