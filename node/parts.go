@@ -49,6 +49,7 @@ type parts struct {
 	store       *store.Store
 	vault       *secrets.Vault
 	saved       *scheduling.Saved
+	savedAt     time.Time
 	engine      *engine.Engine
 
 	monitor  *monitor.Monitor
@@ -139,6 +140,7 @@ func (p *parts) openDirectory(ctx context.Context, dir sitedir.Dir) error {
 		return err
 	}
 	p.saved, err = p.store.Load(ctx)
+	p.savedAt = time.Now()
 	return err
 }
 
@@ -255,7 +257,8 @@ func (p *parts) restoreScheduler(ctx context.Context) error {
 	}
 	p.core = engine.NewCore(p.engine.Now(), engine.Options{
 		Config: site, View: view, Rand: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
-		Saved: p.saved, Conditions: sensed.Conditions(drain), Today: sensed.Today, JoinedAttributes: nodes.JoinedAttributes,
+		Saved: p.saved, SavedAge: time.Since(p.savedAt),
+		Conditions: sensed.Conditions(drain), Today: sensed.Today, JoinedAttributes: nodes.JoinedAttributes,
 		Effects: engine.Effects{
 			Store: p.store.ForEngine(), Network: p.network, Workers: p.workers, Files: p.files,
 			Observers: []engine.Observer{&p.watchers, &p.answers, p.audit, p.files, p.monitor, p.notifier},

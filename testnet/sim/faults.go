@@ -304,7 +304,7 @@ func (r *faultRun) finish() error {
 	r.start()
 	for quietAt := r.period; r.now < r.period+healingPeriod && r.step(); {
 		if len(r.events) > stormEvents {
-			return fmt.Errorf("over %d messages are on their way at %v, so the sites are answering each other without end", stormEvents, r.now)
+			return fmt.Errorf("over %d messages are on their way at %v, so sites answer each other without end", stormEvents, r.now)
 		} else if r.now >= quietAt {
 			quietAt = r.now + time.Minute
 			if len(r.unfinished()) == 0 {

@@ -95,7 +95,8 @@ func (p *replayer) lent(start *entry) {
 	}
 	// The watch can fall behind on a busy machine, and a task that may have started before a pledge began has not taken its slot.
 	for _, pledge := range p.pledged {
-		if earliest := sinceEpoch(start.writtenAfter); loan.Reservation == "" && earliest < pledge.From && pledge.From <= at {
+		earliest := sinceEpoch(start.writtenAfter)
+		if loan.Reservation == "" && pledge.Sizes[start.site].Cores > 0 && earliest < pledge.From && pledge.From <= at {
 			loan.From, loan.Until = earliest, earliest
 		}
 	}

@@ -15,7 +15,9 @@ type Options struct {
 	View *scheduling.View
 	Rand *rand.Rand
 	// Saved is what the site had stored when it last ran.
-	Saved      *scheduling.Saved
+	Saved *scheduling.Saved
+	// SavedAge is how long ago Saved was read.
+	SavedAge   time.Duration
 	Conditions scheduling.Conditions
 	// Today is as in Sensed.
 	Today time.Time
@@ -49,6 +51,7 @@ type Event interface {
 
 // NewCore restores a site. Nothing is stored or sent before the first Step.
 func NewCore(now scheduling.Time, options Options) *Core {
+	bringNearer(options.Saved.Pledges, options.Saved.Reservations, options.SavedAge)
 	c := &Core{
 		site:       scheduling.New(options.Config, options.View, options.Rand),
 		effects:    options.Effects,

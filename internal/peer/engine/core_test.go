@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"errors"
+	"log/slog"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -187,5 +188,21 @@ func TestATaskThatCannotBeSentEndsAndFreesTheOthers(t *testing.T) {
 	}
 	if jobs := s.effects.State().Jobs; jobs["huge"] != job.Failed || jobs["small"] != job.Waiting {
 		t.Errorf("the jobs are %v", jobs)
+	}
+}
+
+func TestASlowStartDoesNotPostponeAPledge(t *testing.T) {
+	shape := newSpec().Shape("ada")
+	shape.Reservation = "r"
+	effects := &enginetest.Recorder{}
+	e := engine.New(slog.New(slog.DiscardHandler))
+	go e.Run(t.Context(), engine.NewCore(e.Now(), engine.Options{ //nolint:errcheck // Pledges fails if this does.
+		Config: scheduling.Config{Site: "home"}, View: &scheduling.View{}, Rand: rand.New(rand.NewPCG(1, 2)),
+		Effects:  effects.Effects(),
+		Saved:    &scheduling.Saved{Pledges: []scheduling.Pledge{{Home: "home", Shape: shape, Slots: 1, BeginsIn: time.Hour}}},
+		SavedAge: 10 * time.Minute,
+	}))
+	if pledges, err := e.Pledges(t.Context()); err != nil || len(pledges) != 1 || pledges[0].BeginsIn > 50*time.Minute {
+		t.Fatalf("got %+v, %v", pledges, err)
 	}
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"time"
 
 	"forage/job"
 	"forage/scheduling"
@@ -55,10 +56,15 @@ func (d *dater) recount(changes *scheduling.Changes) {
 	}
 	passed := d.clock() - d.countedFrom
 	d.countedFrom += passed
-	for i := range changes.Pledges {
-		changes.Pledges[i].BeginsIn -= passed
+	bringNearer(changes.Pledges, changes.Reservations, passed)
+}
+
+// bringNearer takes time that has passed off the wait for each beginning.
+func bringNearer(pledges []scheduling.Pledge, reservations []scheduling.Reservation, passed time.Duration) {
+	for i := range pledges {
+		pledges[i].BeginsIn -= passed
 	}
-	for i := range changes.Reservations {
-		changes.Reservations[i].BeginsIn -= passed
+	for i := range reservations {
+		reservations[i].BeginsIn -= passed
 	}
 }

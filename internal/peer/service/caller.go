@@ -53,7 +53,8 @@ func (c Caller) nameHere(name string) string {
 	if err != nil || c.task == nil {
 		return name
 	}
-	if position := number - c.task.spec.NumberSeen(c.task.job, c.task.number); position >= 0 && position < int64(c.task.spec.Numbers()) {
+	position := number - c.task.spec.NumberSeen(c.task.job, c.task.number)
+	if position >= 0 && position < int64(c.task.spec.Numbers()) {
 		return strconv.FormatInt(c.task.number+position, 10)
 	}
 	return name
