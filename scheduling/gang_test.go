@@ -188,7 +188,8 @@ func TestABindThatWaitedOutAPauseBeyondItsPledgeStartsNothing(t *testing.T) {
 	g.mustReserve("r", 2, 0)
 	g.submit("a", "ann", together(2, 1), reserved)
 	for !slices.ContainsFunc(g.inFlight, func(l letter) bool { return l.Message.Bind != nil }) {
-		if g.hop(); len(g.inFlight) == 0 {
+		g.hop()
+		if len(g.inFlight) == 0 {
 			t.Fatal("no Bind was sent")
 		}
 	}

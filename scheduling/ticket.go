@@ -206,7 +206,8 @@ func (ts *ticketSender) onAnswer(c *contact, answer *Answer) {
 	default:
 		t.reason, t.batchReason, t.savesUntil = answer.Reason, answer.BatchReason, ts.now+answer.Saves
 		t.ownersAreDue, t.budgetIsPromised = answer.OwnersAreDue, answer.BudgetIsPromised
-		if t.pledgedAt = 0; answer.PledgedIn > 0 {
+		t.pledgedAt = 0
+		if answer.PledgedIn > 0 {
 			t.pledgedAt = ts.now + min(answer.PledgedIn, MaxReservationAhead)
 		}
 		if (answer.Standing == Queued || answer.Workers < t.asked) && c.load != nil {

@@ -65,7 +65,8 @@ func TestOnlyALostStreamCountsAsABreak(t *testing.T) {
 			ends.Go(func() { stream.CarryPort(t.Context(), port) })
 		}
 		c.end(first, second, here)
-		if ends.Wait(); hasBroken.Load() != c.isBreak {
+		ends.Wait()
+		if hasBroken.Load() != c.isBreak {
 			t.Errorf("%s: it counts as a break: %v", name, !c.isBreak)
 		}
 	}

@@ -123,7 +123,8 @@ func (r *ledgerReader) add(ctx context.Context, entry int64, j *store.BriefJob, 
 		r.page.Next = fmt.Sprintf("%d:%d", entry, attempts[len(attempts)-1].ID.Task+1)
 	}
 	listed := api.LedgerJob{Job: r.describeJob(&j.Job), Spec: describe.LedgerSpec(&j.Spec), Rows: []api.LedgerRow{}}
-	if listed.Number = j.Seq; r.caller.task != nil {
+	listed.Number = j.Seq
+	if r.caller.task != nil {
 		listed.Number = j.Spec.NumberSeen(j.Job.Job, j.Seq)
 	}
 	if first == 0 {
