@@ -95,16 +95,16 @@ func (n *Notifier) sendBulletins(ctx context.Context) bool {
 	bulletins, err := n.store.Bulletins(ctx)
 	for _, b := range bulletins {
 		settings := &n.settings.Current().Notify
-		to := settings.Admin
+		to, failure := settings.Admin, "cannot mail the admin"
 		if b.Owner != "" {
-			to = settings.AddressOf(b.Owner)
+			to, failure = settings.AddressOf(b.Owner), "cannot mail the owner of a reservation"
 		}
 		if to != "" && settings.Relay != "" {
 			subject, id := "Forage site "+n.home+": "+b.Subject, fmt.Sprintf("bulletin.%d.%d", b.Seq, b.MadeAt.UnixMilli())
 			err = post(ctx, settings, &letter{to, subject, id, b.Body + "\n"})
 		}
 		if err != nil && ctx.Err() == nil {
-			n.log.Warn("cannot send a bulletin", "error", err)
+			n.log.Warn(failure, "error", err)
 		}
 		if err != nil && !Refused(err) && time.Since(b.MadeAt) <= giveUpAfter {
 			break
