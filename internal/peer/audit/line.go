@@ -37,7 +37,7 @@ const (
 	CharterChanged Event = "charter"
 )
 
-// Line is one event. docs/audit.md says which fields each event has.
+// Line is one event. docs/guests.md says which fields each event has.
 type Line struct {
 	Time  time.Time `json:"time"`
 	Level string    `json:"level"`
