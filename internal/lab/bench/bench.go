@@ -1,5 +1,5 @@
-// Package bench measures Forage beside its rivals, which are xargs, HTCondor's flocking and Slurm, in one run on one
-// machine. Every job is stored durably and confined, as at any site.
+// Package bench measures Forage beside its rivals, which are xargs, Dask, Ray, HTCondor's flocking and Slurm, in one run
+// on one machine. Every job is stored durably and confined, as at any site.
 //
 // A run is a list of parts, which run one after another. Each part starts a federation of real peers or a batch
 // system, measures it, adds Figures to the Report, and removes what it started. Start reading at parts.
@@ -111,16 +111,18 @@ func (r *run) add(f Figure) {
 	r.Figures = append(r.Figures, f)
 }
 
+// value returns that of a figure, or 0 if it was not measured.
+func (r *run) value(name string) float64 {
+	if i := slices.IndexFunc(r.Figures, func(f Figure) bool { return f.Name == name }); i >= 0 {
+		return r.Figures[i].Value
+	}
+	return 0
+}
+
 // addRatio adds a figure that is the ratio of two others, given by name. It adds nothing unless both were measured.
 func (r *run) addRatio(f Figure, over, under string) {
-	value := func(name string) float64 {
-		if i := slices.IndexFunc(r.Figures, func(f Figure) bool { return f.Name == name }); i >= 0 {
-			return r.Figures[i].Value
-		}
-		return 0
-	}
-	if value(over) > 0 && value(under) > 0 {
-		f.Value, f.Unit = value(over)/value(under), "times"
+	if r.value(over) > 0 && r.value(under) > 0 {
+		f.Value, f.Unit = r.value(over)/r.value(under), "times"
 		r.add(f)
 	}
 }

@@ -92,7 +92,7 @@ func (r *run) growthWithSites(ctx context.Context, small, large federation, jobs
 	err := cmp.Or(small.runJobs(ctx, jobs, "true"), large.runJobs(ctx, jobs, "true"),
 		r.costs(ctx, 3, at(small, "cost_few_sites"), at(large, "cost_sites")),
 		r.costs(ctx, 1, small.steadyTrial("cost_steady", r.scaled(15)), large.steadyTrial("cost_steady_sites", r.scaled(15))))
-	r.addRatio(Figure{Name: "growth_sites", Measure: "growth of a no-op's cost with ten times the sites", AtMost: 1.5},
+	r.addRatio(Figure{Name: "growth_sites", Measure: "growth of a no-op's cost with ten times the sites", AtMost: 1.25},
 		"cost_sites", "cost_few_sites")
 	r.addRatio(Figure{Name: "growth_sites_home", Measure: "  of the home's part"}, "cost_sites_home", "cost_few_sites_home")
 	r.addRatio(Figure{Name: "growth_sites_steady", Measure: "  of the cost with every slot busy"},

@@ -3,6 +3,7 @@ package bench
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -30,21 +31,40 @@ func (r *run) latency(ctx context.Context) error {
 
 func (r *run) rate(ctx context.Context) error {
 	jobs := r.scaled(noOps)
-	plain := method{name: "xargs", measure: "xargs -P8 -n1 true", run: func() error { return xargs(ctx, jobs) }}
-	err := r.with(ctx, sites(0, 1, slots), func(near federation) error {
+	frameworks, err := r.startFrameworks(ctx)
+	if err != nil {
+		return err
+	}
+	rivals := []method{{name: "xargs", measure: "xargs -P8 -n1 true", run: func() error { return xargs(ctx, jobs) }}}
+	for _, f := range frameworks {
+		rivals = append(rivals, f.noOps(jobs))
+	}
+	err = r.with(ctx, sites(0, 1, slots), func(near federation) error {
 		return r.withDistant(ctx, func(far federation) error {
 			distant := far.noOps(ctx, jobs, "distant_", " over 50 ms of round trip")
-			return r.rates(jobs, slices.Concat(near.noOps(ctx, jobs, "", ""), []method{plain}, distant))
+			return r.rates(jobs, slices.Concat(near.noOps(ctx, jobs, "", ""), rivals, distant))
 		})
 	})
-	for _, as := range [...][2]string{{"array", "one array"}, {"jobs", "separate jobs"}} {
-		rate := as[0] + "_rate"
-		r.addRatio(Figure{Name: as[0] + "_over_xargs", Measure: as[1] + ", over xargs", AtLeast: 0.4}, rate, "xargs_rate")
-		r.addRatio(Figure{Name: as[0] + "_over_flocking", Measure: as[1] + ", over flocking", AtLeast: 50}, rate, "flocking_rate")
-		r.addRatio(Figure{Name: "distant_" + as[0] + "_share", Measure: as[1] + " at 50 ms, over loopback", AtLeast: 0.5},
-			"distant_"+rate, rate)
+	r.compareRates("array", "one array", 0.7)
+	r.compareRates("jobs", "separate jobs", 0.55)
+	if len(frameworks) == 2 {
+		faster := "dask_rate"
+		if r.value("ray_rate") > r.value(faster) {
+			faster = "ray_rate"
+		}
+		r.addRatio(Figure{Name: "array_over_frameworks", Measure: "one array, over the faster of Dask and Ray", AtLeast: 1.3},
+			"array_rate", faster)
 	}
-	return err
+	return errors.Join(err, stopFrameworks(frameworks))
+}
+
+// compareRates adds the ratios for one way to submit no-ops.
+func (r *run) compareRates(name, title string, shareOfXargs float64) {
+	rate := name + "_rate"
+	r.addRatio(Figure{Name: name + "_over_xargs", Measure: title + ", over xargs", AtLeast: shareOfXargs}, rate, "xargs_rate")
+	r.addRatio(Figure{Name: name + "_over_flocking", Measure: title + ", over flocking", AtLeast: 50}, rate, "flocking_rate")
+	r.addRatio(Figure{Name: "distant_" + name + "_share", Measure: title + " at 50 ms, over loopback", AtLeast: 0.5},
+		"distant_"+rate, rate)
 }
 
 // method is one way to run a batch of no-ops.

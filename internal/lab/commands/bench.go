@@ -18,9 +18,10 @@ func (l lab) testnetBench() *cobra.Command {
 	o := bench.Options{OnPart: func(name string) { l.Say("measuring %s", name) }}
 	command := &cobra.Command{
 		Use:   "bench",
-		Short: "Measure Forage beside xargs, HTCondor and Slurm",
-		Long: "Measure real peers on loopback, and xargs, HTCondor's flocking and Slurm where they are installed. It takes\n" +
-			"about ten minutes, and needs an otherwise idle machine. Here --dir names a folder on the disk to measure with.",
+		Short: "Measure Forage beside xargs, Dask, Ray, HTCondor and Slurm",
+		Long: "Measure real peers on loopback, and xargs, Dask, Ray, HTCondor's flocking and Slurm where they are installed.\n" +
+			"Dask and Ray are those of the python3 on the PATH. It takes about a quarter of an hour, and needs an otherwise\n" +
+			"idle machine. Here --dir names a folder on the disk to measure with.",
 	}
 	command.Flags().StringSliceVar(&o.Only, "only", nil, "the `parts` to run: "+strings.Join(bench.Parts(), ", ")+" (default all)")
 	command.Flags().Var(console.CountFlag(&o.Shrink, 1), "shrink",
