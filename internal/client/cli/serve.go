@@ -31,8 +31,7 @@ func (a *app) serve() *cobra.Command {
 		if err := keepCapabilitiesFromChildren(); err != nil {
 			return err
 		}
-		boundGarbage()
-		go returnIdleMemory(ctx)
+		tuneRuntime(ctx)
 		hangUps, reload := make(chan os.Signal, 1), make(chan struct{})
 		signal.Notify(hangUps, syscall.SIGHUP)
 		go func() {

@@ -58,6 +58,7 @@ func (a *app) worker() *cobra.Command {
 	_ = flags.MarkHidden(forPeerFlag)
 	command.AddCommand(a.workerToken(), a.workerRevoke(), a.workerList())
 	return a.command(command, func(ctx context.Context, _ []string) (err error) {
+		tuneRuntime(ctx)
 		if forPeer {
 			return worker.Main(ctx, a.Stdin)
 		}

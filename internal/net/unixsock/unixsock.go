@@ -110,3 +110,20 @@ func Credentials(conn net.Conn) (pid, uid int, err error) {
 	}
 	return int(credentials.Pid), int(credentials.Uid), nil
 }
+
+// HungUp reports whether the other end of a socket has been closed. It is false for a pair of pipes.
+func HungUp(conn net.Conn) (hungUp bool) {
+	socket, isSocket := conn.(*net.UnixConn)
+	if !isSocket {
+		return false
+	}
+	raw, err := socket.SyscallConn()
+	if err == nil {
+		err = raw.Control(func(fd uintptr) {
+			state := []unix.PollFd{{Fd: int32(fd)}}
+			_, _ = unix.Poll(state, 0) // A call that does not wait is interrupted only if it has found nothing.
+			hungUp = state[0].Revents&unix.POLLHUP != 0
+		})
+	}
+	return hungUp || err != nil
+}

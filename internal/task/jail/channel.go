@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -14,7 +15,7 @@ import (
 )
 
 // A keeper is sent one plan, and answers with ready. It is then sent one task at a time. It answers each with started
-// and, if the command did start, later with exited.
+// and, if the command is still running, later with exited.
 
 type ready struct {
 	Problem string
@@ -60,6 +61,9 @@ type started struct {
 	Problem string
 	Program string
 	Errno   int
+	// Ago is how long before this message the command was started. Exited is set if it has ended meanwhile.
+	Ago    time.Duration
+	Exited *exited
 }
 
 type exited struct {

@@ -125,7 +125,13 @@ func (j *Jail) Start(command proc.Command, streams []uintptr, maxProcesses uint6
 		return nil, &proc.NotRunnable{Program: answer.Program, Errno: unix.Errno(answer.Errno)}
 	}
 	t := &Task{jail: j, number: answer.Number, Master: append(handed, -1)[0], exited: make(chan struct{})}
-	go t.await()
+	t.began = time.Now().Add(-answer.Ago)
+	if answer.Exited != nil {
+		t.report = *answer.Exited
+		close(t.exited)
+	} else {
+		go t.await()
+	}
 	return t, nil
 }
 

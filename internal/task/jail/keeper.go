@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"forage/internal/clock"
 	"forage/internal/task/gate"
 	"forage/internal/task/proc"
 	"forage/internal/task/sandbox"
@@ -52,6 +53,7 @@ func keep() {
 	_ = os.WriteFile("/proc/self/comm", []byte(keeperName), 0) // for ps
 	_ = unix.Close(programFD)
 	unix.CloseOnExec(channelFD)
+	clock.RelaxTimers()
 	go exitWithWorker()
 	k := &keeper{channel: newChannel(channelFD)}
 	p, entrance, err := receive[plan](k.channel)

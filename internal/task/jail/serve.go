@@ -3,6 +3,7 @@ package jail
 import (
 	"errors"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -40,15 +41,40 @@ func (k *keeper) serve() error {
 	return err
 }
 
+// startTask starts a task's own command. The worker hears of one that ends soon only once, which saves both a wake-up.
 func (k *keeper) startTask(o order, streams []int) error {
 	k.mu.Lock()
-	defer k.mu.Unlock()
-	command, err := k.start(o, streams, k.channel)
-	k.command = command
-	if command != 0 {
-		go k.reap()
+	answer, handed := k.start(o, streams)
+	k.command = answer.Number
+	k.mu.Unlock()
+	defer closeDescriptors(handed)
+	if answer.Number == 0 {
+		return send(k.channel, answer, nil)
+	}
+	began := time.Now()
+	if o.Command.Terminal == nil && endsSoon(answer.Number) {
+		answer.Exited = new(k.reap())
+	}
+	answer.Ago = time.Since(began)
+	err := send(k.channel, answer, handed)
+	if answer.Exited == nil {
+		go func() { _ = send(k.channel, k.reap(), nil) }() // a worker that has gone ends the keeper
 	}
 	return err
+}
+
+// endsSoon waits a moment for a child to end. It is false on a kernel before 5.3, which has no pidfd.
+func endsSoon(pid int) bool {
+	const moment = 20 * time.Millisecond
+	process, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = unix.Close(process) }()
+	_, _ = unix.Poll([]unix.PollFd{{Fd: int32(process), Events: unix.POLLIN}}, int(moment.Milliseconds()))
+	// A child that another process traces may have ended, and yet be impossible to reap.
+	var ended unix.Siginfo
+	return unix.Waitid(unix.P_PID, pid, &ended, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil) == nil && ended.Signo != 0
 }
 
 // serveBeside gives a running task a companion, or gives the worker a socket in the task's network.
@@ -66,9 +92,12 @@ func (k *keeper) serveBeside(o order, answers *channel, streams []int) {
 			_ = unix.Close(socket)
 		}
 	default:
-		if pid, _ := k.start(o, streams, answers); pid != 0 {
-			k.companions[pid] = answers
-			go k.hangUpWith(answers, pid)
+		answer, handed := k.start(o, streams)
+		_ = send(answers, answer, handed)
+		closeDescriptors(handed)
+		if answer.Number != 0 {
+			k.companions[answer.Number] = answers
+			go k.hangUpWith(answers, answer.Number)
 			return
 		}
 	}
@@ -87,8 +116,8 @@ func (k *keeper) hangUpWith(answers *channel, pid int) {
 	})
 }
 
-// start forks a command, closes its streams, and tells the worker how that went. It returns the PID, or 0.
-func (k *keeper) start(o order, streams []int, answers *channel) (pid int, err error) {
+// start forks a command, and closes its streams. It returns the answer for the worker, and the descriptors that go with that.
+func (k *keeper) start(o order, streams []int) (answer started, handed []int) {
 	defer closeDescriptors(streams)
 	var files []uintptr
 	for _, fd := range streams {
@@ -96,33 +125,33 @@ func (k *keeper) start(o order, streams []int, answers *channel) (pid int, err e
 	}
 	attr, master, done, err := o.Command.Prepare(files, k.Account.Credential())
 	if err != nil {
-		return 0, send(answers, started{Problem: err.Error()}, nil)
+		return started{Problem: err.Error()}, nil
 	}
-	var handed []int
 	if master >= 0 {
 		handed = []int{master}
-		defer closeDescriptors(handed)
 	}
+	var pid int
 	err = o.Command.Search(func(program string, args []string) (err error) {
 		pid, err = k.entrance.ForkExec(program, args, attr)
 		return err
 	})
 	done()
-	if notRunnable, isOwnFault := errors.AsType[*proc.NotRunnable](err); isOwnFault {
-		return 0, send(answers, started{Program: notRunnable.Program, Errno: int(notRunnable.Errno)}, nil)
-	} else if err != nil {
-		return 0, send(answers, started{Problem: err.Error()}, nil)
+	if err != nil {
+		closeDescriptors(handed)
+		if notRunnable, isOwnFault := errors.AsType[*proc.NotRunnable](err); isOwnFault {
+			return started{Program: notRunnable.Program, Errno: int(notRunnable.Errno)}, nil
+		}
+		return started{Problem: err.Error()}, nil
 	}
 	if o.MaxProcesses > 0 { // this fails as Tree.Limit does
 		_ = unix.Prlimit(pid, unix.RLIMIT_NPROC, &unix.Rlimit{Cur: o.MaxProcesses, Max: o.MaxProcesses}, nil)
 	}
-	return pid, send(answers, started{Number: pid}, handed)
+	return started{Number: pid}, handed
 }
 
-// reap reaps the jail's processes until the task's command is among them, and then reports that. Every orphan in a jail is its
+// reap reaps the jail's processes until the task's command is among them, and returns the report of that. Every orphan in a jail is its
 // keeper's child.
-func (k *keeper) reap() {
-	var report exited
+func (k *keeper) reap() (report exited) {
 	for flags := unix.WALL; ; {
 		var status unix.WaitStatus
 		var usage unix.Rusage
@@ -138,7 +167,7 @@ func (k *keeper) reap() {
 		}
 	}
 	report.Denied, report.Changed = k.gate.TakeDenied(), readInheritance(k.thread) != k.inheritance
-	_ = send(k.channel, report, nil) // a worker that has gone ends the keeper
+	return report
 }
 
 // noteExit reports whether a process that has been reaped was the task's command.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -18,6 +19,7 @@ type Task struct {
 	jail *Jail
 	// number is the command's PID inside the jail.
 	number int
+	began  time.Time
 	// Master is that of the command's terminal, or -1. It is the caller's to close.
 	Master int
 	// exited is closed once report and lost are set.
@@ -33,6 +35,9 @@ func (t *Task) await() {
 		t.report, t.lost = exited{Status: unix.WaitStatus(unix.SIGKILL)}, true
 	}
 }
+
+// Began returns when the command was started.
+func (t *Task) Began() time.Time { return t.began }
 
 // Exited is closed when the command itself has ended.
 func (t *Task) Exited() <-chan struct{} { return t.exited }

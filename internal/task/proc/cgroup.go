@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"forage/internal/clock"
 	"forage/internal/task/workerwire"
 
 	"golang.org/x/sys/unix"
@@ -182,20 +183,21 @@ func (e Entrance) Close() {
 }
 
 // ForkExec starts a process inside the cgroup. The calling thread must be disposable, since it may stay there.
-func (e Entrance) ForkExec(program string, args []string, attr *syscall.ProcAttr) (int, error) {
+func (e Entrance) ForkExec(program string, args []string, attr *syscall.ProcAttr) (pid int, err error) {
 	if len(e) == 1 {
 		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(e[0].Fd())
 		// The kernel judges by the thread's rights to files, which are the task's by now.
 		previous, _ := unix.SetfsuidRetUid(os.Geteuid())
 		defer func() { _ = unix.Setfsuid(previous) }()
-		return syscall.ForkExec(program, args, attr)
-	}
-	for _, threads := range e {
-		if _, err := threads.WriteString("0"); err != nil {
-			return 0, fmt.Errorf("enter the task's cgroup: %s", err.Error()) // unwrapped, or its errno would look like exec's
+	} else {
+		for _, threads := range e {
+			if _, err := threads.WriteString("0"); err != nil {
+				return 0, fmt.Errorf("enter the task's cgroup: %s", err.Error()) // unwrapped, or its errno would look like exec's
+			}
 		}
 	}
-	return syscall.ForkExec(program, args, attr)
+	clock.WithUsualTimers(func() { pid, err = syscall.ForkExec(program, args, attr) })
+	return pid, err
 }
 
 // Explain replaces the error of a start that failed because the cgroup is gone, which would look like the task's fault.

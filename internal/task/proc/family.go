@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"forage/internal/task/workerwire"
 
@@ -114,6 +115,7 @@ func (f *Family) Start(program string, args []string, attr *syscall.ProcAttr, tm
 	if t.pid, err = t.fork(program, args, attr, cgroup); err != nil {
 		return nil, err
 	}
+	t.began = time.Now()
 	f.live[t.mark.task], f.commands[t.pid] = t, t
 	return t, nil
 }

@@ -17,6 +17,7 @@ const KillPatience = time.Minute
 type Tree struct {
 	family *Family
 	pid    int // of the command, and so of its session
+	began  time.Time
 	mark   mark
 	tmpdir string
 	exited chan struct{}
@@ -26,6 +27,9 @@ type Tree struct {
 
 // PID returns the number that the command has, or had.
 func (t *Tree) PID() int { return t.pid }
+
+// Began returns when the command was started.
+func (t *Tree) Began() time.Time { return t.began }
 
 // Exited is closed when the command itself has ended.
 func (t *Tree) Exited() <-chan struct{} { return t.exited }

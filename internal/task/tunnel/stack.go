@@ -1,10 +1,13 @@
 package tunnel
 
 import (
+	"cmp"
+	"errors"
 	"net/netip"
 	"os"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/buffer"
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
@@ -24,12 +27,8 @@ const bufferBytes = 128 << 10
 // receiveFrames feeds the stack until the link is closed.
 func (t *Tunnel) receiveFrames(link *os.File) {
 	var endpoint *channel.Endpoint
-	frame := make([]byte, header.EthernetMinimumSize+MTU)
-	for {
-		size, err := link.Read(frame)
-		if err != nil {
-			return
-		}
+	frame, err := awaitFlow(link)
+	for size := len(frame); err == nil; size, err = link.Read(frame[:cap(frame)]) {
 		if !carriesFlow(frame[:size]) {
 			continue
 		}
@@ -46,6 +45,28 @@ func (t *Tunnel) receiveFrames(link *os.File) {
 		endpoint.InjectInbound(header.Ethernet(frame).Type(), packet)
 		packet.DecRef()
 	}
+}
+
+// awaitFlow returns the first frame that carries a flow, in a buffer with room for any other. Most tasks never send one, so it
+// holds no buffer while it waits.
+func awaitFlow(link *os.File) (frame []byte, err error) {
+	raw, err := link.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	waitErr := raw.Read(func(fd uintptr) (done bool) {
+		buffer := make([]byte, header.EthernetMinimumSize+MTU)
+		for {
+			var size int
+			if size, err = unix.Read(int(fd), buffer); err == nil && carriesFlow(buffer[:size]) {
+				frame = buffer[:size]
+				return true
+			} else if err != nil && !errors.Is(err, unix.EINTR) {
+				return !errors.Is(err, unix.EAGAIN)
+			}
+		}
+	})
+	return frame, cmp.Or(waitErr, err)
 }
 
 // carriesFlow reports whether a frame holds TCP or UDP. The rest is the kernel's own chatter.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"forage/internal/clock"
@@ -22,49 +23,115 @@ const maxCalls = 32
 // apiSocketName is the socket's name in the task's TMPDIR.
 const apiSocketName = "/.forage"
 
-func (a *attempt) apiSocketPath() string { return a.tmp + apiSocketName }
-
-// openAPISocket makes the socket through which the task reaches the API at its home. The socket lies in the task's
-// TMPDIR, which no other task can reach. A task that may make no Unix socket gets a named pipe in its place.
-func (a *attempt) openAPISocket() (err error) {
-	var apiSocket net.Listener
-	if a.walls.Sockets == sandbox.DeniedSockets {
-		apiSocket, err = unixsock.ListenPipes(a.apiSocketPath())
-	} else {
-		apiSocket, err = unixsock.Listen(a.apiSocketPath())
-	}
-	if err != nil {
-		return fmt.Errorf("make the task's socket: %w", err)
-	}
-	a.apiSocket = apiSocket
-	if a.account.Credential() != nil {
-		err = os.Lchown(a.apiSocketPath(), a.account.UID, a.account.GID)
-	}
-	go a.takeCalls(apiSocket)
-	return err
+// apiSocket is the socket through which a task reaches the API at its home. It lies in the task's TMPDIR, which no other task
+// can reach. A lodging passes its socket on to the next task, since making one costs a third as much as forking a command.
+type apiSocket struct {
+	listener net.Listener
+	path     string
+	made     os.FileInfo
+	// callers is nil between tasks.
+	callers atomic.Pointer[callers]
+	called  atomic.Bool
 }
 
-func (a *attempt) takeCalls(apiSocket net.Listener) {
-	ctx, hangUp := context.WithCancel(a.logCtx)
-	defer hangUp()
-	for calls := make(chan struct{}, maxCalls); ; {
-		conn, err := apiSocket.Accept()
-		if errors.Is(err, net.ErrClosed) || err != nil && !clock.Sleep(ctx, 100*time.Millisecond) {
+// callers is one task's use of an apiSocket.
+type callers struct {
+	attempt *attempt
+	ctx     context.Context
+	hangUp  context.CancelFunc
+	// open has a value for each connection.
+	open chan struct{}
+}
+
+// openAPISocket lets the task call its home.
+func (a *attempt) openAPISocket() (err error) {
+	if a.lodging != nil && a.lodging.apiSocket != nil {
+		a.apiSocket = a.lodging.apiSocket
+	} else if a.apiSocket, err = a.newAPISocket(); err != nil {
+		return fmt.Errorf("make the task's socket: %w", err)
+	} else if a.lodging != nil {
+		a.lodging.apiSocket = a.apiSocket
+	}
+	c := &callers{attempt: a, open: make(chan struct{}, maxCalls)}
+	c.ctx, c.hangUp = context.WithCancel(a.logCtx)
+	a.apiSocket.callers.Store(c)
+	return nil
+}
+
+// closeAPISocket ends the task's calls.
+func (a *attempt) closeAPISocket() {
+	if a.apiSocket == nil {
+		return
+	}
+	a.apiSocket.callers.Swap(nil).hangUp()
+	if a.lodging == nil {
+		a.apiSocket.close()
+	}
+}
+
+// newAPISocket gives a task that may make no Unix socket a named pipe in its place.
+func (a *attempt) newAPISocket() (*apiSocket, error) {
+	listen := unixsock.Listen
+	if a.walls.Sockets == sandbox.DeniedSockets {
+		listen = unixsock.ListenPipes
+	}
+	path := a.tmp + apiSocketName
+	listener, err := listen(path)
+	if err != nil {
+		return nil, err
+	}
+	s := &apiSocket{listener: listener, path: path}
+	if a.account.Credential() != nil {
+		err = os.Lchown(path, a.account.UID, a.account.GID)
+	}
+	if err == nil {
+		s.made, err = os.Lstat(path)
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	go s.takeCalls()
+	return s, nil
+}
+
+func (s *apiSocket) close() { _ = s.listener.Close() }
+
+// isLikeNew reports whether no task has called the socket, or has changed its file.
+func (s *apiSocket) isLikeNew() bool {
+	now, err := os.Lstat(s.path)
+	return err == nil && os.SameFile(now, s.made) && now.Mode() == s.made.Mode() && !s.called.Load()
+}
+
+func (s *apiSocket) takeCalls() {
+	for {
+		conn, err := s.listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil {
+			time.Sleep(100 * time.Millisecond)
 			continue
 		}
-		select {
-		case calls <- struct{}{}:
-		case <-ctx.Done():
+		s.called.Store(true)
+		// A call that the last task made as it ended must not pass for the next one's. Its caller is gone by now.
+		if c := s.callers.Load(); c == nil || unixsock.HungUp(conn) || !c.take(conn) {
 			_ = conn.Close()
-			return
 		}
-		go func() {
-			a.connectHome(ctx, conn)
-			<-calls
-		}()
 	}
+}
+
+// take waits for a connection's turn, and reports false if the task ends first.
+func (c *callers) take(conn net.Conn) bool {
+	select {
+	case c.open <- struct{}{}:
+	case <-c.ctx.Done():
+		return false
+	}
+	go func() {
+		c.attempt.connectHome(c.ctx, conn)
+		<-c.open
+	}()
+	return true
 }
 
 // connectHome joins one of the task's connections to its home. If the peer or the home is away, it keeps trying

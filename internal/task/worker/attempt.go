@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -90,7 +89,7 @@ type attempt struct {
 	// visit is nil unless the worker has chosen to run the task in its submit folder.
 	visit     *visit
 	stdin     *os.File
-	apiSocket io.Closer
+	apiSocket *apiSocket
 	// secrets are variables that must reach nothing but the task's processes.
 	secrets []string
 	// stampsAtStart describes the directory as the command found it, for ReturnChanged.
@@ -172,9 +171,7 @@ func (a *attempt) run() {
 	}
 	a.recordError(a.blame(err))
 	a.closeStreams()
-	if a.apiSocket != nil {
-		_ = a.apiSocket.Close()
-	}
+	a.closeAPISocket()
 
 	if warning := a.reach.close(); warning != "" && !a.outcome.Succeeded() {
 		a.warn(warning)

@@ -26,6 +26,7 @@ const (
 
 // processTree is the processes of one task: a *proc.Tree, or a *jail.Task.
 type processTree interface {
+	Began() time.Time
 	Exited() <-chan struct{}
 	Status() unix.WaitStatus
 	Use() proc.Use
@@ -52,7 +53,6 @@ func (a *attempt) execute() error {
 	if err != nil {
 		return cmp.Or(a.leaveCgroup(false), a.mounted.err(), context.Cause(a.runCtx), err)
 	}
-	began := time.Now()
 	a.outcome.Started = true
 	a.advance(job.PhaseRunning)
 	saver.begin(tree)
@@ -63,8 +63,8 @@ func (a *attempt) execute() error {
 	a.admitsNoMore = true
 	a.admitting.Unlock()
 	stuck := tree.End()
-	a.outcome.Ran = time.Since(began)
-	onDisk := a.measureDisk(a.logCtx)
+	a.outcome.Ran = time.Since(tree.Began())
+	onDisk := a.finalDiskUse()
 	a.gauge.note(job.Measures{PeakDisk: onDisk.bytes})
 	saver.end()
 	if stuck != nil {

@@ -61,29 +61,38 @@ func (a *attempt) watchDisk(ctx context.Context, tree processTree) error {
 // checkFilling protects a nearly full disk. It ends this task if, of all confined tasks, it has added the most since
 // the disk last had room. The task is within its own limit, so the failure counts as the site's.
 func (a *attempt) checkFilling(used int64) error {
+	// The verdict waits for a second look, by when the others have been measured too.
+	mayBeToBlame := a.diskGrowthBytes.Load() >= noticeableBytes
 	// The growth of the others is read before the free space, since a task that ends takes its files along.
 	var most int64
-	a.worker.mu.Lock()
-	for _, other := range a.worker.attempts {
-		if other != a && other.phase != job.PhaseEnded {
-			most = max(most, other.diskGrowthBytes.Load())
-		}
+	if mayBeToBlame {
+		most = a.mostGrowthOfOthers()
 	}
-	a.worker.mu.Unlock()
 	var disk unix.Statfs_t
 	_ = unix.Statfs(a.work, &disk) // without figures there is no floor
 	free, floor := int64(disk.Bavail)*disk.Bsize, min(a.Policy.KeepFree, int64(disk.Blocks)*disk.Bsize/10)
 	if free >= floor {
 		a.diskBaselineBytes = used
 	}
-	// The verdict waits for a second look, by when the others have been measured too.
 	added := used - a.diskBaselineBytes
-	if before := a.diskGrowthBytes.Swap(added); min(before, added) < noticeableBytes || added < most {
+	a.diskGrowthBytes.Store(added)
+	if !mayBeToBlame || added < max(most, noticeableBytes) {
 		return nil
 	}
 	return &ending{job.CauseSite, fmt.Sprintf("it was filling a nearly full disk, with %s in use and %s left; "+
 		"ask for room with --disk",
 		job.FormatBytes(used), job.FormatBytes(free))}
+}
+
+func (a *attempt) mostGrowthOfOthers() (bytes int64) {
+	a.worker.mu.Lock()
+	defer a.worker.mu.Unlock()
+	for _, other := range a.worker.attempts {
+		if other != a && other.phase != job.PhaseEnded {
+			bytes = max(bytes, other.diskGrowthBytes.Load())
+		}
+	}
+	return bytes
 }
 
 // unnamed measures the files that no walk of the task's folders finds: those that were removed while open or never had
@@ -108,6 +117,18 @@ func (a *attempt) unnamed(processes []proc.Process) (onDisk, inMemory int64) {
 type diskUse struct {
 	bytes   int64
 	tooDeep bool // the walk stopped at maxDepth, so bytes is too low
+}
+
+// finalDiskUse measures what a task has left, once its processes have ended.
+func (a *attempt) finalDiskUse() diskUse {
+	l := a.lodging
+	if l == nil || !l.checkSeal() || a.mounted.layers != "" {
+		return a.measureDisk(a.logCtx)
+	}
+	if l.emptyUse == nil {
+		l.emptyUse = new(a.measureDisk(context.Background()))
+	}
+	return *l.emptyUse
 }
 
 func (a *attempt) measureDisk(ctx context.Context) diskUse {

@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -33,8 +34,16 @@ type lodging struct {
 	folder jail.Folder
 	cgroup *proc.Cgroup
 	// fixtures are the paths in its folders on which the admin's paths are mounted.
-	fixtures     []string
-	built, freed time.Time
+	fixtures []string
+	// apiSocket is nil until a task has needed it.
+	apiSocket *apiSocket
+	// seal is renewed whenever the folders have been emptied.
+	seal seal
+	// emptyUse is what the folders took of the disk when the seal was last found intact, or nil before that.
+	emptyUse *diskUse
+	// untouched says that the task has ended, and that the seal is intact.
+	untouched           bool
+	built, taken, freed time.Time
 	// etcChanged is what lastChangeOfEtc said before the jail was built.
 	etcChanged time.Time
 }
@@ -69,6 +78,7 @@ func (a *attempt) lodge() (err error) {
 			return err
 		}
 	}
+	l.taken, l.untouched = time.Now(), false
 	a.lodging, a.work, a.tmp = l, l.folder.Work(), l.folder.Tmp()
 	return a.serveOwnPorts()
 }
@@ -135,7 +145,7 @@ func (j *jails) leave(l *lodging) error {
 	inMemory, _ := l.InMemory()
 	spec := &l.key.spec
 	singleUse := spec.Walls.Contained || spec.Walls.Nested || !spec.View.Reusable() || len(spec.HomePorts) > 0
-	if memory || processes || inMemory != 0 || singleUse || !l.usable() || !l.empty() {
+	if memory || processes || inMemory != 0 || singleUse || !l.usable() || !l.untouched && !l.empty() {
 		return j.demolish(l)
 	}
 	j.mu.Lock()
@@ -147,13 +157,21 @@ func (j *jails) leave(l *lodging) error {
 
 // empty removes a task's files, and reports whether the folders are as they were made.
 func (l *lodging) empty() bool {
-	if os.Chmod(string(l.folder), lodgingMode) != nil { // a task of the worker's own account can change that
+	// A task of the worker's own account can change the mode.
+	if top, err := os.Lstat(string(l.folder)); err != nil || top.Mode() != fs.ModeDir|lodgingMode {
 		return false
 	}
-	for _, dir := range l.folder.Own() {
+	own := l.folder.Own()
+	kept, sealed := l.fixtures, append(own[:], string(l.folder))
+	if l.apiSocket != nil && l.apiSocket.isLikeNew() {
+		kept, sealed = append(slices.Clip(kept), l.apiSocket.path), append(sealed, l.apiSocket.path)
+	} else {
+		l.closeAPISocket()
+	}
+	for _, dir := range own {
 		names, untouched := entriesIfUntouched(dir, l.key.tenant)
 		for _, name := range names {
-			if path := filepath.Join(dir, name); !slices.Contains(l.fixtures, path) && proc.RemoveAll(path) != nil {
+			if path := filepath.Join(dir, name); !slices.Contains(kept, path) && proc.RemoveAll(path) != nil {
 				return false
 			}
 		}
@@ -161,7 +179,23 @@ func (l *lodging) empty() bool {
 			return false
 		}
 	}
+	l.seal.renew(sealed)
+	l.emptyUse = nil
 	return true
+}
+
+// checkSeal notes whether a task whose processes have ended has left the lodging as it found it.
+func (l *lodging) checkSeal() bool {
+	// A task can write below a fixture that nothing is mounted on, and the seal would not show that.
+	l.untouched = len(l.fixtures) == 0 && l.apiSocket != nil && !l.apiSocket.called.Load() && l.seal.isIntact(l.taken)
+	return l.untouched
+}
+
+func (l *lodging) closeAPISocket() {
+	if l.apiSocket != nil {
+		l.apiSocket.close()
+		l.apiSocket = nil
+	}
 }
 
 func (j *jails) demolish(l *lodging) error {
@@ -169,6 +203,7 @@ func (j *jails) demolish(l *lodging) error {
 	if l.Jail != nil {
 		stuck = l.Close()
 	}
+	l.closeAPISocket()
 	memory, processes := l.cgroup.Exceeded()
 	j.builder.Family.Recycle(l.cgroup, memory || processes || stuck != nil)
 	return proc.RemoveAll(string(l.folder))

@@ -26,8 +26,13 @@ var readBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 type log struct {
 	spoolDir string
 	limit    int64
-	pipe     *os.File      // nil before open
-	drained  chan struct{} // closed when the pipe has been read to its end
+	// These five fields are set by readFrom. The timer reading calls drain, which closes drained once the pipe is read.
+	pipe    int
+	reading *time.Timer
+	drained chan struct{}
+	// stopped ends when the task's processes are gone.
+	stopped context.Context
+	stop    context.CancelFunc
 	// pass, if it is set before anything is read, is called in place of take, and must call that.
 	pass func([]byte)
 	// mask, if it is set before anything is read, keeps secrets out of the log.
@@ -74,32 +79,35 @@ func newPipe(account *sandbox.Account, kept int) (ours, theirs int, err error) {
 func (l *log) open(account *sandbox.Account) (theirs int, err error) {
 	ours, theirs, err := newPipe(account, readEnd)
 	if err == nil {
-		l.readFrom(ours)
+		l.readFrom(ours, firstReadDelay)
 	}
 	return theirs, err
 }
 
-// readFrom takes over a descriptor that does not block.
-func (l *log) readFrom(fd int) {
-	l.pipe, l.drained = os.NewFile(uintptr(fd), "log"), make(chan struct{})
-	go l.drain(fd)
+// firstReadDelay leaves a task's pipes alone for a moment. A task that ends sooner is then read in one go, which saves the
+// worker four of its wake-ups.
+const firstReadDelay = 20 * time.Millisecond
+
+// readFrom takes over a descriptor that does not block, and begins to read it after a delay.
+func (l *log) readFrom(fd int, delay time.Duration) {
+	l.pipe, l.drained = fd, make(chan struct{})
+	l.stopped, l.stop = context.WithCancel(context.Background())
+	l.reading = time.AfterFunc(delay, l.drain)
 }
 
-func (l *log) drain(fd int) {
+func (l *log) drain() {
 	defer close(l.drained)
-	defer l.pipe.Close()
 	defer l.receive(nil, true)
-	pipe, err := l.pipe.SyscallConn()
-	for open := true; open && err == nil; {
-		err = pipe.Read(func(uintptr) (done bool) {
-			n, readErr := l.readOnce(fd)
-			open = n > 0 || errors.Is(readErr, unix.EAGAIN) || errors.Is(readErr, unix.EINTR)
-			return !errors.Is(readErr, unix.EAGAIN)
-		})
+	if l.stopped.Err() != nil {
+		defer func() { _ = unix.Close(l.pipe) }()
+	} else {
+		file := os.NewFile(uintptr(l.pipe), "log")
+		defer file.Close()
+		l.follow(file)
 	}
-	// After the deadline that end sets, take what is there without waiting.
-	for remaining := pipeBytes; remaining > 0 && errors.Is(err, os.ErrDeadlineExceeded); {
-		n, _ := l.readOnce(fd)
+	// What is there now is taken without waiting.
+	for remaining := pipeBytes; remaining > 0; {
+		n, _ := l.readOnce()
 		if n <= 0 {
 			return
 		}
@@ -107,11 +115,24 @@ func (l *log) drain(fd int) {
 	}
 }
 
+// follow reads the pipe until it ends, or until the task's processes are gone.
+func (l *log) follow(file *os.File) {
+	defer context.AfterFunc(l.stopped, func() { _ = file.SetReadDeadline(time.Now()) })()
+	pipe, err := file.SyscallConn()
+	for open := true; open && err == nil; {
+		err = pipe.Read(func(uintptr) (done bool) {
+			n, readErr := l.readOnce()
+			open = n > 0 || errors.Is(readErr, unix.EAGAIN) || errors.Is(readErr, unix.EINTR)
+			return !errors.Is(readErr, unix.EAGAIN)
+		})
+	}
+}
+
 // readOnce takes what the pipe has now. It borrows a buffer only for that moment, since most tasks are silent for hours.
-func (l *log) readOnce(fd int) (n int, err error) {
+func (l *log) readOnce() (n int, err error) {
 	buffer := readBuffers.Get().(*[64 << 10]byte)
 	defer readBuffers.Put(buffer)
-	if n, err = unix.Read(fd, buffer[:]); n > 0 {
+	if n, err = unix.Read(l.pipe, buffer[:]); n > 0 {
 		l.receive(buffer[:n], false)
 	}
 	return n, err
@@ -143,10 +164,14 @@ func (l *log) take(data []byte) {
 // stopReading takes the last of the pipe, once the task's processes are gone. It does not wait for the pipe to close, since a
 // process outside the task may have been handed it.
 func (l *log) stopReading() {
-	if l.pipe != nil {
-		_ = l.pipe.SetReadDeadline(time.Now()) // fails only if it is drained already
-		<-l.drained
+	if l.reading == nil {
+		return
 	}
+	l.stop()
+	if l.reading.Stop() {
+		l.drain()
+	}
+	<-l.drained
 }
 
 // tail returns the end of a log that is no longer being read into.

@@ -35,7 +35,7 @@ func openTerminal(master int, to *log) (*terminal, error) {
 	t.ending, t.end = context.WithCancel(context.Background())
 	if err == nil {
 		to.pass = t.pass
-		to.readFrom(output)
+		to.readFrom(output, 0)
 	}
 	return t, err
 }

@@ -11,25 +11,32 @@ import (
 	"forage/internal/clock"
 )
 
-// boundGarbage adjusts the garbage collector after each collection, unless GOGC is set. A small heap may double
-// between collections, as usual, but a large one grows by less. A large heap is a long queue of jobs, nearly all of
-// it live, so doubling it would waste memory.
+// tuneRuntime fits Go's runtime to a process that runs for long, and in bursts: a peer or a worker.
+func tuneRuntime(ctx context.Context) {
+	clock.RelaxTimers()
+	boundGarbage()
+	go returnIdleMemory(ctx)
+}
+
+// boundGarbage adjusts the garbage collector after each collection, unless GOGC is set. The heap may grow by about
+// the same amount between two collections, whatever its size. Collecting a small heap whenever it doubles would waste
+// time. A large heap is a long queue of jobs, nearly all of it live, so letting it double would waste memory.
 func boundGarbage() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	const garbage, leastPercent = 32 << 20, 35
+	const garbage, leastPercent, mostPercent = 24 << 20, 35, 400
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	var afterCollection func(struct{})
 	afterCollection = func(struct{}) {
 		metrics.Read(live)
-		debug.SetGCPercent(int(min(max(100*garbage/(live[0].Value.Uint64()+1), leastPercent), 100)))
+		debug.SetGCPercent(int(min(max(100*garbage/(live[0].Value.Uint64()+1), leastPercent), mostPercent)))
 		runtime.AddCleanup(new(*byte), afterCollection, struct{}{})
 	}
 	afterCollection(struct{}{})
 }
 
-// returnIdleMemory gives memory back to the system while the peer is quiet. Left alone, the runtime would keep twice
+// returnIdleMemory gives memory back to the system while a peer or a worker is quiet. Left alone, the runtime would keep twice
 // the live heap, and after a burst of work it needs many minutes to come down even to that.
 func returnIdleMemory(ctx context.Context) {
 	const period, quietBytes, smallHeap = 20 * time.Second, 8 << 20, 64 << 20
