@@ -2,6 +2,7 @@ package gossip
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -21,15 +22,19 @@ const (
 	maxProviders = 20
 	// firstMoments is how long a peer that has just started is given to meet another.
 	firstMoments = 3 * time.Second
-	// secondLooks is how often a peer looks up its neighbourhood again, after its first connection.
+	// secondLooks is how often a new site soon looks up its neighbourhood again.
 	secondLooks = 3
+	// A site looks up its neighbourhood about restartLook after a restart, and then once in each lookPeriod.
+	restartLook, lookPeriod = time.Minute, 10 * time.Minute
 )
 
 // newDHT needs no bootstrap peers: it fills its table from the host's connections, and then looks
 // up its own neighbourhood, which in a small federation is everyone.
 func newDHT(h host.Host, federation peer.ID) (*dht.IpfsDHT, error) {
 	// The automatic mode waits for proof of a public address, which a private network never gives.
-	options := []dht.Option{dht.ProtocolPrefix(protocol.ID("/forage/" + federation.String())), dht.DisableValues()}
+	options := []dht.Option{
+		dht.ProtocolPrefix(protocol.ID("/forage/" + federation.String())), dht.DisableValues(), dht.DisableAutoRefresh(),
+	}
 	if !slices.ContainsFunc(h.Network().ListenAddresses(), manet.IsThinWaist) {
 		return dht.New(unlistedHost{h}, append(options, dht.Mode(dht.ModeClient))...)
 	}
@@ -39,15 +44,33 @@ func newDHT(h host.Host, federation peer.ID) (*dht.IpfsDHT, error) {
 	return dht.New(h, append(options, dht.Mode(dht.ModeServer), dht.AddressFilter(withoutAnyRelay))...)
 }
 
-// lookAgain repeats the DHT's first lookup, after pauses that double. Two sites that reach the same member at the same
-// moment are each missing from its answer to the other, and the DHT would not ask again for ten minutes.
-func (g *Gossip) lookAgain() {
-	pauses := clock.Backoff{First: time.Second, Max: time.Minute}
-	for range secondLooks {
-		if !clock.Sleep(g.ctx, pauses.Next()) {
+// keepLooking refreshes the DHT's table, from the first connection on. A refresh takes about a hundred requests.
+func (g *Gossip) keepLooking() {
+	// A site that knows the others is in no hurry. If all restart at once, their lookups would only delay their connections.
+	looks := 0
+	if g.isReturning.Load() {
+		looks = secondLooks
+		clock.Sleep(g.ctx, restartLook/2+rand.N(restartLook))
+	}
+	g.awaitNeighbour(g.ctx, time.Now())
+	// Two sites that reach the same member at the same moment are each missing from its answer to the other, so a new site
+	// soon looks again.
+	for pauses := (clock.Backoff{First: time.Second, Max: time.Minute}); g.ctx.Err() == nil; looks++ {
+		g.dht.RefreshRoutingTable()
+		if looks < secondLooks {
+			clock.Sleep(g.ctx, pauses.Next())
+		} else {
+			clock.Sleep(g.ctx, lookPeriod)
+		}
+	}
+}
+
+// awaitNeighbour waits until the DHT knows a site to ask, but only in the first moments after some time.
+func (g *Gossip) awaitNeighbour(ctx context.Context, since time.Time) {
+	for g.dht.RoutingTable().Size() == 0 && time.Since(since) < firstMoments {
+		if !clock.Sleep(ctx, 10*time.Millisecond) {
 			return
 		}
-		g.dht.RefreshRoutingTable()
 	}
 }
 
@@ -77,12 +100,7 @@ func (g *Gossip) Providers(ctx context.Context, content cid.Cid) <-chan peer.Add
 	found := make(chan peer.AddrInfo, maxProviders)
 	go func() {
 		defer close(found)
-		// A lookup that knows no site to ask would say that nobody has it.
-		for g.dht.RoutingTable().Size() == 0 && time.Since(g.began) < firstMoments {
-			if !clock.Sleep(ctx, 20*time.Millisecond) {
-				return
-			}
-		}
+		g.awaitNeighbour(ctx, g.began) // A lookup that knows no site to ask would say that nobody has it.
 		for provider := range g.dht.FindProvidersAsync(ctx, content, maxProviders) {
 			found <- provider
 		}

@@ -21,6 +21,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	dht "github.com/libp2p/go-libp2p-kad-dht"
@@ -69,6 +70,8 @@ type Gossip struct {
 	table table
 
 	firstConnection sync.Once
+	// isReturning says that the site remembers others from an earlier run.
+	isReturning atomic.Bool
 	// unpublished wakes keepPublishing when the table has a new record of this site.
 	unpublished clock.Wakeup
 	// pulls holds a token for each snapshot that is being pulled, which bounds their number.
@@ -147,7 +150,7 @@ func (g *Gossip) Publish(summary *scheduling.Summary) error {
 
 // Connected exchanges summaries with a member that has just connected. It never blocks.
 func (g *Gossip) Connected(id peer.ID) {
-	g.firstConnection.Do(func() { g.spawn(g.lookAgain) })
+	g.firstConnection.Do(func() { g.spawn(g.keepLooking) })
 	if own, ok := g.table.latest(g.self.ID); ok {
 		g.spawn(func() { g.sendNews(id, own) })
 	}
@@ -164,6 +167,7 @@ func (g *Gossip) Restore(profile []byte) (*scheduling.Summary, error) {
 		return nil, fmt.Errorf("cannot use a remembered profile: %w", err)
 	}
 	g.table.restore(r, p)
+	g.isReturning.Store(true)
 	return p.summary(offline(len(p.kinds))), nil
 }
 

@@ -18,6 +18,10 @@ const (
 	// Lookups for a site that stays away slow down to this. One that has moved dials out by itself.
 	maxLookupGap = 5 * time.Minute
 	maxDials     = 16
+	// A peer that has just started wants firstConnections, and one more after each rampStep. A few are enough to hear of
+	// all sites. Each costs both ends some milliseconds, which adds up when all peers start together.
+	firstConnections = 6
+	rampStep         = time.Second
 )
 
 // dialState is the redial loop's view of a site.
@@ -71,6 +75,9 @@ func (m *Mesh) keepDialling() {
 func (m *Mesh) nextDue(now, limit time.Time) time.Time {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.connectionsWanted(now) < min(m.tuning.connections, len(m.sites)) {
+		return now
+	}
 	for _, s := range m.sites {
 		switch {
 		case s.dialling:
@@ -80,6 +87,14 @@ func (m *Mesh) nextDue(now, limit time.Time) time.Time {
 		}
 	}
 	return limit
+}
+
+// connectionsWanted does not count those in use. A site that nobody can dial wants all at once, since others need them to reach it.
+func (m *Mesh) connectionsWanted(now time.Time) int {
+	if !m.listens() {
+		return m.tuning.connections
+	}
+	return min(m.tuning.connections, firstConnections+int(now.Sub(m.began)/rampStep))
 }
 
 // chooseDials picks the sites to dial: those in use, and random others while connections are few. When there are enough
@@ -102,7 +117,7 @@ func (m *Mesh) chooseDials(now time.Time, probe bool) []*site {
 			others = append(others, s)
 		}
 	}
-	wanted := max(m.tuning.connections-connected-dialling, 0)
+	wanted := max(m.connectionsWanted(now)-connected-dialling, 0)
 	if m.out {
 		// Probes are enough to bring word of its leaving to members that were offline.
 		wanted = 0
