@@ -177,7 +177,7 @@ linters:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
             forage/internal/version, forage/api, forage/testnet, forage/internal/lab/, forage/internal/client/console,
             forage/internal/client/userfiles, forage/internal/mount, forage/internal/site/config, forage/internal/site/setup,
-            forage/internal/site/sitedir, forage/internal/task/proc, forage/internal/tests/e2e]
+            forage/internal/site/sitedir, forage/internal/task/proc, forage/internal/task/worker, forage/internal/tests/e2e]
           deny: *forage
 
         # The layers of the peer.

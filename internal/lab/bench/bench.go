@@ -33,7 +33,7 @@ type Options struct {
 type Report struct {
 	Machine string   `json:"machine"`
 	Figures []Figure `json:"figures"`
-	// Skipped says which rivals could not be measured, and why.
+	// Skipped says what could not be measured, and why.
 	Skipped []string `json:"skipped"`
 }
 
@@ -69,6 +69,8 @@ var parts = []part{
 	{"rate", (*run).rate},
 	{"spread", (*run).spread},
 	{"backlog", (*run).backlog},
+	{"cluster", (*run).cluster},
+	{"crowd", (*run).crowd},
 	{"growth", (*run).growth},
 	{"idle", (*run).idle},
 }

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -73,11 +74,19 @@ func (f federation) submit(ctx context.Context, jobs int, command ...string) ([]
 
 // runJobs returns once so many separate jobs have all succeeded.
 func (f federation) runJobs(ctx context.Context, jobs int, command ...string) error {
-	client := f.home().Client
 	ids, err := f.submit(ctx, jobs, command...)
 	if err == nil {
-		_, err = client.Wait(ctx, ids[jobs-1])
+		_, err = f.home().Client.Wait(ctx, ids[jobs-1])
 	}
+	if err != nil {
+		return err
+	}
+	return f.awaitSuccess(ctx)
+}
+
+// awaitSuccess returns once all of the home's jobs have succeeded.
+func (f federation) awaitSuccess(ctx context.Context) (err error) {
+	client := f.home().Client
 	// Waiting and running jobs are looked for twice, because a task that a lender hands back waits again.
 	for _, state := range []job.State{job.Waiting, job.Running, job.Waiting, job.Running, job.Failed} {
 		for err == nil {
@@ -91,6 +100,20 @@ func (f federation) runJobs(ctx context.Context, jobs int, command ...string) er
 		}
 	}
 	return err
+}
+
+// restartHome stops the home's peer and starts it again. The function meanwhile may be nil.
+func (f federation) restartHome(ctx context.Context, meanwhile func() error) error {
+	if err := f.home().Signal(syscall.SIGTERM); err != nil {
+		return err
+	}
+	<-f.home().Exited()
+	if meanwhile != nil {
+		if err := meanwhile(); err != nil {
+			return err
+		}
+	}
+	return f.Serve(ctx, f.home())
 }
 
 func (f federation) processorTime() (total time.Duration, err error) {

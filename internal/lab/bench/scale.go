@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"syscall"
 	"time"
 
 	"forage/internal/clock"
@@ -21,27 +20,20 @@ func (r *run) backlog(ctx context.Context) error {
 			return err
 		}
 		title := fmt.Sprintf("%d waiting jobs and arrays of %d: ", jobs, tasks)
-		for _, c := range []struct {
-			name, measure string
-			args          []string
-		}{
+		if err := r.timeCommands(ctx, f, "backlog_", title, []timedCommand{
 			{"submit_array", "`submit` of such an array", []string{"submit", "--array", fmt.Sprint("1-", tasks), "--", "true"}},
 			{"show_array", "`show` of it", []string{"show", "last"}},
 			{"submit", "`submit`", []string{"submit", "--", "true"}},
 			{"show", "`show`", []string{"show", string(ids[jobs/2])}},
 			{"jobs", "a page of `jobs`", []string{"jobs", "--state", "waiting", "--before", string(ids[jobs/2])}},
-		} {
-			took, err := repeat(5, f.command(ctx, c.args...))
-			if err != nil {
-				return err
-			}
-			r.add(Figure{Name: "backlog_" + c.name, Measure: title + c.measure, Value: took.median(), Unit: "ms", AtMost: 100})
+		}); err != nil {
+			return err
 		}
 		before, err := mebibytes(f.home().PID, "VmHWM")
 		if err != nil {
 			return err
 		}
-		restart, err := repeat(1, func() error { return f.restartHome(ctx, ids[jobs]) })
+		restart, err := repeat(1, func() error { return f.restartWithBacklog(ctx, ids[jobs]) })
 		if err != nil {
 			return err
 		}
@@ -55,12 +47,25 @@ func (r *run) backlog(ctx context.Context) error {
 	})
 }
 
-func (f federation) restartHome(ctx context.Context, waiting job.ID) error {
-	if err := f.home().Signal(syscall.SIGTERM); err != nil {
-		return err
+// timedCommand is a command that must answer within 100 ms, however much the site has to do.
+type timedCommand struct {
+	name, measure string
+	args          []string
+}
+
+func (r *run) timeCommands(ctx context.Context, f federation, prefix, title string, commands []timedCommand) error {
+	for _, c := range commands {
+		took, err := repeat(5, f.command(ctx, c.args...))
+		if err != nil {
+			return err
+		}
+		r.add(Figure{Name: prefix + c.name, Measure: title + c.measure, Value: took.median(), Unit: "ms", AtMost: 100})
 	}
-	<-f.home().Exited()
-	if err := f.Serve(ctx, f.home()); err != nil {
+	return nil
+}
+
+func (f federation) restartWithBacklog(ctx context.Context, waiting job.ID) error {
+	if err := f.restartHome(ctx, nil); err != nil {
 		return err
 	}
 	why, err := f.home().Client.Why(ctx, waiting)

@@ -20,8 +20,9 @@ const (
 	reserveShare = 8
 )
 
-// maxTasks returns how many tasks a worker can hold under a limit of open files.
-func maxTasks(openFiles int) int {
+// MaxTasks returns how many tasks a worker can hold under this process's limit of open files.
+func MaxTasks() int {
+	openFiles := proc.OpenFileLimit()
 	return max((openFiles-openFiles/reserveShare-ownDescriptors)/descriptorsPerTask, 1)
 }
 

@@ -169,7 +169,7 @@ func (w *worker) open() (err error) {
 	syscall.Umask(0o022)
 	w.began, w.user = time.Now(), account.UserName(os.Geteuid())
 	w.nodeName = fmt.Sprintf("%.60s", nodeName())
-	w.holding = make(chan struct{}, maxTasks(proc.OpenFileLimit()))
+	w.holding = make(chan struct{}, MaxTasks())
 	w.attempts, w.accounts, w.imageTrials = map[job.AttemptID]*attempt{}, map[string]knownAccount{}, imageTrials{}
 	if w.scratch, err = realPath(w.scratchParent()); err != nil {
 		return fmt.Errorf("%w; give the site a scratch folder that it can write to", err)

@@ -1,0 +1,88 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"forage/internal/clock"
+	"forage/internal/site/sitedir"
+	"forage/internal/task/proc"
+	"forage/internal/task/worker"
+)
+
+// crowd measures one real worker that has a great many sleeping guests.
+func (r *run) crowd(ctx context.Context) error {
+	wanted := r.scaled(2000)
+	tasks := min(wanted, worker.MaxTasks())
+	if tasks < wanted {
+		r.Skipped = append(r.Skipped, fmt.Sprintf("the worker gets %d tasks and not %d, since it may open only %d files; %s",
+			tasks, wanted, proc.OpenFileLimit(), proc.RaiseOpenFiles))
+	}
+	return r.with(ctx, sites(0, 1, tasks), func(f federation) error {
+		if err := f.command(ctx, "submit", "--array", fmt.Sprint("1-", tasks), "--", "sleep", "3600")(); err != nil {
+			return err
+		}
+		pid, err := awaitSleepers(ctx, sitedir.Dir(f.Sites[1].Dir), tasks)
+		if err != nil {
+			return err
+		}
+		return r.measureWorker(ctx, pid, tasks, tasks == wanted)
+	})
+}
+
+// awaitSleepers returns the PID of a site's worker, once so many processes sleep below that.
+func awaitSleepers(ctx context.Context, site sitedir.Dir, tasks int) (pid int, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, 10*time.Minute, errors.New("the tasks have not all started"))
+	defer cancel()
+	for clock.Sleep(ctx, time.Second) {
+		states, _ := filepath.Glob(filepath.Join(site.Workers(), "w-*"))
+		for _, state := range states {
+			if footprint, found, _ := proc.LoadFootprint(state); found && len(below(footprint.PID, "sleep")) == tasks {
+				return footprint.PID, nil
+			}
+		}
+	}
+	return 0, context.Cause(ctx)
+}
+
+// below returns the processes below one that have a name.
+func below(pid int, name string) []proc.Process {
+	return slices.DeleteFunc(proc.Descendants(pid), func(p proc.Process) bool { return p.Arguments()[0] != name })
+}
+
+func (r *run) measureWorker(ctx context.Context, pid, tasks int, hasAim bool) error {
+	watch := 20 * time.Second / time.Duration(r.Shrink)
+	before, beforeErr := processorTime(pid)
+	clock.Sleep(ctx, watch)
+	after, afterErr := processorTime(pid)
+	memory, memoryErr := mebibytes(pid, "VmHWM")
+	open, openErr := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
+	title := fmt.Sprintf("a worker with %d sleeping guests: ", tasks)
+	peak := Figure{Name: "crowd_memory", Measure: title + "its peak memory", Value: memory, Unit: "MiB"}
+	if hasAim {
+		peak.AtMost = 150
+	}
+	r.add(peak)
+	r.add(Figure{
+		Name: "crowd_descriptors", Measure: title + "its descriptors", Value: float64(len(open)) / float64(tasks), Unit: "a task",
+	})
+	r.add(Figure{
+		Name: "crowd_load", Measure: title + "its share of a core", Value: 100 * float64(after-before) / float64(watch), Unit: "%",
+	})
+	var ofKeepers int64
+	for _, keeper := range below(pid, "forage-keeper") {
+		ofKeepers += keeper.Memory().Private
+	}
+	if ofKeepers > 0 {
+		r.add(Figure{
+			Name: "crowd_keepers", Measure: title + "the memory of their jails' keepers", Value: float64(ofKeepers >> 20), Unit: "MiB",
+		})
+	}
+	return cmp.Or(ctx.Err(), beforeErr, afterErr, memoryErr, openErr)
+}
