@@ -23,8 +23,8 @@ import (
 )
 
 // An input's way from its home to a lender, from the submit until it is verified and on the lender's
-// disk, against as many bytes from memory over a bare stream of the same libp2p stack. The largest
-// needs 16 GiB of disk.
+// disk, against the slower of two bounds: as many bytes from memory over a bare stream of the same
+// libp2p stack, and from memory to that disk. The largest needs 16 GiB of disk.
 func BenchmarkLargeInput(b *testing.B) {
 	for _, size := range []int64{512 << 20, 4 << 30} {
 		b.Run(fmt.Sprint(size>>20, "MiB"), func(b *testing.B) {
@@ -48,7 +48,7 @@ func largeInput(b *testing.B, size int64, seed byte) {
 	b.ReportMetric(time.Since(began).Seconds(), "put-s")
 	meshtest.Must(b, os.Remove(path))
 
-	plain := plainStream(b, size)
+	plain, disk := plainStream(b, size), plainWrite(b, size)
 	began = time.Now()
 	forage(b, net, "submit", "--data", "input", "--", "test", "-s", "input")
 	arrived := filepath.Join(sitedir.Dir(net.Sites[1].Dir).Files(), cid)
@@ -65,8 +65,26 @@ func largeInput(b *testing.B, size int64, seed byte) {
 	b.ReportMetric(time.Since(began).Seconds(), "next-task-s")
 	b.ReportMetric(float64(size)/1e6/crossed.Seconds(), "MB/s")
 	b.ReportMetric(float64(size)/1e6/plain.Seconds(), "plain-MB/s")
-	b.ReportMetric(plain.Seconds()/crossed.Seconds(), "of-plain")
+	b.ReportMetric(float64(size)/1e6/disk.Seconds(), "disk-MB/s")
+	b.ReportMetric(max(plain, disk).Seconds()/crossed.Seconds(), "of-the-lower")
 	b.ReportMetric(peak(), "peak-MiB")
+}
+
+// plainWrite times what `dd bs=1M conv=fsync` does.
+func plainWrite(b *testing.B, size int64) time.Duration {
+	chunk := make([]byte, 1<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(chunk)
+	file, err := os.Create(filepath.Join(b.TempDir(), "plain"))
+	meshtest.Must(b, err)
+	began := time.Now()
+	for written := int64(0); written < size; written += int64(len(chunk)) {
+		_, err = file.Write(chunk)
+		meshtest.Must(b, err)
+	}
+	meshtest.Must(b, file.Sync())
+	took := time.Since(began)
+	meshtest.Must(b, errors.Join(file.Close(), os.Remove(file.Name())))
+	return took
 }
 
 func plainStream(b *testing.B, size int64) time.Duration {

@@ -28,7 +28,7 @@ func (r *run) crowd(ctx context.Context) error {
 		if err := f.command(ctx, "submit", "--array", fmt.Sprint("1-", tasks), "--", "sleep", "3600")(); err != nil {
 			return err
 		}
-		pid, err := awaitSleepers(ctx, sitedir.Dir(f.Sites[1].Dir), tasks)
+		pid, err := f.awaitSleepers(ctx, tasks)
 		if err != nil {
 			return err
 		}
@@ -36,19 +36,23 @@ func (r *run) crowd(ctx context.Context) error {
 	})
 }
 
-// awaitSleepers returns the PID of a site's worker, once so many processes sleep below that.
-func awaitSleepers(ctx context.Context, site sitedir.Dir, tasks int) (pid int, err error) {
+// awaitSleepers returns the PID of the lender's worker, once so many tasks sleep below that.
+func (f federation) awaitSleepers(ctx context.Context, tasks int) (pid int, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, 10*time.Minute, errors.New("the tasks have not all started"))
 	defer cancel()
-	for clock.Sleep(ctx, time.Second) {
-		states, _ := filepath.Glob(filepath.Join(site.Workers(), "w-*"))
+	for {
+		began := time.Now()
+		states, _ := filepath.Glob(filepath.Join(sitedir.Dir(f.Sites[1].Dir).Workers(), "w-*"))
 		for _, state := range states {
 			if footprint, found, _ := proc.LoadFootprint(state); found && len(below(footprint.PID, "sleep")) == tasks {
 				return footprint.PID, nil
 			}
 		}
+		// Counting must not take the processors that the starts need.
+		if !clock.Sleep(ctx, 100*time.Millisecond+10*time.Since(began)) {
+			return 0, context.Cause(ctx)
+		}
 	}
-	return 0, context.Cause(ctx)
 }
 
 // below returns the processes below one that have a name.
@@ -62,16 +66,17 @@ func (r *run) measureWorker(ctx context.Context, pid, tasks int, hasAim bool) er
 	clock.Sleep(ctx, watch)
 	after, afterErr := processorTime(pid)
 	memory, memoryErr := mebibytes(pid, "VmHWM")
-	open, openErr := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
 	title := fmt.Sprintf("a worker with %d sleeping guests: ", tasks)
 	peak := Figure{Name: "crowd_memory", Measure: title + "its peak memory", Value: memory, Unit: "MiB"}
 	if hasAim {
 		peak.AtMost = 150
 	}
 	r.add(peak)
-	r.add(Figure{
-		Name: "crowd_descriptors", Measure: title + "its descriptors", Value: float64(len(open)) / float64(tasks), Unit: "a task",
-	})
+	if open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid)); err == nil { // Only root may list them.
+		r.add(Figure{
+			Name: "crowd_descriptors", Measure: title + "its descriptors", Value: float64(len(open)) / float64(tasks), Unit: "a task",
+		})
+	}
 	r.add(Figure{
 		Name: "crowd_load", Measure: title + "its share of a core", Value: 100 * float64(after-before) / float64(watch), Unit: "%",
 	})
@@ -84,5 +89,5 @@ func (r *run) measureWorker(ctx context.Context, pid, tasks int, hasAim bool) er
 			Name: "crowd_keepers", Measure: title + "the memory of their jails' keepers", Value: float64(ofKeepers >> 20), Unit: "MiB",
 		})
 	}
-	return cmp.Or(ctx.Err(), beforeErr, afterErr, memoryErr, openErr)
+	return cmp.Or(ctx.Err(), beforeErr, afterErr, memoryErr)
 }

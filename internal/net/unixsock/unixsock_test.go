@@ -3,6 +3,7 @@ package unixsock
 import (
 	"errors"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -42,5 +43,27 @@ func TestSocketAtAnyDepth(t *testing.T) {
 				t.Errorf("after closing: %v", err)
 			}
 		})
+	}
+}
+
+func TestHungUpTellsAClosedCallerFromOneThatHasOnlyFinishedSending(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "door")
+	listener, err := Listen(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	caller, dialErr := Dial(t.Context(), path)
+	called, err := listener.Accept()
+	if err = errors.Join(dialErr, err, caller.(*net.UnixConn).CloseWrite()); err != nil {
+		t.Fatal(err)
+	}
+	defer called.Close()
+	if HungUp(called) {
+		t.Error("a caller that waits for its answer has hung up")
+	}
+	_ = caller.Close()
+	if !HungUp(called) {
+		t.Error("a caller that has closed its end has not hung up")
 	}
 }

@@ -78,6 +78,9 @@ type exited struct {
 // maxDescriptors is the most that the kernel passes with one message.
 const maxDescriptors = 253
 
+// usualFrameBytes is enough for a keeper's answers. A worker has a channel for each of its tasks, so the buffer is no larger.
+const usualFrameBytes = 256
+
 // channel is one end of the socket between a worker and a keeper. It carries frames of package wire, with descriptors.
 type channel struct {
 	socket *os.File
@@ -89,7 +92,7 @@ type channel struct {
 
 func newChannel(fd int) *channel {
 	c := &channel{socket: os.NewFile(uintptr(fd), "keeper"), control: make([]byte, unix.CmsgSpace(4*maxDescriptors))}
-	c.frames = bufio.NewReader(c)
+	c.frames = bufio.NewReaderSize(c, usualFrameBytes)
 	return c
 }
 

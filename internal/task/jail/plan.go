@@ -1,6 +1,8 @@
 package jail
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -96,7 +98,8 @@ func (b *Builder) furnish(p *plan, folder Folder) error {
 	if p.View.OwnSystem {
 		p.Files = append(p.Files, resolverFiles(p.Files)...)
 	}
-	p.Covered = namedSockets() // a read-only mount does not keep a task from connecting to one
+	// A read-only mount does not keep a task from connecting to a socket. Those of the worker's other tasks are hidden anyway.
+	p.Covered = namedSockets(filepath.Dir(string(folder)) + "/")
 	return nil
 }
 
@@ -242,13 +245,18 @@ func holder(mounts []mount, path string) mount {
 	return mount{}
 }
 
-// namedSockets lists the absolute paths under which the Unix sockets of the machine's network were made. It looks at
-// none of them, since one may lie on a file system that does not answer.
-func namedSockets() (paths []string) {
-	table, _ := os.ReadFile("/proc/net/unix") // a kernel without it has no such sockets
-	for line := range strings.Lines(string(table)) {
-		if _, path, named := strings.Cut(strings.TrimSuffix(line, "\n"), " /"); named {
-			paths = append(paths, "/"+path)
+// namedSockets lists the absolute paths under which the Unix sockets of the machine's network were made, except those
+// with a prefix. It looks at none of them, since one may lie on a file system that does not answer.
+func namedSockets(except string) (paths []string) {
+	table, err := os.Open("/proc/net/unix")
+	if err != nil { // a kernel without it has no such sockets
+		return nil
+	}
+	defer table.Close()
+	for lines := bufio.NewScanner(table); lines.Scan(); {
+		line := lines.Bytes()
+		if space := bytes.Index(line, []byte(" /")); space >= 0 && !bytes.HasPrefix(line[space+1:], []byte(except)) {
+			paths = append(paths, string(line[space+1:]))
 		}
 	}
 	slices.Sort(paths)

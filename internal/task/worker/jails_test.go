@@ -172,3 +172,27 @@ func TestAFolderThatIsClosedToTheGuestsAccountStaysClosed(t *testing.T) {
 	a.Policy.Readable = []string{top}
 	expectSuccess(t, s.run(a), "open")
 }
+
+func TestAJailThatWasLongUntouchedStillShowsNothingOfTheLastTask(t *testing.T) {
+	s := siteWithJails(t)
+	const look = `ls -A . /tmp $TMPDIR | grep -c left; stat -c '%a %F' . $FORAGE_SOCKET`
+	fresh := string(s.run(onAllCores(t, look)).Stdout.Text)
+	for _, change := range []string{
+		"touch $TMPDIR/left", "touch -r . /tmp/left; touch left; touch -r /tmp/left .; rm /tmp/left", "chmod 755 .",
+		"chmod 0 $FORAGE_SOCKET", "rm $FORAGE_SOCKET", "rm $FORAGE_SOCKET; mkfifo $FORAGE_SOCKET",
+	} {
+		// The second of these finds the seal old enough to be trusted.
+		for range 2 {
+			expectSuccess(t, s.run(onAllCores(t, "sleep 0.03")), "")
+		}
+		expectSuccess(t, s.run(onAllCores(t, change)), "")
+		if seen := string(s.run(onAllCores(t, look)).Stdout.Text); seen != fresh {
+			t.Errorf("after %q, a task sees %q and not %q", change, seen, fresh)
+		}
+	}
+}
+
+func TestATaskHasTheUsualTimers(t *testing.T) {
+	s := siteWithJails(t)
+	expectSuccess(t, s.run(foreign(t, command("cat", "/proc/self/timerslack_ns"))), "50000\n")
+}

@@ -1,0 +1,19 @@
+package mesh
+
+import (
+	"testing"
+	"time"
+)
+
+func TestAPeerThatHasJustStartedWantsMoreConnectionsBitByBit(t *testing.T) {
+	m := &Mesh{tuning: tuning{connections: 64}, began: time.Now()}
+	if wanted := m.connectionsWanted(m.began); wanted != 64 {
+		t.Errorf("a site that nobody can dial wants %d at its start", wanted)
+	}
+	m.endpoint, _ = parseEndpoint("127.0.0.1:4710")
+	for age, want := range map[time.Duration]int{0: 6, 10 * time.Second: 16, time.Hour: 64} {
+		if wanted := m.connectionsWanted(m.began.Add(age)); wanted != want {
+			t.Errorf("after %v it wants %d, and not %d", age, wanted, want)
+		}
+	}
+}
