@@ -72,7 +72,7 @@ func serveWithKey(ctx context.Context, options Options) error {
 	}
 	p.engine.Announce(apiCtx)
 	p.tasks.Connect(apiCtx, running.Ways{
-		Pool: p.workers.Pool, Mesh: p.network.Mesh, Transfer: p.files.Keeper.Transfer, Gate: p.api.Gate,
+		Pool: p.workers.Pool, Mesh: p.network.Mesh, Transfer: p.files.Curator.Transfer, Gate: p.api.Gate,
 		Settings: p.live, Audit: p.audit,
 	})
 	p.keepers.Visits.Serve(func(origin peer.ID, user string, conn net.Conn) {

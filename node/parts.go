@@ -223,7 +223,7 @@ func (p *parts) openEffects(ctx context.Context, workerCommand []string) (err er
 func (p *parts) openMounts(ctx context.Context) *mounts.Lender {
 	owners := mounts.NewOwners(ctx, p.accounts.Peer, []string{string(p.live.Dir), p.files.Cache.Dir()}, p.files.Deliveries.Command)
 	p.home = mounts.NewHome(network.SiteID(p.credentials.Site()), p.store, p.live, p.network.Name, owners, p.audit)
-	transfers := p.files.Keeper.Transfer
+	transfers := p.files.Curator.Transfer
 	transfers.HandleMounts(func(lender peer.ID, requests *bufio.Reader, replies io.WriteCloser) {
 		p.home.Serve(ctx, network.SiteID(lender), requests, replies)
 	})
@@ -274,7 +274,7 @@ func (p *parts) openAPI(ctx context.Context) {
 		Visits: tasklink.NewVisits(p.network.Mesh), Store: p.store, Deliveries: p.files.Deliveries, Post: p.engine.Post, Log: p.log,
 	})
 	p.useCases = service.New(service.Options{
-		Credentials: p.credentials, Settings: p.live, Engine: p.engine, Store: p.store, Cache: p.files.Cache, Keeper: p.files.Keeper,
+		Credentials: p.credentials, Settings: p.live, Engine: p.engine, Store: p.store, Cache: p.files.Cache, Curator: p.files.Curator,
 		Watchers: &p.watchers, Log: p.log, Federation: p.network, Accounts: p.accounts, Deliveries: p.files.Deliveries,
 		Processes: p.workers.Pool, Running: p.tasks, Reloader: p.settings, Monitor: p.monitor, Cluster: p.workers,
 		System: mounts.System{Home: p.home, Inventory: p.workers.Inventory}, Vault: p.vault, Nodes: p.workers, Audit: p.audit,

@@ -33,7 +33,7 @@ type attempt struct {
 	heardAt          Time // when its lender last told of it
 	isHeard, isReady bool
 
-	// The checkpointKeeper keeps these.
+	// The checkpointTracker keeps these.
 	reported job.Checkpoint // the newest that the lender has told of
 	saving   bool           // a checkpoint is on its way home
 }
@@ -50,12 +50,12 @@ func (a *attempt) asked() job.Needs { return cmp.Or(a.Asked, a.task.job.Spec.Nee
 type attemptTracker struct {
 	*core
 	jobs        *jobTable
-	checkpoints *checkpointKeeper
-	results     *resultKeeper
+	checkpoints *checkpointTracker
+	results     *resultTracker
 	doubts      *doubtJudge
 	gangs       *gangJudge
 	grower      *grower
-	pauses      *pauseKeeper
+	pauses      *pauseTracker
 	distrust    *distrustJudge
 	recaller    *recaller
 }

@@ -56,7 +56,7 @@ type pledge struct {
 	// taken are the slots that its tasks have, or are offered.
 	taken []*slot
 
-	// The pledgeKeeper keeps these.
+	// The pledgeTracker keeps these.
 	timer         timer
 	tellAt        Time
 	told          int
@@ -98,7 +98,7 @@ func (p *pledge) unusedOn(w *worker) job.Resources {
 }
 
 // calendar has the site's pledges, and says what they leave of a worker or a cap at any time. Other tasks are backfilled up
-// to a pledge by their time limits. The pledgeKeeper decides what is in it.
+// to a pledge by their time limits. The pledgeTracker decides what is in it.
 type calendar struct {
 	*core
 	workers *workerTable

@@ -7,8 +7,8 @@ import (
 	"forage/job"
 )
 
-// checkpointKeeper keeps each task's last saved state at its home, so that the task can resume at any lender.
-type checkpointKeeper struct{ *core }
+// checkpointTracker keeps each task's last saved state at its home, so that the task can resume at any lender.
+type checkpointTracker struct{ *core }
 
 // CheckpointArrived answers a Saving. One that has not arrived is asked for again with the next report.
 func (s *Site) CheckpointArrived(now Time, saving Saving, arrived bool) {
@@ -19,45 +19,45 @@ func (s *Site) CheckpointArrived(now Time, saving Saving, arrived bool) {
 }
 
 // onReported brings an attempt's checkpoints home one at a time. It skips those that a newer one overtakes meanwhile.
-func (k *checkpointKeeper) onReported(a *attempt, checkpoint job.Checkpoint) {
+func (ct *checkpointTracker) onReported(a *attempt, checkpoint job.Checkpoint) {
 	if checkpoint.Ran > a.reported.Ran {
 		a.reported = checkpoint
 	}
 	switch {
 	case a.saving || !a.task.gainsFrom(a.reported):
-	case a.Lender == k.Site:
-		k.set(a.task, a.reported)
+	case a.Lender == ct.Site:
+		ct.set(a.task, a.reported)
 	default:
 		a.saving = true
-		k.out.Save = append(k.out.Save, Saving{a.ID, a.Lender, a.reported})
+		ct.out.Save = append(ct.out.Save, Saving{a.ID, a.Lender, a.reported})
 	}
 }
 
-func (k *checkpointKeeper) savingEnded(a *attempt, checkpoint job.Checkpoint, arrived bool) {
+func (ct *checkpointTracker) savingEnded(a *attempt, checkpoint job.Checkpoint, arrived bool) {
 	a.saving = false
 	if arrived && !a.Retried && !a.Past && a.task.gainsFrom(checkpoint) {
-		k.set(a.task, checkpoint)
+		ct.set(a.task, checkpoint)
 	}
 	if a.open() && a.reported != checkpoint {
-		k.onReported(a, a.reported)
+		ct.onReported(a, a.reported)
 	}
 }
 
 // set replaces a task's checkpoint and has that stored. The zero value deletes it.
-func (k *checkpointKeeper) set(t *task, checkpoint job.Checkpoint) {
+func (ct *checkpointTracker) set(t *task, checkpoint job.Checkpoint) {
 	j := t.job
 	if checkpoint == j.checkpoints[t.index] {
 		return
 	}
 	j.putCheckpoint(t.index, checkpoint)
-	k.out.Changes.Checkpoints = append(k.out.Changes.Checkpoints, TaskCheckpoint{j.ID, t.index, checkpoint})
+	ct.out.Changes.Checkpoints = append(ct.out.Changes.Checkpoints, TaskCheckpoint{j.ID, t.index, checkpoint})
 }
 
 // resetClock gives its full time limit back to a task that runs again after its own failure. The task keeps its state.
-func (k *checkpointKeeper) resetClock(t *task) {
+func (ct *checkpointTracker) resetClock(t *task) {
 	checkpoint := t.job.checkpoints[t.index]
 	checkpoint.Ran = 0
-	k.set(t, checkpoint)
+	ct.set(t, checkpoint)
 }
 
 func (j *openJob) putCheckpoint(index int, checkpoint job.Checkpoint) {

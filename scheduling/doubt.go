@@ -32,7 +32,7 @@ type doubtJudge struct {
 	members *members
 	queues  *queueTable
 	jobs    *jobTable
-	results *resultKeeper
+	results *resultTracker
 }
 
 // doubts is what the doubtJudge knows of one job.

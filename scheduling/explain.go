@@ -293,9 +293,9 @@ func (e *explainer) missingData(q *queue) string {
 		if !r.searched || !e.replicas.isMissing(r) {
 			continue
 		}
-		if len(r.keepers) > 0 {
+		if len(r.leftAt) > 0 {
 			return fmt.Sprintf("its input %s was left at a site that cannot be reached or no longer has it; "+
-				"the job fails once that is certain, or after %s", r.CID, job.FormatDuration(awayKeeperWait))
+				"the job fails once that is certain, or after %s", r.CID, job.FormatDuration(awayHolderWait))
 		}
 		return fmt.Sprintf("no site that can be reached has its input %s; it goes on once one has, as after `forage data put`", r.CID)
 	}

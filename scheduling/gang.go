@@ -61,8 +61,8 @@ func (a *attempt) isInDoubt() bool { return a.open() && a.isRestored && !a.isHea
 type gangJudge struct {
 	*core
 	jobs        *jobTable
-	checkpoints *checkpointKeeper
-	results     *resultKeeper
+	checkpoints *checkpointTracker
+	results     *resultTracker
 }
 
 // reported has a pulse sent as soon as the last task is ready, or has been heard of after a restart.

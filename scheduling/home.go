@@ -30,14 +30,14 @@ type home struct {
 	// These parts keep the jobs and decide how they end.
 	jobs        *jobTable
 	workflows   *workflows
-	checkpoints *checkpointKeeper
-	results     *resultKeeper
+	checkpoints *checkpointTracker
+	results     *resultTracker
 	doubts      *doubtJudge
 	losses      *lossJudge
 	grower      *grower
-	pauses      *pauseKeeper
+	pauses      *pauseTracker
 	gangs       *gangJudge
-	keeper      *reservationKeeper
+	reserved    *reservationTracker
 	keeping     *keeping
 	steering    *steering
 
@@ -85,15 +85,15 @@ func newHome(c *core, view *View, ownLoad func() Load) *home {
 	h.jobs = &jobTable{core: c, members: h.members, contacts: h.contacts, asker: h.asker, byID: map[job.ID]*openJob{}}
 	h.jobs.lines = map[job.ID][]*openJob{}
 	h.workflows = &workflows{core: c, jobs: h.jobs}
-	h.checkpoints = &checkpointKeeper{core: c}
-	h.results = &resultKeeper{core: c, replicas: h.replicas, jobs: h.jobs, workflows: h.workflows, checkpoints: h.checkpoints}
+	h.checkpoints = &checkpointTracker{core: c}
+	h.results = &resultTracker{core: c, replicas: h.replicas, jobs: h.jobs, workflows: h.workflows, checkpoints: h.checkpoints}
 	h.doubts = &doubtJudge{core: c, members: h.members, queues: h.queues, jobs: h.jobs, results: h.results}
 	h.losses = &lossJudge{core: c, members: h.members, workflows: h.workflows}
 
 	h.grower = &grower{core: c, members: h.members, jobs: h.jobs}
-	h.pauses = &pauseKeeper{jobs: h.jobs, workflows: h.workflows, results: h.results}
+	h.pauses = &pauseTracker{jobs: h.jobs, workflows: h.workflows, results: h.results}
 	h.gangs = &gangJudge{core: c, jobs: h.jobs, checkpoints: h.checkpoints, results: h.results}
-	h.keeper = &reservationKeeper{
+	h.reserved = &reservationTracker{
 		core: c, members: h.members, reservations: h.reservations, search: h.search, queues: h.queues, jobs: h.jobs,
 	}
 	h.keeping = &keeping{core: c, jobs: h.jobs, workflows: h.workflows}
@@ -140,7 +140,7 @@ func (h *home) receive(from SiteID, m *Message) {
 	case m.Openings != nil:
 		h.search.onOpenings(from, m.Openings)
 	case m.Pledged != nil:
-		h.keeper.onPledged(from, m.Pledged)
+		h.reserved.onPledged(from, m.Pledged)
 	}
 	h.scout.notice(from, m.Load)
 }
@@ -151,7 +151,7 @@ func (h *home) reviewNext() bool {
 	if q == nil {
 		return false
 	}
-	h.keeper.freeIfEnded(q)
+	h.reserved.freeIfEnded(q)
 	if q.waiting == 0 {
 		h.asker.close(q) // inReview stays set, so nothing brings the queue back
 		return true
@@ -176,7 +176,7 @@ func (h *home) fileArrived(file job.File) {
 
 func (h *home) restore(saved *Saved) {
 	h.members.restarted()
-	h.keeper.restore(saved.Reservations)
+	h.reserved.restore(saved.Reservations)
 	h.loader.restore(saved)
 }
 

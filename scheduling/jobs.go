@@ -28,7 +28,7 @@ type openJob struct {
 	turn
 	gang *gang // if its tasks start together
 
-	// These belong to workflows, checkpointKeeper, resultKeeper and doubtJudge, in that order.
+	// These belong to workflows, checkpointTracker, resultTracker and doubtJudge, in that order.
 	links
 	checkpoints map[int]job.Checkpoint // by task
 	undelivered int                    // tasks whose outputs have yet to be written to the job's folder

@@ -7,9 +7,9 @@ import (
 	"forage/job"
 )
 
-// awayKeeperWait is how long a job waits for outputs that were left at a site which has gone offline. It is as long
+// awayHolderWait is how long a job waits for outputs that were left at a site which has gone offline. It is as long
 // as such a site keeps them by default.
-const awayKeeperWait = 7 * 24 * time.Hour
+const awayHolderWait = 7 * 24 * time.Hour
 
 // lossJudge fails the jobs that wait for outputs which were left at a lender and are gone for good. Any other missing
 // input is waited for, since its owner can put it back.
@@ -21,19 +21,19 @@ type lossJudge struct {
 
 // leftOutputs is what the lossJudge knows of a file.
 type leftOutputs struct {
-	keepers []SiteID // at which it is left
-	wasLeft bool     // it has had keepers, although its owner may have given it up since
+	leftAt  []SiteID
+	wasLeft bool // it has been left somewhere, although its owner may have given it up since
 	// isUnfound says that every search since unfoundSince has found it at no site.
 	isUnfound    bool
 	unfoundSince Time
-	awayAt       Time // of the last search at which a keeper was offline
+	awayAt       Time // of the last search at which one of those sites was offline
 }
 
 // LeftAt gives the sites at which a task has left a file. Call it before Located.
 func (s *Site) LeftAt(now Time, cid string, sites []SiteID) {
 	s.core.now = now
 	if r := s.home.replicas.byCID[cid]; r != nil {
-		r.keepers, r.wasLeft = sites, r.wasLeft || len(sites) > 0
+		r.leftAt, r.wasLeft = sites, r.wasLeft || len(sites) > 0
 	}
 }
 
@@ -64,17 +64,17 @@ func (q *queue) hasLenderWithData() bool {
 // whyGone says what has become of a file that no search finds. It returns "" while the file may yet turn up.
 func (lj *lossJudge) whyGone(r *replica) (why string) {
 	why = "the site at which they were left is no longer a member"
-	if len(r.keepers) == 0 {
+	if len(r.leftAt) == 0 {
 		why = "they were left at a lender, and have been given up"
 	}
 	mayTurnUp := lj.now < r.unfoundSince+retryWait
-	for _, site := range r.keepers {
+	for _, site := range r.leftAt {
 		entry, isMember := lj.members.view.Get(site)
 		switch {
 		case !isMember:
 		case !lj.members.view.online(entry, lj.now):
-			r.awayAt, mayTurnUp = lj.now, mayTurnUp || lj.now < r.unfoundSince+awayKeeperWait
-			why = entry.Name + ", where they were left, has been away for " + job.FormatDuration(awayKeeperWait)
+			r.awayAt, mayTurnUp = lj.now, mayTurnUp || lj.now < r.unfoundSince+awayHolderWait
+			why = entry.Name + ", where they were left, has been away for " + job.FormatDuration(awayHolderWait)
 		default:
 			// A site that has crashed counts as online for a while, so only a late summary shows that it was there to ask.
 			mayTurnUp = mayTurnUp || entry.At < max(r.unfoundSince, r.awayAt)+refusedFor

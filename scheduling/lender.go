@@ -45,7 +45,7 @@ type lender struct {
 	pipeline *pipeline
 	runner   *runner
 	intake   *intake
-	pledges  *pledgeKeeper
+	pledges  *pledgeTracker
 	evictor  *evictor
 	reporter *reporter
 
@@ -110,7 +110,7 @@ func newLender(c *core) *lender {
 		core: c, workers: l.workers, offers: l.offers, requests: l.requests, loans: l.loans, pipeline: l.pipeline, runner: l.runner,
 		sanctions: l.sanctions, musters: l.musters,
 	}
-	l.pledges = &pledgeKeeper{
+	l.pledges = &pledgeTracker{
 		core: c, agenda: l.agenda, workers: l.workers, calendar: l.calendar, gate: l.gate, pilots: l.pilots, openings: l.openings,
 		runner: l.runner,
 	}

@@ -12,8 +12,8 @@ type jobLoader struct {
 	contacts    *contactTable
 	jobs        *jobTable
 	workflows   *workflows
-	checkpoints *checkpointKeeper
-	results     *resultKeeper
+	checkpoints *checkpointTracker
+	results     *resultTracker
 	doubts      *doubtJudge
 }
 

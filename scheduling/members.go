@@ -22,7 +22,7 @@ func (s *Site) Expel(now Time, site SiteID) {
 	s.core.now = now
 	s.home.members.view.remove(site)
 	s.home.watchdog.expel(site)
-	s.home.keeper.expel(site)
+	s.home.reserved.expel(site)
 	s.home.keeping.expel(site)
 	s.lender.expel(site)
 }
@@ -40,7 +40,7 @@ func (s *Site) Renamed(now Time) {
 func (s *Site) Reapproved(now Time, site SiteID) {
 	s.core.now = now
 	s.home.seats.withdrawForbidden()
-	s.home.keeper.reviewAll()
+	s.home.reserved.reviewAll()
 	if unapproved := s.core.Policy.Unapproved; unapproved != nil && unapproved(site) != "" {
 		s.home.watchdog.takeBack(site)
 	}

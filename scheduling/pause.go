@@ -13,12 +13,12 @@ import (
 // maxPauses ends a task that pauses for ever.
 const maxPauses = 10_000
 
-// pauseKeeper deals with tasks that pause. Such a task submits jobs and waits for them without a slot, so however few
+// pauseTracker deals with tasks that pause. Such a task submits jobs and waits for them without a slot, so however few
 // slots there are, it cannot keep those jobs from running.
-type pauseKeeper struct {
+type pauseTracker struct {
 	jobs      *jobTable
 	workflows *workflows
-	results   *resultKeeper
+	results   *resultTracker
 }
 
 // pause returns the pause with which an attempt has ended, if it has.
@@ -35,7 +35,7 @@ func (a *attempt) hasPaused() bool {
 }
 
 // takesPause is told of each attempt that ends before its task. It reports whether the task has paused.
-func (pk *pauseKeeper) takesPause(a *attempt) bool {
+func (pt *pauseTracker) takesPause(a *attempt) bool {
 	t, j := a.task, a.task.job
 	if !j.Spec.Pauses {
 		return false
@@ -44,20 +44,20 @@ func (pk *pauseKeeper) takesPause(a *attempt) bool {
 	a.Lost = false
 	pause, paused := a.pause()
 	if !paused {
-		pk.workflows.cancelChildren(j)
+		pt.workflows.cancelChildren(j)
 		return false
 	}
 	if len(t.attempts) > maxPauses && t.countAttempts((*attempt).hasPaused) > maxPauses {
 		a.Outcome.Reason = fmt.Sprintf("it has paused %d times, which is the limit; have it wait longer each time", maxPauses)
-		pk.results.record(a)
+		pt.results.record(a)
 		return true
 	}
 	a.Outcome.Reason = "it has paused, and goes on later"
 	j.warn(a.Outcome.Warnings...)
-	pk.results.bringBack(a)
-	pk.jobs.delay(j, pause.For)
+	pt.results.bringBack(a)
+	pt.jobs.delay(j, pause.For)
 	j.Running--
-	pk.jobs.waitAgainIfDelivered(t)
+	pt.jobs.waitAgainIfDelivered(t)
 	return true
 }
 

@@ -18,8 +18,8 @@ const (
 // evictedForPledge gives a task no time to save its state, since the pledge must begin on time.
 const evictedForPledge = "its cores were reserved for another job"
 
-// pledgeKeeper makes pledges, keeps them through the loss of a worker, and ends them.
-type pledgeKeeper struct {
+// pledgeTracker makes pledges, keeps them through the loss of a worker, and ends them.
+type pledgeTracker struct {
 	*core
 	agenda   *agenda
 	workers  *workerTable
@@ -39,136 +39,136 @@ func (s *Site) Pledges(now Time) (pledges []Pledge) {
 	return pledges
 }
 
-func (pk *pledgeKeeper) onReserve(from SiteID, reserve *Reserve) {
-	p, reason := pk.calendar.find(from, reserve.ID), "it no longer has the reservation"
+func (pt *pledgeTracker) onReserve(from SiteID, reserve *Reserve) {
+	p, reason := pt.calendar.find(from, reserve.ID), "it no longer has the reservation"
 	if p == nil && reserve.Plan != nil {
-		p, reason = pk.make(from, reserve.ID, reserve.Plan)
+		p, reason = pt.make(from, reserve.ID, reserve.Plan)
 	}
 	switch {
 	case p != nil && reserve.Release:
-		pk.end(p, "its reservation was cancelled")
+		pt.end(p, "its reservation was cancelled")
 	case p != nil:
-		pk.tell(p, "")
+		pt.tell(p, "")
 	case !reserve.Release:
-		pk.send(from, Message{Pledged: &Pledged{ID: reserve.ID, Reservation: reserve.Reservation, Reason: brief(reason)}})
+		pt.send(from, Message{Pledged: &Pledged{ID: reserve.ID, Reservation: reserve.Reservation, Reason: brief(reason)}})
 	}
 }
 
 // make returns nil and a reason if it cannot pledge all of a plan.
-func (pk *pledgeKeeper) make(home SiteID, id PledgeID, plan *Plan) (*pledge, string) {
-	b, reason := pk.openings.judge(home, plan)
+func (pt *pledgeTracker) make(home SiteID, id PledgeID, plan *Plan) (*pledge, string) {
+	b, reason := pt.openings.judge(home, plan)
 	if b == nil {
 		return nil, reason
 	}
-	found := pk.openings.roomAt(b, pk.now+plan.In)
+	found := pt.openings.roomAt(b, pt.now+plan.In)
 	if found.slots < plan.Slots {
 		return nil, "the slots have just been taken"
 	}
-	p := pk.add(Pledge{
+	p := pt.add(Pledge{
 		ID: id, Home: home, Shape: plan.Shape, Slots: plan.Slots, Berths: found.berths, Account: b.terms.account, BeginsIn: plan.In,
 	})
-	pk.store(p)
+	pt.store(p)
 	return p, ""
 }
 
-func (pk *pledgeKeeper) add(record Pledge) *pledge {
-	p := &pledge{Pledge: record, from: pk.now + record.BeginsIn, tellAt: pk.now, homelessSince: never}
-	p.until, p.terms = p.from+record.Shape.Time, pk.openings.termsOf(record.Home, record.Shape)
+func (pt *pledgeTracker) add(record Pledge) *pledge {
+	p := &pledge{Pledge: record, from: pt.now + record.BeginsIn, tellAt: pt.now, homelessSince: never}
+	p.until, p.terms = p.from+record.Shape.Time, pt.openings.termsOf(record.Home, record.Shape)
 	p.terms.pledge(p.Slots)
-	pk.gate.accounts.restore(record.Account, p.terms)
-	p.timer.fire = func() { pk.review(p) }
-	pk.timers.set(&p.timer, pk.now)
-	pk.calendar.all = append(pk.calendar.all, p)
+	pt.gate.accounts.restore(record.Account, p.terms)
+	p.timer.fire = func() { pt.review(p) }
+	pt.timers.set(&p.timer, pt.now)
+	pt.calendar.all = append(pt.calendar.all, p)
 	return p
 }
 
-func (pk *pledgeKeeper) recordOf(p *pledge) Pledge {
+func (pt *pledgeTracker) recordOf(p *pledge) Pledge {
 	record := p.Pledge
-	record.BeginsIn, record.Berths = p.from-pk.now, slices.Clone(p.Berths)
+	record.BeginsIn, record.Berths = p.from-pt.now, slices.Clone(p.Berths)
 	return record
 }
 
-func (pk *pledgeKeeper) store(p *pledge) {
-	pk.out.Changes.Pledges = append(pk.out.Changes.Pledges, pk.recordOf(p))
+func (pt *pledgeTracker) store(p *pledge) {
+	pt.out.Changes.Pledges = append(pt.out.Changes.Pledges, pt.recordOf(p))
 }
 
 // tell sends a Pledged. It is repeated at growing intervals, since only the answer to it ends a pledge that its home never
 // came to know of.
-func (pk *pledgeKeeper) tell(p *pledge, reason string) {
+func (pt *pledgeTracker) tell(p *pledge, reason string) {
 	told := &Pledged{ID: p.ID, Reservation: p.Shape.Reservation, Slots: p.Slots, Widest: p.Widest(), Reason: brief(reason)}
-	told.OnBatch, told.BestEffort = p.isOnBatch(), pk.openings.isBestEffort(p.isOnBatch())
-	pk.send(p.Home, Message{Pledged: told})
+	told.OnBatch, told.BestEffort = p.isOnBatch(), pt.openings.isBestEffort(p.isOnBatch())
+	pt.send(p.Home, Message{Pledged: told})
 	p.told++
-	p.tellAt = pk.now + retryWait + backoff(p.told)
+	p.tellAt = pt.now + retryWait + backoff(p.told)
 }
 
 // reviewAll has each pledge looked at within this flush, after a change of the workers or the policy.
-func (pk *pledgeKeeper) reviewAll() {
-	for _, p := range pk.calendar.all {
-		pk.timers.set(&p.timer, pk.now)
+func (pt *pledgeTracker) reviewAll() {
+	for _, p := range pt.calendar.all {
+		pt.timers.set(&p.timer, pt.now)
 	}
 }
 
-func (pk *pledgeKeeper) connected(home SiteID) {
-	for _, p := range pk.calendar.all {
+func (pt *pledgeTracker) connected(home SiteID) {
+	for _, p := range pt.calendar.all {
 		if p.Home == home {
-			pk.tell(p, "")
+			pt.tell(p, "")
 		}
 	}
 }
 
-func (pk *pledgeKeeper) expel(home SiteID) {
-	for _, p := range slices.Clone(pk.calendar.all) {
+func (pt *pledgeTracker) expel(home SiteID) {
+	for _, p := range slices.Clone(pt.calendar.all) {
 		if p.Home == home {
-			pk.end(p, "its home is no longer a member")
+			pt.end(p, "its home is no longer a member")
 		}
 	}
 }
 
 // review does whatever is due for a pledge, and sets its timer for the next such time.
-func (pk *pledgeKeeper) review(p *pledge) {
-	if pk.now >= p.until {
-		pk.end(p, "its reservation has ended")
+func (pt *pledgeTracker) review(p *pledge) {
+	if pt.now >= p.until {
+		pt.end(p, "its reservation has ended")
 		return
 	}
-	if reason := cmp.Or(pk.whyForbidden(p), pk.rehouse(p)); reason != "" {
-		pk.giveUp(p, reason)
+	if reason := cmp.Or(pt.whyForbidden(p), pt.rehouse(p)); reason != "" {
+		pt.giveUp(p, reason)
 		return
 	}
-	if pk.now >= p.tellAt {
-		pk.tell(p, "")
+	if pt.now >= p.tellAt {
+		pt.tell(p, "")
 	}
-	if pk.now >= p.from-clearingAhead {
-		pk.clear(p)
+	if pt.now >= p.from-clearingAhead {
+		pt.clear(p)
 	}
-	pk.agenda.serveAgain()
+	pt.agenda.serveAgain()
 	next := min(p.until, p.tellAt)
-	times := []Time{p.from - closedAhead, p.from - pk.openings.pilotsAhead(), p.from - clearingAhead, p.from}
+	times := []Time{p.from - closedAhead, p.from - pt.openings.pilotsAhead(), p.from - clearingAhead, p.from}
 	if p.homelessSince != never {
-		times = append(times, p.homelessSince+homelessFor, pk.now+retryWait)
+		times = append(times, p.homelessSince+homelessFor, pt.now+retryWait)
 	}
 	for _, at := range times {
-		if at > pk.now {
+		if at > pt.now {
 			next = min(next, at)
 		}
 	}
-	pk.timers.set(&p.timer, next)
+	pt.timers.set(&p.timer, next)
 }
 
 // whyForbidden says why the site will not honour a pledge after all, or returns "". As after any change of the policy, tasks
 // that run carry on, and their pledge with them.
-func (pk *pledgeKeeper) whyForbidden(p *pledge) string {
-	closed, isOwn := pk.gate.closure.current, p.terms.borrower.own
-	switch banned := pk.gate.sanctions.refusalOf(p.terms); {
+func (pt *pledgeTracker) whyForbidden(p *pledge) string {
+	closed, isOwn := pt.gate.closure.current, p.terms.borrower.own
+	switch banned := pt.gate.sanctions.refusalOf(p.terms); {
 	case banned.refuses():
 		return banned.reason
-	case pk.gate.sanctions.cancelled[p.Shape.Reservation]:
+	case pt.gate.sanctions.cancelled[p.Shape.Reservation]:
 		return cancelledByAdmin
 	case len(p.taken) > 0:
 		return ""
-	case !isOwn && pk.Policy.MaxReservation == 0:
+	case !isOwn && pt.Policy.MaxReservation == 0:
 		return takesNoReservations
-	case closed.refuses() && (closed.own || !isOwn) && closed.code != CodeOutsideHours && pk.now >= p.from-closedAhead:
+	case closed.refuses() && (closed.own || !isOwn) && closed.code != CodeOutsideHours && pt.now >= p.from-closedAhead:
 		return closed.reason
 	}
 	return p.terms.grant.Refusal
@@ -176,21 +176,21 @@ func (pk *pledgeKeeper) whyForbidden(p *pledge) string {
 
 // rehouse moves the berths whose workers have gone. It gives up those that find no place in time, and returns a reason if that
 // leaves none.
-func (pk *pledgeKeeper) rehouse(p *pledge) (reason string) {
+func (pt *pledgeTracker) rehouse(p *pledge) (reason string) {
 	const lost = "a machine that it had pledged has gone"
-	isHomeless := func(berth Berth) bool { return pk.workers.find(berth.Worker) == nil }
+	isHomeless := func(berth Berth) bool { return pt.workers.find(berth.Worker) == nil }
 	// A machine whose worker has crashed is set aside when it comes back, and other users' tasks would fill it meanwhile.
 	for _, takesSetAside := range [...]bool{false, true} {
-		b := &bid{Plan: &Plan{Shape: p.Shape}, terms: p.terms, standing: pk.fittingKinds(p.terms), takesSetAside: takesSetAside}
+		b := &bid{Plan: &Plan{Shape: p.Shape}, terms: p.terms, standing: pt.fittingKinds(p.terms), takesSetAside: takesSetAside}
 		for i, berth := range p.Berths {
 			if !isHomeless(berth) {
 				continue
 			}
 			// A berth moves whole, since its owner may count on tasks that are as wide.
-			found := pk.openings.berthsFor(b, berth.Slots, span{max(p.from, pk.now), p.until + clearance})
+			found := pt.openings.berthsFor(b, berth.Slots, span{max(p.from, pt.now), p.until + clearance})
 			if len(found.berths) == 1 && found.slots == berth.Slots {
 				p.Berths[i] = found.berths[0]
-				pk.store(p)
+				pt.store(p)
 			}
 		}
 	}
@@ -198,8 +198,8 @@ func (pk *pledgeKeeper) rehouse(p *pledge) (reason string) {
 		p.homelessSince = never
 		return ""
 	}
-	p.homelessSince = min(p.homelessSince, pk.now)
-	if pk.now < p.homelessSince+homelessFor {
+	p.homelessSince = min(p.homelessSince, pt.now)
+	if pt.now < p.homelessSince+homelessFor {
 		return ""
 	}
 	housed := slices.DeleteFunc(slices.Clone(p.Berths), isHomeless)
@@ -212,20 +212,20 @@ func (pk *pledgeKeeper) rehouse(p *pledge) (reason string) {
 		p.Slots += berth.Slots
 	}
 	p.terms.pledge(p.Slots)
-	pk.store(p)
-	pk.tell(p, lost)
+	pt.store(p)
+	pt.tell(p, lost)
 	return ""
 }
 
 // clear stops the tasks that are still in a pledge's way, the youngest first. Those are gambles, and after them any
 // whose inputs were so slow to come that they have overstayed.
-func (pk *pledgeKeeper) clear(p *pledge) {
+func (pt *pledgeTracker) clear(p *pledge) {
 	for _, berth := range p.Berths {
-		w := pk.workers.find(berth.Worker)
+		w := pt.workers.find(berth.Worker)
 		if w == nil || !w.up {
 			continue
 		}
-		free := pk.calendar.unpledged(w, max(p.from, pk.now))
+		free := pt.calendar.unpledged(w, max(p.from, pt.now))
 		others := slices.DeleteFunc(slices.Clone(w.slots), func(s *slot) bool {
 			return s.pledge != nil || s.loan == nil || s.loan.stopping
 		})
@@ -239,59 +239,59 @@ func (pk *pledgeKeeper) clear(p *pledge) {
 			if free.Covers(s.demand.shape.Resources) {
 				free = free.Minus(s.demand.shape.Resources)
 			} else {
-				pk.runner.stop(s.loan, evictedForPledge)
+				pt.runner.stop(s.loan, evictedForPledge)
 			}
 		}
 	}
 }
 
 // giveUp ends a pledge before its time, and tells its home why.
-func (pk *pledgeKeeper) giveUp(p *pledge, reason string) {
-	pk.end(p, reason)
-	pk.send(p.Home, Message{Pledged: &Pledged{ID: p.ID, Reservation: p.Shape.Reservation, Reason: brief(reason)}})
+func (pt *pledgeTracker) giveUp(p *pledge, reason string) {
+	pt.end(p, reason)
+	pt.send(p.Home, Message{Pledged: &Pledged{ID: p.ID, Reservation: p.Shape.Reservation, Reason: brief(reason)}})
 }
 
 // end books the time that a pledge has lasted, and evicts its tasks. Pilots book their own time.
-func (pk *pledgeKeeper) end(p *pledge, reason string) {
-	if lasted := min(pk.now, p.until) - p.from; lasted > 0 && !p.isOnBatch() {
-		pk.bookLent(p.terms, UseReserved, hoursOf(p.Shape.Resources, p.Slots, lasted))
+func (pt *pledgeTracker) end(p *pledge, reason string) {
+	if lasted := min(pt.now, p.until) - p.from; lasted > 0 && !p.isOnBatch() {
+		pt.bookLent(p.terms, UseReserved, hoursOf(p.Shape.Resources, p.Slots, lasted))
 	}
 	for _, s := range p.taken {
-		s.pledge, s.until = nil, pk.now
+		s.pledge, s.until = nil, pt.now
 		if s.loan != nil && !s.loan.stopping {
-			pk.runner.stop(s.loan, reason)
+			pt.runner.stop(s.loan, reason)
 		}
 	}
 	p.terms.pledge(-p.Slots)
-	pk.timers.stop(&p.timer)
-	pk.calendar.all = without(pk.calendar.all, p)
-	pk.out.Changes.PledgesDone = append(pk.out.Changes.PledgesDone, p.Pledge)
+	pt.timers.stop(&p.timer)
+	pt.calendar.all = without(pt.calendar.all, p)
+	pt.out.Changes.PledgesDone = append(pt.out.Changes.PledgesDone, p.Pledge)
 	if p.standIn != nil {
 		p.standIn.demand.requests--
 	}
-	pk.pilots.retireIdleOf(p)
+	pt.pilots.retireIdleOf(p)
 	// The slots can be pledged again only after the clearance, but they can be lent at once.
-	pk.agenda.serveAgain()
+	pt.agenda.serveAgain()
 }
 
 // standIns returns a request for each pledge whose pilots are due. It wants the slots that no pilot has brought yet.
-func (pk *pledgeKeeper) standIns() (requests []*request) {
-	for _, p := range pk.calendar.all {
-		if !p.isOnBatch() || pk.now < p.from-pk.openings.pilotsAhead() {
+func (pt *pledgeTracker) standIns() (requests []*request) {
+	for _, p := range pt.calendar.all {
+		if !p.isOnBatch() || pt.now < p.from-pt.openings.pilotsAhead() {
 			continue
 		}
 		if p.standIn == nil {
-			p.standIn = &request{demand: pk.openings.pilotDemandOf(p.Home, p.Shape), isStandIn: true}
+			p.standIn = &request{demand: pt.openings.pilotDemandOf(p.Home, p.Shape), isStandIn: true}
 			p.standIn.demand.requests++
 			p.standIn.demand.account = p.Account
 		}
 		r, missing := p.standIn, p.Slots
-		for _, w := range pk.workers.all {
+		for _, w := range pt.workers.all {
 			if w.pilot != nil && w.pilot.demand == r.demand && !w.pilot.retired {
 				missing -= w.pilot.Room().Slots(p.Shape.Resources)
 			}
 		}
-		r.kinds, r.want = pk.fittingKinds(r.demand), Want{Tasks: max(missing, 0), Pilots: max(missing, 0)}
+		r.kinds, r.want = pt.fittingKinds(r.demand), Want{Tasks: max(missing, 0), Pilots: max(missing, 0)}
 		requests = append(requests, r)
 	}
 	return requests

@@ -63,7 +63,7 @@ func (s *Site) Reconfigure(now Time, config Config) {
 	}
 	s.advertisedKinds = nil
 	s.home.seats.withdrawForbidden()
-	s.home.keeper.reviewAll()
+	s.home.reserved.reviewAll()
 	s.lender.applyPolicy()
 	s.lender.applyClosure()
 	s.announceSoon()

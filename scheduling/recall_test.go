@@ -79,12 +79,12 @@ func TestNoTaskIsTakenBackThatMayHaveStartedOrHasNowhereToGo(t *testing.T) {
 
 func TestAJobWhoseLeftInputsAreGoneFailsWithTheReason(t *testing.T) {
 	for want, c := range map[string]struct {
-		keeper SiteID
+		holder SiteID
 		after  time.Duration
 	}{
 		"no longer a member": {"revoked", retryWait},
 		"no longer has them": {"b", refusedFor},
-		"has been away":      {"c", awayKeeperWait},
+		"has been away":      {"c", awayHolderWait},
 	} {
 		g := newGrid(t, 1, 1, 1)
 		g.view.Put(g.sites["c"].Summary(), LongAgo)
@@ -93,7 +93,7 @@ func TestAJobWhoseLeftInputsAreGoneFailsWithTheReason(t *testing.T) {
 			g.expectState(id, job.Waiting)
 			g.now += wait
 			g.view.Put(g.sites["b"].Summary(), g.now)
-			g.sites["a"].LeftAt(g.now, sample.CID, []SiteID{c.keeper})
+			g.sites["a"].LeftAt(g.now, sample.CID, []SiteID{c.holder})
 			g.locate(sample)
 		}
 		g.expectState(id, job.Failed)
@@ -103,7 +103,7 @@ func TestAJobWhoseLeftInputsAreGoneFailsWithTheReason(t *testing.T) {
 	}
 }
 
-func TestAKeeperThatHasJustCrashedOrReturnedHasLostNothing(t *testing.T) {
+func TestAHolderThatHasJustCrashedOrReturnedHasLostNothing(t *testing.T) {
 	g := newGrid(t, 1, 1)
 	id := g.submit("a", "ann", reading(sample, true), func(s *job.Spec) { s.Inputs[0].From = "maker" })
 	search := func(after time.Duration) {
@@ -138,7 +138,7 @@ func TestAMissingInputThatItsOwnerCanPutBackIsWaitedFor(t *testing.T) {
 	g := newGrid(t, 1, 1)
 	id := g.submit("a", "ann", reading(sample, true))
 	g.locate(sample)
-	g.now += 2 * awayKeeperWait
+	g.now += 2 * awayHolderWait
 	g.locate(sample)
 	g.expectState(id, job.Waiting)
 }

@@ -65,7 +65,7 @@ type reservation struct {
 	// isMade is false until all slots have been pledged for the first time. Until then nothing is stored.
 	isMade bool
 
-	// The reservationKeeper keeps these.
+	// The reservationTracker keeps these.
 	timer    timer
 	heardAt  map[PledgeID]Time
 	checkAt  Time

@@ -6,40 +6,40 @@ import (
 	"forage/job"
 )
 
-// resultKeeper gives tasks their results, has their outputs delivered, and ends a job when all of that is done.
-type resultKeeper struct {
+// resultTracker gives tasks their results, has their outputs delivered, and ends a job when all of that is done.
+type resultTracker struct {
 	*core
 	jobs        *jobTable
 	replicas    *replicaTable
 	workflows   *workflows
-	checkpoints *checkpointKeeper
+	checkpoints *checkpointTracker
 }
 
 // retryOrRecord makes the end of a command the task's result, unless it failed and the job has a retry to spare.
-func (rk *resultKeeper) retryOrRecord(a *attempt) {
+func (rt *resultTracker) retryOrRecord(a *attempt) {
 	t, spec := a.task, &a.task.job.Spec
 	isFinal := spec.FinalExitCode != 0 && a.Outcome.ExitCode == spec.FinalExitCode
 	if a.Outcome.Succeeded() || isFinal || t.retriesUsed() >= spec.Retries {
-		rk.record(a)
+		rt.record(a)
 		return
 	}
 	a.Retried = true
-	rk.jobs.attemptChanged(a)
-	rk.checkpoints.resetClock(t)
+	rt.jobs.attemptChanged(a)
+	rt.checkpoints.resetClock(t)
 	if spec.Pauses { // its folder is all that it has of its earlier runs
-		rk.bringBack(a)
+		rt.bringBack(a)
 		t.job.Running--
-		rk.jobs.waitAgainIfDelivered(t)
+		rt.jobs.waitAgainIfDelivered(t)
 		return
 	}
 	// Another attempt may have been bound while this one was taken for lost. That one is then the retry.
 	if !t.hasOpenAttempt() {
-		rk.jobs.requeue(t)
+		rt.jobs.requeue(t)
 	}
 }
 
 // record makes an ended attempt's outcome the result of its task.
-func (rk *resultKeeper) record(a *attempt) {
+func (rt *resultTracker) record(a *attempt) {
 	j := a.task.job
 	a.Final = true
 	j.Running--
@@ -49,17 +49,17 @@ func (rk *resultKeeper) record(a *attempt) {
 	if a.Outcome.Succeeded() {
 		j.Succeeded++
 		j.usualRun = smooth(j.usualRun, a.Outcome.Ran)
-		rk.checkpoints.set(a.task, job.Checkpoint{})
+		rt.checkpoints.set(a.task, job.Checkpoint{})
 	} else {
 		j.Failed++
 	}
 	j.warn(a.Outcome.Warnings...)
-	rk.bringBack(a)
+	rt.bringBack(a)
 	if a.Outcome.Started {
-		rk.replicas.environmentsSent(j.Job, a.Lender)
+		rt.replicas.environmentsSent(j.Job, a.Lender)
 	}
-	rk.jobs.endTask(a.task)
-	rk.endJobIfDone(j)
+	rt.jobs.endTask(a.task)
+	rt.endJobIfDone(j)
 }
 
 // reportResult makes an ended attempt the one that the job's own record tells of.
@@ -71,13 +71,13 @@ func (j *openJob) reportResult(a *Attempt) {
 }
 
 // bringBack has an ended attempt's files written to where its job wants them.
-func (rk *resultKeeper) bringBack(a *attempt) {
+func (rt *resultTracker) bringBack(a *attempt) {
 	if j := a.task.job; j.Spec.Delivers() && a.Outcome.Left {
 		j.warn("outputs of leave_over or more have stayed where they were made; " +
 			"`forage fetch " + string(j.ID) + "` writes them")
 	}
 	if order := deliveryOf(a); order.Outputs != "" || order.Changes != "" {
-		rk.deliver(a)
+		rt.deliver(a)
 	}
 	a.Delivered = a.Outcome.InPlace
 }
@@ -91,27 +91,27 @@ func (j *openJob) warn(warnings ...string) {
 
 // endJobIfDone ends a job whose tasks all have results. It also waits for deliveries, so that whoever sees the
 // job end finds its files in place.
-func (rk *resultKeeper) endJobIfDone(j *openJob) {
+func (rt *resultTracker) endJobIfDone(j *openJob) {
 	switch {
 	case j.State.Ended() || j.undelivered > 0 || j.Succeeded+j.Failed+j.Cancelled < j.count:
-		rk.jobs.changed(j)
+		rt.jobs.changed(j)
 	case j.Failed > 0:
-		rk.workflows.endJob(j, job.Failed)
+		rt.workflows.endJob(j, job.Failed)
 	case j.Cancelled > 0:
 		j.ExitCode, j.Reason = nil, cancelledOnRequest
-		rk.workflows.endJob(j, job.Cancelled)
+		rt.workflows.endJob(j, job.Cancelled)
 	default:
 		j.ExitCode = new(0)
-		rk.workflows.endJob(j, job.Succeeded)
+		rt.workflows.endJob(j, job.Succeeded)
 	}
 }
 
 // deliver asks for an attempt's outputs to be written to the job's folder.
-func (rk *resultKeeper) deliver(a *attempt) {
+func (rt *resultTracker) deliver(a *attempt) {
 	j := a.task.job
 	a.Undelivered = true
 	j.undelivered++
-	rk.out.Deliver = append(rk.out.Deliver, deliveryOf(a))
+	rt.out.Deliver = append(rt.out.Deliver, deliveryOf(a))
 }
 
 // deliveryOf returns what there is to write of an attempt's result, to the job's folder, destinations and mounts.
@@ -139,8 +139,8 @@ func (s *Site) Delivered(now Time, id job.AttemptID, written bool, warnings []st
 	s.home.results.delivered(id, written, warnings)
 }
 
-func (rk *resultKeeper) delivered(id job.AttemptID, written bool, warnings []string) {
-	a := rk.jobs.findAttempt(id)
+func (rt *resultTracker) delivered(id job.AttemptID, written bool, warnings []string) {
+	a := rt.jobs.findAttempt(id)
 	if a == nil || !a.Undelivered {
 		return
 	}
@@ -152,8 +152,8 @@ func (rk *resultKeeper) delivered(id job.AttemptID, written bool, warnings []str
 	a.Undelivered, a.Delivered, a.Outcome = false, written && isWhole && !toCopies, &outcome
 	j.undelivered--
 	j.warn(warnings...)
-	rk.jobs.attemptChanged(a)
-	rk.jobs.forgetIfSettled(a.task)
-	rk.jobs.waitAgainIfDelivered(a.task)
-	rk.endJobIfDone(j)
+	rt.jobs.attemptChanged(a)
+	rt.jobs.forgetIfSettled(a.task)
+	rt.jobs.waitAgainIfDelivered(a.task)
+	rt.endJobIfDone(j)
 }

@@ -14,7 +14,7 @@ import (
 type steering struct {
 	*core
 	jobs    *jobTable
-	results *resultKeeper
+	results *resultTracker
 	doubts  *doubtJudge
 }
 

@@ -80,13 +80,13 @@ func (r *run) measureWorker(ctx context.Context, pid, tasks int, hasAim bool) er
 	r.add(Figure{
 		Name: "crowd_load", Measure: title + "its share of a core", Value: 100 * float64(after-before) / float64(watch), Unit: "%",
 	})
-	var ofKeepers int64
-	for _, keeper := range below(pid, "forage-keeper") {
-		ofKeepers += keeper.Memory().Private
+	var ofWardens int64
+	for _, warden := range below(pid, "forage-warden") {
+		ofWardens += warden.Memory().Private
 	}
-	if ofKeepers > 0 {
+	if ofWardens > 0 {
 		r.add(Figure{
-			Name: "crowd_keepers", Measure: title + "the memory of their jails' keepers", Value: float64(ofKeepers >> 20), Unit: "MiB",
+			Name: "crowd_wardens", Measure: title + "the memory of their jails' wardens", Value: float64(ofWardens >> 20), Unit: "MiB",
 		})
 	}
 	return cmp.Or(ctx.Err(), beforeErr, afterErr, memoryErr)

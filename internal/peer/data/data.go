@@ -58,7 +58,7 @@ type Options struct {
 // Files are a site's cache, and the ways in which files come into it and leave it.
 type Files struct {
 	Cache      *files.Cache
-	Keeper     *replicas.Keeper
+	Curator    *replicas.Curator
 	Deliveries *delivery.Queues
 
 	*inputs
@@ -83,15 +83,15 @@ func Open(ctx context.Context, o Options) (*Files, error) {
 	}
 	config, work := &o.Settings.Started.Data, &background{ctx: ctx}
 	scheduler := &scheduler{ctx: ctx, engine: o.Engine, cacheChanged: clock.NewWakeup()}
-	keeper := replicas.New(replicas.Options{
+	curator := replicas.New(replicas.Options{
 		Self: o.Credentials.Site(), Store: o.Store, Cache: cache, Sets: config.Sets,
 		Outlines: filepath.Join(o.Settings.Dir.Private(), "sets"),
 		Settings: o.Settings.Current, SiteName: o.Network.Name, DHT: o.Network.Gossip, Scheduler: scheduler, Log: o.Log,
 		Audit: o.Audit, Unapproved: o.Unapproved,
 	})
-	cache.Keep = keeper.Keep
-	keeper.Transfer = transfer.New(ctx, transfer.Options{
-		Mesh: o.Network.Mesh, Credentials: o.Credentials, Cache: cache, Rules: keeper, Bandwidth: config.Bandwidth.Bytes,
+	cache.Keep = curator.Keep
+	curator.Transfer = transfer.New(ctx, transfer.Options{
+		Mesh: o.Network.Mesh, Credentials: o.Credentials, Cache: cache, Rules: curator, Bandwidth: config.Bandwidth.Bytes,
 		ReadLog: o.Logs.ServeLog, Log: o.Log,
 	})
 	deliveries := delivery.New(ctx, delivery.Options{
@@ -101,15 +101,15 @@ func Open(ctx context.Context, o Options) (*Files, error) {
 		},
 	})
 	return &Files{
-		Cache: cache, Keeper: keeper, Deliveries: deliveries, background: work,
-		inputs: &inputs{work: work, engine: o.Engine, keeper: keeper, prefetches: map[string]*prefetch{}},
+		Cache: cache, Curator: curator, Deliveries: deliveries, background: work,
+		inputs: &inputs{work: work, engine: o.Engine, curator: curator, prefetches: map[string]*prefetch{}},
 		results: &results{
-			work: work, engine: o.Engine, keeper: keeper, cache: cache,
+			work: work, engine: o.Engine, curator: curator, cache: cache,
 			self: network.SiteID(o.Credentials.Site()), log: o.Log,
 		},
 		gatherer: newGatherer(work, o.Engine, o.Store, cache, o.Log),
 		upkeep: &upkeep{
-			work: work, engine: o.Engine, keeper: keeper, cache: cache, store: o.Store, settings: o.Settings, log: o.Log,
+			work: work, engine: o.Engine, curator: curator, cache: cache, store: o.Store, settings: o.Settings, log: o.Log,
 			cacheChanged: scheduler.cacheChanged,
 		},
 	}, nil
@@ -130,7 +130,7 @@ func openCache(live *settings.Live, self peer.ID) (*files.Cache, error) {
 
 // Start begins to announce the site's files to the others, and to look after the cache.
 func (f *Files) Start() {
-	f.background.Go(func() { f.Keeper.Run(f.background.ctx) })
+	f.background.Go(func() { f.Curator.Run(f.background.ctx) })
 	f.background.Go(f.upkeep.watchRoom)
 	f.background.Go(f.upkeep.removeOld)
 }

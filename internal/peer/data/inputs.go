@@ -13,9 +13,9 @@ import (
 
 // inputs finds the files that tasks will read, and brings them to this site.
 type inputs struct {
-	work   *background
-	engine *engine.Engine
-	keeper *replicas.Keeper
+	work    *background
+	engine  *engine.Engine
+	curator *replicas.Curator
 
 	// locating has the CIDs that are being searched for.
 	locating sync.Map
@@ -29,7 +29,7 @@ type prefetch struct{ cancel context.CancelFunc }
 
 // BringInput implements workers.Inputs.
 func (in *inputs) BringInput(ctx context.Context, home, owner, cid string) error {
-	return in.keeper.Input(ctx, network.PeerID(scheduling.SiteID(home)), owner, cid)
+	return in.curator.Input(ctx, network.PeerID(scheduling.SiteID(home)), owner, cid)
 }
 
 // Prefetch implements engine.Files.
@@ -43,7 +43,7 @@ func (in *inputs) Prefetch(order scheduling.Prefetch, id engine.PrefetchID) {
 	in.mu.Unlock()
 	in.work.Go(func() {
 		defer cancel()
-		err := in.keeper.Input(ctx, network.PeerID(order.Home), "", cid)
+		err := in.curator.Input(ctx, network.PeerID(order.Home), "", cid)
 		in.mu.Lock()
 		if in.prefetches[cid] == this {
 			delete(in.prefetches, cid)
@@ -72,11 +72,11 @@ func (in *inputs) Locate(cid string) {
 	}
 	in.work.Go(func() {
 		located := engine.Located{CID: cid}
-		for _, replica := range in.keeper.Locate(in.work.ctx, cid) {
+		for _, replica := range in.curator.Locate(in.work.ctx, cid) {
 			located.Size = cmp.Or(located.Size, replica.Size)
 			located.Holders = append(located.Holders, network.SiteID(replica.Site))
 		}
-		for _, lender := range in.keeper.LeftAt(in.work.ctx, cid) {
+		for _, lender := range in.curator.LeftAt(in.work.ctx, cid) {
 			located.LeftAt = append(located.LeftAt, network.SiteID(lender))
 		}
 		in.locating.Delete(cid)

@@ -14,12 +14,12 @@ import (
 
 // results brings the outputs, logs and checkpoints of this site's tasks home from their lenders.
 type results struct {
-	work   *background
-	engine *engine.Engine
-	keeper *replicas.Keeper
-	cache  *files.Cache
-	self   scheduling.SiteID
-	log    *slog.Logger
+	work    *background
+	engine  *engine.Engine
+	curator *replicas.Curator
+	cache   *files.Cache
+	self    scheduling.SiteID
+	log     *slog.Logger
 }
 
 // Collect implements engine.Files.
@@ -67,7 +67,7 @@ func (r *results) fetchAll(c scheduling.Collection) error {
 func (r *results) fetch(lender scheduling.SiteID, cid string) error {
 	switch {
 	case lender != r.self:
-		return r.keeper.Collect(r.work.ctx, network.PeerID(lender), cid)
+		return r.curator.Collect(r.work.ctx, network.PeerID(lender), cid)
 	case r.cache.Has(cid):
 		return nil
 	default:

@@ -8,7 +8,7 @@ import (
 	"forage/scheduling"
 )
 
-// scheduler implements replicas.Scheduler. It is how the keeper of the site's replicas speaks to the engine.
+// scheduler implements replicas.Scheduler. It is how the curator of the site's replicas speaks to the engine.
 type scheduler struct {
 	ctx          context.Context
 	engine       *engine.Engine

@@ -18,7 +18,7 @@ import (
 type upkeep struct {
 	work     *background
 	engine   *engine.Engine
-	keeper   *replicas.Keeper
+	curator  *replicas.Curator
 	cache    *files.Cache
 	store    *store.Store
 	settings *settings.Live
@@ -48,11 +48,11 @@ func (u *upkeep) stored(changes *scheduling.Changes) {
 		if outcome := changes.Loans[i].Outcome; outcome != nil {
 			u.cache.Unprotect(outcome.Files()...)
 			if cid := outcome.Outputs; outcome.Left {
-				u.work.Go(func() { u.keeper.List(cid) })
+				u.work.Go(func() { u.curator.List(cid) })
 			}
 		}
 	}
-	u.keeper.Stored(changes)
+	u.curator.Stored(changes)
 	if len(changes.Jobs)+len(changes.Tallies)+len(changes.Loans)+len(changes.LoansDone) > 0 {
 		u.cacheChanged.Wake()
 	}
@@ -88,7 +88,7 @@ func (u *upkeep) removeOld() {
 		for _, id := range unfetched {
 			u.log.Info("removed a job whose outputs were never fetched", "job", id)
 		}
-		if err = errors.Join(err, u.store.RemoveEndedPlans(before), u.keeper.Tidy(ctx)); err != nil && ctx.Err() == nil {
+		if err = errors.Join(err, u.store.RemoveEndedPlans(before), u.curator.Tidy(ctx)); err != nil && ctx.Err() == nil {
 			u.log.Warn("cannot remove old jobs and files", "error", err)
 		}
 	}

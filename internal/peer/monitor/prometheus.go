@@ -46,7 +46,7 @@ func (m *Monitor) ServeMetrics(w http.ResponseWriter, request *http.Request) {
 	}
 	all.DiskFree, _ = machine.FreeDisk(m.Settings.Live.Dir.Private())
 	all.CacheUsed, all.CacheLimit = m.Files.Cache.Usage()
-	all.Transfers = metrics.Transfers(m.Files.Keeper.Transfer.Totals())
+	all.Transfers = metrics.Transfers(m.Files.Curator.Transfer.Totals())
 	metrics.Serve(w, request, m.Counts, &all)
 }
 

@@ -79,20 +79,20 @@ func New(t *testing.T) *Site {
 	meshtest.Must(t, err)
 	t.Cleanup(func() { _ = s.Audit.Close() })
 	alone := surroundings{identity.Member{ID: credentials.ID, Name: "home"}}
-	keeper := replicas.New(replicas.Options{
+	curator := replicas.New(replicas.Options{
 		Self: credentials.ID, Store: s.Store, Cache: s.Cache, Settings: s.Settings.Current, SiteName: alone.Name,
 		DHT: alone, Scheduler: alone, Audit: s.Audit, Log: log,
 	})
 	network, err := mesh.New(mesh.Options{Credentials: credentials, Book: s.Store})
 	meshtest.Must(t, err)
 	t.Cleanup(func() { _ = network.Close() })
-	keeper.Transfer = transfer.New(t.Context(), transfer.Options{
-		Mesh: network, Credentials: credentials, Cache: s.Cache, Rules: keeper, Log: log,
+	curator.Transfer = transfer.New(t.Context(), transfer.Options{
+		Mesh: network, Credentials: credentials, Cache: s.Cache, Rules: curator, Log: log,
 	})
 	watchers, answers := &service.Watchers{}, &service.ReservationAnswers{}
 	s.Service = service.New(service.Options{
 		Credentials: credentials, Settings: s.Settings, Engine: s.startEngine(log, watchers, answers), Store: s.Store, Cache: s.Cache,
-		Keeper: keeper, Watchers: watchers, ReservationAnswers: answers, Log: log,
+		Curator: curator, Watchers: watchers, ReservationAnswers: answers, Log: log,
 		Keepers:    keepers.New(keepers.Options{Store: s.Store, Log: log}),
 		Federation: alone, Accounts: alone, Deliveries: alone, System: alone, Processes: alone, Running: alone,
 		Reloader: alone, Monitor: alone, Cluster: alone, Roster: alone, Nodes: noNodes{},

@@ -122,7 +122,7 @@ func (a *announcer) run(ctx context.Context, dht DHT) {
 }
 
 // Providers implements transfer.Rules.
-func (k *Keeper) Providers(ctx context.Context, text string) <-chan peer.AddrInfo {
+func (cu *Curator) Providers(ctx context.Context, text string) <-chan peer.AddrInfo {
 	content, _ := cid.Decode(text) // a bad text gives an undefined CID, for which the DHT finds nothing
-	return k.DHT.Providers(ctx, content)
+	return cu.DHT.Providers(ctx, content)
 }

@@ -55,8 +55,8 @@ func newCheckpoints() *checkpoints {
 
 // Stored hears of each commit, and has the checkpoints removed that it has superseded. It never waits, so the scheduler's
 // loop may call it.
-func (k *Keeper) Stored(changes *scheduling.Changes) {
-	c := k.checkpoints
+func (cu *Curator) Stored(changes *scheduling.Changes) {
+	c := cu.checkpoints
 	for _, saved := range changes.Checkpoints {
 		key := task{saved.Job, saved.Task}
 		old, _ := c.atHome.Peek(key)
@@ -107,8 +107,8 @@ func (c *checkpoints) letGo(cids []string, except ...string) {
 }
 
 // dropSuperseded removes superseded checkpoints from the cache, until ctx ends.
-func (k *Keeper) dropSuperseded(ctx context.Context) {
-	c := k.checkpoints
+func (cu *Curator) dropSuperseded(ctx context.Context) {
+	c := cu.checkpoints
 	for {
 		select {
 		case <-ctx.Done():
@@ -117,10 +117,10 @@ func (k *Keeper) dropSuperseded(ctx context.Context) {
 		}
 		// Once the scheduler has answered, the store has every checkpoint that was reported before. A stalled one may hold some back.
 		since := time.Now().Add(-unusedFor)
-		if _, answered := k.Scheduler.Keeps(nil); !answered {
+		if _, answered := cu.Scheduler.Keeps(nil); !answered {
 			c.due.Wake()
 		} else {
-			k.dropUnusedSince(ctx, since)
+			cu.dropUnusedSince(ctx, since)
 		}
 		clock.Sleep(ctx, unusedFor/2)
 	}
@@ -128,11 +128,11 @@ func (k *Keeper) dropSuperseded(ctx context.Context) {
 
 // dropUnusedSince forgets a checkpoint that something else needs, since that comes here again when it lets go. It spares a
 // file that a job has as an input or a result, as Tidy does.
-func (k *Keeper) dropUnusedSince(ctx context.Context, since time.Time) {
-	c := k.checkpoints
+func (cu *Curator) dropUnusedSince(ctx context.Context, since time.Time) {
+	c := cu.checkpoints
 	for _, cid := range c.superseded.Keys() {
 		c.superseded.Remove(cid)
-		if referred, err := k.Store.Refers(ctx, cid); !referred && err == nil && k.Cache.DropUnusedSince(cid, since) {
+		if referred, err := cu.Store.Refers(ctx, cid); !referred && err == nil && cu.Cache.DropUnusedSince(cid, since) {
 			c.letGo([]string{cid})
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"forage/scheduling"
 )
 
-// step stores changes, and tells the Keeper as the engine does.
+// step stores changes, and tells the Curator as the engine does.
 func (s *site) step(changes scheduling.Changes) {
 	s.commit(changes)
 	s.Stored(&changes)

@@ -17,15 +17,15 @@ const RetryWithin = 24 * time.Hour
 //
 // A scheduler that is stalled on a full disk does not answer. Then the store alone decides, since eviction is what
 // frees the disk. A file about which the store cannot answer is kept.
-func (k *Keeper) Keep(cids []string) map[string]bool {
-	keptByScheduler, answered := k.Scheduler.Keeps(cids)
+func (cu *Curator) Keep(cids []string) map[string]bool {
+	keptByScheduler, answered := cu.Scheduler.Keeps(cids)
 	kept := make(map[string]bool, len(cids))
 	for i, cid := range cids {
 		if answered && keptByScheduler[i] {
 			kept[cid] = true
 			continue
 		}
-		needed, err := k.Store.AnyUse(context.Background(), cid, time.Now().Add(-RetryWithin), needsCopy)
+		needed, err := cu.Store.AnyUse(context.Background(), cid, time.Now().Add(-RetryWithin), needsCopy)
 		kept[cid] = needed || err != nil
 	}
 	return kept

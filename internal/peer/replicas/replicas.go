@@ -2,7 +2,7 @@
 // which must be kept, and how a file that the site lacks gets here.
 //
 // Package files stores the bytes, package transfer moves them between sites, and package store records who has
-// pinned, shared or used what. The Keeper here makes the decisions for all three. There is no catalogue of files
+// pinned, shared or used what. The Curator here makes the decisions for all three. There is no catalogue of files
 // apart from the announcements in the DHT.
 //
 //   - rights.go says who may read a file. Start there, with docs/data.md beside it.
@@ -10,7 +10,7 @@
 //   - bring.go fetches files for users and for tasks.
 //   - announce.go keeps the announcements alive, and sets.go watches the admin's data sets.
 //
-// A Keeper is safe for concurrent use. Run owns all of its goroutines. Several methods wait for the scheduler, so
+// A Curator is safe for concurrent use. Run owns all of its goroutines. Several methods wait for the scheduler, so
 // only Stored may be called on the scheduler's loop.
 package replicas
 
@@ -38,7 +38,7 @@ type DHT interface {
 	Providers(ctx context.Context, content cid.Cid) <-chan peer.AddrInfo
 }
 
-// Scheduler is what the Keeper asks of the peer's scheduler, and tells it.
+// Scheduler is what the Curator asks of the peer's scheduler, and tells it.
 type Scheduler interface {
 	// TicketOwners lists the users for whose jobs a lender holds a ticket that names a file.
 	TicketOwners(ctx context.Context, lender scheduling.SiteID, cid string) ([]string, error)
@@ -56,7 +56,7 @@ type Audit interface {
 	SendingFile(site scheduling.SiteID, owner, cid string)
 }
 
-// Options connect a Keeper to the rest of the peer.
+// Options connect a Curator to the rest of the peer.
 type Options struct {
 	Self  peer.ID
 	Store *store.Store
@@ -79,9 +79,9 @@ type Options struct {
 	Log       *slog.Logger
 }
 
-// Keeper makes one site's decisions on files. It implements transfer.Rules, and needs the Transfer in turn, so the
+// Curator makes one site's decisions on files. It implements transfer.Rules, and needs the Transfer in turn, so the
 // caller sets that field after New and before any other call.
-type Keeper struct {
+type Curator struct {
 	Options
 	Transfer *transfer.Transfer
 
@@ -96,9 +96,9 @@ type Keeper struct {
 	checkpoints *checkpoints
 }
 
-// New returns a Keeper that does nothing by itself until Run.
-func New(options Options) *Keeper {
-	k := &Keeper{
+// New returns a Curator that does nothing by itself until Run.
+func New(options Options) *Curator {
+	cu := &Curator{
 		Options:     options,
 		announcer:   newAnnouncer(),
 		sets:        newSets(options.Sets),
@@ -106,87 +106,87 @@ func New(options Options) *Keeper {
 		cleared:     recent{lasts: 10 * time.Minute},
 		checkpoints: newCheckpoints(),
 	}
-	k.Cache.Changed = k.changed
-	return k
+	cu.Cache.Changed = cu.changed
+	return cu
 }
 
 // Run announces the site's replicas, watches its data sets and removes superseded checkpoints, until ctx ends.
-func (k *Keeper) Run(ctx context.Context) {
+func (cu *Curator) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	running.Go(func() { k.dropSuperseded(ctx) })
-	for _, set := range k.sets {
-		running.Go(func() { k.watch(ctx, set) })
+	running.Go(func() { cu.dropSuperseded(ctx) })
+	for _, set := range cu.sets {
+		running.Go(func() { cu.watch(ctx, set) })
 	}
-	recorded, err := k.Store.Replicas(ctx)
+	recorded, err := cu.Store.Replicas(ctx)
 	if err != nil {
-		k.Log.Warn("cannot list the files to announce", "error", err)
+		cu.Log.Warn("cannot list the files to announce", "error", err)
 	}
 	for _, cid := range recorded {
-		k.List(cid)
+		cu.List(cid)
 	}
-	for _, file := range k.Cache.Files() {
-		k.changed(file)
+	for _, file := range cu.Cache.Files() {
+		cu.changed(file)
 	}
-	k.announcer.run(ctx, k.DHT)
+	cu.announcer.run(ctx, cu.DHT)
 }
 
 // changed hears from the cache that a file has arrived or gone. Large files are always announced.
-func (k *Keeper) changed(file job.File) {
+func (cu *Curator) changed(file job.File) {
 	switch {
-	case k.Cache.Size(file.CID) == 0:
-		k.announcer.remove(file.CID)
-		k.Scheduler.Changed(file.CID)
+	case cu.Cache.Size(file.CID) == 0:
+		cu.announcer.remove(file.CID)
+		cu.Scheduler.Changed(file.CID)
 	case file.Size >= job.LargeBytes:
-		k.List(file.CID)
+		cu.List(file.CID)
 	}
 }
 
 // List announces a file that is here, for as long as it stays.
-func (k *Keeper) List(cid string) {
-	if k.Cache.Size(cid) > 0 && k.announcer.add(cid) {
-		k.Scheduler.Changed(cid)
+func (cu *Curator) List(cid string) {
+	if cu.Cache.Size(cid) > 0 && cu.announcer.add(cid) {
+		cu.Scheduler.Changed(cid)
 	}
 }
 
 // Measured implements transfer.Rules.
-func (k *Keeper) Measured(site peer.ID, bytesPerSecond float64) {
-	k.Scheduler.Measured(siteID(site), bytesPerSecond)
+func (cu *Curator) Measured(site peer.ID, bytesPerSecond float64) {
+	cu.Scheduler.Measured(siteID(site), bytesPerSecond)
 }
 
 // Tidy does the housekeeping that depends on time. It stops keeping outputs whose keep_left_for has run out, and
 // forgets the titles to copies that have gone. It also evicts the files that no job names and nobody has used
 // lately: after jobs.keep_for if they are announced, and after an hour otherwise.
-func (k *Keeper) Tidy(ctx context.Context) error {
-	settings := k.Settings()
-	if err := k.Store.ReleaseOlder(time.Now().Add(-settings.Data.KeepLeftFor.Duration)); err != nil {
+func (cu *Curator) Tidy(ctx context.Context) error {
+	settings := cu.Settings()
+	if err := cu.Store.ReleaseOlder(time.Now().Add(-settings.Data.KeepLeftFor.Duration)); err != nil {
 		return err
 	}
 	keepFor := settings.Jobs.KeepFor.Duration
-	k.Cache.Sweep(func(cid string, unused time.Duration) bool {
+	cu.Cache.Sweep(func(cid string, unused time.Duration) bool {
 		if files.IsPiece(cid) {
 			return unused >= keepFor
-		} else if unused < min(time.Hour, keepFor) || (unused < keepFor && k.announcer.has(cid)) {
+		} else if unused < min(time.Hour, keepFor) || (unused < keepFor && cu.announcer.has(cid)) {
 			return false
 		}
-		referred, err := k.Store.Refers(ctx, cid)
+		referred, err := cu.Store.Refers(ctx, cid)
 		return !referred && err == nil
 	})
-	recorded, err := k.Store.Replicas(ctx)
+	recorded, err := cu.Store.Replicas(ctx)
 	var gone []string
 	for _, cid := range recorded {
-		if k.Cache.Size(cid) == 0 {
+		if cu.Cache.Size(cid) == 0 {
 			gone = append(gone, cid)
 		}
 	}
 	if len(gone) == 0 {
 		return err
 	}
-	return k.Store.RemoveTitles(gone)
+	return cu.Store.RemoveTitles(gone)
 }
 
 func siteID(id peer.ID) scheduling.SiteID { return scheduling.SiteID(id.String()) }
 
-func (k *Keeper) site(id scheduling.SiteID) identity.Site {
-	return identity.Site{ID: string(id), Name: k.SiteName(id)}
+func (cu *Curator) site(id scheduling.SiteID) identity.Site {
+	return identity.Site{ID: string(id), Name: cu.SiteName(id)}
 }

@@ -67,10 +67,10 @@ func (s sets) await(ctx context.Context) {
 }
 
 // Sets lists the site's data sets.
-func (k *Keeper) Sets(ctx context.Context) []Set {
-	k.sets.await(ctx)
-	all := make([]Set, len(k.sets))
-	for i, w := range k.sets {
+func (cu *Curator) Sets(ctx context.Context) []Set {
+	cu.sets.await(ctx)
+	all := make([]Set, len(cu.sets))
+	for i, w := range cu.sets {
 		all[i] = *w.state.Load()
 	}
 	return all
@@ -87,32 +87,32 @@ func (s *Set) sharedWith(site identity.Site, user string) bool {
 
 // watch keeps the cache's view of a data set true to what is on the disk, until ctx ends. Each change gives the
 // set a new CID.
-func (k *Keeper) watch(ctx context.Context, w *watched) {
-	outline := filepath.Join(k.Outlines, fmt.Sprintf("%x", sha256.Sum256([]byte(w.Name+"/"+w.Path))))
+func (cu *Curator) watch(ctx context.Context, w *watched) {
+	outline := filepath.Join(cu.Outlines, fmt.Sprintf("%x", sha256.Sum256([]byte(w.Name+"/"+w.Path))))
 	for loggedError := ""; ctx.Err() == nil; {
 		began := time.Now()
-		slow := time.AfterFunc(10*time.Second, func() { k.Log.Info("still reading a data set", "name", w.Name) })
+		slow := time.AfterFunc(10*time.Second, func() { cu.Log.Info("still reading a data set", "name", w.Name) })
 		set, err := files.LoadSet(ctx, w.Path, outline)
 		slow.Stop()
 		if err != nil {
 			w.state.Store(&Set{DataSet: w.DataSet, Problem: err})
 			w.markReady()
 			if ctx.Err() == nil && err.Error() != loggedError {
-				k.Log.Warn("cannot use a data set", "name", w.Name, "error", err)
+				cu.Log.Warn("cannot use a data set", "name", w.Name, "error", err)
 			}
 			loggedError = err.Error()
 			rest(ctx, began, func() bool { return false })
 			continue
 		}
-		withdraw := k.Cache.Register(set)
+		withdraw := cu.Cache.Register(set)
 		w.state.Store(&Set{DataSet: w.DataSet, File: set.File})
-		k.List(set.CID)
+		cu.List(set.CID)
 		w.markReady()
 		for began = time.Now(); set.Current(ctx) && rest(ctx, began, set.Damaged); {
 			began = time.Now()
 		}
 		if ctx.Err() == nil {
-			k.Log.Warn("a data set has changed, and is read again", "name", w.Name, "was", set.CID)
+			cu.Log.Warn("a data set has changed, and is read again", "name", w.Name, "was", set.CID)
 			w.state.Store(&Set{DataSet: w.DataSet, Problem: errHashing})
 			withdraw()
 			rest(ctx, time.Now(), func() bool { return true }) // one short pause, since it may still be being written

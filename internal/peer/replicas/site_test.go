@@ -29,9 +29,9 @@ import (
 
 var must = meshtest.Must
 
-// site is a Keeper with a real store, cache and network. A test plays its scheduler.
+// site is a Curator with a real store, cache and network. A test plays its scheduler.
 type site struct {
-	*Keeper
+	*Curator
 	t         *testing.T
 	id        scheduling.SiteID
 	scheduler *fakeScheduler
@@ -113,7 +113,7 @@ func federation(t *testing.T, sets ...config.DataSet) (home, north, south *site)
 		s := newSite(t, Options{Self: member.ID, Sets: sets, DHT: dht, SiteName: siteName})
 		t.Cleanup(func() { _ = network.Close() })
 		s.Transfer = transfer.New(t.Context(), transfer.Options{
-			Mesh: network, Credentials: member, Cache: s.Cache, Rules: s.Keeper, Log: s.Log,
+			Mesh: network, Credentials: member, Cache: s.Cache, Rules: s.Curator, Log: s.Log,
 		})
 		network.Start(nil)
 		sites, sets = append(sites, s), nil
@@ -142,7 +142,7 @@ func newSite(t *testing.T, options Options) *site {
 	options.Outlines, options.Settings, options.Scheduler = t.TempDir(), s.settings.Load, s.scheduler
 	options.Log = slog.New(slog.DiscardHandler)
 	options.Audit = unaudited{}
-	s.Keeper = New(options)
+	s.Curator = New(options)
 	s.Cache.Keep = s.Keep
 	var running sync.WaitGroup
 	running.Go(func() { s.Run(t.Context()) })

@@ -109,10 +109,10 @@ func (ts *Tasks) Outputs(ctx context.Context, c Caller, name AttemptName, wanted
 		_ = ts.store.Fetched(t.job, t.task) // Without the mark, the owner is at worst warned for nothing.
 	}
 	code := codeOf(err)
-	keeperHasLeft := code == api.CodeSiteUnreachable && a.Outcome.Left && slices.Contains(ts.federation.Excluded(), a.Lender)
-	if code == api.CodeNoSuchData || code == api.CodeForbidden || keeperHasLeft {
+	lenderHasLeft := code == api.CodeSiteUnreachable && a.Outcome.Left && slices.Contains(ts.federation.Excluded(), a.Lender)
+	if code == api.CodeNoSuchData || code == api.CodeForbidden || lenderHasLeft {
 		why := "they had been delivered, and have since made room in the cache"
-		if keeperHasLeft {
+		if lenderHasLeft {
 			why = "they were left at " + ts.federation.Name(a.Lender) + ", which is no longer a member"
 		} else if a.Outcome.Left {
 			why = "they were left at " + ts.federation.Name(a.Lender) + ", which no longer has them"

@@ -19,7 +19,7 @@ func (d *Data) Upload(ctx context.Context, c Caller, cid string, content io.Read
 		err = receive(content)
 	}
 	if err == nil {
-		d.keeper.Uploaded(c.user, cid)
+		d.curator.Uploaded(c.user, cid)
 	}
 	return err
 }
@@ -62,7 +62,7 @@ func (d *Data) Content(ctx context.Context, c Caller, ref string, wanted Content
 // send sends a file with the rights of a user.
 func (d *Data) send(ctx context.Context, user, cid string, wanted ContentRequest) error {
 	bring := func() (fetched bool, err error) {
-		return d.keeper.Bring(ctx, user, cid, func(size int64) io.Writer {
+		return d.curator.Bring(ctx, user, cid, func(size int64) io.Writer {
 			wanted.To.Expect(cid, size)
 			return &files.Skipping{To: wanted.To, Bytes: wanted.Offset}
 		})

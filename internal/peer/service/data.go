@@ -22,7 +22,7 @@ type Data struct {
 	*thisSite
 	store   *store.Store
 	cache   *files.Cache
-	keeper  *replicas.Keeper
+	curator *replicas.Curator
 	keeping *Keeping
 	log     *slog.Logger
 }
@@ -35,7 +35,7 @@ func (d *Data) lookUp(ctx context.Context, c Caller, ref string) (api.Data, erro
 	} else if len(pins) > 0 {
 		return d.describePin(ctx, c, pins[0])
 	}
-	for _, set := range d.keeper.Sets(ctx) {
+	for _, set := range d.curator.Sets(ctx) {
 		if set.Name == ref && set.Problem != nil {
 			return api.Data{}, Refuse(api.CodeDataSet, "the data set %s cannot be used now: %v", ref, set.Problem)
 		} else if set.Name == ref || set.CID == ref && ref != "" {
@@ -126,7 +126,7 @@ func (d *Data) List(ctx context.Context, c Caller, everyones bool) ([]api.Data, 
 		}
 		all = append(all, data)
 	}
-	for _, set := range d.keeper.Sets(ctx) {
+	for _, set := range d.curator.Sets(ctx) {
 		all = append(all, describeSet(set))
 	}
 	for _, outputs := range left {
@@ -145,7 +145,7 @@ func (d *Data) Get(ctx context.Context, c Caller, ref string, withReplicas bool)
 	if err != nil {
 		return data, err
 	}
-	readable, err := d.keeper.MayRead(ctx, c.user, data.CID)
+	readable, err := d.curator.MayRead(ctx, c.user, data.CID)
 	if err != nil {
 		return data, err
 	}
@@ -165,7 +165,7 @@ func (d *Data) Get(ctx context.Context, c Caller, ref string, withReplicas bool)
 }
 
 func (d *Data) addReplicas(ctx context.Context, c Caller, data *api.Data) error {
-	found, err := d.keeper.Survey(ctx, c.user, data.CID)
+	found, err := d.curator.Survey(ctx, c.user, data.CID)
 	for _, replica := range found {
 		described := api.Replica{Site: d.federation.Name(scheduling.SiteID(replica.Site.String()))}
 		if replica.KeptFor > 0 {

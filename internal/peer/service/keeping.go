@@ -240,7 +240,7 @@ func whatNeedsItsSite(spec *job.Spec) string {
 
 // checkVisitorReads refuses a visitor any file but their own. The site's data sets and shares are for its own users.
 func (d *Data) checkVisitorReads(ctx context.Context, c Caller, ref string) error {
-	if c.keptFor == "" || d.keeper.HasUploaded(c.user, ref) {
+	if c.keptFor == "" || d.curator.HasUploaded(c.user, ref) {
 		return nil
 	}
 	owns, err := d.store.Owns(ctx, c.user, ref)

@@ -32,7 +32,7 @@ func (d *Data) Pin(ctx context.Context, c Caller, ref, name string) (api.Data, e
 			"to keep this version of it, `forage data get` it and put that", data.Name)
 	}
 	return d.pin(ctx, c, data.CID, name, func() error {
-		if _, err := d.keeper.Bring(ctx, c.user, data.CID, nil); err != nil {
+		if _, err := d.curator.Bring(ctx, c.user, data.CID, nil); err != nil {
 			return d.unavailable(c.user, data.CID, err)
 		}
 		return nil
@@ -59,7 +59,7 @@ func (d *Data) pin(ctx context.Context, c Caller, cid, name string, bring func()
 	if err != nil {
 		return api.Data{}, err
 	}
-	if err := d.keeper.Pin(c.user, name, cid); err != nil {
+	if err := d.curator.Pin(c.user, name, cid); err != nil {
 		return api.Data{}, err
 	}
 	data, err := d.lookUp(ctx, c, cmp.Or(name, cid))
@@ -139,7 +139,7 @@ func (d *Data) abandonLeft(ctx context.Context, owner, cid string) (warnings []s
 	} else if slices.Contains(awaiting, owner) {
 		return nil, Refuse(api.CodeDataInUse, "a job that has not ended needs %s; wait for that job, or cancel it", cid)
 	}
-	untold, err := d.keeper.Abandon(ctx, owner, cid)
+	untold, err := d.curator.Abandon(ctx, owner, cid)
 	for _, lender := range untold {
 		site := d.federation.Name(scheduling.SiteID(lender.String()))
 		warnings = append(warnings, fmt.Sprintf("site %s cannot be reached, and keeps its copy until its time is up", site))

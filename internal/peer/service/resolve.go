@@ -132,20 +132,20 @@ func (d *Data) asInput(ctx context.Context, c Caller, ref string) (job.Input, er
 		}
 		input.CID = data.CID
 	}
-	readable, err := d.keeper.MayRead(ctx, c.user, input.CID)
+	readable, err := d.curator.MayRead(ctx, c.user, input.CID)
 	if err != nil {
 		return job.Input{}, err
 	}
 	here := d.cache.Has(input.CID)
 	if !readable || !here {
 		// If no site seems to have the file, then the job waits for it. The right to it is checked once a site has it.
-		found, err := d.keeper.Survey(ctx, c.user, input.CID)
+		found, err := d.curator.Survey(ctx, c.user, input.CID)
 		switch {
 		case err != nil && !readable && (here || errors.Is(err, files.ErrRefused)):
 			return job.Input{}, d.unavailable(c.user, input.CID, err)
 		case len(found) > 0:
 			input.Size = found[0].Size
-		case !here && d.keeper.HasUploaded(c.user, input.CID):
+		case !here && d.curator.HasUploaded(c.user, input.CID):
 			return job.Input{}, Refuse(api.CodeUploadExpired, "the upload %s has left the cache since it came; "+
 				"submit again, and store large inputs first with `forage data put`", input.CID)
 		}

@@ -38,7 +38,7 @@ func (sj *SentJobs) keeperOf(c Caller, submission *api.Submission) (scheduling.S
 		return "", err
 	case c.level() < User:
 		return "", Refuse(api.CodeNotForTasks, "a job that a task submits has that task's home; leave out --home")
-	case !sj.data.keeper.Allows(keeper):
+	case !sj.data.curator.Allows(keeper):
 		return "",
 			Refuse(api.CodeForbidden, "this site's admin lets no jobs go to %s; see `forage members`, and jobs.sites in config.toml",
 				submission.Home)
@@ -97,7 +97,7 @@ func (s *sending) limitSites(ctx context.Context, spec *job.Spec) error {
 	for _, member := range members {
 		if len(spec.Sites) == 0 || slices.Contains(spec.Sites, member.Name) || slices.Contains(spec.Sites, string(member.Site)) {
 			named = append(named, member.Name)
-			if !member.Self && s.data.keeper.Allows(member.Site) {
+			if !member.Self && s.data.curator.Allows(member.Site) {
 				allowed = append(allowed, member.Name)
 			}
 		}
@@ -228,7 +228,7 @@ func (sj *SentJobs) uploadOne(ctx context.Context, user string, v *keepers.Visit
 		refusal.Code != api.CodeNoSuchData) {
 		return err
 	}
-	if _, err := sj.data.keeper.Bring(ctx, user, cid, nil); err != nil {
+	if _, err := sj.data.curator.Bring(ctx, user, cid, nil); err != nil {
 		return sj.data.unavailable(user, cid, err)
 	}
 	stream, err := sj.data.cache.Open(cid)

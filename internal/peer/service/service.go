@@ -101,7 +101,7 @@ type Options struct {
 	Engine      *engine.Engine
 	Store       *store.Store
 	Cache       *files.Cache
-	Keeper      *replicas.Keeper
+	Curator     *replicas.Curator
 	Vault       *secrets.Vault
 	Keepers     *keepers.Keepers
 	// Watchers must be among the engine's observers.
@@ -190,7 +190,7 @@ func New(o Options) *Service {
 		thisSite: h, store: o.Store, cache: o.Cache, engine: o.Engine, due: clock.NewWakeup(),
 		uploads: map[scheduling.SiteID]uploaded{},
 	}
-	data := &Data{thisSite: h, store: o.Store, cache: o.Cache, keeper: o.Keeper, keeping: keeping, log: o.Log}
+	data := &Data{thisSite: h, store: o.Store, cache: o.Cache, curator: o.Curator, keeping: keeping, log: o.Log}
 	sent := &SentJobs{thisSite: h, store: o.Store, engine: o.Engine, data: data, keepers: o.Keepers, deliveries: o.Deliveries}
 	sent.results, _ = lru.New[userFile, *Sent](rememberedResults) // it fails only for a size of 0
 	mounts := &Mounts{thisSite: h, store: o.Store, deliveries: o.Deliveries, system: o.System}

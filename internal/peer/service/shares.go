@@ -20,7 +20,7 @@ func (d *Data) Share(ctx context.Context, c Caller, ref, with string) (api.Data,
 	if err != nil {
 		return data, err
 	}
-	if share.Site != store.AllSites && !d.keeper.Allows(share.Site) {
+	if share.Site != store.AllSites && !d.curator.Allows(share.Site) {
 		return data, Refuse(api.CodeForbidden,
 			"this site's admin lets no files go to %s; see `forage members`, and jobs.sites in config.toml",
 			d.federation.Name(share.Site))

@@ -12,7 +12,7 @@ import (
 // Companion is a further command that runs inside a task. Its methods mean the same as those of proc.Companion.
 type Companion struct{ answers *channel }
 
-// ask gives the keeper an order beside the running task, with a channel of its own for the answers.
+// ask gives the warden an order beside the running task, with a channel of its own for the answers.
 func (t *Task) ask(o order, streams []uintptr) (*channel, started, []int, error) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
@@ -76,5 +76,5 @@ func (t *Task) Socket(family int) (*os.File, error) {
 	return asFiles(fds)[0], nil
 }
 
-// KeeperPID names a process whose network is the task's.
-func (t *Task) KeeperPID() int { return t.jail.keeper.PID() }
+// WardenPID names a process whose network is the task's.
+func (t *Task) WardenPID() int { return t.jail.warden.PID() }

@@ -47,7 +47,7 @@ type Builder struct {
 	Dir string
 
 	// program is the worker's own program. Unless the worker is root, it is opened through a read-only mount: a task can
-	// name its keeper's program as /proc/self/exe, and could otherwise change the mode of the site's copy of Forage.
+	// name its warden's program as /proc/self/exe, and could otherwise change the mode of the site's copy of Forage.
 	program *os.File
 }
 
@@ -73,11 +73,11 @@ func (b *Builder) Examine(node *workerwire.Node) {
 	}
 }
 
-// Stage is an empty folder. A keeper builds the root on top of it, where no other process sees that. A container's runtime
+// Stage is an empty folder. A warden builds the root on top of it, where no other process sees that. A container's runtime
 // finds the task's mounts there.
 func (b *Builder) Stage() string { return filepath.Join(b.Dir, "stage") }
 
-// served is the empty folder on which a keeper mounts the file system that the worker serves.
+// served is the empty folder on which a warden mounts the file system that the worker serves.
 func (b *Builder) served() string { return filepath.Join(b.Dir, "served") }
 
 // try builds one jail, and sets the program for all later ones.
@@ -126,7 +126,7 @@ func (b *Builder) Open(spec Spec, folder Folder, cgroup *proc.Cgroup, serve func
 	if err != nil {
 		return nil, err
 	}
-	defer entrance.Close() // the keeper gets its own
+	defer entrance.Close() // the warden gets its own
 	p, j, err := b.plan(spec, folder)
 	if err == nil {
 		j.serve = serve
@@ -138,7 +138,7 @@ func (b *Builder) Open(spec Spec, folder Folder, cgroup *proc.Cgroup, serve func
 	return j, nil
 }
 
-// plan returns what a keeper must build, and a jail that has no keeper yet.
+// plan returns what a warden must build, and a jail that has no warden yet.
 func (b *Builder) plan(spec Spec, folder Folder) (*plan, *Jail, error) {
 	p, j := &plan{Spec: spec, Stage: b.Stage()}, &Jail{shared: sharedMemory{files: map[role]*os.File{}}}
 	if spec.Walls.Contained {
@@ -165,7 +165,7 @@ func (b *Builder) plan(spec Spec, folder Folder) (*plan, *Jail, error) {
 	return p, j, nil
 }
 
-// start gives the jail a keeper, and waits until that has carried out the plan.
+// start gives the jail a warden, and waits until that has carried out the plan.
 func (j *Jail) start(family *proc.Family, program *os.File, p *plan, entrance proc.Entrance) error {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -174,11 +174,11 @@ func (j *Jail) start(family *proc.Family, program *os.File, p *plan, entrance pr
 	_ = unix.SetNonblock(ends[0], true) // so that waiting for a task holds no thread
 	j.channel = newChannel(ends[0])
 	attr := &syscall.ProcAttr{
-		// A keeper has little to do, and each of Go's threads counts against the account's limit.
+		// A warden has little to do, and each of Go's threads counts against the account's limit.
 		Dir: "/", Env: []string{"GOMAXPROCS=1", "GORACE=" + os.Getenv("GORACE")}, Sys: namespaces(p.Walls.OwnNetwork),
 		Files: []uintptr{closed, closed, uintptr(unix.Stderr), channelFD: uintptr(ends[1]), programFD: program.Fd()},
 	}
-	j.keeper, err = family.Start(fmt.Sprint("/proc/self/fd/", programFD), []string{keeperName}, attr, "none", nil)
+	j.warden, err = family.Start(fmt.Sprint("/proc/self/fd/", programFD), []string{wardenName}, attr, "none", nil)
 	_ = unix.Close(ends[1])
 	if err != nil {
 		j.channel.close()
@@ -191,7 +191,7 @@ func (j *Jail) start(family *proc.Family, program *os.File, p *plan, entrance pr
 	return nil
 }
 
-// closed stands for a standard stream that a keeper does without. Go opens /dev/null in its place.
+// closed stands for a standard stream that a warden does without. Go opens /dev/null in its place.
 const closed = ^uintptr(0)
 
 func (j *Jail) awaitReady(p *plan, entrance proc.Entrance) error {
@@ -209,7 +209,7 @@ func (j *Jail) awaitReady(p *plan, entrance proc.Entrance) error {
 		answer, fds, err = receive[ready](j.channel)
 	}
 	if err != nil {
-		return fmt.Errorf("their keeper did not answer: %w", err)
+		return fmt.Errorf("their warden did not answer: %w", err)
 	} else if answer.Problem != "" {
 		return errors.New(answer.Problem)
 	}
@@ -217,7 +217,7 @@ func (j *Jail) awaitReady(p *plan, entrance proc.Entrance) error {
 	return j.adopt(answer.Roles, asFiles(fds))
 }
 
-// namespaces describes the start of a keeper. Root needs no user namespace, and its tasks then see every file's true owner.
+// namespaces describes the start of a warden. Root needs no user namespace, and its tasks then see every file's true owner.
 func namespaces(ownNetwork bool) *syscall.SysProcAttr {
 	attr := &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC}
 	if ownNetwork {

@@ -14,7 +14,7 @@ import (
 	"forage/internal/wire"
 )
 
-// A keeper is sent one plan, and answers with ready. It is then sent one task at a time. It answers each with started
+// A warden is sent one plan, and answers with ready. It is then sent one task at a time. It answers each with started
 // and, if the command is still running, later with exited.
 
 type ready struct {
@@ -69,7 +69,7 @@ type started struct {
 type exited struct {
 	Status unix.WaitStatus
 	Use    proc.Use
-	// Alone says that no other process of the task remains. Changed says that the task has changed its keeper.
+	// Alone says that no other process of the task remains. Changed says that the task has changed its warden.
 	Alone, Changed bool
 	// Denied is from the gate of the jail's guard, if it has one.
 	Denied string
@@ -78,10 +78,10 @@ type exited struct {
 // maxDescriptors is the most that the kernel passes with one message.
 const maxDescriptors = 253
 
-// usualFrameBytes is enough for a keeper's answers. A worker has a channel for each of its tasks, so the buffer is no larger.
+// usualFrameBytes is enough for a warden's answers. A worker has a channel for each of its tasks, so the buffer is no larger.
 const usualFrameBytes = 256
 
-// channel is one end of the socket between a worker and a keeper. It carries frames of package wire, with descriptors.
+// channel is one end of the socket between a worker and a warden. It carries frames of package wire, with descriptors.
 type channel struct {
 	socket *os.File
 	frames *bufio.Reader
@@ -91,7 +91,7 @@ type channel struct {
 }
 
 func newChannel(fd int) *channel {
-	c := &channel{socket: os.NewFile(uintptr(fd), "keeper"), control: make([]byte, unix.CmsgSpace(4*maxDescriptors))}
+	c := &channel{socket: os.NewFile(uintptr(fd), "warden"), control: make([]byte, unix.CmsgSpace(4*maxDescriptors))}
 	c.frames = bufio.NewReaderSize(c, usualFrameBytes)
 	return c
 }

@@ -2,7 +2,7 @@ package jail
 
 import "golang.org/x/sys/unix"
 
-// inheritance is what a task gets from its keeper's thread, as far as a task can change that. An ordinary
+// inheritance is what a task gets from its warden's thread, as far as a task can change that. An ordinary
 // `renice -u $USER` does, and the next task must not suffer for it.
 type inheritance struct {
 	nice, policy, diskPriority uintptr

@@ -1,13 +1,13 @@
 // Package jail gives a confined task namespaces and a root of its own. In a jail the machine's other files, processes,
 // sockets and ports are simply absent, and /tmp, /dev/shm, the terminals and System V IPC are private.
 //
-// A Go program cannot enter a user namespace, so each jail has a process of its own, its keeper. The keeper is this same
+// A Go program cannot enter a user namespace, so each jail has a process of its own, its warden. The warden is this same
 // program, started in new namespaces. It builds the root, and is the first process of the jail, so its death ends all
 // the others. It starts one task at a time, from a thread that package sandbox has confined. Building a jail takes
 // far longer than starting a task, so a jail that a task has left as it found it can serve the next.
 //
 // The worker's side is Builder (builder.go), Jail (this file) and Task (task.go, beside.go), with the plan that they send
-// (plan.go, view.go). The keeper's side is keeper.go, serve.go, root.go, mounts.go and network.go. The two talk through one
+// (plan.go, view.go). The warden's side is warden.go, serve.go, root.go, mounts.go and network.go. The two talk through one
 // socket (channel.go), and are always the same version. A Jail belongs to one goroutine at a time, except for InMemory and
 // a Task's methods.
 //
@@ -58,7 +58,7 @@ func (f Folder) Own() [5]string {
 
 // Jail is the worker's handle on one jail.
 type Jail struct {
-	keeper  *proc.Tree
+	warden  *proc.Tree
 	channel *channel
 	// gate and tunnel are nil unless the jail has a way out of its own network.
 	gate   *gate.Gate
@@ -73,13 +73,13 @@ type Jail struct {
 	program *os.File
 	found   findings
 	serve   func(fd int) error
-	// spoiled says that the jail is closed, or that its keeper has failed.
+	// spoiled says that the jail is closed, or that its warden has failed.
 	spoiled bool
 	closing sync.Once
 	stuck   error // set by Close
 }
 
-// adopt takes over the descriptors that a keeper has sent with its word that the jail is ready.
+// adopt takes over the descriptors that a warden has sent with its word that the jail is ready.
 func (j *Jail) adopt(roles []role, files []*os.File) (err error) {
 	if len(roles) != len(files) {
 		closeAll(files)
@@ -111,13 +111,13 @@ func (j *Jail) Start(command proc.Command, streams []uintptr, maxProcesses uint6
 	j.gate.TakeDenied() // that was the last task's
 	if err := j.order(order{Command: command, MaxProcesses: maxProcesses}, streams); err != nil {
 		j.spoiled = true
-		return nil, fmt.Errorf("the keeper of the task's namespaces has ended: %w", err)
+		return nil, fmt.Errorf("the warden of the task's namespaces has ended: %w", err)
 	}
 	answer, handed, err := receive[started](j.channel)
 	switch {
-	case err != nil: // the command may have begun, so the task counts as started, and as lost with its keeper
+	case err != nil: // the command may have begun, so the task counts as started, and as lost with its warden
 		j.spoiled = true
-		j.keeper.Kill()
+		j.warden.Kill()
 	case answer.Problem != "":
 		j.spoiled = true
 		return nil, errors.New(answer.Problem)
@@ -170,7 +170,7 @@ func (j *Jail) InMemory() (bytes int64, device uint64) { return j.shared.bytes()
 // Open reports whether the jail can still start a task. It does not look for what an earlier one has left there.
 func (j *Jail) Open() bool {
 	select {
-	case <-j.keeper.Exited():
+	case <-j.warden.Exited():
 		return false
 	default:
 		return !j.spoiled
@@ -181,12 +181,12 @@ func (j *Jail) Open() bool {
 func (j *Jail) Close() error {
 	j.closing.Do(func() {
 		j.spoiled = true
-		j.keeper.Kill()
+		j.warden.Kill()
 		select {
-		case <-j.keeper.Exited(): // the kernel ends a jail's first process last
-			j.stuck = j.keeper.End()
+		case <-j.warden.Exited(): // the kernel ends a jail's first process last
+			j.stuck = j.warden.End()
 		case <-time.After(proc.KillPatience):
-			j.stuck = fmt.Errorf("a process below process %d did not end when killed; tell the site's admin", j.keeper.PID())
+			j.stuck = fmt.Errorf("a process below process %d did not end when killed; tell the site's admin", j.warden.PID())
 		}
 		j.channel.close()
 		j.shared.close()
@@ -206,7 +206,7 @@ func closeAll(files []*os.File) {
 
 func asFiles(fds []int) (files []*os.File) {
 	for _, fd := range fds {
-		files = append(files, os.NewFile(uintptr(fd), "from a keeper's channel"))
+		files = append(files, os.NewFile(uintptr(fd), "from a warden's channel"))
 	}
 	return files
 }

@@ -17,21 +17,21 @@ import (
 func byDescriptor(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
 // make carries out one mount below a root. The mounts before it say where folders may be made.
-func (k *keeper) make(m mount, root string, before []mount) error {
+func (w *warden) make(m mount, root string, before []mount) error {
 	err := func() error {
 		source, isFolder, err := openSource(m.From)
 		if err != nil {
 			return err
 		}
 		defer func() { _ = unix.Close(source) }()
-		place, err := k.openPlace(root, m.To, isFolder, before)
+		place, err := w.openPlace(root, m.To, isFolder, before)
 		if err != nil {
 			return err
 		}
 		defer func() { _ = unix.Close(place) }()
 		switch {
 		case m.Layer != "":
-			return k.mountLayer(byDescriptor(source), m.Layer, byDescriptor(place))
+			return w.mountLayer(byDescriptor(source), m.Layer, byDescriptor(place))
 		case m.From != "":
 			return unix.Mount(byDescriptor(source), byDescriptor(place), "", unix.MS_BIND|unix.MS_REC, "")
 		case m.Type == "sysfs": // the kernel insists on this if the machine's is read-only
@@ -65,20 +65,20 @@ func openSource(source string) (fd int, isFolder bool, err error) {
 }
 
 // openPlace opens a path below a root, and makes what is missing of it. It follows no link, since the task's home has
-// chosen some of them, and the keeper may be root.
-func (k *keeper) openPlace(root, path string, isFolder bool, mounts []mount) (int, error) {
+// chosen some of them, and the warden may be root.
+func (w *warden) openPlace(root, path string, isFolder bool, mounts []mount) (int, error) {
 	at, err := unix.Open(root, unix.O_PATH|unix.O_CLOEXEC, 0)
 	reached, names := "/", strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
 	for i := 0; i < len(names) && err == nil; i++ {
 		parent := at
-		at, err = k.openOrMake(parent, names[i], isFolder || i < len(names)-1, holder(mounts, reached))
+		at, err = w.openOrMake(parent, names[i], isFolder || i < len(names)-1, holder(mounts, reached))
 		_ = unix.Close(parent)
 		reached = filepath.Join(reached, names[i])
 	}
 	return at, err
 }
 
-func (k *keeper) openOrMake(parent int, name string, isFolder bool, in mount) (int, error) {
+func (w *warden) openOrMake(parent int, name string, isFolder bool, in mount) (int, error) {
 	flags, kind := unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, uint32(unix.S_IFREG)
 	if isFolder {
 		flags, kind = flags|unix.O_DIRECTORY, unix.S_IFDIR
@@ -91,15 +91,15 @@ func (k *keeper) openOrMake(parent int, name string, isFolder bool, in mount) (i
 		return unix.Openat(parent, name, flags, 0)
 	case isFolder:
 		err = unix.Mkdirat(parent, name, 0o755)
-		return k.openMade(parent, name, flags, in, err)
+		return w.openMade(parent, name, flags, in, err)
 	}
-	return k.openMade(parent, name, flags, in, unix.Mknodat(parent, name, kind|0o444, 0))
+	return w.openMade(parent, name, flags, in, unix.Mknodat(parent, name, kind|0o444, 0))
 }
 
 // openMade gives the task what has been made among its own files.
-func (k *keeper) openMade(parent int, name string, flags int, in mount, err error) (int, error) {
+func (w *warden) openMade(parent int, name string, flags int, in mount, err error) (int, error) {
 	if err == nil && in.OfView {
-		err = unix.Fchownat(parent, name, k.Account.UID, k.Account.GID, unix.AT_SYMLINK_NOFOLLOW)
+		err = unix.Fchownat(parent, name, w.Account.UID, w.Account.GID, unix.AT_SYMLINK_NOFOLLOW)
 	}
 	if err != nil {
 		return -1, err
@@ -108,14 +108,14 @@ func (k *keeper) openMade(parent int, name string, flags int, in mount, err erro
 }
 
 // mountLayer shows a folder at a place, where all changes go to a layer.
-func (k *keeper) mountLayer(lower, layer, place string) error {
+func (w *warden) mountLayer(lower, layer, place string) error {
 	fd, err := unix.Open(layer, unix.O_PATH|unix.O_CLOEXEC, 0) // its path may have a comma in it
 	if err != nil {
 		return err
 	}
 	defer func() { _ = unix.Close(fd) }()
 	options := fmt.Sprintf("lowerdir=%s,upperdir=%s/upper,workdir=%[2]s/work", lower, byDescriptor(fd))
-	if k.UID != 0 {
+	if w.UID != 0 {
 		options += ",userxattr"
 	}
 	// Unless it is volatile, the end of an overlay waits until its whole disk is written out. That option is in Linux 5.10.
@@ -126,12 +126,12 @@ func (k *keeper) mountLayer(lower, layer, place string) error {
 }
 
 // mountFUSE mounts a file system at a folder, and returns the descriptor on which its server must answer.
-func (k *keeper) mountFUSE(folder string) (int, error) {
+func (w *warden) mountFUSE(folder string) (int, error) {
 	fd, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return -1, fmt.Errorf("open /dev/fuse: %w", err)
 	}
-	options := fmt.Sprintf("fd=%d,rootmode=40000,user_id=%d,group_id=%d,allow_other,default_permissions", fd, k.UID, k.GID)
+	options := fmt.Sprintf("fd=%d,rootmode=40000,user_id=%d,group_id=%d,allow_other,default_permissions", fd, w.UID, w.GID)
 	if err := unix.Mount("forage", folder, "fuse.forage", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
 		_ = unix.Close(fd)
 		return -1, fmt.Errorf("mount FUSE: %w", err)
@@ -139,32 +139,32 @@ func (k *keeper) mountFUSE(folder string) (int, error) {
 	return fd, nil
 }
 
-// mountServed hands the worker the file system that it is to serve. The worker answers from then on, so the keeper can
+// mountServed hands the worker the file system that it is to serve. The worker answers from then on, so the warden can
 // go on to look into it.
-func (k *keeper) mountServed() error {
-	fd, err := k.mountFUSE(k.Served)
+func (w *warden) mountServed() error {
+	fd, err := w.mountFUSE(w.Served)
 	if err != nil {
 		return err
 	}
-	return cmp.Or(send(k.channel, ready{Roles: []role{roleFUSE}}, []int{fd}), unix.Close(fd))
+	return cmp.Or(send(w.channel, ready{Roles: []role{roleFUSE}}, []int{fd}), unix.Close(fd))
 }
 
 // probe tries the two kinds of mount that a jail can do without, on a folder that has been made by MakeLayer.
-func (k *keeper) probe(layer string) {
-	if fd, err := k.mountFUSE(k.Stage); err != nil {
-		k.found.NoFUSE = err.Error()
+func (w *warden) probe(layer string) {
+	if fd, err := w.mountFUSE(w.Stage); err != nil {
+		w.found.NoFUSE = err.Error()
 	} else {
-		_, _ = unix.Close(fd), unix.Unmount(k.Stage, unix.MNT_DETACH)
+		_, _ = unix.Close(fd), unix.Unmount(w.Stage, unix.MNT_DETACH)
 	}
-	lower, err := unix.Open(k.Stage, unix.O_PATH|unix.O_CLOEXEC, 0)
+	lower, err := unix.Open(w.Stage, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err == nil {
 		defer func() { _ = unix.Close(lower) }()
-		err = k.mountLayer(byDescriptor(lower), layer, k.Stage)
+		err = w.mountLayer(byDescriptor(lower), layer, w.Stage)
 	}
 	if err == nil {
-		err = cmp.Or(os.WriteFile(filepath.Join(k.Stage, "written"), nil, 0o600), unix.Unmount(k.Stage, unix.MNT_DETACH))
+		err = cmp.Or(os.WriteFile(filepath.Join(w.Stage, "written"), nil, 0o600), unix.Unmount(w.Stage, unix.MNT_DETACH))
 	}
 	if err != nil {
-		k.found.NoLayers = "mount an overlay: " + err.Error()
+		w.found.NoLayers = "mount an overlay: " + err.Error()
 	}
 }

@@ -19,36 +19,36 @@ import (
 var taskIPv4, taskIPv6 = netip.MustParseAddr("192.0.0.2"), netip.MustParseAddr("fd66:6f72:6167::2")
 
 // buildNetwork sets up the jail's own network, and opens the sockets through which the worker's tunnel serves it.
-func (k *keeper) buildNetwork() error {
+func (w *warden) buildNetwork() error {
 	loopback, err := netlink.LinkByName("lo")
 	if err == nil {
 		err = netlink.LinkSetUp(loopback)
 	}
 	// The node's addresses lead to the task itself, so that it can listen under the node's name.
-	for _, addr := range k.Network.Node.Addresses {
+	for _, addr := range w.Network.Node.Addresses {
 		err = cmp.Or(err, unlessIPv6(addr, addAddress(loopback, addr)))
 	}
 	if err != nil {
 		return fmt.Errorf("set up loopback: %w", err)
 	}
-	for _, service := range k.Network.Services {
-		err := k.listen(service, rolePort, unix.SOCK_STREAM)
-		if err == nil && slices.Contains(k.Network.Node.NameServers, service) {
-			err = k.listen(service, roleNames, unix.SOCK_DGRAM)
+	for _, service := range w.Network.Services {
+		err := w.listen(service, rolePort, unix.SOCK_STREAM)
+		if err == nil && slices.Contains(w.Network.Node.NameServers, service) {
+			err = w.listen(service, roleNames, unix.SOCK_DGRAM)
 		}
 		if unlessIPv6(service.Addr(), err) != nil {
 			return fmt.Errorf("listen at %s: %w", service, err)
 		}
 	}
-	for _, at := range k.Network.HomePorts {
-		if err := k.listen(at, roleHomePort, unix.SOCK_STREAM); err != nil {
+	for _, at := range w.Network.HomePorts {
+		if err := w.listen(at, roleHomePort, unix.SOCK_STREAM); err != nil {
 			return fmt.Errorf("listen at %s: %w", at, err)
 		}
 	}
-	if !k.Walls.Link {
+	if !w.Walls.Link {
 		return nil
 	}
-	if err := k.buildLink(); err != nil {
+	if err := w.buildLink(); err != nil {
 		return fmt.Errorf("make a link out of it, which takes the kernel's modules veth and af_packet: %w", err)
 	}
 	return nil
@@ -75,7 +75,7 @@ func SocketAddress(at netip.AddrPort) (family int, address unix.Sockaddr) {
 	return unix.AF_INET6, &unix.SockaddrInet6{Port: int(at.Port()), Addr: at.Addr().As16()}
 }
 
-func (k *keeper) listen(at netip.AddrPort, r role, kind int) error {
+func (w *warden) listen(at netip.AddrPort, r role, kind int) error {
 	family, address := SocketAddress(at)
 	socket, err := unix.Socket(family, kind|unix.SOCK_CLOEXEC, 0)
 	if err == nil {
@@ -85,14 +85,14 @@ func (k *keeper) listen(at netip.AddrPort, r role, kind int) error {
 		err = unix.Listen(socket, unix.SOMAXCONN)
 	}
 	if err == nil {
-		k.hand(r, socket)
+		w.hand(r, socket)
 	}
 	return err
 }
 
 // buildLink routes all else to one end of a pair of interfaces, and opens a packet socket at the other.
 // A tun device would do the same, but /dev/net/tun is often closed or absent.
-func (k *keeper) buildLink() error {
+func (w *warden) buildLink() error {
 	// One segment for each frame keeps the kernel from joining datagrams.
 	near := &netlink.Veth{PeerName: "tunnel", PeerMTU: tunnel.MTU}
 	near.LinkAttrs = netlink.LinkAttrs{Name: "eth0", MTU: tunnel.MTU, HardwareAddr: tunnel.TaskMAC, TxQLen: -1, GSOMaxSegs: 1}
@@ -117,7 +117,7 @@ func (k *keeper) buildLink() error {
 	if err != nil {
 		return os.NewSyscallError("socket", err)
 	}
-	k.hand(roleLink, socket)
+	w.hand(roleLink, socket)
 	_ = unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_RCVBUF, 4<<20) // the kernel gives as much of that as it may
 	allProtocols := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_ALL))
 	return unix.Bind(socket, &unix.SockaddrLinklayer{Protocol: allProtocols, Ifindex: far.Attrs().Index})

@@ -19,7 +19,7 @@ import (
 	"forage/job"
 )
 
-// plan is all that a keeper is told. The worker decides everything, and the keeper only carries it out.
+// plan is all that a warden is told. The worker decides everything, and the warden only carries it out.
 type plan struct {
 	Spec
 	// UID and GID are the worker's own.
@@ -201,7 +201,7 @@ func (p *plan) addLinksIn(folder string) {
 	}
 }
 
-// dropClosed leaves out what lies behind a folder that is closed to the task's account. The folders that a keeper makes
+// dropClosed leaves out what lies behind a folder that is closed to the task's account. The folders that a warden makes
 // on the way to a mount are open to all.
 func (p *plan) dropClosed() error {
 	closed := func(path string) bool {

@@ -17,27 +17,27 @@ import (
 )
 
 // buildRoot carries out the plan's mounts, and moves the whole process into them.
-func (k *keeper) buildRoot() error {
+func (w *warden) buildRoot() error {
 	// From here on no mount reaches the machine, while the machine's automounter can still reach the jail.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return fmt.Errorf("detach from the machine's mounts: %w", err)
 	}
-	if k.Probe != "" {
-		k.probe(k.Probe)
+	if w.Probe != "" {
+		w.probe(w.Probe)
 	}
-	if k.Served != "" {
-		if err := k.mountServed(); err != nil {
+	if w.Served != "" {
+		if err := w.mountServed(); err != nil {
 			return err
 		}
 	}
-	for i, m := range k.Mounts {
-		if err := k.make(m, k.Stage, k.Mounts[:i]); err != nil {
+	for i, m := range w.Mounts {
+		if err := w.make(m, w.Stage, w.Mounts[:i]); err != nil {
 			return err
 		}
 	}
-	steps := []func() error{k.makeLinks, k.pivot, k.replaceFiles, k.cover, k.seal}
-	if k.Walls.Contained {
-		steps = []func() error{k.makeLinks, k.replaceProcAndDev}
+	steps := []func() error{w.makeLinks, w.pivot, w.replaceFiles, w.cover, w.seal}
+	if w.Walls.Contained {
+		steps = []func() error{w.makeLinks, w.replaceProcAndDev}
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
@@ -48,17 +48,17 @@ func (k *keeper) buildRoot() error {
 }
 
 // replaceProcAndDev is all that changes in the root of a jail for a container's runtime.
-func (k *keeper) replaceProcAndDev() error {
-	err := k.make(mount{To: "/proc", Type: "proc"}, "/", nil)
-	if err == nil && slices.Contains(k.Mounts, skeleton("/dev")) {
-		err = k.make(mount{To: "/dev", From: filepath.Join(k.Stage, "dev")}, "/", nil)
+func (w *warden) replaceProcAndDev() error {
+	err := w.make(mount{To: "/proc", Type: "proc"}, "/", nil)
+	if err == nil && slices.Contains(w.Mounts, skeleton("/dev")) {
+		err = w.make(mount{To: "/dev", From: filepath.Join(w.Stage, "dev")}, "/", nil)
 	}
 	return err
 }
 
 // pivot makes the stage the root, and lets go of the machine's.
-func (k *keeper) pivot() error {
-	err := unix.Chdir(k.Stage)
+func (w *warden) pivot() error {
+	err := unix.Chdir(w.Stage)
 	if err == nil {
 		err = unix.PivotRoot(".", ".")
 	}
@@ -72,13 +72,13 @@ func (k *keeper) pivot() error {
 }
 
 // makeLinks makes those that lie in a skeleton or in the task's HOME. The others have come with the folders that hold them.
-func (k *keeper) makeLinks() error {
-	for _, l := range k.Links {
-		outer := holder(k.Mounts, l.Path)
-		if inHome := outer.Own && slices.Contains(k.View.Symlinks, job.Symlink(l)); outer != skeleton(outer.To) && !inHome {
+func (w *warden) makeLinks() error {
+	for _, l := range w.Links {
+		outer := holder(w.Mounts, l.Path)
+		if inHome := outer.Own && slices.Contains(w.View.Symlinks, job.Symlink(l)); outer != skeleton(outer.To) && !inHome {
 			continue
 		}
-		folder, err := k.openPlace(k.Stage, filepath.Dir(l.Path), true, k.Mounts)
+		folder, err := w.openPlace(w.Stage, filepath.Dir(l.Path), true, w.Mounts)
 		if err != nil {
 			continue // an earlier link is on the way, and decides where the path leads
 		}
@@ -90,12 +90,12 @@ func (k *keeper) makeLinks() error {
 	return nil
 }
 
-func (k *keeper) replaceFiles() error {
+func (w *warden) replaceFiles() error {
 	folder := filepath.Join(ToolsPath, ".files")
 	if err := os.Mkdir(folder, 0o755); err != nil {
 		return err
 	}
-	for _, f := range k.Files {
+	for _, f := range w.Files {
 		source := filepath.Join(folder, filepath.Base(f.Path))
 		err := os.WriteFile(source, []byte(f.Text), 0o444)
 		if err == nil {
@@ -109,9 +109,9 @@ func (k *keeper) replaceFiles() error {
 }
 
 // cover puts /dev/null in the place of each covered socket that is in sight.
-func (k *keeper) cover() error {
-	for _, path := range k.Covered {
-		if holder(k.Mounts, path).OfView {
+func (w *warden) cover() error {
+	for _, path := range w.Covered {
+		if holder(w.Mounts, path).OfView {
 			continue
 		}
 		if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
@@ -134,7 +134,7 @@ var keptFlags = map[string]uintptr{
 var outOfReach = []unix.Errno{unix.ENOENT, unix.EINVAL, unix.EACCES, unix.ESTALE, unix.ENOTCONN}
 
 // seal makes each mount read-only unless the plan says otherwise. A folder's mounts came along with it, each with its own flags.
-func (k *keeper) seal() error {
+func (w *warden) seal() error {
 	mounts, err := mountinfo.GetMounts(nil)
 	if err != nil {
 		return err
@@ -148,7 +148,7 @@ func (k *keeper) seal() error {
 		for option := range strings.SplitSeq(m.Options, ",") {
 			flags |= keptFlags[option]
 		}
-		if outer := holder(k.Mounts, path); !outer.Writable || outer.Type == "proc" && path != outer.To {
+		if outer := holder(w.Mounts, path); !outer.Writable || outer.Type == "proc" && path != outer.To {
 			flags |= unix.MS_RDONLY
 		}
 		if !job.Within(path, "/dev") {

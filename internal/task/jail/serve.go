@@ -10,7 +10,7 @@ import (
 	"forage/internal/task/proc"
 )
 
-// children is what a keeper knows of the commands that it has started. Its mu is locked while one is started, so that none is
+// children is what a warden knows of the commands that it has started. Its mu is locked while one is started, so that none is
 // reaped before it is known.
 type children struct {
 	mu sync.Mutex
@@ -21,44 +21,44 @@ type children struct {
 }
 
 // serve obeys orders on the confined thread, from which every command must be forked. It returns when the worker has hung up.
-func (k *keeper) serve() error {
-	err := send(k.channel, ready{Roles: k.roles, Found: k.found}, k.handed)
-	closeDescriptors(k.handed)
-	k.thread, k.companions = unix.Gettid(), map[int]*channel{}
-	k.inheritance = readInheritance(k.thread)
+func (w *warden) serve() error {
+	err := send(w.channel, ready{Roles: w.roles, Found: w.found}, w.handed)
+	closeDescriptors(w.handed)
+	w.thread, w.companions = unix.Gettid(), map[int]*channel{}
+	w.inheritance = readInheritance(w.thread)
 	for err == nil {
 		var o order
 		var fds []int
-		if o, fds, err = receive[order](k.channel); err != nil {
+		if o, fds, err = receive[order](w.channel); err != nil {
 			break
 		}
 		if o.Beside == 0 {
-			err = k.startTask(o, fds)
+			err = w.startTask(o, fds)
 		} else if len(fds) > 0 {
-			k.serveBeside(o, newChannel(fds[0]), fds[1:])
+			w.serveBeside(o, newChannel(fds[0]), fds[1:])
 		}
 	}
 	return err
 }
 
 // startTask starts a task's own command. The worker hears of one that ends soon only once, which saves both a wake-up.
-func (k *keeper) startTask(o order, streams []int) error {
-	k.mu.Lock()
-	answer, handed := k.start(o, streams)
-	k.command = answer.Number
-	k.mu.Unlock()
+func (w *warden) startTask(o order, streams []int) error {
+	w.mu.Lock()
+	answer, handed := w.start(o, streams)
+	w.command = answer.Number
+	w.mu.Unlock()
 	defer closeDescriptors(handed)
 	if answer.Number == 0 {
-		return send(k.channel, answer, nil)
+		return send(w.channel, answer, nil)
 	}
 	began := time.Now()
 	if o.Command.Terminal == nil && endsSoon(answer.Number) {
-		answer.Exited = new(k.reap())
+		answer.Exited = new(w.reap())
 	}
 	answer.Ago = time.Since(began)
-	err := send(k.channel, answer, handed)
+	err := send(w.channel, answer, handed)
 	if answer.Exited == nil {
-		go func() { _ = send(k.channel, k.reap(), nil) }() // a worker that has gone ends the keeper
+		go func() { _ = send(w.channel, w.reap(), nil) }() // a worker that has gone ends the warden
 	}
 	return err
 }
@@ -78,11 +78,11 @@ func endsSoon(pid int) bool {
 }
 
 // serveBeside gives a running task a companion, or gives the worker a socket in the task's network.
-func (k *keeper) serveBeside(o order, answers *channel, streams []int) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
+func (w *warden) serveBeside(o order, answers *channel, streams []int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	switch {
-	case o.Beside != k.command: // the jail may hold another task by now
+	case o.Beside != w.command: // the jail may hold another task by now
 		closeDescriptors(streams)
 	case o.SocketFamily != 0:
 		if socket, err := unix.Socket(o.SocketFamily, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0); err != nil {
@@ -92,12 +92,12 @@ func (k *keeper) serveBeside(o order, answers *channel, streams []int) {
 			_ = unix.Close(socket)
 		}
 	default:
-		answer, handed := k.start(o, streams)
+		answer, handed := w.start(o, streams)
 		_ = send(answers, answer, handed)
 		closeDescriptors(handed)
 		if answer.Number != 0 {
-			k.companions[answer.Number] = answers
-			go k.hangUpWith(answers, answer.Number)
+			w.companions[answer.Number] = answers
+			go w.hangUpWith(answers, answer.Number)
 			return
 		}
 	}
@@ -105,25 +105,25 @@ func (k *keeper) serveBeside(o order, answers *channel, streams []int) {
 }
 
 // hangUpWith ends a companion when the worker sends anything on its channel.
-func (k *keeper) hangUpWith(answers *channel, pid int) {
+func (w *warden) hangUpWith(answers *channel, pid int) {
 	_, _, _ = receive[order](answers)
 	proc.HangUp(func(signal unix.Signal) {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		if k.companions[pid] == answers {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.companions[pid] == answers {
 			_ = unix.Kill(-pid, signal)
 		}
 	})
 }
 
 // start forks a command, and closes its streams. It returns the answer for the worker, and the descriptors that go with that.
-func (k *keeper) start(o order, streams []int) (answer started, handed []int) {
+func (w *warden) start(o order, streams []int) (answer started, handed []int) {
 	defer closeDescriptors(streams)
 	var files []uintptr
 	for _, fd := range streams {
 		files = append(files, uintptr(fd))
 	}
-	attr, master, done, err := o.Command.Prepare(files, k.Account.Credential())
+	attr, master, done, err := o.Command.Prepare(files, w.Account.Credential())
 	if err != nil {
 		return started{Problem: err.Error()}, nil
 	}
@@ -132,7 +132,7 @@ func (k *keeper) start(o order, streams []int) (answer started, handed []int) {
 	}
 	var pid int
 	err = o.Command.Search(func(program string, args []string) (err error) {
-		pid, err = k.entrance.ForkExec(program, args, attr)
+		pid, err = w.entrance.ForkExec(program, args, attr)
 		return err
 	})
 	done()
@@ -150,15 +150,15 @@ func (k *keeper) start(o order, streams []int) (answer started, handed []int) {
 }
 
 // reap reaps the jail's processes until the task's command is among them, and returns the report of that. Every orphan in a jail is its
-// keeper's child.
-func (k *keeper) reap() (report exited) {
+// warden's child.
+func (w *warden) reap() (report exited) {
 	for flags := unix.WALL; ; {
 		var status unix.WaitStatus
 		var usage unix.Rusage
 		pid, err := unix.Wait4(-1, &status, flags, &usage)
 		if pid > 0 {
 			report.Use.Add(&usage)
-			if k.noteExit(pid, status) {
+			if w.noteExit(pid, status) {
 				report.Status, flags = status, flags|unix.WNOHANG
 			}
 		} else if pid == 0 || errors.Is(err, unix.ECHILD) {
@@ -166,22 +166,22 @@ func (k *keeper) reap() (report exited) {
 			break
 		}
 	}
-	report.Denied, report.Changed = k.gate.TakeDenied(), readInheritance(k.thread) != k.inheritance
+	report.Denied, report.Changed = w.gate.TakeDenied(), readInheritance(w.thread) != w.inheritance
 	return report
 }
 
 // noteExit reports whether a process that has been reaped was the task's command.
-func (k *keeper) noteExit(pid int, status unix.WaitStatus) (wasCommand bool) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if answers := k.companions[pid]; answers != nil {
-		delete(k.companions, pid)
-		_ = send(answers, exited{Status: status}, nil) // a worker that has gone ends the keeper
+func (w *warden) noteExit(pid int, status unix.WaitStatus) (wasCommand bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if answers := w.companions[pid]; answers != nil {
+		delete(w.companions, pid)
+		_ = send(answers, exited{Status: status}, nil) // a worker that has gone ends the warden
 		answers.close()
 	}
-	if pid != k.command {
+	if pid != w.command {
 		return false
 	}
-	k.command = 0
+	w.command = 0
 	return true
 }

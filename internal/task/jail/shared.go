@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// sharedMemory measures what a jail's tasks keep in memory outside any process. It reads files that the keeper has
+// sharedMemory measures what a jail's tasks keep in memory outside any process. It reads files that the warden has
 // opened inside the jail: the folder /dev/shm, and the kernel's three tables of System V IPC.
 type sharedMemory struct {
 	files  map[role]*os.File

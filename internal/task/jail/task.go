@@ -11,8 +11,8 @@ import (
 	"forage/internal/task/proc"
 )
 
-// ErrKeeperEnded says that a task was killed with its jail, through no fault of its own.
-var ErrKeeperEnded = errors.New("the keeper of the task's namespaces was killed, and the task with it")
+// ErrWardenEnded says that a task was killed with its jail, through no fault of its own.
+var ErrWardenEnded = errors.New("the warden of the task's namespaces was killed, and the task with it")
 
 // Task is the processes of a task in a jail. Its methods mean the same as those of proc.Tree.
 type Task struct {
@@ -54,11 +54,11 @@ func (t *Task) Use() proc.Use {
 	return t.report.Use
 }
 
-// Lost waits for the command, and returns ErrKeeperEnded if its Status is not its own doing.
+// Lost waits for the command, and returns ErrWardenEnded if its Status is not its own doing.
 func (t *Task) Lost() error {
 	<-t.exited
 	if t.lost {
-		return ErrKeeperEnded
+		return ErrWardenEnded
 	}
 	return nil
 }
@@ -79,18 +79,18 @@ func (t *Task) Processes() []proc.Process {
 	default:
 	}
 	list := func() []proc.Process {
-		return slices.DeleteFunc(t.jail.keeper.Processes(), func(p proc.Process) bool { return p.PID == t.jail.keeper.PID() })
+		return slices.DeleteFunc(t.jail.warden.Processes(), func(p proc.Process) bool { return p.PID == t.jail.warden.PID() })
 	}
 	if processes := list(); len(processes) > 0 {
 		return processes
 	}
-	return list() // a child is missed if its parent exits, and hands it to the keeper, while the list is made
+	return list() // a child is missed if its parent exits, and hands it to the warden, while the list is made
 }
 
 // command returns the process that the task began with, if that is among the processes.
 func (t *Task) command(processes []proc.Process) (proc.Process, bool) {
 	for _, p := range processes {
-		if p.Parent == t.jail.keeper.PID() && slices.Equal(p.Numbers(), []int{t.number}) {
+		if p.Parent == t.jail.warden.PID() && slices.Equal(p.Numbers(), []int{t.number}) {
 			return p, true
 		}
 	}
@@ -116,7 +116,7 @@ func (t *Task) Signal(signal unix.Signal) {
 	}
 }
 
-// End waits for the command. If that has left a process behind or changed the keeper, End closes the jail, and returns
+// End waits for the command. If that has left a process behind or changed the warden, End closes the jail, and returns
 // once the processes are gone.
 func (t *Task) End() error {
 	<-t.exited

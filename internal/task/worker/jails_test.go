@@ -59,7 +59,7 @@ func TestAJailServesOnlyItsUserAndShowsNothingOfTheLastTask(t *testing.T) {
 		{onAllCores(t, "perl -e 'semget 0, 1, 0600'"), true},
 		{onAllCores(t, "(sleep 600 &)"), true},
 		{onAllCores(t, "perl -e 'setpriority 2, 0, 19'"), true},
-		{onAllCores(t, "true"), os.Getuid() != 0}, // root's keeper is not the task's account's to change
+		{onAllCores(t, "true"), os.Getuid() != 0}, // root's warden is not the task's account's to change
 		{stranger, true},
 		{onAllCores(t, "true"), false},
 	} {
@@ -69,7 +69,7 @@ func TestAJailServesOnlyItsUserAndShowsNothingOfTheLastTask(t *testing.T) {
 	}
 }
 
-func TestATaskCannotHarmItsKeeper(t *testing.T) {
+func TestATaskCannotHarmItsWarden(t *testing.T) {
 	s := siteWithJails(t)
 	before := must(os.Stat(must(os.Executable()))).Mode()
 	expectSuccess(t, s.run(foreign(t, script(`for s in TERM KILL STOP SEGV QUIT; do kill -$s 1; done
@@ -80,16 +80,16 @@ func TestATaskCannotHarmItsKeeper(t *testing.T) {
 	}
 }
 
-func (s *site) keepersAndTasks() []proc.Process { return proc.Descendants(s.footprint().PID) }
+func (s *site) wardensAndTasks() []proc.Process { return proc.Descendants(s.footprint().PID) }
 
-func TestAKilledKeeperIsTheSitesFailure(t *testing.T) {
+func TestAKilledWardenIsTheSitesFailure(t *testing.T) {
 	s, a := siteWithJails(t), foreign(t, script("echo; sleep 600"))
 	s.begin(a)
-	inJail := s.keepersAndTasks()
+	inJail := s.wardensAndTasks()
 	inJail[0].Signal(syscall.SIGKILL)
-	expect(t, s.finish(a), job.CauseSite, true, 137, "keeper")
+	expect(t, s.finish(a), job.CauseSite, true, 137, "warden")
 	if living(inJail) > 0 {
-		t.Error("the task has outlived its keeper")
+		t.Error("the task has outlived its warden")
 	}
 	expectSuccess(t, s.run(foreign(t, command("true"))), "")
 }
@@ -97,7 +97,7 @@ func TestAKilledKeeperIsTheSitesFailure(t *testing.T) {
 func TestJailsEndWithAKilledWorker(t *testing.T) {
 	s := siteWithJails(t)
 	s.begin(foreign(t, script("echo; sleep 600")))
-	inJail := s.keepersAndTasks()
+	inJail := s.wardensAndTasks()
 	if !s.pool.InTask(inJail[len(inJail)-1].PID) {
 		t.Error("a process in a jail is not known to be a task's")
 	}

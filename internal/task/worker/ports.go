@@ -55,7 +55,7 @@ func (a *attempt) dialOwnPort(ctx context.Context, port uint16) (*net.TCPConn, e
 func (a *attempt) ownListener(port uint16) (netip.AddrPort, error) {
 	network := sockets.Self
 	if task, inJail := a.tree.(*jail.Task); inJail {
-		network = strconv.Itoa(task.KeeperPID())
+		network = strconv.Itoa(task.WardenPID())
 	}
 	listeners, _ := sockets.Listeners(network, port) // a table that cannot be read has none of the task's
 	if a.walls.OwnNetwork {                          // the others there are those that the worker itself serves

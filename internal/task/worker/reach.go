@@ -23,7 +23,7 @@ import (
 
 // A task reaches a port of its home at the same port of its own loopback. How it gets there depends on its network:
 //
-//   - In a network of its own, its jail's keeper listens at the port, and hands the listener to the worker.
+//   - In a network of its own, its jail's warden listens at the port, and hands the listener to the worker.
 //   - Under a guard, the worker listens at a free port, to which the guard redirects the task.
 //   - Otherwise the worker listens at the node's own port, for all of its tasks that name that port.
 //

@@ -150,7 +150,7 @@ func TestTasksEndWithAKilledWorker(t *testing.T) {
 	const hiding = `setsid env -i sh -c 'setsid sleep 600 & echo; exec sleep 600' & sleep 600; :`
 	test := func(t *testing.T, s *site, foreign func(pool.Assignment) pool.Assignment) {
 		s.begin(foreign(script(hiding)))
-		started := s.below(5) // with the keeper or the janitor
+		started := s.below(5) // with the warden or the janitor
 		s.killAlone()
 		eventually(t, "the task's processes end", func() bool { return living(started) == 0 })
 	}

@@ -14,22 +14,22 @@ import (
 	"forage/internal/task/sandbox"
 )
 
-// A keeper is started under keeperName, with its channel and its own program as these descriptors.
+// A warden is started under wardenName, with its channel and its own program as these descriptors.
 const (
-	keeperName           = "forage-keeper"
+	wardenName           = "forage-warden"
 	channelFD, programFD = 3, 4
 )
 
-// A keeper begins here and not in main, so that any program with a worker in it, even a test, can be one.
+// A warden begins here and not in main, so that any program with a worker in it, even a test, can be one.
 func init() {
-	if len(os.Args) == 1 && os.Args[0] == keeperName && os.Getpid() == 1 {
+	if len(os.Args) == 1 && os.Args[0] == wardenName && os.Getpid() == 1 {
 		keep()
 		os.Exit(0)
 	}
 }
 
-// keeper is the state of a keeper's process.
-type keeper struct {
+// warden is the state of a warden's process.
+type warden struct {
 	*plan
 	channel  *channel
 	entrance proc.Entrance
@@ -47,25 +47,25 @@ type keeper struct {
 
 // keep builds the jail and serves the worker, until that hangs up.
 func keep() {
-	// A task may signal its keeper, and so may a batch system. Ignoring the signals would have the tasks ignore them too.
+	// A task may signal its warden, and so may a batch system. Ignoring the signals would have the tasks ignore them too.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGILL, unix.SIGTRAP, unix.SIGABRT,
 		unix.SIGBUS, unix.SIGFPE, unix.SIGSEGV, unix.SIGTERM, unix.SIGSTKFLT, unix.SIGSYS)
-	_ = os.WriteFile("/proc/self/comm", []byte(keeperName), 0) // for ps
+	_ = os.WriteFile("/proc/self/comm", []byte(wardenName), 0) // for ps
 	_ = unix.Close(programFD)
 	unix.CloseOnExec(channelFD)
 	clock.RelaxTimers()
 	go exitWithWorker()
-	k := &keeper{channel: newChannel(channelFD)}
-	p, entrance, err := receive[plan](k.channel)
+	w := &warden{channel: newChannel(channelFD)}
+	p, entrance, err := receive[plan](w.channel)
 	if err != nil {
 		return
 	}
-	k.plan, k.entrance = &p, asFiles(entrance)
-	if err = k.build(); err == nil {
-		err = k.confine(k.serve)
+	w.plan, w.entrance = &p, asFiles(entrance)
+	if err = w.build(); err == nil {
+		err = w.confine(w.serve)
 	}
 	if err != nil {
-		_ = send(k.channel, ready{Problem: err.Error()}, nil)
+		_ = send(w.channel, ready{Problem: err.Error()}, nil)
 	}
 }
 
@@ -77,27 +77,27 @@ func exitWithWorker() {
 	os.Exit(0)
 }
 
-func (k *keeper) hand(r role, fd int) { k.roles, k.handed = append(k.roles, r), append(k.handed, fd) }
+func (w *warden) hand(r role, fd int) { w.roles, w.handed = append(w.roles, r), append(w.handed, fd) }
 
-func (k *keeper) build() error {
-	if err := k.mapAccount(); err != nil {
+func (w *warden) build() error {
+	if err := w.mapAccount(); err != nil {
 		return fmt.Errorf("the machine allows a user namespace but nothing in it, as Ubuntu's AppArmor does: %w", err)
 	}
-	if k.Walls.OwnNetwork {
-		if err := k.buildNetwork(); err != nil {
+	if w.Walls.OwnNetwork {
+		if err := w.buildNetwork(); err != nil {
 			return err
 		}
 	}
-	if err := k.buildRoot(); err != nil {
+	if err := w.buildRoot(); err != nil {
 		return err
 	}
 	watched := map[role]string{
 		roleSegments: "/proc/sysvipc/shm", roleSemaphores: "/proc/sysvipc/sem", roleQueues: "/proc/sysvipc/msg",
 	}
-	if holder(k.Mounts, "/dev/shm").Own {
+	if holder(w.Mounts, "/dev/shm").Own {
 		watched[roleShm] = "/dev/shm"
 	}
-	if k.WantsProgram {
+	if w.WantsProgram {
 		watched[roleProgram] = ToolsPath + "/forage"
 	}
 	for r, path := range watched {
@@ -105,9 +105,9 @@ func (k *keeper) build() error {
 		if err != nil {
 			return fmt.Errorf("open %s: %w", path, err)
 		}
-		k.hand(r, fd)
+		w.hand(r, fd)
 	}
-	if limit := uint64(k.FileBytes); limit > 0 {
+	if limit := uint64(w.FileBytes); limit > 0 {
 		_ = unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: limit, Max: limit}) // this fails if it is lower already
 	}
 	return nil
@@ -115,46 +115,46 @@ func (k *keeper) build() error {
 
 // mapAccount gives the worker's account its own numbers in a new user namespace. The worker cannot write them for its
 // child, because the worker is not dumpable.
-func (k *keeper) mapAccount() error {
-	if k.UID == 0 {
+func (w *warden) mapAccount() error {
+	if w.UID == 0 {
 		return nil
 	}
 	write := func(name, text string) error { return os.WriteFile("/proc/self/"+name, []byte(text), 0) }
-	return cmp.Or(write("uid_map", fmt.Sprint(k.UID, k.UID, 1)), write("setgroups", "deny"),
-		write("gid_map", fmt.Sprint(k.GID, k.GID, 1)))
+	return cmp.Or(write("uid_map", fmt.Sprint(w.UID, w.UID, 1)), write("setgroups", "deny"),
+		write("gid_map", fmt.Sprint(w.GID, w.GID, 1)))
 }
 
 // confine calls run on a thread that is within all of the task's walls.
-func (k *keeper) confine(run func() error) error {
+func (w *warden) confine(run func() error) error {
 	inner, err := sandbox.New(nil)
 	if err != nil {
 		return err
 	}
-	if k.Walls.Network == sandbox.GuardedNetwork {
-		if k.gate, err = gate.New(k.Policy.Reach.Entries); err != nil {
+	if w.Walls.Network == sandbox.GuardedNetwork {
+		if w.gate, err = gate.New(w.Policy.Reach.Entries); err != nil {
 			return err
 		}
-		k.gate.Redirects = k.Redirects
+		w.gate.Redirects = w.Redirects
 	}
 	c := sandbox.Confinement{
-		Walls: k.Walls, Devices: k.Devices, Processors: k.Processors, Gate: k.gate,
+		Walls: w.Walls, Devices: w.Devices, Processors: w.Processors, Gate: w.gate,
 		Processes: func() []proc.Process { return proc.Descendants(os.Getpid()) },
 	}
-	if holder(k.Mounts, topPath).Writable {
+	if holder(w.Mounts, topPath).Writable {
 		c.Folders = []string{WorkPath, TmpPath}
 	}
-	for _, m := range k.Mounts {
-		if m.Own && holder(k.Mounts, m.To).Own {
+	for _, m := range w.Mounts {
+		if m.Own && holder(w.Mounts, m.To).Own {
 			c.Folders = append(c.Folders, m.To)
 		} else if m.Writable && (m.From == m.To || m.OfView) {
 			c.Writable = append(c.Writable, m.To)
 		}
 	}
-	return inner.Confine(&k.Account, c, func() error {
-		if k.UID != 0 { // root's tasks lose their privileges when they change accounts
+	return inner.Confine(&w.Account, c, func() error {
+		if w.UID != 0 { // root's tasks lose their privileges when they change accounts
 			var none [2]unix.CapUserData
 			if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]); err != nil {
-				return fmt.Errorf("give up the keeper's privileges: %w", err)
+				return fmt.Errorf("give up the warden's privileges: %w", err)
 			}
 		}
 		return run()
