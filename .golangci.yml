@@ -92,7 +92,8 @@ linters:
           files: ["**/lrms/**", "!$test"]
           allow:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
-            forage/internal/version, forage/internal/gpumodel, forage/internal/hostlist, forage/lrms, forage/internal/site/machine, forage/internal/task/proc]
+            forage/internal/version, forage/internal/gpumodel, forage/internal/hostlist, forage/lrms, forage/internal/site/machine, forage/internal/task/proc,
+            forage/internal/wholefile]
           deny: *forage
         api:
           list-mode: lax
@@ -133,7 +134,8 @@ linters:
             forage/internal/version, forage/internal/files, forage/internal/net/unixsock, forage/internal/task/,
             forage/internal/reach, forage/internal/mount, forage/internal/escape, forage/internal/apiwire, forage/internal/slurmnames,
             forage/internal/owner,
-            forage/internal/streams, forage/internal/sockets]
+            forage/internal/streams, forage/internal/sockets,
+            forage/internal/wholefile]
           deny: *forage
         site:
           list-mode: lax
@@ -144,7 +146,8 @@ linters:
             forage/internal/site/, forage/internal/net/mesh, forage/internal/task/account, forage/internal/task/sandbox,
             forage/internal/task/workerwire, forage/internal/task/gpu, forage/internal/task/apptainer, forage/internal/reach,
             forage/internal/peer/pool, forage/internal/peer/store, forage/internal/gpumodel, forage/internal/net/unixsock,
-            forage/internal/proxy, forage/internal/owner]
+            forage/internal/proxy, forage/internal/owner,
+            forage/internal/wholefile]
           deny: *forage
         peer:
           list-mode: lax
@@ -156,7 +159,8 @@ linters:
             forage/internal/site/, forage/internal/task/account, forage/internal/task/proc, forage/internal/task/questions,
             forage/internal/task/sandbox, forage/internal/task/workerwire, forage/internal/client/userfiles, forage/internal/client/remote,
             forage/internal/mount, forage/internal/task/apptainer, forage/internal/proxy, forage/internal/owner,
-            forage/internal/streams, forage/internal/sockets]
+            forage/internal/streams, forage/internal/sockets,
+            forage/internal/wholefile]
           deny: *forage
         client:
           list-mode: lax
@@ -168,7 +172,8 @@ linters:
             forage/internal/site/, forage/internal/peer/web, forage/internal/peer/audit, forage/internal/proxy,
             forage/internal/task/srun, forage/internal/task/worker,
             forage/internal/mount, forage/internal/escape, forage/internal/hostlist, forage/internal/slurmnames,
-            forage/internal/streams, forage/internal/sockets]
+            forage/internal/streams, forage/internal/sockets,
+            forage/internal/wholefile]
           deny: *forage
         lab:
           list-mode: lax
@@ -229,7 +234,8 @@ linters:
           files: ["**/internal/peer/web/*.go", "**/internal/site/probe/*.go", "!$test"]
           allow:
             [forage/job, forage/internal/clock, forage/internal/expr, forage/internal/wire, forage/internal/words,
-            forage/internal/version, forage/api, forage/internal/apiwire]
+            forage/internal/version, forage/api, forage/internal/apiwire,
+            forage/internal/wholefile]
           deny: *forage
 
         # Single packages.

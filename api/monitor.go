@@ -13,6 +13,8 @@ type Status struct {
 	StartedAt time.Time `json:"started_at"`
 	// Problems is empty while the site is healthy.
 	Problems []string `json:"problems"`
+	// NotLending is as in Peer.
+	NotLending string `json:"not_lending,omitempty"`
 	// OpenJobs have not ended, and WaitingTasks are those of their tasks that wait for a slot.
 	OpenJobs     int `json:"open_jobs"`
 	WaitingTasks int `json:"waiting_tasks"`

@@ -3098,6 +3098,9 @@ components:
           description: News names the members that await approval, and those that have joined in the last week.
           type: array
           items: {type: string}
+        not_lending:
+          description: NotLending is as in Peer.
+          type: string
         open_jobs:
           description: OpenJobs have not ended, and WaitingTasks are those of their tasks that wait for a slot.
           type: integer

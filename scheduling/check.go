@@ -91,8 +91,20 @@ func (m *members) checkShape(shape job.Shape, sites []string) error {
 	if name == "" {
 		return fmt.Errorf("%w but the one that it is kept for", ErrNoSite)
 	}
-	return fmt.Errorf("%w: the nearest is %s, but %s", ErrNoSite, name, nearest.reason)
+	err := fmt.Errorf("%w: the nearest is %s, but %s", ErrNoSite, name, nearest.reason)
+	if nearest.code == CodeTimeLimit {
+		return tooLongError{err}
+	}
+	return err
 }
+
+// ErrTooLong is wrapped beside ErrNoSite if the nearest site would take the job, but for its time limit.
+var ErrTooLong = errors.New("the job's time limit is too long")
+
+// tooLongError has the words of the error that it holds, and matches ErrTooLong too.
+type tooLongError struct{ error }
+
+func (e tooLongError) Unwrap() []error { return []error{e.error, ErrTooLong} }
 
 // checkRank refuses a rank that gives a number at no site, since it would be ignored in silence.
 func (m *members) checkRank(rank string) error {

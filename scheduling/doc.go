@@ -56,14 +56,14 @@
 //	jobTable           jobs.go, lot.go           open jobs and tasks, and what to store of them
 //	                   turns.go                  which of a workflow's pausing jobs may run
 //	workflows          workflow.go               ends, cancellations, and jobs that await others
-//	checkpointTracker   checkpoint.go             each task's saved state
-//	resultTracker       result.go                 results, retries and deliveries
+//	checkpointTracker  checkpoint.go             each task's saved state
+//	resultTracker      result.go                 results, retries and deliveries
 //	doubtJudge         doubt.go                  failures that may come from a site's missing software
 //	lossJudge          leftoutputs.go            jobs whose inputs were left at a lender, and are gone
 //	grower             grow.go                   more memory for tasks that run out
-//	pauseTracker        pause.go                  tasks that wait for their own jobs without a slot
+//	pauseTracker       pause.go                  tasks that wait for their own jobs without a slot
 //	gangJudge          gang.go                   what becomes of a gang when a round ends
-//	reservationTracker  reservationtracker.go      lost lenders of reservations, and their ends
+//	reservationTracker reservationtracker.go     lost lenders of reservations, and their ends
 //	keeping            kept.go                   jobs that are kept for other sites
 //	steering           steer.go                  holds, amendments, and tasks that are cancelled alone
 //	recaller           recall.go                 tasks whose inputs are slow to reach their lender
@@ -110,7 +110,7 @@
 //	pipeline           pipeline.go               short tasks that are taken ahead of their slots
 //	runner             runner.go                 tasks on workers
 //	intake             intake.go                 tasks as they arrive
-//	pledgeTracker       pledge.go                 the parts of reservations that are here
+//	pledgeTracker      pledge.go                 the parts of reservations that are here
 //	evictor            evict.go                  which guests must go
 //	reporter           reporter.go               renewals and repeated results
 //	allocator          allocator.go              who is given the free slots

@@ -335,10 +335,11 @@ func (t *ticket) verdict(load string, now Time) (Status, Code, string) {
 	case t.ownersAreDue:
 		return StatusQueued, CodeOwnersDue, "its free workstations' owners will probably be back before the task ends, " +
 			"so it waits for a longer absence; a shorter --time or checkpoints would let it start; " + load
-	case longestTimeWithin(t.pledgedAt-now-clearance) > 0:
-		return StatusQueued, CodePledged, fmt.Sprintf("its free cores are reserved from before the task's time limit would end; "+
-			"with a --time of %s it could start now", job.FormatDuration(longestTimeWithin(t.pledgedAt-now-clearance)))
 	case t.pledgedAt > 0:
+		if fitting := longestTimeWithin(t.pledgedAt - now - clearance); fitting > 0 {
+			return StatusQueued, CodePledged, fmt.Sprintf("its free cores are reserved from before the task's time limit would end; "+
+				"with a --time of %s it could start now", job.FormatDuration(fitting))
+		}
 		return StatusQueued, CodePledged, "its free cores are reserved; " + load
 	case t.savesUntil > now:
 		const format = "it saves up room for a task, which going by time limits starts within %s; %s"
@@ -360,11 +361,15 @@ func (r *reservation) verdict(now Time) (Status, Code, string) {
 
 // longestTimeWithin returns the longest time limit that fits a gap once a shape has rounded it up, or 0.
 func longestTimeWithin(gap time.Duration) time.Duration {
-	longest := max(gap, 0).Truncate(time.Minute)
-	for longest > 0 && (job.Shape{Needs: job.Needs{Time: longest}}).Rounded().Time > gap {
-		longest -= time.Minute
+	fits, tooLong := time.Duration(0), gap.Truncate(time.Minute)+time.Minute
+	for tooLong-fits > time.Minute {
+		if middle := (fits + (tooLong-fits)/2).Truncate(time.Minute); (job.Shape{Needs: job.Needs{Time: middle}}).Rounded().Time > gap {
+			tooLong = middle
+		} else {
+			fits = middle
+		}
 	}
-	return longest
+	return fits
 }
 
 // untilSecond rounds a wait up to whole seconds.

@@ -18,6 +18,8 @@ const (
 	maxAffected = 64
 	// pardonAfter is how long a machine stays set aside after its rest, if no task comes to try it.
 	pardonAfter = time.Hour
+	// brokenAfter is the number of failures in a row after which no pledge counts on a machine.
+	brokenAfter = 3
 	// maxAvoidedNodes bounds the nodes that one pilot is kept off.
 	maxAvoidedNodes = 256
 )
@@ -103,6 +105,11 @@ func (s *suspicion) isResting(d *demand, now Time) bool {
 }
 
 func (w *worker) isSetAsideFor(d *demand) bool { return w.suspicion.appliesTo(d) }
+
+// isBrokenFor reports whether a machine that is set aside has failed its trials too.
+func (w *worker) isBrokenFor(d *demand) bool {
+	return w.isSetAsideFor(d) && w.suspicion.Failures >= brokenAfter
+}
 
 func (w *worker) isSetAsideForGuests() bool {
 	return w.suspicion != nil && w.suspicion.Failures > 0 && w.suspicion.allGuests

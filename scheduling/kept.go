@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
+	"forage/internal/words"
 	"forage/job"
 )
 
@@ -16,7 +16,8 @@ import (
 // origin returns the site and the shape under which a kept job's tasks would have come, had their own site sent them.
 func origin(shape *job.Shape) (SiteID, *job.Shape) {
 	original := *shape
-	original.Owner, original.Organisations = shape.Owner[:max(strings.LastIndexByte(shape.Owner, '@'), 0)], ""
+	original.Owner, _, _ = words.SplitUser(shape.Owner)
+	original.Organisations = ""
 	return SiteID(shape.KeptFor), &original
 }
 

@@ -174,11 +174,17 @@ func (pt *pledgeTracker) whyForbidden(p *pledge) string {
 	return p.terms.grant.Refusal
 }
 
-// rehouse moves the berths whose workers have gone. It gives up those that find no place in time, and returns a reason if that
+// isHomeless reports whether a berth's worker has gone, or keeps failing the pledge's owner while the pledge has no task.
+func (pt *pledgeTracker) isHomeless(p *pledge, berth Berth) bool {
+	w := pt.workers.find(berth.Worker)
+	return w == nil || len(p.taken) == 0 && w.isBrokenFor(p.terms)
+}
+
+// rehouse moves the homeless berths. It gives up those that find no place in time, and returns a reason if that
 // leaves none.
 func (pt *pledgeTracker) rehouse(p *pledge) (reason string) {
-	const lost = "a machine that it had pledged has gone"
-	isHomeless := func(berth Berth) bool { return pt.workers.find(berth.Worker) == nil }
+	const lost = "a machine that it had pledged has gone or broken"
+	isHomeless := func(berth Berth) bool { return pt.isHomeless(p, berth) }
 	// A machine whose worker has crashed is set aside when it comes back, and other users' tasks would fill it meanwhile.
 	for _, takesSetAside := range [...]bool{false, true} {
 		b := &bid{Plan: &Plan{Shape: p.Shape}, terms: p.terms, standing: pt.fittingKinds(p.terms), takesSetAside: takesSetAside}
@@ -188,7 +194,7 @@ func (pt *pledgeTracker) rehouse(p *pledge) (reason string) {
 			}
 			// A berth moves whole, since its owner may count on tasks that are as wide.
 			found := pt.openings.berthsFor(b, berth.Slots, span{max(p.from, pt.now), p.until + clearance})
-			if len(found.berths) == 1 && found.slots == berth.Slots {
+			if len(found.berths) == 1 && found.slots == berth.Slots && !isHomeless(found.berths[0]) {
 				p.Berths[i] = found.berths[0]
 				pt.store(p)
 			}

@@ -260,3 +260,19 @@ func TestAPledgeKeepsItsMachineThroughACrashThatSetsItAside(t *testing.T) {
 	g.expectPledged(0, 2)
 	g.expectRunning(other, map[SiteID]int{})
 }
+
+func TestAPledgeIsGivenUpWhenItsMachineKeepsFailing(t *testing.T) {
+	g := newPlanningGrid(t, 0, 2)
+	g.mustReserve("r", 2, 50*time.Minute)
+	b := g.sites["b"]
+	pledge, machine := b.lender.calendar.all[0], b.lender.workers.find("w")
+	for range brokenAfter {
+		g.expectPledged(0, 2)
+		b.lender.health.setAside(machine, pledge.terms, &job.Outcome{Cause: job.CauseSite})
+		g.advance(time.Minute, false)
+	}
+	g.advance(45*time.Minute, false)
+	if pledges := b.Pledges(g.now); len(pledges) > 0 {
+		t.Fatalf("b still has %+v", pledges)
+	}
+}

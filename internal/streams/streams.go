@@ -96,21 +96,6 @@ func AwaitVerdict(conn net.Conn) (net.Conn, error) {
 	return wire.Rest(conn, r), nil
 }
 
-// Splice copies bytes both ways, until either side closes or can no longer be written to. Nothing is lost by closing both then,
-// since an end closes a stream only when it has had all that it wants.
-func Splice(a, b io.ReadWriteCloser) {
-	ended := make(chan struct{})
-	relay := func(to io.Writer, from io.Reader) {
-		_, _ = io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, headerBytes+maxFrameBytes))
-		ended <- struct{}{}
-	}
-	go relay(a, b)
-	go relay(b, a)
-	<-ended
-	_, _ = a.Close(), b.Close()
-	<-ended
-}
-
 // Peer is the task of a gang to which another's connection leads.
 type Peer struct {
 	Lender  string

@@ -16,12 +16,15 @@ type rest struct {
 
 func (c rest) Read(p []byte) (int, error) { return c.r.Read(p) }
 
+// spliceBytes has room for the largest frame of a stream to a task, so that each is passed on in one write.
+const spliceBytes = 65 << 10
+
 // Splice copies bytes both ways, and closes both sides when either has no more to send. A side that has only stopped
 // reading does not end the copy, since its answer may still be on its way.
 func Splice(a, b io.ReadWriteCloser) {
 	ended := make(chan struct{})
 	relay := func(to io.Writer, from io.Reader) {
-		_, _ = io.Copy(struct{ io.Writer }{to}, struct{ io.Reader }{from})
+		_, _ = io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, spliceBytes))
 		_, _ = io.Copy(io.Discard, from)
 		ended <- struct{}{}
 	}

@@ -1,4 +1,4 @@
-// Package words helps to phrase messages for people. It imports nothing of Forage, so that every layer can use it.
+// Package words helps to phrase counts and names for people. It imports nothing of Forage, so that every layer can use it.
 package words
 
 import "strconv"

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"os"
+	"syscall"
 
 	"forage/internal/site/setup"
 	"forage/internal/words"
@@ -68,6 +70,10 @@ func (a *app) restore() *cobra.Command {
 			return err
 		}
 		return a.Result(restored, func() {
+			if info, err := os.Stat(restored.Dir); err == nil && int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
+				a.Say("warning: %s is another account's, which cannot read what was restored; if the peer runs as that, "+
+					"`chown -R` the directory to it", restored.Dir)
+			}
 			if restored.Held > 0 {
 				a.Say("holding %s marked no-rerun, which may have run since the backup; "+
 					"their owners can `forage release` or `forage cancel` them",

@@ -89,6 +89,9 @@ func (a *app) rotateKey() *cobra.Command {
 			a.Warn(key.Warnings)
 			a.Say("site %s has the new key %s, and keeps its ID", key.Name, key.Key)
 			a.Say("take a new backup, since earlier ones hold the old key; invitations that were not yet used are void")
+			if forWorkers {
+				a.Say("all workers' tokens have ended; give each machine a new one from `forage worker token`, and start its worker again")
+			}
 		})
 	})
 }

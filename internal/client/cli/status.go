@@ -33,6 +33,7 @@ func (a *app) status() *cobra.Command {
 			for _, warning := range status.Warnings {
 				fields.Field("warning", warning)
 			}
+			fields.Field("not lending", status.NotLending)
 			for _, news := range status.News {
 				fields.Field("members", news)
 			}

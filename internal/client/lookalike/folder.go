@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"forage/internal/slurmnames"
+	"forage/internal/wholefile"
 )
 
 // Install makes a folder of look-alikes below another, and returns it. Each is a script that runs some shell code with its
@@ -35,14 +36,5 @@ func writeScript(path, text string) error {
 	if present, _ := os.ReadFile(path); string(present) == text {
 		return nil
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".new")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.WriteString(text)
-	if err = errors.Join(err, file.Chmod(0o755), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return wholefile.Write(path, []byte(text), 0o755)
 }

@@ -89,7 +89,8 @@ func (m *Mesh) nextDue(now, limit time.Time) time.Time {
 	return limit
 }
 
-// connectionsWanted does not count those in use. A site that nobody can dial wants all at once, since others need them to reach it.
+// connectionsWanted does not count those in use. A site that nobody can dial wants all at once, since others need
+// them to reach it.
 func (m *Mesh) connectionsWanted(now time.Time) int {
 	if !m.listens() {
 		return m.tuning.connections

@@ -192,7 +192,7 @@ func MembershipIn(book Book, self *identity.Credentials) error {
 func membership(revocations *identity.Revocations, self identity.Lineage) error {
 	if err := revocations.Check(self); err != nil && successorOf(self, revocations) != nil {
 		return errors.New("this site's key has been replaced, so it works alone; if its admin began that, `forage rotate-key` " +
-			"finishes it, and otherwise the key was stolen")
+			"finishes it; if it was restored from a backup, use one from after the change; otherwise the key was stolen")
 	} else if err != nil {
 		return fmt.Errorf("%w, so it works alone; "+
 			"to be a member again, its admin needs a new invitation and `forage join` in a new directory", err)

@@ -75,5 +75,5 @@ func (l *Links) serveStream(stream network.Stream) {
 		return
 	}
 	_ = stream.SetDeadline(time.Time{})
-	streams.Splice(wire.Rest(c, r), onward)
+	wire.Splice(wire.Rest(c, r), onward)
 }

@@ -6,6 +6,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"forage/internal/words"
 	"forage/job"
 	"forage/scheduling"
 )
@@ -39,7 +40,7 @@ func (r *recent) isNews(h handout) bool {
 func (l *Log) toSite(event Event, site scheduling.SiteID, owner string) Line {
 	line := Line{Event: event, Site: l.names.Name(site), SiteID: string(site)}
 	if owner != "" {
-		line.User = owner + "@" + l.names.Name(l.self)
+		line.User = words.UserAt(owner, l.names.Name(l.self))
 	}
 	return line
 }

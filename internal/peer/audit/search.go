@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"forage/internal/task/workerwire"
+	"forage/internal/words"
 )
 
 // maxLineBytes is above the line of the largest job.
@@ -30,8 +31,7 @@ type conditions uint8
 
 // metBy returns the conditions that a line meets, which include those that the query does not set.
 func (q *Query) metBy(line *Line) (met conditions) {
-	at := strings.LastIndexByte(line.User, '@')
-	user, home := line.User[:max(at, 0)], line.User[at+1:]
+	user, home, _ := words.SplitUser(line.User)
 	host, _, _ := strings.Cut(line.Node, ".")
 	_, node := workerwire.SplitMachine(q.Node)
 	for i, holds := range [...]bool{

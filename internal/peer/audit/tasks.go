@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"forage/internal/task/workerwire"
+	"forage/internal/words"
 	"forage/job"
 	"forage/scheduling"
 )
@@ -56,7 +57,8 @@ func (l *Log) ended(loan *scheduling.Loan) Line {
 
 func (l *Log) aboutLoan(event Event, loan *scheduling.Loan) Line {
 	return Line{
-		Event: event, ID: ShortID(loan.Attempt), User: loan.Shape.Owner + "@" + l.names.Name(loan.Home), Home: string(loan.Home),
+		Event: event, ID: ShortID(loan.Attempt), User: words.UserAt(loan.Shape.Owner, l.names.Name(loan.Home)),
+		Home:    string(loan.Home),
 		Attempt: loan.Attempt.String(), Worker: string(loan.Worker),
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"forage/api"
 	"forage/internal/peer/store"
+	"forage/internal/words"
 	"forage/scheduling"
 )
 
@@ -38,6 +39,6 @@ func Reservation(r *store.Reservation, names Names) api.Reservation {
 func Pledge(p *scheduling.Pledge, self scheduling.SiteID, names Names, isCertain bool) api.Reservation {
 	part := scheduling.Part{Lender: self, Slots: p.Slots, Widest: p.Widest(), BestEffort: len(p.Berths) == 0 && !isCertain}
 	record := scheduling.Reservation{Shape: p.Shape, Slots: p.Slots, Parts: []scheduling.Part{part}}
-	record.Shape.Owner += "@" + names.Name(p.Home)
+	record.Shape.Owner = words.UserAt(p.Shape.Owner, names.Name(p.Home))
 	return Reservation(&store.Reservation{Reservation: record, BeginsAt: time.Now().Add(p.BeginsIn).Round(time.Second)}, names)
 }

@@ -10,7 +10,6 @@ import (
 	"forage/api"
 	"forage/internal/apiwire"
 	"forage/internal/peer/service"
-	"forage/internal/streams"
 	"forage/internal/task/questions"
 	"forage/internal/wire"
 	"forage/job"
@@ -114,6 +113,6 @@ func (h *handlers) stream(w http.ResponseWriter, r *request) error {
 		}
 		defer context.AfterFunc(r.Context(), func() { _ = task.Close() })()
 		_, _ = io.WriteString(owner, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: forage-stream\r\n\r\n")
-		streams.Splice(wire.Rest(owner, buffered.Reader), task)
+		wire.Splice(wire.Rest(owner, buffered.Reader), task)
 	})
 }

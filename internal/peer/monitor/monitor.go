@@ -25,6 +25,7 @@ import (
 	"forage/internal/site/doctor"
 	"forage/internal/task/sandbox"
 	"forage/internal/version"
+	"forage/internal/words"
 	"forage/scheduling"
 )
 
@@ -66,7 +67,7 @@ func (m *Monitor) logSetAside(machine scheduling.SetAside) {
 	}
 	users := "several"
 	if machine.Owner != "" {
-		users = machine.Owner + "@" + m.Network.Name(machine.Home)
+		users = words.UserAt(machine.Owner, m.Network.Name(machine.Home))
 	}
 	m.Log.Warn("a machine is set aside", "machine", machine.Machine, "users", users, "failures", machine.Failures,
 		"tried_again_in", machine.Rest, "reason", machine.Reason)
@@ -132,6 +133,7 @@ func (m *Monitor) Status(ctx context.Context) (api.Status, error) {
 	if r.status == nil {
 		return status, ctx.Err()
 	}
+	status.NotLending, _ = m.Engine.NotLending(ctx) // The scheduler has just answered, and a stall would be among the problems.
 	flows, ended := r.status.Flows, m.Counts.Ended()
 	status.OpenJobs, status.WaitingTasks, status.OwnTasks = r.status.OpenJobs, r.status.WaitingTasks, flows[m.self()].Borrowed
 	for _, machine := range r.status.SetAside {

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"forage/internal/site/sitedir"
 	"forage/internal/task/workerwire"
+	"forage/internal/wholefile"
 	"forage/internal/wire"
 )
 
@@ -82,7 +82,7 @@ func AdmitFleet(dir, fleet string, uses int, expires time.Time, extend bool) (Fl
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return token, err
 	}
-	return token, sitedir.ReplaceFile(filepath.Join(folder, fleetTokenFile), wire.Marshal(token))
+	return token, wholefile.Write(filepath.Join(folder, fleetTokenFile), wire.Marshal(token), 0o600)
 }
 
 func exists(path string) bool {
@@ -142,7 +142,7 @@ func (p *Pool) enrol(machine string, hello *workerwire.Hello) (refusal string, e
 		return fmt.Sprintf("another machine called %s is connected; give this one its own --name", host), nil
 	}
 	p.opts.Log.Info("a machine has enrolled", "fleet", fleet, "machine", host)
-	return "", sitedir.ReplaceFile(path, hello.Token)
+	return "", wholefile.Write(path, hello.Token, 0o600)
 }
 
 func (p *Pool) isConnected(machine string) bool {

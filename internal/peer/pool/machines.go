@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"forage/internal/clock"
-	"forage/internal/site/sitedir"
 	"forage/internal/task/workerwire"
+	"forage/internal/wholefile"
 	"forage/internal/wire"
 	"forage/job"
 )
@@ -88,7 +88,7 @@ func RevokeMachine(dir, machine string) error {
 	case !exists(path):
 		return fmt.Errorf("no machine or fleet called %s has a token; `forage worker list` lists them", machine)
 	case fleet != "":
-		return sitedir.ReplaceFile(path, nil)
+		return wholefile.Write(path, nil, 0o600)
 	}
 	return os.Remove(path)
 }

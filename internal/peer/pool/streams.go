@@ -98,5 +98,5 @@ func (p *Pool) serveReach(conn net.Conn, r *bufio.Reader, worker string, port *w
 		_ = streams.Answer(conn, err)
 		return
 	}
-	streams.Splice(wire.Rest(conn, r), home)
+	wire.Splice(wire.Rest(conn, r), home)
 }

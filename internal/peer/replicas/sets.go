@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"forage/internal/clock"
 	"forage/internal/files"
 	"forage/internal/site/config"
+	"forage/internal/words"
 	"forage/job"
 )
 
@@ -79,9 +79,9 @@ func (cu *Curator) Sets(ctx context.Context) []Set {
 // sharedWith reports whether a user of a site may read the set. With no user, a share with anyone there counts.
 func (s *Set) sharedWith(site identity.Site, user string) bool {
 	return slices.ContainsFunc(s.Share, func(with string) bool {
-		at := strings.LastIndex(with, "@") // an entry is "*", SITE or USER@SITE
-		coversUser := at < 0 || user == "" || user == with[:at]
-		return with == "*" || (site.In([]string{with[at+1:]}) && coversUser)
+		withUser, withSite, hasUser := words.SplitUser(with)
+		coversUser := !hasUser || user == "" || user == withUser
+		return with == "*" || (site.In([]string{withSite}) && coversUser)
 	})
 }
 

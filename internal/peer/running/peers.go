@@ -8,6 +8,7 @@ import (
 
 	"forage/internal/clock"
 	"forage/internal/streams"
+	"forage/internal/wire"
 	"forage/scheduling"
 )
 
@@ -23,7 +24,7 @@ func (t *Tasks) relayToPeer(ctx context.Context, from net.Conn, find func(contex
 	to, err := t.awaitPeer(ctx, find)
 	_ = streams.Answer(from, err) // the first frame then fails too
 	if err == nil {
-		streams.Splice(from, to)
+		wire.Splice(from, to)
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 
+	"forage/internal/wholefile"
 	"forage/internal/wire"
 )
 
@@ -46,19 +46,7 @@ func Open(path string) (*Vault, error) {
 func makeKey(path string) ([]byte, error) {
 	key := make([]byte, keyBytes)
 	_, _ = rand.Read(key) // never fails
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	_, err = file.Write(key)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return nil, err
-	}
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return nil, err
-	}
-	return key, errors.Join(os.Rename(file.Name(), path), folder.Sync(), folder.Close())
+	return key, wholefile.Write(path, key, 0o600)
 }
 
 // Seal returns what a job's Sealed holds, given its values by name.

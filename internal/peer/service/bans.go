@@ -9,6 +9,7 @@ import (
 
 	"forage/api"
 	"forage/internal/peer/audit"
+	"forage/internal/words"
 	"forage/scheduling"
 )
 
@@ -30,16 +31,15 @@ func (g *Guests) Bans(ctx context.Context, c Caller) ([]api.Ban, error) {
 func (g *Guests) describeBan(ban scheduling.Ban) api.Ban {
 	who := g.federation.Name(ban.Home)
 	if ban.Owner != "" {
-		who = ban.Owner + "@" + who
+		who = words.UserAt(ban.Owner, who)
 	}
 	return api.Ban{Who: who, SiteID: string(ban.Home), Reason: ban.Reason, Since: time.Unix(ban.At, 0), By: ban.By}
 }
 
-// splitWho reads SITE or USER@SITE. A user's own name may have an @ in it.
+// splitWho reads SITE or USER@SITE.
 func splitWho(who string) (user, site string, err error) {
-	at := strings.LastIndexByte(who, '@')
-	user, site = who[:max(at, 0)], who[at+1:]
-	if site == "" || at == 0 || len(user) > maxBannedUserBytes || strings.Contains(user, "*") {
+	user, site, hasUser := words.SplitUser(who)
+	if site == "" || hasUser && user == "" || len(user) > maxBannedUserBytes || strings.Contains(user, "*") {
 		err = Refuse(api.CodeBadRequest, "%.100q is neither SITE nor USER@SITE; for all of a site's users, give the site alone", who)
 	}
 	return user, site, err
@@ -109,7 +109,7 @@ func (g *Guests) Unban(ctx context.Context, c Caller, who string) ([]api.Ban, er
 func (g *Guests) recordBan(event audit.Event, ban scheduling.Ban, c Caller) {
 	line := audit.Line{Event: event, Site: g.federation.Name(ban.Home), SiteID: string(ban.Home), By: c.user, Reason: &ban.Reason}
 	if ban.Owner != "" {
-		line.User = ban.Owner + "@" + line.Site
+		line.User = words.UserAt(ban.Owner, line.Site)
 	}
 	g.audit.Record(line)
 }

@@ -14,13 +14,14 @@ import (
 	"forage/internal/peer/audit"
 	"forage/internal/peer/engine"
 	"forage/internal/task/questions"
+	"forage/internal/words"
 	"forage/job"
 	"forage/scheduling"
 )
 
 const (
-	// maxKills is how many killed tasks, and how many cancelled pledges, the site remembers. Beyond that it forgets the oldest.
-	maxKills = 1000
+	// maxSanctions is how many killed tasks, and how many cancelled pledges, the site remembers. Beyond that it forgets the oldest.
+	maxSanctions = 1000
 	// usePatience is how long a listing waits for the workers to say what their tasks use.
 	usePatience = 2 * time.Second
 )
@@ -74,7 +75,7 @@ func (g *Guests) describe(guest *engine.Guest) api.Guest {
 	task, place := &guest.Task, g.nodes.PlaceOf(guest.Worker)
 	given := task.Times(task.Nodes)
 	described := api.Guest{
-		ID: audit.ShortID(guest.Attempt), Owner: guest.Shape.Owner + "@" + g.federation.Name(guest.Home),
+		ID: audit.ShortID(guest.Attempt), Owner: words.UserAt(guest.Shape.Owner, g.federation.Name(guest.Home)),
 		Job: guest.Attempt.Job, Task: guest.Attempt.Task, Name: task.Name, State: max(guest.Phase, job.PhaseStaging).String(),
 		Node: place.Node, BatchJob: place.BatchJob, Since: time.Now().Add(-guest.Held).Truncate(time.Second),
 		Cores: given.Cores, GPUs: given.GPUs, Memory: given.Memory, TimeSeconds: task.Time.Seconds(),
@@ -104,7 +105,7 @@ func (g *Guests) Kill(ctx context.Context, c Caller, id, reason string) (api.Gue
 	guest := &guests[i]
 	kill := scheduling.Kill{Home: guest.Home, Job: guest.Attempt.Job, Task: guest.Attempt.Task, Reason: reason}
 	if err := g.engine.ChangeSanctions(ctx, func(s *scheduling.Sanctions) error {
-		s.Kills = append(s.Kills[max(len(s.Kills)+1-maxKills, 0):], kill)
+		s.Kills = append(s.Kills[max(len(s.Kills)+1-maxSanctions, 0):], kill)
 		return nil
 	}); err != nil {
 		return api.Guest{}, err

@@ -18,6 +18,7 @@ import (
 	"forage/internal/peer/replicas"
 	"forage/internal/peer/store"
 	"forage/internal/task/account"
+	"forage/internal/words"
 	"forage/job"
 	"forage/scheduling"
 )
@@ -78,7 +79,7 @@ func (k *Keeping) Visitor(ctx context.Context, origin scheduling.SiteID, user st
 // nameFor returns user@site. A new site can take the name of a revoked one, and must not come into its jobs. Its users then go by
 // its ID, for as long as they have any job here.
 func (k *Keeping) nameFor(ctx context.Context, origin scheduling.SiteID, user string) (string, error) {
-	byName, byID := user+"@"+k.federation.Name(origin), user+"@"+string(origin)
+	byName, byID := words.UserAt(user, k.federation.Name(origin)), words.UserAt(user, string(origin))
 	ofName, nameErr := k.store.OriginOf(ctx, byName)
 	ofID, idErr := k.store.OriginOf(ctx, byID)
 	if ofID != "" || ofName != "" && ofName != origin {
@@ -112,7 +113,10 @@ func (k *Keeping) room(ctx context.Context, c Caller) (int64, error) {
 	return k.settings.Current().Lending.KeepPerSite.Bytes - bytes[c.keptFor], err
 }
 
-func (c Caller) nameAtOrigin() string { return c.user[:max(strings.LastIndexByte(c.user, '@'), 0)] }
+func (c Caller) nameAtOrigin() string {
+	name, _, _ := words.SplitUser(c.user)
+	return name
+}
 
 func (k *Keeping) measure(ctx context.Context) (map[scheduling.SiteID]int64, error) {
 	return k.store.KeptBytes(ctx, time.Now().Add(-replicas.RetryWithin), k.cache.Size)

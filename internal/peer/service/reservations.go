@@ -185,7 +185,7 @@ func (rs *Reservations) Cancel(ctx context.Context, c Caller, id job.ID) (api.Re
 	found, err := rs.find(ctx, id, c.user, c.admin)
 	if codeOf(err) == api.CodeNoSuchReservation && pledged >= 0 {
 		err := rs.engine.ChangeSanctions(ctx, func(s *scheduling.Sanctions) error {
-			s.Reservations = append(s.Reservations[max(len(s.Reservations)+1-maxKills, 0):], id)
+			s.Reservations = append(s.Reservations[max(len(s.Reservations)+1-maxSanctions, 0):], id)
 			return nil
 		})
 		pledges[pledged].State = api.ReservationCancelled

@@ -8,6 +8,7 @@ import (
 
 	"forage/api"
 	"forage/internal/peer/store"
+	"forage/internal/words"
 )
 
 // Share lets others read one of the caller's pins. They are named as SITE, as USER@SITE, or as * for all members.
@@ -74,9 +75,8 @@ func (d *Data) parseShare(with, cid string) (store.Grant, error) {
 	if with == "*" {
 		return store.Grant{CID: cid, Site: store.AllSites}, nil
 	}
-	at := strings.LastIndex(with, "@")
-	user, name := with[:max(at, 0)], with[at+1:]
-	if id, err := d.findMember(name); err == nil && at != 0 && len(user) <= longestUser {
+	user, name, hasUser := words.SplitUser(with)
+	if id, err := d.findMember(name); err == nil && (user != "" || !hasUser) && len(user) <= longestUser {
 		return store.Grant{CID: cid, Site: id, User: user}, nil
 	}
 	return store.Grant{}, Refuse(api.CodeNoSuchSite,
@@ -90,5 +90,5 @@ func (d *Data) describeShare(share store.Grant) string {
 	case share.User == "":
 		return d.federation.Name(share.Site)
 	}
-	return share.User + "@" + d.federation.Name(share.Site)
+	return words.UserAt(share.User, d.federation.Name(share.Site))
 }

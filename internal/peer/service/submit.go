@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -253,7 +252,7 @@ func (s *Submissions) explainRefusal(ctx context.Context, p *plan, err error) er
 	switch notMember := s.notMember(); {
 	case notMember != "":
 		return Refuse(api.CodeNotMember, "%v; %s", err, notMember)
-	case errors.Is(err, scheduling.ErrNoSite) && strings.Contains(err.Error(), "asks for "+job.FormatDuration(p.defaultTime)+" "):
+	case errors.Is(err, scheduling.ErrTooLong) && p.byID[placement.Job].Time == p.defaultTime:
 		return Refuse(api.CodeNoSiteFits, "%v; the job has this site's default time, so give it a shorter --time", err)
 	case errors.Is(err, scheduling.ErrNoSite) && !s.mayFitLater(&p.byID[placement.Job].Spec):
 		return Refuse(api.CodeNoSiteFits, "%v; change the job", err)

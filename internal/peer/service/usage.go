@@ -10,6 +10,7 @@ import (
 
 	"forage/api"
 	"forage/internal/peer/store"
+	"forage/internal/words"
 	"forage/scheduling"
 )
 
@@ -64,7 +65,7 @@ func (s *Site) rowsOf(use *store.Usage, home scheduling.SiteID, by api.Grouping)
 	case api.BySite:
 		return []string{s.federation.Name(use.Site)}
 	case api.ByUser:
-		return []string{use.Owner + "@" + s.federation.Name(home)}
+		return []string{words.UserAt(use.Owner, s.federation.Name(home))}
 	default:
 		return strings.Split(cmp.Or(use.Organisations, "(none)"), ",")
 	}

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 
 	"forage/identity"
 	"forage/internal/site/config"
+	"forage/internal/words"
 	"forage/scheduling"
 )
 
@@ -61,7 +61,7 @@ func (m *Manager) unknownSites(c *config.Config) (warnings []string) {
 func (m *Manager) ownLimits(c *config.Config) (warnings []string) {
 	self := identity.Site{ID: string(m.Self), Name: m.Federation.Name(m.Self)}
 	for i, limit := range c.Limits {
-		if self.In([]string{limit.Site, limit.User[strings.LastIndexByte(limit.User, '@')+1:]}) {
+		if _, usersSite, _ := words.SplitUser(limit.User); self.In([]string{limit.Site, usersSite}) {
 			warnings = append(warnings,
 				fmt.Sprintf("limit %d has no effect, since limits are for other sites' tasks and it names this site", i+1))
 		}

@@ -14,6 +14,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"forage/internal/wholefile"
 )
 
 // This file lets a session outlast a restart. Its token does not: while the peer is down, anyone may listen at its port, and
@@ -78,14 +80,11 @@ func (f *sessionFile) save(sessions []terms) error {
 }
 
 func (f *sessionFile) write() error {
-	fresh, err := os.OpenFile(f.path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	text, err := json.Marshal(f)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(fresh).Encode(f), fresh.Sync(), fresh.Close()); err != nil {
-		return errors.Join(err, os.Remove(fresh.Name()))
-	}
-	return os.Rename(fresh.Name(), f.path)
+	return wholefile.Write(f.path, text, 0o600)
 }
 
 func parseKey(key []byte) (*ecdsa.PublicKey, error) {

@@ -7,6 +7,7 @@ import (
 	"forage/internal/peer/runas"
 	"forage/internal/site/sitepolicy"
 	"forage/internal/task/proc"
+	"forage/internal/words"
 	"forage/lrms"
 	"forage/scheduling"
 )
@@ -58,7 +59,8 @@ func (w *Workers) Launch(record scheduling.Pilot, kind scheduling.Kind) {
 	pilot := pool.Pilot{
 		ID: string(record.ID), Kind: record.Kind, Needs: record.Needs(), WholeNodes: record.WholeNodes,
 		Route: record.Route, Avoid: record.Avoid, Require: record.Shape.Require,
-		Account: w.accounts.WithGuest(record.Account).Submitter(owner, atHome), Owner: owner + "@" + w.names.Name(record.Home),
+		Account: w.accounts.WithGuest(record.Account).Submitter(owner, atHome),
+		Owner:   words.UserAt(owner, w.names.Name(record.Home)),
 	}
 	pilot.Limit, pilot.Margin = record.BatchTime(&kind, lrms.Margin)
 	pilot.LeastLimit = min(record.LeastTime()+lrms.Margin, pilot.Limit)

@@ -2,9 +2,9 @@ package config
 
 import (
 	"slices"
-	"strings"
 
 	"forage/identity"
+	"forage/internal/words"
 )
 
 // Gatekeeper returns the rules of a valid config.
@@ -34,7 +34,8 @@ func (c *Config) NamedSites() []string {
 		sites, users = append(sites, limit.Site), append(users, limit.User)
 	}
 	for _, user := range users {
-		sites = append(sites, user[strings.LastIndexByte(user, '@')+1:])
+		_, site, _ := words.SplitUser(user)
+		sites = append(sites, site)
 	}
 	slices.Sort(sites)
 	return slices.DeleteFunc(slices.Compact(sites), func(site string) bool { return site == "" })

@@ -8,6 +8,7 @@ import (
 
 	"forage/identity"
 	"forage/internal/site/tomlfile"
+	"forage/internal/words"
 	"forage/job"
 )
 
@@ -139,8 +140,8 @@ func needSites(rules *tomlfile.Rules, key string, sites ...string) {
 
 func needUsers(rules *tomlfile.Rules, key string, users ...string) {
 	for _, user := range users {
-		at := strings.LastIndexByte(user, '@')
-		rules.Need(at > 0 && identity.CheckName(user[at+1:]) == nil && !strings.Contains(user, "*"), key,
+		name, site, _ := words.SplitUser(user)
+		rules.Need(name != "" && identity.CheckName(site) == nil && !strings.Contains(user, "*"), key,
 			"has %q, which is not of the form user@site; for all of a site's users, use sites", user)
 	}
 }

@@ -111,7 +111,7 @@ func (r refusal) Error() string { return string(r) }
 // watchForRefusal ends the wait for a probe that the site will not start. A batch node's faults show only once the
 // probe's own worker has examined it.
 func watchForRefusal(ctx context.Context, client *api.Client, id job.ID, giveUp context.CancelCauseFunc) {
-	final := []string{"cannot_confine", "batch_refused", "core_cap"}
+	final := []string{"cannot_confine", "batch_refused", "core_cap", "draining"}
 	for clock.Sleep(ctx, 500*time.Millisecond) {
 		if why, err := client.Why(ctx, id); err == nil && len(why.Sites) > 0 && slices.Contains(final, why.Sites[0].Code) {
 			giveUp(refusal(why.Sites[0].Detail))

@@ -6,12 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 
 	"forage/internal/site/config"
 	"forage/internal/site/drivers"
 	"forage/internal/site/sitedir"
+	"forage/internal/wholefile"
 	"forage/lrms"
 )
 
@@ -55,14 +55,5 @@ func replaceFile(path string, text []byte) error {
 	if err != nil {
 		return err
 	}
-	fresh := path + ".new"
-	_ = os.Remove(fresh) // it is left only by a crash
-	err = writeNew(fresh, func(w io.Writer) error {
-		_, err := w.Write(text)
-		return err
-	})
-	if err = errors.Join(err, os.Chmod(fresh, info.Mode())); err != nil {
-		return err
-	}
-	return os.Rename(fresh, path)
+	return wholefile.Write(path, text, info.Mode())
 }

@@ -10,6 +10,7 @@ import (
 	"forage/identity"
 	"forage/internal/peer/pool"
 	"forage/internal/site/sitedir"
+	"forage/internal/wholefile"
 )
 
 // Workers know their peer by a key of its own, so that they and their tokens outlast a change of the site's key.
@@ -33,7 +34,7 @@ func SeparateWorkersKey(dir sitedir.Dir, credentials *identity.Credentials) erro
 	if err != nil {
 		return err
 	}
-	return sitedir.ReplaceFile(dir.WorkersKey(), key)
+	return wholefile.Write(dir.WorkersKey(), key, 0o600)
 }
 
 // NewWorkersKey replaces the key. No worker that runs, and no token that has been issued, will trust the peer afterwards.
@@ -43,5 +44,5 @@ func NewWorkersKey(dir sitedir.Dir) error {
 	if err = errors.Join(err, os.RemoveAll(pool.MachinesDir(dir.Workers()))); err != nil {
 		return err
 	}
-	return sitedir.ReplaceFile(dir.WorkersKey(), key)
+	return wholefile.Write(dir.WorkersKey(), key, 0o600)
 }

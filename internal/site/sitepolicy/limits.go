@@ -6,6 +6,7 @@ import (
 
 	"forage/identity"
 	"forage/internal/site/config"
+	"forage/internal/words"
 	"forage/job"
 	"forage/scheduling"
 )
@@ -49,7 +50,7 @@ func caps(settings *config.Config, g *guest, shape *job.Shape) (caps []schedulin
 		}
 	}
 	add("site "+g.home.Name, settings.Lending.CoresPerSite, func(l *config.Limit) bool { return l.Site != "" })
-	add("user "+g.user+"@"+g.home.Name, settings.Lending.CoresPerUser, func(l *config.Limit) bool { return l.User != "" })
+	add("user "+words.UserAt(g.user, g.home.Name), settings.Lending.CoresPerUser, func(l *config.Limit) bool { return l.User != "" })
 	for _, name := range g.organisations {
 		add("organisation "+name, 0, func(l *config.Limit) bool { return l.Organisation == name })
 	}

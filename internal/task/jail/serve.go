@@ -149,8 +149,8 @@ func (w *warden) start(o order, streams []int) (answer started, handed []int) {
 	return started{Number: pid}, handed
 }
 
-// reap reaps the jail's processes until the task's command is among them, and returns the report of that. Every orphan in a jail is its
-// warden's child.
+// reap reaps the jail's processes until the task's command is among them, and returns the report of that. Every orphan in a
+// jail is its warden's child.
 func (w *warden) reap() (report exited) {
 	for flags := unix.WALL; ; {
 		var status unix.WaitStatus

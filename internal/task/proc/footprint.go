@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"forage/internal/task/workerwire"
+	"forage/internal/wholefile"
 	"forage/internal/wire"
 )
 
@@ -48,11 +49,7 @@ func machine() string {
 }
 
 func (f Footprint) save(dir string) error {
-	path := filepath.Join(dir, footprintFile)
-	if err := os.WriteFile(path+".new", wire.Marshal(f), 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
+	return wholefile.Write(filepath.Join(dir, footprintFile), wire.Marshal(f), 0o600)
 }
 
 // LoadFootprint reads what a worker has left in its state directory. It reports false if the worker

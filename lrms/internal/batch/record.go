@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"forage/internal/wholefile"
 	"forage/lrms"
 )
 
@@ -70,15 +71,7 @@ func (d *Driver) store(tag string, r *record) error {
 	if err != nil {
 		return err
 	}
-	file, err := os.OpenFile(filepath.Join(d.dir, "record.new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err == nil {
-		_, err = file.Write(data)
-		err = errors.Join(err, file.Sync(), file.Close())
-	}
-	if err == nil {
-		err = os.Rename(file.Name(), d.recordPath(tag))
-	}
-	if err != nil {
+	if err := wholefile.Write(d.recordPath(tag), data, 0o600); err != nil {
 		return fmt.Errorf("record worker %s: %w", tag, err)
 	}
 	d.records[tag] = r
