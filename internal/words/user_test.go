@@ -12,7 +12,8 @@ func TestSplitUserTakesTheLastAtSign(t *testing.T) {
 		UserAt("ann@example.org", "north"): {"ann@example.org", "north", true},
 	} {
 		var got parts
-		if got.user, got.site, got.hasUser = SplitUser(text); got != want {
+		got.user, got.site, got.hasUser = SplitUser(text)
+		if got != want {
 			t.Errorf("%q gives %+v", text, got)
 		}
 	}
