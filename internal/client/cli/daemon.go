@@ -18,22 +18,26 @@ func tuneRuntime(ctx context.Context) {
 	go returnIdleMemory(ctx)
 }
 
-// boundGarbage adjusts the garbage collector after each collection, unless GOGC is set. The heap may grow by about
-// the same amount between two collections, whatever its size. Collecting a small heap whenever it doubles would waste
-// time. A large heap is a long queue of jobs, nearly all of it live, so letting it double would waste memory.
+// boundGarbage adjusts the garbage collector after each collection, unless GOGC is set. A small heap may double between
+// collections, as usual, and grow by more while they follow each other closely. A large heap is a long queue of jobs, nearly
+// all of it live, so it grows by less.
 func boundGarbage() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	const garbage, leastPercent, mostPercent = 24 << 20, 35, 400
+	const garbage, leastPercent, usualPercent, busyPercent = 24 << 20, 35, 100, 400
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	var afterCollection func(struct{})
-	afterCollection = func(struct{}) {
+	var afterCollection func(last time.Time)
+	afterCollection = func(last time.Time) {
+		mostPercent := uint64(usualPercent)
+		if time.Since(last) < time.Second {
+			mostPercent = busyPercent
+		}
 		metrics.Read(live)
 		debug.SetGCPercent(int(min(max(100*garbage/(live[0].Value.Uint64()+1), leastPercent), mostPercent)))
-		runtime.AddCleanup(new(*byte), afterCollection, struct{}{})
+		runtime.AddCleanup(new(*byte), afterCollection, time.Now())
 	}
-	afterCollection(struct{}{})
+	afterCollection(time.Time{})
 }
 
 // returnIdleMemory gives memory back to the system while a peer or a worker is quiet. Left alone, the runtime would keep twice
