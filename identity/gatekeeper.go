@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"forage/internal/expr"
+	"forage/internal/words"
 	"forage/job"
 )
 
@@ -22,7 +23,9 @@ func (s Site) In(list []string) bool {
 }
 
 // Is reports whether text, written user@site, names a user of the site.
-func (s Site) Is(text, user string) bool { return text == user+"@"+s.ID || text == user+"@"+s.Name }
+func (s Site) Is(text, user string) bool {
+	return text == words.UserAt(user, s.ID) || text == words.UserAt(user, s.Name)
+}
 
 // Organisation is a named group of users that spans sites.
 type Organisation struct {

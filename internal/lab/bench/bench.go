@@ -1,5 +1,5 @@
 // Package bench measures Forage beside its rivals, which are xargs, Dask, Ray, HTCondor's flocking and Slurm, in one run
-// on one machine. Every job is stored durably and confined, as at any site.
+// on one machine. Every job is stored durably, and every task that has a process is confined, as at any site.
 //
 // A run is a list of parts, which run one after another. Each part starts a federation of real peers or a batch
 // system, measures it, adds Figures to the Report, and removes what it started. Start reading at parts.
@@ -94,7 +94,9 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 		if r.OnPart != nil {
 			r.OnPart(p.name)
 		}
-		if err := p.measure(r, ctx); errors.Is(err, batchrig.ErrUnavailable) {
+		if err := p.measure(r, ctx); ctx.Err() != nil { // Whatever has failed then did so because it was stopped.
+			return nil, context.Cause(ctx)
+		} else if errors.Is(err, batchrig.ErrUnavailable) {
 			r.Skipped = append(r.Skipped, fmt.Sprintf("%s is %v", p.name, err))
 		} else if err != nil {
 			return nil, fmt.Errorf("part %s: %w", p.name, err)

@@ -78,7 +78,7 @@ func (c *cluster) listenForWorkers() error {
 }
 
 func (r *run) measureCluster(ctx context.Context, c *cluster, jobs int) error {
-	title := fmt.Sprintf("%d running jobs on %d workers: ", jobs, len(c.workers))
+	title := fmt.Sprintf("%d running jobs on %d stand-in workers: ", jobs, len(c.workers))
 	if err := awaitCount(ctx, "workers have connected", &c.tally.links, len(c.workers)); err != nil {
 		return err
 	}

@@ -72,10 +72,12 @@ func (r *run) measureWorker(ctx context.Context, pid, tasks int, hasAim bool) er
 		peak.AtMost = 150
 	}
 	r.add(peak)
-	if open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid)); err == nil { // Only root may list them.
+	if open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid)); err == nil {
 		r.add(Figure{
 			Name: "crowd_descriptors", Measure: title + "its descriptors", Value: float64(len(open)) / float64(tasks), Unit: "a task",
 		})
+	} else {
+		r.Skipped = append(r.Skipped, "the worker's descriptors are not counted, since only root may list them")
 	}
 	r.add(Figure{
 		Name: "crowd_load", Measure: title + "its share of a core", Value: 100 * float64(after-before) / float64(watch), Unit: "%",

@@ -37,6 +37,10 @@ func (r *run) startFrameworks(ctx context.Context) (started []*framework, err er
 				"install conda-forge's %s", kind.title, kind.module, kind.condaPackage))
 			continue
 		}
+		if err := execute(isolated(ctx, "true")); err != nil {
+			r.Skipped = append(r.Skipped, fmt.Sprintf("%s is not measured, since it cannot have a network of its own: %v", kind.title, err))
+			continue
+		}
 		f := &framework{name: kind.name, title: kind.title}
 		if err := f.start(ctx); err != nil {
 			return nil, errors.Join(err, stopFrameworks(append(started, f)))
@@ -46,7 +50,13 @@ func (r *run) startFrameworks(ctx context.Context) (started []*framework, err er
 	return started, nil
 }
 
-// start gives the framework a network that leads nowhere, and a PID namespace, so that none of its processes outlives it.
+// isolated gives a command a network that leads nowhere, and a PID namespace, so that none of its processes outlives it.
+func isolated(ctx context.Context, command ...string) *exec.Cmd {
+	return exec.CommandContext(ctx, "unshare", append([]string{
+		"--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child", "sh", "-c", `ip link set lo up && exec "$@"`, "sh",
+	}, command...)...)
+}
+
 func (f *framework) start(ctx context.Context) (err error) {
 	// Ray makes sockets below this folder, so its path must be short.
 	if f.dir, err = os.MkdirTemp("/tmp", f.name); err != nil {
@@ -66,8 +76,7 @@ func (f *framework) start(ctx context.Context) (err error) {
 		return err
 	}
 	f.answers = answers
-	f.process = exec.CommandContext(ctx, "unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child",
-		"sh", "-c", `ip link set lo up && exec "$@"`, "sh", "python3", script, f.name, strconv.Itoa(slots))
+	f.process = isolated(ctx, "python3", script, f.name, strconv.Itoa(slots))
 	f.process.Env = append(os.Environ(), "RAY_USAGE_STATS_ENABLED=0", "HOME="+f.dir, "TMPDIR="+f.dir)
 	f.process.Stdout, f.process.Stderr, f.process.ExtraFiles = log, log, []*os.File{answering}
 	if f.batches, err = f.process.StdinPipe(); err == nil {

@@ -119,6 +119,9 @@ func (m *Mesh) chooseDials(now time.Time, probe bool) []*site {
 		}
 	}
 	wanted := max(m.connectionsWanted(now)-connected-dialling, 0)
+	if connected == 0 && now.Sub(m.began) > 2*rampStep { // the first that it chose are silent
+		wanted = max(m.tuning.connections-dialling, 0)
+	}
 	if m.out {
 		// Probes are enough to bring word of its leaving to members that were offline.
 		wanted = 0

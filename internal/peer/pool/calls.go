@@ -23,7 +23,7 @@ func (p *Pool) serveCall(conn net.Conn, r *bufio.Reader, worker string, call *wo
 	defer home.Close()
 	defer context.AfterFunc(p.ctx, func() { _ = home.Close() })()
 	if wire.Write(conn, workerwire.Reply{}) == nil {
-		wire.Splice(wire.Rest(conn, r), home)
+		wire.SpliceCalls(wire.Rest(conn, r), home)
 	}
 }
 

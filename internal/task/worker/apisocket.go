@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"forage/internal/clock"
@@ -100,7 +101,8 @@ func (s *apiSocket) close() { _ = s.listener.Close() }
 // isLikeNew reports whether no task has called the socket, or has changed its file.
 func (s *apiSocket) isLikeNew() bool {
 	now, err := os.Lstat(s.path)
-	return err == nil && os.SameFile(now, s.made) && now.Mode() == s.made.Mode() && !s.called.Load()
+	return err == nil && os.SameFile(now, s.made) && now.Mode() == s.made.Mode() && now.ModTime().Equal(s.made.ModTime()) &&
+		now.Sys().(*syscall.Stat_t).Ctim == s.made.Sys().(*syscall.Stat_t).Ctim && !s.called.Load()
 }
 
 func (s *apiSocket) takeCalls() {
@@ -160,7 +162,7 @@ func (a *attempt) tryHome(ctx context.Context, task net.Conn) (reached bool) {
 	}
 	r := bufio.NewReader(peer)
 	if _, err = readReply(r); err == nil {
-		wire.Splice(task, wire.Rest(peer, r))
+		wire.SpliceCalls(task, wire.Rest(peer, r))
 	}
 	return err == nil
 }

@@ -42,7 +42,9 @@ type lodging struct {
 	// emptyUse is what the folders took of the disk when the seal was last found intact, or nil before that.
 	emptyUse *diskUse
 	// untouched says that the task has ended, and that the seal is intact.
-	untouched           bool
+	untouched bool
+	// lastWasQuick says that the last task ended at once, and printed little.
+	lastWasQuick        bool
 	built, taken, freed time.Time
 	// etcChanged is what lastChangeOfEtc said before the jail was built.
 	etcChanged time.Time

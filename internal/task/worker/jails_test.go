@@ -175,10 +175,11 @@ func TestAFolderThatIsClosedToTheGuestsAccountStaysClosed(t *testing.T) {
 
 func TestAJailThatWasLongUntouchedStillShowsNothingOfTheLastTask(t *testing.T) {
 	s := siteWithJails(t)
-	const look = `ls -A . /tmp $TMPDIR | grep -c left; stat -c '%a %F' . $FORAGE_SOCKET`
+	const look = `ls -A . /tmp $TMPDIR | grep -c left; stat -c '%a %F' . $FORAGE_SOCKET; find $FORAGE_SOCKET -mtime +1`
 	fresh := string(s.run(onAllCores(t, look)).Stdout.Text)
 	for _, change := range []string{
 		"touch $TMPDIR/left", "touch -r . /tmp/left; touch left; touch -r /tmp/left .; rm /tmp/left", "chmod 755 .",
+		"touch -d 2001-01-01 $FORAGE_SOCKET",
 		"chmod 0 $FORAGE_SOCKET", "rm $FORAGE_SOCKET", "rm $FORAGE_SOCKET; mkfifo $FORAGE_SOCKET",
 	} {
 		// The second of these finds the seal old enough to be trusted.

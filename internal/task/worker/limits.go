@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"runtime"
 	"syscall"
 	"time"
 
@@ -37,12 +36,12 @@ func (a *attempt) supervise(tree processTree, saver *saver) error {
 	limit := time.NewTimer(allowed - grace)
 	defer limit.Stop()
 	defer a.setTimeSignal(tree, allowed)()
-	defer a.worker.watch(within, memoryPeriod, func() error { return a.checkProcesses(tree) }, end)()
+	defer watch(within, memoryPeriod, func() error { return a.checkProcesses(tree) }, end)()
 	period := diskPeriod
 	if a.diskLimit() == 0 && !a.Confined {
 		period = unlimitedDiskPeriod
 	}
-	defer a.worker.watch(within, period, func() error { return a.watchDisk(within, tree) }, end)()
+	defer watch(within, period, func() error { return a.watchDisk(within, tree) }, end)()
 	select {
 	case <-tree.Exited():
 		return nil
@@ -94,7 +93,7 @@ func (a *attempt) timeLimit() (time.Duration, error) {
 
 // watch repeats check until ctx ends. It has no goroutine between two checks, so a task that ends within a period costs one
 // timer, and so does one that sleeps. The function that it returns saves the timer from firing.
-func (w *worker) watch(ctx context.Context, period time.Duration, check func() error, fail context.CancelCauseFunc) func() bool {
+func watch(ctx context.Context, period time.Duration, check func() error, fail context.CancelCauseFunc) func() bool {
 	var poll func()
 	poll = func() {
 		if ctx.Err() != nil {
@@ -104,16 +103,9 @@ func (w *worker) watch(ctx context.Context, period time.Duration, check func() e
 		if err := check(); err != nil {
 			fail(err)
 		}
-		time.AfterFunc(max(period*w.crowding(), costRatio*time.Since(began)), poll)
+		time.AfterFunc(max(period, costRatio*time.Since(began)), poll)
 	}
 	return time.AfterFunc(period, poll).Stop
-}
-
-// crowding is the factor by which polls are spaced out. It is 1 unless the machine has far more tasks than processors, where the
-// polls would otherwise take all of those.
-func (w *worker) crowding() time.Duration {
-	const tasksPerProcessor = 32
-	return time.Duration(max(len(w.holding)/(tasksPerProcessor*runtime.NumCPU()), 1))
 }
 
 // terminate sends SIGTERM, and SIGKILL after stopGrace. It waits for all of the task's processes and not only for the

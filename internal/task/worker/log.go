@@ -76,17 +76,13 @@ func newPipe(account *sandbox.Account, kept int) (ours, theirs int, err error) {
 }
 
 // open returns the end of a pipe for the task to write to.
-func (l *log) open(account *sandbox.Account) (theirs int, err error) {
+func (l *log) open(account *sandbox.Account, readAfter time.Duration) (theirs int, err error) {
 	ours, theirs, err := newPipe(account, readEnd)
 	if err == nil {
-		l.readFrom(ours, firstReadDelay)
+		l.readFrom(ours, readAfter)
 	}
 	return theirs, err
 }
-
-// firstReadDelay leaves a task's pipes alone for a moment. A task that ends sooner is then read in one go, which saves the
-// worker four of its wake-ups.
-const firstReadDelay = 20 * time.Millisecond
 
 // readFrom takes over a descriptor that does not block, and begins to read it after a delay.
 func (l *log) readFrom(fd int, delay time.Duration) {

@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"forage/job"
 
@@ -191,14 +192,26 @@ func (a *attempt) openStreams(d *descriptors) error {
 	default:
 		d.all = append(d.all, a.worker.null.Fd())
 	}
-	if err := d.addPipe(a.stdout.open(a.account)); err != nil {
+	if err := d.addPipe(a.stdout.open(a.account, a.firstReadDelay())); err != nil {
 		return err
 	}
 	if a.logsMerged() {
 		d.all = append(d.all, d.all[1])
 		return nil
 	}
-	return d.addPipe(a.stderr.open(a.account))
+	return d.addPipe(a.stderr.open(a.account, a.firstReadDelay()))
+}
+
+// quickTask is the longest that a task runs if its pipes are better read in one go, after its end.
+const quickTask = 20 * time.Millisecond
+
+// firstReadDelay saves a quick task four of the worker's wake-ups. A task that fills a pipe has to wait for the delay, so there
+// is one only if the last task in its jail was quick and printed little.
+func (a *attempt) firstReadDelay() time.Duration {
+	if a.lodging != nil && a.lodging.lastWasQuick {
+		return quickTask
+	}
+	return 0
 }
 
 func (a *attempt) closeStdin() {
@@ -241,5 +254,8 @@ func (a *attempt) closeStreams() {
 		if err := l.end(); err != nil {
 			a.warn("a log's file is incomplete, and `forage logs` may have more: " + err.Error())
 		}
+	}
+	if a.lodging != nil {
+		a.lodging.lastWasQuick = a.outcome.Ran < quickTask && !a.stdout.isSpooled() && !a.stderr.isSpooled()
 	}
 }
