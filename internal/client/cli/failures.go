@@ -26,7 +26,21 @@ func (a *app) showFailed(ctx context.Context, id job.ID) error {
 	})
 }
 
+// causesFirst moves the tasks that were only stopped, like the rest of a gang, behind those that have failed by themselves.
+func causesFirst(groups []api.Failure) []api.Failure {
+	var causes, stopped []api.Failure
+	for _, group := range groups {
+		if group.First.Cause == job.CauseRecalled {
+			stopped = append(stopped, group)
+		} else {
+			causes = append(causes, group)
+		}
+	}
+	return append(causes, stopped...)
+}
+
 func (a *app) printFailures(failures *api.Failures) {
+	failures.Groups = causesFirst(failures.Groups)
 	for i := range failures.Groups {
 		if i > 0 {
 			fmt.Fprintln(a.Stdout)

@@ -87,8 +87,7 @@ type Failure struct {
 	firstTask, lastTask int
 }
 
-// Failures lists the largest groups of a job's failed tasks, the largest first. Those that were only stopped, like the rest of a
-// gang, come last. The array is the job's.
+// Failures lists the largest groups of a job's failed tasks, the largest first. The array is the job's.
 func (s *Store) Failures(ctx context.Context, j *Job, array job.Array, limit int) ([]Failure, error) {
 	groups, err := query(ctx, s, func(rows *sql.Rows) (f Failure, err error) {
 		err = rows.Scan(&f.Number, &f.Count, &f.firstTask, &f.lastTask)
@@ -102,15 +101,7 @@ func (s *Store) Failures(ctx context.Context, j *Job, array job.Array, limit int
 	for i := 0; i < len(groups) && err == nil; i++ {
 		err = s.completeFailure(ctx, j, array, &groups[i])
 	}
-	var causes, stopped []Failure
-	for _, group := range groups {
-		if o := group.First.Outcome; o != nil && o.Cause == job.CauseRecalled {
-			stopped = append(stopped, group)
-		} else {
-			causes = append(causes, group)
-		}
-	}
-	return append(causes, stopped...), err
+	return groups, err
 }
 
 func (s *Store) completeFailure(ctx context.Context, j *Job, array job.Array, f *Failure) error {
