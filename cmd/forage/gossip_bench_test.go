@@ -53,7 +53,7 @@ func BenchmarkGossip(b *testing.B) {
 					b.Fatal(err)
 				}
 				b.ReportMetric(time.Since(start).Seconds(), "s-until-all-know-all")
-				time.Sleep(10 * time.Second) // for the mesh to form
+				time.Sleep(90 * time.Second) // for all connections to be made, and each peer's first search of the DHT
 				before := read()
 				time.Sleep(30 * time.Second)
 				b.ReportMetric((read()-before)/30/1000/float64(sites), "kB/s/peer")

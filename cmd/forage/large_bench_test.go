@@ -77,7 +77,7 @@ func BenchmarkFailuresOfAMillionTasks(b *testing.B) {
 					b.ReportMetric(time.Since(began).Seconds(), unit)
 				}
 				measure("failed-s", "exit code 3", "show", id, "--failed")
-				measure("stats-s", "Suggested", "stats", id)
+				measure("stats-s", "CPU time", "stats", id)
 				began := time.Now()
 				page, err := net.Sites[0].Client.Tasks(b.Context(), job.ID(id), api.TaskFilter{Sort: "memory", Descending: true})
 				if err != nil || page.Tasks[0].Index != tasks {

@@ -25,7 +25,7 @@ func boundGarbage() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	const garbage, leastPercent, usualPercent, busyPercent = 24 << 20, 35, 100, 400
+	const garbage, leastPercent, usualPercent, busyPercent = 24 << 20, 15, 100, 400
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	var afterCollection func(last time.Time)
 	afterCollection = func(last time.Time) {
