@@ -6,8 +6,8 @@ import "time"
 // cores have changed, as far as the federation's size allows.
 type announcer struct {
 	*core
-	due, hasAnnounced bool
-	period, early     timer
+	due           bool
+	period, early timer
 
 	announcedAt Time
 	freeCores   int  // as last announced
@@ -60,9 +60,6 @@ func (a *announcer) announce(summary *Summary, sites int) {
 	a.timers.stop(&a.early)
 	// The jitter keeps sites that started together from staying in step.
 	period := GossipPeriod(sites)
-	if !a.hasAnnounced {
-		a.hasAnnounced, period = true, secondSummaryAfter
-	}
 	a.timers.set(&a.period, a.now+period-time.Duration(a.rand.Int64N(int64(period/10))))
 }
 

@@ -183,8 +183,8 @@ func TestOnlyAChangeThatLastsIsGossipedEarly(t *testing.T) {
 		return site.Flush(g.now).Summary != nil
 	}
 	site.Announce()
-	if !gossips(0) || gossips(secondSummaryAfter/2) || !gossips(secondSummaryAfter/2) || gossips(2*time.Second) {
-		t.Fatal("want one summary at the start, and one soon after")
+	if !gossips(0) || gossips(2*time.Second) {
+		t.Fatal("want one summary at the start")
 	}
 	g.submit("a", "ann")
 	if gossips(changeLasts / 2) {

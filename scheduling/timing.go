@@ -44,8 +44,6 @@ const (
 	// changeLasts is how long a change in free cores must last to be gossiped early. Otherwise each short
 	// task would cost the whole federation two summaries.
 	changeLasts = 250 * time.Millisecond
-	// secondSummaryAfter is how soon a site repeats its first summary, which it issues before it has any connection.
-	secondSummaryAfter = 3 * time.Second
 	// discardWait is how long the deletion of a loan waits for a commit to join.
 	discardWait = 250 * time.Millisecond
 	// pilotIdle is how long a batch worker waits for another task before it gives its nodes back.

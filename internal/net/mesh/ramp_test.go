@@ -11,7 +11,7 @@ func TestAPeerThatHasJustStartedWantsMoreConnectionsBitByBit(t *testing.T) {
 		t.Errorf("a site that nobody can dial wants %d at its start", wanted)
 	}
 	m.endpoint, _ = parseEndpoint("127.0.0.1:4710")
-	for age, want := range map[time.Duration]int{0: 6, 10 * time.Second: 16, time.Hour: 64} {
+	for age, want := range map[time.Duration]int{0: 4, 10 * time.Second: 9, time.Hour: 64} {
 		if wanted := m.connectionsWanted(m.began.Add(age)); wanted != want {
 			t.Errorf("after %v it wants %d, and not %d", age, wanted, want)
 		}

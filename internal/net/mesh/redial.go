@@ -20,8 +20,8 @@ const (
 	maxDials     = 16
 	// A peer that has just started wants firstConnections, and one more after each rampStep. A few are enough to hear of
 	// all sites. Each costs both ends some milliseconds, which adds up when all peers start together.
-	firstConnections = 6
-	rampStep         = time.Second
+	firstConnections = 4
+	rampStep         = 2 * time.Second
 )
 
 // dialState is the redial loop's view of a site.
