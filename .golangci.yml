@@ -282,7 +282,8 @@ linters:
           allow:
             [forage/job, forage/internal/clock, forage/internal/words, forage/internal/version, forage/api,
             forage/internal/client/jobfile, forage/internal/client/console, forage/internal/escape, forage/internal/hostlist,
-            forage/internal/slurmnames, forage/internal/sockets, forage/internal/client/userfiles]
+            forage/internal/slurmnames, forage/internal/sockets, forage/internal/client/userfiles,
+            forage/internal/wholefile]
           deny: *forage
         readers:
           list-mode: lax

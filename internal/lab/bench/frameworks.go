@@ -38,7 +38,7 @@ func (r *run) startFrameworks(ctx context.Context) (started []*framework, err er
 			continue
 		}
 		if err := execute(isolated(ctx, "true")); err != nil {
-			r.Skipped = append(r.Skipped, fmt.Sprintf("%s is not measured, since it cannot have a network of its own: %v", kind.title, err))
+			r.Skipped = append(r.Skipped, fmt.Sprintf("%s is not measured, since it cannot have its own network: %v", kind.title, err))
 			continue
 		}
 		f := &framework{name: kind.name, title: kind.title}
