@@ -85,7 +85,10 @@ func (r *run) measureCluster(ctx context.Context, c *cluster, jobs int) error {
 	var ids []job.ID
 	filling, err := repeat(1, func() (err error) {
 		ids, err = c.submit(ctx, jobs, "sleep", "3600")
-		return cmp.Or(err, awaitCount(ctx, "tasks have started", &c.tally.starts, jobs))
+		if err != nil {
+			return err
+		}
+		return awaitCount(ctx, "tasks have started", &c.tally.starts, jobs)
 	})
 	if err != nil {
 		return err

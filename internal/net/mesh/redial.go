@@ -89,8 +89,8 @@ func (m *Mesh) nextDue(now, limit time.Time) time.Time {
 	return limit
 }
 
-// connectionsWanted does not count those in use. A site that nobody can dial wants all at once, since others need
-// them to reach it.
+// connectionsWanted is the number of connections below which this peer dials sites that it has no use for yet. A site that
+// nobody can dial wants the full number at once, since others can reach it only over the connections that it makes.
 func (m *Mesh) connectionsWanted(now time.Time) int {
 	if !m.listens() {
 		return m.tuning.connections
@@ -119,7 +119,7 @@ func (m *Mesh) chooseDials(now time.Time, probe bool) []*site {
 		}
 	}
 	wanted := max(m.connectionsWanted(now)-connected-dialling, 0)
-	if connected == 0 && now.Sub(m.began) > 2*rampStep { // the first that it chose are silent
+	if connected == 0 && now.Sub(m.began) > 2*rampStep { // None of the sites that it dialled first has answered.
 		wanted = max(m.tuning.connections-dialling, 0)
 	}
 	if m.out {

@@ -202,7 +202,7 @@ func (a *attempt) openStreams(d *descriptors) error {
 	return d.addPipe(a.stderr.open(a.account, a.firstReadDelay()))
 }
 
-// quickTask is the longest that a task runs if its pipes are better read in one go, after its end.
+// A task is quick if it ends within quickTask. Its pipes are then cheapest to read in one go, after its end.
 const quickTask = 20 * time.Millisecond
 
 // firstReadDelay saves a quick task four of the worker's wake-ups. A task that fills a pipe has to wait for the delay, so there
