@@ -75,7 +75,7 @@ func (m *Mesh) keepDialling() {
 func (m *Mesh) nextDue(now, limit time.Time) time.Time {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.connectionsWanted(now) < min(m.tuning.connections, len(m.sites)) {
+	if m.listens() && m.rampedConnections(now) < min(m.tuning.connections, len(m.sites)) {
 		return now
 	}
 	for _, s := range m.sites {
@@ -89,13 +89,22 @@ func (m *Mesh) nextDue(now, limit time.Time) time.Time {
 	return limit
 }
 
-// connectionsWanted is the number of connections below which this peer dials sites that it has no use for yet. A site that
-// nobody can dial wants the full number at once, since others can reach it only over the connections that it makes.
-func (m *Mesh) connectionsWanted(now time.Time) int {
-	if !m.listens() {
+// rampedConnections is how many connections a peer wants while it is still starting.
+func (m *Mesh) rampedConnections(now time.Time) int {
+	return firstConnections + int(now.Sub(m.began)/rampStep)
+}
+
+// connectionsWanted is the number of connections below which this peer dials sites that it has no use for yet.
+func (m *Mesh) connectionsWanted(now time.Time, connected int) int {
+	switch {
+	case m.out: // Probes are enough to bring word of its leaving to members that were offline.
+		return 0
+	case !m.listens(): // Others can reach this site only over the connections that it makes.
+		return m.tuning.connections
+	case connected == 0 && now.Sub(m.began) > 2*rampStep: // None of the sites that it dialled first has answered.
 		return m.tuning.connections
 	}
-	return min(m.tuning.connections, firstConnections+int(now.Sub(m.began)/rampStep))
+	return min(m.tuning.connections, m.rampedConnections(now))
 }
 
 // chooseDials picks the sites to dial: those in use, and random others while connections are few. When there are enough
@@ -118,14 +127,7 @@ func (m *Mesh) chooseDials(now time.Time, probe bool) []*site {
 			others = append(others, s)
 		}
 	}
-	wanted := max(m.connectionsWanted(now)-connected-dialling, 0)
-	if connected == 0 && now.Sub(m.began) > 2*rampStep { // None of the sites that it dialled first has answered.
-		wanted = max(m.tuning.connections-dialling, 0)
-	}
-	if m.out {
-		// Probes are enough to bring word of its leaving to members that were offline.
-		wanted = 0
-	}
+	wanted := max(m.connectionsWanted(now, connected)-connected-dialling, 0)
 	if probe {
 		wanted++
 	}
