@@ -125,10 +125,10 @@ func (a *attempt) finalDiskUse() diskUse {
 	if l == nil || !l.checkSeal() || a.mounted.layers != "" {
 		return a.measureDisk(a.logCtx)
 	}
-	if l.emptyUse == nil {
-		l.emptyUse = new(a.measureDisk(context.Background()))
+	if l.emptied.use == nil {
+		l.emptied.use = new(a.measureDisk(context.Background()))
 	}
-	return *l.emptyUse
+	return *l.emptied.use
 }
 
 func (a *attempt) measureDisk(ctx context.Context) diskUse {

@@ -37,17 +37,22 @@ type lodging struct {
 	fixtures []string
 	// apiSocket is nil until a task has needed it.
 	apiSocket *apiSocket
-	// seal is renewed whenever the folders have been emptied.
-	seal seal
-	// emptyUse is what the folders took of the disk when the seal was last found intact, or nil before that.
-	emptyUse *diskUse
-	// untouched says that the task has ended, and that the seal is intact.
-	untouched bool
+	emptied   emptied
 	// lastWasQuick says that the last task ended at once, and printed little.
 	lastWasQuick        bool
 	built, taken, freed time.Time
 	// etcChanged is what lastChangeOfEtc said before the jail was built.
 	etcChanged time.Time
+}
+
+// emptied is the state of a lodging's folders when they were last emptied. While it holds, they need not be measured or emptied
+// again.
+type emptied struct {
+	seal seal
+	// use is what the folders take of the disk, or nil until a task has left them alone.
+	use *diskUse
+	// holds says that the task has ended, and that the seal is intact.
+	holds bool
 }
 
 // lodgingKey is all that two tasks must share in order to use one lodging in turn.
@@ -80,7 +85,7 @@ func (a *attempt) lodge() (err error) {
 			return err
 		}
 	}
-	l.taken, l.untouched = time.Now(), false
+	l.taken, l.emptied.holds = time.Now(), false
 	a.lodging, a.work, a.tmp = l, l.folder.Work(), l.folder.Tmp()
 	return a.serveOwnPorts()
 }
@@ -147,7 +152,7 @@ func (j *jails) leave(l *lodging) error {
 	inMemory, _ := l.InMemory()
 	spec := &l.key.spec
 	singleUse := spec.Walls.Contained || spec.Walls.Nested || !spec.View.Reusable() || len(spec.HomePorts) > 0
-	if memory || processes || inMemory != 0 || singleUse || !l.usable() || !l.untouched && !l.empty() {
+	if memory || processes || inMemory != 0 || singleUse || !l.usable() || !l.emptied.holds && !l.empty() {
 		return j.demolish(l)
 	}
 	j.mu.Lock()
@@ -181,16 +186,16 @@ func (l *lodging) empty() bool {
 			return false
 		}
 	}
-	l.seal.renew(sealed)
-	l.emptyUse = nil
+	l.emptied.seal.renew(sealed)
+	l.emptied.use = nil
 	return true
 }
 
 // checkSeal notes whether a task whose processes have ended has left the lodging as it found it.
 func (l *lodging) checkSeal() bool {
 	// A task can write below a fixture that nothing is mounted on, and the seal would not show that.
-	l.untouched = len(l.fixtures) == 0 && l.apiSocket != nil && !l.apiSocket.called.Load() && l.seal.isIntact(l.taken)
-	return l.untouched
+	l.emptied.holds = len(l.fixtures) == 0 && l.apiSocket != nil && !l.apiSocket.called.Load() && l.emptied.seal.isIntact(l.taken)
+	return l.emptied.holds
 }
 
 func (l *lodging) closeAPISocket() {
