@@ -11,9 +11,14 @@ func (g *Grant) DriverFiles() []string {
 	return driverFiles("/")
 }
 
+// driverFolders are where distributions, Windows' Linux and container platforms put the driver.
+var driverFolders = [...]string{
+	"usr/lib64", "usr/lib/*-linux-gnu", "usr/lib", "usr/lib/wsl/lib", "usr/bin", "usr/local/nvidia/lib64", "usr/local/nvidia/bin",
+}
+
 func driverFiles(root string) (paths []string) {
 	seen := map[string]bool{}
-	for _, folder := range [...]string{"usr/lib64", "usr/lib/*-linux-gnu", "usr/lib", "usr/lib/wsl/lib", "usr/bin"} {
+	for _, folder := range driverFolders {
 		for _, pattern := range [...]string{"libcuda.so*", "libcudadebugger.so*", "libnvidia-*.so*", "libnvcuvid.so*", "nvidia-smi"} {
 			found, _ := filepath.Glob(filepath.Join(root, folder, pattern)) // the patterns are valid
 			for _, path := range found {
