@@ -32,7 +32,12 @@ func (s *Store) Measures(ctx context.Context, j *Job) (Measures, error) {
 			count(*) FILTER (WHERE passed = 'disk'), count(*) FILTER (WHERE succeeded)
 		FROM (SELECT ran, cpu, peak_memory, peak_disk, passed, succeeded, iif(ran >= 500, 1.0 * cpu / ran, NULL) AS cores
 			FROM attempts WHERE job = ? AND final)`
-	return first(scan(ctx, s, j, func(rows *sql.Rows) (m Measures, err error) {
+	done, err := s.takeTurnToScan(ctx, j)
+	if err != nil {
+		return Measures{}, err
+	}
+	defer done()
+	return first(query(ctx, s, func(rows *sql.Rows) (m Measures, err error) {
 		spreads := [...]*Spread{&m.Ran, &m.CPU, &m.Memory, &m.Disk, &m.Cores}
 		var into []any
 		for _, spread := range spreads {

@@ -101,18 +101,18 @@ func query[T any](ctx context.Context, s *Store, scan func(*sql.Rows) (T, error)
 	return queryOn(ctx, &s.reader, scan, text, args...)
 }
 
-// scan is like query, for one that may read every attempt of a job. Those of large jobs take turns.
-func scan[T any](ctx context.Context, s *Store, j *Job, row func(*sql.Rows) (T, error), text string, args ...any) ([]T, error) {
+// takeTurnToScan comes before a query that may read every attempt of a job. Those of large jobs run one at a time.
+func (s *Store) takeTurnToScan(ctx context.Context, j *Job) (done func(), err error) {
 	const manyTasks = 50_000
-	if j.Bound > manyTasks {
-		select {
-		case s.scans <- struct{}{}:
-			defer func() { <-s.scans }()
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
+	if j.Bound <= manyTasks {
+		return func() {}, nil
 	}
-	return query(ctx, s, row, text, args...)
+	select {
+	case s.scans <- struct{}{}:
+		return func() { <-s.scans }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 func queryOn[T any](ctx context.Context, d *database, scan func(*sql.Rows) (T, error), text string, args ...any) ([]T, error) {

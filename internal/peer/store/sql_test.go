@@ -1,7 +1,9 @@
 package store
 
 import (
+	"context"
 	"database/sql"
+	"errors"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -67,5 +69,30 @@ func TestStatesDoesNotWaitForOtherQueries(t *testing.T) {
 		}
 	case <-time.After(20 * time.Second):
 		t.Error("States waits for the connections that listings share")
+	}
+}
+
+func TestOnlyQueriesThatMayReadAllOfALargeJobWaitForAnother(t *testing.T) {
+	s, _ := create(t)
+	large := &Job{}
+	large.Bound = 1_000_000
+	done, err := s.takeTurnToScan(t.Context(), large)
+	must(t, err)
+	defer done()
+	impatient, cancel := context.WithCancel(t.Context())
+	cancel()
+	for filter, waits := range map[TaskFilter]bool{
+		{Order: ByIndex}:                    false,
+		{Order: ByIndex, Descending: true}:  false,
+		{Order: ByIndex, State: job.Failed}: true,
+		{Order: ByIndex, Lender: "north"}:   true,
+		{Order: "memory"}:                   true,
+	} {
+		if _, err := s.Tasks(impatient, large, filter); waits && !errors.Is(err, context.Canceled) || !waits && err != nil {
+			t.Errorf("%+v of a large job: %v", filter, err)
+		}
+		if _, err := s.Tasks(impatient, &Job{}, filter); err != nil {
+			t.Errorf("%+v of a small job: %v", filter, err)
+		}
 	}
 }

@@ -40,6 +40,11 @@ type TaskFilter struct {
 	Limit      int
 }
 
+// readsOnlyItsPage reports whether the filter's cost is the same in a job of any size.
+func (f TaskFilter) readsOnlyItsPage() bool {
+	return f.Order == ByIndex && f.State == "" && f.Lender == "" && f.Failure == 0
+}
+
 // Task is a task that has had an attempt, with the one that gave its result or else the latest.
 type Task struct {
 	Attempt
@@ -66,7 +71,14 @@ func (s *Store) Tasks(ctx context.Context, j *Job, f TaskFilter) ([]Task, error)
 	if f.Failure != 0 {
 		where = " AND failure = :failure"
 	}
-	return scan(ctx, s, j, func(rows *sql.Rows) (t Task, err error) {
+	if !f.readsOnlyItsPage() {
+		done, err := s.takeTurnToScan(ctx, j)
+		if err != nil {
+			return nil, err
+		}
+		defer done()
+	}
+	return query(ctx, s, func(rows *sql.Rows) (t Task, err error) {
 		t.Attempt, err = scanAttemptAnd(rows, &t.Key, &t.State)
 		t.Task = t.ID.Task
 		return t, err

@@ -94,11 +94,11 @@ export function jobPage({ id: name, parameters, signal, refresh }) {
     if (job.spec.array) {
       sites ??= (await get('sites', {}, { signal })).filter((site) => site.cores > 0 || !site.online).map((site) => site.name);
       tasks.update(job, sites);
+      tasks.element.hidden = false; // The search for a telling task may have to wait for the statistics.
     }
     const [one, shown] = await chosenTask();
     if (timeline.element.hidden && shown !== undefined) timeline.reveal(shown, job);
     timeline.update(job, task.update(one, shown, tasks.stateOf(shown)));
-    tasks.element.hidden = !job.spec.array;
     task.element.hidden = timeline.element.hidden = false;
   }
 
