@@ -10,7 +10,8 @@ import (
 
 // Every worker is a real process with a host name of its own, and all run the very same command.
 const roomOfWorkstations = `
-export FORAGE_DIR=$PWD/home HOME=$PWD
+export FORAGE_DIR=$PWD/home HOME=$PWD TMPDIR=$PWD/tmp # The workers are killed at the end, and so leave their folders.
+mkdir -m 1777 tmp
 forage init --name home --cores 0 --listen 127.0.0.1:4770
 forage serve 2>home.log &
 await forage status

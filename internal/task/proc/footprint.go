@@ -129,14 +129,26 @@ func (f Footprint) Erase(ctx context.Context) error {
 func EraseAbandoned(ctx context.Context, pattern string) {
 	dirs, _ := filepath.Glob(pattern)
 	for _, dir := range dirs {
-		var stat unix.Stat_t
-		if unix.Lstat(dir, &stat) != nil || int(stat.Uid) != os.Geteuid() || stat.Mode&unix.S_IFMT != unix.S_IFDIR ||
-			stat.Mode&0o022 != 0 {
-			continue
-		}
-		if f, found, _ := LoadFootprint(dir); found && f.Scratch == dir && f.abandoned() {
-			_ = f.Erase(ctx) // the next worker tries again
-		}
+		eraseIfAbandoned(ctx, dir)
+	}
+}
+
+func eraseIfAbandoned(ctx context.Context, dir string) {
+	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer func() { _ = unix.Close(fd) }()
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) != nil || int(stat.Uid) != os.Geteuid() || stat.Mode&0o022 != 0 {
+		return
+	}
+	// Erasing reads every process of the machine, so workers that start together must not each erase every folder.
+	if errors.Is(unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+		return
+	}
+	if f, found, _ := LoadFootprint(dir); found && f.Scratch == dir && f.abandoned() {
+		_ = f.Erase(ctx) // the next worker tries again
 	}
 }
 
