@@ -91,6 +91,9 @@ func (b *Builder) chooseMounts(j *draft.Job) error {
 		}
 	}
 	isScript, command := j.SentFolder != "", strings.Join(slices.Concat(j.Command, j.Env), " ")
+	if here, _ := mount.Resolve(b.plan.Folder); !isScript && !j.InPlace && j.Needed[here] {
+		b.plan.Warn(j.At, "the command starts in a folder of its own, and not in %s; name the files there by their full paths", here)
+	}
 	if j.InPlace || j.Nodes > 1 || !isScript && len(j.Mounts) == 0 && !strings.Contains(command, "/") {
 		return nil
 	}

@@ -11,7 +11,7 @@ func (g *Grant) DriverFiles() []string {
 	return driverFiles("/")
 }
 
-// driverFolders are where distributions, Windows' Linux and container platforms put the driver.
+// driverFolders are where distributions, WSL and container platforms put the driver.
 var driverFolders = [...]string{
 	"usr/lib64", "usr/lib/*-linux-gnu", "usr/lib", "usr/lib/wsl/lib", "usr/bin", "usr/local/nvidia/lib64", "usr/local/nvidia/bin",
 }

@@ -45,14 +45,14 @@ type lodging struct {
 	etcChanged time.Time
 }
 
-// emptied is the state of a lodging's folders when they were last emptied. While it holds, they need not be measured or emptied
-// again.
+// emptied is the state of a lodging's folders when they were last emptied. While they stay so, they need not be measured or
+// emptied again.
 type emptied struct {
 	seal seal
 	// use is what the folders take of the disk, or nil until a task has left them alone.
 	use *diskUse
-	// holds says that the task has ended, and that the seal is intact.
-	holds bool
+	// untouched says that the task has ended, and that the seal is intact.
+	untouched bool
 }
 
 // lodgingKey is all that two tasks must share in order to use one lodging in turn.
@@ -85,7 +85,7 @@ func (a *attempt) lodge() (err error) {
 			return err
 		}
 	}
-	l.taken, l.emptied.holds = time.Now(), false
+	l.taken, l.emptied.untouched = time.Now(), false
 	a.lodging, a.work, a.tmp = l, l.folder.Work(), l.folder.Tmp()
 	return a.serveOwnPorts()
 }
@@ -152,7 +152,7 @@ func (j *jails) leave(l *lodging) error {
 	inMemory, _ := l.InMemory()
 	spec := &l.key.spec
 	singleUse := spec.Walls.Contained || spec.Walls.Nested || !spec.View.Reusable() || len(spec.HomePorts) > 0
-	if memory || processes || inMemory != 0 || singleUse || !l.usable() || !l.emptied.holds && !l.empty() {
+	if memory || processes || inMemory != 0 || singleUse || !l.usable() || !l.emptied.untouched && !l.empty() {
 		return j.demolish(l)
 	}
 	j.mu.Lock()
@@ -194,8 +194,9 @@ func (l *lodging) empty() bool {
 // checkSeal notes whether a task whose processes have ended has left the lodging as it found it.
 func (l *lodging) checkSeal() bool {
 	// A task can write below a fixture that nothing is mounted on, and the seal would not show that.
-	l.emptied.holds = len(l.fixtures) == 0 && l.apiSocket != nil && !l.apiSocket.called.Load() && l.emptied.seal.isIntact(l.taken)
-	return l.emptied.holds
+	wasNotCalled := l.apiSocket != nil && !l.apiSocket.called.Load()
+	l.emptied.untouched = len(l.fixtures) == 0 && wasNotCalled && l.emptied.seal.isIntact(l.taken)
+	return l.emptied.untouched
 }
 
 func (l *lodging) closeAPISocket() {

@@ -134,7 +134,7 @@ func (a *attempt) explainEnvironmentWrites() {
 		_ = fs.WalkDir(os.DirFS(filepath.Join(graft.Layer, "upper")), ".", func(name string, entry fs.DirEntry, _ error) error {
 			if entry == nil || entry.Name() == "__pycache__" {
 				return fs.SkipDir
-			} else if entry.IsDir() {
+			} else if entry.IsDir() || isOnlyCopiedUp(entry, graft.From, name) {
 				return nil
 			}
 			a.warn(fmt.Sprintf("the task changed %.300s, and changes to an environment are thrown away; to keep them, add "+
@@ -142,4 +142,18 @@ func (a *attempt) explainEnvironmentWrites() {
 			return fs.SkipAll
 		})
 	}
+}
+
+// isOnlyCopiedUp reports whether a file in an environment's layer is as it is in the environment. The kernel copies a file
+// there as soon as it is opened for writing, which conda does to its history in order to see whether it may.
+func isOnlyCopiedUp(entry fs.DirEntry, environment, name string) bool {
+	root, err := os.OpenRoot(environment)
+	if err != nil {
+		return false
+	}
+	defer root.Close()
+	original, originalErr := root.Lstat(name)
+	copied, err := entry.Info()
+	return originalErr == nil && err == nil &&
+		copied.Size() == original.Size() && copied.Mode() == original.Mode() && copied.ModTime().Equal(original.ModTime())
 }
