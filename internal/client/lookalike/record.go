@@ -121,6 +121,12 @@ func (r record) needs() job.Needs {
 
 func (r record) hasStarted() bool { return r.State != job.Waiting && r.Attempt != nil }
 
+// mayBeRunning also holds for a task that has been sent to a site. It can start, and ask to be requeued,
+// before its home hears of that.
+func (r record) mayBeRunning() bool {
+	return r.State == job.Running || r.State == job.Waiting && r.Attempt != nil && r.Attempt.Phase != job.PhaseEnded.String()
+}
+
 // node is the site at which the task runs or has run. Slurm's commands know each site as one node.
 func (r record) node() string {
 	if !r.hasStarted() {

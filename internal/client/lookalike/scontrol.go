@@ -127,14 +127,13 @@ func (s *Site) requeue(ctx context.Context, lists []string) error {
 	ctx = context.WithoutCancel(ctx) // a task that requeues itself gets SIGTERM, perhaps before the answer
 	records, err := s.named(ctx, lists)
 	for i := 0; i < len(records) && err == nil; i++ {
-		switch r := records[i]; r.State {
-		case job.Running:
+		switch r := records[i]; {
+		case r.mayBeRunning():
 			_, err = s.Client.Requeue(ctx, r.job.ID, r.index())
-		case job.Failed, job.Cancelled:
+		case r.State == job.Failed || r.State == job.Cancelled:
 			_, err = s.Client.Repair(ctx, r.job.ID, &api.Repair{Tasks: r.Indexes.String()})
-		case job.Succeeded:
+		case r.State == job.Succeeded:
 			err = fmt.Errorf("job %s has succeeded, and Forage keeps that result; submit it again", r.id())
-		default:
 		}
 	}
 	return err
