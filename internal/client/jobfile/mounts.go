@@ -51,6 +51,8 @@ func CheckMount(m job.Mount) (checked job.Mount, links []job.Symlink, err error)
 		return m, nil, fmt.Errorf("cannot mount %s: it is a pipe, socket or device; name a file or folder", given)
 	case mount.CredentialIn(m.Path, info.IsDir()) != "":
 		return m, nil, fmt.Errorf("cannot mount %s: credentials never leave their site; add --in-place to run the job at home", given)
+	case userfiles.IsInSite(m.Path):
+		return m, nil, fmt.Errorf("cannot mount %s: a site's directory is never served; copy what the job needs out of it", given)
 	case m.Path == "/etc":
 		return m, nil, errors.New("cannot mount /etc: a task needs its lender's own; name the files in it")
 	}
@@ -91,8 +93,8 @@ func (b *Builder) chooseMounts(j *draft.Job) error {
 		}
 	}
 	isScript, command := j.SentFolder != "", strings.Join(slices.Concat(j.Command, j.Env), " ")
-	if here, _ := mount.Resolve(b.plan.Folder); !isScript && !j.InPlace && j.Needed[here] {
-		b.plan.Warn(j.At, "the command starts in a folder of its own, and not in %s; name the files there by their full paths", here)
+	if !isScript && !j.InPlace && len(j.Mounts) > 0 {
+		b.warnOfMountedSubmitFolder(j)
 	}
 	if j.InPlace || j.Nodes > 1 || !isScript && len(j.Mounts) == 0 && !strings.Contains(command, "/") {
 		return nil
@@ -109,6 +111,13 @@ func (b *Builder) chooseMounts(j *draft.Job) error {
 		}
 	}
 	return nil
+}
+
+// warnOfMountedSubmitFolder warns a user who has mounted the submit folder, and so may expect a bare command to start there.
+func (b *Builder) warnOfMountedSubmitFolder(j *draft.Job) {
+	if here, _ := mount.Resolve(b.plan.Folder); j.Needed[here] {
+		b.plan.Warn(j.At, "the command starts in a folder of its own, and not in %s; name the files there by their full paths", here)
+	}
 }
 
 // findCommandsEnvironments adds the environments of a bare command: that of its program, or else the active ones if it

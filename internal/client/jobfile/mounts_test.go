@@ -5,7 +5,9 @@ import (
 	"path/filepath"
 	"testing"
 
+	"forage/identity"
 	"forage/internal/mount"
+	"forage/job"
 )
 
 // withHome gives the test a HOME that holds some files, and no other variables of the user's.
@@ -42,6 +44,22 @@ func TestTheOneCommandThatLetsAScriptTravel(t *testing.T) {
 		bash("cat fine.R; ./run.sh fine.R; echo ~", "in_place=false", "warn="),
 		is("#!/usr/bin/perl\nopen(F, '~/data/a');\n", "in_place=true"),
 	)
+}
+
+func TestASitesDirectoryIsNeitherSuggestedNorAcceptedAsAMount(t *testing.T) {
+	home := withHome(t, map[string]string{
+		"site/config.toml": "", "site/" + identity.KeyFile: "", "site/logs/a": "", "tool/config.toml": "",
+	})
+	check(t, nil,
+		bash("cat ~/site/config.toml", "in_place=true", "warn=a site's directory is never served"),
+		bash("cat ~/site/logs/a", "in_place=true", "warn=a site's directory is never served"),
+		bash("cat ~/tool/config.toml", "warn=forage mounts add "+home+"/tool"),
+	)
+	for path, isRefused := range map[string]bool{"site": true, "site/logs/a": true, "tool": false, ".": false} {
+		if _, _, err := CheckMount(job.Mount{Path: filepath.Join(home, path)}); (err != nil) != isRefused {
+			t.Errorf("%s: got %v", path, err)
+		}
+	}
 }
 
 func TestTheEnvironmentsOfAScript(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"forage/api"
 	"forage/internal/client/console"
 	"forage/internal/client/jobfile/draft"
+	"forage/internal/client/userfiles"
 	"forage/internal/mount"
 	"forage/job"
 )
@@ -116,6 +117,8 @@ func explainLacks(j *draft.Job, lacks []lack) (reasons []draft.HomeReason) {
 		switch {
 		case mount.CredentialIn(l.Path, false) != "":
 			reason.Why, reason.Fix = reason.Why+", and credentials never leave their site", "pass what it needs with --secret"
+		case userfiles.IsInSite(l.Path):
+			reason.Why, reason.Fix = reason.Why+", and a site's directory is never served", "copy what it needs out of there"
 		case l.wanted.Path == "" && nearestExisting(l.Path) != "/" && job.CheckMountPath(l.Path) == nil:
 			reason.Why, reason.Fix = reason.Why+", for which it would need your whole home folder", "have it use a folder below that"
 		case l.wanted.Path == "":

@@ -325,6 +325,12 @@ func (s *survey) warn(format string, args ...any) {
 	}
 }
 
+// IsInSite reports whether a path is a site's directory or lies in one. No mount serves such a path.
+func IsInSite(path string) bool {
+	above := filepath.Dir(path)
+	return holdsSite(path) || above != path && IsInSite(above)
+}
+
 // holdsSite asks for the key too, since many programs have a config.toml.
 func holdsSite(folder string) bool {
 	_, err := os.Lstat(filepath.Join(folder, identity.KeyFile))
