@@ -121,8 +121,8 @@ func (r record) needs() job.Needs {
 
 func (r record) hasStarted() bool { return r.State != job.Waiting && r.Attempt != nil }
 
-// mayBeRunning also holds for a task that has been sent to a site. It can start, and ask to be requeued,
-// before its home hears of that.
+// mayBeRunning reports whether the task runs or has been sent to a site. A task that has been sent can start,
+// and ask to be requeued, before its home hears of the start.
 func (r record) mayBeRunning() bool {
 	return r.State == job.Running || r.State == job.Waiting && r.Attempt != nil && r.Attempt.Phase != job.PhaseEnded.String()
 }
