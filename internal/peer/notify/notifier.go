@@ -103,10 +103,11 @@ func (n *Notifier) sendBulletins(ctx context.Context) bool {
 			subject, id := "Forage site "+n.home+": "+b.Subject, fmt.Sprintf("bulletin.%d.%d", b.Seq, b.MadeAt.UnixMilli())
 			err = post(ctx, settings, &letter{to, subject, id, b.Body + "\n"})
 		}
+		retry := deservesRetry(err, b.MadeAt)
 		if err != nil && ctx.Err() == nil {
-			n.log.Warn(failure, "error", err)
+			n.log.Warn(failure, "error", err, "retry", retry)
 		}
-		if err != nil && !Refused(err) && time.Since(b.MadeAt) <= giveUpAfter {
+		if retry {
 			break
 		}
 		err = n.store.DropBulletin(b.Seq)
@@ -117,16 +118,22 @@ func (n *Notifier) sendBulletins(ctx context.Context) bool {
 	return err == nil
 }
 
+// deservesRetry reports whether a message that is due since some time has failed, and may yet be sent.
+func deservesRetry(err error, due time.Time) bool {
+	return err != nil && !Refused(err) && time.Since(due) <= giveUpAfter
+}
+
 // try sends a job's message, unless that has lately failed. It reports whether the job needs no further try.
 func (n *Notifier) try(ctx context.Context, j *store.Job) bool {
 	if time.Since(n.failedAt[j.Job]) < retryPeriod {
 		return false
 	}
 	if err := n.send(ctx, j); err != nil {
+		retry := deservesRetry(err, j.EndedAt)
 		if ctx.Err() == nil {
-			n.log.Warn("cannot tell of a job's end", "job", j.Job, "error", err)
+			n.log.Warn("cannot tell of a job's end", "job", j.Job, "error", err, "retry", retry)
 		}
-		if !Refused(err) && time.Since(j.EndedAt) <= giveUpAfter {
+		if retry {
 			n.failedAt[j.Job] = time.Now()
 			return false
 		}

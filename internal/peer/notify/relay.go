@@ -21,10 +21,13 @@ import (
 // implicitTLSPort is where a relay expects TLS from the first byte. A test changes it, since only root can listen there.
 var implicitTLSPort = "465"
 
-// Refused reports whether the relay has refused a mail for good.
+var errLogin = errors.New("cannot log in")
+
+// Refused reports whether the relay has refused a mail for good. A refused login is not final, since the admin can
+// correct the password.
 func Refused(err error) bool {
 	answer, answered := errors.AsType[*textproto.Error](err)
-	return answered && answer.Code >= 500
+	return answered && answer.Code >= 500 && !errors.Is(err, errLogin)
 }
 
 func send(ctx context.Context, settings *config.Notify, to string, message []byte) error {
@@ -35,7 +38,7 @@ func send(ctx context.Context, settings *config.Notify, to string, message []byt
 		return err
 	}
 	if err := logIn(client, settings); err != nil {
-		return err
+		return fmt.Errorf("%w: %w; check notify.user and notify.password_file", errLogin, err)
 	}
 	if err := cmp.Or(client.Mail(settings.From), client.Rcpt(to)); err != nil {
 		return err

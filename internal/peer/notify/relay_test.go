@@ -3,6 +3,7 @@ package notify
 import (
 	"crypto/tls"
 	"encoding/pem"
+	"errors"
 	"net"
 	"net/http/httptest"
 	"os"
@@ -31,6 +32,9 @@ func (l *loginInbox) Next(answer []byte) (challenge []byte, done bool, err error
 	}
 	if len(l.answers) < 2 {
 		return []byte([]string{"Username:", "Password:"}[len(l.answers)]), false, nil
+	}
+	if l.answers[1] != "sesame" {
+		return nil, true, smtp.ErrAuthFailed
 	}
 	return nil, true, nil
 }
@@ -85,6 +89,10 @@ func TestMailPassesARelayThatWantsTLSAtOnceAFullNameAndALogin(t *testing.T) {
 	}
 	if to, text := <-box.to, <-box.mail; to != "ann@example.org" || text != string(message) {
 		t.Fatal(to, text)
+	}
+	settings.PasswordFile = fileWith(t, []byte("barley\n"))
+	if err := send(t.Context(), settings, "ann@example.org", message); !errors.Is(err, errLogin) || Refused(err) {
+		t.Fatalf("a wrong password is taken as %v", err)
 	}
 	settings.Hello = "short"
 	if err := send(t.Context(), settings, "ann@example.org", message); !Refused(err) {
