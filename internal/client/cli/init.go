@@ -101,7 +101,7 @@ func (a *app) creating(command *cobra.Command, create siteMaker) *cobra.Command 
 			a.Say("made site %s in %s, with %s; its settings are in config.toml there",
 				created.Name, created.Dir, words.Count(created.Cores, "core"))
 			if created.WorkerListen != "" {
-				a.Say("its workers' machines must be able to reach this one at %s", created.WorkerListen)
+				a.Say("its workers' machines must be able to reach this one at %s", created.WorkerAddress)
 			}
 			a.Say("start it with %s", a.howToStart())
 		})

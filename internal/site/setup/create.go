@@ -30,7 +30,9 @@ type Created struct {
 	Listen     string `json:"listen"`
 	// WorkerListen is empty if the site takes no workers from other machines.
 	WorkerListen string `json:"worker_listen,omitempty"`
-	Cores        int    `json:"cores"`
+	// WorkerAddress is what those workers dial.
+	WorkerAddress string `json:"worker_address,omitempty"`
+	Cores         int    `json:"cores"`
 	// Existed says that the site had joined before, and that nothing has changed.
 	Existed bool `json:"existed,omitempty"`
 	// Warnings say what the admin should know before starting the site.
@@ -121,10 +123,14 @@ func create(ctx context.Context, options Options, enrol enrolFunc) (created Crea
 }
 
 func describe(dir string, credentials *identity.Credentials, settings *config.Config) Created {
-	return Created{
+	created := Created{
 		Name: credentials.Name, ID: credentials.Site().String(), Federation: credentials.Federation.String(),
 		Dir: dir, Listen: settings.Listen, WorkerListen: settings.Workers.Listen, Cores: lentCores(settings),
 	}
+	if created.WorkerListen != "" {
+		created.WorkerAddress, _ = workerAddress(&settings.Workers) // if the host has no name, serve says so
+	}
+	return created
 }
 
 var proxyWithLogin = regexp.MustCompile(`(?m)^\s*proxy\s*=.*@`)
@@ -148,6 +154,14 @@ func checkMembership(dir sitedir.Dir, credentials *identity.Credentials) error {
 func warningsFor(options *Options, settings *config.Config) (warnings []string) {
 	if detection := options.Batch.Detection; detection != nil {
 		warnings = detection.Notes
+	}
+	if options.Driver != "" && options.Driver != settings.Driver {
+		warnings = append(warnings, "--cores 0 makes a site that only submits, so --driver is not used; for no cap, leave --cores out")
+	}
+	if above := filepath.Dir(filepath.Clean(settings.Batch.Spool)); settings.Batch.Spool != "" {
+		if _, err := os.Stat(above); errors.Is(err, fs.ErrNotExist) {
+			warnings = append(warnings, above+" does not exist, so no worker can start; make it, or change batch.spool")
+		}
 	}
 	kinds := settings.Batch.Kinds
 	if len(kinds) > 0 && !slices.ContainsFunc(kinds, func(k lrms.KindSettings) bool { return k.GPUs == 0 }) {

@@ -147,13 +147,18 @@ func WorkerEndpoint(
 	if err != nil {
 		return workerwire.Endpoint{}, nil, err
 	}
-	endpoint := workerwire.Endpoint{Address: settings.Address, Key: key.Public().(ed25519.PublicKey)}
-	if endpoint.Address == "" {
-		host, port, _ := net.SplitHostPort(settings.Listen)
-		if host == "" || net.ParseIP(host).IsUnspecified() {
-			host, err = os.Hostname()
-		}
-		endpoint.Address = net.JoinHostPort(host, port)
+	address, err := workerAddress(settings)
+	return workerwire.Endpoint{Address: address, Key: key.Public().(ed25519.PublicKey)}, key, err
+}
+
+// workerAddress returns the HOST:PORT that workers on other machines dial.
+func workerAddress(settings *config.Workers) (address string, err error) {
+	if settings.Address != "" {
+		return settings.Address, nil
 	}
-	return endpoint, key, err
+	host, port, _ := net.SplitHostPort(settings.Listen)
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host, err = os.Hostname()
+	}
+	return net.JoinHostPort(host, port), err
 }
