@@ -113,9 +113,15 @@ func (b *Builder) chooseMounts(j *draft.Job) error {
 	return nil
 }
 
-// warnOfMountedSubmitFolder warns a user who has mounted the submit folder, and so may expect a bare command to start there.
+// warnOfMountedSubmitFolder warns a user who may expect a bare command to start in the submit folder: one who has mounted
+// that folder, or has mounted one above it and names a file there by a relative path.
 func (b *Builder) warnOfMountedSubmitFolder(j *draft.Job) {
-	if here, _ := mount.Resolve(b.plan.Folder); j.Needed[here] {
+	here, _ := mount.Resolve(b.plan.Folder)
+	liesHere := func(word string) bool {
+		_, err := os.Lstat(filepath.Join(here, word))
+		return err == nil && filepath.IsLocal(word)
+	}
+	if j.Needed[here] || j.MountOf(here) != nil && len(j.Sends) == 0 && slices.ContainsFunc(j.Command, liesHere) {
 		b.plan.Warn(j.At, "the command starts in a folder of its own, and not in %s; name the files there by their full paths", here)
 	}
 }
