@@ -36,6 +36,9 @@ func (a *app) nodes() *cobra.Command {
 		}
 		return a.Result(nodes, func() {
 			a.printKinds(nodes.Kinds)
+			if len(nodes.Kinds) == 0 {
+				a.Say("this site has no nodes, so its jobs run at other sites")
+			}
 			for _, note := range nodes.Notes {
 				a.Say("%s", note)
 			}

@@ -69,7 +69,7 @@ func checkDirectory(dir sitedir.Dir) finding {
 		return warned(string(dir)+" is on "+name+", where the store is slow, and other hosts can reach the site only with --via",
 			"move it to a local disk with `forage backup` and `forage restore`")
 	}
-	return fine("%s has its key and store, closed to other accounts", dir)
+	return fine("%s has its key and store, which other accounts cannot read; all who can enter it can submit", dir)
 }
 
 func checkDisk(dir sitedir.Dir, settings *config.Config) finding {

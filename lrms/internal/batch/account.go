@@ -103,6 +103,7 @@ func (d *Driver) denied(account string, cause error) error {
 	if err != nil {
 		return err
 	}
-	return fmt.Errorf("the peer cannot submit as %s: %w; an admin can allow it with this line in /etc/sudoers.d/forage: %s",
+	return fmt.Errorf("the peer cannot submit as %s: %w; an admin can add that account to the peer's rule in "+
+		"/etc/sudoers.d/forage, or add the line `%s`",
 		account, cause, rule)
 }
