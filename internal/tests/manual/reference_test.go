@@ -41,6 +41,9 @@ func writeFlags(page *strings.Builder, flags *pflag.FlagSet) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		value, usage := pflag.UnquoteUsage(flag)
 		name := strings.TrimSpace("--" + flag.Name + " " + value)
+		if flag.NoOptDefVal != "" && value != "" {
+			name = "--" + flag.Name + "[=" + value + "]"
+		}
 		if flag.Shorthand != "" {
 			name = "-" + flag.Shorthand + ", " + name
 		}
