@@ -45,6 +45,32 @@ func TestARetiredKeyCannotNameASecondSuccessor(t *testing.T) {
 	wantError(t, err, "someone else has already replaced this site's key")
 }
 
+// A member that was offline gets the charter first, and the revocations that name its colleagues' new keys only afterwards.
+func TestTheFoundersNewKeyRemovesNoSiteWhoseOwnNewKeyIsNotYetKnown(t *testing.T) {
+	t.Parallel()
+	a := founder(t).start()
+	b, witness := member(t, "b", a).start(), member(t, "witness", a).start()
+	awaitAllConnected(t, a, b)
+	awaitAllConnected(t, a, witness)
+	next, err := b.mesh.ReplaceKey(t.Context(), meshtest.Key(t))
+	must(t, err)
+	_, err = a.mesh.ReplaceKey(t.Context(), meshtest.Key(t))
+	must(t, err)
+
+	old, err := b.Chain.Lineage(b.Federation)
+	must(t, err)
+	if err := a.mesh.Charter().NoRevocations().Check(old); err != nil {
+		t.Errorf("under the charter alone: %v", err)
+	}
+	await(t, "the witness knows both new keys", func() bool {
+		return witness.mesh.KeyOf(a.ID) != a.ID && witness.mesh.KeyOf(b.ID) == next.ID
+	})
+	for _, s := range [...]*mesh.Mesh{a.mesh, witness.mesh} {
+		_, err = s.Admit(b.Chain)
+		wantError(t, err, "has replaced that key")
+	}
+}
+
 func TestAKeyStaysIfItsReplacementCannotBeStored(t *testing.T) {
 	t.Parallel()
 	a := founder(t).start()

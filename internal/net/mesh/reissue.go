@@ -117,6 +117,20 @@ func (m *Mesh) askToReissue(ctx context.Context, issuer peer.ID, key identity.Ke
 	return nil
 }
 
+// retiredKeys lists the earlier keys of members, which revocations have ended. An inviter that replaces its own key keeps
+// their certificates. Otherwise a site that has yet to hear of those revocations would take the members for removed.
+func (m *Mesh) retiredKeys() (retired []identity.Lineage) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for key, s := range m.sites {
+		present := m.present(s.member.Site())
+		if present.revoked == nil && present.lineage.Replaces(key) && m.revocations.Load().Check(s.lineage) != nil {
+			retired = append(retired, s.lineage)
+		}
+	}
+	return retired
+}
+
 // certificatesBy cuts some lineages down to the certificates that a key has issued, each once.
 func certificatesBy(key peer.ID, lineages []identity.Lineage) (issued []identity.Lineage) {
 	for _, l := range lineages {
@@ -162,7 +176,7 @@ func (m *Mesh) reissue(key peer.ID, request *reissueRequest) (identity.Revocatio
 	if issuer := m.reissuerOf(old); issuer != m.self.Site() {
 		return nil, fmt.Errorf("that is for %s to do", m.Name(issuer))
 	}
-	members := m.Lineages()
+	members := append(m.Lineages(), m.retiredKeys()...)
 	for _, chain := range request.Invitees[:min(len(request.Invitees), maxInvitees)] {
 		if invitee, err := m.verify(chain); err == nil {
 			members = append(members, invitee)
@@ -187,7 +201,7 @@ const maxInvitees = 2000
 func (m *Mesh) reissueOwn(ctx context.Context, request identity.KeyRequest) error {
 	m.joinMu.Lock()
 	defer m.joinMu.Unlock()
-	keep := certificatesBy(m.self.ID, m.Lineages())
+	keep := certificatesBy(m.self.ID, append(m.Lineages(), m.retiredKeys()...))
 	chain, leaving, err := m.self.Reissue(m.lineage, request, keep, m.revocations.Load())
 	if err != nil {
 		return err
