@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"forage/internal/peer/pool"
 	"forage/internal/task/proc"
@@ -49,6 +50,7 @@ func TestAJailServesOnlyItsUserAndShowsNothingOfTheLastTask(t *testing.T) {
 	}
 	stranger := onAllCores(t, "true")
 	stranger.Owner = "bob@home"
+	lastBegun := map[string]time.Time{}
 	for i, c := range []struct {
 		task pool.Assignment
 		want bool
@@ -63,9 +65,14 @@ func TestAJailServesOnlyItsUserAndShowsNothingOfTheLastTask(t *testing.T) {
 		{stranger, true},
 		{onAllCores(t, "true"), false},
 	} {
-		if got := isNew(c.task); got != c.want {
+		begun := time.Now()
+		got := isNew(c.task)
+		// On a very slow machine, the user's last jail may rightly have expired.
+		mayHaveExpired := got && time.Since(lastBegun[c.task.Owner]) >= jailPatience
+		if got != c.want && !mayHaveExpired {
 			t.Errorf("task %d has a new jail: %v", i, got)
 		}
+		lastBegun[c.task.Owner] = begun
 	}
 }
 
