@@ -118,7 +118,7 @@ func (n *Notifier) sendBulletins(ctx context.Context) bool {
 	return err == nil
 }
 
-// deservesRetry reports whether a message that is due since some time has failed, and may yet be sent.
+// deservesRetry reports whether a message has failed and should be tried again. Due is when it was first to be sent.
 func deservesRetry(err error, due time.Time) bool {
 	return err != nil && !Refused(err) && time.Since(due) <= giveUpAfter
 }
